@@ -1,0 +1,89 @@
+"""What a run produces: plain data that every front end and reporter shares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+@dataclass(frozen=True)
+class Place:
+    """A span of a file as the user gave it. Lines and columns count from 1, in characters."""
+
+    path: str
+    line: int
+    column: int = 1
+    end_line: int = 0
+    """The span's last line, or 0 when only the line is known."""
+    end_column: int = 0
+    """One past the span's last character, or 0 when only the line is known."""
+    label: str = ""
+    """A few words to print under the span."""
+    via: tuple[Place, ...] = ()
+    """The calls that lead here, outermost first."""
+
+
+class Safety(StrEnum):
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+
+
+@dataclass(frozen=True)
+class Change:
+    """One file's whole text before and after a fix. `before` includes the fixes made earlier."""
+
+    path: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Edits that land together or not at all. Findings that one fix cures share it."""
+
+    safety: Safety
+    summary: str
+    """What the edit does, as an imperative sentence."""
+    effect: str
+    """Why the gradients stay as they were or, for an unsafe fix, what changes."""
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    place: Place
+    """Where the author should look."""
+    message: str
+    why: str
+    error: str | None
+    """The error that torch raises, or None when the program runs with wrong gradients."""
+    fingerprint: str
+    """Stable when lines shift, and unique within a run."""
+    saved: Place | None = None
+    written: Place | None = None
+    backward: Place | None = None
+    fix: Fix | None = None
+    advice: str = ""
+    """What the author must decide when there is no fix."""
+    fixed: bool = False
+    """Whether the outcome's sources contain the fix."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: tuple[Finding, ...]
+    """Sorted by place."""
+    sources: Mapping[str, str]
+    """The new text of each file that the applied fixes change."""
+    applied: tuple[Fix, ...] = ()
+    """In the order of application."""
+    skipped: tuple[Skipped, ...] = ()
+    statistics: Mapping[str, float] = field(default_factory=dict)
