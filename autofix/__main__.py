@@ -1,0 +1,6 @@
+"""`python -m autofix`."""
+
+from autofix.cli.main import main
+
+if __name__ == "__main__":
+    main()
