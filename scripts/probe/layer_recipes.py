@@ -28,11 +28,12 @@ SEQUENCE, STATE = floats(3, 2, 4), floats(1, 2, 4)
 
 _RECIPES: Recipes = [
     (
-        """Identity ReLU ReLU6 LeakyReLU RReLU PReLU ELU SELU CELU SiLU GELU Mish GLU Sigmoid Tanh
+        """Identity ReLU ReLU6 LeakyReLU PReLU ELU SELU CELU SiLU GELU Mish GLU Sigmoid Tanh
         Hardtanh Hardswish Hardsigmoid Hardshrink Softshrink Tanhshrink Softplus Softsign
         LogSigmoid Dropout AlphaDropout FeatureAlphaDropout""",
         [((), (M,)), ((), (X2,))],
     ),
+    ("RReLU", [((), (SIGNS,))]),
     ("Softmax LogSoftmax Softmin", [((1,), (M,))]),
     ("Softmax2d Flatten", [((), (X2,))]),
     ("Threshold", [((0.5, 0.0), (M,))]),

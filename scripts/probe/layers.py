@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,7 @@ class _Calls(TorchFunctionMode):
 
     def __init__(self) -> None:
         self.names: list[str] = []
+        self.mode: str | None = None
 
     def __torch_function__(
         self, func: Call, types: Any, args: Sample = (), kwargs: dict[str, Any] | None = None
@@ -95,15 +97,25 @@ def _trials(name: str, params: list[str]) -> Iterator[tuple[str, Seen | None]]:
                 yield param, watch(partial(layer, *args), leaves, named, ("result",))
 
 
+def _ignores_inplace(layer: nn.Module, sample: Sample) -> bool:
+    """The alpha dropouts accept the flag and never use it."""
+    if not hasattr(layer, "inplace"):
+        return False
+    flagged = copy(layer)
+    vars(flagged)["inplace"] = True
+    return relation(flagged, sample) != "same"
+
+
 def _op(layer: nn.Module, sample: Sample, ops: dict[str, Entry]) -> str | None:
-    if layer.state_dict() or hasattr(layer, "affine"):
+    # Naming an op also promises that `inplace=True` gives that op's in-place form.
+    if layer.state_dict() or hasattr(layer, "affine") or _ignores_inplace(layer, sample):
         return None
     args = arguments(sample)
     with _Calls() as calls:
         layer(*args)
     if len(calls.names) != 1:
         return None
-    name = calls.names[0].replace("log_sigmoid", "logsigmoid")
+    name = calls.names[0].lstrip("_").replace("log_sigmoid", "logsigmoid")
     return next((op for op in (f"{name}.{calls.mode}", name) if op in ops), None)
 
 

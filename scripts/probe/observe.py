@@ -1,6 +1,7 @@
 """Watch one call: what it saves, what it aliases, and whether it draws or casts."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,10 +76,13 @@ def watch(
         # The same call has already run without grad, so torch refuses to differentiate it.
         return None
 
+    # Asked first: the version bumps below would also make a second backward fail.
+    hidden = not read and _freed(result, leaves)
     kept = [tensor for tensor, _ in read]
     stale = [tensor._version != version for tensor, version in read]
     results = {name: [t] for name, t in zip(outputs, tensors_in(result), strict=False)}
-    saved, partly = set(), set()
+    saved: set[str] = set()
+    partly: set[str] = set()
     claimed = [False] * len(kept)
     # Results come first: a tensor saved after its write is the result, and before it the input.
     for name, members in (results | named).items():
@@ -92,7 +96,7 @@ def watch(
             found.append(any(hits))
         if any(found):
             (saved if all(found) else partly).add(name)
-    if not all(claimed) or (not kept and _freed(result, leaves)):
+    if hidden or not all(claimed):
         saved.add("internal")
     present = {name for name, members in (results | named).items() if members}
     return Seen(saved, partly, present | {"internal"})
@@ -150,16 +154,18 @@ def draws(call: Call, sample: Sample) -> bool:
 
 
 def lowers(call: Call, sample: Sample) -> bool:
-    """Whether CPU autocast turns a float32 result into bfloat16."""
+    """Whether CPU autocast makes a float32 call return or save bfloat16."""
     plain = tensors_in(call(*arguments(sample)))
     if not plain or plain[0].dtype != torch.float32:
         return False
-    # Whether oneDNN has bfloat16 kernels depends on the processor; the tables must not.
-    with torch.autocast("cpu"), torch.backends.mkldnn.flags(enabled=False):
-        try:
-            return tensors_in(call(*arguments(sample)))[0].dtype == torch.bfloat16
-        except RuntimeError as error:
-            # AdaptiveLogSoftmaxWithLoss trips over its own lowered values.
-            if "BFloat16" not in str(error):
-                raise
-            return True
+    dtypes: set[torch.dtype] = set()
+    with (
+        torch.autocast("cpu"),
+        # Whether oneDNN has bfloat16 kernels depends on the processor; the tables must not.
+        torch.backends.mkldnn.flags(enabled=False),
+        torch.autograd.graph.saved_tensors_hooks(lambda t: dtypes.add(t.dtype), lambda t: t),
+        # AdaptiveLogSoftmaxWithLoss trips over its own lowered values.
+        suppress(RuntimeError),
+    ):
+        dtypes.add(tensors_in(call(*arguments(sample)))[0].dtype)
+    return torch.bfloat16 in dtypes

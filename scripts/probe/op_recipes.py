@@ -54,16 +54,16 @@ ELEMENTWISE: Recipes = [
         """add sub subtract rsub mul multiply div divide true_divide floor_divide remainder fmod pow
         float_power atan2 arctan2 hypot copysign logaddexp logaddexp2 xlogy special.xlogy
         special.xlog1py maximum minimum fmax fmin max.other min.other heaviside complex polar
-        eq ne lt le gt ge not_equal less less_equal greater greater_equal isclose
-        logical_and logical_or logical_xor""",
+        eq ne lt le gt ge not_equal less less_equal greater greater_equal isclose""",
         [(M, M), (M, V)],
     ),
+    ("logical_and logical_or logical_xor", [(M, M), (MASK, ints(4, 4, high=2))]),
     ("pow.scalar", [(M, 2), (M, 0.5), (M, 3)]),
     ("mul.scalar div.scalar", [(M, 2)]),
     ("pow.base div.scalar_numerator", [(2, M)]),
     ("bitwise_and bitwise_or bitwise_xor", [(IM, IM), (MASK, MASK)]),
     ("bitwise_not", [(IM,), (MASK,)]),
-    ("bitwise_left_shift bitwise_right_shift gcd lcm", [(IM, IM)]),
+    ("bitwise_left_shift bitwise_right_shift gcd lcm", [(IM, ints(4, 4, high=5))]),
     ("clamp clip", [(M, 0.2, 0.7), (M, 0.2), (M, M, M)]),
     ("clamp_min clamp_max", [(M, 0.5), (M, M)]),
     ("lerp", [(M, M, 0.5), (M, M, M)]),
@@ -71,15 +71,16 @@ ELEMENTWISE: Recipes = [
     ("where", [(MASK, M, M)]),
     ("threshold", [(M, 0.5, 0.0)]),
     ("prelu", [(M, V), (X2, floats(1))]),
-    ("rrelu", [(M, 0.1, 0.3, True)]),
+    ("rrelu", [(SIGNS, 0.1, 0.3, True)]),
     ("softmax log_softmax softmin special.softmax special.log_softmax", [(M, 1), (X2, 1)]),
 ]
 
 REDUCTIONS: Recipes = [
     (
-        "sum nansum mean nanmean prod std var std_mean var_mean amax amin argmax argmin all any",
+        "sum nansum mean nanmean prod amax amin argmax argmin all any",
         [(M,), (M, 1), (X2, 1)],
     ),
+    ("std var std_mean var_mean", [(M,), (M, (1,)), (X2, (1,), False)]),
     ("count_nonzero", [(M,), (M, 1)]),
     ("max min median nanmedian aminmax trace unique unique_consecutive histc msort", [(M,)]),
     (
@@ -133,7 +134,7 @@ ALGEBRA: Recipes = [
 SHAPES: Recipes = [
     (
         """clone detach contiguous cpu float double half bfloat16 long int short byte char bool t
-        adjoint ravel flatten fliplr flipud rot90 tril triu diagonal diag_embed diagflat nonzero
+        adjoint ravel fliplr flipud rot90 tril triu diagonal diag_embed diagflat nonzero
         argwhere where.condition unbind as_tensor asarray tensor atleast_1d atleast_2d""",
         [(M,)],
     ),
@@ -204,7 +205,8 @@ FACTORIES: Recipes = [
     ("fill_", [(M, 0.5), (M, SCALAR)]),
     ("fill_diagonal_ bernoulli_ geometric_", [(M, 0.5)]),
     ("random_", [(M, 0, 4)]),
-    ("copy_ resize_as_", [(M, floats(4, 4))]),
+    ("copy_", [(M, M)]),
+    ("resize_as_", [(M, V)]),
     (
         "zero_ normal_ uniform_ exponential_ cauchy_ log_normal_ requires_grad_ share_memory_",
         [(M,)],
@@ -223,7 +225,10 @@ NETWORKS: Recipes = [
     ("bilinear", [(M, M, B, V)]),
     ("embedding", [(IM, M)]),
     ("embedding_bag", [(IM, M)]),
-    ("scaled_dot_product_attention", [(X2, X2, X2), (X1, X1, X1)]),
+    (
+        "scaled_dot_product_attention",
+        [(x, x, x, m) for x in (X1, X2) for m in (None, floats(1, 1))],
+    ),
     ("batch_norm", [(X2, V, V, V, V, True), (X2, V, V, V, V, False), (M, None, None, V, V, True)]),
     ("instance_norm", [(X2,), (X2, None, None, V, V)]),
     ("group_norm", [(X2, 2), (X2, 2, V, V)]),
@@ -249,7 +254,8 @@ NETWORKS: Recipes = [
         hinge_embedding_loss multilabel_soft_margin_loss""",
         [(M, M)],
     ),
-    ("binary_cross_entropy binary_cross_entropy_with_logits", [(M, M), (M, M, V)]),
+    ("binary_cross_entropy", [(M, M), (M, M, V)]),
+    ("binary_cross_entropy_with_logits", [(M, M), (M, M, V, None, None, "mean", V)]),
     ("cross_entropy nll_loss", [(M, IV), (M, IV, V), (X2, ints(2, 6, 6))]),
     ("cross_entropy.probabilities", [(M, M)]),
     ("multi_margin_loss", [(M, IV)]),
@@ -273,6 +279,10 @@ def _spatial(rank: int) -> Recipes:
     ]
 
 
+def _spread(call: Call) -> Call:
+    return lambda tensors: call(*tensors)
+
+
 RECIPES = ELEMENTWISE + REDUCTIONS + ALGEBRA + SHAPES + FACTORIES + NETWORKS
 RECIPES += [recipe for rank in IMAGES for recipe in _spatial(rank)]
 
@@ -280,9 +290,9 @@ RECIPES += [recipe for rank in IMAGES for recipe in _spatial(rank)]
 CALLS: dict[str, Call] = {
     "div.scalar_numerator": operator.truediv,
     "unfold.method": Tensor.unfold,
-    "broadcast_tensors": lambda tensors: torch.broadcast_tensors(*tensors),
-    "block_diag": lambda tensors: torch.block_diag(*tensors),
-    "cartesian_prod": lambda tensors: torch.cartesian_prod(*tensors),
+    "broadcast_tensors": _spread(torch.broadcast_tensors),
+    "block_diag": _spread(torch.block_diag),
+    "cartesian_prod": _spread(torch.cartesian_prod),
 }
 
 # Parameter names that neither a signature nor an operator schema gives.
@@ -292,6 +302,7 @@ _PARAMS = {
     "size stride": "input dim",
     "to": "input device dtype",
     "type": "input dtype",
+    "copy_": "input other non_blocking",
     "tensor as_tensor": "data",
     "asarray": "obj",
     "from_numpy": "ndarray",
