@@ -1,0 +1,1 @@
+"""The user's files: finding, decoding and safely writing them."""

@@ -1,0 +1,130 @@
+"""Turn the paths of a command line into projects for the engine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autofix.findings import Skipped
+from autofix.workspace.discovery import Listing
+from autofix.workspace.errors import WorkspaceError, cause_of
+from autofix.workspace.roots import Root, find_root
+from autofix.workspace.sources import Sources
+
+
+@dataclass(frozen=True)
+class Project:
+    """Files that may import each other. Names are POSIX paths relative to `root`."""
+
+    root: Path
+    sources: Sources
+    targets: tuple[str, ...]
+    """The files under the given paths that can be read, and saved again exactly."""
+    skipped: tuple[Skipped, ...]
+    """The other files under the given paths."""
+    named: frozenset[str]
+    """What was given by name, rather than found in a folder."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    projects: tuple[Project, ...]
+    base: Path
+    """The folder that paths in reports and patches are relative to."""
+    base_is_current: bool
+
+    def shown_path(self, project: Project, name: str) -> str:
+        if project.root == self.base:
+            return name
+        return os.path.relpath(project.root / name, self.base).replace(os.sep, "/")
+
+
+def open_workspace(paths: Sequence[str]) -> Workspace:
+    """Raises WorkspaceError for a path that does not exist."""
+    try:
+        current = Path.cwd().resolve()
+    except OSError as error:
+        raise WorkspaceError(f"the current folder cannot be used: {cause_of(error)}") from error
+    resolved = [_resolve(path) for path in paths]
+    projects = tuple(_open_project(folder, group) for folder, group in _group(resolved).items())
+    if all(path.is_relative_to(current) for path in resolved):
+        return Workspace(projects, current, base_is_current=True)
+    try:
+        base = Path(os.path.commonpath([project.root for project in projects]))
+    except ValueError as error:
+        raise WorkspaceError("the paths are on different drives; run once for each") from error
+    return Workspace(projects, base, base_is_current=base == current)
+
+
+def _resolve(path: str) -> Path:
+    # Links are resolved so that an edit lands in the real file, where `git apply` also needs it.
+    try:
+        os.stat(path)
+    except OSError as error:
+        raise WorkspaceError(f"{path or repr(path)}: {cause_of(error)}") from error
+    return Path(os.path.realpath(path))
+
+
+def _group(paths: Sequence[Path]) -> dict[Path, dict[Path, Root]]:
+    """Paths by project folder. An outer project takes in inner ones, so no file is fixed twice."""
+    roots = {path: find_root(path) for path in paths}
+    outermost_first = sorted(set(roots.values()), key=lambda root: root.folder)
+    groups: dict[Path, dict[Path, Root]] = {}
+    for path, own in sorted(roots.items()):
+        outer = (root for root in outermost_first if root.tree and path.is_relative_to(root.tree))
+        groups.setdefault(min(next(outer, own).folder, own.folder), {})[path] = own
+    return groups
+
+
+def _open_project(folder: Path, paths: dict[Path, Root]) -> Project:
+    wanted, context = Listing(folder), Listing(folder)
+    reasons: dict[str, str] = {}
+    for path in paths:
+        if path.is_dir():
+            wanted.add(path)
+        elif _is_python(path):
+            wanted.files.add(wanted.name_of(path))
+        else:
+            reasons[wanted.name_of(path)] = "it is not a Python source file"
+    for tree in {root.tree for root in paths.values()} - paths.keys():
+        if tree is not None:
+            context.add(tree)
+    context.add(folder, recursive=False)
+
+    sources = Sources(folder, wanted.files | wanted.links | context.files | context.links)
+    for name in wanted.files:
+        try:
+            sources.load(name).require_round_trip()
+        except WorkspaceError as error:
+            reasons[name] = str(error)
+    for name in wanted.links:
+        real = Path(os.path.realpath(folder / name))
+        if not os.path.exists(real):
+            reasons[name] = "it is a broken symbolic link"
+        elif not (real.is_relative_to(folder) and wanted.name_of(real) in wanted.files):
+            reasons[name] = "it links to a file outside the given paths; name it to have it checked"
+    for name, cause in wanted.unlistable.items():
+        reasons[name] = f"the folder cannot be listed: {cause}"
+
+    return Project(
+        root=folder,
+        sources=sources,
+        targets=tuple(sorted(wanted.files - reasons.keys())),
+        skipped=tuple(Skipped(name, reason) for name, reason in sorted(reasons.items())),
+        named=frozenset(map(wanted.name_of, paths)),
+    )
+
+
+def _is_python(path: Path) -> bool:
+    if path.suffix == ".py":
+        return True
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            first_line = file.readline(200)
+    except OSError:
+        return True  # Loading it will name the cause.
+    return first_line.startswith(b"#!") and b"python" in first_line

@@ -1,0 +1,59 @@
+"""A project's text, read from disk only when it is asked for."""
+
+from __future__ import annotations
+
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from autofix.workspace.encoding import Source, decode
+from autofix.workspace.errors import WorkspaceError, cause_of
+
+
+class Sources(Mapping[str, str]):
+    """Text by POSIX path relative to `root`. A file that cannot be read counts as empty.
+
+    Each file is read once, so the analysis, the report and the patch all see the same bytes.
+    """
+
+    def __init__(self, root: Path, names: Iterable[str]) -> None:
+        self._root = root
+        self._loaded: dict[str, Source | WorkspaceError | None] = dict.fromkeys(sorted(names))
+
+    def load(self, name: str) -> Source:
+        """The file as it was first read. Raises WorkspaceError if it could not be."""
+        loaded = self._loaded[name]
+        if loaded is None:
+            try:
+                loaded = _read(self._root / name)
+            except WorkspaceError as error:
+                loaded = error
+            self._loaded[name] = loaded
+        if isinstance(loaded, WorkspaceError):
+            raise loaded
+        return loaded
+
+    def __getitem__(self, name: str) -> str:
+        try:
+            return self.load(name).text
+        except WorkspaceError:
+            return ""
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._loaded
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._loaded)
+
+    def __len__(self) -> int:
+        return len(self._loaded)
+
+
+def _read(path: Path) -> Source:
+    try:
+        # Reading a pipe or a device might never end.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise WorkspaceError("it is not a regular file")
+        return decode(path.read_bytes())
+    except OSError as error:
+        raise WorkspaceError(f"it cannot be read: {cause_of(error)}") from error
