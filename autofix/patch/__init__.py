@@ -1,0 +1,1 @@
+"""Unified diffs. Importing a module of this package loads unidiff or rapidfuzz."""
