@@ -1,0 +1,1 @@
+"""Present findings to people and to programs. Nothing here does I/O."""

@@ -1,0 +1,66 @@
+"""The report for programs. Keys may be added, but never renamed or removed."""
+
+from __future__ import annotations
+
+import json
+
+from autofix.findings import Finding, Fix, Place
+from autofix.report.model import Report
+
+VERSION = 1
+
+JsonObject = dict[str, object]
+
+
+def render_json(report: Report) -> str:
+    fixes = {fix: _fix(fix) for fix in {finding.fix for finding in report.findings} if fix}
+    document: JsonObject = {
+        "version": VERSION,
+        "findings": [_finding(finding, fixes) for finding in report.findings],
+        "skipped": [{"path": entry.path, "reason": entry.reason} for entry in report.skipped],
+    }
+    if report.base is not None:
+        document["base"] = report.base
+    # ASCII output survives any terminal, pipe and locale.
+    return json.dumps(document, indent=2, ensure_ascii=True) + "\n"
+
+
+def _finding(finding: Finding, fixes: dict[Fix, JsonObject]) -> JsonObject:
+    return {
+        "rule": finding.rule,
+        **_span(finding.place),
+        "message": finding.message,
+        "why": finding.why,
+        "error": finding.error,
+        "fingerprint": finding.fingerprint,
+        "saved": _place(finding.saved),
+        "written": _place(finding.written),
+        "backward": _place(finding.backward),
+        "fix": fixes[finding.fix] if finding.fix else None,
+        "fixed": finding.fixed,
+        "advice": finding.advice or None,
+    }
+
+
+def _span(place: Place) -> JsonObject:
+    return {
+        "path": place.path,
+        "line": place.line,
+        "column": place.column,
+        "end_line": place.end_line or None,
+        "end_column": place.end_column or None,
+    }
+
+
+def _place(place: Place | None) -> JsonObject | None:
+    if place is None:
+        return None
+    via = [{"path": call.path, "line": call.line} for call in place.via]
+    return {**_span(place), "label": place.label, "via": via}
+
+
+def _fix(fix: Fix) -> JsonObject:
+    from autofix.patch.build import diff_text
+
+    diff = "".join(diff_text(change.path, change.before, change.after) for change in fix.changes)
+    return {"safety": fix.safety.value, "summary": fix.summary, "effect": fix.effect, "diff": diff}

@@ -1,0 +1,39 @@
+"""All that a reporter needs to know about a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from autofix.findings import Finding, Place, Skipped
+
+
+@dataclass(frozen=True)
+class Report:
+    """Every path in it is already as the user should see it."""
+
+    findings: tuple[Finding, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """The text before any fix of each file that a finding mentions."""
+    checked: int = 0
+    """How many files were analysed."""
+    changed: tuple[str, ...] = ()
+    """The files that were written or, in a dry run, would be."""
+    dry_run: bool = False
+    unsafe_fixes: bool = False
+    arguments: tuple[str, ...] = (".",)
+    """The paths as they were typed, for the commands that the summary suggests."""
+    base: str | None = None
+    """The folder that paths are relative to, when it is not the current one."""
+
+    @property
+    def remaining(self) -> tuple[Finding, ...]:
+        """The findings that the applied fixes, or the patch of a dry run, leave."""
+        return tuple(finding for finding in self.findings if not finding.fixed)
+
+
+def places_of(finding: Finding) -> Iterator[Place]:
+    for place in (finding.place, finding.saved, finding.written, finding.backward):
+        if place is not None:
+            yield place

@@ -1,0 +1,84 @@
+"""The last lines of the text report: what was done, what is left, and what to run next."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from autofix.findings import Finding, Safety
+from autofix.report.model import Report
+from autofix.report.style import Style, Tone, counted, harmless
+
+_MOST_FILES_NAMED = 3
+
+
+def summary(report: Report, style: Style) -> Iterator[str]:
+    files = counted(report.checked, "file")
+    skipped = f" ({len(report.skipped)} skipped)" if report.skipped else ""
+    if report.findings:
+        found = counted(len(report.findings), "bug")
+        yield style.paint(f"Checked {files}{skipped} and found {found}.", Tone.STRONG)
+        yield from _what_was_fixed(report, style)
+        yield from _what_is_left(report, style)
+    elif report.checked:
+        yield style.paint(f"Checked {files}{skipped} and found no bugs.", Tone.GOOD)
+    else:
+        yield style.paint(f"No Python file was checked{skipped}.", Tone.WARNING)
+    if report.base is not None and (report.findings or report.skipped):
+        yield harmless(f"Paths are relative to {report.base}")
+        if report.dry_run and report.changed:
+            command = f"git -C {shlex.quote(report.base)} apply < PATCH"
+            yield f"  Apply a saved patch there: {style.paint(command, Tone.STRONG)}"
+
+
+def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:
+    fixed = [finding for finding in report.findings if finding.fixed]
+    if not fixed:
+        return
+    changed = report.changed
+    files = ", ".join(changed) if 0 < len(changed) <= _MOST_FILES_NAMED else f"{len(changed)} files"
+    bugs = counted(len(fixed), "bug")
+    if report.dry_run:
+        yield style.paint(f"The patch fixes {bugs} in {files}. Nothing was written.", Tone.GOOD)
+        options = ["--unsafe-fixes"] if report.unsafe_fixes else []
+        yield f"  Apply it: {_command(report, options, style)}"
+    else:
+        yield style.paint(f"Fixed {bugs} in {files}.", Tone.GOOD)
+        if any(finding.place.path in changed for finding in report.remaining):
+            yield "Line numbers above are from before the fixes."
+    if unsafe := {finding.fix for finding in fixed if _has_unsafe_fix(finding)}:
+        fixes = counted(len(unsafe), "fix is", "fixes are")
+        yield style.paint(f"{fixes} unsafe: check what changes, as told above.", Tone.WARNING)
+
+
+def _what_is_left(report: Report, style: Style) -> Iterator[str]:
+    remaining = report.remaining
+    if not remaining:
+        return
+    crashes = any(finding.error is not None for finding in remaining)
+    fate = "crash" if crashes else "train with wrong gradients"
+    subject = "Even with the patch, the" if report.dry_run and report.changed else "The"
+    yield style.paint(f"{subject} program will still {fate}:", Tone.ERROR)
+
+    undecided = [finding for finding in remaining if finding.fix is None]
+    unsafe = [f for f in remaining if _has_unsafe_fix(f) and not report.unsafe_fixes]
+    if undecided:
+        yield f"  {_have(undecided)} no automatic fix; the notes above say what to decide."
+    if held_back := len(remaining) - len(undecided) - len(unsafe):
+        yield f"  {counted(held_back, 'bug has', 'bugs have')} a fix that was not applied."
+    if unsafe:
+        yield f"  {_have(unsafe)} only an unsafe fix, which may change what is trained."
+        yield f"  Review: {_command(report, ['--dry-run', '--unsafe-fixes'], style)}"
+        yield f"  Apply:  {_command(report, ['--unsafe-fixes'], style)}"
+
+
+def _has_unsafe_fix(finding: Finding) -> bool:
+    return finding.fix is not None and finding.fix.safety is Safety.UNSAFE
+
+
+def _have(findings: Sequence[Finding]) -> str:
+    return counted(len(findings), "bug has", "bugs have")
+
+
+def _command(report: Report, options: Sequence[str], style: Style) -> str:
+    return style.paint(shlex.join(["autofix", *options, *report.arguments]), Tone.STRONG)

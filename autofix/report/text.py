@@ -1,0 +1,129 @@
+"""The report for people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from autofix.findings import Finding, Fix, Place, Safety
+from autofix.report.diffs import preview
+from autofix.report.excerpt import PAGE_WIDTH, Frame, Mark, excerpt, source_lines, wrapped
+from autofix.report.model import Report, places_of
+from autofix.report.style import Style, Tone, harmless
+from autofix.report.summary import summary
+
+_MOST_CALLS = 4
+
+
+def render_text(report: Report, *, colour: bool = False) -> str:
+    style = Style(colour)
+    lines = {path: source_lines(text) if text else [] for path, text in report.sources.items()}
+    first_with: dict[Fix, Finding] = {}
+    blocks = []
+    for finding in report.findings:
+        last_line = max(max(place.line, place.end_line) for place in places_of(finding))
+        frame = Frame(style, digits=max(len(str(last_line)), 2))
+        first = first_with.setdefault(finding.fix, finding) if finding.fix else finding
+        blocks.append(
+            [
+                *_heading(finding, style),
+                *_excerpts(finding, lines, frame),
+                *_explanation(finding, frame),
+                *_remedy(finding, first, report.dry_run, frame),
+            ]
+        )
+    if report.skipped:
+        heading = style.paint("skipped", Tone.WARNING)
+        blocks.append([f"{heading} {harmless(f'{s.path}: {s.reason}')}" for s in report.skipped])
+    blocks.append(list(summary(report, style)))
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def _heading(finding: Finding, style: Style) -> Iterator[str]:
+    title = harmless(f"error[{finding.rule}]")
+    first, *rest = wrapped(f"{title}: {finding.message}", PAGE_WIDTH - 2)
+    yield style.paint(title, Tone.ERROR) + style.paint(first.removeprefix(title), Tone.STRONG)
+    yield from ("  " + style.paint(line, Tone.STRONG) for line in rest)
+
+
+def _excerpts(finding: Finding, lines: Mapping[str, Sequence[str]], frame: Frame) -> Iterator[str]:
+    by_file: dict[str, list[Mark]] = {}
+    for mark in _marks(finding):
+        by_file.setdefault(mark.place.path, []).append(mark)
+    for path, marks in by_file.items():
+        place = marks[0].place
+        arrow = "-->" if marks[0].primary else ":::"
+        yield frame.pointer(arrow, f"{path}:{place.line}:{place.column}")
+        yield frame.row()
+        yield from excerpt(lines.get(path, ()), marks, frame)
+        yield frame.row()
+
+
+def _marks(finding: Finding) -> list[Mark]:
+    """One mark for each distinct span, the finding's own first."""
+    own = _span_of(finding.place)
+    labels: dict[Place, list[str]] = {own: []}
+    for place, default in (
+        (finding.saved, "saved here for the backward pass"),
+        (finding.written, "written here"),
+        (finding.backward, "the backward pass runs here"),
+    ):
+        if place is not None:
+            is_told = _span_of(place) == own and finding.place.label and not labels[own]
+            fallback = finding.place.label if is_told else default
+            labels.setdefault(_span_of(place), []).append(place.label or fallback)
+    labels[own].append(finding.place.label)
+    return [
+        Mark(span, "; ".join(dict.fromkeys(filter(None, texts))), primary=span == own)
+        for span, texts in labels.items()
+    ]
+
+
+def _span_of(place: Place) -> Place:
+    return replace(place, label="", via=())
+
+
+def _explanation(finding: Finding, frame: Frame) -> Iterator[str]:
+    for heading, place in (
+        ("saved via", finding.saved),
+        ("written via", finding.written),
+        ("backward via", finding.backward),
+    ):
+        if place is not None and place.via:
+            yield from frame.note(heading, _route(place))
+    if finding.why:
+        yield from frame.note("why", finding.why)
+    if finding.error is None:
+        yield from frame.note("torch raises", "nothing; the program trains with wrong gradients")
+    else:
+        yield from frame.note("torch raises", finding.error)
+
+
+def _route(place: Place) -> str:
+    steps = [f"{step.path}:{step.line}" for step in (*place.via, place)]
+    if len(place.via) > _MOST_CALLS:
+        steps[2:-2] = [f"({len(steps) - 4} more calls)"]
+    return " -> ".join(steps)
+
+
+def _remedy(finding: Finding, first: Finding, dry_run: bool, frame: Frame) -> Iterator[str]:
+    """`first` is the first finding with the same fix, under which that fix is shown in full."""
+    fix = finding.fix
+    if fix is None:
+        advice = finding.advice or f"See `autofix rules {finding.rule}` for the usual repairs."
+        yield from frame.note("no automatic fix", advice, Tone.WARNING)
+        return
+
+    is_safe = fix.safety is Safety.SAFE
+    state = ("in the patch" if dry_run else "applied") if finding.fixed else "not applied"
+    heading, tone = f"{fix.safety} fix ({state})", Tone.GOOD if is_safe else Tone.WARNING
+    if first is not finding:
+        shown_at = f"{first.place.path}:{first.place.line}"
+        yield from frame.note(heading, f"the same as for {shown_at}, above", tone)
+        return
+    yield from frame.note(heading, fix.summary, tone)
+    if fix.effect:
+        yield from frame.note("why it is safe" if is_safe else "what changes", fix.effect)
+    if not finding.fixed:
+        for change in fix.changes:
+            yield from preview(change, frame)
