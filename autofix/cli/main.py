@@ -1,0 +1,58 @@
+"""The entry point: choose the command, and turn every failure into a message."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from autofix.cli.request import COMMAND_NAMES, Status, plain_request
+from autofix.cli.streams import print_error
+from autofix.workspace.errors import WorkspaceError, cause_of
+
+DEBUG_VARIABLE = "AUTOFIX_DEBUG"
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        return _dispatch(arguments)
+    except KeyboardInterrupt:
+        return Status.INTERRUPTED
+    except Exception as error:
+        if os.environ.get(DEBUG_VARIABLE):
+            raise
+        print_error(_describe(error))
+        return Status.FAILURE
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    is_command = bool(arguments) and arguments[0] in COMMAND_NAMES
+    if not is_command and (request := plain_request(arguments)):
+        from autofix.cli.fix import fix
+
+        return fix(request)
+
+    from autofix.cli.commands import default_command, named_commands
+
+    app = named_commands if is_command else default_command
+    try:
+        app(list(arguments) or ["--help"], prog_name="autofix")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return Status.SUCCESS
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, WorkspaceError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {cause_of(error)}" if error.filename else cause_of(error)
+    return (
+        f"autofix itself failed ({type(error).__name__}: {error}). "
+        f"Please report this, with the output of a run with {DEBUG_VARIABLE}=1."
+    )

@@ -1,0 +1,48 @@
+"""`autofix rules [RULE]`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Collection
+
+from autofix.cli.request import Status
+from autofix.cli.streams import print_error, wants_colour, write_text
+from autofix.report.style import Style, Tone
+from autofix.rule import load_rules
+
+_LEAST_SIMILARITY = 75
+
+
+def list_rules() -> Status:
+    rules = load_rules()
+    style = Style(wants_colour(sys.stdout))
+    column = max((len(rule.name) for rule in rules), default=0)
+    rows = [f"{style.paint(r.name.ljust(column), Tone.STRONG)}  {r.summary}\n" for r in rules]
+    write_text(sys.stdout, "".join(rows))
+    return Status.SUCCESS
+
+
+def explain_rule(name: str) -> Status:
+    pages = {rule.name: rule.page for rule in load_rules()}
+    if name not in pages:
+        print_error(f"there is no rule `{name}`. {_hint(name, pages.keys())}")
+        return Status.FAILURE
+    if wants_colour(sys.stdout):
+        from rich.console import Console
+        from rich.markdown import Markdown
+
+        Console().print(Markdown(pages[name]))
+    else:
+        write_text(sys.stdout, pages[name].strip() + "\n")
+    return Status.SUCCESS
+
+
+def _hint(name: str, known: Collection[str]) -> str:
+    from rapidfuzz import process
+
+    if match := process.extractOne(name, list(known), score_cutoff=_LEAST_SIMILARITY):
+        return f"Did you mean `{match[0]}`?"
+    if os.path.isdir("rules"):
+        return "`autofix rules` lists them. To check the folder of that name, write ./rules"
+    return "`autofix rules` lists them."
