@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+DEMO_VENV ?= .venv-demo
+BIN := $(VENV)/bin
+TYPED := $(wildcard autofix rules scripts)
+
+.PHONY: test lint format demo clean
+
+test: lint
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(TYPED)
+
+format: $(VENV)/.installed
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+# Repairs a scratch copy, so the example keeps its bug. diff exits with 1 when the files differ.
+demo: $(DEMO_VENV)/.installed
+	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	cp examples/actor_critic.py "$$scratch" && \
+	echo '$$ autofix actor_critic.py' && \
+	(cd "$$scratch" && "$(abspath $(DEMO_VENV))/bin/autofix" actor_critic.py) && echo && \
+	{ diff -u -L a/actor_critic.py -L b/actor_critic.py \
+		examples/actor_critic.py "$$scratch/actor_critic.py"; test $$? -eq 1; }
+
+# torch goes first, or another package could pull in a newer and far larger build.
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet --editable '.[test]'
+	touch $@
+
+# The tool alone: it needs no torch.
+$(DEMO_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(DEMO_VENV)
+	$(DEMO_VENV)/bin/python -m pip install --quiet --editable .
+	touch $@
+
+clean:
+	rm -rf .venv .venv-demo build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
