@@ -1,0 +1,1 @@
+"""The abstract interpreter: sources in, hazards out."""

@@ -1,0 +1,220 @@
+"""Autograd under the reference semantics: it notes what torch would refuse, and goes on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from autofix.analysis.autograd.graph import (
+    MODULUS,
+    Backward,
+    Leaf,
+    Node,
+    Saved,
+    Updater,
+    Write,
+    consumers_first,
+    reaching,
+)
+from autofix.analysis.autograd.tensors import Memory, Step, Tensor, alias, detached, fresh
+from autofix.analysis.hazards import HazardKind, WriteKind
+from autofix.analysis.values import Site
+
+
+class Action(Enum):
+    """The parts of an update, which a repair may reorder."""
+
+    ZERO = auto()
+    BACKWARD = auto()
+    CLIP = auto()
+    STEP = auto()
+    SCHEDULE = auto()
+    WRITE_WEIGHTS = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Event:
+    action: Action
+    site: Site
+    updater: Updater | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Incident:
+    """One thing that went wrong, in terms of the run's own objects."""
+
+    kind: HazardKind
+    site: Site
+    node: Node | None = None
+    saved: Saved | None = None
+    write: Write | None = None
+    backward: Backward | None = None
+    freed_by: Backward | None = None
+    memory: Memory | None = None
+    origin: Site | None = None
+    """Where the tensor at fault was made, for an error that is raised on the spot."""
+    operation: str = ""
+    is_latent: bool = False
+    is_ambiguous: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Autograd:
+    here: Callable[[], Site]
+    grad_enabled: bool = True
+    autocast: bool = False
+    draws: int = 0
+    leaves: list[Leaf] = field(default_factory=list)
+    backwards: list[Backward] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    incidents: list[Incident] = field(default_factory=list)
+    observed: list[int] = field(default_factory=list)
+    """Every gradient that was used, in no particular order."""
+    _twins: Counter[int] = field(default_factory=Counter)
+
+    def draw(self) -> int:
+        self.draws += 1
+        return hash(("draw", self.draws))
+
+    def note(self, action: Action, updater: Updater | None = None) -> None:
+        self.events.append(Event(action, self.here(), updater))
+
+    def make_leaf(self, tensor: Tensor, *, is_sure: bool = True) -> Leaf:
+        if tensor.path[tensor.history.depth :]:
+            tensor.history = detached(tensor).history
+        self._twins[tensor.term()] += 1
+        leaf = Leaf(tensor, hash((tensor.term(), self._twins[tensor.term()])))
+        leaf.node = Node([], self.here())
+        leaf.node.leaf, leaf.node.is_sure = leaf, is_sure
+        tensor.history.restart(leaf.node)
+        tensor.history.leaf = leaf
+        self.leaves.append(leaf)
+        return leaf
+
+    def set_requires_grad(self, tensor: Tensor, wanted: bool) -> None:
+        if tensor.history.leaf is not None:
+            tensor.history.leaf.requires_grad = wanted
+        elif wanted and tensor.node is None:
+            self.make_leaf(tensor)
+
+    def view(self, base: Tensor, step: Step) -> Tensor:
+        view = alias(base, base.history) if self.grad_enabled else detached(base)
+        view.path, view.made, view.rank = (*base.path, step), self.here(), None
+        view.restriction = base.restriction
+        return view
+
+    def clone(self, base: Tensor) -> Tensor:
+        parent = base.node if self.grad_enabled else None
+        copy = fresh(base.term(), parent and Node([(parent, 1)], self.here(), "clone"), base.dtype)
+        copy.rank = base.rank
+        return copy
+
+    def save(
+        self, node: Node, tensor: Tensor, *, is_result: bool = False, is_read: bool = True
+    ) -> None:
+        memory = tensor.memory
+        node.saved.append(Saved(memory, tensor.version, len(memory.writes), is_result, is_read))
+        node.holds_buffers = True
+
+    def write(self, target: Tensor, term: int, node: Node | None, write: Write) -> None:
+        """Overwrite a tensor's values and, with gradients on, its place in the graph."""
+        memory, history = target.memory, target.history
+        memory.store(target.path, term)
+        memory.writes.append(write)
+        if self.grad_enabled and (node or history.whole or history.pieces):
+            history.store(target.path[history.depth :], node, write.site)
+            history.leaf = None
+        if (owner := memory.gradient_of) is not None:
+            if write.operation == "zero_":
+                owner.gradient, owner.pending = 0, []
+            else:
+                owner.gradient = memory.read(())
+
+    def backward(self, backward: Backward, wanted: list[Node] | None = None) -> dict[Node, int]:
+        """Walk the graph, checking each node, and return the gradient that reaches each."""
+        order = consumers_first(backward.roots)
+        if wanted is not None:
+            needed = reaching(order, wanted)
+            order = [node for node in order if node in needed]
+        backward.visited = order
+        self.backwards.append(backward)
+        self.events.append(Event(Action.BACKWARD, backward.site))
+        flow = dict.fromkeys(order, 0)
+        for root in backward.roots:
+            flow[root] = flow.get(root, 0) + 1
+        for node in order:
+            runs = False
+            for parent, factor in node.edges:
+                if parent in flow:
+                    flow[parent] = (flow[parent] + flow[node] * factor) % MODULUS
+                    runs = True
+            if runs and node.holds_buffers:
+                self._check(node, backward)
+        return flow
+
+    def _check(self, node: Node, backward: Backward) -> None:
+        if node.freed_by is not None:
+            incident = Incident(HazardKind.FREED, backward.site, node, backward=backward)
+            incident.freed_by = node.freed_by
+            self.incidents.append(incident)
+        elif not backward.retains:
+            node.freed_by = backward
+        for saved in node.saved:
+            writes = saved.memory.writes[saved.writes_before :]
+            if not writes:
+                continue
+            loud = [write for write in writes if write.version is saved.version]
+            for position, write in enumerate(loud or (writes if saved.is_read else ())):
+                incident = Incident(HazardKind.OVERWRITTEN, write.site, node, saved, write, backward)
+                incident.memory, incident.is_latent = saved.memory, position > 0
+                self.incidents.append(incident)
+
+    def accumulate(self, backward: Backward, flow: dict[Node, int]) -> None:
+        for node, gradient in flow.items():
+            leaf = node.leaf
+            if leaf is not None and leaf.requires_grad:
+                leaf.gradient = ((leaf.gradient or 0) + gradient) % MODULUS
+                leaf.pending.append(backward)
+                if gradient:
+                    backward.gradients[leaf] = gradient
+
+    def use_gradient(self, leaf: Leaf) -> None:
+        for backward in leaf.pending:
+            backward.used.add(leaf)
+        if leaf.gradient:
+            self.observed.append(hash((leaf.identity, leaf.gradient)))
+
+    def zero(self, leaves: Iterable[Leaf], *, to_none: bool = True) -> None:
+        self.note(Action.ZERO)
+        for leaf in leaves:
+            if leaf.gradient is not None:
+                leaf.gradient, leaf.pending = None if to_none else 0, []
+
+    def clip(self, leaves: Iterable[Leaf], limit: int) -> int:
+        """Rescale the gradients together, and return the term of their norm."""
+        self.note(Action.CLIP)
+        live = [leaf for leaf in leaves if leaf.gradient]
+        norm = hash((limit, *[leaf.gradient for leaf in live]))
+        for leaf in live:
+            leaf.gradient = hash((leaf.gradient, norm)) % MODULUS
+        return norm
+
+    def step(self, updater: Updater, rates: int) -> None:
+        self.note(Action.STEP, updater)
+        if self.backwards:
+            self.backwards[-1].stepped.append(updater)
+        site, settings = self.here(), hash((updater.schedule, rates))
+        for parameter in updater.parameters:
+            leaf = parameter.history.leaf
+            if leaf is None or leaf.gradient is None:
+                continue
+            self.use_gradient(leaf)
+            memory, version = parameter.memory, None if updater.is_fused else parameter.version
+            memory.store(parameter.path, hash((parameter.term(), leaf.gradient, settings)))
+            memory.writes.append(Write(WriteKind.STEP, site, version, "step"))
+
+
+def leaves_of(tensors: Iterable[Tensor]) -> list[Leaf]:
+    return [tensor.history.leaf for tensor in tensors if tensor.history.leaf is not None]

@@ -1,0 +1,51 @@
+"""What the world outside can see of a value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from autofix.analysis.autograd.graph import Updater
+from autofix.analysis.autograd.tensors import Role, Tensor, Unknown
+from autofix.analysis.machine import Machine
+from autofix.analysis.values import Const, Dict, Instance, Seq, Value
+
+_MOST_OBJECTS = 3000
+
+
+def visible_term(m: Machine, values: Iterable[Value], *, with_gradients: bool = False) -> int:
+    """A term for everything that can be reached from the values.
+
+    Code that we cannot see may read the gradients of any parameter that it is handed.
+    """
+    terms: list[int] = []
+    seen: set[int] = set()
+    pending = list(values)
+    while pending and len(seen) < _MOST_OBJECTS:
+        value = pending.pop()
+        if not isinstance(value, Seq | Dict | Instance | Unknown):
+            terms.append(value.term())
+            leaf = value.history.leaf if isinstance(value, Tensor) else None
+            if with_gradients and leaf is not None and leaf.tensor.memory.role is Role.PARAMETER:
+                m.autograd.use_gradient(leaf)
+        elif isinstance(value, Unknown):
+            terms.append(value.term())
+            if id(value) not in seen:
+                seen.add(id(value))
+                pending += [*value.attributes.values(), *value.items.values()]
+                pending += [value.weights] if value.weights else []
+        elif isinstance(value, Seq):
+            # Identity decides nothing here: a repair may turn one shared tuple into two equal ones.
+            if value.kind == "tuple" or id(value) not in seen:
+                seen.add(id(value))
+                pending += value.items
+        elif id(value) not in seen:
+            seen.add(id(value))
+            pending += value.members() if isinstance(value, Dict) else _state_of(value)
+    return hash(tuple(terms))
+
+
+def _state_of(instance: Instance) -> list[Value]:
+    state = instance.state
+    if isinstance(state, Updater):
+        return [Const(state.schedule), *state.parameters]
+    return [*instance.attributes.values(), *([state] if isinstance(state, Value) else [])]

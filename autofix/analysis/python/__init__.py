@@ -1,0 +1,1 @@
+"""The semantics of Python. Tensors and libraries are left to a `Library`."""

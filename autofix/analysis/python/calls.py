@@ -1,0 +1,217 @@
+"""Defining functions and calling whatever can be called."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+
+from autofix.analysis.autograd.tensors import Tensor, Unknown
+from autofix.analysis.machine import DEPTH_BUDGET, Flow, Machine
+from autofix.analysis.python import containers
+from autofix.analysis.python.classes import instantiate, member_of
+from autofix.analysis.source import FunctionNode
+from autofix.analysis.syntax import is_generator
+from autofix.analysis.values import (
+    NONE,
+    Arguments,
+    Bound,
+    Builtin,
+    Class,
+    Const,
+    Consumer,
+    Dict,
+    External,
+    Frame,
+    Function,
+    Instance,
+    Plain,
+    Seq,
+    Stream,
+    Value,
+)
+
+_RECURSION_LIMIT = 3
+_BINDINGS = {
+    "staticmethod": "staticmethod",
+    "classmethod": "classmethod",
+    "property": "property",
+    "cached_property": "property",
+}
+
+
+def make_function(m: Machine, node: FunctionNode | ast.Lambda) -> Function:
+    frame = m.frame
+    scope = frame.enclosing if frame.defines and frame.enclosing else frame
+    function = Function(node, scope, frame.defines)
+    if frame.enclosing is not None:
+        for default in node.args.defaults:
+            if isinstance(default, ast.Name):
+                function.captured_defaults[default] = m.evaluate(default)
+    return function
+
+
+def define_function(m: Machine, node: FunctionNode) -> None:
+    value: Value = make_function(m, node)
+    for decorator in reversed(node.decorator_list):
+        name = getattr(decorator, "id", "") or getattr(decorator, "attr", "")
+        if name in _BINDINGS and isinstance(value, Function | Builtin):
+            value = replace(value, binding=_BINDINGS[name])
+            continue
+        wrapper = m.evaluate(decorator)
+        if isinstance(wrapper, Function | Builtin | Instance | Bound):
+            m.node = decorator
+            wrapped = m.call(wrapper, Arguments([value]))
+            # A decorator that we cannot follow most likely calls the function.
+            value = wrapped if isinstance(wrapped, Function | Builtin) else value
+    m.frame.variables[node.name] = value
+
+
+def evaluate_arguments(m: Machine, node: ast.Call) -> Arguments:
+    arguments = Arguments([], {})
+    for argument in node.args:
+        if isinstance(argument, ast.Starred):
+            value = m.evaluate(argument.value)
+            if isinstance(value, Unknown | Plain):
+                arguments.is_open = True
+                arguments.spread = value
+            else:
+                m.node = argument.value
+                arguments.positional += m.collect(value).items
+        else:
+            arguments.positional.append(m.evaluate(argument))
+    for keyword in node.keywords:
+        value = m.evaluate(keyword.value)
+        if keyword.arg is not None:
+            arguments.named[keyword.arg] = value
+        elif isinstance(value, Dict):
+            arguments.named.update(value.named())
+            arguments.is_open |= not value.exact
+        else:
+            arguments.is_open = True
+    return arguments
+
+
+def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
+    if isinstance(callee, Bound):
+        callee, arguments = callee.function, arguments.after(callee.receiver)
+    if isinstance(callee, Builtin):
+        return callee.handler(m, arguments)
+    if isinstance(callee, Function):
+        return call_function(m, callee, arguments)
+    if isinstance(callee, Class):
+        return m.library.construct(m, callee) or instantiate(m, callee, arguments)
+    if isinstance(callee, Instance):
+        return m.call(m.attribute(callee, "__call__"), arguments)
+    if isinstance(callee, External):
+        return m.library.call_external(m, callee.name, arguments)
+    if isinstance(callee, Tensor):
+        return m.library.call(m, callee, arguments)
+    if isinstance(callee, Plain):
+        result = m.unique(hash((callee.identity, arguments.term())))
+        m.effects.append(result)
+        return Plain(result, callee.kind)
+    return m.library.call(m, Unknown(callee.term()), arguments)
+
+
+def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -> Value:
+    if isinstance(receiver, Tensor):
+        return m.library.call_method(m, receiver, name, arguments)
+    if isinstance(receiver, Seq | Dict) and name in ("detach", "clone"):
+        m.fault(f"a container has no {name}")
+        return m.unknown()
+    if isinstance(receiver, Seq) and name not in receiver.fields:
+        return containers.sequence_method(m, receiver, name, arguments)
+    if isinstance(receiver, Dict) and hasattr(dict, name):
+        return containers.dictionary_method(m, receiver, name, arguments)
+    if isinstance(receiver, Const):
+        return containers.constant_method(m, receiver, name, arguments)
+    if isinstance(receiver, Plain | Instance) and name in ("detach", "clone"):
+        if isinstance(receiver, Plain) or not member_of(m, receiver.cls, name):
+            m.fault(f"no tensor, so no {name}")
+    node = m.node
+    method = m.attribute(receiver, name)
+    m.node = node
+    return call(m, method, arguments)
+
+
+def call_function(m: Machine, function: Function, arguments: Arguments) -> Value:
+    node, caller, call_site = function.node, m.frame, m.node
+    if caller.depth >= DEPTH_BUDGET or _is_too_recursive(caller, function):
+        m.spent["depth"] += 1
+        return m.unknown("deep")
+    frame = Frame(function.scope.source, function.scope, caller, call_site, function)
+    m.calls.setdefault(node, set()).add(call_site)
+    m.touched[node] = frame.source
+    _bind_parameters(m, frame, function, arguments)
+    if not is_generator(node, frame.source):
+        return _run(m, frame, node)
+
+    def push(consume: Consumer) -> None:
+        frame.on_yield = consume
+        _run(m, frame, node)
+
+    return Stream(push, exact=False)
+
+
+def _is_too_recursive(frame: Frame | None, function: Function) -> bool:
+    if function.scope.source.is_model:
+        return False
+    depth = 0
+    while frame is not None:
+        depth += frame.function is not None and frame.function.node is function.node
+        frame = frame.caller
+    return depth >= _RECURSION_LIMIT
+
+
+def _run(m: Machine, frame: Frame, node: FunctionNode | ast.Lambda) -> Value:
+    caller, call_site = m.frame, m.node
+    m.frame = frame
+    try:
+        if isinstance(node, ast.Lambda):
+            return m.evaluate(node.body)
+        # A path that raises is not the one that the program takes, so its result is anything.
+        return m.unknown("raised") if m.execute(node.body) is Flow.RAISE else frame.result
+    finally:
+        m.frame, m.node = caller, call_site
+
+
+def _bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arguments) -> None:
+    signature, variables = function.node.args, frame.variables
+    ordered = signature.posonlyargs + signature.args if signature.posonlyargs else signature.args
+    given, named = arguments.positional, dict(arguments.named)
+    first_default = len(ordered) - len(signature.defaults)
+
+    def missing(name: str, default: ast.expr | None, spread_index: int = -1) -> Value:
+        if name in named:
+            return named.pop(name)
+        if default is None and arguments.spread is not None and spread_index >= 0:
+            return m.item(arguments.spread, Const(spread_index))
+        return m.unknown(name) if default is None else default_value(m, function, default)
+
+    for position, parameter in enumerate(ordered):
+        if position < len(given):
+            variables[parameter.arg] = given[position]
+        else:
+            default = signature.defaults[position - first_default] if position >= first_default else None
+            variables[parameter.arg] = missing(parameter.arg, default, position - len(given))
+    for parameter, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
+        variables[parameter.arg] = missing(parameter.arg, default)
+    if signature.vararg:
+        extra = given[len(ordered) :]
+        variables[signature.vararg.arg] = (not extra and arguments.spread) or Seq(extra, "tuple")
+    if signature.kwarg:
+        rest = variables[signature.kwarg.arg] = Dict.of(named)
+        rest.exact = not arguments.is_open
+
+
+def default_value(m: Machine, function: Function, default: ast.expr) -> Value:
+    if isinstance(default, ast.Constant):
+        return NONE if default.value is None else Const(default.value)
+    if default not in function.captured_defaults:
+        frame, node = m.frame, m.node
+        m.frame = function.scope
+        try:
+            function.captured_defaults[default] = m.evaluate(default)
+        finally:
+            m.frame, m.node = frame, node
+    return function.captured_defaults[default]

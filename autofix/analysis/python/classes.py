@@ -1,0 +1,212 @@
+"""Classes, instances and attributes."""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.analysis.autograd.tensors import Tensor, Unknown
+from autofix.analysis.machine import Machine
+from autofix.analysis.source import FunctionNode
+from autofix.analysis.trace import Holder
+from autofix.analysis.values import (
+    NONE,
+    Arguments,
+    Bound,
+    Builtin,
+    Class,
+    Const,
+    Dict,
+    External,
+    Frame,
+    Function,
+    Instance,
+    Namespace,
+    Plain,
+    Seq,
+    Super,
+    Value,
+    tuple_of,
+)
+
+_EMPTY_BASES = ("object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple")
+
+
+def define_class(m: Machine, node: ast.ClassDef) -> None:
+    bases: list[Class] = []
+    is_open = is_tuple = False
+    for base in [m.evaluate(expression) for expression in node.bases]:
+        if isinstance(base, Class):
+            bases.append(base)
+            is_open |= base.is_open
+        elif isinstance(base, External) and base.name in _EMPTY_BASES:
+            is_tuple |= base.name == "typing.NamedTuple"
+        else:
+            is_open = True
+    if is_open and (implied := m.library.implied_base(node)) is not None:
+        bases.append(implied)
+    cls = Class(node.name, {}, bases, is_open, Frame(m.frame.source, enclosing=m.frame))
+    annotated = []
+    for statement in node.body:
+        if isinstance(statement, FunctionNode | ast.ClassDef):
+            cls.pending.setdefault(statement.name, statement)  # a property's getter comes first
+            if not any(isinstance(each, ast.Attribute) for each in statement.decorator_list):
+                cls.pending[statement.name] = statement
+        elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+            cls.pending[statement.targets[0].id] = statement
+        elif isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+            annotated.append(statement.target.id)
+            if statement.value is not None:
+                cls.pending[statement.target.id] = statement
+    if is_tuple or any("dataclass" in ast.unparse(each) for each in node.decorator_list):
+        inherited = [name for base in bases for name in base.fields]
+        cls.fields, cls.is_tuple = list(dict.fromkeys(inherited + annotated)), is_tuple
+    assert cls.scope is not None
+    cls.scope.defines = cls
+    m.frame.variables[node.name] = cls
+
+
+def own_member(m: Machine, cls: Class, name: str) -> Value | None:
+    if name in cls.pending and cls.scope is not None:
+        statement, frame, node = cls.pending.pop(name), m.frame, m.node
+        m.frame = cls.scope
+        try:
+            m.execute([statement])
+        finally:
+            m.frame, m.node = frame, node
+        cls.members.update(cls.scope.variables)
+        cls.scope.variables.clear()
+    return cls.members.get(name)
+
+
+def member_of(m: Machine, cls: Class, name: str, start: int = 0) -> Value | None:
+    for ancestor in cls.mro[start:] if start else cls.mro:
+        if name in ancestor.members:
+            return ancestor.members[name]
+        if name in ancestor.pending:
+            return own_member(m, ancestor, name)
+    return None
+
+
+def new_instance(m: Machine, cls: Class) -> Instance:
+    return Instance(cls, m.unique(hash(cls.name)))
+
+
+def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Value:
+    constructor = member_of(m, cls, "__init__")
+    fields = next((ancestor.fields for ancestor in cls.mro if ancestor.fields), [])
+    if cls.is_tuple:
+        record = tuple_of(*_field_values(m, cls, fields, arguments).values())
+        record.fields = tuple(fields)
+        return record
+    instance = new_instance(m, cls)
+    if fields and "__init__" not in cls.members:
+        instance.attributes.update(_field_values(m, cls, fields, arguments))
+        if member_of(m, cls, "__post_init__"):
+            m.invoke(instance, "__post_init__")
+    elif constructor is not None:
+        m.call(constructor, arguments.after(instance))
+    if instance.is_open and not isinstance(constructor, Function):
+        # Records such as a model's output keep their keywords.
+        instance.attributes.update(arguments.named)
+    return instance
+
+
+def _field_values(
+    m: Machine, cls: Class, fields: list[str], arguments: Arguments
+) -> dict[str, Value]:
+    values = {}
+    for position, name in enumerate(fields):
+        value = arguments.get(position, name) or member_of(m, cls, name) or m.unknown(name)
+        values[name] = Seq(list(value.items), value.kind) if _is_shared(cls, name, value) else value
+    return values
+
+
+def _is_shared(cls: Class, name: str, value: Value) -> bool:
+    return isinstance(value, Seq) and any(each.members.get(name) is value for each in cls.mro)
+
+
+def _bind(m: Machine, member: Value, receiver: Value, cls: Class) -> Value:
+    if isinstance(member, Function | Builtin):
+        if member.binding == "property" and isinstance(receiver, Instance):
+            return m.call(member, Arguments([receiver]))
+        if member.binding == "classmethod":
+            return Bound(member, cls)
+        if member.binding == "method" and isinstance(receiver, Instance):
+            return Bound(member, receiver)
+    return member
+
+
+def attribute(m: Machine, owner: Value, name: str) -> Value:
+    if isinstance(owner, Instance):
+        return owner.attributes.get(name) or _inherited(m, owner, name)
+    if isinstance(owner, External):
+        return m.library.imported(m, f"{owner.name}.{name}")
+    if isinstance(owner, Tensor):
+        return m.library.attribute(m, owner, name)
+    if isinstance(owner, Plain):
+        return Plain(hash((owner.identity, name)), owner.kind)
+    found = _static_attribute(m, owner, name)
+    if found is not None:
+        return found
+    if isinstance(owner, Seq | Dict | Const) and owner is not NONE:
+        return method_of(owner, name)
+    return m.externals.setdefault(f"{owner.term()}.{name}", Unknown(hash((owner.term(), name))))
+
+
+def method_of(owner: Value, name: str) -> Builtin:
+    return Builtin(lambda m, arguments: m.call_method(owner, name, arguments), "staticmethod")
+
+
+def _static_attribute(m: Machine, owner: Value, name: str) -> Value | None:
+    if isinstance(owner, Namespace):
+        return m.global_value(owner, name)
+    if isinstance(owner, Class):
+        member = Const(owner.name) if name == "__name__" else member_of(m, owner, name)
+        return member and _bind(m, member, owner, owner)
+    if isinstance(owner, Super):
+        receiver = owner.receiver
+        cls = receiver.cls if isinstance(receiver, Instance) else receiver
+        if isinstance(cls, Class) and owner.after in cls.mro:
+            member = member_of(m, cls, name, cls.mro.index(owner.after) + 1)
+            return member and _bind(m, member, receiver, cls)
+    if isinstance(owner, Seq) and name in owner.fields[: len(owner.items)]:
+        return owner.items[owner.fields.index(name)]
+    if isinstance(owner, Dict) and not hasattr(dict, name):
+        return m.item(owner, Const(name))
+    return None
+
+
+def _inherited(m: Machine, owner: Instance, name: str) -> Value:
+    member = member_of(m, owner.cls, name)
+    if member is not None:
+        return _bind(m, member, owner, owner.cls)
+    if name == "__class__":
+        return owner.cls
+    if name == "__dict__":
+        return Dict.of(owner.attributes)
+    if not name.startswith("__") and member_of(m, owner.cls, "__getattr__"):
+        return m.invoke(owner, "__getattr__", Const(name))
+    unseen = owner.attributes[name] = Unknown(hash((owner.identity, name)))
+    unseen.holder = owner
+    return unseen
+
+
+def has_attribute(m: Machine, owner: Instance, name: str) -> bool:
+    found = owner.attributes.get(name)
+    is_guessed = isinstance(found, Unknown) and found.holder is owner
+    return (found is not None and not is_guessed) or member_of(m, owner.cls, name) is not None
+
+
+def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
+    m.note_store(Holder.ATTRIBUTE, owner, value)
+    if isinstance(owner, Instance | Tensor):
+        m.library.set_attribute(m, owner, name, value)
+    if isinstance(owner, Instance):
+        owner.attributes[name] = value
+    elif isinstance(owner, Class):
+        owner.members[name] = value
+    elif isinstance(owner, Dict):
+        owner.entries.update(Dict.of({name: value}).entries)
+    elif isinstance(owner, Namespace) and owner.frame is not None:
+        m.global_value(owner, name)
+        owner.frame.variables[name] = value

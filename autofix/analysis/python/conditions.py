@@ -1,0 +1,195 @@
+"""Truth and comparison. An unknown condition is decided once, as the run's plan says."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from autofix.analysis.autograd.tensors import Tensor, Unknown
+from autofix.analysis.machine import Machine
+from autofix.analysis.paths import Branch
+from autofix.analysis.values import (
+    FALSE,
+    NO_HINT,
+    TRUE,
+    Const,
+    Dict,
+    Instance,
+    Plain,
+    Seq,
+    Test,
+    Value,
+)
+
+_ORDERINGS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
+    ast.Lt: ("lt", operator.lt),
+    ast.LtE: ("le", operator.le),
+    ast.Gt: ("gt", operator.gt),
+    ast.GtE: ("ge", operator.ge),
+}
+
+
+def boolean(value: bool) -> Const:
+    return TRUE if value else FALSE
+
+
+def negate(value: Value) -> Value:
+    if isinstance(value, Test):
+        return Test(value.subject, value.constant, negated=not value.negated)
+    if isinstance(value, Const):
+        return boolean(not value.value)
+    return Test(value, NO_HINT, negated=True)
+
+
+def truth(m: Machine, value: Value, default: bool | None = None, *, firm: bool = False) -> bool:
+    """`default` is the likelier outcome; when `firm`, the other is not worth a run."""
+    if isinstance(value, Const):
+        return bool(value.value)
+    if isinstance(value, Test):
+        inner = None if default is None else default != value.negated
+        if value.constant is NO_HINT:
+            return truth(m, value.subject, inner, firm=firm) != value.negated
+        return _equals(m, value.subject, value.constant, inner, firm) != value.negated
+    if isinstance(value, Seq):
+        return bool(value.items)
+    if isinstance(value, Dict):
+        return bool(value.entries)
+    if not isinstance(value, Plain | Tensor):
+        return True
+    term = value.term()
+    if term in m.chooser.constants:
+        return bool(m.chooser.constants[term])
+    if isinstance(value, Plain) and value.above is not None and value.above >= 0:
+        return True
+    hint = _hint(value)
+    return _decide(m, term, None if hint is NO_HINT else bool(hint), default, firm)
+
+
+def _hint(value: Value) -> Any:
+    """A default such as True, None or "relu". A number says little about a condition."""
+    hint = getattr(value, "hint", NO_HINT)
+    return hint if hint is None or isinstance(hint, bool | str) else NO_HINT
+
+
+def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm: bool) -> bool:
+    chooser, term = m.chooser, subject.term()
+    if term in chooser.constants:
+        return bool(chooser.constants[term] == wanted)
+    if wanted is None and (chooser.facts.get(term) or getattr(subject, "is_used", False)):
+        return False
+    if isinstance(wanted, bool):
+        return truth(m, subject, None if default is None else default == wanted) == wanted
+    hint = _hint(subject)
+    likely = (False if wanted is None else None) if hint is NO_HINT else hint == wanted
+    equal = _decide(m, hash((term, repr(wanted))), likely, default, firm)
+    if equal:
+        chooser.constants[term] = wanted
+    return equal
+
+
+def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm: bool) -> bool:
+    chooser = m.chooser
+    if term not in chooser.facts:
+        node, source = m.node, m.frame.source
+        key = source.path, source.origin(node.lineno), (node.end_col_offset or 0) - node.col_offset
+        if firm and default is not None:
+            choice = default
+        else:
+            choice = chooser.plan.get(key, hint if hint is not None else default is not False)
+            if key not in chooser.branches and not source.is_model:
+                function = m.frame.function
+                chooser.branches[key] = Branch(choice, source, function and function.node)
+        chooser.facts[term] = choice
+    return chooser.facts[term]
+
+
+def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool = False) -> bool:
+    """Evaluate a condition, operand by operand."""
+    if isinstance(node, ast.BoolOp):
+        stop_at = isinstance(node.op, ast.Or)
+        for operand in node.values:
+            if test(m, operand, default, firm=firm) == stop_at:
+                return stop_at
+        return not stop_at
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return not test(m, node.operand, None if default is None else not default, firm=firm)
+    value = m.evaluate(node)
+    m.node = node
+    return truth(m, value, default, firm=firm)
+
+
+def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
+    kind = type(op)
+    if kind in (ast.In, ast.NotIn):
+        result = _contains(m, right, left)
+    elif kind in (ast.Is, ast.IsNot):
+        result = _same(left, right)
+    elif any(isinstance(side, Tensor) and side.is_tensor for side in (left, right)):
+        name = _ORDERINGS[kind][0] if kind in _ORDERINGS else "eq" if kind is ast.Eq else "ne"
+        return m.library.operate(m, name, [left, right])
+    elif kind in _ORDERINGS:
+        return _order(kind, left, right)
+    else:
+        result = _same(left, right)
+    return negate(result) if kind in (ast.NotIn, ast.IsNot, ast.NotEq) else result
+
+
+def _same(left: Value, right: Value) -> Value:
+    if isinstance(left, Const):
+        left, right = right, left
+    if isinstance(right, Const):
+        if isinstance(left, Const):
+            return boolean(left.value == right.value)
+        if isinstance(left, Plain) and left.above is not None and _at_most(right, left.above):
+            return FALSE
+        if isinstance(left, Plain) and right.value is None and left.kind.name != "OTHER":
+            return FALSE
+        if isinstance(left, Plain) or (isinstance(left, Unknown) and not left.is_tensor):
+            return Test(left, right.value, negated=False)
+        return FALSE
+    if left is right:
+        return TRUE
+    if isinstance(left, Instance) and isinstance(right, Instance):
+        return FALSE
+    if left.term() == right.term() and not isinstance(left, Tensor):
+        return TRUE
+    return Plain(hash(("same", left.term() + right.term())))
+
+
+def _at_most(value: Const, limit: int) -> bool:
+    return isinstance(value.value, int) and value.value <= limit
+
+
+def _order(kind: type[ast.cmpop], left: Value, right: Value) -> Value:
+    if isinstance(left, Const) and isinstance(right, Const):
+        try:
+            return boolean(_ORDERINGS[kind][1](left.value, right.value))
+        except TypeError:
+            pass
+    if kind in (ast.GtE, ast.LtE):
+        return negate(_order(ast.Lt if kind is ast.GtE else ast.Gt, left, right))
+    if isinstance(left, Plain) and left.above is not None and isinstance(right, Const):
+        if _at_most(right, left.above + (kind is ast.Lt)):
+            return boolean(kind is ast.Gt)
+    smaller, larger = (left, right) if kind is ast.Lt else (right, left)
+    return Plain(hash(("less", smaller.term(), larger.term())))
+
+
+def _contains(m: Machine, container: Value, member: Value) -> Value:
+    if isinstance(container, Const) and isinstance(member, Const):
+        both_text = isinstance(container.value, str) and isinstance(member.value, str)
+        return boolean(both_text and member.value in container.value)
+    if isinstance(container, Instance) and isinstance(container.state, Dict):
+        container = container.state
+    if isinstance(container, Dict | Seq):
+        keys = m.collect(container).items
+        known = m.chooser.constants.get(member.term(), NO_HINT)
+        member = member if known is NO_HINT else Const(known)
+        if any(key.term() == member.term() for key in keys):
+            return TRUE
+        is_certain = all(isinstance(each, Const | Instance) for each in [member, *keys])
+        if container.exact and (is_certain or not keys):
+            return FALSE
+    return Plain(hash(("in", member.term(), container.term())))

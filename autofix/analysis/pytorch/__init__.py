@@ -1,0 +1,1 @@
+"""The semantics of torch: its API, in terms of the autograd model."""

@@ -1,0 +1,258 @@
+"""nn.Module: its tree of parameters, and calling it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.autograd.engine import leaves_of
+from autofix.analysis.autograd.tensors import Role, Tensor, Unknown, detached
+from autofix.analysis.hazards import WriteKind
+from autofix.analysis.machine import Machine
+from autofix.analysis.observation import visible_term
+from autofix.analysis.python.classes import member_of
+from autofix.analysis.pytorch import opaque
+from autofix.analysis.pytorch.native import Method, itself, native_class, nothing
+from autofix.analysis.pytorch.writes import overwrite
+from autofix.analysis.values import (
+    NONE,
+    TRUE,
+    Arguments,
+    Class,
+    Const,
+    Dict,
+    Function,
+    Instance,
+    Plain,
+    Seq,
+    Value,
+    constant,
+    likely,
+    tuple_of,
+)
+
+_FOLLOWED_CALLS = 60
+"""Within one outermost forward pass; past this, a class seen twice is no longer followed."""
+_BUILT_MODULES = 250
+"""In one run; past this, a class built three times is no longer built."""
+
+
+def is_module(value: Value) -> bool:
+    return isinstance(value, Instance) and value.cls.inherits(MODULE)
+
+
+def _entries(module: Instance) -> Iterator[tuple[str, Value]]:
+    state = module.state
+    if isinstance(state, Seq):
+        named = {id(value) for value in module.attributes.values()}
+        yield from ((str(n), item) for n, item in enumerate(state.items) if id(item) not in named)
+    elif isinstance(state, Dict):
+        yield from ((str(likely(key)), value) for key, value in state.entries.values())
+    yield from list(module.attributes.items())
+
+
+def _tree(module: Instance, prefix: str, seen: set[int]) -> Iterator[tuple[str, Instance]]:
+    seen.add(id(module))
+    yield prefix, module
+    for name, value in _entries(module):
+        if isinstance(value, Instance) and id(value) not in seen and is_module(value):
+            yield from _tree(value, f"{prefix}{name}.", seen)
+
+
+def tensors_of(m: Machine, module: Value, *roles: Role) -> list[tuple[str, Tensor]]:
+    """The module's parameters or buffers by name. An unknown part counts as one parameter."""
+    if isinstance(module, Unknown):
+        return [("?", each) for each in opaque.parameters(m, module) if Role.PARAMETER in roles]
+    found: dict[Tensor, str] = {}
+    for prefix, part in _tree(module, "", set()) if isinstance(module, Instance) else ():
+        for name, value in _entries(part):
+            if isinstance(value, Tensor) and value.memory.role in roles and value.made is None:
+                found.setdefault(value, prefix + name)
+            elif Role.PARAMETER in roles and opaque.may_be_module(value):
+                for _, tensor in tensors_of(m, value, Role.PARAMETER):
+                    found.setdefault(tensor, f"{prefix}{name}.?")
+    return [(name, tensor) for tensor, name in found.items()]
+
+
+def parameters_of(m: Machine, module: Value) -> list[Tensor]:
+    return [tensor for _, tensor in tensors_of(m, module, Role.PARAMETER)]
+
+
+def _name(name: str) -> Value:
+    return Plain(hash(name)) if name.endswith("?") else Const(name)
+
+
+def shared_method(m: Machine, module: Value, name: str, arguments: Arguments) -> Value | None:
+    """The methods that work alike on a module that we built and on an unknown one."""
+    match name:
+        case "parameters" | "buffers" | "named_parameters" | "named_buffers":
+            role = Role.BUFFER if name.endswith("buffers") else Role.PARAMETER
+            found = tensors_of(m, module, role)
+            is_named = name.startswith("named")
+            return Seq([tuple_of(_name(key), each) if is_named else each for key, each in found])
+        case "state_dict":
+            state = Dict()
+            for number, (key, each) in enumerate(tensors_of(m, module, Role.PARAMETER, Role.BUFFER)):
+                label = _name(key if key != "?" else f"{number}?")
+                state.entries[label.term()] = label, detached(each)
+            return state
+        case "load_state_dict":
+            source = visible_term(m, [arguments.first()])
+            if likely(arguments.get(2, "assign")) is not True:
+                for key, each in tensors_of(m, module, Role.PARAMETER, Role.BUFFER):
+                    overwrite(m, each, hash((source, key)), WriteKind.LOAD, "load_state_dict")
+            return Plain(source)
+        case "zero_grad":
+            to_none = constant(arguments.get(0, "set_to_none"), True)
+            m.autograd.zero(leaves_of(parameters_of(m, module)), to_none=bool(to_none))
+            return NONE
+        case "requires_grad_":
+            wanted = m.truth(arguments.get(0, "requires_grad") or TRUE)
+            for each in parameters_of(m, module):
+                m.autograd.set_requires_grad(each, wanted)
+            return module
+    return None
+
+
+def _shared(name: str) -> Method:
+    return lambda m, module, arguments: shared_method(m, module, name, arguments) or NONE
+
+
+def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
+    forward = module.attributes.get("forward") or member_of(m, module.cls, "forward")
+    if not m.forwards:
+        m.followed.clear()
+    if isinstance(forward, Function) and not forward.scope.source.is_model:
+        m.followed[module.cls] += 1
+        if m.followed[module.cls] > 2 and m.followed.total() > _FOLLOWED_CALLS:
+            m.spent["modules"] += 1
+            forward = None
+    if forward is None:
+        return opaque.call_module(m, parameters_of(m, module), arguments, module.identity)
+    node = m.node
+    m.forwards += 1
+    try:
+        result = m.call_method(module, "forward", arguments)
+        hooks = module.attributes.get("_forward_hooks")
+        for hook in hooks.items if isinstance(hooks, Seq) else ():
+            m.node = node
+            changed = m.call(hook, Arguments([module, Seq(arguments.positional, "tuple"), result]))
+            result = changed if isinstance(changed, Tensor | Seq) else result
+    finally:
+        m.forwards -= 1
+    return result
+
+
+def stand_in(m: Machine, cls: Class) -> Value | None:
+    """Past the budget, one more module of a familiar class is left unknown."""
+    if cls.scope is None or cls.scope.source.is_model or not cls.inherits(MODULE):
+        return None
+    m.counts[cls] += 1
+    m.counts["modules"] += 1
+    if m.counts[cls] <= 3 or m.counts["modules"] <= _BUILT_MODULES:
+        return None
+    m.spent["modules"] += 1
+    unknown = m.unknown(cls.name)
+    opaque.parameters(m, unknown)
+    return unknown
+
+
+def _set_mode(default: bool) -> Method:
+    def set_mode(m: Machine, module: Instance, arguments: Arguments) -> Value:
+        mode = arguments.get(0, "mode") or Const(default)
+        for _, part in _tree(module, "", set()):
+            part.attributes["training"] = mode
+        return module
+
+    return set_mode
+
+
+def _register(role: Role | None) -> Method:
+    def register(m: Machine, module: Instance, arguments: Arguments) -> Value:
+        given = arguments.all()
+        value = given[1] if len(given) > 1 else NONE
+        if role is Role.BUFFER and isinstance(value, Tensor):
+            value.is_tensor = True
+            if value.memory.role is Role.ACTIVATION:
+                value.memory.role, value.made = role, None
+        name = likely(arguments.first())
+        m.set_attribute(module, name if isinstance(name, str) else f"<{given[0].term()}>", value)
+        if role is None and isinstance(module.state, Seq):
+            module.state.items.append(value)
+            module.state.exact &= not m.cut_loops
+        return NONE
+
+    return register
+
+
+def _submodules(*, deep: bool, named: bool) -> Method:
+    def submodules(m: Machine, module: Instance, arguments: Arguments) -> Value:
+        found: list[tuple[str, Value]]
+        if deep:
+            found = [(name.rstrip("."), part) for name, part in _tree(module, "", set())]
+        else:
+            found = [(name, part) for name, part in _entries(module) if is_module(part)]
+        return Seq([tuple_of(Const(name), part) if named else part for name, part in found])
+
+    return submodules
+
+
+def _apply(m: Machine, module: Instance, arguments: Arguments) -> Value:
+    # Initialisers do the same to every layer of a kind, so a few of each show all that they do.
+    seen: dict[Class, int] = {}
+    node = m.node
+    for _, part in reversed(list(_tree(module, "", set()))):
+        seen[part.cls] = seen.get(part.cls, 0) + 1
+        if seen[part.cls] <= 2 or not isinstance(function := arguments.first(), Function) or _sets_flags(function):
+            m.node = node
+            m.call(arguments.first(), Arguments([part]))
+    return module
+
+
+def _sets_flags(function: Function) -> bool:
+    text = function.scope.source.segment(function.node)
+    return any(word in text for word in ("inplace", "requires_grad", "eval("))
+
+
+def _register_hook(m: Machine, module: Instance, arguments: Arguments) -> Value:
+    hooks = module.attributes.setdefault("_forward_hooks", Seq([]))
+    assert isinstance(hooks, Seq)
+    hooks.items.append(arguments.first())
+    handle = Instance(_HANDLE, m.unique(hash("handle")))
+    handle.attributes.update(hooks=hooks, hook=arguments.first())
+    return handle
+
+
+def _remove_hook(m: Machine, handle: Instance, arguments: Arguments) -> Value:
+    hooks = handle.attributes["hooks"]
+    assert isinstance(hooks, Seq)
+    hooks.items[:] = [hook for hook in hooks.items if hook is not handle.attributes["hook"]]
+    return NONE
+
+
+_HANDLE = native_class("RemovableHandle", {"remove": _remove_hook})
+_SHARED = (
+    *("parameters", "buffers", "named_parameters", "named_buffers"),
+    *("state_dict", "load_state_dict", "zero_grad", "requires_grad_"),
+)
+MOVES = ("to", "cuda", "cpu", "float", "double", "half", "bfloat16", "share_memory", "type")
+MODULE = native_class(
+    "Module",
+    {
+        **{name: _shared(name) for name in _SHARED},
+        **dict.fromkeys(MOVES, itself),
+        "__init__": nothing,
+        "__call__": _call,
+        "train": _set_mode(True),
+        "eval": _set_mode(False),
+        "register_buffer": _register(Role.BUFFER),
+        "register_parameter": _register(Role.PARAMETER),
+        "add_module": _register(None),
+        "modules": _submodules(deep=True, named=False),
+        "named_modules": _submodules(deep=True, named=True),
+        "children": _submodules(deep=False, named=False),
+        "named_children": _submodules(deep=False, named=True),
+        "apply": _apply,
+        "register_forward_hook": _register_hook,
+    },
+)
+MODULE.members["training"] = TRUE

@@ -1,0 +1,86 @@
+"""Recording an operation in the graph, as its table entry says."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from autofix.analysis.autograd.graph import Edge, Node
+from autofix.analysis.autograd.tensors import Layout, Role, Tensor
+from autofix.analysis.machine import Machine
+from autofix.analysis.trace import tensors_in
+from autofix.analysis.values import Value
+from autofix.semantics.tables import Spec
+
+HALF = "half"
+_CHECKED_BUT_NOT_READ = frozenset({"gather", "masked_select", "nll_loss", "NLLLoss"})
+"""Their backward needs only the shape of the input that they save."""
+_FOLDS_BATCHES = frozenset({"linear", "Linear", "matmul", "einsum", "MultiheadAttention"})
+
+Operands = Mapping[str, Value]
+
+
+def _tensors(value: Value | None) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value]
+    return list(tensors_in(value, width=None)) if value is not None else []
+
+
+def record(m: Machine, spec: Spec, operands: Operands, term: int) -> tuple[Node | None, set[str]]:
+    """The operation's node, if it needs one, and which of its results it is going to save."""
+    if not m.autograd.grad_enabled:
+        return None, set()
+    edges: list[Edge] = []
+    triggers: list[tuple[str, Tensor, bool]] = []
+    position = 0
+    for name in spec.saves:
+        for tensor in _tensors(operands.get(name)):
+            position += 1
+            parent = tensor.node
+            if parent is not None:
+                # A sum passes gradients on unchanged, so two backward passes equal one on the sum.
+                is_sum = spec.name in ("add", "add_") and "alpha" not in operands
+                is_lost = spec.overwrites and position == 1
+                edges.append((parent, 0 if is_lost else 1 if is_sum else hash((term, position))))
+                triggers.append((name, tensor, parent.is_sure))
+                tensor.is_tensor |= parent.is_sure
+    if not edges:
+        return None, set()
+    node = Node(edges, m.here(), spec.name.partition(".")[0])
+    results: set[str] = set()
+    kept: dict[Tensor, bool] = {}
+    for name, trigger, is_sure in triggers:
+        for item in spec.saves[name]:
+            if item == "internal" or item.startswith("result"):
+                node.holds_buffers = True
+                results.add(item)
+                continue
+            saved = _tensors(operands.get(name if item == "others" else item))
+            node.holds_buffers |= item in operands
+            for tensor in saved:
+                is_itself = tensor is trigger
+                if (is_itself and item == "others") or not (is_sure or is_itself):
+                    continue
+                if not _saves_a_copy(m, spec, tensor):
+                    is_read = not (name == "weights" and tensor.memory.role is not Role.ACTIVATION)
+                    is_read &= not (spec.name in _CHECKED_BUT_NOT_READ and item == "input")
+                    kept[tensor] = kept.get(tensor, False) or is_read
+    for tensor, is_read in kept.items():
+        m.autograd.save(node, tensor, is_read=is_read)
+    return node, results
+
+
+def _saves_a_copy(m: Machine, spec: Spec, tensor: Tensor) -> bool:
+    if m.autograd.autocast and spec.autocast and tensor.dtype is None:
+        return True
+    if spec.name not in _FOLDS_BATCHES or tensor.layout is Layout.CONTIGUOUS:
+        return False
+    if spec.name in ("linear", "Linear") and tensor.layout is Layout.PERMUTED:
+        return tensor.rank != 2
+    return (tensor.rank or 0) > (2 if spec.name.lower() == "linear" else 3)
+
+
+def save_results(m: Machine, node: Node | None, wanted: set[str], *results: Tensor) -> None:
+    if node is not None:
+        for name, result in zip(("result", "result1"), results, strict=False):
+            if name in wanted:
+                m.autograd.save(node, result, is_result=True)

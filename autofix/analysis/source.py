@@ -1,0 +1,101 @@
+"""One file's text, its syntax tree, and where its lines stood before any fix."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from autofix.analysis.parsing import parse
+
+# Python's own line ends: str.splitlines would also split at form feeds.
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+Located = ast.expr | ast.stmt
+Span = tuple[int, int, int, int]
+"""First line, first byte column, last line, end byte column, as `ast` counts them."""
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def split_lines(text: str) -> list[str]:
+    return _LINE.findall(text)
+
+
+def span_of(node: Located) -> Span:
+    return node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0
+
+
+class Source:
+    def __init__(
+        self, path: str, text: str, origins: Sequence[int] | None = None, *, is_model: bool = False
+    ) -> None:
+        self.path = path
+        self.text = text
+        self.origins = origins
+        """For each line, the line of the user's file that it came from; None before any edit."""
+        self.is_model = is_model
+        """Whether this is our description of a library, which reports never show."""
+        self.tree = parse(text)
+
+    def origin(self, line: int) -> int:
+        return line if self.origins is None else self.origins[min(line, len(self.origins)) - 1]
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return split_lines(self.text)
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        starts = [0]
+        for line in self.lines:
+            starts.append(starts[-1] + len(line))
+        return starts
+
+    def column(self, line: int, byte_column: int) -> int:
+        """The number of characters before a column that `ast` gave in UTF-8 bytes."""
+        text = self.lines[line - 1]
+        if text.isascii():
+            return byte_column
+        head = text.encode("utf-8", "replace")[:byte_column]
+        return len(head.decode("utf-8", "ignore"))
+
+    def offsets(self, node: Located) -> tuple[int, int]:
+        line, column, end_line, end_column = span_of(node)
+        return (
+            self.line_starts[line - 1] + self.column(line, column),
+            self.line_starts[end_line - 1] + self.column(end_line, end_column),
+        )
+
+    def segment(self, node: Located) -> str:
+        start, end = self.offsets(node)
+        return self.text[start:end]
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        """The node itself, and then what encloses it, innermost first."""
+        current: ast.AST | None = node
+        while current is not None:
+            yield current
+            current = self.parents.get(current)
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(each for each in self.ancestors(node) if isinstance(each, ast.stmt))
+
+    def block(self, statement: ast.stmt) -> list[ast.stmt]:
+        """The statement and its siblings."""
+        parent = self.parents[statement]
+        blocks = (getattr(parent, name, ()) for name in ("body", "orelse", "finalbody"))
+        return next(list(block) for block in blocks if statement in block)
+
+    def function(self, node: ast.AST) -> FunctionNode | None:
+        return next((each for each in self.ancestors(node) if isinstance(each, FunctionNode)), None)
+
+    def scope_name(self, node: ast.AST) -> str:
+        """The dotted name of the classes and functions around a node."""
+        scopes = self.ancestors(node)
+        names = [each.name for each in scopes if isinstance(each, FunctionNode | ast.ClassDef)]
+        return ".".join(reversed(names))

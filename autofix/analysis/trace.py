@@ -1,0 +1,71 @@
+"""A log of which expressions held which tensors. Repairs are looked for in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from autofix.analysis.autograd.graph import Node
+from autofix.analysis.autograd.tensors import Memory, Tensor
+from autofix.analysis.values import Dict, Seq, Site, Value
+
+_DEPTH = 3
+_WIDTH = 24
+
+
+class Holder(Enum):
+    VARIABLE = auto()
+    ATTRIBUTE = auto()
+    ITEM = auto()
+    APPENDED = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Read:
+    site: Site
+    value: Value
+    node: Node | None
+    """The value's place in the graph at that moment, if it is a tensor."""
+    memory: Memory | None
+    nodes: set[Node]
+    """Those of the tensors inside it, if it is a container."""
+
+
+@dataclass(slots=True, eq=False)
+class Store:
+    site: Site
+    """The assignment's target, or the call that adds to a container."""
+    holder: Holder
+    owner: Value | None
+    value: Value
+    nodes: set[Node]
+
+
+@dataclass(slots=True)
+class Trace:
+    reads: list[Read] = field(default_factory=list)
+    stores: list[Store] = field(default_factory=list)
+
+    def read(self, site: Site, value: Value) -> None:
+        if isinstance(value, Tensor):
+            self.reads.append(Read(site, value, value.node, value.memory, set()))
+        elif isinstance(value, Seq | Dict):
+            self.reads.append(Read(site, value, None, None, _nodes_in(value)))
+
+    def store(self, site: Site, holder: Holder, owner: Value | None, value: Value) -> None:
+        if nodes := _nodes_in(value):
+            self.stores.append(Store(site, holder, owner, value, nodes))
+
+
+def _nodes_in(value: Value) -> set[Node]:
+    return {node for tensor in tensors_in(value) if (node := tensor.node) is not None}
+
+
+def tensors_in(value: Value, depth: int = _DEPTH, width: int | None = _WIDTH) -> Iterator[Tensor]:
+    """The tensors in a value, through lists, tuples and dictionaries."""
+    if isinstance(value, Tensor):
+        yield value
+    elif depth and isinstance(value, Seq | Dict):
+        for member in (value.items if isinstance(value, Seq) else value.members())[:width]:
+            yield from tensors_in(member, depth - 1, width)

@@ -1,0 +1,1 @@
+"""What torch and the frameworks around it do, as data."""
