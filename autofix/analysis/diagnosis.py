@@ -107,7 +107,9 @@ def _group(incident: Incident) -> object:
 def _write_kind(incident: Incident) -> WriteKind | None:
     if incident.write is None:
         return None
-    is_step = any(spots.is_optimizer_method(frame) for frame, _ in spots.levels(incident.write.site))
+    is_step = any(
+        spots.is_optimizer_method(frame) for frame, _ in spots.levels(incident.write.site)
+    )
     return WriteKind.STEP if is_step and incident.backward else incident.write.kind
 
 

@@ -87,6 +87,19 @@ class Hazard:
     """The code does not make plain what the failing write means."""
 
     @property
+    def is_loud_overwrite(self) -> bool:
+        return self.kind is HazardKind.OVERWRITTEN and not self.is_silent
+
+    @property
+    def is_activation_write(self) -> bool:
+        return self.is_loud_overwrite and not self.on_weights
+
+    @property
+    def saves_and_writes_in_one_statement(self) -> bool:
+        written = {(spot.path, spot.statement_line) for spot in self.written[-1:]}
+        return any((spot.path, spot.statement_line) in written for spot in self.saved)
+
+    @property
     def cause(self) -> tuple[object, ...]:
         """What stays the same across edits while this hazard, or one like it, is there."""
         if self.kind in (HazardKind.FREED, HazardKind.OUTLIVED):

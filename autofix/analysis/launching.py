@@ -28,7 +28,12 @@ from autofix.analysis.values import (
     Value,
 )
 
-_PLAIN_ANNOTATIONS = {"int": Kind.NUMBER, "float": Kind.NUMBER, "bool": Kind.OTHER, "str": Kind.OTHER}
+_PLAIN_ANNOTATIONS = {
+    "int": Kind.NUMBER,
+    "float": Kind.NUMBER,
+    "bool": Kind.OTHER,
+    "str": Kind.OTHER,
+}
 _BUILDS_AN_OPTIMIZER = re.compile(r"self\.\w+\s*=.*\.parameters\(\)|optim\.\w+\(")
 
 
@@ -125,7 +130,9 @@ def _call(
     if definition is None:
         return
     m.entry_function = definition
-    decorators = [getattr(each, "id", "") for each in getattr(definition.node, "decorator_list", [])]
+    decorators = [
+        getattr(each, "id", "") for each in getattr(definition.node, "decorator_list", [])
+    ]
     skip = int(entry.class_name is not None and "staticmethod" not in decorators)
     is_training = entry.mode is Mode.TRAIN
     m.takes_unknowns_for_tensors = entry.mode is Mode.PROBE
@@ -171,7 +178,9 @@ def _arguments(m: Machine, function: Function, *, skip: int, needs_grad: bool) -
     return arguments
 
 
-def _argument(m: Machine, function: Function, parameter: ast.arg, default: ast.expr | None) -> Value:
+def _argument(
+    m: Machine, function: Function, parameter: ast.arg, default: ast.expr | None
+) -> Value:
     identity = m.unique(hash(parameter.arg))
     value = None if default is None else calls.default_value(m, function, default)
     if isinstance(value, Const) and value.value is not None:

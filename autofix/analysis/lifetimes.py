@@ -41,7 +41,9 @@ def boundary_before(m: Machine, backward: Backward) -> Boundary | None:
         if stepped and earlier.stepped and stepped.isdisjoint(earlier.stepped):
             continue  # one loop, but over several optimizers
         start, end = earlier.site.time, backward.site.time
-        if any(e.action in _ENDS_AN_UPDATE and start < e.site.time < end for e in m.autograd.events):
+        if any(
+            e.action in _ENDS_AN_UPDATE and start < e.site.time < end for e in m.autograd.events
+        ):
             laps = [(lap, level) for level, lap in enumerate(backward.laps) if lap > start]
             return Boundary(earlier, *laps[0]) if laps else None
     return None
@@ -63,7 +65,9 @@ def lifetime(trace: Trace, backward: Backward, boundary: Boundary, faulty: list[
     stores = [store for store in trace.stores if store.site.time < boundary.time]
     read = _names_read(trace, boundary.time, backward.site.time, set(crossing))
     found = [_keeper(stores, node, read) for node in crossing]
-    keepers = list({store.site.node: store for store in found if store and levels(store.site)}.values())
+    keepers = list(
+        {store.site.node: store for store in found if store and levels(store.site)}.values()
+    )
     keepers.sort(key=lambda store: (store.holder is not Holder.APPENDED, store.site.node.lineno))
     return Lifetime(boundary, crossing, keepers, _kind(trace, keepers, boundary))
 
@@ -80,7 +84,9 @@ def _names_read(trace: Trace, start: int, end: int, crossing: set[Node]) -> set[
         limit = min(end, rebound.get((read.site.frame.host, getattr(node, "id", "")), end))
         if start < read.site.time < limit and isinstance(node, ast.Name | ast.Attribute):
             if read.node in crossing or (read.memory is None and read.nodes & crossing):
-                names.add((read.site.frame.host, node.id) if isinstance(node, ast.Name) else node.attr)
+                names.add(
+                    (read.site.frame.host, node.id) if isinstance(node, ast.Name) else node.attr
+                )
                 frame = read.site.frame
                 if isinstance(node, ast.Name) and node.id not in frame.variables:
                     names.add(("global", node.id))
@@ -108,10 +114,15 @@ def _kind(trace: Trace, keepers: list[Store], boundary: Boundary) -> Keeper:
     laps = boundary.previous.laps
     previous_round = laps[boundary.level] if boundary.level < len(laps) else 0
     function = store.site.frame.function
-    if store.holder is Holder.APPENDED or getattr(function and function.node, "name", "") == "__init__":
+    if (
+        store.holder is Holder.APPENDED
+        or getattr(function and function.node, "name", "") == "__init__"
+    ):
         return Keeper.STORE
     if store.site.time < previous_round:
-        appended = {n for each in trace.stores if each.holder is Holder.APPENDED for n in each.nodes}
+        appended = {
+            n for each in trace.stores if each.holder is Holder.APPENDED for n in each.nodes
+        }
         is_gathered = any(parent in appended for node in store.nodes for parent, _ in node.edges)
         return Keeper.STORE if is_gathered or store.holder is Holder.ITEM else Keeper.ONCE
     target = store.site.node

@@ -50,6 +50,10 @@ class Project:
     def edits(self) -> Mapping[str, Source]:
         return self._edited
 
+    @property
+    def paths(self) -> list[str]:
+        return sorted(self._texts)
+
     def original_text(self, path: str) -> str:
         return self._texts[path]
 
@@ -101,7 +105,14 @@ class Project:
             is_package = self._files.get(root, "").endswith("__init__.py")
             is_bare_folder = posixpath.join(root, wanted) not in self._files
             shared = len(posixpath.commonpath([root, importer]))
-            return not is_above, is_bare_folder, is_package and not is_above, -shared, len(root), root
+            return (
+                not is_above,
+                is_bare_folder,
+                is_package and not is_above,
+                -shared,
+                len(root),
+                root,
+            )
 
         return posixpath.join(min(roots, key=distance), wanted)
 

@@ -56,6 +56,8 @@ class Record:
     backward_passes: int
     steps: int
     spent: Counter[str]
+    is_stale: bool = False
+    """Its code has been edited since, so it only shows what calls what."""
 
 
 @dataclass(slots=True, eq=False)
@@ -118,7 +120,9 @@ def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behavi
         is_unseen = not leaf.is_owned and leaf.is_foreign and not leaf.is_assumed
         if is_assumed or is_unseen or (sees_no_step and not is_read):
             autograd.use_gradient(leaf)
-    left_over = sorted((f.identity, f.gradient) for f in autograd.leaves if f.gradient and not f.is_owned)
+    left_over = sorted(
+        (f.identity, f.gradient) for f in autograd.leaves if f.gradient and not f.is_owned
+    )
     parameters = sorted(leaf.tensor.term() for leaf in autograd.leaves if leaf.is_owned)
     first: dict[tuple[Line, ...], list[tuple[int, int]]] = {}
     trained: set[tuple[tuple[Line, ...], int]] = set()

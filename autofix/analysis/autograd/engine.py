@@ -38,7 +38,8 @@ class Action(Enum):
 class Event:
     action: Action
     site: Site
-    updater: Updater | None = None
+    leaves: list[Leaf] = field(default_factory=list)
+    """The parameters that it concerns, where that is known."""
 
 
 @dataclass(slots=True, eq=False)
@@ -78,8 +79,8 @@ class Autograd:
         self.draws += 1
         return hash(("draw", self.draws))
 
-    def note(self, action: Action, updater: Updater | None = None) -> None:
-        self.events.append(Event(action, self.here(), updater))
+    def note(self, action: Action, leaves: Iterable[Leaf] = ()) -> None:
+        self.events.append(Event(action, self.here(), list(leaves)))
 
     def make_leaf(self, tensor: Tensor, *, is_sure: bool = True) -> Leaf:
         if tensor.path[tensor.history.depth :]:
@@ -167,7 +168,9 @@ class Autograd:
                 continue
             loud = [write for write in writes if write.version is saved.version]
             for position, write in enumerate(loud or (writes if saved.is_read else ())):
-                incident = Incident(HazardKind.OVERWRITTEN, write.site, node, saved, write, backward)
+                incident = Incident(
+                    HazardKind.OVERWRITTEN, write.site, node, saved, write, backward
+                )
                 incident.memory, incident.is_latent = saved.memory, position > 0
                 self.incidents.append(incident)
 
@@ -186,8 +189,8 @@ class Autograd:
         if leaf.gradient:
             self.observed.append(hash((leaf.identity, leaf.gradient)))
 
-    def zero(self, leaves: Iterable[Leaf], *, to_none: bool = True) -> None:
-        self.note(Action.ZERO)
+    def zero(self, leaves: list[Leaf], *, to_none: bool = True) -> None:
+        self.note(Action.ZERO, leaves)
         for leaf in leaves:
             if leaf.gradient is not None:
                 leaf.gradient, leaf.pending = None if to_none else 0, []
@@ -202,7 +205,7 @@ class Autograd:
         return norm
 
     def step(self, updater: Updater, rates: int) -> None:
-        self.note(Action.STEP, updater)
+        self.note(Action.STEP, leaves_of(updater.parameters))
         if self.backwards:
             self.backwards[-1].stepped.append(updater)
         site, settings = self.here(), hash((updater.schedule, rates))

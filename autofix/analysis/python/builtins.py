@@ -199,7 +199,9 @@ def _sum(m: Machine, arguments: Arguments) -> Value:
     m.node = node
     for item in items.items:
         total = m.operate("add", total, item)
-    return Plain(total.term(), Kind.NUMBER) if isinstance(total, Const) and not items.exact else total
+    return (
+        Plain(total.term(), Kind.NUMBER) if isinstance(total, Const) and not items.exact else total
+    )
 
 
 def _extreme(pick: Callable[[list[Any]], Any]) -> Handler:
@@ -212,7 +214,9 @@ def _extreme(pick: Callable[[list[Any]], Any]) -> Handler:
             chosen.may_be_number = len(tensors) < len(options)
             return chosen
         numbers = [likely(each) for each in options]
-        best = pick(numbers) if options and all(type(n) in (int, float) for n in numbers) else NO_HINT
+        best = (
+            pick(numbers) if options and all(type(n) in (int, float) for n in numbers) else NO_HINT
+        )
         if len(given) > 1 and best is not NO_HINT and all(isinstance(v, Const) for v in given):
             return Const(best)
         return Plain(hash((pick.__name__, arguments.term())), Kind.NUMBER, best)

@@ -192,7 +192,9 @@ def _bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Ar
         if position < len(given):
             variables[parameter.arg] = given[position]
         else:
-            default = signature.defaults[position - first_default] if position >= first_default else None
+            default = (
+                signature.defaults[position - first_default] if position >= first_default else None
+            )
             variables[parameter.arg] = missing(parameter.arg, default, position - len(given))
     for parameter, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
         variables[parameter.arg] = missing(parameter.arg, default)

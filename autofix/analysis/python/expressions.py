@@ -185,7 +185,10 @@ def _dictionary_comprehension(m: Machine, node: ast.DictComp) -> Value:
 
 
 def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
-    parts = [evaluate(m, getattr(p, "value", p) if type(p) is not ast.Constant else p) for p in node.values]
+    parts = [
+        evaluate(m, getattr(p, "value", p) if type(p) is not ast.Constant else p)
+        for p in node.values
+    ]
     if all(isinstance(part, Const) for part in parts):
         return Const("".join(str(getattr(part, "value", "")) for part in parts))
     return Plain(tuple_of(*parts).term())

@@ -81,7 +81,9 @@ def each(m: Machine, iterable: Value, consume: Consumer) -> None:
     is_cut = not source.exact or (
         isinstance(source, Seq)
         and len(source.items) > _MOST_CONSTANTS
-        and all(isinstance(item, Const) and not isinstance(item.value, str) for item in source.items)
+        and all(
+            isinstance(item, Const) and not isinstance(item.value, str) for item in source.items
+        )
         and source.kind != "range"
     )
     m.cut_loops += is_cut

@@ -56,7 +56,9 @@ def operate(m: Machine, name: str, left: Value, right: Value) -> Value:
     if folded is not NO_HINT and isinstance(left, Const) and isinstance(right, Const):
         return Const(folded)
     kinds = {_kind(left), _kind(right)}
-    kind = Kind.ARRAY if Kind.ARRAY in kinds else Kind.NUMBER if Kind.NUMBER in kinds else Kind.OTHER
+    kind = (
+        Kind.ARRAY if Kind.ARRAY in kinds else Kind.NUMBER if Kind.NUMBER in kinds else Kind.OTHER
+    )
     return Plain(hash((name, left.term(), right.term())), kind, folded)
 
 

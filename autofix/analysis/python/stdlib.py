@@ -94,7 +94,9 @@ def _namespace(m: Machine, arguments: Arguments) -> Value:
 
 def _field(m: Machine, arguments: Arguments) -> Value:
     factory = arguments.named.get("default_factory")
-    return m.call(factory, Arguments([])) if factory else arguments.get(-1, "default") or m.unknown()
+    return (
+        m.call(factory, Arguments([])) if factory else arguments.get(-1, "default") or m.unknown()
+    )
 
 
 def _sample(m: Machine, arguments: Arguments) -> Value:

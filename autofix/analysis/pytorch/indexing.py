@@ -76,7 +76,9 @@ def item(m: Machine, tensor: Tensor, key: Value) -> Value:
     if _is_basic(key):
         return _view(m, tensor, key)
     term = hash(("index", tensor.term(), key.term()))
-    result = fresh(term, record(m, _GATHER, {"input": tensor, "indices": key}, term)[0], tensor.dtype)
+    result = fresh(
+        term, record(m, _GATHER, {"input": tensor, "indices": key}, term)[0], tensor.dtype
+    )
     result.is_tensor = tensor.is_tensor
     return result
 

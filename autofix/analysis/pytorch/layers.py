@@ -25,8 +25,6 @@ from autofix.analysis.values import (
     Const,
     Dict,
     Instance,
-    Kind,
-    Plain,
     Seq,
     Site,
     Slice,
@@ -77,7 +75,9 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
 def _forward(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value:
     subject, settings = arguments.first(), layer.attributes
     if isinstance(subject, Tensor):
-        subject.is_tensor |= spec.returns != "same" and not spec.name.startswith(("LSTM", "GRU", "RNN"))
+        subject.is_tensor |= spec.returns != "same" and not spec.name.startswith(
+            ("LSTM", "GRU", "RNN")
+        )
     if spec.returns == "same":
         return subject
     if spec.random and "p" in settings:
@@ -176,7 +176,9 @@ def _forward_sequential(m: Machine, container: Instance, arguments: Arguments) -
 
 
 def _init_list(m: Machine, container: Instance, arguments: Arguments) -> Value:
-    container.state = Seq([]) if constant(arguments.first(), 0) is None else m.collect(arguments.first())
+    container.state = (
+        Seq([]) if constant(arguments.first(), 0) is None else m.collect(arguments.first())
+    )
     return NONE
 
 

@@ -68,7 +68,9 @@ class Torch(Library):
             if package not in ("math", "os"):
                 m.effects.append(term)
             is_array = package in libraries.ARRAY_LIBRARIES
-            return Plain(term, Kind.NUMBER if package == "math" else Kind.ARRAY if is_array else Kind.OTHER)
+            return Plain(
+                term, Kind.NUMBER if package == "math" else Kind.ARRAY if is_array else Kind.OTHER
+            )
         if package == "torch" and last.endswith("Tensor"):
             return _new_tensor(m, arguments, ops.dtype_named(External(last), None))
         return opaque.call_unseen(m, hash(name), arguments, None)
@@ -100,7 +102,11 @@ class Torch(Library):
             owner.state = InPlaceFlag(m.here())
         elif isinstance(value, Tensor) and isinstance(old := owner.attributes.get(name), Tensor):
             role = old.memory.role
-            if role is Role.PARAMETER and value.memory.role is not role and modules.is_module(owner):
+            if (
+                role is Role.PARAMETER
+                and value.memory.role is not role
+                and modules.is_module(owner)
+            ):
                 m.fault("a parameter is replaced by a plain tensor")
             elif role is Role.BUFFER and value.memory.role is Role.ACTIVATION and not value.node:
                 value.memory.role, value.made = role, None
@@ -139,7 +145,15 @@ def _torch_function(name: str, last: str) -> Handler | None:
         return _variable
     prefix = next(prefix for prefix in _OP_PREFIXES if name.startswith(prefix))
     op = name.removeprefix(prefix)
-    if tables.op(op) is None or op in ("float", "double", "half", "long", "int", "bool", "bfloat16"):
+    if tables.op(op) is None or op in (
+        "float",
+        "double",
+        "half",
+        "long",
+        "int",
+        "bool",
+        "bfloat16",
+    ):
         return None
 
     def apply(m: Machine, arguments: Arguments) -> Value:

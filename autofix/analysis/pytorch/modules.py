@@ -88,10 +88,15 @@ def shared_method(m: Machine, module: Value, name: str, arguments: Arguments) ->
             role = Role.BUFFER if name.endswith("buffers") else Role.PARAMETER
             found = tensors_of(m, module, role)
             is_named = name.startswith("named")
-            return Seq([tuple_of(_name(key), each) if is_named else each for key, each in found])
+            return Seq(
+                [tuple_of(_name(key), each) if is_named else each for key, each in found],
+                "generator",
+            )
         case "state_dict":
             state = Dict()
-            for number, (key, each) in enumerate(tensors_of(m, module, Role.PARAMETER, Role.BUFFER)):
+            for number, (key, each) in enumerate(
+                tensors_of(m, module, Role.PARAMETER, Role.BUFFER)
+            ):
                 label = _name(key if key != "?" else f"{number}?")
                 state.entries[label.term()] = label, detached(each)
             return state
@@ -202,7 +207,11 @@ def _apply(m: Machine, module: Instance, arguments: Arguments) -> Value:
     node = m.node
     for _, part in reversed(list(_tree(module, "", set()))):
         seen[part.cls] = seen.get(part.cls, 0) + 1
-        if seen[part.cls] <= 2 or not isinstance(function := arguments.first(), Function) or _sets_flags(function):
+        if (
+            seen[part.cls] <= 2
+            or not isinstance(function := arguments.first(), Function)
+            or _sets_flags(function)
+        ):
             m.node = node
             m.call(arguments.first(), Arguments([part]))
     return module

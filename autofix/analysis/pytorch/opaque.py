@@ -114,7 +114,9 @@ def _link(m: Machine, tensors: list[Tensor], term: int, operation: str) -> Node 
 def call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool = True) -> Value:
     callee.is_used = True
     module = _module_above(callee)
-    weights = list(_weights_below(callee)) or ([module.weights] if module and module.weights else [])
+    weights = list(_weights_below(callee)) or (
+        [module.weights] if module and module.weights else []
+    )
     has_input = any(each.is_tensor or each.node for each in tensors_in(Seq(arguments.all())))
     if weights and (is_forward or has_input):
         return call_module(m, weights, arguments, callee.identity)

@@ -163,7 +163,9 @@ def _would_promote(target: Tensor, operands: Operands) -> bool:
     others = [v for v in operands.values() if isinstance(v, Tensor) and v is not target]
     if target.dtype in (HALF, "int", "bool"):
         return any(other.dtype not in (target.dtype, "bool") for other in others)
-    return any(other.dtype in ("double", FROM_NUMPY) and other.dtype != target.dtype for other in others)
+    return any(
+        other.dtype in ("double", FROM_NUMPY) and other.dtype != target.dtype for other in others
+    )
 
 
 def _rank(name: str, tensors: list[Tensor], arguments: Arguments) -> int | None:
@@ -185,7 +187,11 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
     dtype = spec.dtype or dtype_named(operands.get("dtype"), _promoted(m, spec, tensors))
     if spec.returns == "tuple":
         results = [
-            fresh(hash((term, n)), node if output == "float" else None, dtype if output == "float" else output)
+            fresh(
+                hash((term, n)),
+                node if output == "float" else None,
+                dtype if output == "float" else output,
+            )
             for n, output in enumerate(spec.outputs)
         ]
         save_results(m, node, saved, *results)

@@ -16,7 +16,6 @@ from autofix.analysis.values import (
     Arguments,
     Bound,
     Builtin,
-    Const,
     Dict,
     Function,
     Instance,
@@ -43,7 +42,10 @@ def _owned(m: Machine, given: Value) -> list[Tensor]:
 
 def _add_group(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     group, updater = arguments.first(), updater_of(optimizer)
-    groups, defaults = optimizer.attributes.get("param_groups"), optimizer.attributes.get("defaults")
+    groups, defaults = (
+        optimizer.attributes.get("param_groups"),
+        optimizer.attributes.get("defaults"),
+    )
     if isinstance(group, Dict) and updater is not None and isinstance(groups, Seq):
         owned = _owned(m, group.named().get("params", Seq([])))
         for leaf in leaves_of(owned):
@@ -65,7 +67,9 @@ def _init(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     given = arguments.get(0, "params") or Seq([])
     given = given if isinstance(given, Tensor) else m.collect(given)
     members = given.items if isinstance(given, Seq) else []
-    for group in [each for each in members if isinstance(each, Dict)] or [Dict.of({"params": given})]:
+    for group in [each for each in members if isinstance(each, Dict)] or [
+        Dict.of({"params": given})
+    ]:
         _add_group(m, optimizer, Arguments([group]))
     return NONE
 
@@ -77,7 +81,11 @@ def _step(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
         m.node = node
     groups = optimizer.attributes.get("param_groups")
     if (updater := updater_of(optimizer)) and isinstance(groups, Seq):
-        rates = [group.named().get("lr", NONE).term() for group in groups.items if isinstance(group, Dict)]
+        rates = [
+            group.named().get("lr", NONE).term()
+            for group in groups.items
+            if isinstance(group, Dict)
+        ]
         m.autograd.step(updater, hash(tuple(rates)))
     return loss or NONE
 
@@ -90,7 +98,7 @@ def _zero_grad(m: Machine, optimizer: Value, arguments: Arguments) -> Value:
 
 
 def _advance(m: Machine, updater: Updater | None, by: int) -> Value:
-    m.autograd.note(Action.SCHEDULE)
+    m.autograd.note(Action.SCHEDULE, leaves_of(updater.parameters if updater else []))
     if updater is not None:
         updater.schedule = hash((updater.schedule, by))
     return NONE

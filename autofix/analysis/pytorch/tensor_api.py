@@ -120,7 +120,11 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
             return unknown
     result = optim.unknown_method(m, unknown, name, arguments)
     if result is None and opaque.may_be_module(unknown) and unknown.updater is None:
-        if name != "requires_grad_" or unknown.weights is not None or not m.truth(arguments.get(0) or TRUE):
+        if (
+            name != "requires_grad_"
+            or unknown.weights is not None
+            or not m.truth(arguments.get(0) or TRUE)
+        ):
             result = modules.shared_method(m, unknown, name, arguments)
     if result is not None:
         return result

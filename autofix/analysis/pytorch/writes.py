@@ -104,7 +104,9 @@ def overwrite(m: Machine, target: Tensor, term: int, kind: WriteKind, operation:
         write(m, target, Spec(operation), {}, term, kind)
 
 
-def copy_into(m: Machine, target: Tensor, value: Value, kind: WriteKind, index: Value | None) -> None:
+def copy_into(
+    m: Machine, target: Tensor, value: Value, kind: WriteKind, index: Value | None
+) -> None:
     """`target[index] = value`, or without an index `target[...] = value`."""
     operands: dict[str, Value] = {"input": target, "values": value}
     if index is None:

@@ -1,0 +1,139 @@
+"""Sources in; findings and new sources out. No I/O happens here."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from autofix.analysis.project import Project
+from autofix.analysis.survey import Sighting, Survey, survey
+from autofix.describing import describe
+from autofix.findings import Finding, Fix, Outcome, Safety, Skipped
+from autofix.rule import Rule, load_rules
+
+if TYPE_CHECKING:
+    from autofix.analysis.hazards import Hazard
+
+_RECURSION_LIMIT = 12_000
+"""Python frames: each call in the user's program takes a dozen or more of ours."""
+
+Identity = tuple[str, int, str]
+"""A finding's file, line and rule."""
+
+
+@dataclass(frozen=True)
+class Options:
+    unsafe_fixes: bool = False
+    rules: Sequence[Rule] | None = None
+    """None stands for every installed rule."""
+    wanted: Callable[[Finding], bool] | None = None
+    """Asked before a fix is sought. A finding that is not wanted is dropped."""
+    approve: Callable[[Finding], bool] | None = None
+    """Asked before each fix is applied."""
+
+
+def repair(
+    sources: Mapping[str, str], targets: Collection[str], options: Options | None = None
+) -> Outcome:
+    """Analyse the targets, with the other sources as their context, and fix what can be fixed."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    initial, failures = survey(Project(sources), targets)
+    session = _Session(initial, options or Options())
+    session.fix_all()
+    return Outcome(
+        tuple(finding for _, finding in sorted(session.findings.items())),
+        {path: source.text for path, source in session.survey.project.edits.items()},
+        tuple(session.applied),
+        tuple(Skipped(path, reason) for path, reason in sorted(failures.items())),
+    )
+
+
+class _Session:
+    def __init__(self, initial: Survey, options: Options) -> None:
+        self.survey = initial
+        self.options = options
+        self.findings: dict[Identity, Finding] = {}
+        self.applied: list[Fix] = []
+        self._dropped: set[Identity] = set()
+        self._declined: set[Identity] = set()
+        self._fingerprints: set[str] = set()
+
+    def _rule_for(self, hazard: Hazard) -> Rule | None:
+        rules = load_rules() if self.options.rules is None else self.options.rules
+        return next((rule for rule in rules if rule.claims(hazard)), None)
+
+    def _open(self, survey: Survey) -> dict[Identity, list[Sighting]]:
+        found: dict[Identity, list[Sighting]] = {}
+        for sighting in survey.sightings:
+            hazard = sighting.hazard
+            if not hazard.is_latent and hazard.blame.path in survey.targets:
+                if rule := self._rule_for(hazard):
+                    identity = hazard.blame.path, hazard.blame.line, rule.name
+                    found.setdefault(identity, []).append(sighting)
+        return dict(sorted(found.items()))
+
+    def _register(self) -> list[Identity]:
+        """Describe the findings that are new, and return all that are open and wanted."""
+        found = self._open(self.survey)
+        for identity, sightings in found.items():
+            if identity not in self.findings and identity not in self._dropped:
+                hazard = sightings[0].hazard
+                rule = self._rule_for(hazard)
+                assert rule is not None
+                finding = describe(self.survey.project, rule, hazard, self._fingerprints)
+                if self.options.wanted is None or self.options.wanted(finding):
+                    self.findings[identity] = finding
+                else:
+                    self._dropped.add(identity)
+        return [identity for identity in found if identity in self.findings]
+
+    def fix_all(self) -> None:
+        """Safe fixes first, and again after every unsafe one, until nothing changes."""
+        proposals: dict[Identity, tuple[Survey, Fix, Survey] | None] = {}
+        while waiting := [each for each in self._register() if each not in self._declined]:
+            fresh = next((each for each in waiting if each not in proposals), None)
+            unsafe = next((each for each in waiting if proposals.get(each)), None)
+            identity = fresh or (unsafe if self.options.unsafe_fixes else None)
+            if identity is None:
+                break
+            known = proposals.get(identity)
+            proposal = known if known and known[0] is self.survey else self._propose(identity)
+            proposals[identity] = proposal
+            if proposal and (proposal[1].safety is Safety.SAFE or fresh is None):
+                if self._apply(identity, *proposal[1:]):
+                    edited = {change.path for change in proposal[1].changes}
+                    proposals = {k: v for k, v in proposals.items() if k[0] not in edited}
+        self._show_unapplied(proposals)
+
+    def _propose(self, identity: Identity) -> tuple[Survey, Fix, Survey] | None:
+        from autofix.repair.search import find_fix  # loads libcst, which a clean run never needs
+
+        rule = self._rule_for(self._open(self.survey)[identity][0].hazard)
+        assert rule is not None
+        found = find_fix(self.survey, rule, lambda state: self._open(state).get(identity, []))
+        return found and (self.survey, *found)
+
+    def _attach(self, fix: Fix, before: Survey, after: Survey, *, fixed: bool) -> None:
+        for cured in self._open(before).keys() - self._open(after).keys():
+            if cured in self.findings and (fixed or self.findings[cured].fix is None):
+                self.findings[cured] = replace(self.findings[cured], fix=fix, fixed=fixed)
+
+    def _apply(self, identity: Identity, fix: Fix, after: Survey) -> bool:
+        approve = self.options.approve
+        if approve is not None and not approve(replace(self.findings[identity], fix=fix)):
+            self._attach(fix, self.survey, after, fixed=False)
+            self._declined.update(self._open(self.survey).keys() - self._open(after).keys())
+            return False
+        self._attach(fix, self.survey, after, fixed=True)
+        self.survey = after
+        self.applied.append(fix)
+        return True
+
+    def _show_unapplied(self, proposals: dict[Identity, tuple[Survey, Fix, Survey] | None]) -> None:
+        for identity in self._open(self.survey):
+            if identity in self.findings and self.findings[identity].fixed:
+                self.findings[identity] = replace(self.findings[identity], fix=None, fixed=False)
+            if proposal := proposals.get(identity):
+                self._attach(proposal[1], proposal[0], proposal[2], fixed=False)

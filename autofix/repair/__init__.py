@@ -1,0 +1,1 @@
+"""Proposing repairs, and checking them by analysing the result."""

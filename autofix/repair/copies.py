@@ -1,0 +1,212 @@
+"""Repairs that give the write, or the save, a tensor of its own."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from itertools import islice
+
+from autofix.analysis.autograd.engine import Incident
+from autofix.analysis.autograd.tensors import Tensor
+from autofix.analysis.hazards import WriteKind
+from autofix.analysis.source import Source
+from autofix.analysis.spots import levels
+from autofix.analysis.trace import Read
+from autofix.repair.candidates import Candidate, Scene, edits_of, quote
+from autofix.rewrite import expressions, statements
+from autofix.rewrite.edits import Edit, replace
+from autofix.semantics import tables
+
+_MOST_PLACES = 8
+_SAME_VALUES = "The values are the same; the result just lives in a new tensor."
+
+
+def out_of_place(scene: Scene) -> Iterator[Candidate]:
+    located = scene.hazard.written and scene.locate(scene.hazard.written[-1])
+    if not located:
+        return
+    source, node = located
+    if isinstance(node, ast.AugAssign) and scene.hazard.write is WriteKind.AUGMENTED:
+        target = node.target
+        if isinstance(target, ast.Attribute) and target.attr == "data":
+            target = target.value
+        if _is_repeatable(target):
+            edits = edits_of(expressions.expand_augmented(source, node, target))
+            summary = f"Compute {quote(source, target)} out of place."
+            yield Candidate(edits, summary, _SAME_VALUES, rebinds=True)
+    elif isinstance(node, ast.Call):
+        yield from _out_of_place_call(source, node)
+
+
+def _is_repeatable(target: ast.expr) -> bool:
+    return not any(isinstance(each, ast.Call | ast.NamedExpr) for each in ast.walk(target))
+
+
+def _out_of_place_call(source: Source, call: ast.Call) -> Iterator[Candidate]:
+    name = getattr(call.func, "attr", "")
+    spec, out = tables.op(name), next((k.value for k in call.keywords if k.arg == "out"), None)
+    if out is not None:
+        edit, written = expressions.drop_argument(source, call, "out"), out
+        summary = f"Rebind {quote(source, out)} instead of passing it as `out=`."
+    elif spec is not None and spec.out_of_place and isinstance(call.func, ast.Attribute):
+        edit, written = expressions.rename_method(source, call, spec.out_of_place), call.func.value
+        summary = f"Use `{spec.out_of_place}` instead of `{name}`."
+        while isinstance(written, ast.Call) and getattr(written.func, "attr", "").endswith("_"):
+            written = getattr(written.func, "value", written)
+    else:
+        return
+    statement = source.statement(call)
+    is_discarded = (
+        isinstance(statement, ast.Expr) and source.offsets(statement)[0] == source.offsets(call)[0]
+    )
+    if not is_discarded:
+        yield Candidate(edits_of(edit), summary, _SAME_VALUES, rebinds=True)
+    elif edit and isinstance(written, ast.Name | ast.Attribute) and _is_repeatable(written):
+        rebound = Edit(edit.path, edit.start, edit.end, f"{source.segment(written)} = {edit.text}")
+        yield Candidate((rebound,), summary, _SAME_VALUES, rebinds=True)
+
+
+def clear_flag(scene: Scene) -> Iterator[Candidate]:
+    source, node = scene.locate(scene.hazard.blame) or (None, None)
+    if source is None:
+        return
+    edit = None
+    if isinstance(node, ast.Call):
+        flag = next((each.value for each in node.keywords if each.arg == "inplace"), None)
+        last = node.args[-1] if node.args and flag is None else None
+        if isinstance(flag, ast.Constant):
+            edit = expressions.drop_argument(source, node, "inplace") or replace(
+                source, flag, "False"
+            )
+        elif flag is not None:
+            edit = replace(source, flag, "False")
+        elif isinstance(last, ast.Constant) and last.value is True:
+            edit = expressions.drop_argument(source, node, len(node.args) - 1)
+    reason = (
+        "The layer computes the same values, and nothing relies on its input being overwritten."
+    )
+    yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", reason, rebinds=True)
+
+
+def _reads(scene: Scene, incident: Incident, start: int, end: int) -> list[Read]:
+    """The user's expressions that held the tensor between two moments, latest first."""
+    return [
+        read
+        for read in reversed(scene.trace.reads)
+        if read.memory is incident.memory
+        and start < read.site.time < end
+        and not read.site.frame.source.is_model
+        and isinstance(read.value, Tensor)
+    ]
+
+
+def _is_operand(read: Read) -> bool:
+    """Whether the expression is only read, as opposed to being the thing that is written."""
+    node, source = read.site.node, read.site.frame.source
+    if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+        return False
+    parent = source.parents[node]
+    is_written = isinstance(getattr(parent, "ctx", None), ast.Store) and node is getattr(
+        parent, "value", 0
+    )
+    return not is_written and not isinstance(parent, ast.Expr)
+
+
+def _wrap(read: Read) -> Edit:
+    assert isinstance(read.site.node, ast.expr)
+    return expressions.call_method_on(read.site.frame.source, read.site.node, "clone()")
+
+
+def clone_before_write(scene: Scene, *, attributes: bool = False) -> Iterator[Candidate]:
+    if scene.case is None:
+        return
+    incident = scene.case.incidents[0]
+    origin = incident.node.site if incident.node else incident.origin
+    if incident.write is None:
+        return
+    frames = {frame for frame, _ in levels(incident.write.site)}
+    reads = _reads(scene, incident, origin.time if origin else 0, incident.write.site.time)
+    reads.sort(key=lambda read: read.site.frame.host not in frames)
+    found = {
+        candidate.edits: candidate for read in reads for candidate in _clones(read, attributes)
+    }
+    yield from islice(found.values(), _MOST_PLACES)
+
+
+def _clones(read: Read, attributes: bool) -> Iterator[Candidate]:
+    node, frame = read.site.node, read.site.frame
+    source, reason = (
+        frame.source,
+        "The write goes to a copy, and everything after it reads that copy.",
+    )
+    is_local = isinstance(node, ast.Name) and node.id in frame.variables and frame.host is frame
+    is_attribute = isinstance(node, ast.Attribute) and node.attr != "data" and _is_repeatable(node)
+    if is_attribute if attributes else is_local:
+        name = source.segment(node)
+        edit = statements.insert_before(source, source.statement(node), f"{name} = {name}.clone()")
+        yield Candidate((edit,), f"Clone `{name}` before it is written.", reason, rebinds=True)
+    elif not attributes and _is_operand(read):
+        summary = f"Clone {quote(source, node)} before it is written."
+        yield Candidate((_wrap(read),), summary, reason, rebinds=True)
+
+
+def _reads_for_save(scene: Scene, incident: Incident) -> list[Read]:
+    """Where the saved tensor could be copied: first in the function that also leads to the write."""
+    assert incident.node is not None and incident.write is not None
+    saving = [frame for frame, _ in levels(incident.node.site)]
+    writing = {frame for frame, _ in levels(incident.write.site)}
+    shared = max((n for n, frame in enumerate(saving) if frame in writing), default=len(saving))
+    order = {frame: (n < shared, abs(n - shared)) for n, frame in enumerate(saving)}
+    reads = _reads(scene, incident, 0, incident.node.site.time)
+    reads = [read for read in reads if read.site.frame.host in order and _is_operand(read)]
+    return sorted(reads, key=lambda read: order[read.site.frame.host])
+
+
+def clone_at_save(scene: Scene) -> Iterator[Candidate]:
+    case, replay = scene.case, scene.replay
+    if case is None or replay is None or case.incidents[0].node is None or case.hazard.saved_result:
+        return
+    reason = "The backward pass gets a copy, which the later write leaves alone."
+    found: dict[tuple[Edit, ...], str] = {}
+    for read in _reads_for_save(scene, case.incidents[0]):
+        code = quote(read.site.frame.source, read.site.node)
+        found.setdefault((_wrap(read),), f"Clone {code} where it is saved.")
+    for edits, summary in islice(found.items(), _MOST_PLACES):
+        yield Candidate(edits, summary, reason, rebinds=True)
+    alike = [each for each in replay.cases if each.hazard.cause == case.hazard.cause]
+    nearest = [_reads_for_save(scene, each.incidents[0])[:1] for each in alike]
+    edits = tuple(dict.fromkeys(_wrap(read) for reads in nearest for read in reads))
+    yield Candidate(edits, "Clone the tensor wherever it is saved.", reason, rebinds=True)
+
+
+def index_instead_of_iterating(scene: Scene) -> Iterator[Candidate]:
+    """Iteration gives views that may not be written; indexing gives the same ones, writable."""
+    incident = scene.case and scene.case.incidents[0]
+    if not incident or incident.operation != "iteration" or incident.origin is None:
+        return
+    source, loop = (
+        incident.origin.frame.source,
+        incident.origin.frame.source.statement(incident.origin.node),
+    )
+    if not isinstance(loop, ast.For):
+        return
+    taken = {
+        node.id
+        for node in ast.walk(source.function(loop) or source.tree)
+        if isinstance(node, ast.Name)
+    }
+    index = next(
+        name for name in ("i", "index", "position", "i_") if name not in taken or name == "i_"
+    )
+    for read in _reads(scene, incident, 0, incident.origin.time)[:1]:
+        if isinstance(read.site.node, ast.Name | ast.Attribute) and loop.iter in source.ancestors(
+            read.site.node
+        ):
+            name = source.segment(read.site.node)
+            edit = replace(
+                source, read.site.node, f"({name}[{index}] for {index} in range(len({name})))"
+            )
+            reason = "The same parts are written, through views that autograd can follow."
+            yield Candidate(
+                (edit,), f"Index `{name}` instead of iterating over it.", reason, rebinds=True
+            )

@@ -1,0 +1,173 @@
+"""Repairs that let the backward pass run before the write."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autofix.analysis.autograd.engine import Action, Incident
+from autofix.analysis.source import Source
+from autofix.analysis.spots import levels
+from autofix.repair.candidates import Candidate, Match, Scene, edits_of, quote
+from autofix.repair.isolation import isolated
+from autofix.repair.updates import Block, calls_within, common_block, may_cross
+from autofix.rewrite import statements
+from autofix.rewrite.edits import Edit
+
+_SAME_FEED = (
+    "Every step still gets the gradients of the same losses, computed with the same weights."
+)
+
+
+def _layout(scene: Scene) -> tuple[Incident, Block, int, int] | None:
+    """The block in which the write stands above the backward pass, and where each is."""
+    if scene.case is None or scene.replay is None:
+        return None
+    incident = scene.case.incidents[0]
+    if incident.write is None or incident.backward is None:
+        return None
+    found = common_block(scene.replay.machine, incident.write.site, incident.backward.site)
+    return (incident, *found) if found and found[1] < found[2] else None
+
+
+def _moved(block: Block, first: int, last: int, anchor: int, summary: str) -> Candidate:
+    is_down = anchor > last
+    crossed = range(last + 1, anchor + 1) if is_down else range(anchor, first)
+    moved, edits = block.statements[first : last + 1], None
+    if crossed and may_cross(moved, block.statements[crossed.start : crossed.stop]):
+        edits = statements.move(block.source, moved, block.statements[anchor], after=is_down)
+    return Candidate(edits_of(edits), summary, _SAME_FEED, must_run=calls_within(block, crossed))
+
+
+def _subject(block: Block, position: int) -> str:
+    statement = block.statements[position]
+    calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
+    is_compound = isinstance(statement, ast.If | ast.For | ast.With)
+    return quote(block.source, calls[-1] if is_compound and calls else statement)
+
+
+def swap_updates(scene: Scene) -> Iterator[Candidate]:
+    if (layout := _layout(scene)) is None:
+        return
+    _, block, write, backward = layout
+    write_start, write_ends = block.start_of_update(write), block.ends_of_update(write)
+    write_end = min(write_ends[0], backward - 1)
+    own_start = max(block.start_of_update(backward), write_end + 1)
+    zeroes = [n for n in reversed(range(write_start)) if Action.ZERO in block.actions[n]]
+    first = f"Run the update with {_subject(block, backward)} first."
+    later = f"Move the update with {_subject(block, write)} below the other."
+    for end in block.ends_of_update(backward):
+        yield _moved(block, own_start, end, write_start, first)
+    for end in block.ends_of_update(backward):
+        yield _moved(block, write_start, write_end, end, later)
+        yield _moved(block, write_end + 1, end, write_start, first)
+        for anchor in zeroes[:2]:
+            yield _moved(block, own_start, end, anchor, first)
+            yield _moved(block, write_end + 1, end, anchor, first)
+    yield _moved(block, own_start, backward, write_start, f"Run {_subject(block, backward)} first.")
+
+
+def write_after_backward(scene: Scene) -> Iterator[Candidate]:
+    """Move just the writing statement, or it with the step that it precedes."""
+    if (layout := _layout(scene)) is None:
+        return
+    _, block, write, backward = layout
+    last = write
+    while last + 1 < backward and block.actions[last + 1] == {Action.WRITE_WEIGHTS}:
+        last += 1
+    summary = f"Move {_subject(block, write)} below the backward pass."
+    reason = "Nothing between the two places reads what it writes."
+    for end in dict.fromkeys((last, write)):
+        yield replace(_moved(block, write, end, backward, summary), reason=reason)
+
+
+def _deferred(block: Block, write: int, backward: int) -> Candidate:
+    end = write
+    while end + 1 < backward and block.actions[end + 1] <= {Action.ZERO, Action.SCHEDULE}:
+        if not block.leaves[end + 1] & block.leaves[write]:
+            break
+        end += 1
+    return _moved(
+        block, write, end, backward, f"Move {_subject(block, write)} below the backward pass."
+    )
+
+
+def defer_step(scene: Scene) -> Iterator[Candidate]:
+    """Step after the later backward pass, which must then keep off the stepped weights."""
+    layout = _layout(scene)
+    change = (
+        "The later loss no longer adds to the gradients of the network that steps first, "
+        "as it did through that network's next step."
+    )
+    if layout is not None:
+        _, block, write, backward = layout
+        move = _deferred(block, write, backward)
+        if move.edits:
+            yield move
+            for edit, doubt in isolated(scene):
+                summary = f"{move.summary[:-1]}, and confine that pass with `inputs=`."
+                yield replace(
+                    move,
+                    edits=(*move.edits, edit),
+                    summary=summary,
+                    doubt=doubt,
+                    change=change,
+                    tolerance=Match.SAME_PARAMETERS,
+                )
+    for edit, doubt in isolated(scene):
+        summary = "Confine the backward pass to its own parameters with `inputs=`."
+        reason = "The gradients that it no longer computes were never used."
+        yield Candidate((edit,), summary, reason, doubt=doubt)
+
+
+def step_after_own_backward(scene: Scene) -> Iterator[Candidate]:
+    """`step; zero_grad; backward` applies each gradient one batch late, which nobody means."""
+    if (layout := _layout(scene)) is None:
+        return
+    incident, block, write, backward = layout
+    assert incident.backward is not None
+    if Action.BACKWARD in block.actions[write] or not block.leaves[write] & incident.backward.used:
+        return
+    earlier = (n for n in range(write) if Action.BACKWARD in block.actions[n])
+    if next(earlier, None) is None:
+        change = "Each step uses the gradient of its own batch, not that of the batch before."
+        move = _moved(
+            block, write, write, backward, f"Move {_subject(block, write)} below its backward pass."
+        )
+        yield replace(move, tolerance=Match.SAME_PARAMETERS, change=change)
+
+
+def hook_after_backward(scene: Scene) -> Iterator[Candidate]:
+    """Lightning runs two hooks between the forward and the backward pass."""
+    write = scene.case and scene.case.incidents[0].write
+    for frame, _ in levels(write.site if write else None)[-4:]:
+        hook = frame.function and frame.function.node
+        owner = frame.function and frame.function.owner
+        if not isinstance(hook, ast.FunctionDef) or hook.name not in _EARLY_HOOKS or owner is None:
+            continue
+        unused = hook.args.args[-1]
+        is_read = any(getattr(node, "id", None) == unused.arg for node in ast.walk(hook))
+        if (
+            is_read
+            or len(hook.args.args) < 2
+            or "on_after_backward" in {**owner.members, **owner.pending}
+        ):
+            continue
+        source = frame.source
+        name_at = source.text.index(hook.name, source.offsets(hook)[0])
+        kept_end, unused_end = (_end_of(source, each) for each in hook.args.args[-2:])
+        edits = (
+            Edit(source.path, name_at, name_at + len(hook.name), "on_after_backward"),
+            Edit(source.path, kept_end, unused_end, ""),
+        )
+        reason = "That hook runs after the backward pass and still before the step."
+        yield Candidate(edits, f"Do the work of `{hook.name}` in `on_after_backward`.", reason)
+
+
+def _end_of(source: Source, parameter: ast.arg) -> int:
+    line = parameter.end_lineno or parameter.lineno
+    return source.line_starts[line - 1] + source.column(line, parameter.end_col_offset or 0)
+
+
+_EARLY_HOOKS = ("on_before_zero_grad", "on_before_backward")

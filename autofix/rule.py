@@ -1,0 +1,72 @@
+"""What a rule is, and how the installed ones are found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from autofix.analysis.hazards import Hazard
+    from autofix.repair.candidates import Candidate, Scene
+
+ENTRY_POINT_GROUP = "autofix.rules"
+
+MODIFIED = (
+    "one of the variables needed for gradient computation has been modified by an inplace operation"
+)
+SECOND_TIME = "Trying to backward through the graph a second time"
+
+
+@dataclass(frozen=True)
+class Explanation:
+    message: str
+    why: str
+    error: str | None = MODIFIED
+    """What torch raises; None when the program runs with wrong gradients."""
+    advice: str = ""
+    """What the author must decide, should there be no fix."""
+    here: str = ""
+    """The label on the finding's own place, when that is none of the three below."""
+    saved: str = "saved here"
+    written: str = "overwritten here"
+    backward: str = "needed here"
+
+
+class Rule:
+    """Claims hazards of one shape, explains them, and proposes repairs."""
+
+    name: str
+    summary: str
+    page: str
+    """Markdown: the bug, why it happens, the repair, and when that is unsafe."""
+
+    def claims(self, hazard: Hazard) -> bool:
+        raise NotImplementedError
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        raise NotImplementedError
+
+    def repairs(self, scene: Scene) -> Iterable[Candidate]:
+        """The most readable first. The engine checks each, and decides whether it is safe."""
+        return ()
+
+
+def saved_by(hazard: Hazard) -> str:
+    """A clause on who keeps the tensor: "`relu` saves its output"."""
+    if hazard.saver in ("module", "custom function", "indexing", "assignment"):
+        return f"the {hazard.saver} saves it"
+    return f"`{hazard.saver}` saves {'its output' if hazard.saved_result else 'it'}"
+
+
+@cache
+def _installed() -> tuple[Rule, ...]:
+    from importlib.metadata import entry_points
+
+    rules = {point.name: point.load() for point in entry_points(group=ENTRY_POINT_GROUP)}
+    return tuple(rule for _, rule in sorted(rules.items()))
+
+
+def load_rules() -> list[Rule]:
+    return list(_installed())

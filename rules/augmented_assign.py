@@ -1,0 +1,66 @@
+"""`x += y` overwrites a tensor that was saved for the backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.repair import copies
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import Explanation, Rule, saved_by
+
+PAGE = """\
+## The bug
+
+An augmented assignment writes to a tensor that an earlier operation saved.
+
+```python
+out = torch.relu(conv(x))  # relu saves its output
+out += x                   # overwrites it
+```
+
+## Why
+
+On a tensor, `+=` is in place. Whether that matters depends on what came before: ReLU, sigmoid,
+tanh, softmax and exp save their output, and most layers save their input. `out += x` after a
+batch norm is fine, and is not reported.
+
+## The repair
+
+`out = out + x`, with parentheses where precedence needs them. When another name or the caller
+reads the written tensor, or the operand has a wider dtype, that rewrite would change the
+results, so the fix clones instead: before the write, or where the tensor is saved.
+
+Ruff's PLR6104 turns `x = x + y` back into `x += y`; leave it off for torch code.
+
+## When it is unsafe
+
+A fix that matches in all the code that was analysed is still unsafe when the function's callers
+are out of sight and it changes what they would see in an argument.
+"""
+
+
+class AugmentedAssign(Rule):
+    name = "augmented-assign"
+    summary = "`x += y` overwrites a tensor that was saved for the backward pass."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.is_activation_write and hazard.write is WriteKind.AUGMENTED
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            "this augmented assignment overwrites a tensor that the backward pass needs",
+            f"The backward pass needs the old values, because {saved_by(hazard)}.",
+            advice="Write to a copy, and pass that copy on to whatever should see the new values.",
+            saved=saved_by(hazard),
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        yield from copies.out_of_place(scene)
+        yield from copies.clone_before_write(scene)
+        yield from copies.clone_at_save(scene)
+        yield from copies.clone_before_write(scene, attributes=True)
+
+
+RULE = AugmentedAssign()

@@ -1,0 +1,71 @@
+"""A value keeps its graph from one update to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, HazardKind, Keeper
+from autofix.repair import truncating
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
+
+PAGE = """\
+## The bug
+
+A recurrent state, a running average or a simulator's state is computed in one update and used
+in the next.
+
+```python
+for window in windows:
+    output, hidden = rnn(window, hidden)  # hidden brings the last window's graph
+    loss = criterion(output, target)
+    optimizer.zero_grad()
+    loss.backward()                       # runs back into that graph
+    optimizer.step()
+```
+
+## Why
+
+The earlier backward pass has freed that graph. `retain_graph=True` only trades the error for
+the in-place one, because the step has since overwritten the weights that the graph saved.
+
+## The repair
+
+Detach the value between updates, every member if it is a tuple. The fix is placed so that
+gradients still flow through time within one update.
+
+## When it is unsafe
+
+Nearly always: it truncates the history on purpose, so it needs `--unsafe-fixes`. It is safe
+only when no step uses the gradient that it cuts.
+"""
+
+
+class CarriedState(Rule):
+    name = "carried-state"
+    summary = "A value keeps its graph from one update to the next."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.kind is HazardKind.OUTLIVED and hazard.keeper is Keeper.STATE
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            "this value carries its graph into the next update",
+            "The next backward pass runs back into a graph that an earlier update has freed, or whose "
+            "weights it has changed.",
+            SECOND_TIME if hazard.freed else MODIFIED,
+            advice="Decide how far back gradients should flow, and detach the value at that boundary.",
+            here="kept here, with its graph",
+            saved="the graph is built here",
+            written="this backward pass frees it"
+            if hazard.freed
+            else "this overwrites what it saved",
+            backward="a later update runs back into it",
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        yield from truncating.repairs_for_outlived(scene)
+
+
+RULE = CarriedState()

@@ -1,0 +1,78 @@
+"""A second backward pass runs through a graph that the first has freed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, HazardKind, Keeper
+from autofix.repair import detaching, recomputing, truncating
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
+
+PAGE = """\
+## The bug
+
+Two backward passes share a part of their graph: two losses on one trunk, or a target that is
+computed once before the loop.
+
+```python
+fake = generator(noise)
+d_loss(discriminator(fake)).backward()  # frees the generator's graph too
+g_loss(discriminator(fake)).backward()  # needs it
+```
+
+## Why
+
+A backward pass frees what every operation on its way had saved.
+
+## The repair
+
+- Detach the path along which a pass computes gradients that nothing uses.
+- Within one update, pass `retain_graph=True` to the earlier pass. It is never added to keep a
+  graph from one update to the next.
+
+## When it is unsafe
+
+When the shared part does train and a step lies between the passes, the fix computes it again,
+with the new weights.
+"""
+
+
+class GraphReused(Rule):
+    name = "graph-reused"
+    summary = "A second backward pass runs through a graph that the first has freed."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.kind is HazardKind.FREED or hazard.keeper is Keeper.ONCE
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        is_once = hazard.keeper is Keeper.ONCE
+        return Explanation(
+            "this is computed once, but every update backpropagates through it"
+            if is_once
+            else "this backward pass frees a graph that a later one needs",
+            "A backward pass frees what the graph had saved, so a second cannot run through it."
+            if hazard.freed
+            else "The graph is kept, but a step overwrites the weights that it saved.",
+            SECOND_TIME if hazard.freed else MODIFIED,
+            advice="Decide whether the later loss should train the shared part: if not, detach it; "
+            "if so, compute it again.",
+            here="computed here, with a graph" if is_once else "",
+            saved="the shared graph is built here",
+            written="this backward pass frees it"
+            if hazard.freed
+            else "this overwrites what it saved",
+            backward="this one needs it again",
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        if scene.hazard.kind is HazardKind.OUTLIVED:
+            yield from truncating.repairs_for_outlived(scene)
+            return
+        yield from detaching.detach_dead_paths(scene)
+        yield from detaching.retain_graph(scene)
+        yield from recomputing.recompute_after_write(scene)
+
+
+RULE = GraphReused()

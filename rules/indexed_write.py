@@ -1,0 +1,63 @@
+"""`x[i] = y` overwrites a tensor that was saved for the backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.repair import copies
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import Explanation, Rule, saved_by
+
+PAGE = """\
+## The bug
+
+An assignment to a slice, index or mask writes to a tensor of which some view was saved.
+
+```python
+chosen = q[:, :-1].gather(2, actions)  # gather saves a view of q
+q[illegal] = -1e7                      # overwrites q
+```
+
+## Why
+
+A tensor, its views and its `detach()` share one version counter, so a write to any part counts
+against them all.
+
+## The repair
+
+One `q = q.clone()` before the writes. When one statement both saves and writes, or a view taken
+earlier must see the write, the clone goes where the tensor is saved.
+
+## When it is unsafe
+
+A fix that matches in all the code that was analysed is still unsafe when the function's callers
+are out of sight and it changes what they would see in an argument.
+"""
+
+
+class IndexedWrite(Rule):
+    name = "indexed-write"
+    summary = "`x[i] = y` overwrites a tensor that was saved for the backward pass."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.is_activation_write and hazard.write is WriteKind.INDEXED
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            "this assignment overwrites a tensor that the backward pass needs",
+            f"The backward pass needs the old values, because {saved_by(hazard)}.",
+            advice="Write to a copy, and pass that copy on to whatever should see the new values.",
+            saved=saved_by(hazard),
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        if scene.hazard.saves_and_writes_in_one_statement:
+            yield from copies.clone_at_save(scene)
+        yield from copies.clone_before_write(scene)
+        yield from copies.clone_at_save(scene)
+        yield from copies.clone_before_write(scene, attributes=True)
+
+
+RULE = IndexedWrite()

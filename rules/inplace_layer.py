@@ -1,0 +1,66 @@
+"""A layer with `inplace=True` overwrites a tensor that was saved for the backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.repair import copies
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import Explanation, Rule, saved_by
+
+PAGE = """\
+## The bug
+
+An in-place activation or dropout follows an operation that saved the same tensor.
+
+```python
+nn.Sequential(nn.ReLU(), nn.Dropout(0.5, inplace=True))  # the ReLU saved its output
+```
+
+## Why
+
+The flag makes the layer write over its input. That is fine after a convolution, a norm or a
+Linear, which do not save their output. Clearing the ReLU's own flag does not help: it saves its
+output either way.
+
+## The repair
+
+Clear the flag on the layer that writes. When the input is read again afterwards, as in a
+pre-activation residual, or the layer's result is discarded, clearing it would change the
+forward pass, so the fix clones the tensor between the save and the write.
+
+## When it is unsafe
+
+A fix that matches in all the code that was analysed is still unsafe when the function's callers
+are out of sight and it changes what they would see in an argument.
+"""
+
+
+class InplaceLayer(Rule):
+    name = "inplace-layer"
+    summary = (
+        "A layer with `inplace=True` overwrites a tensor that was saved for the backward pass."
+    )
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.is_activation_write and hazard.write is WriteKind.LAYER
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            "this in-place layer overwrites a tensor that the backward pass needs",
+            f"The backward pass needs the old values, because {saved_by(hazard)}.",
+            advice="Write to a copy, and pass that copy on to whatever should see the new values.",
+            here="the layer is made in-place here",
+            saved=saved_by(hazard),
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        yield from copies.clear_flag(scene)
+        yield from copies.clone_before_write(scene)
+        yield from copies.clone_at_save(scene)
+        yield from copies.clone_before_write(scene, attributes=True)
+
+
+RULE = InplaceLayer()

@@ -1,0 +1,62 @@
+"""`x.mul_(y)` or `out=` overwrites a tensor that was saved for the backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.repair import copies
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import Explanation, Rule, saved_by
+
+PAGE = """\
+## The bug
+
+A method with a trailing underscore, or an `out=` argument, writes to a saved tensor.
+
+```python
+probs = torch.sigmoid(logits)  # sigmoid saves its output
+probs.clamp_(0.01, 0.99)       # overwrites it
+```
+
+## Why
+
+The operation that saved the tensor computes its gradient from those values.
+
+## The repair
+
+The out-of-place method, with its result bound to the name: `probs = probs.clamp(0.01, 0.99)`.
+Only dropping the underscore would lose the effect. When an alias or the caller relies on the
+write, the fix clones instead.
+
+## When it is unsafe
+
+A fix that matches in all the code that was analysed is still unsafe when the function's callers
+are out of sight and it changes what they would see in an argument.
+"""
+
+
+class InplaceMethod(Rule):
+    name = "inplace-method"
+    summary = "`x.mul_(y)` or `out=` overwrites a tensor that was saved for the backward pass."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.is_activation_write and hazard.write is WriteKind.METHOD
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            f"`{hazard.writer}` overwrites a tensor that the backward pass needs",
+            f"The backward pass needs the old values, because {saved_by(hazard)}.",
+            advice="Write to a copy, and pass that copy on to whatever should see the new values.",
+            saved=saved_by(hazard),
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        yield from copies.out_of_place(scene)
+        yield from copies.clone_before_write(scene)
+        yield from copies.clone_at_save(scene)
+        yield from copies.clone_before_write(scene, attributes=True)
+
+
+RULE = InplaceMethod()

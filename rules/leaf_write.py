@@ -1,0 +1,89 @@
+"""A parameter or another leaf is written with gradients on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, HazardKind
+from autofix.repair import copies
+from autofix.repair.candidates import Candidate, Scene, edits_of
+from autofix.rewrite import statements
+from autofix.rule import Explanation, Rule
+
+PAGE = """\
+## The bug
+
+A hand-written update, an initialisation or a forward pass writes to a tensor that gradients
+accumulate in.
+
+```python
+for p in model.parameters():
+    p -= lr * p.grad
+```
+
+## Why
+
+A leaf has no history for autograd to rewrite, so torch refuses at once. An embedding's output
+is such a leaf too, once a hook has made it require a gradient.
+
+## The repair
+
+An update or initialisation goes under `torch.no_grad()`; rebinding the name would run and train
+nothing. A value that feeds a loss is computed out of place or cloned; under `no_grad`, what is
+written into it would never learn.
+
+## When it is unsafe
+
+When a forward pass scales a parameter in place by a constant, the code may mean a temporary
+value or a lasting change. The fix takes the first reading.
+"""
+
+
+class LeafWrite(Rule):
+    name = "leaf-write"
+    summary = "A parameter or another leaf is written with gradients on."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.kind is HazardKind.LEAF_WRITE
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            "this writes to a leaf tensor while gradients are on",
+            "Autograd cannot record an in-place change to a tensor that gradients accumulate in.",
+            "a leaf Variable that requires grad is being used in an in-place operation",
+            advice="Put an update under `torch.no_grad()`; compute a value for the loss out of place.",
+            saved="the leaf is made here",
+            written="written here",
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        yield from _under_no_grad(scene)
+        yield from copies.out_of_place(scene)
+        yield from copies.clear_flag(scene)
+        yield from copies.clone_before_write(scene)
+
+
+def _under_no_grad(scene: Scene) -> Iterator[Candidate]:
+    located = scene.locate(scene.hazard.blame)
+    if located is None:
+        return
+    source, first = located[0], located[0].statement(located[1])
+    others = [case.hazard for case in scene.replay.cases] if scene.replay else []
+    refused = {
+        h.blame.statement_line for h in others if RULE.claims(h) and h.blame.path == source.path
+    }
+    siblings = source.block(first)
+    run = [first]
+    for statement in siblings[siblings.index(first) + 1 :]:
+        if source.origin(statement.lineno) not in refused:
+            break
+        run.append(statement)
+    name, imports = statements.torch_name(source, "no_grad")
+    reason = "The write changes the tensor's values, and was never part of a loss."
+    for chosen in (run, run[:1]):
+        edits = edits_of(statements.wrap_in(source, chosen, f"with {name}():"), imports)
+        yield Candidate(edits, f"Write under `{name}()`.", reason)
+
+
+RULE = LeafWrite()

@@ -1,0 +1,68 @@
+"""A write through `.data` or a fused step spoils gradients with no error."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, HazardKind
+from autofix.repair import copies, ordering
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import Explanation, Rule, saved_by
+
+PAGE = """\
+## The bug
+
+A saved tensor is overwritten in a way that autograd does not notice.
+
+```python
+signal = torch.tanh(encoder(x))  # tanh saves its output
+signal.data += noise             # the derivative is now taken at the noisy value
+```
+
+## Why
+
+`.data` shares the tensor's memory but not its version counter, and fused optimizers bump none.
+The backward pass reads the new values as if they were the old. `p.data = x` is not reported:
+spectral norms and quantisers do that on purpose.
+
+## The repair
+
+As for the write that raises: reorder the updates, compute out of place, or clone.
+
+## When it is unsafe
+
+Always. The program runs today, and trains differently once its gradients are right.
+"""
+
+
+class SilentWrite(Rule):
+    name = "silent-write"
+    summary = "A write through `.data` or a fused step spoils gradients with no error."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.kind is HazardKind.OVERWRITTEN and hazard.is_silent
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            "this overwrites a saved tensor unnoticed, so the gradients are wrong",
+            f"The backward pass takes the new values for the old ones, because {saved_by(hazard)} "
+            "and this write bypasses autograd's check.",
+            None,
+            advice="Move the write below the backward pass, or give the forward pass a copy.",
+            saved=saved_by(hazard),
+            backward="this backward pass reads the wrong values",
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        if not scene.hazard.on_weights:
+            yield from copies.out_of_place(scene)
+            yield from copies.clone_before_write(scene)
+        yield from ordering.write_after_backward(scene)
+        yield from ordering.swap_updates(scene)
+        yield from copies.clone_at_save(scene)
+        yield from copies.clone_before_write(scene, attributes=True)
+        yield from ordering.defer_step(scene)
+
+
+RULE = SilentWrite()

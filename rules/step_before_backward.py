@@ -1,0 +1,83 @@
+"""An optimizer steps before a backward pass that needs the old weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.repair import detaching, ordering, recomputing
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import Explanation, Rule
+
+PAGE = """\
+## The bug
+
+Two losses are computed, and one optimizer steps before the other loss is backpropagated.
+
+```python
+actor_loss = -critic(obs, actor(obs)).mean()  # saves the critic's weights
+critic_opt.zero_grad()
+critic_loss.backward()
+critic_opt.step()                             # overwrites them
+actor_opt.zero_grad()
+actor_loss.backward()                         # needs them
+actor_opt.step()
+```
+
+## Why
+
+A layer keeps a reference to its weights for the backward pass, and a step changes them in
+place. Before torch 1.5 the optimizers hid their writes from autograd, so such code ran, mixing
+old activations with new weights.
+
+## The repair
+
+The first of these that keeps every step's gradients:
+
+- Swap the two updates, each with its `zero_grad`, clipping and scheduler.
+- Detach a path whose gradient no step uses, such as the fakes in a discriminator's loss.
+- Move the step below the later backward pass, and confine that pass with `inputs=` (torch 1.8
+  or later).
+
+Moving all steps to the end, on its own, runs but trains something else: the critic then
+descends the actor's loss too. Detaching the critic's value leaves the actor with no signal.
+
+## When it is unsafe
+
+When no reordering keeps the gradients, the fix changes them and says how: it stops one loss
+from leaking into another network's next step, detaches a term that two losses share, computes
+the loss again after the step, or moves a step below its own backward pass. `inputs=` is unsafe
+in code that uses checkpointing.
+"""
+
+
+class StepBeforeBackward(Rule):
+    name = "step-before-backward"
+    summary = "An optimizer steps before a backward pass that needs the old weights."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.is_loud_overwrite and hazard.write is WriteKind.STEP
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            "this step changes weights that a later backward pass needs",
+            "The forward pass saved the weights, and the optimizer overwrites them in place before "
+            "the backward pass that reads them.",
+            advice="Decide which weights the later loss should see: run its backward pass before this "
+            "step, or compute the loss again after it.",
+            saved="the weights are saved here",
+            written="the step overwrites them",
+            backward="this backward pass needs the old values",
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        yield from ordering.swap_updates(scene)
+        yield from detaching.detach_dead_paths(scene)
+        yield from ordering.step_after_own_backward(scene)
+        yield from detaching.detach_shared_term(scene)
+        yield from ordering.defer_step(scene)
+        yield from recomputing.recompute_after_write(scene)
+
+
+RULE = StepBeforeBackward()

@@ -1,0 +1,72 @@
+"""A buffer, list, cache or constructor keeps a graph past its update."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, HazardKind, Keeper
+from autofix.repair import truncating
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
+
+PAGE = """\
+## The bug
+
+A network's live output goes into a replay memory, a rollout list or a cache, and a later loss
+uses it.
+
+```python
+action = actor(state)
+memory.append((state, action, reward))  # action keeps the actor's graph
+...
+critic_loss(memory.sample()).backward()  # runs back into it, after the actor has stepped
+```
+
+## Why
+
+A tensor holds the whole graph that computed it. By the time that it is read again, that graph
+has been freed, or its weights have been overwritten.
+
+## The repair
+
+- Detach the tensor on the way in.
+- Empty a list that each update consumes whole, when detaching would cut its learning signal.
+- Compute in `forward` what the constructor computed once from parameters.
+
+## When it is unsafe
+
+The detach is safe when no step uses the gradient that it cuts. Otherwise, and for the other two
+repairs, training changes. A detach that cuts a loss's only path to its parameters is never
+offered.
+"""
+
+
+class StoredGraph(Rule):
+    name = "stored-graph"
+    summary = "A buffer, list, cache or constructor keeps a graph past its update."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.kind is HazardKind.OUTLIVED and hazard.keeper is Keeper.STORE
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            "this stores a tensor together with its graph",
+            "A later update reads it, and its backward pass runs back into a graph that has been freed, "
+            "or whose weights have changed.",
+            SECOND_TIME if hazard.freed else MODIFIED,
+            advice="Detach what is stored if it is meant as data. If it must train the network, store the "
+            "inputs and compute it again when it is used.",
+            here="stored here, with its graph",
+            saved="the graph is built here",
+            written="this backward pass frees it"
+            if hazard.freed
+            else "this overwrites what it saved",
+            backward="a later update runs back into it",
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        yield from truncating.repairs_for_outlived(scene)
+
+
+RULE = StoredGraph()

@@ -1,0 +1,67 @@
+"""An output of `chunk`, `split`, `unbind` or iteration is written in place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, HazardKind
+from autofix.repair import copies
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import Explanation, Rule
+
+PAGE = """\
+## The bug
+
+One of several views that a single call returned is written while it needs a gradient.
+
+```python
+q, k, v = self.in_proj(x).chunk(3, dim=-1)
+q *= self.scaling
+```
+
+## Why
+
+Autograd cannot rewrite the history of one view out of several, nor of a view that a custom
+`Function` returns, so torch refuses at once. Older releases allowed it. A plain slice may be
+written.
+
+## The repair
+
+Compute out of place, or clone the view. A loop that writes each row so as to change the whole
+tensor is made to index the rows instead.
+
+## When it is unsafe
+
+A fix that matches in all the code that was analysed is still unsafe when the function's callers
+are out of sight and it changes what they would see in an argument.
+"""
+
+
+class ViewWrite(Rule):
+    name = "view-write"
+    summary = "An output of `chunk`, `split`, `unbind` or iteration is written in place."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.kind is HazardKind.VIEW_WRITE
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        maker = hazard.saver if hazard.saver == "iteration" else f"`{hazard.saver}`"
+        is_custom = hazard.saver == "custom function"
+        return Explanation(
+            f"this writes to a view that {'a custom Function' if is_custom else maker} returned",
+            "Autograd cannot rewrite the history of such a view, so it refuses the write.",
+            "Output 0 is a view and is being modified inplace",
+            advice="Compute a new tensor, and pass it on to whatever should see the new values.",
+            saved="the view is made here",
+            written="written here",
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        yield from copies.out_of_place(scene)
+        yield from copies.clear_flag(scene)
+        yield from copies.clone_before_write(scene)
+        yield from copies.index_instead_of_iterating(scene)
+
+
+RULE = ViewWrite()

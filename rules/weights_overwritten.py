@@ -1,0 +1,74 @@
+"""A load, soft update or buffer refill comes between a forward and its backward."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.repair import copies, detaching, ordering, recomputing
+from autofix.repair.candidates import Candidate, Scene
+from autofix.rule import Explanation, Rule
+
+PAGE = """\
+## The bug
+
+Parameters or a buffer are written after a forward pass has used them, and before its backward
+pass.
+
+```python
+old_probs = old_policy(states)                    # saves old_policy's weights
+loss = ppo_loss(policy(states), old_probs)
+old_policy.load_state_dict(policy.state_dict())   # overwrites them
+loss.backward()                                   # needs them
+```
+
+## Why
+
+`load_state_dict`, `copy_` and the like write in place, also under `no_grad` and also when the
+values stay the same. The backward pass visits every network that the loss depends on, whether
+or not an optimizer owns it.
+
+## The repair
+
+- Move the write below the backward pass; in Lightning, to `on_after_backward`.
+- Detach the output of a network whose gradient nothing uses.
+- Clone the buffer where it is saved, or write to a fresh one.
+
+Writing through `.data` removes the error and leaves the gradients wrong.
+
+## When it is unsafe
+
+When none of these keeps the results, the fix computes the loss again after the write, with the
+new weights.
+"""
+
+
+class WeightsOverwritten(Rule):
+    name = "weights-overwritten"
+    summary = "A load, soft update or buffer refill comes between a forward and its backward."
+    page = PAGE
+
+    def claims(self, hazard: Hazard) -> bool:
+        return hazard.is_loud_overwrite and hazard.on_weights and hazard.write is not WriteKind.STEP
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        writer = "this assignment" if hazard.writer == "assignment" else f"`{hazard.writer}`"
+        return Explanation(
+            f"{writer} overwrites weights or a buffer that a later backward pass needs",
+            "The forward pass saved the tensor, and it is written in place before the backward pass.",
+            advice="Move the write below the backward pass, or give the forward pass a copy.",
+            backward="this backward pass needs the old values",
+        )
+
+    def repairs(self, scene: Scene) -> Iterator[Candidate]:
+        yield from ordering.write_after_backward(scene)
+        yield from ordering.hook_after_backward(scene)
+        yield from detaching.detach_dead_paths(scene)
+        yield from copies.clone_at_save(scene)
+        yield from ordering.swap_updates(scene)
+        yield from copies.clone_before_write(scene, attributes=True)
+        yield from ordering.defer_step(scene)
+        yield from recomputing.recompute_after_write(scene)
+
+
+RULE = WeightsOverwritten()
