@@ -48,4 +48,5 @@ def _state_of(instance: Instance) -> list[Value]:
     state = instance.state
     if isinstance(state, Updater):
         return [Const(state.schedule), *state.parameters]
-    return [*instance.attributes.values(), *([state] if isinstance(state, Value) else [])]
+    kept = [value for name, value in instance.attributes.items() if name != "inplace"]
+    return [*kept, *([state] if isinstance(state, Value) else [])]

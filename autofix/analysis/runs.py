@@ -54,6 +54,8 @@ class Record:
     start: Line | None
     """Where the entry's own function begins."""
     backward_passes: int
+    sees_updates: bool
+    """Whether it followed some loss all the way to the parameters of a known optimizer."""
     steps: int
     spent: Counter[str]
     is_stale: bool = False
@@ -100,6 +102,7 @@ def run(project: Project, entry: Entry, plan: Plan, *, traced: bool = False) -> 
         frozenset(called - {start}),
         start,
         sum(bool(each.roots) and not each.is_assumed for each in m.autograd.backwards),
+        any(leaf.is_owned for each in m.autograd.backwards for leaf in each.used),
         m.steps,
         m.spent,
     )

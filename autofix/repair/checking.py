@@ -6,11 +6,13 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.exploring import explore
 from autofix.analysis.hazards import Hazard
 from autofix.analysis.project import Project
+from autofix.analysis.pytorch.tensor_api import EVIDENCE
 from autofix.analysis.runs import Behaviour, Line, Record, run
 from autofix.analysis.source import FunctionNode, Source
 from autofix.analysis.survey import Sighting, Survey
@@ -20,6 +22,7 @@ from autofix.rewrite.edits import Edit, apply_edits, line_at
 
 _MOST_RECORDS = 20
 _MOST_CALLERS = 6
+_ADDED_CALL = re.compile(r"\.(?:clone|detach)\(\)(?=[;\s]*\Z)")
 
 
 def match(before: Behaviour, after: Behaviour, *, has_caller: bool) -> Match:
@@ -62,7 +65,7 @@ class Trial:
         if id(record) not in self._reruns:
             again = run(self.project, record.entry, record.plan).record
             has_caller = record.start is None or record.start in self.survey.called
-            verdict = match(record.behaviour, again.behaviour, has_caller=has_caller)
+            verdict = self._compare(record, again, has_caller=has_caller)
             known = {hazard.cause for each in self.survey.records for hazard in each.hazards}
             is_left = record is self.sighting.record and _has(again, self.sighting.hazard)
             if is_left or any(hazard.cause not in known for hazard in again.hazards):
@@ -70,12 +73,37 @@ class Trial:
             self._reruns[id(record)] = again, verdict
         return self._reruns[id(record)]
 
+    @cached_property
+    def _unedited(self) -> Project | None:
+        """The original, told only what the edit reveals: that what it clones is a tensor."""
+        hints = [
+            replace(edit, text=text)
+            for edit in self.edits
+            if (text := _ADDED_CALL.sub(f".{EVIDENCE}()", edit.text)) != edit.text
+        ]
+        return apply_edits(self.survey.project, hints) if hints else None
+
+    def _compare(self, record: Record, again: Record, *, has_caller: bool) -> Match:
+        verdict = match(record.behaviour, again.behaviour, has_caller=has_caller)
+        if verdict < Match.SAME and record.entry.name and self._unedited:
+            informed = run(self._unedited, record.entry, record.plan).record.behaviour
+            verdict = match(informed, again.behaviour, has_caller=has_caller)
+        return verdict
+
+    def _is_guesswork(self, record: Record) -> bool:
+        """A function run alone, with too little known of its arguments, though callers ran too."""
+        witness = self.sighting.record
+        is_witness = witness is not None and witness.entry == record.entry
+        return record.start in self.survey.called and not (is_witness or record.sees_updates)
+
     def verdict(self, candidate: Candidate) -> Match:
         """The worst verdict of the runs that pass through the edited code."""
         records = self._chosen_records()
         worst = Match.SAME
         for record in records:
-            worst = min(worst, self._rerun(record)[1])
+            verdict = self._rerun(record)[1]
+            if not self._is_guesswork(record):
+                worst = min(worst, verdict)
             if worst < candidate.tolerance:
                 return worst
         ran = frozenset().union(*(record.executed for record in records))
@@ -126,7 +154,7 @@ class Trial:
         affected, paths = self._affected(), {edit.path for edit in self.edits}
         chosen = [record for record in affected if id(record) in witnesses]
         covered: set[Line] = {line for record in chosen for line in record.executed}
-        rest = [record for record in affected if id(record) not in witnesses]
+        rest = [r for r in affected if id(r) not in witnesses and not self._is_guesswork(r)]
 
         def gain(record: Record) -> tuple[int, int]:
             new = record.executed - covered
@@ -159,7 +187,7 @@ class Trial:
         worst, called = Match.SAME, frozenset[Line]()
         for record in explore(self.survey.project, Entry.of(routine, Mode.PROBE)):
             again = run(self.project, record.entry, record.plan).record
-            worst = min(worst, match(record.behaviour, again.behaviour, has_caller=False))
+            worst = min(worst, self._compare(record, again, has_caller=False))
             called |= record.called
         return worst, called
 

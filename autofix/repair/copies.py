@@ -184,29 +184,29 @@ def index_instead_of_iterating(scene: Scene) -> Iterator[Candidate]:
     incident = scene.case and scene.case.incidents[0]
     if not incident or incident.operation != "iteration" or incident.origin is None:
         return
-    source, loop = (
-        incident.origin.frame.source,
-        incident.origin.frame.source.statement(incident.origin.node),
-    )
+    source = incident.origin.frame.source
+    loop = source.statement(incident.origin.node)
     if not isinstance(loop, ast.For):
         return
-    taken = {
-        node.id
-        for node in ast.walk(source.function(loop) or source.tree)
-        if isinstance(node, ast.Name)
-    }
-    index = next(
-        name for name in ("i", "index", "position", "i_") if name not in taken or name == "i_"
-    )
-    for read in _reads(scene, incident, 0, incident.origin.time)[:1]:
-        if isinstance(read.site.node, ast.Name | ast.Attribute) and loop.iter in source.ancestors(
-            read.site.node
-        ):
-            name = source.segment(read.site.node)
-            edit = replace(
-                source, read.site.node, f"({name}[{index}] for {index} in range(len({name})))"
-            )
-            reason = "The same parts are written, through views that autograd can follow."
-            yield Candidate(
-                (edit,), f"Index `{name}` instead of iterating over it.", reason, rebinds=True
-            )
+    taken = {getattr(node, "id", "") for node in ast.walk(source.function(loop) or source.tree)}
+    index = next((name for name in ("i", "index", "position") if name not in taken), "row_index")
+    for row, rows in _loop_bindings(loop.target, loop.iter):
+        name = source.segment(rows)
+        edits = (
+            replace(source, row, index),
+            replace(source, rows, f"range(len({name}))"),
+            statements.insert_before(source, loop.body[0], f"{row.id} = {name}[{index}]"),
+        )
+        reason = "The same parts are written, through views that autograd can follow."
+        yield Candidate(edits, f"Index `{name}` instead of iterating over it.", reason, rebinds=True)
+
+
+def _loop_bindings(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.Name, ast.expr]]:
+    """Each loop variable with what it runs over, through `zip` and `enumerate`."""
+    if isinstance(target, ast.Name) and isinstance(iterable, ast.Name | ast.Attribute):
+        yield target, iterable
+    elif isinstance(target, ast.Tuple) and isinstance(iterable, ast.Call):
+        skipped = {"zip": 0, "enumerate": 1}.get(getattr(iterable.func, "id", ""))
+        if skipped is not None:
+            for inner, source in zip(target.elts[skipped:], iterable.args, strict=False):
+                yield from _loop_bindings(inner, source)

@@ -10,10 +10,11 @@ from operator import is_
 
 from autofix.analysis.autograd.graph import reaching
 from autofix.analysis.autograd.tensors import Tensor, Unknown
+from autofix.analysis.hazards import Keeper
 from autofix.analysis.lifetimes import Lifetime
 from autofix.analysis.machine import Machine
 from autofix.analysis.spots import Level, levels
-from autofix.analysis.trace import Holder, Read, Store
+from autofix.analysis.trace import Read, Store
 from autofix.analysis.values import Dict, Frame, Instance, Seq, Value
 from autofix.repair.candidates import Candidate, Match, Scene
 from autofix.repair.detaching import UNUSED, can_detach, detach_all
@@ -151,7 +152,7 @@ def _after_store(life: Lifetime) -> Iterator[tuple[Frame, ast.stmt]]:
 
 
 def _detach_between_updates(m: Machine, life: Lifetime) -> Iterator[Candidate]:
-    if not life.keepers or any(store.holder is Holder.APPENDED for store in life.keepers):
+    if not life.keepers or life.kind is not Keeper.STATE:
         return
     for frame, anchor in [*_after_update(m, life), *list(_after_store(life))[:_ALTERNATIVES]]:
         codes = [_spelling(store, frame) for store in life.keepers]

@@ -98,6 +98,10 @@ def _enumerate(m: Machine, arguments: Arguments) -> Value:
     return Stream(push)
 
 
+def _is_open_range(value: Value) -> bool:
+    return isinstance(value, Seq) and value.kind == "range" and not value.exact
+
+
 def zip_items(m: Machine, arguments: Arguments) -> Value:
     iterables = arguments.positional
     if arguments.is_open and not iterables:
@@ -110,6 +114,8 @@ def zip_items(m: Machine, arguments: Arguments) -> Value:
             return column.items[index]
         if isinstance(source, Tensor):
             return m.library.members(m, source, index + 1)[index]
+        if _is_open_range(source):
+            return lap_index(m, likely(column.items[0], 0) + index)
         return Plain(m.unique(index)) if isinstance(source, Plain) else None
 
     def row(index: int, lazy_item: Value = NONE) -> Seq | None:
@@ -120,7 +126,11 @@ def zip_items(m: Machine, arguments: Arguments) -> Value:
 
     if lazy is None:
         pairs = list(zip(iterables, columns, strict=True))
-        known = [column for each, column in pairs if not isinstance(each, Tensor | Plain)]
+        known = [
+            column
+            for each, column in pairs
+            if not (isinstance(each, Tensor | Plain) or _is_open_range(each))
+        ]
         count = min((len(column.items) for column in known or columns), default=0)
         rows = [each for index in range(count) if (each := row(index))]
         return Seq(list(rows), exact=all(column.exact for column in known or columns))

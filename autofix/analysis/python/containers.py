@@ -109,6 +109,8 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
             replacement = m.collect(value).items
             bounds = _bounds(key) or slice(None)
             owner.items[bounds.start : bounds.stop] = replacement
+        elif likely(key) is None and not owner.exact:
+            owner.items.append(value)  # it replaces one member of many, so the others stay
         elif (position := _position(m, owner, key)) is not None:
             owner.items[position] = value
     else:

@@ -23,6 +23,8 @@ from autofix.analysis.values import (
 )
 from autofix.semantics import tables
 
+EVIDENCE = "__is_a_tensor__"
+"""A method that shows its receiver to be a tensor, as `clone` does, and has no other effect."""
 _TENSOR_ONLY = frozenset(
     {"view", "view_as", "unsqueeze", "permute", "contiguous", "detach", "clone", "dim", "expand"}
     | {"expand_as", "gather", "masked_fill", "pow", "numpy", "long", "chunk", "unbind", "type_as"}
@@ -90,6 +92,9 @@ def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
 
 
 def call_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> Value:
+    if name == EVIDENCE:
+        tensor.is_tensor = True
+        return tensor
     if isinstance(tensor, Unknown) and not tensor.is_tensor:
         result = _on_unknown(m, tensor, name, arguments)
         if result is not None:
