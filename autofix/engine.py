@@ -5,10 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
+from autofix.analysis.memory import Memory
 from autofix.analysis.project import Project
-from autofix.analysis.survey import Sighting, Survey, survey
+from autofix.analysis.survey import Sighting, Survey
+from autofix.analysis.surveying import Progress, Surveyor
 from autofix.describing import describe
 from autofix.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.rule import Rule, load_rules
@@ -23,6 +25,14 @@ Identity = tuple[str, int, str]
 """A finding's file, line and rule."""
 
 
+class Cache(Protocol):
+    """Keeps one project's analysis between runs. The engine checks what it gets back."""
+
+    def load(self) -> bytes | None: ...
+
+    def save(self, data: bytes) -> None: ...
+
+
 @dataclass(frozen=True)
 class Options:
     unsafe_fixes: bool = False
@@ -32,6 +42,9 @@ class Options:
     """Asked before a fix is sought. A finding that is not wanted is dropped."""
     approve: Callable[[Finding], bool] | None = None
     """Asked before each fix is applied."""
+    jobs: int = 1
+    cache: Cache | None = None
+    progress: Progress | None = None
 
 
 def repair(
@@ -39,14 +52,20 @@ def repair(
 ) -> Outcome:
     """Analyse the targets, with the other sources as their context, and fix what can be fixed."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-    initial, failures = survey(Project(sources), targets)
-    session = _Session(initial, options or Options())
-    session.fix_all()
+    options, project = options or Options(), Project(sources)
+    memory = options.cache and Memory(project, options.cache.load())
+    surveyor = Surveyor(project, memory, options.jobs, options.progress)
+    session = _Session(surveyor.survey(targets), options)
+    if options.cache and memory and memory.is_changed:
+        options.cache.save(memory.dump(frozenset(targets)))
+    with surveyor.timed("repair"):
+        session.fix_all()
     return Outcome(
         tuple(finding for _, finding in sorted(session.findings.items())),
         {path: source.text for path, source in session.survey.project.edits.items()},
         tuple(session.applied),
-        tuple(Skipped(path, reason) for path, reason in sorted(failures.items())),
+        tuple(Skipped(path, reason) for path, reason in sorted(surveyor.failures.items())),
+        {**surveyor.statistics, **{f"seconds.{k}": v for k, v in surveyor.seconds.items()}},
     )
 
 

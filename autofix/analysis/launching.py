@@ -12,7 +12,7 @@ from autofix.analysis.project import module_path
 from autofix.analysis.python import calls, modules
 from autofix.analysis.python.classes import member_of, new_instance, own_member
 from autofix.analysis.pytorch.backward import FUNCTION, assume_backward
-from autofix.analysis.pytorch.modules import is_module
+from autofix.analysis.pytorch.modules import MODULE, is_module
 from autofix.analysis.source import FunctionNode
 from autofix.analysis.syntax import text_of
 from autofix.analysis.values import (
@@ -25,6 +25,7 @@ from autofix.analysis.values import (
     Instance,
     Kind,
     Plain,
+    Seq,
     Value,
 )
 
@@ -75,6 +76,8 @@ def _run_method(
     assert entry.name is not None
     written = next((c for c in cls.mro if entry.name in c.pending), None)
     node = written.pending[entry.name] if written else None
+    if entry.mode is Mode.FORWARD and written is None and not cls.inherits(MODULE):
+        return
     receiver = _construct(m, cls)
     results.append(receiver)
     if entry.name == "__init__":
@@ -90,6 +93,10 @@ def _run_method(
     if isinstance(node, FunctionNode) and written and written.scope:
         definition = Function(node, written.scope, written)
         _call(m, entry, m.attribute(receiver, entry.name), definition, exposed, results)
+    elif entry.mode is Mode.FORWARD and isinstance(receiver.state, Seq):
+        exposed.append(given := m.unknown())  # a subclass of Sequential
+        m.autograd.make_leaf(given).is_assumed = True
+        assume_backward(m, m.call(receiver, Arguments([given])))
 
 
 def _construct(m: Machine, cls: Class) -> Instance:

@@ -27,8 +27,9 @@ from autofix.analysis.values import (
     Value,
 )
 
-STEP_BUDGET = 120_000
+STEP_BUDGET = 60_000
 """Statements in one run."""
+BRIEF_BUDGET = 8_000
 DEPTH_BUDGET = 32
 """Nested calls."""
 
@@ -133,7 +134,10 @@ class Machine(ABC):
         """For each function that ran, the places that called it."""
         self.touched: dict[Located, Source] = {}
         self.entry_function: Function | None = None
-        self.executed: dict[ast.stmt, Source] = {}
+        self.statement: Located = self.node
+        self.is_brief = False
+        """Whether the run is about one module, so that little of what is below it matters."""
+        self.executed: dict[ast.stmt, Source] | None = None
         self.executed_with_grad: set[ast.stmt] = set()
         self.takes_unknowns_for_tensors = False
         self.uses_accelerator = False
@@ -144,7 +148,7 @@ class Machine(ABC):
 
     def count_step(self) -> None:
         self.steps += 1
-        if self.steps > STEP_BUDGET:
+        if self.steps > (BRIEF_BUDGET if self.is_brief else STEP_BUDGET):
             self.spent["steps"] += 1
             raise RunEndedError
 

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from autofix.analysis.records import BranchKey
 from autofix.analysis.source import Located, Source
 
-BranchKey = tuple[str, int, int]
-"""A condition's file, original line and width, which edits elsewhere leave alone."""
 Plan = Mapping[BranchKey, bool]
 
 
@@ -18,6 +17,7 @@ class Branch:
     taken: bool
     source: Source
     function: Located | None
+    statement: Located
 
 
 @dataclass(slots=True)

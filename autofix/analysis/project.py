@@ -21,15 +21,20 @@ class Bindings:
     star_imports: list[ast.ImportFrom] = field(default_factory=list)
 
 
+_LINE_LENGTH = 40
 _BINDINGS: WeakKeyDictionary[Source, Bindings] = WeakKeyDictionary()
 
 
 class Project:
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
+        self._paths = frozenset(texts)
+        self._lines_held = 0
         self._sources: dict[str, Source | None] = {}
         self._edited: dict[str, Source] = {}
         self.failures: dict[str, str] = {}
+        self.consulted: set[str] = set()
+        """The files that were read and, with a leading "?", the module names that were sought."""
         self._imports: dict[tuple[str, str], str | None] = {}
         self._files = {module_path(path): path for path in texts if path.endswith(".py")}
         self._by_last_name: dict[str, set[str]] = {}
@@ -54,16 +59,20 @@ class Project:
     def paths(self) -> list[str]:
         return sorted(self._texts)
 
-    def original_text(self, path: str) -> str:
-        return self._texts[path]
+    def original_text(self, path: str, missing: str = "") -> str:
+        return self._texts[path] if path in self._paths else missing
 
     def source(self, path: str) -> Source | None:
         return self._edited.get(path) or self.original(path)
 
     def original(self, path: str) -> Source | None:
-        if path not in self._sources:
+        self.consulted.add(path)
+        if path in self._sources:
+            self._sources[path] = self._sources.pop(path)  # the latest used is forgotten last
+        else:
             try:
                 self._sources[path] = Source(path, self._texts[path])
+                self._lines_held += len(self._texts[path]) // _LINE_LENGTH
             except UnparsableError as error:
                 self._sources[path] = None
                 self.failures[path] = str(error)
@@ -74,7 +83,18 @@ class Project:
         return self._files.get(module)
 
     def has_module(self, module: str) -> bool:
-        return module in self._by_last_name.get(posixpath.basename(module), ())
+        name = module.rpartition("/")[2]
+        self.consulted.add(f"?{name}")
+        return module in self._by_last_name.get(name, ())
+
+    def modules_named(self, name: str) -> list[str]:
+        return sorted(self._files.get(each, each) for each in self._by_last_name.get(name, ()))
+
+    def forget_trees(self, keep_lines: int) -> None:
+        """Bound the memory: a tree that is needed again is parsed again."""
+        while self._lines_held > keep_lines and self._sources:
+            source = self._sources.pop(next(iter(self._sources)))
+            self._lines_held -= len(source.text) // _LINE_LENGTH if source else 0
 
     def resolve(self, importer: str, dotted: str | None, level: int = 0) -> str | None:
         """The project's module that an import names, as a slashed path."""
@@ -85,6 +105,7 @@ class Project:
                 folder = posixpath.dirname(folder)
             module = posixpath.join(folder, wanted).rstrip("/")
             return module if not module or self.has_module(module) else None
+        self.consulted.add(f"?{wanted.rpartition('/')[2]}")
         if (importer, wanted) not in self._imports:
             self._imports[importer, wanted] = self._search(importer, wanted)
         return self._imports[importer, wanted]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
 from dataclasses import dataclass, replace
 
 from autofix.analysis.autograd.engine import Action
 from autofix.analysis.autograd.graph import Backward
 from autofix.analysis.diagnosis import Case, TraceNeededError, diagnose
 from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.hazards import Hazard, HazardKind
+from autofix.analysis.hazards import HazardKind
 from autofix.analysis.launching import launch
 from autofix.analysis.machine import Machine, RunEndedError
 from autofix.analysis.observation import visible_term
@@ -18,48 +17,11 @@ from autofix.analysis.paths import Plan
 from autofix.analysis.project import Project
 from autofix.analysis.python.interpreter import Interpreter
 from autofix.analysis.pytorch.library import Torch
-from autofix.analysis.trace import Trace
-from autofix.analysis.values import Value
+from autofix.analysis.records import Behaviour, Line, Record
+from autofix.analysis.trace import Trace, tensors_in
+from autofix.analysis.values import Seq, Value
 
-Line = tuple[str, int]
 _TORCH = Torch()
-
-
-@dataclass(frozen=True, slots=True)
-class Behaviour:
-    """What a run did under the reference semantics, in terms that survive an edit."""
-
-    whole: int
-    """Every effect, every gradient that was used, and every result."""
-    for_callers: int
-    """What only a caller could see: its arguments, and gradients left on unowned parameters."""
-    first_update: int
-    """The gradients used from the first execution of each backward pass."""
-    trained: frozenset[tuple[tuple[Line, ...], int]]
-    """Which backward pass trains which parameter."""
-    faults: frozenset[tuple[str, int, str]]
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    entry: Entry
-    plan: Plan
-    hazards: tuple[Hazard, ...]
-    behaviour: Behaviour
-    executed: frozenset[Line]
-    """The statements that ran, by their lines in the user's files."""
-    executed_with_grad: frozenset[Line]
-    called: frozenset[Line]
-    """Where each function that ran begins, besides the entry."""
-    start: Line | None
-    """Where the entry's own function begins."""
-    backward_passes: int
-    sees_updates: bool
-    """Whether it followed some loss all the way to the parameters of a known optimizer."""
-    steps: int
-    spent: Counter[str]
-    is_stale: bool = False
-    """Its code has been edited since, so it only shows what calls what."""
 
 
 @dataclass(slots=True, eq=False)
@@ -69,44 +31,60 @@ class Run:
     record: Record
 
 
-def run(project: Project, entry: Entry, plan: Plan, *, traced: bool = False) -> Run:
+def run(
+    project: Project, entry: Entry, plan: Plan, *, traced: bool = False, observed: bool = False
+) -> Run:
+    """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
     source = project.source(entry.path)
     assert source is not None
     m = Interpreter(project, _TORCH, source, plan)
     m.trace = Trace() if traced else None
+    m.executed = {} if observed else None
+    m.is_brief = entry.mode is Mode.FORWARD
     exposed: list[Value] = []
     results: list[Value] = []
     with contextlib.suppress(RunEndedError, RecursionError):
         launch(m, entry, exposed, results)
-    behaviour = _behaviour(m, exposed, results)
+    _use_unseen_gradients(m)
     try:
-        cases = [] if entry.mode is Mode.PROBE else diagnose(m)
+        cases = diagnose(m) if m.autograd.incidents and entry.mode is not Mode.PROBE else []
     except TraceNeededError:
-        return run(project, entry, plan, traced=True)
+        return run(project, entry, plan, traced=True, observed=observed)
     if entry.mode is Mode.FORWARD:
         # Only a caller can tell whether a conversion to numpy runs with gradients on.
         cases = [case for case in cases if case.hazard.kind is not HazardKind.TO_NUMPY]
         for case in cases:
             case.hazard = replace(case.hazard, is_assumed=True)
-    lines = {s: (f.path, f.origin(s.lineno)) for s, f in m.executed.items() if not f.is_model}
-    called = {(f.path, f.origin(node.lineno)) for node, f in m.touched.items()}
-    own = m.entry_function
+    own, passes = m.entry_function, [each for each in m.autograd.backwards if not each.is_assumed]
     start = own and (own.scope.source.path, own.scope.source.origin(own.node.lineno))
+    called = {(f.path, f.origin(node.lineno)) for node, f in m.touched.items() if not f.is_model}
     record = Record(
         entry,
-        plan,
+        dict(plan),
         tuple(case.hazard for case in cases),
-        behaviour,
-        frozenset(lines.values()),
-        frozenset(line for s, line in lines.items() if s in m.executed_with_grad),
         frozenset(called - {start}),
         start,
-        sum(bool(each.roots) and not each.is_assumed for each in m.autograd.backwards),
-        any(leaf.is_owned for each in m.autograd.backwards for leaf in each.used),
+        frozenset(_function_of(each) for each in passes if each.roots),
+        sum(bool(each.roots) for each in passes),
+        any(leaf.is_owned for each in passes for leaf in each.used),
+        m.is_brief and any(each.memory.writes for each in tensors_in(Seq(exposed))),
         m.steps,
-        m.spent,
+        dict(m.spent),
+        _behaviour(m, exposed, results) if observed else None,
     )
     return Run(m, cases, record)
+
+
+def behaviour_of(project: Project, record: Record) -> Behaviour:
+    if record.behaviour is None:
+        record.behaviour = run(project, record.entry, record.plan, observed=True).record.behaviour
+    assert record.behaviour is not None
+    return record.behaviour
+
+
+def _function_of(backward: Backward) -> tuple[str, str]:
+    frame = (backward.site.user_stack() or backward.site.stack())[-1][0]
+    return frame.source.path, getattr(frame.function and frame.function.node, "name", "")
 
 
 def _lines(backward: Backward) -> tuple[Line, ...]:
@@ -114,7 +92,8 @@ def _lines(backward: Backward) -> tuple[Line, ...]:
     return tuple((frame.source.path, frame.source.origin(node.lineno)) for frame, node in stack)
 
 
-def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behaviour:
+def _use_unseen_gradients(m: Machine) -> None:
+    """A gradient left where an optimizer that we cannot see may find it counts as used."""
     autograd = m.autograd
     sees_no_step = not any(event.action is Action.STEP for event in autograd.events)
     is_read = bool(autograd.observed)
@@ -123,6 +102,11 @@ def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behavi
         is_unseen = not leaf.is_owned and leaf.is_foreign and not leaf.is_assumed
         if is_assumed or is_unseen or (sees_no_step and not is_read):
             autograd.use_gradient(leaf)
+
+
+def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behaviour:
+    autograd, executed = m.autograd, m.executed or {}
+    lines_run = {s: (f.path, f.origin(s.lineno)) for s, f in executed.items() if not f.is_model}
     left_over = sorted(
         (f.identity, f.gradient) for f in autograd.leaves if f.gradient and not f.is_owned
     )
@@ -141,4 +125,6 @@ def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behavi
         hash(tuple(sorted((lines, tuple(used)) for lines, used in first.items()))),
         frozenset(trained),
         frozenset(m.faults),
+        frozenset(lines_run.values()),
+        frozenset(line for s, line in lines_run.items() if s in m.executed_with_grad),
     )

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 
 from autofix.analysis.parsing import parse
 
@@ -19,7 +20,9 @@ FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def split_lines(text: str) -> list[str]:
-    return _LINE.findall(text)
+    lines = text.splitlines(keepends=True)
+    is_plain = "\r" not in text and len(lines) == text.count("\n") + (not text.endswith("\n"))
+    return lines if is_plain and text.isascii() and "\f" not in text else _LINE.findall(text)
 
 
 def span_of(node: Located) -> Span:
@@ -37,6 +40,9 @@ class Source:
         self.is_model = is_model
         """Whether this is our description of a library, which reports never show."""
         self.tree = parse(text)
+        self.generators: dict[ast.AST, bool] = {}
+        self.expectations: dict[ast.If, tuple[bool | None, bool]] = {}
+        self.writers: dict[ast.AST, bool] = {}
 
     def origin(self, line: int) -> int:
         return line if self.origins is None else self.origins[min(line, len(self.origins)) - 1]
@@ -47,10 +53,7 @@ class Source:
 
     @cached_property
     def line_starts(self) -> list[int]:
-        starts = [0]
-        for line in self.lines:
-            starts.append(starts[-1] + len(line))
-        return starts
+        return list(accumulate(map(len, self.lines), initial=0))
 
     def column(self, line: int, byte_column: int) -> int:
         """The number of characters before a column that `ast` gave in UTF-8 bytes."""

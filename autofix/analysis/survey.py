@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import ast
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from autofix.analysis.entries import Mode, find_entries
-from autofix.analysis.exploring import explore
+from autofix.analysis.entries import Mode
 from autofix.analysis.hazards import Hazard, HazardKind
 from autofix.analysis.project import Project
-from autofix.analysis.runs import Line, Record
+from autofix.analysis.records import Behaviour, Line, Record
 from autofix.analysis.source import Source
-from autofix.analysis.spots import spot
 
 REMOVED_ARGUMENT = "retain_variables"
-DEBUG = bool(os.environ.get("AUTOFIX_DEBUG"))
+_MOST_CALLERS = 8
 
 
 @dataclass(frozen=True)
@@ -39,10 +36,14 @@ class Survey:
         return frozenset().union(*(record.called for record in self.records))
 
     @cached_property
+    def causes(self) -> frozenset[object]:
+        return frozenset(hazard.cause for record in self.records for hazard in record.hazards)
+
+    @cached_property
     def sightings(self) -> list[Sighting]:
         """One for each hazard, from the run that knows the most."""
         best: dict[object, Sighting] = {}
-        for record in sorted(self.records, key=_trust):
+        for record in sorted((each for each in self.records if each.hazards), key=_trust):
             for hazard in record.hazards:
                 known = best.get(hazard.key)
                 is_better = known is None or (known.hazard.is_latent and not hazard.is_latent)
@@ -50,55 +51,62 @@ class Survey:
                     best[hazard.key] = Sighting(hazard, record)
         found = list(best.values())
         for path in sorted(self.targets):
-            if source := self.project.source(path):
-                found += [Sighting(hazard, None) for hazard in _removed_arguments(source)]
+            if REMOVED_ARGUMENT in self.project.original_text(path):
+                found += [
+                    Sighting(each, None) for each in _removed_arguments(self.project.source(path))
+                ]
         return found
+
+    def _behaviour(self, record: Record) -> Behaviour:
+        from autofix.analysis.runs import (
+            behaviour_of,  # a warm clean run never loads the interpreter
+        )
+
+        return behaviour_of(self.project, record)
 
     def _is_refuted(self, hazard: Hazard, witness: Record) -> bool:
         """A function run on its own yields to what its real callers show."""
-        if witness.start is None or witness.start not in self.called:
-            return False
         is_carried = hazard.kind is HazardKind.OUTLIVED
-        if not (hazard.is_assumed or is_carried or not hazard.backward):
+        if witness.start not in self.called or not (
+            hazard.is_assumed or is_carried or not hazard.backward
+        ):
             return False
         place = hazard.written[-1] if hazard.written and not is_carried else hazard.blame
         line = place.path, place.statement_line
-        callers = [r for r in self.records if witness.start in r.called and line in r.executed]
-        if any(hazard.cause[:2] == other.cause[:2] for r in callers for other in r.hazards):
+        callers = sorted(
+            (each for each in self.records if witness.start in each.called), key=_trust
+        )
+        callers = [
+            each for each in callers[:_MOST_CALLERS] if line in self._behaviour(each).executed
+        ]
+        training = [each for each in callers if each.backward_passes > is_carried]
+        seen = (
+            other for each in training or callers for other in each.hazards if not other.is_latent
+        )
+        if any(other.cause[:2] == hazard.cause[:2] for other in seen):
             return False
-        if any(record.backward_passes > is_carried for record in callers):
-            return True
-        if hazard.on_weights or hazard.is_silent:
-            return False
-        return bool(callers) and not any(line in record.executed_with_grad for record in callers)
+        if training or hazard.on_weights or hazard.is_silent:
+            return bool(training)
+        with_grad = (line in self._behaviour(each).executed_with_grad for each in callers)
+        return bool(callers) and not any(with_grad)
 
 
-def _trust(record: Record) -> tuple[bool, bool, int]:
-    return record.entry.mode is Mode.FORWARD, record.entry.name is not None, len(record.plan)
+def _trust(record: Record) -> tuple[bool, bool, bool, int]:
+    entry = record.entry
+    return (
+        entry.mode is Mode.FORWARD,
+        not record.backward_passes,
+        entry.name is not None,
+        len(record.plan),
+    )
 
 
-def _removed_arguments(source: Source) -> Iterator[Hazard]:
-    if REMOVED_ARGUMENT not in source.text:
-        return
-    for node in ast.walk(source.tree):
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "backward":
-            receiver = getattr(node.func, "value", None)
-            is_forwarded = isinstance(receiver, ast.Name) and receiver.id == "self"
-            if not is_forwarded and any(each.arg == REMOVED_ARGUMENT for each in node.keywords):
+def _removed_arguments(source: Source | None) -> Iterator[Hazard]:
+    from autofix.analysis.spots import spot
+
+    for node in ast.walk(source.tree) if source else ():
+        if source and isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "backward":
+            is_own_method = getattr(getattr(node.func, "value", None), "id", "") == "self"
+            if not is_own_method and any(each.arg == REMOVED_ARGUMENT for each in node.keywords):
                 place = spot(source, node)
                 yield Hazard(HazardKind.REMOVED_ARGUMENT, place, backward=(place,))
-
-
-def survey(project: Project, targets: Collection[str]) -> tuple[Survey, dict[str, str]]:
-    """The survey, and the cause for each file whose analysis failed."""
-    sources = [source for path in sorted(targets) if (source := project.source(path))]
-    failures = {path: cause for path, cause in project.failures.items() if path in targets}
-    records: list[Record] = []
-    for entry in find_entries(sources):
-        try:
-            records += explore(project, entry)
-        except Exception as error:  # one file must not stop the run
-            if DEBUG:
-                raise
-            failures[entry.path] = f"the analysis failed ({type(error).__name__}: {error})"
-    return Survey(project, frozenset(targets), tuple(records)), failures

@@ -1,87 +1,117 @@
-"""Cheap facts about functions, mostly read from their text, that decide what is worth running."""
+"""Cheap facts about functions, read from their text, that decide what is worth running."""
 
 from __future__ import annotations
 
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 from autofix.analysis.project import top_level
 from autofix.analysis.source import FunctionNode, Source
 
-_BACKWARD = re.compile(r"(?<!def )\b(?:manual_)?backward\s*\(|autograd\.grad\b|\.fit\(")
+_BACKWARD = re.compile(r"(?<!def )(?<!def manual_)backward\s*\(|autograd\.grad\b|\.fit\(")
 _WRITE = re.compile(
-    r"[-+*/%]=|\]\s*=(?!=)|\][^=\n]*\] = |[a-z0-9]_\(|inplace|\bout=|load_state_dict|\.step\(|\(True\)"
+    r"""
+      [-+*/%]=(?!\s*(?:[\["']|f["']|len\(|1\s*$))    # but not onto a list, a string or a counter
+    | [^"']\](?:,[^=\n]*)?\s*=(?!=)                  # but not to a dictionary's entry
+    | [a-z0-9]_\( | out= | load_state_dict | \.step\(
+    """,
+    re.VERBOSE | re.MULTILINE,
 )
-_CALLED = re.compile(r"(?<!def )\b([A-Za-z_]\w*)\(")
+_IN_PLACE_FLAG = re.compile(
+    r"inplace\s*(?::\s*bool\s*)?=\s*True|(?:LU|out\w*|ish)\((?:[\w.]+,\s*)?True\)"
+)
+_INITIALISER = re.compile(r"init\.\w+_\(|\.data\b.*|(?:trunc_normal|requires_grad|zeros|ones)_\(")
+_CALLED = re.compile(r"(\w+)\(")
 
 
-@dataclass(eq=False)
-class Routine:
-    """A top-level function, a method, or the statements of a module."""
+class Routine(NamedTuple):
+    """A top-level function, a method, or with no name the other statements of a module."""
 
-    source: Source
+    path: str
     class_name: str | None
     name: str | None
-    text: str
-
-    @cached_property
-    def has_backward(self) -> bool:
-        return ("backward" in self.text or "grad" in self.text or "fit(" in self.text) and bool(
-            _BACKWARD.search(self.text)
-        )
-
-    @cached_property
-    def has_write(self) -> bool:
-        return _WRITE.search(self.text) is not None
-
-    @cached_property
-    def called(self) -> frozenset[str]:
-        return frozenset(_CALLED.findall(self.text))
-
-
-_ROUTINES: WeakKeyDictionary[Source, list[Routine]] = WeakKeyDictionary()
-_GENERATORS: WeakKeyDictionary[ast.AST, bool] = WeakKeyDictionary()
+    spans: tuple[tuple[int, int], ...]
+    """Where its text lies in the file."""
+    has_backward: bool
+    has_write: bool
+    has_flag: bool
+    """Whether it asks for an in-place layer."""
+    bases: tuple[str, ...] = ()
 
 
 def text_of(source: Source, node: ast.stmt | ast.expr) -> str:
     return "".join(source.lines[node.lineno - 1 : node.end_lineno])
 
 
+def called_names(text: str) -> set[str]:
+    return set(_CALLED.findall(text))
+
+
+def has_backward(text: str) -> bool:
+    is_possible = "backward" in text or "autograd.grad" in text or ".fit(" in text
+    return is_possible and _BACKWARD.search(text) is not None
+
+
+def _has_write(text: str, name: str | None) -> bool:
+    if name and ("init" in name or "reset" in name):
+        text = _INITIALISER.sub("", text)
+    return _WRITE.search(text) is not None
+
+
+def has_flag(text: str) -> bool:
+    return "True" in text and _IN_PLACE_FLAG.search(text) is not None
+
+
+def may_write(text: str) -> bool:
+    return _has_write(text, None) or has_flag(text) or has_backward(text)
+
+
 def routines(source: Source) -> list[Routine]:
-    if source not in _ROUTINES:
-        _ROUTINES[source] = list(_routines(source))
-    return _ROUTINES[source]
+    starts, text = source.line_starts, source.text
+
+    def routine(nodes: list[ast.stmt], owner: ast.ClassDef | None, name: str | None) -> Routine:
+        spans = tuple((starts[node.lineno - 1], starts[node.end_lineno or 0]) for node in nodes)
+        own = "".join(text[start:end] for start, end in spans)
+        bases = (
+            getattr(b, "id", "") or getattr(b, "attr", "") for b in (owner.bases if owner else ())
+        )
+        writes = name is not None and _has_write(own, name)
+        facts = has_backward(own), writes, has_flag(own)
+        return Routine(source.path, owner and owner.name, name, spans, *facts, tuple(bases))
+
+    def scan() -> Iterator[Routine]:
+        loose: list[ast.stmt] = []
+        for node in top_level(source.tree.body):
+            if isinstance(node, FunctionNode):
+                yield routine(_code_of(node), None, node.name)
+            elif isinstance(node, ast.ClassDef):
+                methods = [each for each in node.body if isinstance(each, FunctionNode)]
+                yield from (routine(_code_of(each), node, each.name) for each in methods)
+                yield from [routine([], node, "")] * (not methods)
+            elif not isinstance(node, ast.Import | ast.ImportFrom):
+                loose.append(node)
+        yield routine(loose, None, None)
+
+    return list(scan())
 
 
-def _routines(source: Source) -> Iterator[Routine]:
-    loose: list[str] = []
-    for statement in top_level(source.tree.body):
-        if isinstance(statement, FunctionNode):
-            yield Routine(source, None, statement.name, text_of(source, statement))
-        elif isinstance(statement, ast.ClassDef):
-            for member in statement.body:
-                if isinstance(member, FunctionNode):
-                    yield Routine(source, statement.name, member.name, text_of(source, member))
-        elif not isinstance(statement, ast.Import | ast.ImportFrom):
-            loose.append(text_of(source, statement))
-    yield Routine(source, None, None, "".join(loose))
-
-
-def may_write(source: Source, function: ast.AST | None) -> bool:
-    if not isinstance(function, FunctionNode):
-        return True
-    text = text_of(source, function)
-    return bool(_WRITE.search(text) or _BACKWARD.search(text))
+def _code_of(function: FunctionNode) -> list[ast.stmt]:
+    """The function without its docstring, whose examples would count as code."""
+    first = function.body[0]
+    if not (
+        isinstance(first, ast.Expr) and isinstance(first.value, ast.Constant) and function.body[1:]
+    ):
+        return [function]
+    signature = ast.Pass(lineno=function.lineno, end_lineno=max(first.lineno - 1, function.lineno))
+    return [signature, ast.Pass(lineno=function.body[1].lineno, end_lineno=function.end_lineno)]
 
 
 def is_generator(node: FunctionNode | ast.Lambda, source: Source) -> bool:
-    known = _GENERATORS.get(node)
+    known = source.generators.get(node)
     if known is None:
-        known = _GENERATORS[node] = "yield" in text_of(source, node) and _yields(node)
+        known = source.generators[node] = "yield" in text_of(source, node) and _yields(node)
     return known
 
 

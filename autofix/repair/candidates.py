@@ -11,7 +11,8 @@ from functools import cached_property
 from autofix.analysis.diagnosis import Case
 from autofix.analysis.hazards import Hazard, Spot
 from autofix.analysis.project import Project
-from autofix.analysis.runs import Record, Run, run
+from autofix.analysis.records import Record
+from autofix.analysis.runs import Run, run
 from autofix.analysis.source import Located, Source, span_of
 from autofix.analysis.trace import Trace
 from autofix.rewrite.edits import Edit

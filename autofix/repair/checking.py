@@ -13,7 +13,8 @@ from autofix.analysis.exploring import explore
 from autofix.analysis.hazards import Hazard
 from autofix.analysis.project import Project
 from autofix.analysis.pytorch.tensor_api import EVIDENCE
-from autofix.analysis.runs import Behaviour, Line, Record, run
+from autofix.analysis.records import Behaviour, Line, Record
+from autofix.analysis.runs import behaviour_of, run
 from autofix.analysis.source import FunctionNode, Source
 from autofix.analysis.survey import Sighting, Survey
 from autofix.analysis.syntax import Routine, routines
@@ -63,10 +64,10 @@ class Trial:
 
     def _rerun(self, record: Record) -> tuple[Record, Match]:
         if id(record) not in self._reruns:
-            again = run(self.project, record.entry, record.plan).record
+            again = run(self.project, record.entry, record.plan, observed=True).record
             has_caller = record.start is None or record.start in self.survey.called
             verdict = self._compare(record, again, has_caller=has_caller)
-            known = {hazard.cause for each in self.survey.records for hazard in each.hazards}
+            known = self.survey.causes
             is_left = record is self.sighting.record and _has(again, self.sighting.hazard)
             if is_left or any(hazard.cause not in known for hazard in again.hazards):
                 verdict = Match.BROKEN
@@ -84,10 +85,11 @@ class Trial:
         return apply_edits(self.survey.project, hints) if hints else None
 
     def _compare(self, record: Record, again: Record, *, has_caller: bool) -> Match:
-        verdict = match(record.behaviour, again.behaviour, has_caller=has_caller)
+        after = behaviour_of(self.project, again)
+        verdict = match(behaviour_of(self.survey.project, record), after, has_caller=has_caller)
         if verdict < Match.SAME and record.entry.name and self._unedited:
-            informed = run(self._unedited, record.entry, record.plan).record.behaviour
-            verdict = match(informed, again.behaviour, has_caller=has_caller)
+            informed = behaviour_of(self._unedited, replace(record, behaviour=None))
+            verdict = match(informed, after, has_caller=has_caller)
         return verdict
 
     def _is_guesswork(self, record: Record) -> bool:
@@ -106,10 +108,13 @@ class Trial:
                 worst = min(worst, verdict)
             if worst < candidate.tolerance:
                 return worst
-        ran = frozenset().union(*(record.executed for record in records))
+        ran = frozenset().union(*(self._executed(record) for record in records))
         if not candidate.must_run <= ran or (candidate.rebinds and not self._suits_all_callers()):
             return min(worst, Match.SAME_IN_SIGHT)
         return worst
+
+    def _executed(self, record: Record) -> frozenset[Line]:
+        return behaviour_of(self.survey.project, record).executed
 
     def result(self) -> Survey:
         chosen, affected = (
@@ -119,7 +124,7 @@ class Trial:
         records = tuple(
             self._rerun(record)[0]
             if id(record) in chosen
-            else replace(record, hazards=(), is_stale=True)
+            else replace(record, hazards=(), behaviour=None)
             if id(record) in affected
             else record
             for record in self.survey.records
@@ -139,8 +144,7 @@ class Trial:
         return [
             record
             for record in self.survey.records
-            if not record.is_stale
-            and (
+            if (
                 record is self.sighting.record
                 or record.start in starts
                 or not starts.isdisjoint(record.called)
@@ -153,11 +157,11 @@ class Trial:
         witnesses = {id(each.record) for each in self.survey.sightings}
         affected, paths = self._affected(), {edit.path for edit in self.edits}
         chosen = [record for record in affected if id(record) in witnesses]
-        covered: set[Line] = {line for record in chosen for line in record.executed}
+        covered: set[Line] = {line for record in chosen for line in _reach(record)}
         rest = [r for r in affected if id(r) not in witnesses and not self._is_guesswork(r)]
 
         def gain(record: Record) -> tuple[int, int]:
-            new = record.executed - covered
+            new = _reach(record) - covered
             return sum(path in paths for path, _ in new), len(new)
 
         while rest and len(chosen) < _MOST_RECORDS:
@@ -166,7 +170,7 @@ class Trial:
                 break
             rest = [record for record in rest if record is not best]
             chosen.append(best)
-            covered |= best.executed
+            covered |= _reach(best)
         return chosen
 
     def _suits_all_callers(self) -> bool:
@@ -186,7 +190,7 @@ class Trial:
     def _probe(self, routine: Routine) -> tuple[Match, frozenset[Line]]:
         worst, called = Match.SAME, frozenset[Line]()
         for record in explore(self.survey.project, Entry.of(routine, Mode.PROBE)):
-            again = run(self.project, record.entry, record.plan).record
+            again = run(self.project, record.entry, record.plan, observed=True).record
             worst = min(worst, self._compare(record, again, has_caller=False))
             called |= record.called
         return worst, called
@@ -194,7 +198,9 @@ class Trial:
     def _probe_callers(self, routine: Routine, start: Line) -> Match:
         if routine.name in ("forward", "__call__"):
             return Match.SAME  # called by no name, so the callers that ran have to stand for all
-        ran = frozenset().union(*(r.executed for r in self.survey.records if start in r.called))
+        ran = frozenset().union(
+            *(self._executed(r) for r in self._chosen_records() if start in r.called)
+        )
         unseen = list(dict.fromkeys(_callers(self.survey.project, routine, ran)))
         if len(unseen) > _MOST_CALLERS:
             return Match.SAME_IN_SIGHT
@@ -203,6 +209,11 @@ class Trial:
             if worst is not Match.SAME or start not in called:
                 return Match.SAME_IN_SIGHT
         return Match.SAME
+
+
+def _reach(record: Record) -> set[Line]:
+    """The functions that it ran and the branches that it took the unlikely way."""
+    return {*record.called, *((path, line) for path, line, _ in record.plan)}
 
 
 def _has(record: Record, hazard: Hazard) -> bool:
@@ -229,7 +240,7 @@ def _callers(project: Project, callee: Routine, ran: frozenset[Line]) -> Iterato
     pattern = re.compile(rf"(?<!def )\b{callee.name}\(")
     for path in project.paths:
         source = project.source(path) if pattern.search(project.original_text(path)) else None
-        if source is None or (path != callee.source.path and f"def {callee.name}(" in source.text):
+        if source is None or (path != callee.path and f"def {callee.name}(" in source.text):
             continue
         for node in source.parents:
             name = isinstance(node, ast.Call) and (

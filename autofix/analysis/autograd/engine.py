@@ -67,6 +67,8 @@ class Autograd:
     grad_enabled: bool = True
     autocast: bool = False
     draws: int = 0
+    writes: int = 0
+    """How many of the program's own writes have hit a tensor."""
     leaves: list[Leaf] = field(default_factory=list)
     backwards: list[Backward] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -124,6 +126,7 @@ class Autograd:
         memory, history = target.memory, target.history
         memory.store(target.path, term)
         memory.writes.append(write)
+        self.writes += write.operation != "nn.init"
         if self.grad_enabled and (node or history.whole or history.pieces):
             history.store(target.path[history.depth :], node, write.site)
             history.leaf = None
@@ -216,6 +219,7 @@ class Autograd:
             self.use_gradient(leaf)
             memory, version = parameter.memory, None if updater.is_fused else parameter.version
             memory.store(parameter.path, hash((parameter.term(), leaf.gradient, settings)))
+            self.writes += 1
             memory.writes.append(Write(WriteKind.STEP, site, version, "step"))
 
 

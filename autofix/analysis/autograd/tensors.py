@@ -188,7 +188,10 @@ class Tensor(Value):
         path = self.path[history.depth :]
         if not history.pieces and (not path or history.whole is None):
             return history.whole
-        site = self.made or history.pieces[-1][2]
+        site = self.made or (
+            history.pieces[-1][2] if history.pieces else history.whole and history.whole.site
+        )
+        assert site is not None
         node = history.read(path, site)
         if path and history.pieces and self.restriction is None:
             # Torch walks every write to the base, though no gradient flows to other parts.

@@ -100,7 +100,9 @@ def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm
             choice = chooser.plan.get(key, hint if hint is not None else default is not False)
             if key not in chooser.branches and not source.is_model:
                 function = m.frame.function
-                chooser.branches[key] = Branch(choice, source, function and function.node)
+                chooser.branches[key] = Branch(
+                    choice, source, function and function.node, m.statement
+                )
         chooser.facts[term] = choice
     return chooser.facts[term]
 

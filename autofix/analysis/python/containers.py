@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from autofix.analysis.autograd.tensors import Tensor, Unknown
+from autofix.analysis.autograd.tensors import Tensor, Unknown, fresh, join
 from autofix.analysis.machine import Machine
 from autofix.analysis.trace import Holder
 from autofix.analysis.values import (
@@ -71,7 +71,15 @@ def _sequence_item(m: Machine, sequence: Seq, key: Value) -> Value:
         items = sequence.items[bounds or slice(None)]
         return Seq(items, sequence.kind, exact=sequence.exact and bounds is not None)
     position = _position(m, sequence, key)
-    sequence.sampled |= likely(key) is None
+    if likely(key) is None:
+        sequence.sampled = True
+        nodes = [
+            each.node for each in sequence.items if isinstance(each, Tensor) and each.is_tensor
+        ]
+        if not sequence.exact and len(nodes) == len(sequence.items) > 1:
+            # Any member may be drawn, so the result depends on them all.
+            term = hash((sequence.term(), key.term()))
+            return fresh(term, join([(node, term + n) for n, node in enumerate(nodes)], m.here()))
     if position is None:
         return Unknown(hash((sequence.term(), key.term())))
     return sequence.items[position]

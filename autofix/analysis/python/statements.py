@@ -18,10 +18,11 @@ from autofix.analysis.values import NONE, Const, Frame, Instance, Plain, Seq, St
 def execute(m: Machine, block: list[ast.stmt]) -> Flow | None:
     for statement in block:
         m.count_step()
-        m.node = statement
-        m.executed[statement] = m.frame.source
-        if m.autograd.grad_enabled:
-            m.executed_with_grad.add(statement)
+        m.node = m.statement = statement
+        if m.executed is not None:
+            m.executed[statement] = m.frame.source
+            if m.autograd.grad_enabled:
+                m.executed_with_grad.add(statement)
         handler = _HANDLERS.get(type(statement))
         flow = handler(m, statement) if handler else None
         if flow is not None:
@@ -116,17 +117,21 @@ def _gives_up(arm: list[ast.stmt]) -> bool:
     return isinstance(last, ast.Raise) or (is_bare and len(arm) == 1)
 
 
-def _if(m: Machine, node: ast.If) -> Flow | None:
-    last = node.body[-1]
+def _expectation(node: ast.If) -> tuple[bool | None, bool]:
+    """The likelier outcome, and whether the other is not worth a run."""
     if _gives_up(node.body) or _gives_up(node.orelse):
-        taken = test(m, node.test, not _gives_up(node.body), firm=True)
-    elif isinstance(last, ast.Break):
-        # What ends an episode does happen, but not before its first step.
-        taken = test(m, node.test, m.is_later_lap, firm=True)
-    else:
-        leaves = isinstance(last, ast.Return | ast.Continue) and not node.orelse
-        taken = test(m, node.test, False if leaves else None)
-    return execute(m, node.body if taken else node.orelse)
+        return not _gives_up(node.body), True
+    last = node.body[-1]
+    leaves = isinstance(last, ast.Return | ast.Continue) and not node.orelse
+    return False if leaves else None, isinstance(last, ast.Break)
+
+
+def _if(m: Machine, node: ast.If) -> Flow | None:
+    known = m.frame.source.expectations
+    default, firm = known.get(node) or known.setdefault(node, _expectation(node))
+    if firm and default is None:
+        default = m.is_later_lap  # what ends an episode does happen, but not before its first step
+    return execute(m, node.body if test(m, node.test, default, firm=firm) else node.orelse)
 
 
 def _match(m: Machine, node: ast.Match) -> Flow | None:

@@ -30,10 +30,10 @@ from autofix.analysis.values import (
     tuple_of,
 )
 
-_FOLLOWED_CALLS = 60
+_FOLLOWED_CALLS = {False: 24, True: 8}
 """Within one outermost forward pass; past this, a class seen twice is no longer followed."""
-_BUILT_MODULES = 250
-"""In one run; past this, a class built three times is no longer built."""
+_BUILT_MODULES = {False: 60, True: 12}
+"""In one run; past this, a class built twice is no longer built."""
 
 
 def is_module(value: Value) -> bool:
@@ -128,7 +128,7 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
         m.followed.clear()
     if isinstance(forward, Function) and not forward.scope.source.is_model:
         m.followed[module.cls] += 1
-        if m.followed[module.cls] > 2 and m.followed.total() > _FOLLOWED_CALLS:
+        if m.followed[module.cls] > 2 and m.followed.total() > _FOLLOWED_CALLS[m.is_brief]:
             m.spent["modules"] += 1
             forward = None
     if forward is None:
@@ -151,9 +151,14 @@ def stand_in(m: Machine, cls: Class) -> Value | None:
     """Past the budget, one more module of a familiar class is left unknown."""
     if cls.scope is None or cls.scope.source.is_model or not cls.inherits(MODULE):
         return None
+    if not any(
+        frame.function and frame.function.owner and frame.function.owner.inherits(MODULE)
+        for frame, _ in m.here().stack()
+    ):
+        return None  # a whole network, which an optimizer may be about to own
     m.counts[cls] += 1
     m.counts["modules"] += 1
-    if m.counts[cls] <= 3 or m.counts["modules"] <= _BUILT_MODULES:
+    if m.counts[cls] <= 2 or m.counts["modules"] <= _BUILT_MODULES[m.is_brief]:
         return None
     m.spent["modules"] += 1
     unknown = m.unknown(cls.name)

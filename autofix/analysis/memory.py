@@ -1,0 +1,152 @@
+"""What earlier runs learnt, and whether it still holds. It is JSON, so loading it runs no code."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import astuple, fields
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from autofix.analysis.entries import Entry, Mode
+from autofix.analysis.hazards import Hazard, HazardKind, Keeper, Spot, WriteKind
+from autofix.analysis.project import Project
+from autofix.analysis.records import Record
+from autofix.analysis.syntax import Routine
+
+
+class Scan(NamedTuple):
+    routines: list[Routine]
+    failure: str = ""
+
+
+class Exploration(NamedTuple):
+    records: list[Record]
+    consulted: list[str]
+    failure: str = ""
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=12).hexdigest()
+
+
+class Memory:
+    """Scans by file and explorations by entry, each with a stamp of everything that it read."""
+
+    def __init__(self, project: Project, stored: bytes | None) -> None:
+        self._project = project
+        self._stamps: dict[str, str] = {}
+        self._old: dict[str, Any] = {}
+        self._new: dict[str, Any] = {}
+        self.hits = 0
+        self.is_changed = False
+        seal, _, body = (stored or b"").partition(b"\n")
+        if seal == _seal(body):
+            self._old = json.loads(body)
+
+    def dump(self, paths: frozenset[str]) -> bytes:
+        """What this run learnt, and what is known of the project's files that it did not touch."""
+        known = frozenset(self._project.paths)
+        kept = {
+            key: value
+            for key, value in self._old.items()
+            if key.partition("\0")[0] in known - paths
+        }
+        body = json.dumps(kept | self._new, separators=(",", ":")).encode()
+        return _seal(body) + b"\n" + body
+
+    def _stamp(self, consulted: list[str]) -> str:
+        for key in consulted:
+            if key not in self._stamps:
+                if key.startswith("?"):
+                    self._stamps[key] = "\0".join(self._project.modules_named(key[1:]))
+                else:
+                    self._stamps[key] = _digest(self._project.original_text(key, missing="\0"))
+        return _digest("\n".join([self._stamps[key] for key in consulted]))
+
+    def _recall(self, key: str) -> Any:
+        stored = self._old.get(key)
+        if stored is None or stored[0] != self._stamp(stored[1]):
+            return None
+        self._new[key] = stored
+        self.hits += 1
+        return stored
+
+    def _keep(self, key: str, consulted: list[str], *data: object) -> None:
+        self._new[key] = [self._stamp(consulted), consulted, *data]
+        self.is_changed = True
+
+    def scan(self, path: str) -> Scan | None:
+        try:
+            _, _, rows, failure = self._recall(path)
+            routines = [
+                Routine(
+                    path, owner, name, tuple(map(tuple, spans)), back, write, flag, tuple(bases)
+                )
+                for owner, name, spans, back, write, flag, bases in rows
+            ]
+            return Scan(routines, failure)
+        except (TypeError, ValueError, LookupError, AttributeError):
+            return None
+
+    def keep_scan(self, path: str, scan: Scan) -> None:
+        self._keep(path, [path], [routine[1:] for routine in scan.routines], scan.failure)
+
+    def exploration(self, entry: Entry) -> Exploration | None:
+        try:
+            _, consulted, rows = self._recall(_key(entry))
+            return Exploration([_record(entry, row) for row in rows], consulted)
+        except (TypeError, ValueError, LookupError, AttributeError):
+            return None
+
+    def keep_exploration(self, entry: Entry, exploration: Exploration) -> None:
+        if not exploration.failure:
+            self._keep(_key(entry), exploration.consulted, [_row(r) for r in exploration.records])
+
+
+def _seal(body: bytes) -> bytes:
+    """Tells a file that was cut short or altered by accident."""
+    return blake2b(body, digest_size=12).hexdigest().encode()
+
+
+def _key(entry: Entry) -> str:
+    return f"{entry.path}\0{entry.class_name}\0{entry.name}\0{Mode(entry.mode).value}"
+
+
+def _row(record: Record) -> list[object]:
+    called: dict[str, list[int]] = {}
+    for path, line in sorted(record.called):
+        called.setdefault(path, []).append(line)
+    plan = [[*key, taken] for key, taken in record.plan.items()]
+    counts = record.backward_passes, record.sees_updates, record.writes_argument, record.steps
+    hazards = [astuple(hazard) for hazard in record.hazards]
+    return [plan, hazards, called, record.start, sorted(record.updates), counts, record.spent]
+
+
+def _record(entry: Entry, row: list[Any]) -> Record:
+    plan, hazards, called, start, updates, (passes, sees_updates, writes, steps), spent = row
+    return Record(
+        entry,
+        {(path, line, width): taken for path, line, width, taken in plan},
+        tuple(_hazard(values) for values in hazards),
+        frozenset([(path, line) for path, lines in called.items() for line in lines]),
+        start and (start[0], start[1]),
+        frozenset((path, name) for path, name in updates),
+        passes,
+        sees_updates,
+        writes,
+        steps,
+        spent,
+    )
+
+
+def _spot(values: list[Any]) -> Spot:
+    return Spot(values[0], tuple(values[1]), *values[2:])
+
+
+def _hazard(values: list[Any]) -> Hazard:
+    named = dict(zip((each.name for each in fields(Hazard)), values, strict=True))
+    for stack in ("saved", "written", "backward", "freed"):
+        named[stack] = tuple(map(_spot, named[stack]))
+    for name, kind in (("kind", HazardKind), ("write", WriteKind), ("keeper", Keeper)):
+        named[name] = named[name] and kind(named[name])
+    return Hazard(**named | {"blame": _spot(named["blame"])})

@@ -1,0 +1,224 @@
+"""Choosing the entries that are worth running, in waves that each learn from the one before.
+
+First come the functions that hold a backward pass and the forward passes that may write. Then come
+a few callers of each of the former, and the modules around those that write to their input.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from autofix.analysis.entries import Entry, Mode
+from autofix.analysis.records import Record
+from autofix.analysis.syntax import Routine, called_names
+
+_RETURNS_A_GRAPH = re.compile(r"forward|__call__$|(?:\w*_)?(?:loss|losses|criterion)(?:_\w*)?$")
+_FRAMEWORK_HOOKS = ("training_step", "compute_loss")
+_TOO_COMMON = frozenset({"__init__", "forward", "backward", "apply", "get", "__call__"})
+_MOST_HEIRS = 3
+_MOST_NAMESAKES = 4
+_MOST_PARENTS = 6
+_CALLER_DEPTH = 5
+_CALLER_WAVES = 4
+_ENOUGH_CALLERS = 2
+
+Owner = tuple[str, str | None]
+
+
+class Schedule:
+    def __init__(self, routines: Sequence[Routine], texts: Mapping[str, str]) -> None:
+        self._texts = texts
+        self._by_path: dict[str, list[Routine]] = {}
+        self._by_owner: dict[Owner, list[Routine]] = {}
+        self._by_name: dict[str | None, list[Routine]] = {}
+        self._heirs: dict[str, list[Owner]] = {}
+        for routine in routines:
+            self._by_path.setdefault(routine.path, []).append(routine)
+            self._by_name.setdefault(routine.name, []).append(routine)
+            members = self._by_owner.setdefault((routine.path, routine.class_name), [])
+            members.append(routine)
+            for base in routine.bases if len(members) == 1 else ():
+                self._heirs.setdefault(base, []).append((routine.path, routine.class_name))
+        self._updates = [r for r in routines if r.has_backward and r.name != "backward"]
+        self._routines = routines
+        self._mentions: dict[str, list[Routine]] = {}
+        self._issued: set[Entry] = set()
+
+    def waves(self, records: list[Record]) -> Iterator[list[Entry]]:
+        """The caller adds each wave's records to the list before it asks for the next."""
+        yield self._new(self._first_wave())
+        callers = {update: self._callers(update) for update in self._updates}
+        for _ in range(_CALLER_WAVES):
+            wave = self._new([*self._next_callers(callers, records), *self._parents(records)])
+            if not wave:
+                return
+            yield wave
+
+    def _new(self, entries: Iterable[Entry]) -> list[Entry]:
+        wave = [entry for entry in dict.fromkeys(entries) if entry not in self._issued]
+        self._issued.update(wave)
+        return wave
+
+    def _text(self, routine: Routine) -> str:
+        text = self._texts[routine.path]
+        return "".join(text[start:end] for start, end in routine.spans)
+
+    def _first_wave(self) -> Iterator[Entry]:
+        for routine in self._routines:
+            if routine.class_name and routine.name in _FRAMEWORK_HOOKS:
+                yield from self._with_heirs(routine, Mode.FRAMEWORK)
+            elif routine.has_backward and routine.name != "backward":
+                if not self._is_test(routine):
+                    yield from self._with_heirs(routine, Mode.TRAIN)
+            elif _is_forward(routine) and self._may_write(routine):
+                yield from self._with_heirs(routine, Mode.FORWARD)
+            elif routine.name == "__init__" and (routine.has_flag or routine.has_write):
+                if not any(map(_is_forward, self._by_owner[routine.path, routine.class_name])):
+                    yield Entry(routine.path, routine.class_name, "forward", Mode.FORWARD)
+
+    def _is_test(self, routine: Routine) -> bool:
+        """A test that only backpropagates shows nothing that the code under test does not."""
+        return (routine.name or "").startswith("test_") and not routine.has_write
+
+    def _with_heirs(self, routine: Routine, mode: Mode) -> Iterator[Entry]:
+        """A base class's method also runs on subclasses, which supply its hooks and its parts."""
+        yield Entry.of(routine, mode)
+        if routine.class_name is None or (mode is Mode.FORWARD and not routine.has_write):
+            return
+        pending, count = list(self._heirs.get(routine.class_name, ())), 0
+        while pending and count < _MOST_HEIRS:
+            path, name = pending.pop(0)
+            if name and all(each.name != routine.name for each in self._by_owner[path, name]):
+                count += 1
+                pending += self._heirs.get(name, ())
+                yield Entry(path, name, routine.name, mode)
+
+    def _lineage(self, routine: Routine) -> list[Routine]:
+        """The methods of its class and of that class's bases, going by name."""
+        if routine.class_name is None:
+            return []
+        members = list(self._by_owner[routine.path, routine.class_name])
+        bases = set(routine.bases)
+        for _ in range(3):
+            found = [r for r in self._by_name.get("__init__", ()) if r.class_name in bases]
+            members += found
+            bases = {base for each in found for base in each.bases}
+            if not bases:
+                break
+        return members
+
+    def _may_write(self, routine: Routine) -> bool:
+        if routine.has_write or routine.has_flag:
+            return True
+        family = self._lineage(routine)
+        builders = [each for each in family if each.name == "__init__"]
+        if any(each.has_flag for each in family) or any(each.has_write for each in builders):
+            return True
+        level = [routine, *builders[:1]]
+        for _ in range(2):
+            names = set().union(*(called_names(self._text(each)) for each in level)) - _TOO_COMMON
+            level = [each for name in names for each in self._namesakes(name, routine, family)]
+            if any(each.has_write or each.has_flag for each in level):
+                return True
+        return False
+
+    def _namesakes(self, name: str, caller: Routine, family: list[Routine]) -> list[Routine]:
+        named = self._by_name.get(name, [])
+        near = [each for each in named if each.path == caller.path and not each.class_name]
+        near += [each for each in family if each.name == name]
+        return near or (named if len(named) <= _MOST_NAMESAKES else [])
+
+    def _mentioning(self, name: str) -> list[Routine]:
+        """The routines that call something of this name, or hand it on."""
+        if name not in self._mentions:
+            pattern = re.compile(rf"{name}(?<!\w{name})(?<!def {name})\s*[(,)]")
+            self._mentions[name] = [
+                routine
+                for path, routines in self._by_path.items()
+                if name in self._texts[path] and pattern.search(self._texts[path])
+                for routine in routines
+                if pattern.search(self._text(routine))
+            ]
+        return self._mentions[name]
+
+    def _callers(self, update: Routine) -> list[Routine]:
+        """By name alone; first the nearby ones that nothing calls in turn, as they see the most."""
+        depths, level = {update: 0}, [update]
+        tops: set[Routine] = set()
+        for depth in range(1, _CALLER_DEPTH + 1):
+            above: list[Routine] = []
+            for routine in level:
+                name = routine.class_name if routine.name == "__init__" else routine.name
+                found = self._mentioning(name) if name and name not in _TOO_COMMON else []
+                found = [each for each in found if self._may_call(each, routine)]
+                tops.update([] if found else [routine])
+                above += [each for each in found if each not in depths]
+            level = sorted(dict.fromkeys(above), key=lambda r: -_closeness(r, update))[:20]
+            depths.update(dict.fromkeys(level, depth))
+
+        def rank(caller: Routine) -> tuple[bool, bool, int, bool, int]:
+            is_test = "test" in f"{caller.path} {caller.name}"
+            names_it = (update.class_name or update.name or "") in self._texts[caller.path]
+            return (
+                is_test,
+                caller not in tops,
+                -_closeness(caller, update),
+                not names_it,
+                depths[caller],
+            )
+
+        ranked = sorted((each for each in depths if each is not update), key=rank)
+        # Should the topmost lose its way, the direct caller may still get there.
+        direct = [each for each in ranked[1:] if depths[each] == 1 and "test" not in each.path][:1]
+        return list(dict.fromkeys([*ranked[:1], *direct, *ranked[1:]]))
+
+    def _may_call(self, caller: Routine, callee: Routine) -> bool:
+        if caller.path == callee.path:
+            return caller is not callee
+        if callee.class_name is not None:
+            return True
+        stem = callee.path.removesuffix(".py").rpartition("/")[2]
+        is_shadowed = any(
+            each.name == callee.name for each in self._by_owner.get((caller.path, None), ())
+        )
+        return not is_shadowed and (
+            stem in self._texts[caller.path] or "import *" in self._texts[caller.path]
+        )
+
+    def _next_callers(
+        self, callers: dict[Routine, list[Routine]], records: list[Record]
+    ) -> Iterator[Entry]:
+        reached = Counter(
+            update
+            for _, updates in {
+                (r.entry, r.updates) for r in records if r.sees_updates and not r.plan
+            }
+            for update in updates
+        )
+        for update, waiting in callers.items():
+            if reached[update.path, update.name or ""] < _ENOUGH_CALLERS and not self._is_test(
+                update
+            ):
+                entries = (Entry.of(caller, Mode.TRAIN) for caller in waiting)
+                yield from [entry for entry in entries if entry not in self._issued][:1]
+
+    def _parents(self, records: list[Record]) -> Iterator[Entry]:
+        """A module that writes to its input may spoil what the module around it had saved."""
+        for name in dict.fromkeys(r.entry.class_name for r in records if r.writes_argument):
+            owners = [(each.path, each.class_name) for each in self._mentioning(name or "\0")]
+            for path, owner in list(dict.fromkeys(owners))[:_MOST_PARENTS]:
+                if owner not in (None, name):
+                    yield Entry(path, owner, "forward", Mode.FORWARD)
+
+
+def _is_forward(routine: Routine) -> bool:
+    name = routine.name or ""
+    return bool(_RETURNS_A_GRAPH.match(name)) and (routine.class_name is not None or "loss" in name)
+
+
+def _closeness(one: Routine, other: Routine) -> int:
+    """How many leading parts their paths share."""
+    pairs = zip(one.path.split("/"), other.path.split("/"), strict=False)
+    return next((n for n, (mine, theirs) in enumerate(pairs) if mine != theirs), 99)

@@ -1,0 +1,133 @@
+"""Carrying out a survey: scan the files, then explore the entries wave by wave."""
+
+from __future__ import annotations
+
+import gc
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from autofix.analysis.entries import Entry
+from autofix.analysis.memory import Exploration, Memory, Scan
+from autofix.analysis.project import Project
+from autofix.analysis.records import Record
+from autofix.analysis.scheduling import Schedule
+from autofix.analysis.survey import Survey
+from autofix.analysis.syntax import Routine, routines
+from autofix.analysis.workers import in_parallel
+
+Progress = Callable[[str, int, int], None]
+"""Told the phase, how much of it is done, and how much there is."""
+
+_TREE_LINES = 400_000
+"""Syntax trees take about a kilobyte a line, so only this many are kept."""
+_WORTH_FORKING = 40
+_WORTH_SCANNING_APART = 2 * 40 * _TREE_LINES
+"""Characters. Below this, the trees that the scan leaves behind are worth more than its time."""
+_WORKER_DIED = "the process that analysed it died"
+
+
+@dataclass
+class Surveyor:
+    project: Project
+    memory: Memory | None = None
+    jobs: int = 1
+    progress: Progress | None = None
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why each skipped file was."""
+    statistics: Counter[str] = field(default_factory=Counter)
+    seconds: dict[str, float] = field(default_factory=dict)
+    _explored: int = 0
+
+    def survey(self, targets: Collection[str]) -> Survey:
+        records: list[Record] = []
+        with _collecting_rarely():
+            with self.timed("scan"):
+                found = self._scan_all(sorted(targets))
+            with self.timed("analyse"):
+                texts = {path: self.project.original_text(path) for path in targets}
+                for wave in Schedule(found, texts).waves(records):
+                    records += self._explore_all(wave)
+        self.statistics.update(
+            runs=len(records), statements=sum(record.steps for record in records)
+        )
+        for record in records:
+            self.statistics.update({f"spent.{name}": n for name, n in record.spent.items()})
+        return Survey(self.project, frozenset(targets), tuple(records))
+
+    @contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[phase] = self.seconds.get(phase, 0) + time.perf_counter() - start
+
+    def _scan(self, path: str) -> Scan:
+        source = self.project.original(path)
+        scan = Scan(routines(source)) if source else Scan([], self.project.failures[path])
+        self.project.forget_trees(_TREE_LINES)
+        gc.freeze()  # trees hold no cycles, so the collector need never look at them
+        return scan
+
+    def _scan_all(self, paths: list[str]) -> list[Routine]:
+        scans = {path: scan for path in paths if self.memory and (scan := self.memory.scan(path))}
+        missing = [path for path in paths if path not in scans]
+        size = sum(len(self.project.original_text(path)) for path in missing)
+        for path, scan in in_parallel(
+            self._scan, missing, self.jobs if size > _WORTH_SCANNING_APART else 1
+        ):
+            scans[path] = scan or Scan([], _WORKER_DIED)
+            if self.memory and scan:
+                self.memory.keep_scan(path, scan)
+            if self.progress:
+                self.progress("Reading", len(scans), len(paths))
+        self.failures.update({path: scan.failure for path, scan in scans.items() if scan.failure})
+        return [routine for path in paths for routine in scans[path].routines]
+
+    def _explore(self, entry: Entry) -> Exploration:
+        from autofix.analysis.exploring import explore  # a warm run never loads the interpreter
+
+        self.project.consulted.clear()
+        try:
+            return Exploration(explore(self.project, entry), sorted(self.project.consulted))
+        except Exception as error:  # one file must not stop the run
+            if os.environ.get("AUTOFIX_DEBUG"):
+                raise
+            return Exploration([], [], f"the analysis failed ({type(error).__name__}: {error})")
+        finally:
+            self.project.forget_trees(_TREE_LINES)
+            self._explored += 1
+            if self._explored % 8 == 0:
+                gc.collect()
+                gc.freeze()
+
+    def _explore_all(self, wave: list[Entry]) -> list[Record]:
+        done = {e: known for e in wave if self.memory and (known := self.memory.exploration(e))}
+        missing = [entry for entry in wave if entry not in done]
+        self.statistics.update({"entries": len(wave), "entries.cached": len(done)})
+        jobs = min(self.jobs, 1 + len(missing) // _WORTH_FORKING)
+        for entry, exploration in in_parallel(self._explore, missing, jobs):
+            done[entry] = exploration or Exploration([], [], _WORKER_DIED)
+            if self.memory:
+                self.memory.keep_exploration(entry, done[entry])
+            if self.progress:
+                self.progress("Analysing", len(done), len(wave))
+        for entry in wave:
+            if done[entry].failure:
+                self.failures.setdefault(entry.path, done[entry].failure)
+        return [record for entry in wave for record in done[entry].records]
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Left on, the collector spends most of a run walking syntax trees."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
