@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from autofix import __version__
-from autofix.cli.request import FixRequest, Format
+from autofix.cli.request import COMMAND_MODULES, FixRequest, Format
 
 _EPILOG = """\b
 Other commands:
-  autofix rules [RULE]  List the rules, or explain one.
+  autofix explain LOG [PATH]    Start from a crash log.
+  autofix run -- COMMAND...     Trace a real run.
+  autofix verify -- COMMAND...  Check that the fixes keep the gradients.
+  autofix bot [PATH]            Open pull requests.
+  autofix rules [RULE]          List the rules, or explain one.
 
 To check a folder that has a command's name, write it as ./rules.
 
@@ -29,9 +34,8 @@ def _new_app() -> typer.Typer:
     )
 
 
-# Two apps, because a group with subcommands cannot also take any number of paths.
+# An app of its own, because a group with subcommands cannot also take any number of paths.
 default_command = _new_app()
-named_commands = _new_app()
 
 
 def _print_version(requested: bool) -> None:
@@ -86,16 +90,10 @@ def fix_command(
     raise typer.Exit(fix(request))
 
 
-@named_commands.callback()
-def _keep_as_group() -> None:
-    """Without a callback, typer would make a lone command the whole program."""
-
-
-@named_commands.command("rules")
-def rules_command(
-    name: Annotated[str | None, typer.Argument(metavar="RULE", help="A rule to explain.")] = None,
-) -> None:
-    """List the rules, or explain one."""
-    from autofix.cli.rules import explain_rule, list_rules
-
-    raise typer.Exit(list_rules() if name is None else explain_rule(name))
+def named_command(name: str) -> typer.Typer:
+    """An app that knows the command of this name."""
+    app = _new_app()
+    # Without a callback, typer would make a lone command the whole program.
+    app.callback()(lambda: None)
+    import_module(COMMAND_MODULES[name]).register(app)
+    return app

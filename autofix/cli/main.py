@@ -37,9 +37,9 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
         return fix(request)
 
-    from autofix.cli.commands import default_command, named_commands
+    from autofix.cli.commands import default_command, named_command
 
-    app = named_commands if is_command else default_command
+    app = named_command(arguments[0]) if is_command else default_command
     try:
         app(list(arguments) or ["--help"], prog_name="autofix")
     except SystemExit as stop:

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
-COMMAND_NAMES = frozenset({"rules"})
+COMMAND_MODULES = {
+    "bot": "autofix.cli.bot",
+    "explain": "autofix.cli.runtime",
+    "rules": "autofix.cli.rules",
+    "run": "autofix.cli.runtime",
+    "verify": "autofix.cli.runtime",
+}
+"""Each has `register(app)`, and is imported only when one of its commands is called."""
+
+COMMAND_NAMES = frozenset(COMMAND_MODULES)
 """A first argument that is one of these is that command, and never a path."""
 
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Collection
+from typing import Annotated
+
+import typer
 
 from autofix.cli.request import Status
 from autofix.cli.streams import print_error, wants_colour, write_text
@@ -12,6 +15,17 @@ from autofix.report.style import Style, Tone
 from autofix.rule import load_rules
 
 _LEAST_SIMILARITY = 75
+
+
+def register(app: typer.Typer) -> None:
+    app.command("rules")(rules_command)
+
+
+def rules_command(
+    name: Annotated[str | None, typer.Argument(metavar="RULE", help="A rule to explain.")] = None,
+) -> None:
+    """List the rules, or explain one."""
+    raise typer.Exit(list_rules() if name is None else explain_rule(name))
 
 
 def list_rules() -> Status:
