@@ -1,0 +1,53 @@
+"""Judge many generated programs, and group the disagreements by kind."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+from .generator import sample
+from .judge import Verdict, survey
+
+
+def save(verdict: Verdict, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {"main.py": verdict.program.text, "patched.py": verdict.patched}
+    if verdict.program.twin != verdict.program.text:
+        files["twin.py"] = verdict.program.twin
+    for name, text in {**files, "NOTE": verdict.explain()}.items():
+        if text:
+            (folder / name).write_text(text, encoding="utf-8")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
+    parser.add_argument("count", type=int, help="how many programs")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, help="folder for the smallest program of each kind")
+    parser.add_argument("--keep", type=int, default=1, help="programs to write of each kind")
+    args = parser.parse_args()
+    if args.count < 1:
+        parser.error("count must be at least 1")
+
+    torch.set_num_threads(1)
+    started = time.process_time()
+    tally = survey(sample(args.count, args.seed))
+    each = 1000 * (time.process_time() - started) / tally.programs
+    print(f"{tally.programs} programs, {each:.0f} ms of CPU each")
+    print(f"{tally.raising} raise, {tally.patched} get a safe fix")
+    print(", ".join(f"{rule} {number}" for rule, number in tally.rules.most_common()))
+    for kind, group in sorted(tally.groups.items(), key=lambda item: -len(item[1])):
+        print(f"{len(group):6}  {kind}")
+        if args.out:
+            for rank, verdict in enumerate(group[: args.keep], 1):
+                save(verdict, args.out / re.sub(r"\W+", "-", f"{kind} {rank}"))
+    return int(bool(tally.groups))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
