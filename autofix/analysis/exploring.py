@@ -2,81 +2,139 @@
 
 from __future__ import annotations
 
-import ast
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.paths import Branch, Plan
+from autofix.analysis.paths import Branch, Plan, option_of
 from autofix.analysis.project import Project
 from autofix.analysis.records import BranchKey, Record
-from autofix.analysis.runs import Run, run
+from autofix.analysis.runs import run
 from autofix.analysis.source import Located, Source
-from autofix.analysis.syntax import may_write, text_of
+from autofix.analysis.syntax import has_backward, has_flag, may_write, text_of
 
-_MOST_RUNS = 12
-_STEPS = {Mode.TRAIN: 3_000, Mode.FRAMEWORK: 3_000, Mode.FORWARD: 400, Mode.PROBE: 6_000}
-"""No further path of an entry is begun once its runs have taken this many statements."""
+_MOST_RUNS = 14
+_LONGEST_CHAIN = 4
+_STEPS = {Mode.TRAIN: 2_500, Mode.FRAMEWORK: 2_500, Mode.FORWARD: 300, Mode.PROBE: 6_000}
+"""Once an entry's runs have taken this many statements, only the essential paths are begun."""
+_ESSENTIAL = 3
+"""The essential ones may take this many times as long."""
+_ALWAYS = 1_000
+
+
+@dataclass(slots=True)
+class _Path:
+    record: Record
+    branches: dict[BranchKey, Branch]
+    central: list[BranchKey]
+    """The decisions that a function which writes or backpropagates depends on."""
+    core: list[BranchKey]
+    """Those that a function with a backward pass depends on."""
+    flags: list[BranchKey]
+    """Those in functions that ask for in-place layers."""
+    has_written: bool
+
+
+@dataclass(slots=True)
+class _Exploration:
+    project: Project
+    entry: Entry
+    records: list[Record] = field(default_factory=list)
+    taken: set[tuple[BranchKey, bool]] = field(default_factory=set)
+    steps: int = 0
+
+    def follow(self, plan: Plan, patience: int = 1) -> _Path | None:
+        is_spent = (
+            len(self.records) >= _MOST_RUNS or self.steps > patience * _STEPS[self.entry.mode]
+        )
+        if is_spent or any(plan == record.plan for record in self.records):
+            return None
+        is_probe = self.entry.mode is Mode.PROBE
+        latest = run(self.project, self.entry, plan, observed=is_probe)
+        m, branches = latest.machine, latest.machine.chooser.branches
+        self.records.append(latest.record)
+        self.steps += m.steps
+        self.taken.update((key, branch.taken) for key, branch in branches.items())
+        own = m.entry_function and m.entry_function.node
+        central, core, flags = [], [], []
+        for key, branch in branches.items():
+            roles = {_role(source, function) for function, source in branch.users.items()}
+            core += [key] * ("core" in roles)
+            if (
+                is_probe
+                or roles & {"central", "core"}
+                or (own in branch.users and m.autograd.writes)
+            ):
+                central.append(key)
+            elif "flags" in roles:
+                flags.append(key)
+        return _Path(latest.record, branches, central, core, flags, m.autograd.writes > 0)
+
+    def flipped(self, path: _Path, keys: list[BranchKey]) -> Plan:
+        """The path's plan, with those of these decisions reversed that never went the other way."""
+        flips = {key: not path.branches[key].taken for key in keys}
+        new = [key for key, to in flips.items() if (key, to) not in self.taken]
+        # An option has one value at a time.
+        chosen = {option_of(key) or key: key for key in new if flips[key] or not option_of(key)}
+        return path.record.plan | {key: flips[key] for key in chosen.values()}
+
+    def chain(self, path: _Path, pick: Callable[[_Path], list[BranchKey]], patience: int) -> _Path:
+        """Reverse some decisions, then those that this uncovers, as along an elif chain."""
+        for _ in range(_LONGEST_CHAIN):
+            is_first = len(self.records) == 1 and patience > 1
+            following = self.follow(
+                self.flipped(path, pick(path)), _ALWAYS if is_first else patience
+            )
+            if following is None or (
+                path.record.backward_passes and not following.record.backward_passes
+            ):
+                break  # it left the training path
+            path = following
+        return path
+
+
+def _hiding(path: _Path) -> list[BranchKey]:
+    return [key for key in path.central if path.branches[key].hides_code]
+
+
+def _role(source: Source, function: Located | None) -> str:
+    if function is None:
+        return "core" if has_backward(source.text) else ""
+    if function not in source.roles:
+        text, name = text_of(source, function), getattr(function, "name", "")
+        is_setup = "init" in name or ".parameters()" in text
+        role = "flags" if is_setup or has_flag(text) else "central"
+        source.roles[function] = "core" if has_backward(text) else role if may_write(text) else ""
+    return source.roles[function]
 
 
 def explore(project: Project, entry: Entry) -> list[Record]:
-    """First the likeliest path, then all untaken arms together, then each on its own."""
-    records: list[Record] = []
-    taken: set[tuple[BranchKey, bool]] = set()
-    queue: list[Plan] = [{}]
-    is_probe = entry.mode is Mode.PROBE
-    while queue and len(records) < _MOST_RUNS:
-        plan = queue.pop(0)
-        if any(plan == record.plan for record in records):
-            continue
-        latest = run(project, entry, plan, observed=is_probe)
-        records.append(latest.record)
-        every = latest.machine.chooser.branches
-        taken.update((key, branch.taken) for key, branch in every.items())
-        branches = every if is_probe else _worth_flipping(latest)
-        untaken = {k: not b.taken for k, b in branches.items() if (k, not b.taken) not in taken}
-        is_spent = sum(record.steps for record in records) > _STEPS[entry.mode]
-        # However long the runs are, an arm that holds a write gets one of its own.
-        hiding = {k: flip for k, flip in untaken.items() if _other_arm_writes(branches[k])}
-        if is_spent and (len(records) > 1 or not hiding):
-            break
-        if is_spent:
-            queue = [hiding]
-        elif untaken:
-            queue.insert(0 if len(records) < 3 else len(queue), {**plan, **untaken})
-        if not plan and not is_spent:
-            singles = sorted(reversed(branches), key=lambda key: key not in hiding)
-            queue += [{key: not branches[key].taken} for key in singles]
-            queue = [hiding, *queue] if hiding else queue
-    return records
+    exploration = _Exploration(project, entry)
+    base = exploration.follow({})
+    assert base is not None
+    trains = entry.mode in (Mode.TRAIN, Mode.FRAMEWORK)
+    if trains and not base.record.sees_updates:
+        base = _find_training_path(exploration, base)
+    exploration.chain(base, _hiding, _ESSENTIAL)
+    exploration.chain(base, lambda path: path.core, 2 * _ESSENTIAL)
+    exploration.chain(base, lambda path: path.central, _ESSENTIAL - (not trains))
+    if base.has_written or base.flags:
+        everything = list(base.branches) if trains else base.flags + base.central
+        other = exploration.follow(
+            exploration.flipped(base, everything), _ESSENTIAL if trains else 1
+        )
+        if other is not None and other.record.backward_passes:
+            exploration.chain(other, lambda path: path.core, _ESSENTIAL)
+    for key in [*reversed(base.central), *base.flags]:
+        exploration.follow(base.record.plan | {key: not base.branches[key].taken})
+    return exploration.records
 
 
-def _writes(source: Source, node: Located | None) -> bool:
-    if node is None:
-        return True
-    if node not in source.writers:
-        source.writers[node] = may_write(text_of(source, node))
-    return source.writers[node]
-
-
-def _other_arm_writes(branch: Branch) -> bool:
-    statement = branch.statement
-    if not isinstance(statement, ast.If):
-        return False
-    arm = statement.orelse if branch.taken else statement.body
-    return statement in branch.source.expectations and any(
-        _writes(branch.source, each) for each in arm
-    )
-
-
-def _worth_flipping(latest: Run) -> dict[BranchKey, Branch]:
-    """Branches in functions that write. If the run got to no backward pass, any may be to blame."""
-    record, branches = latest.record, latest.machine.chooser.branches
-    if record.entry.mode is not Mode.FORWARD and not record.backward_passes and not record.plan:
-        return branches
-    own = latest.machine.entry_function
-    has_written = latest.machine.autograd.writes > 0
-    return {
-        key: branch
-        for key, branch in branches.items()
-        if (_writes(branch.source, branch.function) and (has_written or _other_arm_writes(branch)))
-        or (has_written and own is not None and branch.function is own.node)
-    }
+def _find_training_path(exploration: _Exploration, base: _Path) -> _Path:
+    """The likeliest path may pick an evaluation mode, or a model that the loop does not fit."""
+    minor = [key for key in base.branches if key not in base.central]
+    for keys in (minor, list(base.branches)):
+        other = exploration.follow(exploration.flipped(base, keys), _ESSENTIAL)
+        if other is not None and other.record.backward_passes > base.record.backward_passes:
+            return other
+    return base

@@ -11,6 +11,7 @@ from autofix.analysis.hazards import Keeper
 from autofix.analysis.machine import Machine
 from autofix.analysis.spots import levels, route
 from autofix.analysis.trace import Holder, Store, Trace
+from autofix.analysis.values import Site
 
 _ENDS_AN_UPDATE = (Action.STEP, Action.WRITE_WEIGHTS, Action.ZERO)
 
@@ -72,39 +73,36 @@ def lifetime(trace: Trace, backward: Backward, boundary: Boundary, faulty: list[
     return Lifetime(boundary, crossing, keepers, _kind(trace, keepers, boundary))
 
 
+def _handle(site: Site) -> object:
+    """What names the place that an expression reads or a store fills."""
+    node, frame = site.node, site.frame.host
+    if isinstance(node, ast.Name):
+        is_global = node.id not in site.frame.variables and node.id not in frame.variables
+        return ("global" if is_global or frame.enclosing is None else frame), node.id
+    if isinstance(node, ast.Subscript) and isinstance(key := getattr(node.slice, "value", 0), str):
+        return "item", key
+    return ("attribute", node.attr) if isinstance(node, ast.Attribute) else None
+
+
 def _names_read(trace: Trace, start: int, end: int, crossing: set[Node]) -> set[object]:
-    """The variables and attributes through which the new round gets at the old graph."""
-    names: set[object] = set()
+    """The variables, attributes and entries through which the new round gets at the old graph."""
     rebound: dict[object, int] = {}
     for store in trace.stores:
-        if store.site.time > start and isinstance(store.site.node, ast.Name):
-            rebound.setdefault((store.site.frame.host, store.site.node.id), store.site.time)
-    for read in trace.reads:
-        node = read.site.node
-        limit = min(end, rebound.get((read.site.frame.host, getattr(node, "id", "")), end))
-        if start < read.site.time < limit and isinstance(node, ast.Name | ast.Attribute):
-            if read.node in crossing or (read.memory is None and read.nodes & crossing):
-                names.add(
-                    (read.site.frame.host, node.id) if isinstance(node, ast.Name) else node.attr
-                )
-                frame = read.site.frame
-                if isinstance(node, ast.Name) and node.id not in frame.variables:
-                    names.add(("global", node.id))
-    return names
+        if store.site.time > start and store.holder is Holder.VARIABLE:
+            rebound.setdefault(_handle(store.site), store.site.time)
+    return {
+        handle
+        for read in trace.reads
+        if start < read.site.time < end and (read.node in crossing or read.nodes & crossing)
+        if (handle := _handle(read.site)) and read.site.time < rebound.get(handle, end)
+    }
 
 
 def _keeper(stores: list[Store], node: Node, read: set[object]) -> Store | None:
     holding = [store for store in stores if node in store.nodes]
-    for store in reversed(holding):
-        target, frame = store.site.node, store.site.frame.host
-        if store.holder is Holder.ATTRIBUTE and getattr(target, "attr", None) in read:
-            return store
-        if store.holder is Holder.VARIABLE and isinstance(target, ast.Name):
-            is_shared = frame.enclosing is None or target.id in (frame.outer_names or ())
-            if (frame, target.id) in read or (is_shared and ("global", target.id) in read):
-                return store
+    named = [store for store in reversed(holding) if _handle(store.site) in read]
     contained = [store for store in holding if store.holder in (Holder.APPENDED, Holder.ITEM)]
-    return next(iter(contained or holding[::-1]), None)
+    return next(iter(named or contained or holding[::-1]), None)
 
 
 def _kind(trace: Trace, keepers: list[Store], boundary: Boundary) -> Keeper:

@@ -134,7 +134,6 @@ class Machine(ABC):
         """For each function that ran, the places that called it."""
         self.touched: dict[Located, Source] = {}
         self.entry_function: Function | None = None
-        self.statement: Located = self.node
         self.is_brief = False
         """Whether the run is about one module, so that little of what is below it matters."""
         self.executed: dict[ast.stmt, Source] | None = None

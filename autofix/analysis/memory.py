@@ -59,6 +59,8 @@ class Memory:
             if key not in self._stamps:
                 if key.startswith("?"):
                     self._stamps[key] = "\0".join(self._project.modules_named(key[1:]))
+                elif key.startswith("!"):
+                    self._stamps[key] = "\0".join(self._project.files_defining(key[1:]))
                 else:
                     self._stamps[key] = _digest(self._project.original_text(key, missing="\0"))
         return _digest("\n".join([self._stamps[key] for key in consulted]))

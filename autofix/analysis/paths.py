@@ -15,9 +15,10 @@ Plan = Mapping[BranchKey, bool]
 @dataclass(slots=True)
 class Branch:
     taken: bool
-    source: Source
-    function: Located | None
-    statement: Located
+    users: dict[Located | None, Source] = field(default_factory=dict)
+    """The functions that tested the condition; None stands for a module's own statements."""
+    hides_code: bool = False
+    """Whether the choice skipped a block, or left a function early."""
 
 
 @dataclass(slots=True)
@@ -27,4 +28,24 @@ class Chooser:
     """The truth of each condition decided so far, by its term."""
     constants: dict[int, Any] = field(default_factory=dict)
     """The unknowns that a decision has shown to equal a constant."""
+    deciders: dict[int, Branch] = field(default_factory=dict)
+    options: dict[int, BranchKey] = field(default_factory=dict)
+    """Where each unknown was first compared with a string."""
+    latest: Branch | None = None
     branches: dict[BranchKey, Branch] = field(default_factory=dict)
+
+
+def setting_key(option: BranchKey, value: str) -> BranchKey:
+    """The key under which a plan gives an option a value."""
+    return f"{option[0]}\0{value}", option[1], option[2]
+
+
+def option_of(key: BranchKey) -> BranchKey | None:
+    path, separator, _ = key[0].partition("\0")
+    return (path, key[1], key[2]) if separator else None
+
+
+def planned_setting(plan: Plan, option: BranchKey) -> str | None:
+    """The value that was planned last."""
+    keys = [key for key, is_set in plan.items() if is_set and option_of(key) == option]
+    return keys[-1][0].partition("\0")[2] if keys else None

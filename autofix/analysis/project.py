@@ -34,7 +34,7 @@ class Project:
         self._edited: dict[str, Source] = {}
         self.failures: dict[str, str] = {}
         self.consulted: set[str] = set()
-        """The files that were read and, with a leading "?", the module names that were sought."""
+        """The files that were read and, behind "?" or "!", the modules and methods that were sought."""
         self._imports: dict[tuple[str, str], str | None] = {}
         self._files = {module_path(path): path for path in texts if path.endswith(".py")}
         self._by_last_name: dict[str, set[str]] = {}
@@ -89,6 +89,14 @@ class Project:
 
     def modules_named(self, name: str) -> list[str]:
         return sorted(self._files.get(each, each) for each in self._by_last_name.get(name, ()))
+
+    def files_defining(self, method: str) -> list[str]:
+        self.consulted.add(f"!{method}")
+        return [
+            path
+            for path in self.paths
+            if f"    def {method}(self" in self._texts[path].expandtabs(4)
+        ]
 
     def forget_trees(self, keep_lines: int) -> None:
         """Bound the memory: a tree that is needed again is parsed again."""

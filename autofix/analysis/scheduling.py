@@ -14,7 +14,9 @@ from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.records import Record
 from autofix.analysis.syntax import Routine, called_names
 
-_RETURNS_A_GRAPH = re.compile(r"forward|__call__$|(?:\w*_)?(?:loss|losses|criterion)(?:_\w*)?$")
+_RETURNS_A_GRAPH = re.compile(
+    r"(?:forward(?:_train)?|__call__|(?:\w*_)?(?:loss|losses|criterion)(?:_\w*)?)$"
+)
 _FRAMEWORK_HOOKS = ("training_step", "compute_loss")
 _TOO_COMMON = frozenset({"__init__", "forward", "backward", "apply", "get", "__call__"})
 _MOST_HEIRS = 3
@@ -116,7 +118,12 @@ class Schedule:
         builders = [each for each in family if each.name == "__init__"]
         if any(each.has_flag for each in family) or any(each.has_write for each in builders):
             return True
-        level = [routine, *builders[:1]]
+        for builder in builders[:1]:
+            names = called_names(self._text(builder)) - _TOO_COMMON
+            helpers = [each for name in names for each in self._namesakes(name, routine, family)]
+            if any(each.has_flag or (each.has_write and each in family) for each in helpers):
+                return True
+        level = [routine]
         for _ in range(2):
             names = set().union(*(called_names(self._text(each)) for each in level)) - _TOO_COMMON
             level = [each for name in names for each in self._namesakes(name, routine, family)]

@@ -42,7 +42,7 @@ class Source:
         self.tree = parse(text)
         self.generators: dict[ast.AST, bool] = {}
         self.expectations: dict[ast.If, tuple[bool | None, bool]] = {}
-        self.writers: dict[ast.AST, bool] = {}
+        self.roles: dict[ast.AST, str] = {}
 
     def origin(self, line: int) -> int:
         return line if self.origins is None else self.origins[min(line, len(self.origins)) - 1]

@@ -23,6 +23,7 @@ _IN_PLACE_FLAG = re.compile(
     r"inplace\s*(?::\s*bool\s*)?=\s*True|(?:LU|out\w*|ish)\((?:[\w.]+,\s*)?True\)"
 )
 _INITIALISER = re.compile(r"init\.\w+_\(|\.data\b.*|(?:trunc_normal|requires_grad|zeros|ones)_\(")
+_PARAMETER = re.compile(r"\.(?:weight|bias)\b|Parameter\(|parameters\(\)")
 _CALLED = re.compile(r"(\w+)\(")
 
 
@@ -56,7 +57,10 @@ def has_backward(text: str) -> bool:
 
 def _has_write(text: str, name: str | None) -> bool:
     if name and ("init" in name or "reset" in name):
+        # While a module is being built, only a write to a parameter can go wrong.
         text = _INITIALISER.sub("", text)
+        if not _PARAMETER.search(text) or "no_grad" in text:
+            return False
     return _WRITE.search(text) is not None
 
 

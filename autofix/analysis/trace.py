@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from autofix.analysis.autograd.graph import Node
 from autofix.analysis.autograd.tensors import Memory, Tensor
-from autofix.analysis.values import Dict, Seq, Site, Value
+from autofix.analysis.values import Dict, Instance, Seq, Site, Value
 
 _DEPTH = 3
 _WIDTH = 24
@@ -50,7 +50,7 @@ class Trace:
     def read(self, site: Site, value: Value) -> None:
         if isinstance(value, Tensor):
             self.reads.append(Read(site, value, value.node, value.memory, set()))
-        elif isinstance(value, Seq | Dict):
+        elif isinstance(value, Seq | Dict) or _is_record(value):
             self.reads.append(Read(site, value, None, None, _nodes_in(value)))
 
     def store(self, site: Site, holder: Holder, owner: Value | None, value: Value) -> None:
@@ -58,7 +58,26 @@ class Trace:
             self.stores.append(Store(site, holder, owner, value, nodes))
 
 
+def _is_record(value: Value) -> bool:
+    """An object that only bundles values, unlike a network or an agent, which others act on."""
+    if not isinstance(value, Instance) or value.cls.scope is None or len(value.attributes) > _WIDTH:
+        return False
+    return all(base.scope for base in value.cls.mro) and not any(
+        isinstance(each, Instance) or (isinstance(each, Seq) and each.kind == "list")
+        for each in value.attributes.values()
+    )
+
+
 def _nodes_in(value: Value) -> set[Node]:
+    if isinstance(value, Instance) and _is_record(value):
+        value = Seq(list(value.attributes.values()))
+    elif isinstance(value, Dict):
+        value = Seq(
+            [
+                Seq(list(v.attributes.values())) if isinstance(v, Instance) and _is_record(v) else v
+                for v in value.members()
+            ]
+        )
     return {node for tensor in tensors_in(value) if (node := tensor.node) is not None}
 
 

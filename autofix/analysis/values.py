@@ -113,13 +113,15 @@ class Seq(Value):
 
 
 class Dict(Value):
-    __slots__ = ("default", "entries", "exact")
+    __slots__ = ("default", "entries", "exact", "mirrors")
 
     def __init__(self, entries: dict[int, tuple[Value, Value]] | None = None) -> None:
         self.entries = entries or {}
         """Key and value, by the key's term."""
         self.exact = True
         self.default: Value | None = None
+        self.mirrors: Instance | None = None
+        """The object whose `__dict__` this is."""
 
     @classmethod
     def of(cls, named: dict[str, Value]) -> Dict:

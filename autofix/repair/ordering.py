@@ -42,9 +42,11 @@ def _moved(block: Block, first: int, last: int, anchor: int, summary: str) -> Ca
 
 def _subject(block: Block, position: int) -> str:
     statement = block.statements[position]
-    calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
-    is_compound = isinstance(statement, ast.If | ast.For | ast.With)
-    return quote(block.source, calls[-1] if is_compound and calls else statement)
+    if isinstance(statement, ast.If) and len(statement.body) == 1 and not statement.orelse:
+        statement = statement.body[0]
+    if isinstance(statement, ast.If | ast.For | ast.With):
+        return f"the `{type(statement).__name__.lower()}` block"
+    return quote(block.source, statement)
 
 
 def swap_updates(scene: Scene) -> Iterator[Candidate]:

@@ -88,6 +88,9 @@ def _detached(code: str, value: Value, names: tuple[str, ...] = ("part", "item")
     """An expression for a copy of the value, of the same shape, without its graph."""
     if isinstance(value, Tensor):
         return f"{code}.detach()" if value.is_tensor else None
+    if isinstance(value, Instance):
+        has_method = any("detach" in {**cls.members, **cls.pending} for cls in value.cls.mro)
+        return f"{code}.detach()" if has_method else None
     members = (
         value.items
         if isinstance(value, Seq)

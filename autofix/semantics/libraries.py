@@ -15,6 +15,7 @@ MODELS = {
     "lightning_fabric": "lightning",
     "accelerate": "accelerate",
     "transformers": "transformers",
+    "peft": "transformers",
 }
 """The file in models/ that describes a package, for the longest prefix first."""
 

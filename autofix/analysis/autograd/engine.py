@@ -18,7 +18,15 @@ from autofix.analysis.autograd.graph import (
     consumers_first,
     reaching,
 )
-from autofix.analysis.autograd.tensors import Memory, Step, Tensor, alias, detached, fresh
+from autofix.analysis.autograd.tensors import (
+    Memory,
+    Restriction,
+    Step,
+    Tensor,
+    alias,
+    detached,
+    fresh,
+)
 from autofix.analysis.hazards import HazardKind, WriteKind
 from autofix.analysis.values import Site
 
@@ -108,6 +116,19 @@ class Autograd:
         view.restriction = base.restriction
         return view
 
+    def check_view(self, view: Tensor, restriction: Restriction) -> None:
+        """One of several views may not be used once its base has been written."""
+        if restriction.writes_before is not None:
+            writes = view.memory.writes[restriction.writes_before :]
+            if write := next((each for each in writes if each.version is view.version), None):
+                self.refuse_view(view, restriction, write)
+
+    def refuse_view(self, view: Tensor, restriction: Restriction, write: Write) -> None:
+        restriction.writes_before = None
+        incident = Incident(HazardKind.VIEW_WRITE, write.site, write=write, memory=view.memory)
+        incident.origin, incident.operation = restriction.site, restriction.operation
+        self.incidents.append(incident)
+
     def clone(self, base: Tensor) -> Tensor:
         parent = base.node if self.grad_enabled else None
         copy = fresh(base.term(), parent and Node([(parent, 1)], self.here(), "clone"), base.dtype)
@@ -163,7 +184,7 @@ class Autograd:
             incident = Incident(HazardKind.FREED, backward.site, node, backward=backward)
             incident.freed_by = node.freed_by
             self.incidents.append(incident)
-        elif not backward.retains:
+        elif not backward.retains and node.is_freeable:
             node.freed_by = backward
         for saved in node.saved:
             writes = saved.memory.writes[saved.writes_before :]

@@ -45,6 +45,7 @@ class Node:
         "edges",
         "freed_by",
         "holds_buffers",
+        "is_freeable",
         "is_sure",
         "leaf",
         "operation",
@@ -59,6 +60,7 @@ class Node:
         self.operation = operation
         self.saved: list[Saved] = []
         self.holds_buffers = False
+        self.is_freeable = True
         self.freed_by: Backward | None = None
         self.leaf: Leaf | None = None
         self.is_sure = False

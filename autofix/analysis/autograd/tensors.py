@@ -138,6 +138,8 @@ class Restriction:
 
     site: Site
     operation: str
+    writes_before: int | None = None
+    """How often the memory had been written when the view was made; None once that is reported."""
 
 
 class Tensor(Value):

@@ -25,6 +25,7 @@ from autofix.analysis.values import (
     Seq,
     Super,
     Value,
+    likely,
     tuple_of,
 )
 
@@ -168,6 +169,8 @@ def _static_attribute(m: Machine, owner: Value, name: str) -> Value | None:
         cls = receiver.cls if isinstance(receiver, Instance) else receiver
         if isinstance(cls, Class) and owner.after in cls.mro:
             member = member_of(m, cls, name, cls.mro.index(owner.after) + 1)
+            if member is None and name == "__setattr__":
+                member = Builtin(plain_setattr)
             return member and _bind(m, member, receiver, cls)
     if isinstance(owner, Seq) and name in owner.fields[: len(owner.items)]:
         return owner.items[owner.fields.index(name)]
@@ -183,7 +186,9 @@ def _inherited(m: Machine, owner: Instance, name: str) -> Value:
     if name == "__class__":
         return owner.cls
     if name == "__dict__":
-        return Dict.of(owner.attributes)
+        view = Dict.of(owner.attributes)
+        view.mirrors = owner
+        return view
     if not name.startswith("__") and member_of(m, owner.cls, "__getattr__"):
         return m.invoke(owner, "__getattr__", Const(name))
     unseen = owner.attributes[name] = Unknown(hash((owner.identity, name)))
@@ -198,6 +203,22 @@ def has_attribute(m: Machine, owner: Instance, name: str) -> bool:
 
 
 def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
+    hook = member_of(m, owner.cls, "__setattr__") if isinstance(owner, Instance) else None
+    if isinstance(hook, Function):
+        m.call(hook, Arguments([owner, Const(name), value]))
+    else:
+        store_attribute(m, owner, name, value)
+
+
+def plain_setattr(m: Machine, arguments: Arguments) -> Value:
+    """`object.__setattr__`."""
+    name = likely(arguments.get(1))
+    if isinstance(name, str):
+        store_attribute(m, arguments.first(), name, arguments.get(2) or NONE)
+    return NONE
+
+
+def store_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
     m.note_store(Holder.ATTRIBUTE, owner, value)
     if isinstance(owner, Instance | Tensor):
         m.library.set_attribute(m, owner, name, value)

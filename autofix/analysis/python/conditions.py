@@ -9,7 +9,8 @@ from typing import Any
 
 from autofix.analysis.autograd.tensors import Tensor, Unknown
 from autofix.analysis.machine import Machine
-from autofix.analysis.paths import Branch
+from autofix.analysis.paths import Branch, planned_setting, setting_key
+from autofix.analysis.records import BranchKey
 from autofix.analysis.values import (
     FALSE,
     NO_HINT,
@@ -75,7 +76,10 @@ def _hint(value: Value) -> Any:
 
 def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm: bool) -> bool:
     chooser, term = m.chooser, subject.term()
+    if isinstance(wanted, str) and not m.frame.source.is_model:
+        _offer_setting(m, term, wanted)
     if term in chooser.constants:
+        _note_use(m, hash((term, repr(chooser.constants[term]))))
         return bool(chooser.constants[term] == wanted)
     if wanted is None and (chooser.facts.get(term) or getattr(subject, "is_used", False)):
         return False
@@ -89,22 +93,43 @@ def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm:
     return equal
 
 
+def _key(m: Machine) -> BranchKey:
+    node, source = m.node, m.frame.source
+    return source.path, source.origin(node.lineno), (node.end_col_offset or 0) - node.col_offset
+
+
+def _offer_setting(m: Machine, term: int, wanted: str) -> None:
+    """A plan may set an option to any string that it is compared with, however far down a chain."""
+    chooser = m.chooser
+    if term not in chooser.options:
+        chooser.options[term] = _key(m)
+        if (planned := planned_setting(chooser.plan, chooser.options[term])) is not None:
+            chooser.constants[term] = planned
+    if term in chooser.constants:
+        key = setting_key(chooser.options[term], wanted)
+        branch = chooser.branches.setdefault(key, Branch(chooser.constants[term] == wanted))
+        branch.users[m.frame.function and m.frame.function.node] = m.frame.source
+
+
 def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm: bool) -> bool:
     chooser = m.chooser
     if term not in chooser.facts:
-        node, source = m.node, m.frame.source
-        key = source.path, source.origin(node.lineno), (node.end_col_offset or 0) - node.col_offset
+        key, source = _key(m), m.frame.source
         if firm and default is not None:
             choice = default
         else:
             choice = chooser.plan.get(key, hint if hint is not None else default is not False)
-            if key not in chooser.branches and not source.is_model:
-                function = m.frame.function
-                chooser.branches[key] = Branch(
-                    choice, source, function and function.node, m.statement
-                )
+            if not source.is_model:
+                chooser.deciders[term] = chooser.branches.setdefault(key, Branch(choice))
         chooser.facts[term] = choice
+    _note_use(m, term)
     return chooser.facts[term]
+
+
+def _note_use(m: Machine, term: int) -> None:
+    if branch := m.chooser.deciders.get(term):
+        function, m.chooser.latest = m.frame.function, branch
+        branch.users[function and function.node] = m.frame.source
 
 
 def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool = False) -> bool:
@@ -179,6 +204,14 @@ def _order(kind: type[ast.cmpop], left: Value, right: Value) -> Value:
     return Plain(hash(("less", smaller.term(), larger.term())))
 
 
+def _chosen_word(m: Machine, option: Value, words: list[str]) -> str:
+    """Being one of several words is taken as being the likeliest of them."""
+    if not m.frame.source.is_model:
+        _offer_setting(m, option.term(), words[0])
+    known = m.chooser.constants.get(option.term(), _hint(option))
+    return known if known in words else words[0]
+
+
 def _contains(m: Machine, container: Value, member: Value) -> Value:
     if isinstance(container, Const) and isinstance(member, Const):
         both_text = isinstance(container.value, str) and isinstance(member.value, str)
@@ -187,6 +220,11 @@ def _contains(m: Machine, container: Value, member: Value) -> Value:
         container = container.state
     if isinstance(container, Dict | Seq):
         keys = m.collect(container).items
+        words = [key.value for key in keys if isinstance(key, Const) and isinstance(key.value, str)]
+        if isinstance(member, Plain | Unknown) and container.exact and 0 < len(words) == len(keys):
+            hint = _hint(member)
+            if hint is NO_HINT or hint in words:
+                return Test(member, _chosen_word(m, member, words), negated=False)
         known = m.chooser.constants.get(member.term(), NO_HINT)
         member = member if known is NO_HINT else Const(known)
         if any(key.term() == member.term() for key in keys):

@@ -111,6 +111,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
         m.note_store(Holder.ITEM, owner, value)
         owner.entries[key.term()] = key, value
         owner.exact &= isinstance(key, Const)
+        _write_through(owner)
     elif isinstance(owner, Seq):
         m.note_store(Holder.ITEM, owner, value)
         if isinstance(key, Slice):
@@ -198,6 +199,12 @@ def update(m: Machine, dictionary: Dict, arguments: Arguments) -> None:
                 dictionary.entries[pair.items[0].term()] = pair.items[0], pair.items[1]
     dictionary.entries.update(Dict.of(arguments.named).entries)
     dictionary.exact &= not arguments.is_open
+    _write_through(dictionary)
+
+
+def _write_through(dictionary: Dict) -> None:
+    if dictionary.mirrors is not None:
+        dictionary.mirrors.attributes.update(dictionary.named())
 
 
 def dictionary_method(m: Machine, dictionary: Dict, name: str, arguments: Arguments) -> Value:

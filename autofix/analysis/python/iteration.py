@@ -55,6 +55,8 @@ def _resolve(m: Machine, iterable: Value) -> Seq | Stream:
             inner = m.invoke(iterable, "__iter__")
             if inner is not iterable:
                 return _resolve(m, inner)
+    if isinstance(text := likely(iterable), str) and len(text) <= _MOST_CONSTANTS:
+        return Seq([Const(letter) for letter in text])
     if isinstance(iterable, Plain | Const):
         kind = iterable.kind if isinstance(iterable, Plain) else Kind.OTHER
         items = [Plain(hash((iterable.term(), number)), kind) for number in range(2)]

@@ -18,7 +18,7 @@ from autofix.analysis.values import NONE, Const, Frame, Instance, Plain, Seq, St
 def execute(m: Machine, block: list[ast.stmt]) -> Flow | None:
     for statement in block:
         m.count_step()
-        m.node = m.statement = statement
+        m.node = statement
         if m.executed is not None:
             m.executed[statement] = m.frame.source
             if m.autograd.grad_enabled:
@@ -131,7 +131,11 @@ def _if(m: Machine, node: ast.If) -> Flow | None:
     default, firm = known.get(node) or known.setdefault(node, _expectation(node))
     if firm and default is None:
         default = m.is_later_lap  # what ends an episode does happen, but not before its first step
-    return execute(m, node.body if test(m, node.test, default, firm=firm) else node.orelse)
+    m.chooser.latest = None
+    taken = test(m, node.test, default, firm=firm)
+    if m.chooser.latest and not node.orelse and taken == (default is False):
+        m.chooser.latest.hides_code = True
+    return execute(m, node.body if taken else node.orelse)
 
 
 def _match(m: Machine, node: ast.Match) -> Flow | None:

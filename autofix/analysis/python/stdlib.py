@@ -5,7 +5,7 @@ from __future__ import annotations
 from autofix.analysis.autograd.tensors import Tensor, Unknown
 from autofix.analysis.machine import Machine
 from autofix.analysis.python.builtins import BUILTINS, end_run, make_dictionary
-from autofix.analysis.python.classes import new_instance
+from autofix.analysis.python.classes import new_instance, plain_setattr
 from autofix.analysis.python.iteration import endless
 from autofix.analysis.values import (
     NONE,
@@ -221,6 +221,7 @@ STDLIB: dict[str, Handler] = {
     },
     "copy.copy": _shallow_copy,
     "copy.deepcopy": lambda m, a: _deep_copy(m, a.first(), {}, _COPY_DEPTH),
+    "object.__setattr__": plain_setattr,
     "sys.exit": end_run,
     "threading.Thread": _spawn,
     "multiprocessing.Process": _spawn,

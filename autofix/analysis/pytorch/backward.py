@@ -58,8 +58,11 @@ def backward(m: Machine, arguments: Arguments) -> Value:
 
 def assume_backward(m: Machine, result: Value) -> None:
     """Backpropagate what a function returns, as its unseen caller is taken to do."""
-    values = result.attributes.values() if isinstance(result, Instance) else [result]
-    run = Backward(m.here(), _nodes(Seq(list(values))), tuple(m.laps), True, is_assumed=True)
+    values = list(result.items) if isinstance(result, Seq) else [result]
+    for record in list(values):
+        if isinstance(record, Instance | Unknown):
+            values += record.attributes.values()
+    run = Backward(m.here(), _nodes(Seq(values)), tuple(m.laps), True, is_assumed=True)
     m.autograd.accumulate(run, m.autograd.backward(run))
 
 
@@ -149,6 +152,7 @@ def _apply_function(m: Machine, arguments: Arguments) -> Value:
     context = new_instance(m, _CONTEXT)
     context.is_open = True
     edges: list[Edge] = [(node, hash(n)) for n, node in enumerate(_nodes(Seq(inputs.all())))]
+    decided = len(m.chooser.facts)
     with grad_mode(m, False):
         has_setup = isinstance(m.attribute(cls, "setup_context"), Function)
         output = m.call_method(cls, "forward", inputs if has_setup else inputs.after(context))
@@ -169,7 +173,11 @@ def _apply_function(m: Machine, arguments: Arguments) -> Value:
             return value
         result = alias(value, History(node, len(value.path)))
         result.is_tensor = True
-        if value.is_tensor and (value.path or value.may_be_view or value in inputs.positional):
+        # Whether it hands back its own input often hangs on a guess about its other arguments.
+        is_input = value in inputs.positional and len(m.chooser.facts) == decided
+        if value.is_tensor and (
+            is_input or value.may_be_view or (value.path and value not in inputs.positional)
+        ):
             result.restriction = Restriction(node.site, "custom function")
         return result
 

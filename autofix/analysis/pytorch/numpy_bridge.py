@@ -15,6 +15,7 @@ _CONVERTS_ITS_ARGUMENT = frozenset(
     {"array", "asarray", "mean", "average", "median", "std", "var", "sum", "stack", "vstack"}
     | {"hstack", "concatenate", "exp", "log", "sqrt", "isnan", "clip", "max", "min", "percentile"}
 )
+_ELEMENTWISE = frozenset({"sqrt", "exp", "log", "log2", "power", "ceil", "floor", "cos", "sin"})
 
 
 def _surely_needs_grad(node: Node | None) -> bool:
@@ -49,4 +50,8 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
         term = m.unique(term)
         m.effects.append(hash(name))
     is_number = name.endswith(("randint", ".prod", ".argmax")) and len(arguments.all()) < 3
+    if name.removeprefix("numpy.") in _ELEMENTWISE:
+        is_number = not any(
+            getattr(each, "kind", Kind.NUMBER) is not Kind.NUMBER for each in arguments.all()
+        )
     return Plain(term, Kind.NUMBER if is_number and "size" not in arguments.named else Kind.ARRAY)

@@ -111,8 +111,24 @@ def _link(m: Machine, tensors: list[Tensor], term: int, operation: str) -> Node 
     return Node(edges, m.here(), operation) if edges else None
 
 
+def _is_built_here(m: Machine, callee: Unknown) -> bool:
+    """Whether a constructor is calling something that it has just made a part of its object."""
+    function, receiver = m.frame.function, m.frame.variables.get("self")
+    is_constructor = getattr(function and function.node, "name", "") == "__init__"
+    return (
+        is_constructor and isinstance(receiver, Instance) and callee in receiver.attributes.values()
+    )
+
+
 def call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool = True) -> Value:
     callee.is_used = True
+    is_tentative = is_forward and _is_built_here(m, callee) and _module_above(callee) is None
+    if is_tentative and any(each.is_tensor for each in tensors_in(Seq(arguments.all()))):
+        # No optimizer has shown it to be a module yet, so only a step on it can prove a bug.
+        result = call_module(m, parameters(m, callee), arguments, callee.identity)
+        if result.node is not None:
+            result.node.is_freeable = False
+        return result
     module = _module_above(callee)
     weights = list(_weights_below(callee)) or (
         [module.weights] if module and module.weights else []

@@ -148,7 +148,13 @@ def apply(
             term = hash(("cast", term))
         return write(m, subject, spec, operands, term, kind, flag_site)
     if spec.returns == "same" or name in _COPIES_IF_STRIDED:
-        if subject.layout is not Layout.CONTIGUOUS and name in (*_COPIES_IF_STRIDED, "contiguous"):
+        # `x.reshape(*x.shape[:-1], -1, 2)` only splits a dimension, which any strides allow.
+        splits = arguments.spread is not None and len(arguments.positional) > 2
+        if (
+            subject.layout is not Layout.CONTIGUOUS
+            and not splits
+            and name in (*_COPIES_IF_STRIDED, "contiguous")
+        ):
             subject = m.autograd.clone(subject)
         if spec.returns == "same":
             return subject
@@ -243,7 +249,9 @@ def parts(
 ) -> Seq:
     """The views that chunk, split, unbind or iteration give."""
     site = m.here()
-    restriction = Restriction(site, name) if is_restricted and m.autograd.grad_enabled else None
+    restriction = None
+    if is_restricted and m.autograd.grad_enabled:
+        restriction = Restriction(site, name, len(base.memory.writes))
 
     def make(count: int) -> list[Value]:
         views = [m.autograd.view(base, Step(family, number)) for number in range(count)]

@@ -8,6 +8,7 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.python.classes import method_of
 from autofix.analysis.pytorch import modules, numpy_bridge, opaque, ops, optim
 from autofix.analysis.pytorch.backward import backward
+from autofix.analysis.pytorch.loggers import follow_logged_norm
 from autofix.analysis.pytorch.writes import gradient_tensor
 from autofix.analysis.values import (
     NONE,
@@ -143,6 +144,7 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
         return None
     if name == "get" and arguments.positional:
         return opaque.member(unknown, arguments.first())
+    follow_logged_norm(m, name, arguments)
     method = unknown if name == "forward" else opaque.attribute(m, unknown, name)
     assert isinstance(method, Unknown)
     return opaque.call(m, method, arguments, is_forward=name == "forward")
@@ -194,8 +196,11 @@ def _to_cpu(m: Machine, tensor: Tensor) -> Tensor:
 
 
 def deep_copy(m: Machine, tensor: Tensor) -> Value:
-    if opaque.may_be_module(tensor):
-        return m.unknown("copy")
+    if isinstance(tensor, Unknown) and opaque.may_be_module(tensor):
+        twin = m.unknown("copy")
+        if tensor.weights is not None and tensor.weights.node is None:
+            m.autograd.set_requires_grad(opaque.parameters(m, twin)[0], False)
+        return twin
     copy = fresh(tensor.term(), None, tensor.dtype)
     copy.memory.role = tensor.memory.role
     leaf = tensor.history.leaf

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from autofix.analysis.autograd.engine import Action, Incident
-from autofix.analysis.autograd.graph import Leaf, Node, Write, consumers_first
+from autofix.analysis.autograd.engine import Action
+from autofix.analysis.autograd.graph import Leaf, Write
 from autofix.analysis.autograd.tensors import Role, Tensor, fresh
-from autofix.analysis.hazards import HazardKind, WriteKind
+from autofix.analysis.hazards import WriteKind
 from autofix.analysis.machine import Machine
+from autofix.analysis.pytorch.leaves import refuse_leaf
 from autofix.analysis.pytorch.recording import Operands, record, save_results
 from autofix.analysis.values import Site, Value
 from autofix.semantics.tables import Spec
@@ -49,53 +50,20 @@ def write(
         ]
         leaf = target.history.leaf
         if leaf is not None and leaf.requires_grad and not leaf.is_assumed:
-            meant = _refuse_leaf(m, target, leaf, event, sources)
+            meant = refuse_leaf(m, target, leaf, event, sources)
             tracks = meant is not None
             if meant is not None and meant is not target:
                 operands = {name: meant if v is target else v for name, v in operands.items()}
                 target, event.version = meant, meant.version
-        elif target.restriction is not None:
-            _refuse_view(m, target, event, sources)
+            if target.restriction is not None and meant is not None:
+                target.restriction.writes_before = None
+        elif target.restriction and any(node and node.is_sure for node in (target.node, *sources)):
+            m.autograd.refuse_view(target, target.restriction, event)
     with grad_mode(m, tracks):
         node, results = record(m, spec, operands, term)
         m.autograd.write(target, term, node, event)
         save_results(m, node, results, target)
     return target
-
-
-def _refuse_view(m: Machine, target: Tensor, event: Write, sources: list[Node]) -> None:
-    assert target.restriction is not None
-    if any(node is not None and node.is_sure for node in (target.node, *sources)):
-        incident = Incident(HazardKind.VIEW_WRITE, event.site, write=event, memory=target.memory)
-        incident.origin, incident.operation = target.restriction.site, target.restriction.operation
-        m.autograd.incidents.append(incident)
-
-
-def _refuse_leaf(
-    m: Machine, target: Tensor, leaf: Leaf, event: Write, sources: list[Node]
-) -> Tensor | None:
-    """Note the error, and choose what the code means.
-
-    That is None for an update or initialisation, which belongs outside the graph. Otherwise it is
-    the tensor to write: a copy, when the leaf itself must survive the forward pass.
-    """
-    incident = Incident(HazardKind.LEAF_WRITE, event.site, write=event, memory=target.memory)
-    incident.origin = leaf.node and leaf.node.site
-    m.autograd.incidents.append(incident)
-    learns = any(node.leaf not in (None, leaf) for node in consumers_first(sources))
-    is_parameter = target.memory.role is Role.PARAMETER
-    if not m.forwards and (is_parameter or not learns):
-        return None
-    if not (is_parameter or leaf.is_owned):
-        return target
-    names = [name for name, value in m.frame.variables.items() if value is target]
-    is_expression = event.kind is WriteKind.LAYER or (event.kind is WriteKind.AUGMENTED and names)
-    if not learns and not is_expression:
-        return None
-    incident.is_ambiguous = not learns
-    copy = m.autograd.clone(target)
-    m.frame.variables.update(dict.fromkeys(names, copy))
-    return copy
 
 
 def overwrite(m: Machine, target: Tensor, term: int, kind: WriteKind, operation: str) -> None:

@@ -1,0 +1,92 @@
+"""What the author means by a write to a leaf, which torch refuses."""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.analysis.autograd.engine import Incident
+from autofix.analysis.autograd.graph import Leaf, Node, Write, consumers_first
+from autofix.analysis.autograd.tensors import Role, Tensor
+from autofix.analysis.hazards import HazardKind, WriteKind
+from autofix.analysis.machine import Machine
+from autofix.analysis.values import Frame, Instance
+
+
+def refuse_leaf(
+    m: Machine, target: Tensor, leaf: Leaf, event: Write, sources: list[Node]
+) -> Tensor | None:
+    """Note the error, and choose what the code means.
+
+    That is None for an update or initialisation, which belongs outside the graph. Otherwise it is
+    the tensor to write: a copy, when the leaf itself must survive the forward pass.
+    """
+    incident = Incident(HazardKind.LEAF_WRITE, event.site, write=event, memory=target.memory)
+    incident.origin = leaf.node and leaf.node.site
+    m.autograd.incidents.append(incident)
+    learns = any(node.leaf not in (None, leaf) for node in consumers_first(sources))
+    is_parameter = target.memory.role is Role.PARAMETER
+    is_temporary = _is_temporary(m, target)
+    if not (m.forwards or is_temporary) and (is_parameter or not learns):
+        return None
+    if not (is_parameter or leaf.is_owned):
+        return target
+    names = [name for name, value in m.frame.variables.items() if value is target]
+    names = [name for name in names if name == _written_name(m.node)] if is_temporary else names
+    is_expression = is_temporary or event.kind is WriteKind.LAYER
+    is_expression |= event.kind is WriteKind.AUGMENTED and bool(names)
+    if not learns and not is_expression:
+        return None
+    incident.is_ambiguous = not learns
+    copy = m.autograd.clone(target)
+    m.frame.variables.update(dict.fromkeys(names, copy))
+    return copy
+
+
+def _written_name(node: ast.AST) -> str | None:
+    while isinstance(inner := _receiver(node), ast.expr):
+        node = inner
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _receiver(node: ast.AST) -> ast.expr | None:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.value
+    return node.target if isinstance(node, ast.AugAssign) else getattr(node, "value", None)
+
+
+def _is_temporary(m: Machine, target: Tensor) -> bool:
+    """Whether the leaf was given a second name, written under it, and that name then computed on."""
+    source, name = m.frame.source, _written_name(m.node)
+    if source.is_model or m.frame.variables.get(name or "") is not target:
+        return False
+    if any(
+        getattr(f.function and f.function.node, "name", "") == "__init__"
+        for f, _ in m.here().stack()
+    ):
+        return False
+    statement = source.statement(m.node)
+    scope = list(ast.walk(source.function(statement) or source.tree))
+    is_alias = any(
+        isinstance(node, ast.Assign)
+        and node.lineno < statement.lineno
+        and getattr(node.targets[0], "id", None) == name
+        and _is_another_variable(m, _written_name(node.value), name)
+        for node in scope
+    )
+    operands = (
+        inner
+        for node in scope
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.Return) and node.value
+        if node.lineno > statement.lineno and "Parameter(" not in source.segment(node)
+        for inner in ast.walk(node.value)
+    )
+    is_used = any(getattr(operand, "id", None) == name for operand in operands)
+    return is_alias and is_used and "grad" not in source.segment(statement)
+
+
+def _is_another_variable(m: Machine, root: str | None, name: str | None) -> bool:
+    frame: Frame | None = m.frame
+    while frame is not None and root not in frame.variables:
+        frame = frame.enclosing
+    found = frame and frame.variables[root or ""]
+    return root != name and isinstance(found, Tensor | Instance)

@@ -1,0 +1,41 @@
+"""Following a gradient norm into a logger whose construction is out of sight."""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.analysis.machine import Machine
+from autofix.analysis.project import module_path
+from autofix.analysis.python.modules import namespace
+from autofix.analysis.syntax import text_of
+from autofix.analysis.trace import tensors_in
+from autofix.analysis.values import Arguments, Class, Instance, Seq
+
+
+def follow_logged_norm(m: Machine, method: str, arguments: Arguments) -> None:
+    """If one class alone has the method, log to a new instance, and have that report."""
+    if not any(each.norm_site for each in tensors_in(Seq(arguments.all()))):
+        return
+    paths = m.project.files_defining(method)
+    source = m.project.source(paths[0]) if len(paths) == 1 else None
+    if source is None:
+        return
+    classes = [node for node in source.tree.body if isinstance(node, ast.ClassDef)]
+    owners = [c for c in classes if any(getattr(each, "name", "") == method for each in c.body)]
+    cls = (
+        m.global_value(namespace(m, module_path(source.path)), owners[0].name)
+        if len(owners) == 1
+        else None
+    )
+    call = m.node
+    logger = m.call(cls, Arguments([], is_open=True)) if isinstance(cls, Class) else None
+    if not isinstance(logger, Instance):
+        return
+    m.node = call
+    m.call_method(logger, method, arguments)
+    for member in owners[0].body:
+        if isinstance(member, ast.FunctionDef) and member.name not in (method, "__init__"):
+            if any(prefix in text_of(source, member) for prefix in ("np.", "numpy.")):
+                m.node = call
+                m.call_method(logger, member.name, Arguments([], is_open=True))
+    m.node = call
