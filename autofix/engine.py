@@ -53,7 +53,7 @@ def repair(
     """Analyse the targets, with the other sources as their context, and fix what can be fixed."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     options, project = options or Options(), Project(sources)
-    memory = options.cache and Memory(project, options.cache.load())
+    memory = Memory(project, options.cache.load()) if options.cache else None
     surveyor = Surveyor(project, memory, options.jobs, options.progress)
     session = _Session(surveyor.survey(targets), options)
     if options.cache and memory and memory.is_changed:
@@ -87,10 +87,13 @@ class _Session:
         found: dict[Identity, list[Sighting]] = {}
         for sighting in survey.sightings:
             hazard = sighting.hazard
-            if not hazard.is_latent and hazard.blame.path in survey.targets:
-                if rule := self._rule_for(hazard):
-                    identity = hazard.blame.path, hazard.blame.line, rule.name
-                    found.setdefault(identity, []).append(sighting)
+            if (
+                not hazard.is_latent
+                and hazard.blame.path in survey.targets
+                and (rule := self._rule_for(hazard))
+            ):
+                identity = hazard.blame.path, hazard.blame.line, rule.name
+                found.setdefault(identity, []).append(sighting)
         return dict(sorted(found.items()))
 
     def _register(self) -> list[Identity]:
@@ -120,10 +123,13 @@ class _Session:
             known = proposals.get(identity)
             proposal = known if known and known[0] is self.survey else self._propose(identity)
             proposals[identity] = proposal
-            if proposal and (proposal[1].safety is Safety.SAFE or fresh is None):
-                if self._apply(identity, *proposal[1:]):
-                    edited = {change.path for change in proposal[1].changes}
-                    proposals = {k: v for k, v in proposals.items() if k[0] not in edited}
+            if (
+                proposal
+                and (proposal[1].safety is Safety.SAFE or fresh is None)
+                and self._apply(identity, *proposal[1:])
+            ):
+                edited = {change.path for change in proposal[1].changes}
+                proposals = {k: v for k, v in proposals.items() if k[0] not in edited}
         self._show_unapplied(proposals)
 
     def _propose(self, identity: Identity) -> tuple[Survey, Fix, Survey] | None:

@@ -52,10 +52,11 @@ class CarriedState(Rule):
     def explain(self, hazard: Hazard) -> Explanation:
         return Explanation(
             "this value carries its graph into the next update",
-            "The next backward pass runs back into a graph that an earlier update has freed, or whose "
-            "weights it has changed.",
+            "The next backward pass runs back into a graph that an earlier update has freed, "
+            "or whose weights it has changed.",
             SECOND_TIME if hazard.freed else MODIFIED,
-            advice="Decide how far back gradients should flow, and detach the value at that boundary.",
+            advice="Decide how far back gradients should flow, and detach the value at "
+            "that boundary.",
             here="kept here, with its graph",
             saved="the graph is built here",
             written="this backward pass frees it"

@@ -52,7 +52,8 @@ class LeafWrite(Rule):
             "this writes to a leaf tensor while gradients are on",
             "Autograd cannot record an in-place change to a tensor that gradients accumulate in.",
             "a leaf Variable that requires grad is being used in an in-place operation",
-            advice="Put an update under `torch.no_grad()`; compute a value for the loss out of place.",
+            advice="Put an update under `torch.no_grad()`; compute a value for the loss "
+            "out of place.",
             saved="the leaf is made here",
             written="written here",
         )

@@ -64,7 +64,8 @@ class StepBeforeBackward(Rule):
             "this step changes weights that a later backward pass needs",
             "The forward pass saved the weights, and the optimizer overwrites them in place before "
             "the backward pass that reads them.",
-            advice="Decide which weights the later loss should see: run its backward pass before this "
+            advice="Decide which weights the later loss should see: run its backward pass "
+            "before this "
             "step, or compute the loss again after it.",
             saved="the weights are saved here",
             written="the step overwrites them",

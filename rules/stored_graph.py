@@ -52,10 +52,11 @@ class StoredGraph(Rule):
     def explain(self, hazard: Hazard) -> Explanation:
         return Explanation(
             "this stores a tensor together with its graph",
-            "A later update reads it, and its backward pass runs back into a graph that has been freed, "
-            "or whose weights have changed.",
+            "A later update reads it, and its backward pass runs back into a graph that has "
+            "been freed, or whose weights have changed.",
             SECOND_TIME if hazard.freed else MODIFIED,
-            advice="Detach what is stored if it is meant as data. If it must train the network, store the "
+            advice="Detach what is stored if it is meant as data. If it must train the "
+            "network, store the "
             "inputs and compute it again when it is used.",
             here="stored here, with its graph",
             saved="the graph is built here",

@@ -51,7 +51,8 @@ class TensorToNumpy(Rule):
         if hazard.saver:
             return Explanation(
                 "this gradient norm is a tensor, and reaches numpy",
-                "It lives on the parameters' device, so the conversion fails when training on a GPU.",
+                "It lives on the parameters' device, so the conversion fails when "
+                "training on a GPU.",
                 "can't convert cuda:0 device type tensor to numpy",
                 advice="Convert the norm with `.item()` before it is logged.",
                 saved="a tensor on the parameters' device",

@@ -55,7 +55,8 @@ class WeightsOverwritten(Rule):
         writer = "this assignment" if hazard.writer == "assignment" else f"`{hazard.writer}`"
         return Explanation(
             f"{writer} overwrites weights or a buffer that a later backward pass needs",
-            "The forward pass saved the tensor, and it is written in place before the backward pass.",
+            "The forward pass saved the tensor, and it is written in place before "
+            "the backward pass.",
             advice="Move the write below the backward pass, or give the forward pass a copy.",
             backward="this backward pass needs the old values",
         )

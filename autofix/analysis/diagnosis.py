@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from autofix.analysis import lifetimes, spots
 from autofix.analysis.autograd.engine import Incident
-from autofix.analysis.autograd.graph import Backward, reaching
+from autofix.analysis.autograd.graph import Backward, reaching, site_of
 from autofix.analysis.autograd.tensors import Role
 from autofix.analysis.hazards import Hazard, HazardKind, WriteKind
 from autofix.analysis.lifetimes import Lifetime
@@ -86,7 +86,7 @@ def _outlived(
             raise TraceNeededError
         life = lifetimes.lifetime(m.trace, backward, boundary, [i.node for i in loud if i.node])
         first = next((each for each in loud if each.kind is HazardKind.FREED), loud[0])
-        kept = life.keepers[0].site if life.keepers else first.node and first.node.site
+        kept = life.keepers[0].site if life.keepers else site_of(first.node)
         hazard = _hazard(m, first, next(reversed(spots.levels(kept)), None))
         if hazard is not None:
             hazard = replace(hazard, kind=HazardKind.OUTLIVED, keeper=life.kind)
@@ -114,7 +114,7 @@ def _write_kind(incident: Incident) -> WriteKind | None:
 
 
 def _blame(m: Machine, incident: Incident, on_weights: bool) -> Level | None:
-    write, saved = incident.write, incident.node and incident.node.site
+    write, saved = incident.write, site_of(incident.node)
     if incident.freed_by is not None:
         return spots.caller_of_helpers(m, incident.freed_by.site, saved)
     if write is not None and write.site.frame.source.is_model and not on_weights:
@@ -140,10 +140,10 @@ def _hazard(m: Machine, incident: Incident, blamed: Level | None = None) -> Haza
     return Hazard(
         incident.kind,
         spots.spot(blamed[0].source, blamed[1]),
-        saved=spots.stack(incident.origin or (node and node.site)),
+        saved=spots.stack(incident.origin or (site_of(node))),
         written=spots.stack(write.site if write else incident.site if is_numpy else None),
         backward=spots.stack(backward.site) if backward and not is_assumed else (),
-        freed=spots.stack(incident.freed_by and incident.freed_by.site),
+        freed=spots.stack(site_of(incident.freed_by)),
         write=_write_kind(incident),
         saver=incident.operation if backward is None else node.operation if node else "",
         writer=write.operation if write else "",

@@ -85,9 +85,13 @@ def _run_method(
     if entry.mode is Mode.FRAMEWORK and member_of(m, cls, "__entry__"):
         m.invoke(receiver, "__entry__")
         return
-    if entry.name == "__call__" and not is_module(receiver) and "loss" not in cls.name.lower():
-        if entry.mode is Mode.FORWARD:
-            return
+    if (
+        entry.name == "__call__"
+        and not is_module(receiver)
+        and "loss" not in cls.name.lower()
+        and entry.mode is Mode.FORWARD
+    ):
+        return
     if entry.mode is not Mode.FORWARD:
         _finish_construction(m, receiver, entry.name)
     if isinstance(node, FunctionNode) and written and written.scope:

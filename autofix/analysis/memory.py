@@ -151,4 +151,5 @@ def _hazard(values: list[Any]) -> Hazard:
         named[stack] = tuple(map(_spot, named[stack]))
     for name, kind in (("kind", HazardKind), ("write", WriteKind), ("keeper", Keeper)):
         named[name] = named[name] and kind(named[name])
-    return Hazard(**named | {"blame": _spot(named["blame"])})
+    named["blame"] = _spot(named["blame"])
+    return Hazard(**named)

@@ -34,7 +34,7 @@ class Project:
         self._edited: dict[str, Source] = {}
         self.failures: dict[str, str] = {}
         self.consulted: set[str] = set()
-        """The files that were read and, behind "?" or "!", the modules and methods that were sought."""
+        """The files read and, behind "?" or "!", the modules and methods that were sought."""
         self._imports: dict[tuple[str, str], str | None] = {}
         self._files = {module_path(path): path for path in texts if path.endswith(".py")}
         self._by_last_name: dict[str, set[str]] = {}

@@ -56,7 +56,7 @@ def run(
         for case in cases:
             case.hazard = replace(case.hazard, is_assumed=True)
     own, passes = m.entry_function, [each for each in m.autograd.backwards if not each.is_assumed]
-    start = own and (own.scope.source.path, own.scope.source.origin(own.node.lineno))
+    start = (own.scope.source.path, own.scope.source.origin(own.node.lineno)) if own else None
     called = {(f.path, f.origin(node.lineno)) for node, f in m.touched.items() if not f.is_model}
     record = Record(
         entry,
@@ -84,7 +84,7 @@ def behaviour_of(project: Project, record: Record) -> Behaviour:
 
 def _function_of(backward: Backward) -> tuple[str, str]:
     frame = (backward.site.user_stack() or backward.site.stack())[-1][0]
-    return frame.source.path, getattr(frame.function and frame.function.node, "name", "")
+    return frame.source.path, frame.name
 
 
 def _lines(backward: Backward) -> tuple[Line, ...]:

@@ -76,9 +76,12 @@ class Schedule:
                     yield from self._with_heirs(routine, Mode.TRAIN)
             elif _is_forward(routine) and self._may_write(routine):
                 yield from self._with_heirs(routine, Mode.FORWARD)
-            elif routine.name == "__init__" and (routine.has_flag or routine.has_write):
-                if not any(map(_is_forward, self._by_owner[routine.path, routine.class_name])):
-                    yield Entry(routine.path, routine.class_name, "forward", Mode.FORWARD)
+            elif (
+                routine.name == "__init__"
+                and (routine.has_flag or routine.has_write)
+                and not any(map(_is_forward, self._by_owner[routine.path, routine.class_name]))
+            ):
+                yield Entry(routine.path, routine.class_name, "forward", Mode.FORWARD)
 
     def _is_test(self, routine: Routine) -> bool:
         """A test that only backpropagates shows nothing that the code under test does not."""

@@ -83,7 +83,9 @@ def routines(source: Source) -> list[Routine]:
         )
         writes = name is not None and _has_write(own, name)
         facts = has_backward(own), writes, has_flag(own)
-        return Routine(source.path, owner and owner.name, name, spans, *facts, tuple(bases))
+        return Routine(
+            source.path, owner.name if owner else None, name, spans, *facts, tuple(bases)
+        )
 
     def scan() -> Iterator[Routine]:
         loose: list[ast.stmt] = []

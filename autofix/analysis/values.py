@@ -329,6 +329,14 @@ class Frame:
         """The function's own frame, when this is a comprehension's."""
         self.defines: Class | None = None
 
+    @property
+    def definition(self) -> FunctionNode | ast.Lambda | None:
+        return self.function.node if self.function else None
+
+    @property
+    def name(self) -> str:
+        return getattr(self.definition, "name", "")
+
 
 @dataclass(slots=True, eq=False)
 class Site:

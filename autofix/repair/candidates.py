@@ -73,7 +73,8 @@ class Scene:
 
     @cached_property
     def replay(self) -> Run | None:
-        return self.record and run(self.project, self.record.entry, self.record.plan, traced=True)
+        record = self.record
+        return run(self.project, record.entry, record.plan, traced=True) if record else None
 
     @cached_property
     def case(self) -> Case | None:

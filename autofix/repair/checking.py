@@ -243,9 +243,8 @@ def _callers(project: Project, callee: Routine, ran: frozenset[Line]) -> Iterato
         if source is None or (path != callee.path and f"def {callee.name}(" in source.text):
             continue
         for node in source.parents:
-            name = isinstance(node, ast.Call) and (
-                getattr(node.func, "attr", 0) or getattr(node.func, "id", 0)
-            )
+            called = node.func if isinstance(node, ast.Call) else None
+            name = getattr(called, "attr", "") or getattr(called, "id", "")
             if (
                 name == callee.name
                 and (path, source.origin(source.statement(node).lineno)) not in ran

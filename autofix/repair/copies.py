@@ -27,7 +27,7 @@ def out_of_place(scene: Scene) -> Iterator[Candidate]:
         return
     source, node = located
     if isinstance(node, ast.AugAssign) and scene.hazard.write is WriteKind.AUGMENTED:
-        target = node.target
+        target: ast.expr = node.target
         if isinstance(target, ast.Attribute) and target.attr == "data":
             target = target.value
         if _is_repeatable(target):
@@ -151,7 +151,7 @@ def _clones(read: Read, attributes: bool) -> Iterator[Candidate]:
 
 
 def _reads_for_save(scene: Scene, incident: Incident) -> list[Read]:
-    """Where the saved tensor could be copied: first in the function that also leads to the write."""
+    """Where the tensor could be copied: first in the function that also leads to the write."""
     assert incident.node is not None and incident.write is not None
     saving = [frame for frame, _ in levels(incident.node.site)]
     writing = {frame for frame, _ in levels(incident.write.site)}

@@ -114,7 +114,7 @@ def detach_shared_term(scene: Scene) -> Iterator[Candidate]:
     ]
     for read in reads[::-1][:2]:
         edits, code = detach_all([read])
-        change = f"{code} then trains only through the first update, not the layers that the second steps."
+        change = f"{code} then counts in the first update only, not in the second."
         yield Candidate(
             edits, f"Detach {code} in the second loss.", UNUSED, Match.SAME_LOSSES, change
         )
@@ -141,5 +141,5 @@ def retain_graph(scene: Scene) -> Iterator[Candidate]:
     name = getattr(call.func, "attr", "") or getattr(call.func, "id", "")
     if name.endswith(("backward", "grad")) and isinstance(given, ast.Constant | None):
         edit = expressions.set_keyword(located[0], call, "retain_graph", "True")
-        reason = "Both passes belong to one update, and the weights that they share do not change between."
+        reason = "Both passes belong to one update, and their shared weights do not change."
         yield Candidate(edits_of(edit), "Keep the graph for the second backward pass.", reason)

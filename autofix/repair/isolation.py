@@ -82,5 +82,6 @@ def _parameters(m: Machine, frame: Frame, updater: Updater, may_be_frozen: bool)
         return f"[p for p in {listed}{trainable}]" if trainable else listed
     if optimizer := expression_for(frame, is_their_optimizer):
         quote = "'" if frame.source.text.count("'") > frame.source.text.count('"') else '"'
-        return f"[p for group in {optimizer}.param_groups for p in group[{quote}params{quote}]{trainable}]"
+        groups = f"for group in {optimizer}.param_groups"
+        return f"[p {groups} for p in group[{quote}params{quote}]{trainable}]"
     return None

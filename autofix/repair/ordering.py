@@ -144,8 +144,8 @@ def hook_after_backward(scene: Scene) -> Iterator[Candidate]:
     """Lightning runs two hooks between the forward and the backward pass."""
     write = scene.case and scene.case.incidents[0].write
     for frame, _ in levels(write.site if write else None)[-4:]:
-        hook = frame.function and frame.function.node
-        owner = frame.function and frame.function.owner
+        hook = frame.definition
+        owner = frame.function.owner if frame.function else None
         if not isinstance(hook, ast.FunctionDef) or hook.name not in _EARLY_HOOKS or owner is None:
             continue
         unused = hook.args.args[-1]

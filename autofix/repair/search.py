@@ -74,11 +74,12 @@ def _step(survey: Survey, rule: Rule, sighting: Sighting) -> Step | None:
         trial = trials.get(candidate.edits)
         if trial is None or trial.glance() < candidate.tolerance:
             continue
-        if trial.glance() is Match.SAME and not candidate.doubt:
-            if trial.verdict(candidate) is Match.SAME:
-                return Step(
-                    candidate.summary, always or candidate.reason, not always, trial.result()
-                )
+        if (
+            trial.glance() is Match.SAME
+            and not candidate.doubt
+            and trial.verdict(candidate) is Match.SAME
+        ):
+            return Step(candidate.summary, always or candidate.reason, not always, trial.result())
         fallbacks.append((candidate, trial))
     # What matches in all the code that ran comes before what is known to train differently.
     for candidate, trial in sorted(

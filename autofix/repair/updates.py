@@ -58,9 +58,12 @@ class Block:
             actions = self.actions[later]
             if not actions or (Action.BACKWARD in actions and stepped is not None):
                 break
-            if stepped is not None and Action.ZERO in actions:
-                if not self.leaves[later] & self.leaves[stepped]:
-                    break
+            if (
+                stepped is not None
+                and Action.ZERO in actions
+                and not self.leaves[later] & self.leaves[stepped]
+            ):
+                break
             if actions & ENDS_UPDATE and stepped is None:
                 stepped, ends = later, []
             ends.append(later)

@@ -50,7 +50,7 @@ def _rewrite_call(
         return None
     call = parsed[1].value
     changed = change(call) if isinstance(call, cst.Call) else None
-    return changed and replace(source, node, parsed[0].code_for_node(changed)[1:-1])
+    return replace(source, node, parsed[0].code_for_node(changed)[1:-1]) if changed else None
 
 
 def call_method_on(source: Source, node: ast.expr, call: str) -> Edit:
@@ -66,7 +66,7 @@ def expand_augmented(source: Source, node: ast.AugAssign, target: ast.expr) -> E
     parsed = _parse(source.segment(node))
     if parsed is None or not isinstance(parsed[1], cst.AugAssign):
         return None
-    module, statement = parsed
+    module, statement = parsed[0], parsed[1]
     value, operator = statement.value, statement.operator
     is_tighter = isinstance(node.value, ast.BinOp) and (
         _PRECEDENCE[type(node.value.op)] > _PRECEDENCE[type(node.op)]
@@ -77,9 +77,7 @@ def expand_augmented(source: Source, node: ast.AugAssign, target: ast.expr) -> E
     ):
         value = value.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
     name, symbol = source.segment(target), module.code_for_node(operator)
-    before = module.code_for_node(operator.whitespace_before)
-    space = " " if before or symbol[-1] != "=" else ""
-    operation = symbol.replace("=", "", 1) if "\\" not in before else symbol.strip()
+    space, operation = " " * (symbol != symbol.strip()), symbol.replace("=", "", 1)
     assignment = f"{name}{space}={space}{name}{operation}{module.code_for_node(value)}"
     return replace(source, node, assignment)
 

@@ -140,3 +140,7 @@ def reaching(order: list[Node], targets: Iterable[Node]) -> set[Node]:
         if node not in found and any(parent in found for parent, _ in node.edges):
             found.add(node)
     return found
+
+
+def site_of(event: Node | Backward | None) -> Site | None:
+    return event.site if event else None

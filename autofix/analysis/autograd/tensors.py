@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from autofix.analysis.autograd.graph import Edge, Leaf, Node, Updater, Write
+from autofix.analysis.autograd.graph import Edge, Leaf, Node, Updater, Write, site_of
 from autofix.analysis.values import NO_HINT, Instance, Site, Value
 
 _REMEMBERED_PIECES = 24
@@ -190,9 +190,7 @@ class Tensor(Value):
         path = self.path[history.depth :]
         if not history.pieces and (not path or history.whole is None):
             return history.whole
-        site = self.made or (
-            history.pieces[-1][2] if history.pieces else history.whole and history.whole.site
-        )
+        site = self.made or (history.pieces[-1][2] if history.pieces else site_of(history.whole))
         assert site is not None
         node = history.read(path, site)
         if path and history.pieces and self.restriction is None:

@@ -93,7 +93,7 @@ def evaluate_arguments(m: Machine, node: ast.Call) -> Arguments:
 
 def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
     if isinstance(callee, Bound):
-        callee, arguments = callee.function, arguments.after(callee.receiver)
+        return call(m, callee.function, arguments.after(callee.receiver))
     if isinstance(callee, Builtin):
         return callee.handler(m, arguments)
     if isinstance(callee, Function):
@@ -125,9 +125,12 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
         return containers.dictionary_method(m, receiver, name, arguments)
     if isinstance(receiver, Const):
         return containers.constant_method(m, receiver, name, arguments)
-    if isinstance(receiver, Plain | Instance) and name in ("detach", "clone"):
-        if isinstance(receiver, Plain) or not member_of(m, receiver.cls, name):
-            m.fault(f"no tensor, so no {name}")
+    if (
+        isinstance(receiver, Plain | Instance)
+        and name in ("detach", "clone")
+        and (isinstance(receiver, Plain) or not member_of(m, receiver.cls, name))
+    ):
+        m.fault(f"no tensor, so no {name}")
     node = m.node
     method = m.attribute(receiver, name)
     m.node = node

@@ -118,12 +118,10 @@ def _field_values(
     values = {}
     for position, name in enumerate(fields):
         value = arguments.get(position, name) or member_of(m, cls, name) or m.unknown(name)
-        values[name] = Seq(list(value.items), value.kind) if _is_shared(cls, name, value) else value
+        if isinstance(value, Seq) and any(each.members.get(name) is value for each in cls.mro):
+            value = Seq(list(value.items), value.kind)  # a default factory's list is not shared
+        values[name] = value
     return values
-
-
-def _is_shared(cls: Class, name: str, value: Value) -> bool:
-    return isinstance(value, Seq) and any(each.members.get(name) is value for each in cls.mro)
 
 
 def _bind(m: Machine, member: Value, receiver: Value, cls: Class) -> Value:

@@ -108,7 +108,7 @@ def _offer_setting(m: Machine, term: int, wanted: str) -> None:
     if term in chooser.constants:
         key = setting_key(chooser.options[term], wanted)
         branch = chooser.branches.setdefault(key, Branch(chooser.constants[term] == wanted))
-        branch.users[m.frame.function and m.frame.function.node] = m.frame.source
+        branch.users[m.frame.definition] = m.frame.source
 
 
 def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm: bool) -> bool:
@@ -128,8 +128,8 @@ def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm
 
 def _note_use(m: Machine, term: int) -> None:
     if branch := m.chooser.deciders.get(term):
-        function, m.chooser.latest = m.frame.function, branch
-        branch.users[function and function.node] = m.frame.source
+        m.chooser.latest = branch
+        branch.users[m.frame.definition] = m.frame.source
 
 
 def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool = False) -> bool:
@@ -197,9 +197,13 @@ def _order(kind: type[ast.cmpop], left: Value, right: Value) -> Value:
             pass
     if kind in (ast.GtE, ast.LtE):
         return negate(_order(ast.Lt if kind is ast.GtE else ast.Gt, left, right))
-    if isinstance(left, Plain) and left.above is not None and isinstance(right, Const):
-        if _at_most(right, left.above + (kind is ast.Lt)):
-            return boolean(kind is ast.Gt)
+    if (
+        isinstance(left, Plain)
+        and left.above is not None
+        and isinstance(right, Const)
+        and _at_most(right, left.above + (kind is ast.Lt))
+    ):
+        return boolean(kind is ast.Gt)
     smaller, larger = (left, right) if kind is ast.Lt else (right, left)
     return Plain(hash(("less", smaller.term(), larger.term())))
 

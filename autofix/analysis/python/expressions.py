@@ -157,7 +157,8 @@ def _dictionary(m: Machine, node: ast.Dict) -> Value:
     result = Dict()
     result.exact = len(node.keys) <= _LONGEST_LITERAL
     for key_node, value_node in zip(node.keys[:_LONGEST_LITERAL], node.values, strict=False):
-        key, value = key_node and evaluate(m, key_node), evaluate(m, value_node)
+        key = evaluate(m, key_node) if key_node else None
+        value = evaluate(m, value_node)
         if key is not None:
             result.entries[key.term()] = key, value
         elif isinstance(value, Dict):

@@ -43,7 +43,7 @@ def model_value(m: Machine, model: str, name: str) -> Value | None:
 
 
 def global_value(m: Machine, space: Namespace, name: str) -> Value | None:
-    found = space.frame and global_in(m, space.frame, name)
+    found = global_in(m, space.frame, name) if space.frame else None
     if found is None and m.project.has_module(inner := posixpath.join(space.module, name)):
         return namespace(m, inner)
     return found

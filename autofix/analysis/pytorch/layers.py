@@ -80,9 +80,12 @@ def _forward(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> V
         )
     if spec.returns == "same":
         return subject
-    if spec.random and "p" in settings:
-        if not likely(settings.get("training"), True) or constant(settings["p"]) == 0:
-            return subject
+    if (
+        spec.random
+        and "p" in settings
+        and (not likely(settings.get("training"), True) or constant(settings["p"]) == 0)
+    ):
+        return subject
     if spec.op is not None and ("inplace" in settings or spec.returns == "view"):
         # The layer itself stands for its settings, whatever its flag.
         flag = layer.state

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from autofix.analysis.autograd.engine import Incident
-from autofix.analysis.autograd.graph import Leaf, Node, Write, consumers_first
+from autofix.analysis.autograd.graph import Leaf, Node, Write, consumers_first, site_of
 from autofix.analysis.autograd.tensors import Role, Tensor
 from autofix.analysis.hazards import HazardKind, WriteKind
 from autofix.analysis.machine import Machine
@@ -21,7 +21,7 @@ def refuse_leaf(
     the tensor to write: a copy, when the leaf itself must survive the forward pass.
     """
     incident = Incident(HazardKind.LEAF_WRITE, event.site, write=event, memory=target.memory)
-    incident.origin = leaf.node and leaf.node.site
+    incident.origin = site_of(leaf.node)
     m.autograd.incidents.append(incident)
     learns = any(node.leaf not in (None, leaf) for node in consumers_first(sources))
     is_parameter = target.memory.role is Role.PARAMETER
@@ -55,14 +55,11 @@ def _receiver(node: ast.AST) -> ast.expr | None:
 
 
 def _is_temporary(m: Machine, target: Tensor) -> bool:
-    """Whether the leaf was given a second name, written under it, and that name then computed on."""
+    """Whether the leaf is written under a second name, which is then computed on."""
     source, name = m.frame.source, _written_name(m.node)
     if source.is_model or m.frame.variables.get(name or "") is not target:
         return False
-    if any(
-        getattr(f.function and f.function.node, "name", "") == "__init__"
-        for f, _ in m.here().stack()
-    ):
+    if any(f.name == "__init__" for f, _ in m.here().stack()):
         return False
     statement = source.statement(m.node)
     scope = list(ast.walk(source.function(statement) or source.tree))

@@ -34,8 +34,11 @@ def follow_logged_norm(m: Machine, method: str, arguments: Arguments) -> None:
     m.node = call
     m.call_method(logger, method, arguments)
     for member in owners[0].body:
-        if isinstance(member, ast.FunctionDef) and member.name not in (method, "__init__"):
-            if any(prefix in text_of(source, member) for prefix in ("np.", "numpy.")):
-                m.node = call
-                m.call_method(logger, member.name, Arguments([], is_open=True))
+        if (
+            isinstance(member, ast.FunctionDef)
+            and member.name not in (method, "__init__")
+            and any(prefix in text_of(source, member) for prefix in ("np.", "numpy."))
+        ):
+            m.node = call
+            m.call_method(logger, member.name, Arguments([], is_open=True))
     m.node = call

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from autofix.analysis.autograd.engine import Incident
-from autofix.analysis.autograd.graph import Node
+from autofix.analysis.autograd.graph import Node, site_of
 from autofix.analysis.autograd.tensors import Tensor
 from autofix.analysis.hazards import HazardKind
 from autofix.analysis.machine import Machine
@@ -35,7 +35,7 @@ def convert(m: Machine, tensor: Tensor) -> Plain:
     needs_grad = m.autograd.grad_enabled and _surely_needs_grad(tensor.node)
     if tensor.is_tensor and not tensor.may_be_number and (needs_grad or tensor.norm_site):
         incident = Incident(HazardKind.TO_NUMPY, m.here(), tensor.node, memory=tensor.memory)
-        incident.origin = tensor.norm_site or (tensor.node and tensor.node.site)
+        incident.origin = tensor.norm_site or (site_of(tensor.node))
         incident.operation = "clip_grad_norm_" if tensor.norm_site else ""
         m.autograd.incidents.append(incident)
     return Plain(tensor.term(), Kind.ARRAY)

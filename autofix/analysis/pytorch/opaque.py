@@ -113,8 +113,7 @@ def _link(m: Machine, tensors: list[Tensor], term: int, operation: str) -> Node 
 
 def _is_built_here(m: Machine, callee: Unknown) -> bool:
     """Whether a constructor is calling something that it has just made a part of its object."""
-    function, receiver = m.frame.function, m.frame.variables.get("self")
-    is_constructor = getattr(function and function.node, "name", "") == "__init__"
+    receiver, is_constructor = m.frame.variables.get("self"), m.frame.name == "__init__"
     return (
         is_constructor and isinstance(receiver, Instance) and callee in receiver.attributes.values()
     )

@@ -127,9 +127,13 @@ def apply(
         return None
     operands = _bind(spec, arguments, is_method)
     subject = operands.get(spec.params[0]) if spec.params and not is_method else arguments.first()
-    if spec.random and "training" in spec.params and isinstance(subject, Tensor):
-        if not likely(operands.get("training"), True) or constant(operands.get("p")) == 0:
-            return subject
+    if (
+        spec.random
+        and "training" in spec.params
+        and isinstance(subject, Tensor)
+        and (not likely(operands.get("training"), True) or constant(operands.get("p")) == 0)
+    ):
+        return subject
     if likely(operands.get("inplace")) is True and (in_place := tables.op(f"{name}_")):
         spec, kind = in_place, WriteKind.LAYER
         operands.setdefault(spec.params[0], subject or arguments.first())

@@ -125,13 +125,17 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
         if is_move:
             return unknown
     result = optim.unknown_method(m, unknown, name, arguments)
-    if result is None and opaque.may_be_module(unknown) and unknown.updater is None:
-        if (
+    if (
+        result is None
+        and opaque.may_be_module(unknown)
+        and unknown.updater is None
+        and (
             name != "requires_grad_"
             or unknown.weights is not None
             or not m.truth(arguments.get(0) or TRUE)
-        ):
-            result = modules.shared_method(m, unknown, name, arguments)
+        )
+    ):
+        result = modules.shared_method(m, unknown, name, arguments)
     if result is not None:
         return result
     if name == "backward" and any(isinstance(each, Tensor) for each in arguments.positional):
