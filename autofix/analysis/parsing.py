@@ -4,20 +4,72 @@ from __future__ import annotations
 
 import ast
 import warnings
+from itertools import accumulate
+from typing import NamedTuple
+
+DEEPEST_NESTING = 2_000
+"""Levels of syntax. Well beyond this, libcst's parser overflows the C stack."""
+
+CELL_MARK = "# \U0010fd00 cell"
+"""Ends the line that opens each cell of a notebook. Only such a text may hold IPython's syntax."""
+
+_TOO_DEEP = f"its syntax is nested more than {DEEPEST_NESTING:,} levels deep"
 
 
 class UnparsableError(Exception):
     """The text is no Python that can be analysed; the message says why."""
 
 
+class OldSyntax(NamedTuple):
+    line: int
+    description: str
+
+
 def parse(text: str) -> ast.Module:
+    """Also takes Python 2, and syntax newer than the running Python."""
+    return _parse(text)[0]
+
+
+def old_syntax(text: str) -> list[OldSyntax]:
+    """What `parse` takes in this text but no current Python does, in order."""
+    return _parse(text)[1]
+
+
+def _parse(text: str) -> tuple[ast.Module, list[OldSyntax]]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # old sources are full of invalid escapes
-            return ast.parse(text)
+            try:
+                tree, old = ast.parse(text), list[OldSyntax]()
+            except SyntaxError:
+                from autofix.analysis.dialects.translation import parse_translated
+
+                tree, old = parse_translated(text)
     except SyntaxError as error:
-        raise UnparsableError(f"syntax error at line {error.lineno}: {error.msg}") from error
+        where = f" at line {error.lineno}" if error.lineno else ""
+        raise UnparsableError(f"syntax error{where}: {error.msg}") from error
     except ValueError as error:
         raise UnparsableError(str(error)) from error
     except (RecursionError, MemoryError) as error:
-        raise UnparsableError("nested too deeply to parse") from error
+        raise UnparsableError(_TOO_DEEP) from error
+    if _is_too_deep(tree, text):
+        raise UnparsableError(_TOO_DEEP)
+    return tree, old
+
+
+def _is_too_deep(tree: ast.Module, text: str) -> bool:
+    lines = text.encode(errors="replace").splitlines()
+    ends = list(accumulate(map(len, lines), initial=0))
+    pending: list[tuple[ast.AST, int]] = [(tree, 0)]
+    while pending:
+        node, depth = pending.pop()
+        if depth > DEEPEST_NESTING:
+            return True
+        for child in ast.iter_child_nodes(node):
+            # Each level takes a character, so nearly every statement is too short to look into.
+            if isinstance(child, ast.stmt | ast.expr):
+                last = min(child.end_lineno or child.lineno, len(lines))
+                if depth + ends[last] - ends[min(child.lineno, last) - 1] < DEEPEST_NESTING:
+                    continue
+            pending.append((child, depth + 1))
+    return False
