@@ -55,7 +55,7 @@ class Rule:
 
 def saved_by(hazard: Hazard) -> str:
     """A clause on who keeps the tensor: "`relu` saves its output"."""
-    if hazard.saver in ("module", "custom function", "indexing", "assignment"):
+    if hazard.saver in ("module", "method", "custom function", "indexing", "assignment"):
         return f"the {hazard.saver} saves it"
     return f"`{hazard.saver}` saves {'its output' if hazard.saved_result else 'it'}"
 

@@ -65,8 +65,7 @@ class StepBeforeBackward(Rule):
             "The forward pass saved the weights, and the optimizer overwrites them in place before "
             "the backward pass that reads them.",
             advice="Decide which weights the later loss should see: run its backward pass "
-            "before this "
-            "step, or compute the loss again after it.",
+            "before this step, or compute the loss again after it.",
             saved="the weights are saved here",
             written="the step overwrites them",
             backward="this backward pass needs the old values",

@@ -56,8 +56,7 @@ class StoredGraph(Rule):
             "been freed, or whose weights have changed.",
             SECOND_TIME if hazard.freed else MODIFIED,
             advice="Detach what is stored if it is meant as data. If it must train the "
-            "network, store the "
-            "inputs and compute it again when it is used.",
+            "network, store the inputs and compute it again when it is used.",
             here="stored here, with its graph",
             saved="the graph is built here",
             written="this backward pass frees it"

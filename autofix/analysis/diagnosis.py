@@ -88,7 +88,7 @@ def _outlived(
         first = next((each for each in loud if each.kind is HazardKind.FREED), loud[0])
         kept = life.keepers[0].site if life.keepers else site_of(first.node)
         hazard = _hazard(m, first, next(reversed(spots.levels(kept)), None))
-        if hazard is not None:
+        if hazard is not None and not life.is_doubtful:
             hazard = replace(hazard, kind=HazardKind.OUTLIVED, keeper=life.kind)
             cases.append(Case(hazard, loud, life))
     return set(old)

@@ -15,9 +15,9 @@ from autofix.analysis.syntax import has_backward, has_flag, may_write, text_of
 
 _MOST_RUNS = 14
 _LONGEST_CHAIN = 4
-_STEPS = {Mode.TRAIN: 2_500, Mode.FRAMEWORK: 2_500, Mode.FORWARD: 300, Mode.PROBE: 6_000}
+_STEPS = {Mode.TRAIN: 3_000, Mode.FRAMEWORK: 2_000, Mode.FORWARD: 300, Mode.PROBE: 6_000}
 """Once an entry's runs have taken this many statements, only the essential paths are begun."""
-_ESSENTIAL = 3
+_ESSENTIAL = 2
 """The essential ones may take this many times as long."""
 _ALWAYS = 1_000
 
@@ -81,7 +81,7 @@ class _Exploration:
     def chain(self, path: _Path, pick: Callable[[_Path], list[BranchKey]], patience: int) -> _Path:
         """Reverse some decisions, then those that this uncovers, as along an elif chain."""
         for _ in range(_LONGEST_CHAIN):
-            is_first = len(self.records) == 1 and patience > 1
+            is_first = len(self.records) == 1 and patience > 1 and self.entry.mode is Mode.FORWARD
             following = self.follow(
                 self.flipped(path, pick(path)), _ALWAYS if is_first else patience
             )
@@ -115,16 +115,15 @@ def explore(project: Project, entry: Entry) -> list[Record]:
     trains = entry.mode in (Mode.TRAIN, Mode.FRAMEWORK)
     if trains and not base.record.sees_updates:
         base = _find_training_path(exploration, base)
-    exploration.chain(base, _hiding, _ESSENTIAL)
-    exploration.chain(base, lambda path: path.core, 2 * _ESSENTIAL)
-    exploration.chain(base, lambda path: path.central, _ESSENTIAL - (not trains))
+    hides_write = any(base.branches[key].hides_write for key in base.central)
+    exploration.chain(base, _hiding, _ESSENTIAL * (hides_write and not trains) or 1)
+    exploration.chain(base, lambda path: path.core, _ESSENTIAL)
+    exploration.chain(base, lambda path: path.central, 1)
     if base.has_written or base.flags:
         everything = list(base.branches) if trains else base.flags + base.central
-        other = exploration.follow(
-            exploration.flipped(base, everything), _ESSENTIAL if trains else 1
-        )
+        other = exploration.follow(exploration.flipped(base, everything), 1)
         if other is not None and other.record.backward_passes:
-            exploration.chain(other, lambda path: path.core, _ESSENTIAL)
+            exploration.chain(other, lambda path: path.core, 1)
     for key in [*reversed(base.central), *base.flags]:
         exploration.follow(base.record.plan | {key: not base.branches[key].taken})
     return exploration.records

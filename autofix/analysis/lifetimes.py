@@ -9,6 +9,7 @@ from autofix.analysis.autograd.engine import Action
 from autofix.analysis.autograd.graph import Backward, Node, reaching
 from autofix.analysis.hazards import Keeper
 from autofix.analysis.machine import Machine
+from autofix.analysis.pytorch.opaque import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.analysis.spots import levels, route
 from autofix.analysis.trace import Holder, Store, Trace
 from autofix.analysis.values import Site
@@ -32,6 +33,18 @@ class Lifetime:
     """The old nodes that the new round's graph consumes, and that lead to the fault."""
     keepers: list[Store]
     kind: Keeper
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Code that we cannot see may well detach the state or the action that it returns."""
+        unseen = {UNSEEN_CALL, METHOD_CALL, *([MODULE_CALL] if self.kind is Keeper.STATE else [])}
+        return all(_behind_views(node).operation in unseen for node in self.crossing)
+
+
+def _behind_views(node: Node) -> Node:
+    while node.operation == "view" and node.edges:
+        node = node.edges[0][0]
+    return node
 
 
 def boundary_before(m: Machine, backward: Backward) -> Boundary | None:

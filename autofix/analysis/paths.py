@@ -19,6 +19,7 @@ class Branch:
     """The functions that tested the condition; None stands for a module's own statements."""
     hides_code: bool = False
     """Whether the choice skipped a block, or left a function early."""
+    hides_write: bool = False
 
 
 @dataclass(slots=True)

@@ -142,8 +142,10 @@ def _clones(read: Read, attributes: bool) -> Iterator[Candidate]:
     is_local = isinstance(node, ast.Name) and node.id in frame.variables and frame.host is frame
     is_attribute = isinstance(node, ast.Attribute) and node.attr != "data" and _is_repeatable(node)
     if is_attribute if attributes else is_local:
-        name = source.segment(node)
-        edit = statements.insert_before(source, source.statement(node), f"{name} = {name}.clone()")
+        name, anchor = source.segment(node), source.statement(node)
+        if isinstance(outer := source.parents[anchor], ast.Try) and outer.body[0] is anchor:
+            anchor = outer  # a handler may well repeat the write
+        edit = statements.insert_before(source, anchor, f"{name} = {name}.clone()")
         yield Candidate((edit,), f"Clone `{name}` before it is written.", reason, rebinds=True)
     elif not attributes and _is_operand(read):
         summary = f"Clone {quote(source, node)} before it is written."

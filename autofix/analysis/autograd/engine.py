@@ -132,7 +132,7 @@ class Autograd:
     def clone(self, base: Tensor) -> Tensor:
         parent = base.node if self.grad_enabled else None
         copy = fresh(base.term(), parent and Node([(parent, 1)], self.here(), "clone"), base.dtype)
-        copy.rank = base.rank
+        copy.rank, copy.memory.shape = base.rank, base.shape
         return copy
 
     def save(

@@ -46,10 +46,10 @@ def _shared_length(path: Path, written: Path) -> int | None:
 class Memory:
     """The values of a storage, and who wrote to it."""
 
-    __slots__ = ("gradient_of", "pieces", "role", "whole", "writes")
+    __slots__ = ("gradient_of", "pieces", "role", "shape", "whole", "writes")
 
     def __init__(self, whole: int) -> None:
-        self.whole = whole
+        self.whole = self.shape = whole
         self.pieces: list[tuple[Path, int]] = []
         """Writes through views since the last write to the whole."""
         self.writes: list[Write] = []
@@ -180,6 +180,14 @@ class Tensor(Value):
     def term(self, depth: int = 0) -> int:
         memory = self.memory
         return memory.read(self.path) if self.path or memory.pieces else memory.whole
+
+    @property
+    def shape(self) -> int:
+        """A term for its shape, which a write leaves alone."""
+        term = self.memory.shape
+        for step in self.path:
+            term = hash((term, step))
+        return term
 
     @property
     def node(self) -> Node | None:

@@ -70,7 +70,9 @@ def _len(m: Machine, arguments: Arguments) -> Value:
     if isinstance(value, Instance) and member_of(m, value.cls, "__len__"):
         return m.invoke(value, "__len__")
     if not isinstance(value, Seq | Dict):
-        return Plain(hash(("len", value.term())), Kind.NUMBER)
+        return Plain(
+            hash(("len", value.shape if isinstance(value, Tensor) else value.term())), Kind.NUMBER
+        )
     count = len(value.items if isinstance(value, Seq) else value.entries)
     if value.exact or not count:
         return Length(count)

@@ -178,6 +178,12 @@ def _same(left: Value, right: Value) -> Value:
         return FALSE
     if left is right:
         return TRUE
+    if isinstance(left, Seq | Dict) and isinstance(right, Seq | Dict):
+        sizes = [
+            len(each.items if isinstance(each, Seq) else each.entries) for each in (left, right)
+        ]
+        if not all(sizes):
+            return boolean(not any(sizes))
     if isinstance(left, Instance) and isinstance(right, Instance):
         return FALSE
     if left.term() == right.term() and not isinstance(left, Tensor):

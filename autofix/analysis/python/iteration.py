@@ -35,7 +35,9 @@ class _LeftLoopError(Exception):
 
 def lap_index(m: Machine, number: int, first: int | None = None) -> Plain:
     """The counter of a loop that was cut short, in a round that stands for all later ones."""
-    index = Plain(m.unique(hash("lap")), Kind.NUMBER, number)
+    index = Plain(
+        m.unique(hash(("lap", m.frame.source.origin(m.node.lineno)))), Kind.NUMBER, number
+    )
     index.above = first
     return index
 

@@ -11,6 +11,8 @@ from autofix.analysis.machine import Flow, Machine
 from autofix.analysis.python import calls, classes, containers, iteration, modules, operators
 from autofix.analysis.python.conditions import compare, test, truth
 from autofix.analysis.python.expressions import evaluate
+from autofix.analysis.source import Source
+from autofix.analysis.syntax import may_write, text_of
 from autofix.analysis.trace import Holder
 from autofix.analysis.values import NONE, Const, Frame, Instance, Plain, Seq, Stream, Value
 
@@ -126,6 +128,12 @@ def _expectation(node: ast.If) -> tuple[bool | None, bool]:
     return False if leaves else None, isinstance(last, ast.Break)
 
 
+def _holds_write(source: Source, node: ast.If) -> bool:
+    if node not in source.roles:
+        source.roles[node] = "central" * may_write(text_of(source, node))
+    return bool(source.roles[node])
+
+
 def _if(m: Machine, node: ast.If) -> Flow | None:
     known = m.frame.source.expectations
     default, firm = known.get(node) or known.setdefault(node, _expectation(node))
@@ -135,6 +143,7 @@ def _if(m: Machine, node: ast.If) -> Flow | None:
     taken = test(m, node.test, default, firm=firm)
     if m.chooser.latest and not node.orelse and taken == (default is False):
         m.chooser.latest.hides_code = True
+        m.chooser.latest.hides_write |= not taken and _holds_write(m.frame.source, node)
     return execute(m, node.body if taken else node.orelse)
 
 
@@ -202,16 +211,12 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | 
 
 
 def _try(m: Machine, node: ast.Try | ast.TryStar) -> Flow | None:
-    before = len(m.autograd.incidents)
     flow = execute(m, node.body)
-    # A write that torch refuses on the spot raises, and a handler may well repeat it.
-    refused = any(each.backward is None for each in m.autograd.incidents[before:])
-    if node.handlers and (flow is Flow.RAISE or refused):
+    if node.handlers and flow is Flow.RAISE:
         handler = node.handlers[0]
         if handler.name:
             m.frame.variables[handler.name] = Plain(hash("error"))
-        handled = execute(m, handler.body)
-        flow = handled if flow is Flow.RAISE else flow
+        flow = execute(m, handler.body)
     elif flow is None:
         flow = execute(m, node.orelse)
     return execute(m, node.finalbody) or flow

@@ -7,7 +7,7 @@ from autofix.analysis.autograd.graph import Node, site_of
 from autofix.analysis.autograd.tensors import Tensor
 from autofix.analysis.hazards import HazardKind
 from autofix.analysis.machine import Machine
-from autofix.analysis.pytorch.opaque import MODULE_CALL, UNSEEN_CALL
+from autofix.analysis.pytorch.opaque import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.analysis.trace import tensors_in
 from autofix.analysis.values import Arguments, Kind, Plain, Value
 
@@ -25,7 +25,7 @@ def _surely_needs_grad(node: Node | None) -> bool:
         node = pending.pop()
         if node.leaf is not None and not (node.leaf.is_assumed or node.leaf.is_foreign):
             return True
-        if node not in seen and node.operation not in (UNSEEN_CALL, MODULE_CALL):
+        if node not in seen and node.operation not in (UNSEEN_CALL, MODULE_CALL, METHOD_CALL):
             seen.add(node)
             pending += [parent for parent, _ in node.edges]
     return False

@@ -12,14 +12,15 @@ from autofix.analysis.trace import tensors_in
 from autofix.analysis.values import Arguments, Const, Instance, Seq, Value, likely
 
 MODULE_CALL = "module"
+METHOD_CALL = "method"
 UNSEEN_CALL = "call"
 
 
 def _child(parent: Unknown, label: int) -> Unknown:
     node, identity = parent.node, hash((parent.identity, label))
-    if node is not None and node.operation == MODULE_CALL:
+    if node is not None and node.operation in (MODULE_CALL, METHOD_CALL):
         # The outputs of one call need not share a graph, nor use the same submodules.
-        own = Node(node.edges, node.site, MODULE_CALL)
+        own = Node(node.edges, node.site, node.operation)
         own.saved, own.holds_buffers = node.saved[:1] * (len(node.saved) == 1), True
         node = own
     elif node is not None:
@@ -134,7 +135,10 @@ def call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool 
     )
     has_input = any(each.is_tensor or each.node for each in tensors_in(Seq(arguments.all())))
     if weights and (is_forward or has_input):
-        return call_module(m, weights, arguments, callee.identity)
+        result = call_module(m, weights, arguments, callee.identity)
+        if result.node is not None and not is_forward:
+            result.node.operation = METHOD_CALL
+        return result
     return call_unseen(m, callee.identity, arguments, callee.owner)
 
 

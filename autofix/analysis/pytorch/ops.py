@@ -139,6 +139,8 @@ def apply(
         operands.setdefault(spec.params[0], subject or arguments.first())
     term = _term(m, spec, arguments, operands)
     if spec.returns == "python":
+        if name in ("size", "dim", "numel") and isinstance(subject, Tensor):
+            term = hash((name, subject.shape, arguments.rest().term()))
         plain = Plain(term, Kind.ARRAY if name == "tolist" else Kind.NUMBER)
         if name == "size" and len(arguments.all()) == 1 and isinstance(subject, Tensor):
             plain.shape_of = subject
@@ -209,6 +211,8 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
         record_.fields = tuple(spec.fields)
         return record_
     result = fresh(term, node, dtype)
+    if tensors and tables.op(f"{spec.name.partition('.')[0]}_") is not None:
+        result.memory.shape = tensors[0].shape  # as its in-place form would leave it
     result.rank = _rank(spec.name.partition(".")[0], tensors, arguments)
     if isinstance(out := operands.get("out"), Tensor):
         copy_into(m, out, result, WriteKind.METHOD, None)
@@ -278,6 +282,7 @@ def as_unknown(value: Value) -> Value:
         value.is_tensor = False
         return value
     unknown = Unknown(value.term(), value.node)
+    unknown.memory.shape = value.shape
     unknown.is_computed = unknown.is_used = True
     return unknown
 

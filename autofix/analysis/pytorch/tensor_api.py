@@ -43,7 +43,7 @@ def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
         return tensor.attributes[name]
     match name:
         case "shape":
-            shape = Plain(hash(("shape", tensor.term())), Kind.NUMBER)
+            shape = Plain(hash(("shape", tensor.shape)), Kind.NUMBER)
             shape.shape_of = tensor
             return shape
         case "ndim" | "is_cuda" | "device" | "is_sparse" | "is_leaf":
