@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from unidiff.constants import (
+    DEV_NULL,
     LINE_TYPE_ADDED,
     LINE_TYPE_CONTEXT,
     LINE_TYPE_NO_NEWLINE,
@@ -23,18 +24,29 @@ _PATH_ESCAPES = {code: f"\\{code:03o}" for code in (*range(0x20), 0x7F)} | {
 }
 
 
-def diff_bytes(path: str, before: bytes, after: bytes) -> bytes:
-    """A patch for the file as it is on disk, whatever its encoding."""
+def diff_bytes(
+    path: str, before: bytes | None, after: bytes | None, headings: Sequence[str] = ()
+) -> bytes:
+    """A patch for the file as it is on disk, whatever its encoding. None stands for no file."""
     # Latin-1 gives each byte a character of its own, so nothing is lost on the way back.
     name = os.fsencode(path).decode("latin-1")
-    return diff_text(name, before.decode("latin-1"), after.decode("latin-1")).encode("latin-1")
+    old, new = (None if each is None else each.decode("latin-1") for each in (before, after))
+    texts = [heading.encode(errors="replace").decode("latin-1") for heading in headings]
+    return diff_text(name, old, new, texts).encode("latin-1")
 
 
-def diff_text(path: str, before: str, after: str) -> str:
+def diff_text(
+    path: str, before: str | None, after: str | None, headings: Sequence[str] = ()
+) -> str:
     """A patch for decoded text, which is empty when nothing changes."""
     # No `diff --git` line: in a subfolder of a repository, git would silently skip that patch.
-    patched = PatchedFile(source=_header_path("a/" + path), target=_header_path("b/" + path))
-    patched.extend(hunks(before, after))
+    patched = PatchedFile(
+        source=DEV_NULL if before is None else _header_path("a/" + path),
+        target=DEV_NULL if after is None else _header_path("b/" + path),
+    )
+    patched.extend(hunks(before or "", after or ""))
+    for hunk, heading in zip(patched, headings, strict=False):
+        hunk.section_header = heading
     return str(patched)
 
 

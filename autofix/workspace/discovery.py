@@ -1,15 +1,20 @@
-"""List the Python files under a folder."""
+"""List the Python files and notebooks under a folder."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from autofix.workspace.errors import cause_of
+from autofix.workspace.patterns import Patterns, ignored_from_above, is_listed
 
+NOTEBOOK_SUFFIX = ".ipynb"
 _FOREIGN_FOLDERS = frozenset({"__pycache__", "dist-packages", "node_modules", "site-packages"})
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+
+Ignores = tuple[Patterns, ...]
 
 
 @dataclass
@@ -17,9 +22,13 @@ class Listing:
     """What walks have found, by POSIX path relative to `root`."""
 
     root: Path
+    is_excluded: Callable[[str], bool] = lambda path: False
+    """Asked with absolute POSIX paths of files."""
     files: set[str] = field(default_factory=set)
     links: set[str] = field(default_factory=set)
     """Symbolic links with the name of a Python file."""
+    excluded: set[str] = field(default_factory=set)
+    """Files that are not to be checked, though others may import them."""
     unlistable: dict[str, str] = field(default_factory=dict)
     """The cause, for each folder that could not be read."""
 
@@ -27,32 +36,42 @@ class Listing:
         return path.relative_to(self.root).as_posix()
 
     def add(self, folder: Path, *, recursive: bool = True) -> None:
-        """Walk `folder`, leaving out hidden folders, installed packages and linked folders."""
+        """Walk `folder`, leaving out what is hidden, ignored by git, installed or linked."""
         top = self.name_of(folder)
+        # A folder that the user names is wanted, even if git ignores it.
+        own = folder.as_posix() + "/"
+        inherited = tuple(each for each in ignored_from_above(folder) if not each.verdict(own))
         # Strings, as pathlib would take most of the time of a large walk.
-        pending = [top]
+        pending = [(top, inherited)]
         while pending:
-            name = pending.pop()
+            name, ignores = pending.pop()
             try:
-                subfolders = self._scan(name, is_named=name == top)
+                subfolders = self._scan(name, ignores, is_named=name == top)
             except OSError as error:
                 self.unlistable[name] = cause_of(error)
             else:
                 pending += subfolders if recursive else []
 
-    def _scan(self, folder: str, *, is_named: bool) -> list[str]:
-        with os.scandir(os.path.join(self.root, folder)) as scan:
-            entries = list(scan)
-        if not is_named and any(entry.name in _ENVIRONMENT_MARKERS for entry in entries):
-            return []
+    def _scan(self, folder: str, ignores: Ignores, *, is_named: bool) -> list[tuple[str, Ignores]]:
         prefix = "" if folder == "." else folder + "/"
+        absolute = f"{self.root.as_posix().rstrip('/')}/{prefix}"
+        with os.scandir(absolute) as scan:
+            entries = {entry.name: entry for entry in scan}
+        if not is_named and not _ENVIRONMENT_MARKERS.isdisjoint(entries):
+            return []
+        if ".gitignore" in entries:
+            own = Patterns.read(Path(absolute), Path(absolute, ".gitignore"))
+            ignores = (*ignores, own) if own else ignores
         subfolders = []
-        for entry in entries:
-            if entry.name.startswith("."):
+        for name, entry in entries.items():
+            if name.startswith("."):
                 continue
             if entry.is_dir(follow_symlinks=False):
-                if entry.name not in _FOREIGN_FOLDERS:
-                    subfolders.append(prefix + entry.name)
-            elif entry.name.endswith(".py"):
-                (self.links if entry.is_symlink() else self.files).add(prefix + entry.name)
+                if name not in _FOREIGN_FOLDERS and not is_listed(f"{absolute}{name}/", ignores):
+                    subfolders.append((prefix + name, ignores))
+            elif name.endswith((".py", NOTEBOOK_SUFFIX)) and not is_listed(
+                absolute + name, ignores
+            ):
+                found = self.links if entry.is_symlink() else self.files
+                (self.excluded if self.is_excluded(absolute + name) else found).add(prefix + name)
         return subfolders

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import codecs
 import tokenize
-import warnings
 from dataclasses import dataclass
 
 from autofix.workspace.errors import WorkspaceError
@@ -56,9 +54,12 @@ def decode(content: bytes) -> Source:
     try:
         return Source(content, content.decode(encoding), encoding)
     except UnicodeDecodeError as error:
-        if encoding in ("utf-8", "utf-8-sig") and _python_accepts(content):
-            text = content.decode(encoding, "surrogateescape").translate(_TO_STAND_INS)
-            return Source(content, text, encoding, has_stray_bytes=True)
+        if encoding in ("utf-8", "utf-8-sig"):
+            text = content.decode(encoding, "surrogateescape")
+            if _has_stray_bytes_only_in_comments(text):
+                return Source(
+                    content, text.translate(_TO_STAND_INS), encoding, has_stray_bytes=True
+                )
         line = error.object.count(b"\n", 0, error.start) + 1
         raise WorkspaceError(
             f"byte 0x{error.object[error.start]:02x} on line {line} is not valid "
@@ -79,10 +80,8 @@ def _declared_encoding(content: bytes) -> str:
         raise WorkspaceError(f"its encoding declaration is wrong ({error.msg})") from error
 
 
-def _python_accepts(content: bytes) -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(content)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
+def _has_stray_bytes_only_in_comments(text: str) -> bool:
+    from autofix.analysis.dialects.lexing import Kind, tokens
+
+    code = "".join(token.text for token in tokens(text) if token.kind is not Kind.COMMENT)
+    return _TO_STAND_INS.keys().isdisjoint(map(ord, code))

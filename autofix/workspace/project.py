@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from autofix.findings import Skipped
-from autofix.workspace.discovery import Listing
+from autofix.workspace.discovery import NOTEBOOK_SUFFIX, Listing
 from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.roots import Root, find_root
+from autofix.workspace.settings import Configuration, compile_patterns
 from autofix.workspace.sources import Sources
+from autofix.workspace.state import require_no_unfinished_write
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Workspace:
     base: Path
     """The folder that paths in reports and patches are relative to."""
     base_is_current: bool
+    configuration: Configuration = field(default_factory=Configuration)
 
     def shown_path(self, project: Project, name: str) -> str:
         if project.root == self.base:
@@ -41,21 +44,45 @@ class Workspace:
         return os.path.relpath(project.root / name, self.base).replace(os.sep, "/")
 
 
-def open_workspace(paths: Sequence[str]) -> Workspace:
-    """Raises WorkspaceError for a path that does not exist."""
+def open_workspace(
+    paths: Sequence[str], exclude: Sequence[str] = (), *, force_exclude: bool = False
+) -> Workspace:
+    """Raises WorkspaceError for a path that does not exist, or a wrong configuration.
+
+    A file that is given by name is checked even if it is excluded, unless `force_exclude`.
+    """
     try:
         current = Path.cwd().resolve()
     except OSError as error:
         raise WorkspaceError(f"the current folder cannot be used: {cause_of(error)}") from error
     resolved = [_resolve(path) for path in paths]
-    projects = tuple(_open_project(folder, group) for folder, group in _group(resolved).items())
+    configuration = Configuration()
+    projects = tuple(
+        _open_project(
+            folder, group, _exclusion(configuration, exclude, {current, folder}), force_exclude
+        )
+        for folder, group in _group(resolved).items()
+    )
     if all(path.is_relative_to(current) for path in resolved):
-        return Workspace(projects, current, base_is_current=True)
+        return Workspace(projects, current, base_is_current=True, configuration=configuration)
     try:
         base = Path(os.path.commonpath([project.root for project in projects]))
     except ValueError as error:
         raise WorkspaceError("the paths are on different drives; run once for each") from error
-    return Workspace(projects, base, base_is_current=base == current)
+    return Workspace(projects, base, base_is_current=base == current, configuration=configuration)
+
+
+def _exclusion(
+    configuration: Configuration, exclude: Sequence[str], folders: set[Path]
+) -> Callable[[str], bool]:
+    """The command line's patterns count from each of `folders`, and a table's from its own."""
+    typed = [compile_patterns(folder, exclude, "--exclude") for folder in folders if exclude]
+
+    def is_excluded(path: str) -> bool:
+        configured = configuration.at(os.path.dirname(path)).exclude
+        return any(patterns and patterns.verdict(path) for patterns in (configured, *typed))
+
+    return is_excluded
 
 
 def _resolve(path: str) -> Path:
@@ -78,12 +105,17 @@ def _group(paths: Sequence[Path]) -> dict[Path, dict[Path, Root]]:
     return groups
 
 
-def _open_project(folder: Path, paths: dict[Path, Root]) -> Project:
-    wanted, context = Listing(folder), Listing(folder)
+def _open_project(
+    folder: Path, paths: dict[Path, Root], is_excluded: Callable[[str], bool], force_exclude: bool
+) -> Project:
+    require_no_unfinished_write(folder)
+    wanted, context = Listing(folder, is_excluded), Listing(folder)
     reasons: dict[str, str] = {}
     for path in paths:
         if path.is_dir():
             wanted.add(path)
+        elif is_excluded(path.as_posix()) and force_exclude:
+            continue
         elif _is_python(path):
             wanted.files.add(wanted.name_of(path))
         else:
@@ -91,9 +123,11 @@ def _open_project(folder: Path, paths: dict[Path, Root]) -> Project:
     for tree in {root.tree for root in paths.values()} - paths.keys():
         if tree is not None:
             context.add(tree)
-    context.add(folder, recursive=False)
+    if folder not in paths:
+        context.add(folder, recursive=False)
 
-    sources = Sources(folder, wanted.files | wanted.links | context.files | context.links)
+    importable = wanted.excluded | wanted.links | context.files | context.links
+    sources = Sources(folder, wanted.files | {name for name in importable if name.endswith(".py")})
     for name in wanted.files:
         try:
             sources.load(name).require_round_trip()
@@ -118,7 +152,7 @@ def _open_project(folder: Path, paths: dict[Path, Root]) -> Project:
 
 
 def _is_python(path: Path) -> bool:
-    if path.suffix == ".py":
+    if path.suffix in (".py", NOTEBOOK_SUFFIX):
         return True
     if not path.is_file():
         return False

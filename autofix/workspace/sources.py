@@ -6,8 +6,12 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from autofix.workspace.discovery import NOTEBOOK_SUFFIX
 from autofix.workspace.encoding import Source, decode
 from autofix.workspace.errors import WorkspaceError, cause_of
+
+LARGEST_SOURCE_MB = 5
+LARGEST_NOTEBOOK_MB = 200
 
 
 class Sources(Mapping[str, str]):
@@ -49,11 +53,23 @@ class Sources(Mapping[str, str]):
         return len(self._loaded)
 
 
+def decode_file(name: str, content: bytes) -> Source:
+    if not name.endswith(NOTEBOOK_SUFFIX):
+        return decode(content)
+    from autofix.workspace.notebook import decode_notebook
+
+    return decode_notebook(content)
+
+
 def _read(path: Path) -> Source:
     try:
         # Reading a pipe or a device might never end.
-        if not stat.S_ISREG(path.stat().st_mode):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
             raise WorkspaceError("it is not a regular file")
-        return decode(path.read_bytes())
+        limit = LARGEST_NOTEBOOK_MB if path.suffix == NOTEBOOK_SUFFIX else LARGEST_SOURCE_MB
+        if status.st_size > limit * 1_000_000:
+            raise WorkspaceError(f"it is larger than the limit of {limit} MB")
+        return decode_file(path.name, path.read_bytes())
     except OSError as error:
         raise WorkspaceError(f"it cannot be read: {cause_of(error)}") from error

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,40 +15,71 @@ from autofix.workspace.errors import WorkspaceError, cause_of
 
 @dataclass(frozen=True)
 class Replacement:
+    """None stands for no file."""
+
     path: Path
     shown_path: str
-    before: bytes
-    after: bytes
+    before: bytes | None
+    after: bytes | None
 
 
-def replace_files(replacements: Sequence[Replacement]) -> None:
+def replace_files(
+    replacements: Sequence[Replacement], around_renames: AbstractContextManager[None] | None = None
+) -> None:
     """Write all of them, or raise WorkspaceError and leave all as they were."""
     if not replacements:
         return
-    staged: list[Path] = []
+    staged: list[Path | None] = []
     replaced: list[Replacement] = []
+    kept: list[str] = []
     current = replacements[0]
+    with _signals_held():
+        try:
+            # All that is likely to fail, such as a full disk, does so before the first rename.
+            for current in replacements:
+                if current.before is not None:
+                    _require_writable(current.path)
+                staged.append(_stage(current.path, current.after))
+            with around_renames or nullcontext():
+                try:
+                    for current, temporary in zip(replacements, staged, strict=True):
+                        if read_if_present(current.path) != current.before:
+                            raise WorkspaceError("it was edited during the run; run again")
+                        _put(temporary, current.path)
+                        replaced.append(current)
+                except BaseException:
+                    kept = _restore(replaced)
+                    raise
+        except (OSError, WorkspaceError) as error:
+            cause = cause_of(error) if isinstance(error, OSError) else str(error)
+            state = (
+                f"These keep their fixes: {', '.join(kept)}." if kept else "No file was changed."
+            )
+            raise WorkspaceError(f"cannot write {current.shown_path}: {cause}. {state}") from error
+        finally:
+            for temporary in staged:
+                _discard(temporary)
+
+
+def read_if_present(path: Path) -> bytes | None:
     try:
-        # All that is likely to fail, such as a full disk, does so before the first rename.
-        for current in replacements:
-            _require_writable(current.path)
-            staged.append(_stage(current.path, current.after))
-        for current, temporary in zip(replacements, staged, strict=True):
-            if current.path.read_bytes() != current.before:
-                raise WorkspaceError("it was edited during the run; run again")
-            os.replace(temporary, current.path.resolve())
-            replaced.append(current)
-    except (OSError, WorkspaceError) as error:
-        cause = cause_of(error) if isinstance(error, OSError) else str(error)
-        kept = _restore(replaced)
-        state = f"These keep their fixes: {', '.join(kept)}." if kept else "No file was changed."
-        raise WorkspaceError(f"cannot write {current.shown_path}: {cause}. {state}") from error
-    except BaseException:
-        _restore(replaced)
-        raise
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """A request to stop waits for the last file, so that no fix is left half applied."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    held = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, held)
+    try:
+        yield
     finally:
-        for temporary in staged:
-            _discard(temporary)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 def _require_writable(path: Path) -> None:
@@ -57,29 +88,46 @@ def _require_writable(path: Path) -> None:
         raise WorkspaceError("it is read-only")
 
 
-def _stage(path: Path, content: bytes) -> Path:
+def _stage(path: Path, content: bytes | None) -> Path | None:
     """Put `content` on disk beside the real file, with that file's owner, mode and attributes."""
+    if content is None:
+        return None
     real = path.resolve()
-    status = real.stat()
-    descriptor, name = tempfile.mkstemp(dir=real.parent, prefix=".autofix-", suffix=".tmp")
-    temporary = Path(name)
+    exists = real.exists()
+    folder = next(folder for folder in real.parents if folder.exists())
+    temporary = folder / f".autofix-{os.urandom(8).hex()}.tmp"
+    temporary.touch(0o600 if exists else 0o666, exist_ok=False)
     try:
-        with open(descriptor, "wb") as file:
+        with open(temporary, "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if hasattr(os, "chown"):
-            # Apart, since a user may be allowed to keep the group but not the owner.
-            for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
-                with suppress(OSError):
-                    os.chown(temporary, owner, group)
-        shutil.copystat(real, temporary)
-        # With the old time and, after a reordering, the old size, Python would run a stale .pyc.
-        os.utime(temporary)
+        if exists:
+            _copy_attributes(real, temporary)
     except BaseException:
         _discard(temporary)
         raise
     return temporary
+
+
+def _copy_attributes(real: Path, temporary: Path) -> None:
+    status = real.stat()
+    if hasattr(os, "chown"):
+        # Apart, since a user may be allowed to keep the group but not the owner.
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(temporary, owner, group)
+    shutil.copystat(real, temporary)
+    # With the old time and, after a reordering, the old size, Python would run a stale .pyc.
+    os.utime(temporary)
+
+
+def _put(temporary: Path | None, path: Path) -> None:
+    if temporary is None:
+        path.unlink()
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(temporary, path.resolve())
 
 
 def _restore(replaced: Sequence[Replacement]) -> list[str]:
@@ -89,14 +137,14 @@ def _restore(replaced: Sequence[Replacement]) -> list[str]:
         temporary = None
         try:
             temporary = _stage(replacement.path, replacement.before)
-            os.replace(temporary, replacement.path.resolve())
+            _put(temporary, replacement.path)
         except OSError:
             failed.append(replacement.shown_path)
-            if temporary is not None:
-                _discard(temporary)
+            _discard(temporary)
     return failed
 
 
-def _discard(temporary: Path) -> None:
-    with suppress(OSError):
-        temporary.unlink()
+def _discard(temporary: Path | None) -> None:
+    if temporary is not None:
+        with suppress(OSError):
+            temporary.unlink()

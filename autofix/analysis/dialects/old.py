@@ -39,7 +39,7 @@ def translate_tokens(draft: Draft, line: Sequence[Token]) -> None:
         following = line[index + 1].text if index + 1 < len(line) else ""
         if token.text == "async" and following not in ("def", "for", "with"):
             draft.put(token.start, ASYNC_STAND_IN)
-            draft.note(token, "`async` as a name (torch now calls it `non_blocking`)")
+            draft.note(token, "`async` as a name")
         elif token.text == "<>":
             draft.put(token.start, "!=")
             draft.note(token, "the `<>` operator")

@@ -1,0 +1,47 @@
+"""The findings that a project had at an earlier commit."""
+
+from __future__ import annotations
+
+from autofix.analysis.source import split_lines
+from autofix.engine import Options, repair
+from autofix.findings import Finding
+from autofix.patch.matching import differences
+from autofix.workspace.history import sources_at
+from autofix.workspace.project import Project
+
+
+class Baseline:
+    def __init__(self, project: Project, commit: str) -> None:
+        old = sources_at(project.root, commit, project.sources)
+        found: list[Finding] = []
+
+        def collect(finding: Finding) -> bool:
+            found.append(finding)
+            return False  # so that no fix is sought
+
+        repair(old, project.targets, Options(wanted=collect))
+        self._lines: set[tuple[str, str, int]] = set()
+        self._fingerprints: set[str] = set()
+        for finding in found:
+            path = finding.place.path
+            # Lines come first: a new copy above an old finding takes over its fingerprint.
+            if line := _line_now(old[path], project.sources[path], finding.place.line):
+                self._lines.add((finding.rule, path, line))
+            else:
+                self._fingerprints.add(finding.fingerprint)
+
+    def holds(self, finding: Finding) -> bool:
+        line = finding.rule, finding.place.path, finding.place.line
+        return line in self._lines or finding.fingerprint in self._fingerprints
+
+
+def _line_now(then: str, now: str, line: int) -> int | None:
+    """None for a line that was changed, moved or removed."""
+    old, new = ([each.strip() for each in split_lines(text)] for text in (then, now))
+    shift = 0
+    for change in differences(old, new):
+        if change.old_start < line <= change.old_end:
+            return None
+        if change.old_end < line:
+            shift = change.new_end - change.old_end
+    return line + shift
