@@ -12,6 +12,7 @@ from autofix.cli.request import COMMAND_MODULES, FixRequest, Format
 
 _EPILOG = """\b
 Other commands:
+  autofix apply PATCH           Apply a saved patch.
   autofix explain LOG [PATH]    Start from a crash log.
   autofix run -- COMMAND...     Trace a real run.
   autofix verify -- COMMAND...  Check that the fixes keep the gradients.
@@ -27,7 +28,6 @@ call or a failure.
 
 def _new_app() -> typer.Typer:
     return typer.Typer(
-        add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -44,12 +44,35 @@ def _print_version(requested: bool) -> None:
         raise typer.Exit
 
 
+def _complete_command(incomplete: str) -> list[str]:
+    """Where this offers nothing, the shell completes paths."""
+    return [name for name in COMMAND_MODULES if incomplete and name.startswith(incomplete)]
+
+
+def _complete_rule(incomplete: str) -> list[str]:
+    from autofix.rule import load_rules
+
+    earlier, comma, start = incomplete.rpartition(",")
+    return [earlier + comma + rule.name for rule in load_rules() if rule.name.startswith(start)]
+
+
+def _split(values: list[str] | None) -> tuple[str, ...]:
+    """An option may be repeated, and each value may be a list with commas."""
+    return tuple(
+        part.strip() for value in values or () for part in value.split(",") if part.strip()
+    )
+
+
 @default_command.command(epilog=_EPILOG)
 def fix_command(
     context: typer.Context,
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="PATH", help="Files or folders. Nothing outside them is edited."),
+        typer.Argument(
+            metavar="PATH",
+            help="Files or folders. Nothing outside them is edited.",
+            autocompletion=_complete_command,
+        ),
     ] = None,
     dry_run: Annotated[
         bool,
@@ -61,6 +84,27 @@ def fix_command(
         bool,
         typer.Option("--unsafe-fixes", help="Also apply fixes that may change what is trained."),
     ] = False,
+    interactive: Annotated[
+        bool, typer.Option("--interactive", "-i", help="Ask about one fix at a time.")
+    ] = False,
+    select: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULES", help="Only these rules.", autocompletion=_complete_rule),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULES", help="Not these rules.", autocompletion=_complete_rule),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave out these files or folders.")
+    ] = None,
+    force_exclude: Annotated[
+        bool, typer.Option("--force-exclude", help="Leave out excluded files even when named.")
+    ] = False,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Only the findings that are new since this git commit."),
+    ] = None,
     output_format: Annotated[
         Format, typer.Option("--format", help="The form of the report.")
     ] = Format.TEXT,
@@ -77,6 +121,8 @@ def fix_command(
         # Options with no path are a slip, which must not look like a clean run to a script.
         typer.echo(context.get_help(), err=True)
         context.fail("Missing PATH. To check the current folder, give `.`")
+    if select and not _split(select):
+        context.fail("--select names no rule. `autofix rules` lists them.")
 
     from autofix.cli.fix import fix
 
@@ -86,6 +132,12 @@ def fix_command(
         unsafe_fixes=unsafe_fixes,
         no_cache=no_cache,
         format=output_format,
+        interactive=interactive,
+        select=_split(select) if select else None,
+        ignore=_split(ignore),
+        exclude=_split(exclude),
+        force_exclude=force_exclude,
+        since=since,
     )
     raise typer.Exit(fix(request))
 

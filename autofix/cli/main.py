@@ -31,7 +31,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    is_command = bool(arguments) and arguments[0] in COMMAND_NAMES
+    first = next(iter(arguments or _words_to_complete()), "")
+    is_command = first in COMMAND_NAMES
     if not is_command and (request := plain_request(arguments)):
         from autofix.cli.fix import fix
 
@@ -39,12 +40,19 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
     from autofix.cli.commands import default_command, named_command
 
-    app = named_command(arguments[0]) if is_command else default_command
+    app = named_command(first) if is_command else default_command
     try:
         app(list(arguments) or ["--help"], prog_name="autofix")
     except SystemExit as stop:
         return int(stop.code or 0)
     return Status.SUCCESS
+
+
+def _words_to_complete() -> list[str]:
+    """A shell that asks for completions passes the line in a variable, and no arguments."""
+    if "_AUTOFIX_COMPLETE" not in os.environ:
+        return []
+    return (os.environ.get("_TYPER_COMPLETE_ARGS") or os.environ.get("COMP_WORDS", "")).split()[1:]
 
 
 def _describe(error: Exception) -> str:

@@ -13,8 +13,7 @@ from autofix.cli.request import Status
 from autofix.cli.streams import print_error, wants_colour, write_text
 from autofix.report.style import Style, Tone
 from autofix.rule import load_rules
-
-_LEAST_SIMILARITY = 75
+from autofix.workspace.errors import did_you_mean
 
 
 def register(app: typer.Typer) -> None:
@@ -53,10 +52,8 @@ def explain_rule(name: str) -> Status:
 
 
 def _hint(name: str, known: Collection[str]) -> str:
-    from rapidfuzz import process
-
-    if match := process.extractOne(name, list(known), score_cutoff=_LEAST_SIMILARITY):
-        return f"Did you mean `{match[0]}`?"
+    if question := did_you_mean(name, known):
+        return question
     if os.path.isdir("rules"):
         return "`autofix rules` lists them. To check the folder of that name, write ./rules"
     return "`autofix rules` lists them."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.findings import Change
+from autofix.report.cells import NotebookChange, cell_name
 from autofix.report.excerpt import LONGEST_LINE, Frame, indent_of
 from autofix.report.style import Style, Tone, counted
 
@@ -12,16 +13,24 @@ _LONGEST_PREVIEW = 30
 _TONES = {"+": Tone.ADDED, "-": Tone.REMOVED, "@": Tone.HUNK}
 
 
-def preview(change: Change, frame: Frame) -> Iterator[str]:
+def preview(change: Change, frame: Frame, *, whole: bool = False) -> Iterator[str]:
     """A small diff. It has no line numbers, as earlier fixes may have shifted them."""
+    if isinstance(change, NotebookChange):
+        for cell, before, after in change.cells:
+            yield from preview(
+                Change(cell_name(change.path, cell), before, after), frame, whole=whole
+            )
+        return
     from autofix.patch.build import hunks
 
     rows: list[tuple[str, str] | None] = []
-    for hunk in hunks(_with_newlines(change.before), _with_newlines(change.after), context=1):
+    for hunk in hunks(
+        _with_newlines(change.before), _with_newlines(change.after), context=3 if whole else 1
+    ):
         if rows:
             rows.append(None)
         rows += [(line.line_type, line.value.rstrip()) for line in hunk if line.line_type in "+- "]
-    shown = rows[:_LONGEST_PREVIEW]
+    shown = rows if whole else rows[:_LONGEST_PREVIEW]
     texts = [row[1] for row in shown if row and row[1]]
     indent = min(map(indent_of, texts), default=0)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from autofix.findings import Finding, Fix, Place
+from autofix.report.cells import CellPlace
 from autofix.report.model import Report
 
 VERSION = 1
@@ -18,6 +19,9 @@ def render_json(report: Report) -> str:
         "version": VERSION,
         "findings": [_finding(finding, fixes) for finding in report.findings],
         "skipped": [{"path": entry.path, "reason": entry.reason} for entry in report.skipped],
+        "notes": [{"path": note.path, "text": note.text} for note in report.notes],
+        "undo": list(report.undo),
+        **report.extras,
     }
     if report.base is not None:
         document["base"] = report.base
@@ -42,10 +46,14 @@ def _finding(finding: Finding, fixes: dict[Fix, JsonObject]) -> JsonObject:
     }
 
 
+def _line(place: Place) -> JsonObject:
+    cell = {"cell": place.cell} if isinstance(place, CellPlace) else {}
+    return {"path": place.path, **cell, "line": place.line}
+
+
 def _span(place: Place) -> JsonObject:
     return {
-        "path": place.path,
-        "line": place.line,
+        **_line(place),
         "column": place.column,
         "end_line": place.end_line or None,
         "end_column": place.end_column or None,
@@ -55,7 +63,7 @@ def _span(place: Place) -> JsonObject:
 def _place(place: Place | None) -> JsonObject | None:
     if place is None:
         return None
-    via = [{"path": call.path, "line": call.line} for call in place.via]
+    via = [_line(call) for call in place.via]
     return {**_span(place), "label": place.label, "via": via}
 
 

@@ -9,13 +9,21 @@ from autofix.findings import Finding, Place, Skipped
 
 
 @dataclass(frozen=True)
+class Note:
+    """Something about a file that is worth knowing, but is no finding."""
+
+    path: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Report:
     """Every path in it is already as the user should see it."""
 
     findings: tuple[Finding, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     sources: Mapping[str, str] = field(default_factory=dict)
-    """The text before any fix of each file that a finding mentions."""
+    """The text before any fix of each file and cell that a finding mentions."""
     checked: int = 0
     """How many files were analysed."""
     changed: tuple[str, ...] = ()
@@ -23,9 +31,16 @@ class Report:
     dry_run: bool = False
     unsafe_fixes: bool = False
     arguments: tuple[str, ...] = (".",)
-    """The paths as they were typed, for the commands that the summary suggests."""
+    """The paths and what narrows them, as typed, for the commands that the summary suggests."""
     base: str | None = None
     """The folder that paths are relative to, when it is not the current one."""
+    notes: tuple[Note, ...] = ()
+    undo: tuple[str, ...] = ()
+    """The commands that take back what was written."""
+    command: tuple[str, ...] = ()
+    """The named command that made the report, with its arguments. It writes only with `--fix`."""
+    extras: Mapping[str, object] = field(default_factory=dict)
+    """More keys for the JSON report."""
 
     @property
     def remaining(self) -> tuple[Finding, ...]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 _TAB = " " * 4
+_MOST_NAMED = 3
 
 
 class Tone(StrEnum):
@@ -59,3 +61,8 @@ def _cells(character: str) -> int:
 
 def counted(number: int, singular: str, plural: str = "") -> str:
     return f"{number} {singular if number == 1 else plural or singular + 's'}"
+
+
+def listed(names: Sequence[str], noun: str) -> str:
+    """The names if they are few, else their number."""
+    return ", ".join(names) if 0 < len(names) <= _MOST_NAMED else counted(len(names), noun)

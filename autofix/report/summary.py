@@ -7,9 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from autofix.findings import Finding, Safety
 from autofix.report.model import Report
-from autofix.report.style import Style, Tone, counted, harmless
-
-_MOST_FILES_NAMED = 3
+from autofix.report.style import Style, Tone, counted, harmless, listed
 
 
 def summary(report: Report, style: Style) -> Iterator[str]:
@@ -36,7 +34,7 @@ def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:
     if not fixed:
         return
     changed = report.changed
-    files = ", ".join(changed) if 0 < len(changed) <= _MOST_FILES_NAMED else f"{len(changed)} files"
+    files = listed(changed, "file")
     bugs = counted(len(fixed), "bug")
     if report.dry_run:
         yield style.paint(f"The patch fixes {bugs} in {files}. Nothing was written.", Tone.GOOD)
@@ -44,6 +42,7 @@ def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:
         yield f"  Apply it: {_command(report, options, style)}"
     else:
         yield style.paint(f"Fixed {bugs} in {files}.", Tone.GOOD)
+        yield from (f"  Undo: {style.paint(command, Tone.STRONG)}" for command in report.undo)
         if any(finding.place.path in changed for finding in report.remaining):
             yield "Line numbers above are from before the fixes."
     if unsafe := {finding.fix for finding in fixed if _has_unsafe_fix(finding)}:
@@ -81,4 +80,9 @@ def _have(findings: Sequence[Finding]) -> str:
 
 
 def _command(report: Report, options: Sequence[str], style: Style) -> str:
-    return style.paint(shlex.join(["autofix", *options, *report.arguments]), Tone.STRONG)
+    words = [*options, *report.arguments]
+    if report.command:
+        name, *arguments = report.command
+        switches = options[1:] if "--dry-run" in options else ["--fix", *options]
+        words = [name, *switches, *arguments]
+    return style.paint(shlex.join(["autofix", *words]), Tone.STRONG)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from autofix.findings import Finding, Fix, Place, Safety
+from autofix.report.cells import document_name
 from autofix.report.diffs import preview
 from autofix.report.excerpt import PAGE_WIDTH, Frame, Mark, excerpt, source_lines, wrapped
 from autofix.report.model import Report, places_of
@@ -13,16 +14,16 @@ from autofix.report.style import Style, Tone, harmless
 from autofix.report.summary import summary
 
 _MOST_CALLS = 4
+_TONES = {Safety.SAFE: Tone.GOOD, Safety.UNSAFE: Tone.WARNING}
 
 
 def render_text(report: Report, *, colour: bool = False) -> str:
     style = Style(colour)
-    lines = {path: source_lines(text) if text else [] for path, text in report.sources.items()}
+    lines = _lines(report.sources)
     first_with: dict[Fix, Finding] = {}
     blocks = []
     for finding in report.findings:
-        last_line = max(max(place.line, place.end_line) for place in places_of(finding))
-        frame = Frame(style, digits=max(len(str(last_line)), 2))
+        frame = _frame(finding, style)
         first = first_with.setdefault(finding.fix, finding) if finding.fix else finding
         blocks.append(
             [
@@ -35,8 +36,31 @@ def render_text(report: Report, *, colour: bool = False) -> str:
     if report.skipped:
         heading = style.paint("skipped", Tone.WARNING)
         blocks.append([f"{heading} {harmless(f'{s.path}: {s.reason}')}" for s in report.skipped])
+    if report.notes:
+        heading = style.paint("note", Tone.WARNING)
+        blocks.append([f"{heading} {harmless(f'{n.path}: {n.text}')}" for n in report.notes])
     blocks.append(list(summary(report, style)))
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def render_offer(finding: Finding, sources: Mapping[str, str], *, colour: bool = False) -> str:
+    """A finding and the whole of its fix, for someone who is to accept or decline it."""
+    frame = _frame(finding, Style(colour))
+    rows = [*_heading(finding, frame.style), *_excerpts(finding, _lines(sources), frame)]
+    rows += _explanation(finding, frame)
+    if fix := finding.fix:
+        rows += _fix(fix, f"{fix.safety} fix", frame)
+        rows += [row for change in fix.changes for row in preview(change, frame, whole=True)]
+    return "\n".join(rows) + "\n"
+
+
+def _lines(sources: Mapping[str, str]) -> dict[str, list[str]]:
+    return {name: source_lines(text) if text else [] for name, text in sources.items()}
+
+
+def _frame(finding: Finding, style: Style) -> Frame:
+    last_line = max(max(place.line, place.end_line) for place in places_of(finding))
+    return Frame(style, digits=max(len(str(last_line)), 2))
 
 
 def _heading(finding: Finding, style: Style) -> Iterator[str]:
@@ -49,7 +73,7 @@ def _heading(finding: Finding, style: Style) -> Iterator[str]:
 def _excerpts(finding: Finding, lines: Mapping[str, Sequence[str]], frame: Frame) -> Iterator[str]:
     by_file: dict[str, list[Mark]] = {}
     for mark in _marks(finding):
-        by_file.setdefault(mark.place.path, []).append(mark)
+        by_file.setdefault(document_name(mark.place), []).append(mark)
     for path, marks in by_file.items():
         place = marks[0].place
         arrow = "-->" if marks[0].primary else ":::"
@@ -100,7 +124,7 @@ def _explanation(finding: Finding, frame: Frame) -> Iterator[str]:
 
 
 def _route(place: Place) -> str:
-    steps = [f"{step.path}:{step.line}" for step in (*place.via, place)]
+    steps = [f"{document_name(step)}:{step.line}" for step in (*place.via, place)]
     if len(place.via) > _MOST_CALLS:
         steps[2:-2] = [f"({len(steps) - 4} more calls)"]
     return " -> ".join(steps)
@@ -114,16 +138,20 @@ def _remedy(finding: Finding, first: Finding, dry_run: bool, frame: Frame) -> It
         yield from frame.note("no automatic fix", advice, Tone.WARNING)
         return
 
-    is_safe = fix.safety is Safety.SAFE
     state = ("in the patch" if dry_run else "applied") if finding.fixed else "not applied"
-    heading, tone = f"{fix.safety} fix ({state})", Tone.GOOD if is_safe else Tone.WARNING
+    heading = f"{fix.safety} fix ({state})"
     if first is not finding:
-        shown_at = f"{first.place.path}:{first.place.line}"
-        yield from frame.note(heading, f"the same as for {shown_at}, above", tone)
+        shown_at = f"{document_name(first.place)}:{first.place.line}"
+        yield from frame.note(heading, f"the same as for {shown_at}, above", _TONES[fix.safety])
         return
-    yield from frame.note(heading, fix.summary, tone)
-    if fix.effect:
-        yield from frame.note("why it is safe" if is_safe else "what changes", fix.effect)
+    yield from _fix(fix, heading, frame)
     if not finding.fixed:
         for change in fix.changes:
             yield from preview(change, frame)
+
+
+def _fix(fix: Fix, heading: str, frame: Frame) -> Iterator[str]:
+    yield from frame.note(heading, fix.summary, _TONES[fix.safety])
+    if fix.effect:
+        is_safe = fix.safety is Safety.SAFE
+        yield from frame.note("why it is safe" if is_safe else "what changes", fix.effect)

@@ -1,0 +1,63 @@
+"""Which findings the user wants: by rule, by ignore comment, and by age."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from autofix.cli.request import FixRequest
+from autofix.findings import Finding
+from autofix.workspace.project import Project, Workspace
+from autofix.workspace.settings import names_rule
+
+if TYPE_CHECKING:
+    from autofix.workspace.baseline import Baseline
+    from autofix.workspace.suppression import Suppression
+
+
+class Choice:
+    def __init__(self, request: FixRequest, workspace: Workspace, project: Project) -> None:
+        """Raises WorkspaceError if `--since` names no commit."""
+        self._request = request
+        self._configuration = workspace.configuration
+        self._project = project
+        self._suppressions: dict[str, list[Suppression]] = {}
+        self._commit = None
+        if request.since is not None:
+            from autofix.workspace.history import fork_point
+
+            self._commit = fork_point(project.root, request.since)
+
+    def wants(self, finding: Finding) -> bool:
+        return (
+            self._is_selected(finding)
+            and not self._is_suppressed(finding)
+            and not (self._baseline and self._baseline.holds(finding))
+        )
+
+    def _is_selected(self, finding: Finding) -> bool:
+        path, rule = self._project.root / finding.place.path, finding.rule
+        settings = self._configuration.at(str(path.parent))
+        select, ignore = self._request.select, self._request.ignore
+        # As in ruff, `--select` sets aside the table's `ignore` as well as its `select`.
+        if select is None:
+            select, ignore = settings.select, (*ignore, *settings.ignore)
+        is_on = names_rule(select, rule) and not names_rule(ignore, rule)
+        return is_on and not settings.ignores_in(path, rule)
+
+    def _is_suppressed(self, finding: Finding) -> bool:
+        from autofix.workspace.suppression import is_suppressed, suppressions
+
+        name = finding.place.path
+        if name not in self._suppressions:
+            self._suppressions[name] = suppressions(self._project.sources.get(name, ""))
+        return is_suppressed(finding, self._suppressions[name])
+
+    @cached_property
+    def _baseline(self) -> Baseline | None:
+        """It costs a second analysis, which a run with no finding never needs."""
+        if self._commit is None:
+            return None
+        from autofix.workspace.baseline import Baseline
+
+        return Baseline(self._project, self._commit)

@@ -1,0 +1,82 @@
+"""Turn the engine's findings into those that the user sees, with the text that they point at."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from autofix.analysis.parsing import UnparsableError, old_syntax
+from autofix.findings import Finding
+from autofix.report.cells import cell_name, in_cells
+from autofix.report.model import Note, places_of
+from autofix.report.relocate import relocated
+from autofix.workspace.discovery import NOTEBOOK_SUFFIX
+from autofix.workspace.project import Project, Workspace
+
+if TYPE_CHECKING:
+    from autofix.workspace.notebook import Notebook
+
+
+def shown_findings(
+    workspace: Workspace, project: Project, findings: Sequence[Finding]
+) -> list[Finding]:
+    """With paths as the user should see them, and with places in notebooks given by cell."""
+    if notebooks := _notebooks(project, _mentioned(findings)):
+        findings = [in_cells(finding, notebooks) for finding in findings]
+    return relocated(findings, partial(workspace.shown_path, project))
+
+
+def shown_sources(
+    workspace: Workspace, project: Project, findings: Sequence[Finding]
+) -> dict[str, str]:
+    """The text of each file and cell that the engine's findings mention."""
+    names = _mentioned(findings)
+    sources = {workspace.shown_path(project, name): project.sources.get(name, "") for name in names}
+    for name, notebook in _notebooks(project, names).items():
+        path = workspace.shown_path(project, name)
+        sources[path] = notebook.document
+        sources |= {
+            cell_name(path, each.number): each.header + each.body for each in notebook.cells
+        }
+    return sources
+
+
+def notes(workspace: Workspace, project: Project, findings: Sequence[Finding]) -> Iterator[Note]:
+    """What else stops a file with a finding from running, and the cells that were left out."""
+    with_findings = {finding.place.path for finding in findings}
+    notebooks = _notebooks(project, project.targets)
+    for name in sorted(with_findings | notebooks.keys()):
+        path, notebook = workspace.shown_path(project, name), notebooks.get(name)
+        for number, cause in notebook.broken if notebook else ():
+            yield Note(path, f"cell {number} was left out ({cause})")
+        if name in with_findings and (kinds := _old_syntax(project.sources[name], notebook)):
+            yield Note(path, f"Python no longer takes {', '.join(kinds)}. That is left as it is.")
+
+
+def _old_syntax(text: str, notebook: Notebook | None) -> list[str]:
+    try:
+        found = old_syntax(text)
+    except UnparsableError:
+        return []  # a traced run may point into a file that the analysis cannot read
+    kinds: dict[str, str] = {}
+    for line, description in found:
+        where = f"cell {notebook.locate(line)[0].number}" if notebook else f"line {line}"
+        kinds.setdefault(description, f"{description} ({where})")
+    return list(kinds.values())
+
+
+def _mentioned(findings: Sequence[Finding]) -> set[str]:
+    places = (each for f in findings for place in places_of(f) for each in (place, *place.via))
+    changes = (change for finding in findings if finding.fix for change in finding.fix.changes)
+    return {place.path for place in places} | {change.path for change in changes}
+
+
+def _notebooks(project: Project, names: Iterable[str]) -> dict[str, Notebook]:
+    candidates = {name for name in names if name.endswith(NOTEBOOK_SUFFIX)}
+    if not candidates:
+        return {}
+    from autofix.workspace.notebook import Notebook
+
+    loaded = {name: project.sources.load(name) for name in candidates & set(project.targets)}
+    return {name: source for name, source in loaded.items() if isinstance(source, Notebook)}

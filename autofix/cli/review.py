@@ -1,0 +1,57 @@
+"""`--interactive`: ask about one fix at a time."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from typing import TextIO
+
+from autofix.cli.streams import wants_colour, write_text
+from autofix.report.style import Style, Tone
+from autofix.workspace.errors import WorkspaceError
+
+_QUESTION = "Apply this fix? [y]es, [n]o, [a]ll, [q]uit: "
+_HELP = "y applies it, n leaves it, a applies it and all the rest, q leaves it and all the rest.\n"
+_ANSWERS = ("yes", "no", "all", "quit")
+
+
+class Reviewer:
+    """Talks on standard error, since standard output may be a patch or a report for a program."""
+
+    def __init__(self, *, input_is_taken: bool = False) -> None:
+        """Raises WorkspaceError if there is no terminal."""
+        keyboard: TextIO | None = sys.stdin
+        if input_is_taken:
+            keyboard = None
+            with suppress(OSError):
+                keyboard = os.fdopen(os.open("CON" if os.name == "nt" else "/dev/tty", os.O_RDONLY))
+        if keyboard is None or not keyboard.isatty() or not sys.stderr.isatty():
+            raise WorkspaceError(
+                "--interactive needs a terminal to ask on. Without one, save a patch with "
+                "--dry-run, delete the hunks that you do not want, and `autofix apply` it."
+            )
+        self._keyboard = keyboard
+        self._answer_to_all: bool | None = None
+        self.style = Style(wants_colour(sys.stderr))
+
+    def accepts(self, offer: str) -> bool:
+        if self._answer_to_all is not None:
+            return self._answer_to_all
+        write_text(sys.stderr, offer)
+        answer = self._ask()
+        write_text(sys.stderr, "\n")
+        is_accepted = answer in ("yes", "all")
+        if answer in ("all", "quit"):
+            self._answer_to_all = is_accepted
+        return is_accepted
+
+    def _ask(self) -> str:
+        while True:
+            write_text(sys.stderr, self.style.paint(_QUESTION, Tone.FRAME))
+            line = self._keyboard.buffer.readline()
+            typed = line.decode(errors="replace").strip().lower() if line else "quit"
+            for answer in _ANSWERS:
+                if typed in (answer, answer[0]):
+                    return answer
+            write_text(sys.stderr, _HELP)

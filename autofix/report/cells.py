@@ -1,0 +1,74 @@
+"""Findings in notebooks: places by cell, and changes as changes of the file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from autofix.findings import Change, Finding, Place
+
+if TYPE_CHECKING:
+    from autofix.workspace.notebook import Notebook
+
+
+@dataclass(frozen=True)
+class CellPlace(Place):
+    """A place whose lines count within a notebook's cell."""
+
+    cell: int = 0
+    """From 1, counting cells of every kind."""
+    line_in_file: int = 0
+    """Where the line stands in the JSON, for tools that know nothing of cells."""
+
+
+@dataclass(frozen=True)
+class NotebookChange(Change):
+    """`before` and `after` are the JSON."""
+
+    cells: tuple[tuple[int, str, str], ...] = ()
+    """The number of each changed cell, and its code before and after."""
+
+
+def cell_name(path: str, cell: int) -> str:
+    return f"{path}:cell {cell}"
+
+
+def document_name(place: Place) -> str:
+    """The file, or the cell, in which the place's lines count."""
+    return cell_name(place.path, place.cell) if isinstance(place, CellPlace) else place.path
+
+
+def in_cells(finding: Finding, notebooks: Mapping[str, Notebook]) -> Finding:
+    """The engine sees a notebook as one program; this is the finding as its author sees it."""
+
+    def move(place: Place) -> Place:
+        place = replace(place, via=tuple(map(move, place.via)))
+        if (notebook := notebooks.get(place.path)) is None:
+            return place
+        cell, line = notebook.locate(place.line)
+        end_line = place.end_line and place.end_line - place.line + line
+        fields = vars(replace(place, line=line, end_line=end_line))
+        return CellPlace(**fields, cell=cell.number, line_in_file=notebook.line_in_file(cell, line))
+
+    fix = finding.fix
+    return replace(
+        finding,
+        place=move(finding.place),
+        saved=finding.saved and move(finding.saved),
+        written=finding.written and move(finding.written),
+        backward=finding.backward and move(finding.backward),
+        fix=fix and replace(fix, changes=tuple(_change(each, notebooks) for each in fix.changes)),
+    )
+
+
+def _change(change: Change, notebooks: Mapping[str, Notebook]) -> Change:
+    if (notebook := notebooks.get(change.path)) is None:
+        return change
+    pairs = zip(notebook.cells_of(change.before), notebook.cells_of(change.after), strict=True)
+    return NotebookChange(
+        change.path,
+        notebook.document_of(change.before),
+        notebook.document_of(change.after),
+        tuple((old.number, old.body, new.body) for old, new in pairs if old != new),
+    )
