@@ -34,8 +34,9 @@ written into it would never learn.
 
 ## When it is unsafe
 
-When a forward pass scales a parameter in place by a constant, the code may mean a temporary
-value or a lasting change. The fix takes the first reading.
+When a parameter is written under a second name, with an operand that needs no gradient, the
+code may mean a temporary value or a lasting change. The fix takes the first reading if the name
+is then computed on, and the second if not.
 """
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.paths import Branch, Plan, option_of
+from autofix.analysis.paths import NO_SETTING, Branch, Plan, option_of
 from autofix.analysis.project import Project
 from autofix.analysis.records import BranchKey, Record
 from autofix.analysis.runs import run
@@ -59,6 +59,8 @@ class _Exploration:
         central, core, flags = [], [], []
         for key, branch in branches.items():
             roles = {_role(source, function) for function, source in branch.users.items()}
+            if key[0].endswith(NO_SETTING) and "core" not in roles:
+                continue
             core += [key] * ("core" in roles)
             if (
                 is_probe
@@ -118,12 +120,16 @@ def explore(project: Project, entry: Entry) -> list[Record]:
     hides_write = any(base.branches[key].hides_write for key in base.central)
     exploration.chain(base, _hiding, _ESSENTIAL * (hides_write and not trains) or 1)
     exploration.chain(base, lambda path: path.core, _ESSENTIAL)
+    if trains:
+        # An option that a constructor reads may decide which update runs.
+        nearby = [key for key in base.flags if option_of(key) and key[0].startswith(entry.path)]
+        if other := exploration.follow(exploration.flipped(base, nearby)):
+            exploration.chain(other, lambda path: path.core, _ESSENTIAL)
     exploration.chain(base, lambda path: path.central, 1)
     if base.has_written or base.flags:
-        everything = list(base.branches) if trains else base.flags + base.central
-        other = exploration.follow(exploration.flipped(base, everything), 1)
-        if other is not None and other.record.backward_passes:
-            exploration.chain(other, lambda path: path.core, 1)
+        everything = [key for key in base.branches if not option_of(key)]
+        everything = everything if trains else base.flags + base.central
+        exploration.follow(exploration.flipped(base, everything))
     for key in [*reversed(base.central), *base.flags]:
         exploration.follow(base.record.plan | {key: not base.branches[key].taken})
     return exploration.records
@@ -131,8 +137,8 @@ def explore(project: Project, entry: Entry) -> list[Record]:
 
 def _find_training_path(exploration: _Exploration, base: _Path) -> _Path:
     """The likeliest path may pick an evaluation mode, or a model that the loop does not fit."""
-    minor = [key for key in base.branches if key not in base.central]
-    for keys in (minor, list(base.branches)):
+    every = [key for key in base.branches if not option_of(key)]
+    for keys in ([key for key in every if key not in base.central], every):
         other = exploration.follow(exploration.flipped(base, keys), _ESSENTIAL)
         if other is not None and other.record.backward_passes > base.record.backward_passes:
             return other

@@ -10,6 +10,8 @@ from autofix.analysis.records import BranchKey
 from autofix.analysis.source import Located, Source
 
 Plan = Mapping[BranchKey, bool]
+NO_SETTING = "\1"
+"""A value that matches no comparison, so that a run sees every string down an elif chain."""
 
 
 @dataclass(slots=True)

@@ -24,6 +24,7 @@ _IN_PLACE_FLAG = re.compile(
 )
 _INITIALISER = re.compile(r"init\.\w+_\(|\.data\b.*|(?:trunc_normal|requires_grad|zeros|ones)_\(")
 _PARAMETER = re.compile(r"\.(?:weight|bias)\b|Parameter\(|parameters\(\)")
+_HANDED_ON = re.compile(r"[(,] ?self\.(\w+)[,)]")
 _CALLED = re.compile(r"(\w+)\(")
 
 
@@ -47,7 +48,7 @@ def text_of(source: Source, node: ast.stmt | ast.expr) -> str:
 
 
 def called_names(text: str) -> set[str]:
-    return set(_CALLED.findall(text))
+    return {*_CALLED.findall(text), *_HANDED_ON.findall(text)}
 
 
 def has_backward(text: str) -> bool:

@@ -19,9 +19,7 @@ _OUT_OF_SIGHT = (
     "The code that was analysed trains the same, but code that was not may notice the edit."
 )
 _SILENT = "The program runs today with wrong gradients, and will train differently with right ones."
-_AMBIGUOUS = (
-    "The write fails as it stands; this takes it to mean a new value, not an update of the leaf."
-)
+_AMBIGUOUS = "The write may mean a new value or a lasting change to the leaf, and this picks one."
 
 
 @dataclass(frozen=True)

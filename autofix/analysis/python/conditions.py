@@ -9,7 +9,7 @@ from typing import Any
 
 from autofix.analysis.autograd.tensors import Tensor, Unknown
 from autofix.analysis.machine import Machine
-from autofix.analysis.paths import Branch, planned_setting, setting_key
+from autofix.analysis.paths import NO_SETTING, Branch, planned_setting, setting_key
 from autofix.analysis.records import BranchKey
 from autofix.analysis.values import (
     FALSE,
@@ -106,9 +106,10 @@ def _offer_setting(m: Machine, term: int, wanted: str) -> None:
         if (planned := planned_setting(chooser.plan, chooser.options[term])) is not None:
             chooser.constants[term] = planned
     if term in chooser.constants:
-        key = setting_key(chooser.options[term], wanted)
-        branch = chooser.branches.setdefault(key, Branch(chooser.constants[term] == wanted))
-        branch.users[m.frame.definition] = m.frame.source
+        for value in (NO_SETTING, wanted):
+            key = setting_key(chooser.options[term], value)
+            branch = chooser.branches.setdefault(key, Branch(chooser.constants[term] == value))
+            branch.users[m.frame.definition] = m.frame.source
 
 
 def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm: bool) -> bool:

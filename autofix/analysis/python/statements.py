@@ -119,12 +119,15 @@ def _gives_up(arm: list[ast.stmt]) -> bool:
     return isinstance(last, ast.Raise) or (is_bare and len(arm) == 1)
 
 
-def _expectation(node: ast.If) -> tuple[bool | None, bool]:
+def _expectation(node: ast.If, function: ast.AST | None) -> tuple[bool | None, bool]:
     """The likelier outcome, and whether the other is not worth a run."""
     if _gives_up(node.body) or _gives_up(node.orelse):
         return not _gives_up(node.body), True
     last = node.body[-1]
     leaves = isinstance(last, ast.Return | ast.Continue) and not node.orelse
+    if isinstance(function, ast.FunctionDef) and isinstance(last, ast.Return):
+        # In a row of `if ...: return`, with nothing or an error at its end, one of them is taken.
+        leaves &= not isinstance(function.body[-1], ast.Raise | ast.If)
     return False if leaves else None, isinstance(last, ast.Break)
 
 
@@ -136,12 +139,14 @@ def _holds_write(source: Source, node: ast.If) -> bool:
 
 def _if(m: Machine, node: ast.If) -> Flow | None:
     known = m.frame.source.expectations
-    default, firm = known.get(node) or known.setdefault(node, _expectation(node))
+    default, firm = known.get(node) or known.setdefault(
+        node, _expectation(node, m.frame.definition)
+    )
     if firm and default is None:
         default = m.is_later_lap  # what ends an episode does happen, but not before its first step
     m.chooser.latest = None
     taken = test(m, node.test, default, firm=firm)
-    if m.chooser.latest and not node.orelse and taken == (default is False):
+    if m.chooser.latest and not node.orelse and taken == (default is False) and not firm:
         m.chooser.latest.hides_code = True
         m.chooser.latest.hides_write |= not taken and _holds_write(m.frame.source, node)
     return execute(m, node.body if taken else node.orelse)

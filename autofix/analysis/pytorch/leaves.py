@@ -25,8 +25,10 @@ def refuse_leaf(
     m.autograd.incidents.append(incident)
     learns = any(node.leaf not in (None, leaf) for node in consumers_first(sources))
     is_parameter = target.memory.role is Role.PARAMETER
-    is_temporary = _is_temporary(m, target)
+    is_alias = _is_alias(m, target)
+    is_temporary = is_alias and _is_computed_on(m)
     if not (m.forwards or is_temporary) and (is_parameter or not learns):
+        incident.is_ambiguous = is_alias
         return None
     if not (is_parameter or leaf.is_owned):
         return target
@@ -54,31 +56,33 @@ def _receiver(node: ast.AST) -> ast.expr | None:
     return node.target if isinstance(node, ast.AugAssign) else getattr(node, "value", None)
 
 
-def _is_temporary(m: Machine, target: Tensor) -> bool:
-    """Whether the leaf is written under a second name, which is then computed on."""
+def _is_alias(m: Machine, target: Tensor) -> bool:
+    """Whether the leaf is written under a second name, by something other than an update."""
     source, name = m.frame.source, _written_name(m.node)
     if source.is_model or m.frame.variables.get(name or "") is not target:
         return False
-    if any(f.name == "__init__" for f, _ in m.here().stack()):
+    if any("init" in frame.name or "reset" in frame.name for frame, _ in m.here().stack()):
         return False
     statement = source.statement(m.node)
-    scope = list(ast.walk(source.function(statement) or source.tree))
-    is_alias = any(
+    return "grad" not in source.segment(statement) and any(
         isinstance(node, ast.Assign)
         and node.lineno < statement.lineno
         and getattr(node.targets[0], "id", None) == name
         and _is_another_variable(m, _written_name(node.value), name)
-        for node in scope
+        for node in ast.walk(source.function(statement) or source.tree)
     )
-    operands = (
-        inner
-        for node in scope
+
+
+def _is_computed_on(m: Machine) -> bool:
+    """Whether a later statement uses the written name as an operand."""
+    source, name = m.frame.source, _written_name(m.node)
+    return any(
+        getattr(operand, "id", None) == name
+        for node in ast.walk(source.function(m.node) or source.tree)
         if isinstance(node, ast.Assign | ast.AugAssign | ast.Return) and node.value
-        if node.lineno > statement.lineno and "Parameter(" not in source.segment(node)
-        for inner in ast.walk(node.value)
+        if node.lineno > m.node.lineno and "Parameter(" not in source.segment(node)
+        for operand in ast.walk(node.value)
     )
-    is_used = any(getattr(operand, "id", None) == name for operand in operands)
-    return is_alias and is_used and "grad" not in source.segment(statement)
 
 
 def _is_another_variable(m: Machine, root: str | None, name: str | None) -> bool:
