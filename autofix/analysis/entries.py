@@ -15,6 +15,8 @@ class Mode(StrEnum):
     """What it returns is taken to be backpropagated."""
     FRAMEWORK = "framework"
     """A framework's training loop calls it."""
+    SCREEN = "screen"
+    """A helper, run only to see whether the forward passes that call it are worth running."""
     PROBE = "probe"
     """It is run only to see whether a repair changes the values that it computes."""
 
@@ -24,6 +26,10 @@ class Entry(NamedTuple):
     class_name: str | None
     name: str | None
     mode: Mode
+
+    @property
+    def is_test(self) -> bool:
+        return (self.name or "").startswith(("test_", "_test_"))
 
     @classmethod
     def of(cls, routine: Routine, mode: Mode) -> Entry:

@@ -15,7 +15,13 @@ from autofix.analysis.syntax import has_backward, has_flag, may_write, text_of
 
 _MOST_RUNS = 14
 _LONGEST_CHAIN = 4
-_STEPS = {Mode.TRAIN: 3_000, Mode.FRAMEWORK: 2_000, Mode.FORWARD: 300, Mode.PROBE: 6_000}
+_STEPS = {
+    Mode.TRAIN: 3_000,
+    Mode.FRAMEWORK: 2_000,
+    Mode.FORWARD: 300,
+    Mode.SCREEN: 200,
+    Mode.PROBE: 6_000,
+}
 """Once an entry's runs have taken this many statements, only the essential paths are begun."""
 _ESSENTIAL = 2
 """The essential ones may take this many times as long."""
@@ -43,7 +49,7 @@ class _Exploration:
     taken: set[tuple[BranchKey, bool]] = field(default_factory=set)
     steps: int = 0
 
-    def follow(self, plan: Plan, patience: int = 1) -> _Path | None:
+    def follow(self, plan: Plan, patience: float = 1) -> _Path | None:
         is_spent = (
             len(self.records) >= _MOST_RUNS or self.steps > patience * _STEPS[self.entry.mode]
         )
@@ -114,6 +120,8 @@ def explore(project: Project, entry: Entry) -> list[Record]:
     exploration = _Exploration(project, entry)
     base = exploration.follow({})
     assert base is not None
+    if entry.is_test or (entry.mode is Mode.SCREEN and base.record.writes_argument):
+        return exploration.records
     trains = entry.mode in (Mode.TRAIN, Mode.FRAMEWORK)
     if trains and not base.record.sees_updates:
         base = _find_training_path(exploration, base)
@@ -131,7 +139,9 @@ def explore(project: Project, entry: Entry) -> list[Record]:
         everything = everything if trains else base.flags + base.central
         exploration.follow(exploration.flipped(base, everything))
     for key in [*reversed(base.central), *base.flags]:
-        exploration.follow(base.record.plan | {key: not base.branches[key].taken})
+        exploration.follow(
+            base.record.plan | {key: not base.branches[key].taken}, 0.7 if trains else 1
+        )
     return exploration.records
 
 

@@ -17,6 +17,7 @@ from autofix.analysis.source import FunctionNode
 from autofix.analysis.syntax import text_of
 from autofix.analysis.values import (
     NO_HINT,
+    NONE,
     Arguments,
     Class,
     Const,
@@ -110,9 +111,18 @@ def _construct(m: Machine, cls: Class) -> Instance:
         arguments = _arguments(m, constructor, skip=1, needs_grad=False)
         m.node = constructor.node
         m.call(constructor, arguments.after(instance))
+        _open_empty_slots(m, instance, constructor.scope.source.text)
         return instance
     built = m.call(cls, Arguments([], is_open=True))
     return built if isinstance(built, Instance) else new_instance(m, cls)
+
+
+def _open_empty_slots(m: Machine, instance: Instance, text: str) -> None:
+    """An attribute that starts as None, and that its own file never sets again, is set from outside."""
+    for name, value in instance.attributes.items():
+        if value is NONE and 0 < text.count(f"self.{name} = None") == text.count(f"self.{name} ="):
+            slot = instance.attributes[name] = m.unknown(name)
+            slot.hint = None
 
 
 def _finish_construction(m: Machine, receiver: Instance, entry_name: str) -> None:
@@ -146,11 +156,13 @@ def _call(
     ]
     skip = int(entry.class_name is not None and "staticmethod" not in decorators)
     is_training = entry.mode is Mode.TRAIN
-    m.takes_unknowns_for_tensors = entry.mode is Mode.PROBE
+    m.takes_unknowns_for_tensors = entry.mode in (Mode.PROBE, Mode.SCREEN)
     m.forwards = int(entry.name == "forward")
     for _ in range(2 if is_training and skip else 1):
         before = len(m.autograd.backwards)
         arguments = _arguments(m, definition, skip=skip, needs_grad=not is_training)
+        if entry.mode is Mode.SCREEN:
+            _take_for_tensors(arguments)
         exposed += arguments.all()
         m.time += 1
         m.laps, m.node = [m.time], definition.node
@@ -160,6 +172,13 @@ def _call(
             assume_backward(m, result)
         if len(m.autograd.backwards) - before != 1 and _repeats_itself(m, before):
             break
+
+
+def _take_for_tensors(arguments: Arguments) -> None:
+    """A screen must not miss anything, so every argument may need a gradient."""
+    for value in arguments.all():
+        if isinstance(value, Tensor) and (node := value.node) is not None:
+            node.is_sure = True
 
 
 def _repeats_itself(m: Machine, since: int) -> bool:
@@ -195,7 +214,7 @@ def _argument(
     identity = m.unique(hash(parameter.arg))
     value = None if default is None else calls.default_value(m, function, default)
     if isinstance(value, Const) and value.value is not None:
-        is_number = isinstance(value.value, int | float) and not isinstance(value.value, bool)
+        is_number = isinstance(value.value, (int, float)) and not isinstance(value.value, bool)
         return Plain(identity, Kind.NUMBER if is_number else Kind.OTHER, value.value)
     if value is not None and not isinstance(value, Const):
         return value

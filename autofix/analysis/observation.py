@@ -22,7 +22,7 @@ def visible_term(m: Machine, values: Iterable[Value], *, with_gradients: bool = 
     pending = list(values)
     while pending and len(seen) < _MOST_OBJECTS:
         value = pending.pop()
-        if not isinstance(value, Seq | Dict | Instance | Unknown):
+        if not isinstance(value, (Seq, Dict, Instance, Unknown)):
             terms.append(value.term())
             leaf = value.history.leaf if isinstance(value, Tensor) else None
             if with_gradients and leaf is not None and leaf.tensor.memory.role is Role.PARAMETER:

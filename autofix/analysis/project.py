@@ -191,7 +191,7 @@ def _names_bound(statement: ast.stmt) -> Iterator[str]:
         case ast.If(body=body, orelse=orelse):
             for inner in top_level(body + orelse):
                 yield from _names_bound(inner)
-        case _ if isinstance(statement, FunctionNode | ast.ClassDef):
+        case _ if isinstance(statement, (FunctionNode, ast.ClassDef)):
             yield statement.name
 
 

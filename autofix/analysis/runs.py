@@ -40,14 +40,18 @@ def run(
     m = Interpreter(project, _TORCH, source, plan)
     m.trace = Trace() if traced else None
     m.executed = {} if observed else None
-    m.is_brief = entry.mode is Mode.FORWARD
+    m.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
     exposed: list[Value] = []
     results: list[Value] = []
     with contextlib.suppress(RunEndedError, RecursionError):
         launch(m, entry, exposed, results)
     _use_unseen_gradients(m)
     try:
-        cases = diagnose(m) if m.autograd.incidents and entry.mode is not Mode.PROBE else []
+        cases = (
+            diagnose(m)
+            if m.autograd.incidents and entry.mode not in (Mode.PROBE, Mode.SCREEN)
+            else []
+        )
     except TraceNeededError:
         return run(project, entry, plan, traced=True, observed=observed)
     if entry.mode is Mode.FORWARD:
@@ -67,12 +71,23 @@ def run(
         frozenset(_function_of(each) for each in passes if each.roots),
         sum(bool(each.roots) for each in passes),
         any(leaf.is_owned for each in passes for leaf in each.used),
-        m.is_brief and any(each.memory.writes for each in tensors_in(Seq(exposed))),
+        m.is_brief and _may_spoil_caller(m, entry, exposed),
         m.steps,
         dict(m.spent),
         _behaviour(m, exposed, results) if observed else None,
     )
     return Run(m, cases, record)
+
+
+def _may_spoil_caller(m: Machine, entry: Entry, exposed: list[Value]) -> bool:
+    given = list(tensors_in(Seq(exposed)))
+    given += [
+        part
+        for each in given
+        for part in tensors_in(Seq(list(getattr(each, "items", {}).values())))
+    ]
+    is_faulty = entry.mode is Mode.SCREEN and bool(m.autograd.incidents)
+    return is_faulty or any(each.memory.writes for each in given)
 
 
 def behaviour_of(project: Project, record: Record) -> Behaviour:

@@ -7,7 +7,6 @@ a few callers of each of the former, and the modules around those that write to 
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from autofix.analysis.entries import Entry, Mode
@@ -24,7 +23,7 @@ _MOST_NAMESAKES = 4
 _MOST_PARENTS = 6
 _CALLER_DEPTH = 5
 _CALLER_WAVES = 4
-_ENOUGH_CALLERS = 2
+_MOST_CALLERS = 3
 
 Owner = tuple[str, str | None]
 
@@ -46,17 +45,26 @@ class Schedule:
         self._updates = [r for r in routines if r.has_backward and r.name != "backward"]
         self._routines = routines
         self._mentions: dict[str, list[Routine]] = {}
+        self._screened: dict[Entry, list[Routine]] = {}
+        """The forward passes that call each helper which writes."""
         self._issued: set[Entry] = set()
 
     def waves(self, records: list[Record]) -> Iterator[list[Entry]]:
         """The caller adds each wave's records to the list before it asks for the next."""
-        yield self._new(self._first_wave())
-        callers = {update: self._callers(update) for update in self._updates}
+        yield self._new([*self._first_wave(), *self._screened])
+        callers = {each: self._callers(each) for each in self._updates if self._needs_caller(each)}
         for _ in range(_CALLER_WAVES):
             wave = self._new([*self._next_callers(callers, records), *self._parents(records)])
             if not wave:
                 return
             yield wave
+
+    def _needs_caller(self, update: Routine) -> bool:
+        """A script, a test or a `main()` with its own loop gets nothing from whoever calls it."""
+        is_closed = update.name == "main" and self._text(update).startswith("def main():")
+        return (
+            update.name is not None and not is_closed and not Entry.of(update, Mode.TRAIN).is_test
+        )
 
     def _new(self, entries: Iterable[Entry]) -> list[Entry]:
         wave = [entry for entry in dict.fromkeys(entries) if entry not in self._issued]
@@ -72,7 +80,8 @@ class Schedule:
             if routine.class_name and routine.name in _FRAMEWORK_HOOKS:
                 yield from self._with_heirs(routine, Mode.FRAMEWORK)
             elif routine.has_backward and routine.name != "backward":
-                if not self._is_test(routine):
+                # A test that only backpropagates shows nothing that the code under test does not.
+                if routine.has_write or not Entry.of(routine, Mode.TRAIN).is_test:
                     yield from self._with_heirs(routine, Mode.TRAIN)
             elif _is_forward(routine) and self._may_write(routine):
                 yield from self._with_heirs(routine, Mode.FORWARD)
@@ -82,10 +91,6 @@ class Schedule:
                 and not any(map(_is_forward, self._by_owner[routine.path, routine.class_name]))
             ):
                 yield Entry(routine.path, routine.class_name, "forward", Mode.FORWARD)
-
-    def _is_test(self, routine: Routine) -> bool:
-        """A test that only backpropagates shows nothing that the code under test does not."""
-        return (routine.name or "").startswith("test_") and not routine.has_write
 
     def _with_heirs(self, routine: Routine, mode: Mode) -> Iterator[Entry]:
         """A base class's method also runs on subclasses, which supply its hooks and its parts."""
@@ -129,9 +134,14 @@ class Schedule:
         level = [routine]
         for _ in range(2):
             names = set().union(*(called_names(self._text(each)) for each in level)) - _TOO_COMMON
-            level = [each for name in names for each in self._namesakes(name, routine, family)]
-            if any(each.has_write or each.has_flag for each in level):
+            level = [
+                each for name in sorted(names) for each in self._namesakes(name, routine, family)
+            ]
+            if any(each.has_flag or (each.has_write and each.class_name) for each in level):
                 return True
+            for helper in level:
+                if helper.has_write:
+                    self._screened.setdefault(Entry.of(helper, Mode.SCREEN), []).append(routine)
         return False
 
     def _namesakes(self, name: str, caller: Routine, family: list[Routine]) -> list[Routine]:
@@ -163,6 +173,7 @@ class Schedule:
                 name = routine.class_name if routine.name == "__init__" else routine.name
                 found = self._mentioning(name) if name and name not in _TOO_COMMON else []
                 found = [each for each in found if self._may_call(each, routine)]
+                found = found if self._needs_caller(routine) else []
                 tops.update([] if found else [routine])
                 above += [each for each in found if each not in depths]
             level = sorted(dict.fromkeys(above), key=lambda r: -_closeness(r, update))[:20]
@@ -200,24 +211,27 @@ class Schedule:
     def _next_callers(
         self, callers: dict[Routine, list[Routine]], records: list[Record]
     ) -> Iterator[Entry]:
-        reached = Counter(
+        reached = {
             update
-            for _, updates in {
-                (r.entry, r.updates) for r in records if r.sees_updates and not r.plan
-            }
-            for update in updates
-        )
+            for record in records
+            if record.sees_updates
+            for update in record.updates
+            if update[1] != (record.entry.name or "")
+        }
         for update, waiting in callers.items():
-            if reached[update.path, update.name or ""] < _ENOUGH_CALLERS and not self._is_test(
-                update
-            ):
-                entries = (Entry.of(caller, Mode.TRAIN) for caller in waiting)
+            if (update.path, update.name or "") not in reached:
+                entries = (Entry.of(caller, Mode.TRAIN) for caller in waiting[:_MOST_CALLERS])
                 yield from [entry for entry in entries if entry not in self._issued][:1]
 
     def _parents(self, records: list[Record]) -> Iterator[Entry]:
         """A module that writes to its input may spoil what the module around it had saved."""
+        for record in records:
+            if record.writes_argument:
+                yield from (Entry.of(r, Mode.FORWARD) for r in self._screened.get(record.entry, ()))
         for name in dict.fromkeys(r.entry.class_name for r in records if r.writes_argument):
-            owners = [(each.path, each.class_name) for each in self._mentioning(name or "\0")]
+            owners = (
+                [(each.path, each.class_name) for each in self._mentioning(name)] if name else []
+            )
             for path, owner in list(dict.fromkeys(owners))[:_MOST_PARENTS]:
                 if owner not in (None, name):
                     yield Entry(path, owner, "forward", Mode.FORWARD)

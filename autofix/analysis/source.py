@@ -42,6 +42,8 @@ class Source:
         self.tree = parse(text)
         self.generators: dict[ast.AST, bool] = {}
         self.expectations: dict[ast.If, tuple[bool | None, bool]] = {}
+        self.checkers: dict[ast.AST, bool] = {}
+        self.inert: dict[ast.AST, bool] = {}
         self.roles: dict[ast.AST, str] = {}
 
     def origin(self, line: int) -> int:
@@ -100,5 +102,5 @@ class Source:
     def scope_name(self, node: ast.AST) -> str:
         """The dotted name of the classes and functions around a node."""
         scopes = self.ancestors(node)
-        names = [each.name for each in scopes if isinstance(each, FunctionNode | ast.ClassDef)]
+        names = [each.name for each in scopes if isinstance(each, (FunctionNode, ast.ClassDef))]
         return ".".join(reversed(names))

@@ -33,7 +33,9 @@ class Survey:
     @cached_property
     def called(self) -> frozenset[Line]:
         """The functions whose callers are in sight."""
-        return frozenset().union(*(record.called for record in self.records))
+        return frozenset().union(
+            *(r.called for r in self.records if r.entry.mode is not Mode.SCREEN)
+        )
 
     @cached_property
     def causes(self) -> frozenset[object]:
@@ -74,7 +76,12 @@ class Survey:
         place = hazard.written[-1] if hazard.written and not is_carried else hazard.blame
         line = place.path, place.statement_line
         callers = sorted(
-            (each for each in self.records if witness.start in each.called), key=_trust
+            (
+                r
+                for r in self.records
+                if witness.start in r.called and r.entry.mode is not Mode.SCREEN
+            ),
+            key=_trust,
         )
         callers = [
             each for each in callers[:_MOST_CALLERS] if line in self._behaviour(each).executed

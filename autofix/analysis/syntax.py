@@ -97,7 +97,7 @@ def routines(source: Source) -> list[Routine]:
                 methods = [each for each in node.body if isinstance(each, FunctionNode)]
                 yield from (routine(_code_of(each), node, each.name) for each in methods)
                 yield from [routine([], node, "")] * (not methods)
-            elif not isinstance(node, ast.Import | ast.ImportFrom):
+            elif not isinstance(node, (ast.Import, ast.ImportFrom)):
                 loose.append(node)
         yield routine(loose, None, None)
 
@@ -124,7 +124,7 @@ def is_generator(node: FunctionNode | ast.Lambda, source: Source) -> bool:
 
 def _yields(node: ast.AST) -> bool:
     return any(
-        isinstance(child, ast.Yield | ast.YieldFrom)
-        or (not isinstance(child, FunctionNode | ast.Lambda) and _yields(child))
+        isinstance(child, (ast.Yield, ast.YieldFrom))
+        or (not isinstance(child, (FunctionNode, ast.Lambda)) and _yields(child))
         for child in ast.iter_child_nodes(node)
     )

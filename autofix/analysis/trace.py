@@ -50,7 +50,7 @@ class Trace:
     def read(self, site: Site, value: Value) -> None:
         if isinstance(value, Tensor):
             self.reads.append(Read(site, value, value.node, value.memory, set()))
-        elif isinstance(value, Seq | Dict) or _is_record(value):
+        elif isinstance(value, (Seq, Dict)) or _is_record(value):
             self.reads.append(Read(site, value, None, None, _nodes_in(value)))
 
     def store(self, site: Site, holder: Holder, owner: Value | None, value: Value) -> None:
@@ -85,6 +85,6 @@ def tensors_in(value: Value, depth: int = _DEPTH, width: int | None = _WIDTH) ->
     """The tensors in a value, through lists, tuples and dictionaries."""
     if isinstance(value, Tensor):
         yield value
-    elif depth and isinstance(value, Seq | Dict):
+    elif depth and isinstance(value, (Seq, Dict)):
         for member in (value.items if isinstance(value, Seq) else value.members())[:width]:
             yield from tensors_in(member, depth - 1, width)

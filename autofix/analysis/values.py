@@ -32,13 +32,16 @@ class Value:
 
 
 class Const(Value):
-    __slots__ = ("value",)
+    __slots__ = ("_term", "value")
 
     def __init__(self, value: Any) -> None:
         self.value = value
+        self._term = 0
 
     def term(self, depth: int = 0) -> int:
-        return hash(repr(self.value))  # hash(-1) == hash(-2)
+        if not self._term:
+            self._term = hash(repr(self.value))  # hash(-1) == hash(-2)
+        return self._term
 
 
 class Length(Const):

@@ -96,6 +96,8 @@ class Trial:
         """A function run alone, with too little known of its arguments, though callers ran too."""
         witness = self.sighting.record
         is_witness = witness is not None and witness.entry == record.entry
+        if record.entry.mode is Mode.SCREEN:
+            return True
         return record.start in self.survey.called and not (is_witness or record.sees_updates)
 
     def verdict(self, candidate: Candidate) -> Match:

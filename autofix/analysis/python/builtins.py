@@ -69,7 +69,7 @@ def _len(m: Machine, arguments: Arguments) -> Value:
     value = arguments.first()
     if isinstance(value, Instance) and member_of(m, value.cls, "__len__"):
         return m.invoke(value, "__len__")
-    if not isinstance(value, Seq | Dict):
+    if not isinstance(value, (Seq, Dict)):
         return Plain(
             hash(("len", value.shape if isinstance(value, Tensor) else value.term())), Kind.NUMBER
         )
@@ -131,7 +131,7 @@ def zip_items(m: Machine, arguments: Arguments) -> Value:
         known = [
             column
             for each, column in pairs
-            if not (isinstance(each, Tensor | Plain) or _is_open_range(each))
+            if not (isinstance(each, (Tensor, Plain)) or _is_open_range(each))
         ]
         count = min((len(column.items) for column in known or columns), default=0)
         rows = [each for index in range(count) if (each := row(index))]
@@ -338,7 +338,7 @@ def _print(m: Machine, arguments: Arguments) -> Value:
 
 def _next(m: Machine, arguments: Arguments) -> Value:
     source = arguments.first()
-    if isinstance(source, Tensor | Plain):
+    if isinstance(source, (Tensor, Plain)):
         return m.unknown("next")
     if isinstance(source, Seq) and source.kind == "iterator" and source.items:
         return source.items.pop(0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import replace
 
 from autofix.analysis.autograd.tensors import Tensor, Unknown
@@ -10,7 +11,7 @@ from autofix.analysis.machine import DEPTH_BUDGET, Flow, Machine
 from autofix.analysis.python import containers
 from autofix.analysis.python.classes import instantiate, member_of
 from autofix.analysis.source import FunctionNode
-from autofix.analysis.syntax import is_generator
+from autofix.analysis.syntax import is_generator, may_write, text_of
 from autofix.analysis.values import (
     NONE,
     Arguments,
@@ -31,6 +32,9 @@ from autofix.analysis.values import (
 )
 
 _RECURSION_LIMIT = 3
+_SHALLOW = {False: 9, True: 3}
+"""Within a forward pass, the depth past which harmless helpers are not followed."""
+_CUTS = re.compile(r"detach|no_grad|\.data\b|\.item\(|numpy")
 _BINDINGS = {
     "staticmethod": "staticmethod",
     "classmethod": "classmethod",
@@ -54,15 +58,15 @@ def define_function(m: Machine, node: FunctionNode) -> None:
     value: Value = make_function(m, node)
     for decorator in reversed(node.decorator_list):
         name = getattr(decorator, "id", "") or getattr(decorator, "attr", "")
-        if name in _BINDINGS and isinstance(value, Function | Builtin):
+        if name in _BINDINGS and isinstance(value, (Function, Builtin)):
             value = replace(value, binding=_BINDINGS[name])
             continue
         wrapper = m.evaluate(decorator)
-        if isinstance(wrapper, Function | Builtin | Instance | Bound):
+        if isinstance(wrapper, (Function, Builtin, Instance, Bound)):
             m.node = decorator
             wrapped = m.call(wrapper, Arguments([value]))
             # A decorator that we cannot follow most likely calls the function.
-            value = wrapped if isinstance(wrapped, Function | Builtin) else value
+            value = wrapped if isinstance(wrapped, (Function, Builtin)) else value
     m.frame.variables[node.name] = value
 
 
@@ -71,7 +75,7 @@ def evaluate_arguments(m: Machine, node: ast.Call) -> Arguments:
     for argument in node.args:
         if isinstance(argument, ast.Starred):
             value = m.evaluate(argument.value)
-            if isinstance(value, Unknown | Plain):
+            if isinstance(value, (Unknown, Plain)):
                 arguments.is_open = True
                 arguments.spread = value
             else:
@@ -116,7 +120,7 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
 def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -> Value:
     if isinstance(receiver, Tensor):
         return m.library.call_method(m, receiver, name, arguments)
-    if isinstance(receiver, Seq | Dict) and name in ("detach", "clone"):
+    if isinstance(receiver, (Seq, Dict)) and name in ("detach", "clone"):
         m.fault(f"a container has no {name}")
         return m.unknown()
     if isinstance(receiver, Seq) and name not in receiver.fields:
@@ -126,7 +130,7 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
     if isinstance(receiver, Const):
         return containers.constant_method(m, receiver, name, arguments)
     if (
-        isinstance(receiver, Plain | Instance)
+        isinstance(receiver, (Plain, Instance))
         and name in ("detach", "clone")
         and (isinstance(receiver, Plain) or not member_of(m, receiver.cls, name))
     ):
@@ -142,6 +146,9 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
     if caller.depth >= DEPTH_BUDGET or _is_too_recursive(caller, function):
         m.spent["depth"] += 1
         return m.unknown("deep")
+    if m.forwards and caller.depth > _SHALLOW[m.is_brief] and _is_deep_helper(function, arguments):
+        m.spent["depth"] += 1
+        return m.library.call(m, Unknown(node.lineno), arguments)
     frame = Frame(function.scope.source, function.scope, caller, call_site, function)
     m.calls.setdefault(node, set()).add(call_site)
     m.touched[node] = frame.source
@@ -154,6 +161,19 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
         _run(m, frame, node)
 
     return Stream(push, exact=False)
+
+
+def _is_deep_helper(function: Function, arguments: Arguments) -> bool:
+    """A plain function on tensors that neither writes nor cuts a graph, as far as its text shows."""
+    source, node = function.scope.source, function.node
+    if function.owner is not None or source.is_model or function.scope.enclosing is not None:
+        return False
+    if node not in source.inert:
+        text = text_of(source, node)
+        source.inert[node] = not may_write(text) and not _CUTS.search(text) and "return" in text
+    return source.inert[node] and any(
+        isinstance(v, Tensor) and v.is_tensor for v in arguments.positional
+    )
 
 
 def _is_too_recursive(frame: Frame | None, function: Function) -> bool:

@@ -48,7 +48,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     cls = Class(node.name, {}, bases, is_open, Frame(m.frame.source, enclosing=m.frame))
     annotated = []
     for statement in node.body:
-        if isinstance(statement, FunctionNode | ast.ClassDef):
+        if isinstance(statement, (FunctionNode, ast.ClassDef)):
             cls.pending.setdefault(statement.name, statement)  # a property's getter comes first
             if not any(isinstance(each, ast.Attribute) for each in statement.decorator_list):
                 cls.pending[statement.name] = statement
@@ -125,7 +125,7 @@ def _field_values(
 
 
 def _bind(m: Machine, member: Value, receiver: Value, cls: Class) -> Value:
-    if isinstance(member, Function | Builtin):
+    if isinstance(member, (Function, Builtin)):
         if member.binding == "property" and isinstance(receiver, Instance):
             return m.call(member, Arguments([receiver]))
         if member.binding == "classmethod":
@@ -147,7 +147,7 @@ def attribute(m: Machine, owner: Value, name: str) -> Value:
     found = _static_attribute(m, owner, name)
     if found is not None:
         return found
-    if isinstance(owner, Seq | Dict | Const) and owner is not NONE:
+    if isinstance(owner, (Seq, Dict, Const)) and owner is not NONE:
         return method_of(owner, name)
     return m.externals.setdefault(f"{owner.term()}.{name}", Unknown(hash((owner.term(), name))))
 
@@ -218,7 +218,7 @@ def plain_setattr(m: Machine, arguments: Arguments) -> Value:
 
 def store_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
     m.note_store(Holder.ATTRIBUTE, owner, value)
-    if isinstance(owner, Instance | Tensor):
+    if isinstance(owner, (Instance, Tensor)):
         m.library.set_attribute(m, owner, name, value)
     if isinstance(owner, Instance):
         owner.attributes[name] = value

@@ -57,7 +57,7 @@ def truth(m: Machine, value: Value, default: bool | None = None, *, firm: bool =
         return bool(value.items)
     if isinstance(value, Dict):
         return bool(value.entries)
-    if not isinstance(value, Plain | Tensor):
+    if not isinstance(value, (Plain, Tensor)):
         return True
     term = value.term()
     if term in m.chooser.constants:
@@ -71,7 +71,7 @@ def truth(m: Machine, value: Value, default: bool | None = None, *, firm: bool =
 def _hint(value: Value) -> Any:
     """A default such as True, None or "relu". A number says little about a condition."""
     hint = getattr(value, "hint", NO_HINT)
-    return hint if hint is None or isinstance(hint, bool | str) else NO_HINT
+    return hint if hint is None or isinstance(hint, (bool, str)) else NO_HINT
 
 
 def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm: bool) -> bool:
@@ -179,7 +179,7 @@ def _same(left: Value, right: Value) -> Value:
         return FALSE
     if left is right:
         return TRUE
-    if isinstance(left, Seq | Dict) and isinstance(right, Seq | Dict):
+    if isinstance(left, (Seq, Dict)) and isinstance(right, (Seq, Dict)):
         sizes = [
             len(each.items if isinstance(each, Seq) else each.entries) for each in (left, right)
         ]
@@ -229,10 +229,10 @@ def _contains(m: Machine, container: Value, member: Value) -> Value:
         return boolean(both_text and member.value in container.value)
     if isinstance(container, Instance) and isinstance(container.state, Dict):
         container = container.state
-    if isinstance(container, Dict | Seq):
+    if isinstance(container, (Dict, Seq)):
         keys = m.collect(container).items
         words = [key.value for key in keys if isinstance(key, Const) and isinstance(key.value, str)]
-        if isinstance(member, Plain | Unknown) and container.exact and 0 < len(words) == len(keys):
+        if isinstance(member, (Plain, Unknown)) and container.exact and 0 < len(words) == len(keys):
             hint = _hint(member)
             if hint is NO_HINT or hint in words:
                 return Test(member, _chosen_word(m, member, words), negated=False)
@@ -240,7 +240,7 @@ def _contains(m: Machine, container: Value, member: Value) -> Value:
         member = member if known is NO_HINT else Const(known)
         if any(key.term() == member.term() for key in keys):
             return TRUE
-        is_certain = all(isinstance(each, Const | Instance) for each in [member, *keys])
+        is_certain = all(isinstance(each, (Const, Instance)) for each in [member, *keys])
         if container.exact and (is_certain or not keys):
             return FALSE
     return Plain(hash(("in", member.term(), container.term())))

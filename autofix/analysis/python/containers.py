@@ -41,7 +41,7 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
         return _dictionary_item(m, owner, key)
     if isinstance(owner, Instance):
         return m.invoke(owner, "__getitem__", key)
-    if isinstance(owner, Class | External):
+    if isinstance(owner, (Class, External)):
         return owner
     identity = hash((owner.term(), key.term()))
     if isinstance(owner, Plain):
@@ -90,8 +90,8 @@ def _entry(m: Machine, dictionary: Dict, key: Value) -> Value | None:
         if found := dictionary.entries.get(candidate.term()):
             return found[1]
     first = next(iter(dictionary.members()), None)
-    is_registry = isinstance(first, Class | Function | Instance)
-    return first if is_registry and isinstance(key, Plain | Unknown) else None
+    is_registry = isinstance(first, (Class, Function, Instance))
+    return first if is_registry and isinstance(key, (Plain, Unknown)) else None
 
 
 def _dictionary_item(m: Machine, dictionary: Dict, key: Value) -> Value:
@@ -191,7 +191,7 @@ def update(m: Machine, dictionary: Dict, arguments: Arguments) -> None:
     if isinstance(source, Dict):
         dictionary.entries.update(source.entries)
         dictionary.exact &= source.exact
-    elif isinstance(source, Tensor | Plain | Instance):
+    elif isinstance(source, (Tensor, Plain, Instance)):
         dictionary.exact = False
     elif source is not None:
         for pair in m.collect(source).items:

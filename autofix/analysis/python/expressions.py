@@ -11,12 +11,14 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.python import calls, classes, conditions, containers, iteration, operators
 from autofix.analysis.python.builtins import BUILTINS
 from autofix.analysis.python.modules import global_in
+from autofix.analysis.python.validators import only_checks
 from autofix.analysis.values import (
     NONE,
     Const,
     Dict,
     External,
     Frame,
+    Function,
     Plain,
     Seq,
     Slice,
@@ -25,10 +27,18 @@ from autofix.analysis.values import (
 )
 
 _LONGEST_LITERAL = 200
+_COMMON: dict[object, tuple[Const, Const]] = {
+    None: (NONE, NONE),
+    **{number: (Const(number), Const(bool(number))) for number in range(9)},
+}
+"""Each constant, and the bool that equals it as a key."""
 
 
 def evaluate(m: Machine, node: ast.expr) -> Value:
-    value = _HANDLERS.get(type(node), _unsupported)(m, node)
+    if type(node) is ast.Name:  # half of all expressions
+        value = m.frame.variables.get(node.id) or _name(m, node)
+    else:
+        value = _HANDLERS.get(type(node), _unsupported)(m, node)
     if m.trace is not None:
         m.node = node
         m.trace.read(m.here(), value)
@@ -40,9 +50,12 @@ def _unsupported(m: Machine, node: ast.expr) -> Value:
 
 
 def _constant(m: Machine, node: ast.Constant) -> Value:
-    if isinstance(node.value, str) and node.value.startswith("cuda"):
-        m.uses_accelerator = True
-    return Const(node.value)
+    value = node.value
+    if type(value) is str:
+        m.uses_accelerator |= value.startswith("cuda")
+    elif type(value) is not float and value in _COMMON:
+        return _COMMON[value][type(value) is bool]
+    return Const(value)
 
 
 def _name(m: Machine, node: ast.Name) -> Value:
@@ -54,7 +67,8 @@ def _name(m: Machine, node: ast.Name) -> Value:
         if frame.defines and (member := classes.own_member(m, frame.defines, name)):
             return member
         frame = frame.enclosing
-    found = global_in(m, frame, name) or BUILTINS.get(name)
+    found = frame.variables.get(name) if name in (frame.resolved or ()) else None
+    found = found or global_in(m, frame, name) or BUILTINS.get(name)
     if found is not None:
         return found
     if name in ("object", "__name__"):
@@ -77,7 +91,10 @@ def _call(m: Machine, node: ast.Call) -> Value:
         arguments = calls.evaluate_arguments(m, node)
         m.node = node
         return calls.call_method(m, receiver, target.attr, arguments)
+    is_statement = type(m.node) is ast.Expr and m.node.value is node
     callee = evaluate(m, target)
+    if is_statement and type(callee) is Function and only_checks(callee):
+        return NONE
     arguments = calls.evaluate_arguments(m, node)
     m.node = node
     return calls.call(m, callee, arguments)
@@ -222,7 +239,6 @@ def _inner(m: Machine, node: ast.Await | ast.Starred) -> Value:
 
 _HANDLERS: dict[type[ast.expr], Callable[[Machine, Any], Value]] = {
     ast.Constant: _constant,
-    ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Call: _call,
     ast.BinOp: _binary,

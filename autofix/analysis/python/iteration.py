@@ -43,7 +43,7 @@ def lap_index(m: Machine, number: int, first: int | None = None) -> Plain:
 
 
 def _resolve(m: Machine, iterable: Value) -> Seq | Stream:
-    if isinstance(iterable, Seq | Stream):
+    if isinstance(iterable, (Seq, Stream)):
         return iterable
     if isinstance(iterable, Dict):
         return Seq([key for key, _ in iterable.entries.values()], exact=iterable.exact)
@@ -59,7 +59,7 @@ def _resolve(m: Machine, iterable: Value) -> Seq | Stream:
                 return _resolve(m, inner)
     if isinstance(text := likely(iterable), str) and len(text) <= _MOST_CONSTANTS:
         return Seq([Const(letter) for letter in text])
-    if isinstance(iterable, Plain | Const):
+    if isinstance(iterable, (Plain, Const)):
         kind = iterable.kind if isinstance(iterable, Plain) else Kind.OTHER
         items = [Plain(hash((iterable.term(), number)), kind) for number in range(2)]
         return Seq(items, exact=False)

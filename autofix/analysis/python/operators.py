@@ -73,14 +73,14 @@ def augment(m: Machine, name: str, target: Value, operand: Value) -> Value:
 
 def _kind(value: Value) -> Kind:
     if isinstance(value, Const):
-        return Kind.NUMBER if isinstance(value.value, int | float) else Kind.OTHER
+        return Kind.NUMBER if isinstance(value.value, (int, float)) else Kind.OTHER
     return value.kind if isinstance(value, Plain) else Kind.OTHER
 
 
 def _fold(name: str, left: Any, right: Any) -> Any:
     if left is NO_HINT or right is NO_HINT:
         return NO_HINT
-    numbers = [side for side in (left, right) if isinstance(side, int | float)]
+    numbers = [side for side in (left, right) if isinstance(side, (int, float))]
     grows_fast = name in ("pow", "lshift") or len(numbers) == 1
     if any(abs(number) > (64 if grows_fast else _LARGEST_FOLDED) for number in numbers):
         return NO_HINT

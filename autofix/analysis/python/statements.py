@@ -49,7 +49,7 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
         owner, key = evaluate(m, target.value), evaluate(m, target.slice)
         m.node = target
         containers.set_item(m, owner, key, value)
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif isinstance(target, (ast.Tuple, ast.List)):
         m.node = target
         for inner, part in zip(target.elts, _spread(m, target.elts, value), strict=True):
             assign(m, inner.value if isinstance(inner, ast.Starred) else inner, part)
@@ -91,7 +91,7 @@ def _augmented(m: Machine, node: ast.AugAssign) -> None:
     is_view = isinstance(old, Tensor) and old.made is not None and old.made.node is target
     if new is not old or (isinstance(target, ast.Subscript) and not is_view):
         assign(m, target, new)
-    elif isinstance(target, ast.Name | ast.Attribute):
+    elif isinstance(target, (ast.Name, ast.Attribute)):
         m.node = target
         is_name = isinstance(target, ast.Name)
         if m.trace is not None:
@@ -113,7 +113,7 @@ def _gives_up(arm: list[ast.stmt]) -> bool:
         return (getattr(called, "attr", "") or getattr(called, "id", "")) in ("exit", "quit")
     if isinstance(last, ast.Assert):
         return isinstance(last.test, ast.Constant) and not last.test.value
-    is_bare = isinstance(last, ast.Break | ast.Continue) or (
+    is_bare = isinstance(last, (ast.Break, ast.Continue)) or (
         isinstance(last, ast.Return) and isinstance(last.value, ast.Constant | None)
     )
     return isinstance(last, ast.Raise) or (is_bare and len(arm) == 1)
@@ -124,10 +124,10 @@ def _expectation(node: ast.If, function: ast.AST | None) -> tuple[bool | None, b
     if _gives_up(node.body) or _gives_up(node.orelse):
         return not _gives_up(node.body), True
     last = node.body[-1]
-    leaves = isinstance(last, ast.Return | ast.Continue) and not node.orelse
+    leaves = isinstance(last, (ast.Return, ast.Continue)) and not node.orelse
     if isinstance(function, ast.FunctionDef) and isinstance(last, ast.Return):
         # In a row of `if ...: return`, with nothing or an error at its end, one of them is taken.
-        leaves &= not isinstance(function.body[-1], ast.Raise | ast.If)
+        leaves &= not isinstance(function.body[-1], (ast.Raise, ast.If))
     return False if leaves else None, isinstance(last, ast.Break)
 
 

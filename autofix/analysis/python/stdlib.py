@@ -106,7 +106,7 @@ def _sample(m: Machine, arguments: Arguments) -> Value:
     m.effects.append(hash("random"))
     result = m.collect(population)
     result.exact = False
-    if all(isinstance(item, Const | Plain) for item in result.items):
+    if all(isinstance(item, (Const, Plain)) for item in result.items):
         return Plain(m.unique(hash("random")))
     return result
 
@@ -122,7 +122,7 @@ def _random_number(m: Machine, arguments: Arguments) -> Value:
 
 def _shallow_copy(m: Machine, arguments: Arguments) -> Value:
     value = arguments.first()
-    if isinstance(value, Seq | Dict):
+    if isinstance(value, (Seq, Dict)):
         return m.invoke(value, "copy")
     if isinstance(value, Instance):
         copy = new_instance(m, value.cls)

@@ -60,7 +60,7 @@ def assume_backward(m: Machine, result: Value) -> None:
     """Backpropagate what a function returns, as its unseen caller is taken to do."""
     values = list(result.items) if isinstance(result, Seq) else [result]
     for record in list(values):
-        if isinstance(record, Instance | Unknown):
+        if isinstance(record, (Instance, Unknown)):
             values += record.attributes.values()
     run = Backward(m.here(), _nodes(Seq(values)), tuple(m.laps), True, is_assumed=True)
     m.autograd.accumulate(run, m.autograd.backward(run))
@@ -124,7 +124,7 @@ _MODE = native_class("mode", {"__enter__": _switch, "__exit__": _restore, "__cal
 def _fixed_mode(enabled: bool) -> Handler:
     def make(m: Machine, arguments: Arguments) -> Value:
         given = arguments.get(0, "mode")
-        if isinstance(given, Function | Builtin):
+        if isinstance(given, (Function, Builtin)):
             return _decorate(m, _mode_manager(m, "grad_enabled", enabled), arguments)
         is_off = given is not None and not m.truth(given)
         return _mode_manager(m, "grad_enabled", m.autograd.grad_enabled if is_off else enabled)

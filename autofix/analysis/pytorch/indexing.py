@@ -44,7 +44,8 @@ def _indices(key: Value) -> list[Value]:
 def _is_basic(key: Value) -> bool:
     """Whether indexing with it gives a view. An index that may be a mask is taken to copy."""
     return all(
-        isinstance(index, Const | Slice) or (isinstance(index, Plain) and index.kind is Kind.NUMBER)
+        isinstance(index, (Const, Slice))
+        or (isinstance(index, Plain) and index.kind is Kind.NUMBER)
         for index in _indices(key)
     )
 
@@ -65,7 +66,7 @@ def _view(m: Machine, tensor: Tensor, key: Value) -> Tensor:
 def _is_container(tensor: Tensor, key: Value) -> bool:
     if not isinstance(tensor, Unknown):
         return False
-    return isinstance(likely(key), str) or not (tensor.is_tensor or isinstance(key, Seq | Slice))
+    return isinstance(likely(key), str) or not (tensor.is_tensor or isinstance(key, (Seq, Slice)))
 
 
 def item(m: Machine, tensor: Tensor, key: Value) -> Value:

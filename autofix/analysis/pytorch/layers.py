@@ -154,7 +154,7 @@ def _pretrained(m: Machine, cls: Class, arguments: Arguments) -> Value:
 
 
 def _members(container: Instance) -> Seq | Dict:
-    if not isinstance(container.state, Seq | Dict):
+    if not isinstance(container.state, (Seq, Dict)):
         container.state = Dict() if container.cls.inherits(_MODULE_DICT) else Seq([])
     return container.state
 

@@ -79,7 +79,7 @@ def _is_computed_on(m: Machine) -> bool:
     return any(
         getattr(operand, "id", None) == name
         for node in ast.walk(source.function(m.node) or source.tree)
-        if isinstance(node, ast.Assign | ast.AugAssign | ast.Return) and node.value
+        if isinstance(node, (ast.Assign, ast.AugAssign, ast.Return)) and node.value
         if node.lineno > m.node.lineno and "Parameter(" not in source.segment(node)
         for operand in ast.walk(node.value)
     )
@@ -90,4 +90,4 @@ def _is_another_variable(m: Machine, root: str | None, name: str | None) -> bool
     while frame is not None and root not in frame.variables:
         frame = frame.enclosing
     found = frame and frame.variables[root or ""]
-    return root != name and isinstance(found, Tensor | Instance)
+    return root != name and isinstance(found, (Tensor, Instance))

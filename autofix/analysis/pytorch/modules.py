@@ -141,7 +141,7 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
         for hook in hooks.items if isinstance(hooks, Seq) else ():
             m.node = node
             changed = m.call(hook, Arguments([module, Seq(arguments.positional, "tuple"), result]))
-            result = changed if isinstance(changed, Tensor | Seq) else result
+            result = changed if isinstance(changed, (Tensor, Seq)) else result
     finally:
         m.forwards -= 1
     return result

@@ -66,7 +66,7 @@ def cast(m: Machine, tensor: Tensor, dtype: str | None) -> Tensor:
 
 
 def _is_number(value: Value | None) -> bool:
-    return isinstance(value, Const | Plain)
+    return isinstance(value, (Const, Plain))
 
 
 def _overload(name: str, arguments: Arguments) -> Spec | None:

@@ -76,7 +76,7 @@ def _init(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
 
 def _step(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     closure, node, loss = arguments.get(0, "closure"), m.node, None
-    if isinstance(closure, Function | Bound | Builtin):
+    if isinstance(closure, (Function, Bound, Builtin)):
         loss = m.call(closure, Arguments([]))
         m.node = node
     groups = optimizer.attributes.get("param_groups")
