@@ -91,7 +91,7 @@ def _outlived(
         if hazard is not None and not life.is_doubtful:
             hazard = replace(hazard, kind=HazardKind.OUTLIVED, keeper=life.kind)
             cases.append(Case(hazard, loud, life))
-    return set(old)
+    return set(old) if loud else set()
 
 
 def _group(incident: Incident) -> object:

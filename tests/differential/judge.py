@@ -11,7 +11,7 @@ from autofix.engine import repair
 from autofix.findings import Finding, Outcome
 
 from .generator import Program
-from .oracle import Run, difference, execute
+from .oracle import Run, difference, execute, reads_changed_values
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ def check_findings(
         return None if loud else Disagreement(f"missed: {run.autograd_error}", run.error)
     if loud:
         return Disagreement(f"false alarm: {rules_of(loud)}", "The program runs.")
-    if findings and not has_wrong_gradients(text):
+    # A spoiled value can leave the gradients right by chance: where they are zero, say.
+    if findings and not has_wrong_gradients(text) and not reads_changed_values(text):
         return Disagreement(f"false alarm: {rules_of(findings)}", "The gradients are right.")
     if not findings and (what := difference(run.results, meant.results)):
         return Disagreement("missed: silent", f"The program runs with other {what}.")

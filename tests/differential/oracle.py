@@ -107,3 +107,18 @@ def execute(text: str, *, reference: bool = False, seed: int = 0) -> Run:
         except Exception as error:
             run.error = f"{type(error).__name__}: {error}"
     return run
+
+
+def reads_changed_values(text: str) -> bool:
+    """Whether a backward pass unpacks a tensor that no longer holds what was saved."""
+    changed = []
+
+    def unpack(saved: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
+        changed.append(not torch.equal(*saved))
+        return saved[0]
+
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: (t.detach(), t.detach().clone()), unpack
+    ):
+        execute(text)
+    return any(changed)

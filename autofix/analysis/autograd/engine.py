@@ -111,14 +111,18 @@ class Autograd:
             self.make_leaf(tensor)
 
     def view(self, base: Tensor, step: Step) -> Tensor:
+        self.check_view(base)
         view = alias(base, base.history) if self.grad_enabled else detached(base)
         view.path, view.made, view.rank = (*base.path, step), self.here(), None
         view.restriction = base.restriction
         return view
 
-    def check_view(self, view: Tensor, restriction: Restriction) -> None:
+    def check_view(self, view: Tensor) -> None:
         """One of several views may not be used once its base has been written."""
-        if restriction.writes_before is not None:
+        restriction = view.restriction
+        if restriction is None or restriction.writes_before is None or not self.grad_enabled:
+            return
+        if (node := view.node) is not None and node.is_sure:
             writes = view.memory.writes[restriction.writes_before :]
             if write := next((each for each in writes if each.version is view.version), None):
                 self.refuse_view(view, restriction, write)
@@ -130,6 +134,7 @@ class Autograd:
         self.incidents.append(incident)
 
     def clone(self, base: Tensor) -> Tensor:
+        self.check_view(base)
         parent = base.node if self.grad_enabled else None
         copy = fresh(base.term(), parent and Node([(parent, 1)], self.here(), "clone"), base.dtype)
         copy.rank, copy.memory.shape = base.rank, base.shape

@@ -43,8 +43,8 @@ def record(m: Machine, spec: Spec, operands: Operands, term: int) -> tuple[Node 
                 edges.append((parent, 0 if is_lost else 1 if is_sum else hash((term, position))))
                 triggers.append((name, tensor, parent.is_sure))
                 tensor.is_tensor |= parent.is_sure
-                if tensor.restriction is not None and parent.is_sure:
-                    m.autograd.check_view(tensor, tensor.restriction)
+                if tensor.restriction is not None:
+                    m.autograd.check_view(tensor)
     if not edges:
         return None, set()
     node = Node(edges, m.here(), spec.name.partition(".")[0])
