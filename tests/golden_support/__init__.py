@@ -1,0 +1,1 @@
+"""What the golden tests need: the cases on disk, and a way to run them under real torch."""
