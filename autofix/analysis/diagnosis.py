@@ -43,6 +43,7 @@ def diagnose(m: Machine) -> list[Case]:
             found = [each for each in found if each not in old]
         for incident in found:
             groups.setdefault(_group(incident), []).append(incident)
+    refused = {each.write for each in by_backward.get(None, ()) if each.write}
     for group in groups.values():
         same_pass = [each for each in group if each.backward is group[0].backward]
         hazard = _hazard(m, same_pass[0])
@@ -50,7 +51,7 @@ def diagnose(m: Machine) -> list[Case]:
             is_hidden = all(
                 each.is_latent or (each.node and route(each.node.site) in old_routes)
                 for each in same_pass
-            )
+            ) or (group[0].backward is not None and group[0].write in refused)
             cases.append(Case(replace(hazard, is_latent=is_hidden), same_pass))
     return cases
 

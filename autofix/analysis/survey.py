@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +9,6 @@ from autofix.analysis.entries import Mode
 from autofix.analysis.hazards import Hazard, HazardKind
 from autofix.analysis.project import Project
 from autofix.analysis.records import Behaviour, Line, Record
-from autofix.analysis.source import Source
 
 REMOVED_ARGUMENT = "retain_variables"
 _MOST_CALLERS = 8
@@ -52,11 +49,12 @@ class Survey:
                 if is_better and not self._is_refuted(hazard, record):
                     best[hazard.key] = Sighting(hazard, record)
         found = list(best.values())
-        for path in sorted(self.targets):
-            if REMOVED_ARGUMENT in self.project.original_text(path):
-                found += [
-                    Sighting(each, None) for each in _removed_arguments(self.project.source(path))
-                ]
+        if paths := [p for p in self.targets if REMOVED_ARGUMENT in self.project.original_text(p)]:
+            from autofix.analysis.legacy import removed_arguments
+
+            found += [
+                Sighting(each, None) for each in removed_arguments(self.project, sorted(paths))
+            ]
         return found
 
     def _behaviour(self, record: Record) -> Behaviour:
@@ -106,14 +104,3 @@ def _trust(record: Record) -> tuple[bool, bool, bool, int]:
         entry.name is not None,
         len(record.plan),
     )
-
-
-def _removed_arguments(source: Source | None) -> Iterator[Hazard]:
-    from autofix.analysis.spots import spot
-
-    for node in ast.walk(source.tree) if source else ():
-        if source and isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "backward":
-            is_own_method = getattr(getattr(node.func, "value", None), "id", "") == "self"
-            if not is_own_method and any(each.arg == REMOVED_ARGUMENT for each in node.keywords):
-                place = spot(source, node)
-                yield Hazard(HazardKind.REMOVED_ARGUMENT, place, backward=(place,))

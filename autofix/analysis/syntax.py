@@ -83,7 +83,8 @@ def routines(source: Source) -> list[Routine]:
             getattr(b, "id", "") or getattr(b, "attr", "") for b in (owner.bases if owner else ())
         )
         writes = name is not None and _has_write(own, name)
-        facts = has_backward(own), writes, has_flag(own)
+        trains = has_backward(own) or ("rainer.train(" in own and "transformers" in text)
+        facts = trains, writes, has_flag(own)
         return Routine(
             source.path, owner.name if owner else None, name, spans, *facts, tuple(bases)
         )

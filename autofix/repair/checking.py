@@ -62,6 +62,10 @@ class Trial:
         """The verdict of the run that shows the hazard, which weeds out most candidates."""
         return self._rerun(self.sighting.record)[1] if self.sighting.record else Match.SAME
 
+    def leaves_cause(self) -> bool:
+        record, cause = self.sighting.record, self.sighting.hazard.cause
+        return record is not None and any(h.cause == cause for h in self._rerun(record)[0].hazards)
+
     def _rerun(self, record: Record) -> tuple[Record, Match]:
         if id(record) not in self._reruns:
             again = run(self.project, record.entry, record.plan, observed=True).record

@@ -56,6 +56,8 @@ def _out_of_place_call(source: Source, call: ast.Call) -> Iterator[Candidate]:
     else:
         return
     statement = source.statement(call)
+    if getattr(written, "attr", "") == "data":
+        return  # rebinding `.data` would hide the change from autograd all the same
     is_discarded = (
         isinstance(statement, ast.Expr) and source.offsets(statement)[0] == source.offsets(call)[0]
     )
@@ -82,6 +84,10 @@ def clear_flag(scene: Scene) -> Iterator[Candidate]:
             edit = replace(source, flag, "False")
         elif isinstance(last, ast.Constant) and last.value is True:
             edit = expressions.drop_argument(source, node, len(node.args) - 1)
+    elif isinstance(node, ast.Attribute) and isinstance(
+        setting := source.parents[node], ast.Assign
+    ):
+        edit = replace(source, setting.value, "False") if len(setting.targets) == 1 else None
     reason = (
         "The layer computes the same values, and nothing relies on its input being overwritten."
     )

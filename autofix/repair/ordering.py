@@ -84,12 +84,26 @@ def write_after_backward(scene: Scene) -> Iterator[Candidate]:
         yield replace(_moved(block, write, end, backward, summary), reason=reason)
 
 
-def _deferred(block: Block, write: int, backward: int) -> Candidate:
+def _steps_again(block: Block, write: int, backward: int) -> bool:
+    """Whether the later update steps the same parameters."""
+    later = range(backward, block.ends_of_update(backward)[0] + 1)
+    return any(
+        Action.STEP in block.actions[n] and block.leaves[n] & block.leaves[write] for n in later
+    )
+
+
+def _trailing(block: Block, write: int, backward: int) -> int:
+    """The last of the statements after a step that belong to it: its scheduler, its zero_grad."""
     end = write
     while end + 1 < backward and block.actions[end + 1] <= {Action.ZERO, Action.SCHEDULE}:
         if not block.leaves[end + 1] & block.leaves[write]:
             break
         end += 1
+    return end
+
+
+def _deferred(block: Block, write: int, backward: int) -> Candidate:
+    end = _trailing(block, write, backward)
     return _moved(
         block, write, end, backward, f"Move {_subject(block, write)} below the backward pass."
     )
@@ -105,7 +119,13 @@ def defer_step(scene: Scene) -> Iterator[Candidate]:
     if layout is not None:
         _, block, write, backward = layout
         move = _deferred(block, write, backward)
-        if move.edits:
+        crossed = range(write + 1, backward + 1)
+        # A second zero_grad of the same optimizer would wipe what the deferred step is for.
+        is_wiped = any(
+            Action.ZERO in block.actions[n] and block.leaves[n] & block.leaves[write]
+            for n in crossed[_trailing(block, write, backward) - write :]
+        )
+        if move.edits and not is_wiped and not _steps_again(block, write, backward):
             yield move
             for edit, doubt in isolated(scene):
                 summary = f"{move.summary[:-1]}, and confine that pass with `inputs=`."

@@ -121,7 +121,14 @@ def compute_where_used(scene: Scene, life: Lifetime, *, if_only_path: bool) -> I
             change = (
                 "The value then follows the weights as they learn, where it was fixed at the start."
             )
-            yield Candidate(edits_of(edits), summary, _UNCHANGED, Match.SAME_LOSSES, change)
+            yield Candidate(
+                edits_of(edits),
+                summary,
+                _UNCHANGED,
+                Match.SAME_LOSSES,
+                change,
+                is_all_or_nothing=True,
+            )
 
 
 def _is_learnt(scene: Scene, if_only_path: bool) -> bool:

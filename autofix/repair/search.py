@@ -72,6 +72,8 @@ def _step(survey: Survey, rule: Rule, sighting: Sighting) -> Step | None:
         trial = trials.get(candidate.edits)
         if trial is None or trial.glance() < candidate.tolerance:
             continue
+        if candidate.is_all_or_nothing and trial.leaves_cause():
+            continue
         if (
             trial.glance() is Match.SAME
             and not candidate.doubt

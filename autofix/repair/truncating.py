@@ -81,7 +81,7 @@ def _detach_on_the_way_in(scene: Scene, life: Lifetime, *, nearby: bool) -> Iter
         ways.append(list({read.site.node: read for read in chosen}.values()))
     for choice in range(min(_ALTERNATIVES, max(map(len, ways), default=0)) if all(ways) else 0):
         edits, codes = detach_all([each[min(choice, len(each) - 1)] for each in ways])
-        yield _cut(edits, f"Detach {codes} before it is kept.")
+        yield _cut(edits, f"Detach {codes} on the way in.")
 
 
 def _detached(code: str, value: Value, names: tuple[str, ...] = ("part", "item")) -> str | None:

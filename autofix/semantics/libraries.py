@@ -13,6 +13,7 @@ MODELS = {
     "lightning": "lightning",
     "pytorch_lightning": "lightning",
     "lightning_fabric": "lightning",
+    "contextlib": "contextlib",
     "accelerate": "accelerate",
     "transformers": "transformers",
     "peft": "transformers",
@@ -41,6 +42,8 @@ def is_known_library(top_level: str) -> bool:
 
 
 def model_for(dotted: str) -> str | None:
+    if dotted == "torch.utils.checkpoint":
+        return None  # the module, which holds a function of the same name
     return next((model for name, model in MODELS.items() if dotted.startswith(f"{name}.")), None)
 
 

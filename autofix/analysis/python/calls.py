@@ -35,6 +35,7 @@ _RECURSION_LIMIT = 3
 _SHALLOW = {False: 9, True: 3}
 """Within a forward pass, the depth past which harmless helpers are not followed."""
 _CUTS = re.compile(r"detach|no_grad|\.data\b|\.item\(|numpy")
+_TURNS_GRADIENTS_OFF = re.compile(r"no_?grad|inference")
 _BINDINGS = {
     "staticmethod": "staticmethod",
     "classmethod": "classmethod",
@@ -62,12 +63,22 @@ def define_function(m: Machine, node: FunctionNode) -> None:
             value = replace(value, binding=_BINDINGS[name])
             continue
         wrapper = m.evaluate(decorator)
+        if isinstance(wrapper, (External, Unknown)):
+            wrapper = guessed_manager(m, decorator) or wrapper
         if isinstance(wrapper, (Function, Builtin, Instance, Bound)):
             m.node = decorator
             wrapped = m.call(wrapper, Arguments([value]))
             # A decorator that we cannot follow most likely calls the function.
             value = wrapped if isinstance(wrapped, (Function, Builtin)) else value
     m.frame.variables[node.name] = value
+
+
+def guessed_manager(m: Machine, node: ast.expr) -> Value | None:
+    """Code that we cannot see, but that is named for turning gradients off, is taken at its word."""
+    named = node.func if isinstance(node, ast.Call) else node
+    if _TURNS_GRADIENTS_OFF.search(getattr(named, "attr", "") or getattr(named, "id", "")):
+        return m.call(m.library.imported(m, "torch.no_grad"), Arguments([]))
+    return None
 
 
 def evaluate_arguments(m: Machine, node: ast.Call) -> Arguments:
@@ -135,6 +146,8 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
         and (isinstance(receiver, Plain) or not member_of(m, receiver.cls, name))
     ):
         m.fault(f"no tensor, so no {name}")
+    if name == "__get__" and isinstance(receiver, Function):
+        return Bound(receiver, arguments.first())
     node = m.node
     method = m.attribute(receiver, name)
     m.node = node

@@ -211,6 +211,8 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | 
 
     manager = evaluate(m, item.context_expr)
     m.node = item.context_expr
+    if isinstance(manager, Tensor):
+        manager = calls.guessed_manager(m, item.context_expr) or manager
     within(m, manager, body)
     return flow
 

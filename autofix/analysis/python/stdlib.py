@@ -10,6 +10,7 @@ from autofix.analysis.python.iteration import endless
 from autofix.analysis.values import (
     NONE,
     Arguments,
+    Bound,
     Builtin,
     Class,
     Const,
@@ -205,6 +206,7 @@ STDLIB: dict[str, Handler] = {
     "collections.OrderedDict": make_dictionary,
     "collections.defaultdict": _defaultdict,
     "types.SimpleNamespace": _namespace,
+    "types.MethodType": lambda m, a: Bound(a.first(), a.get(1) or NONE),
     "argparse.Namespace": _namespace,
     "dataclasses.field": _field,
     "typing.cast": lambda m, a: a.get(1) or NONE,

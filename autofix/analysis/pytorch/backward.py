@@ -15,10 +15,12 @@ from autofix.analysis.values import (
     Arguments,
     Builtin,
     Const,
+    Consumer,
     Function,
     Handler,
     Instance,
     Seq,
+    Stream,
     Value,
     constant,
     tuple_of,
@@ -111,11 +113,33 @@ def _decorate(m: Machine, manager: Instance, arguments: Arguments) -> Value:
     def call(m: Machine, arguments: Arguments) -> Value:
         _switch(m, manager, arguments)
         try:
-            return m.call(function, arguments)
+            result = m.call(function, arguments)
         finally:
             _restore(m, manager, arguments)
+        return _resumed_under(m, manager, result) if isinstance(result, Stream) else result
 
     return Builtin(call)
+
+
+def _resumed_under(m: Machine, manager: Instance, generator: Stream) -> Stream:
+    """A decorated generator runs in the mode, and whoever consumes it does not."""
+    nothing = Arguments([])
+
+    def push(consume: Consumer) -> None:
+        def hand_over(item: Value) -> None:
+            _restore(m, manager, nothing)
+            try:
+                consume(item)
+            finally:
+                _switch(m, manager, nothing)
+
+        _switch(m, manager, nothing)
+        try:
+            generator.push(hand_over)
+        finally:
+            _restore(m, manager, nothing)
+
+    return Stream(push, generator.exact)
 
 
 _MODE = native_class("mode", {"__enter__": _switch, "__exit__": _restore, "__call__": _decorate})

@@ -107,13 +107,16 @@ def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value
     if arguments.spread is not None and len(arguments.positional) < len(spec.params):
         operands[spec.params[len(arguments.positional)]] = arguments.spread
     own = {name: layer.attributes.get(name, NONE) for name in (*spec.weights, *spec.buffers)}
-    weights = operands["weights"] = Seq([own[name] for name in spec.weights])
+    weights = Seq([own[name] for name in spec.weights])
+    operands["weights"] = weights
     operands.update(own)
     draw = m.autograd.draw() if spec.random else 0
     term = hash((layer.identity, draw, arguments.term(), weights.term()))
     node, saved = record(m, spec, operands, term)
-    dtype = HALF if m.autograd.autocast and spec.autocast else None
     subject = arguments.first()
+    dtypes = [getattr(each, "dtype", None) for each in (*weights.items[:1], subject)]
+    dtype = next((each for each in dtypes if each in (HALF, "double")), None)
+    dtype = HALF if m.autograd.autocast and spec.autocast else dtype
     first = fresh(term, node, dtype)
     save_results(m, node, saved, first)
     if spec.returns not in ("pair", "lstm"):

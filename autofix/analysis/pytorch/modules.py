@@ -11,7 +11,8 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.observation import visible_term
 from autofix.analysis.python.classes import member_of
 from autofix.analysis.pytorch import opaque
-from autofix.analysis.pytorch.native import Method, itself, native_class, nothing
+from autofix.analysis.pytorch.native import Method, native_class, nothing
+from autofix.analysis.pytorch.ops import dtype_named
 from autofix.analysis.pytorch.writes import overwrite
 from autofix.analysis.values import (
     NONE,
@@ -20,6 +21,7 @@ from autofix.analysis.values import (
     Class,
     Const,
     Dict,
+    External,
     Function,
     Instance,
     Plain,
@@ -166,6 +168,18 @@ def stand_in(m: Machine, cls: Class) -> Value | None:
     return unknown
 
 
+def _move(name: str) -> Method:
+    def move(m: Machine, module: Instance, arguments: Arguments) -> Value:
+        m.uses_accelerator |= name == "cuda"
+        for named in (External(name), *arguments.all()):
+            if (dtype := dtype_named(named, "")) != "":
+                for _, tensor in tensors_of(m, module, Role.PARAMETER, Role.BUFFER):
+                    tensor.dtype = dtype
+        return module
+
+    return move
+
+
 def _set_mode(default: bool) -> Method:
     def set_mode(m: Machine, module: Instance, arguments: Arguments) -> Value:
         mode = arguments.get(0, "mode") or Const(default)
@@ -253,7 +267,7 @@ MODULE = native_class(
     "Module",
     {
         **{name: _shared(name) for name in _SHARED},
-        **dict.fromkeys(MOVES, itself),
+        **{name: _move(name) for name in MOVES},
         "__init__": nothing,
         "__call__": _call,
         "train": _set_mode(True),
