@@ -1,0 +1,112 @@
+"""`autofix explain LOG [PATH]`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from autofix.analysis.project import Project as Index
+from autofix.cli.delivery import deliver
+from autofix.cli.fix import outcomes_for
+from autofix.cli.request import FixRequest, Format, Status
+from autofix.cli.runtime_output import print_section
+from autofix.cli.streams import print_error
+from autofix.findings import Finding, Outcome
+from autofix.report.style import counted
+from autofix.runtime import meaning
+from autofix.runtime.evidence import Evidence
+from autofix.runtime.locating import Locator
+from autofix.runtime.logs import CrashLog, decode_log, read_log
+from autofix.runtime.suspicions import add_suspicions
+from autofix.workspace.project import open_workspace
+
+
+def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Status:
+    content = sys.stdin.buffer.read() if log_name == "-" else Path(log_name).read_bytes()
+    log = read_log(decode_log(content))
+    if log is None:
+        print_error(
+            f"{'standard input' if log_name == '-' else log_name} holds no autograd error that "
+            "autofix knows, such as `modified by an inplace operation` or `backward through the "
+            "graph a second time`. Give the whole traceback, with its last line. To check the "
+            "code without a log, run `autofix --dry-run PATH`."
+        )
+        return Status.FAILURE
+
+    workspace = open_workspace(request.paths)
+    (project,) = workspace.projects
+    locator = Locator(Index(project.sources))
+    evidence = Evidence.of(locator, log)
+    has_source = bool(project.targets) and (
+        is_path_given or bool(evidence.raised or evidence.forward)
+    )
+    outcome = outcomes_for(request, workspace)[0] if has_source else Outcome((), {})
+    ranked = sorted(outcome.findings, key=lambda finding: -evidence.fit(finding))
+    fitting = [finding for finding in ranked if evidence.fit(finding)]
+    suspicions: list[Finding] = []
+    if has_source and not fitting:
+        editable = set(project.targets)
+        outcome, suspicions = add_suspicions(
+            locator, evidence, outcome, editable, request.unsafe_fixes
+        )
+    outcome = replace(outcome, findings=(*suspicions, *ranked))
+
+    facts, advice = meaning.facts(log), [] if fitting else list(meaning.advice(log))
+    verdict = list(_in_the_code(evidence, has_source, len(fitting), len(suspicions), len(ranked)))
+    if request.format is not Format.JSON:
+        is_on_stdout = request.format is Format.TEXT and not request.dry_run
+        stream = sys.stdout if is_on_stdout else sys.stderr
+        print_section(stream, "What the log proves", facts)
+        print_section(stream, "In the code", verdict)
+        print_section(stream, "What to try", advice)
+    if request.format is Format.TEXT and not outcome.findings:
+        return Status.FINDINGS  # "Found no bugs" would be untrue: the log shows one.
+    details = {
+        **_message_fields(log),
+        "facts": facts,
+        "notes": verdict,
+        "advice": advice,
+        "fitting": _fingerprints(fitting),
+        "suspicions": _fingerprints(suspicions),
+    }
+    again = ("explain", log_name, *request.scope_arguments())
+    status = deliver(request, workspace, [outcome], extras={"log": details}, command=again)
+    return Status.FINDINGS if status is Status.SUCCESS and not (fitting or suspicions) else status
+
+
+def _fingerprints(findings: Sequence[Finding]) -> list[str]:
+    return [finding.fingerprint for finding in findings]
+
+
+def _message_fields(log: CrashLog) -> dict[str, object]:
+    message = log.message
+    return {
+        "error": message.kind.value,
+        "tensor": meaning.subject_of(log).value,
+        "shape": message.shape,
+        "writes": message.version and message.version - (message.expected or 0),
+    }
+
+
+def _in_the_code(
+    evidence: Evidence, has_source: bool, fitting: int, suspicions: int, findings: int
+) -> Iterator[str]:
+    if not has_source:
+        yield "The program's source is not here. If you have it, run `autofix explain LOG PATH`."
+        return
+    if not (evidence.raised or evidence.forward):
+        yield "No line of the log was found in this code, so only the kind of error was matched."
+    if fitting:
+        subject = "The first finding fits" if fitting == 1 else f"The first {fitting} findings fit"
+        yield f"{subject} the log."
+    elif suspicions:
+        yield (
+            f"No finding fits the log, but it backs {counted(suspicions, 'suspicion')}, shown "
+            "first. A suspicion is not proven."
+        )
+    else:
+        yield "Nothing that was found in the code fits the log."
+    if others := findings - fitting:
+        yield f"The report ends with {counted(others, 'other bug')} that this log does not show."

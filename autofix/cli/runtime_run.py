@@ -1,0 +1,130 @@
+"""`autofix run -- COMMAND...`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+
+from autofix.analysis.project import Project as Index
+from autofix.cli.choosing import Choice
+from autofix.cli.delivery import deliver
+from autofix.cli.fix import outcomes_for
+from autofix.cli.request import FixRequest, Format, Status
+from autofix.cli.runtime_output import print_section, say
+from autofix.cli.streams import print_error
+from autofix.findings import Finding, Outcome
+from autofix.runtime.launching import Command, Variant, launch
+from autofix.runtime.locating import Locator
+from autofix.runtime.recording import Ending, Recording
+from autofix.runtime.remarks import outside_project, remarks, why_unseen
+from autofix.runtime.sightings import sightings_of
+from autofix.runtime.tracing import TracedFixer, add_traced, shows, with_traced_places
+from autofix.workspace.errors import WorkspaceError
+from autofix.workspace.project import Project, Workspace, open_workspace
+
+_TRIAL_STEPS = 3
+"""Beyond the step at which the last bug showed."""
+
+
+class _Trials:
+    """Runs versions of the project in scratch copies, a limited number of times."""
+
+    def __init__(self, command: Command, project: Project, first: Recording, most: int) -> None:
+        steps = first.progress + _TRIAL_STEPS
+        self._command = replace(
+            command,
+            steps=min(steps, command.steps or steps),
+            timeout=command.timeout or 60 + 5 * first.seconds,
+        )
+        self._project = project
+        self._most = 0 if first.ending is Ending.INTERRUPTED else most
+        self._done = 0
+        self.is_spent = False
+
+    def __call__(self, texts: Mapping[str, str]) -> Recording | None:
+        if self._done >= self._most:
+            self.is_spent = True
+            return None
+        try:
+            contents = {
+                name: self._project.sources.load(name).encode(t) for name, t in texts.items()
+            }
+        except WorkspaceError:
+            return None  # A fix that cannot be saved is not worth a run.
+        self._done += 1
+        say(f"checking fixes in a scratch copy: run {self._done} of at most {self._most}")
+        return launch(self._command, Variant(contents, is_traced=True))
+
+
+def run(
+    request: FixRequest, words: tuple[str, ...], steps: int | None, timeout: float | None, most: int
+) -> Status:
+    workspace = open_workspace(request.paths)
+    (project,) = workspace.projects
+    command = Command(words, project.root, steps, timeout)
+    recording = launch(command)
+    if cause := why_unseen(recording):
+        print_error(cause)
+        return Status.FAILURE
+
+    trials = _Trials(command, project, recording, most)
+    outcome, elsewhere = _outcome(request, workspace, recording, trials)
+    notes = [*remarks(command, recording), *elsewhere]
+    if trials.is_spent and most:
+        notes.append("Not every fix could be tried. Allow more runs with --trials.")
+    is_text_on_stdout = request.format is Format.TEXT and not request.dry_run
+    print_section(sys.stdout if is_text_on_stdout else sys.stderr, "About this run", notes)
+
+    options = {"--steps": steps, "--timeout": timeout, "--path": request.paths[0]}
+    again = [f"{key}={value}" for key, value in options.items() if value not in (None, ".")]
+    details = {
+        "ending": recording.ending.name.lower().replace("_", "-"),
+        "status": recording.status,
+        "traced": bool(recording.counts["torch"]),
+        "notes": notes,
+    }
+    status = deliver(
+        request,
+        workspace,
+        [outcome],
+        extras={"run": details},
+        command=("run", *again, "--", *words),
+    )
+    if recording.ending is Ending.INTERRUPTED:
+        return Status.INTERRUPTED
+    if status is Status.SUCCESS and (elsewhere or outside_project(recording)):
+        return Status.FINDINGS
+    return Status.FAILURE if recording.has_failed and not outcome.findings else status
+
+
+def _outcome(
+    request: FixRequest, workspace: Workspace, recording: Recording, trials: _Trials
+) -> tuple[Outcome, list[str]]:
+    """The findings, and a note for each bug in a file that may not be edited."""
+    (project,) = workspace.projects
+    index = Index(project.sources)
+    sightings = sightings_of(Locator(index), recording)
+    if not sightings:
+        return Outcome((), {}), []
+
+    def is_shown(finding: Finding) -> bool:
+        return any(shows(sighting, finding) for sighting in sightings)
+
+    (static,) = outcomes_for(request, workspace, is_shown)
+    unexplained = [s for s in sightings if not any(shows(s, f) for f in static.findings)]
+    findings = tuple(with_traced_places(index, finding, sightings) for finding in static.findings)
+    choice = Choice(request, workspace, project)
+    outcome = add_traced(
+        index,
+        replace(static, findings=findings),
+        unexplained,
+        lambda finding: finding.place.path in project.targets and choice.wants(finding),
+        TracedFixer(trials, project.targets, unsafe_fixes=request.unsafe_fixes),
+    )
+    elsewhere = [
+        f"There is a bug ({rule}) at {path}:{line}, outside the files that may be fixed."
+        for path, line, rule in dict.fromkeys(sighting.identity for sighting in unexplained)
+        if path not in project.targets
+    ]
+    return outcome, elsewhere

@@ -1,0 +1,98 @@
+"""`autofix verify -- COMMAND...`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+
+from autofix.cli.fix import outcomes_for
+from autofix.cli.request import FixRequest, Format, Status
+from autofix.cli.runtime_output import print_section, say
+from autofix.cli.streams import wants_colour, write_text
+from autofix.report.json_format import VERSION
+from autofix.report.style import Style, Tone
+from autofix.runtime import verifying
+from autofix.runtime.launching import Command
+from autofix.runtime.revisions import contents_at
+from autofix.runtime.verifying import Answer, Contents, Verdict, cannot_tell
+from autofix.workspace.errors import WorkspaceError
+from autofix.workspace.project import Workspace, open_workspace
+
+_TONES = {Answer.IDENTICAL: Tone.GOOD, Answer.DIFFERS: Tone.ERROR, Answer.CANNOT_TELL: Tone.WARNING}
+
+
+def verify(
+    request: FixRequest,
+    words: tuple[str, ...],
+    against: str | None,
+    steps: int | None,
+    timeout: float | None,
+) -> Status:
+    workspace = open_workspace(request.paths)
+    root = workspace.projects[0].root
+    old, new, why_same = _versions(request, workspace, against)
+    if old:
+        verdict = verifying.verify(Command(words, root, steps, timeout), old, new, say)
+    else:
+        verdict = cannot_tell(f"there is nothing to compare. {why_same}")
+    if request.format is Format.JSON:
+        write_text(sys.stdout, json.dumps(_document(verdict, sorted(old)), indent=2) + "\n")
+    else:
+        style = Style(wants_colour(sys.stdout))
+        answer = style.paint(verdict.answer, _TONES[verdict.answer])
+        write_text(sys.stdout, f"{answer}: {style.paint(verdict.reason)}\n")
+        print_section(sys.stdout, "Note", verdict.notes)
+    return Status.SUCCESS if verdict.answer is Answer.IDENTICAL else Status.FINDINGS
+
+
+def _versions(
+    request: FixRequest, workspace: Workspace, against: str | None
+) -> tuple[Contents, Contents, str]:
+    """The files that differ, before and after, and what to say should there be none."""
+    (project,) = workspace.projects
+    old: Contents = {}
+    if against is not None:
+        old, why_same = contents_at(project.root, against), f"No file has changed since {against}."
+    else:
+        (outcome,) = outcomes_for(request, workspace)
+        if outcome.sources:
+            files = {name: project.sources.load(name) for name in outcome.sources}
+            new = {name: files[name].encode(text) for name, text in outcome.sources.items()}
+            return {name: file.content for name, file in files.items()}, new, ""
+        if any(finding.fix for finding in outcome.findings):
+            return {}, {}, "The only fixes are unsafe; add --unsafe-fixes to judge those."
+        why_same = "autofix has no fix to make here. To judge one that is made, give --against REF."
+        # The fixes may have been applied already.
+        with suppress(WorkspaceError):
+            old = contents_at(project.root, "HEAD")
+        if old:
+            say("There is no fix left to make, so the code as it is will be compared with HEAD.")
+    paths = {name: project.root / name for name in old}
+    return (
+        old,
+        {name: p.read_bytes() if p.is_file() else None for name, p in paths.items()},
+        why_same,
+    )
+
+
+def _document(verdict: Verdict, changed: list[str]) -> dict[str, object]:
+    difference = verdict.difference
+    place = difference and difference.step.stack[-1:]
+    return {
+        "version": VERSION,
+        "verdict": verdict.answer.value,
+        "reason": verdict.reason,
+        "steps": verdict.steps,
+        "changed": changed,
+        "notes": verdict.notes,
+        "difference": difference
+        and {
+            "step": difference.step.number,
+            "optimizer": difference.step.kind,
+            "path": place[0].path if place else None,
+            "line": place[0].line if place else None,
+            "parameters": [asdict(gap) for gap in difference.gaps],
+        },
+    }

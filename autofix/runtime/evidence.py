@@ -1,0 +1,71 @@
+"""A crash log placed in a project, and how well a finding fits it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from autofix.analysis.hazards import HazardKind, Stack
+from autofix.findings import Finding, Place
+from autofix.rule import MODIFIED, SECOND_TIME
+from autofix.runtime.locating import Locator
+from autofix.runtime.logs import CrashLog
+from autofix.runtime.meaning import Subject, subject_of
+from autofix.runtime.messages import messages_in
+from autofix.runtime.placing import place_frames
+from autofix.runtime.sightings import is_lifetime_rule
+from autofix.runtime.tracing import is_at
+
+_WEIGHT_RULES = ("step-before-backward", "weights-overwritten")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    log: CrashLog
+    raised: Stack
+    forward: Stack
+
+    @classmethod
+    def of(cls, locator: Locator, log: CrashLog) -> Evidence:
+        is_write = log.message.kind in (HazardKind.LEAF_WRITE, HazardKind.VIEW_WRITE)
+        raised = locator.stack(place_frames(locator.project, log.raised), is_write=is_write)
+        return cls(log, raised, locator.stack(place_frames(locator.project, log.forward)))
+
+    def fit(self, finding: Finding) -> int:
+        """Zero when the log speaks against the finding; the more it agrees, the higher."""
+        if not self._has_same_error(finding):
+            return 0
+        if self.log.message.kind not in (HazardKind.OVERWRITTEN, HazardKind.FREED):
+            places = (finding.place, finding.written)
+            return int(not self.raised or any(is_at(place, self.raised) for place in places))
+        is_same_pass = is_at(finding.backward, self.raised[-1:])
+        if self.raised and finding.backward and not is_same_pass:
+            return 0
+        own_calls = tuple(spot for spot in self.forward if spot not in self.raised)
+        calls = sum(is_at(place, own_calls) for place in (*_chain(finding.saved), finding.place))
+        is_lifetime = is_lifetime_rule(finding.rule)
+        if own_calls and not calls and not (is_same_pass and is_lifetime):
+            # One write spoils many saves, of which a finding shows only one.
+            return int(is_same_pass and finding.rule in _WEIGHT_RULES)
+        if self.raised and not is_same_pass and not calls:
+            return int(subject_of(self.log) is not Subject.WEIGHT)
+        callers = sum(is_at(place, self.raised) for place in _chain(finding.backward))
+        return 1 + callers + 2 * calls
+
+    def _has_same_error(self, finding: Finding) -> bool:
+        kind, subject = self.log.message.kind, subject_of(self.log)
+        if is_lifetime_rule(finding.rule):
+            # `retain_graph` turns either of these errors into the other.
+            is_possible = (
+                finding.error in (MODIFIED, SECOND_TIME) and subject is not Subject.ACTIVATION
+            )
+            return is_possible and kind in (HazardKind.OVERWRITTEN, HazardKind.FREED)
+        if kind is HazardKind.VIEW_WRITE:
+            return "is a view" in (finding.error or "")
+        if kind not in {message.kind for message in messages_in(finding.error or "")}:
+            return False
+        ruled_out = Subject.ACTIVATION if finding.rule in _WEIGHT_RULES else Subject.WEIGHT
+        return subject is not ruled_out
+
+
+def _chain(place: Place | None) -> tuple[Place, ...]:
+    return (*place.via, place) if place else ()

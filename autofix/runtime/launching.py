@@ -1,0 +1,195 @@
+"""Running the user's command with the tracer in every Python that it starts."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from autofix.runtime.recording import Ending, Recording, read_events
+from autofix.runtime.scratch import copy_project, redirected
+from autofix.workspace.errors import WorkspaceError, cause_of
+
+_TRACER = Path(__file__).with_name("tracer")
+_POLL_SECONDS = 0.05
+_GRACE_SECONDS = 5.0
+"""For other ranks to reach the step limit, and for a program to act on a signal."""
+_MOST_OUTPUT = 1 << 20
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: tuple[str, ...]
+    root: Path
+    """The project's folder."""
+    steps: int | None = None
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A version of the project. It runs in a scratch copy, seeded, and records its gradients."""
+
+    contents: Mapping[str, bytes | None]
+    is_traced: bool
+    """Traced, each backward pass sees the values that were saved: the reference semantics."""
+    changed_lines: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """The lines of which the run is to say whether they ran."""
+
+
+def launch(command: Command, variant: Variant | None = None) -> Recording:
+    """With no variant the command is traced where it is, and its output goes to standard error."""
+    with TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True) as temporary:
+        base = Path(temporary).resolve()
+        folder, root = base / "tracer", command.root
+        copy = base / "copy" / (root.name or "root") if variant else None
+        _write_tracer(folder, command, variant, copy)
+        arguments, start, environment = (
+            list(command.arguments),
+            Path.cwd().resolve(),
+            {**os.environ},
+        )
+        search_path = list(filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
+        if variant and copy:
+            copy_project(root, copy, variant.contents)
+            move = partial(redirected, root=root, copy=copy, folder=start)
+            arguments, search_path = list(map(move, arguments)), list(map(move, search_path))
+            if start.is_relative_to(root):
+                start = copy / start.relative_to(root)
+            environment |= {"PWD": str(start), "PYTHONDONTWRITEBYTECODE": "1"}
+            environment.setdefault("PYTHONHASHSEED", "0")
+        environment["PYTHONPATH"] = os.pathsep.join([str(folder), *search_path])
+        environment["TORCHDYNAMO_DISABLE"] = "1"  # compiled code hides its saves and writes
+        recording = _supervise(
+            arguments, start, environment, folder, command.timeout, bool(variant)
+        )
+        read_events(folder, recording, partial(_name_of, roots=(copy or root, root)))
+        if copy:
+            recording.output = recording.output.replace(str(copy), str(root))
+            recording.errors = recording.errors.replace(str(copy), str(root))
+    if variant and recording.ending is Ending.INTERRUPTED:
+        raise KeyboardInterrupt
+    return recording
+
+
+def _name_of(path: str, roots: Sequence[Path]) -> str:
+    inside = (Path(path).relative_to(root) for root in roots if Path(path).is_relative_to(root))
+    return next((name.as_posix() for name in inside), path)
+
+
+def _write_tracer(
+    folder: Path, command: Command, variant: Variant | None, copy: Path | None
+) -> None:
+    shutil.copytree(_TRACER, folder / "_autofix_tracer", ignore=shutil.ignore_patterns("*.pyc"))
+    shutil.copyfile(_TRACER / "bootstrap.py", folder / "sitecustomize.py")
+    (folder / "diverted").mkdir()
+    settings = {
+        "root": str(command.root),
+        "scratch": copy and str(copy),
+        "steps": command.steps,
+        "traces": variant is None or variant.is_traced,
+        "records_gradients": variant is not None,
+        "changed_lines": dict(variant.changed_lines) if variant else {},
+    }
+    (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
+
+
+def _supervise(
+    arguments: list[str],
+    start: Path,
+    environment: Mapping[str, str],
+    folder: Path,
+    timeout: float | None,
+    is_quiet: bool,
+) -> Recording:
+    began = time.monotonic()
+    with ExitStack() as stack:
+        files = [stack.enter_context((folder / n).open("w+b")) for n in ("out", "err") if is_quiet]
+        signals = stack.enter_context(_caught_signals())
+        sys.stderr.flush()
+        try:
+            process = subprocess.Popen(
+                arguments,
+                cwd=start,
+                env=environment,
+                stdin=subprocess.DEVNULL if is_quiet else None,
+                stdout=files[0] if is_quiet else 2,
+                stderr=files[1] if is_quiet else None,
+                start_new_session=True,  # so that all its processes can be signalled as one
+            )
+        except OSError as error:
+            raise WorkspaceError(f"cannot run `{arguments[0]}`: {cause_of(error)}") from error
+        try:
+            ending = _wait(process, folder / "stopped", timeout, signals)
+        finally:
+            _end(process)
+        output, errors = map(_tail, files) if is_quiet else ("", "")
+        return Recording(ending, process.returncode, time.monotonic() - began, output, errors)
+
+
+def _tail(file: IO[bytes]) -> str:
+    file.seek(max(file.seek(0, os.SEEK_END) - _MOST_OUTPUT, 0))
+    return file.read().decode(errors="replace")
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    caught: list[int] = []
+    numbers = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+    previous = {}
+    with suppress(ValueError):  # Only the main thread may set handlers.
+        for number in numbers:
+            if number == signal.SIGINT or signal.getsignal(number) is not signal.SIG_IGN:
+                previous[number] = signal.signal(number, lambda got, _: caught.append(got))
+    try:
+        yield caught
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _wait(
+    process: subprocess.Popen[bytes], marker: Path, timeout: float | None, signals: list[int]
+) -> Ending:
+    deadline = time.monotonic() + timeout if timeout else float("inf")
+    is_forwarded = False
+    while process.poll() is None and time.monotonic() < deadline and len(signals) < 2:
+        if signals and not is_forwarded:
+            is_forwarded = True
+            _signal(process, signals[0])
+        if marker.exists() or (signals and signals[0] != signal.SIGINT):
+            deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+        time.sleep(_POLL_SECONDS)
+    if signals:
+        return Ending.INTERRUPTED
+    if marker.exists():
+        return Ending.STEP_LIMIT
+    return Ending.TIMEOUT if process.poll() is None else Ending.EXITED
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """Also ends workers that the program has left behind."""
+    _signal(process, signal.SIGTERM)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_GRACE_SECONDS)
+    _signal(process, getattr(signal, "SIGKILL", signal.SIGTERM))
+    process.wait()
+
+
+def _signal(process: subprocess.Popen[bytes], number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, number)
+        elif number != signal.SIGINT:  # Windows gives Ctrl-C to the whole console.
+            process.terminate()

@@ -1,0 +1,190 @@
+"""What a crash log proves, in plain words, and what to try next."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+
+from autofix.analysis.hazards import HazardKind
+from autofix.runtime.logs import CrashLog, Frame
+from autofix.runtime.messages import operation_of
+
+_SAVE_THEIR_OUTPUT = frozenset(
+    {"Relu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax", "Exp", "Sqrt", "Rsqrt", "LeakyRelu", "Elu"}
+)
+_WRITTEN_BY = {
+    "Add": "`+=` or `add_`",
+    "Sub": "`-=` or `sub_`",
+    "Mul": "`*=`, `mul_` or an in-place dropout",
+    "Div": "`/=` or `div_`",
+    "CopySlices": "an assignment to a slice, or a write to a view",
+    "IndexPut": "an assignment through a mask or an index",
+    "MaskedFill": "`masked_fill_`",
+    "Clamp": "`clamp_`",
+}
+_LAYERS = (
+    ("lstm_cell", "an LSTM cell"),
+    ("gru_cell", "a GRU cell"),
+    ("rnn_(?:tanh|relu)_cell", "an RNN cell"),
+    (r"_VF\.(?:lstm|gru)|Rnn", "a recurrent layer"),
+    (r"(?i:batch_?norm)", "a batch norm"),
+    (r"conv\dd|Convolution", "a convolution"),
+)
+_CARRIED = re.compile(r"\((?:\w+\.)?\w+, *(?:\w+\.)?\w+\)(?= *=[^=])")
+_BOOTSTRAP = re.compile(r"(?:next|last|final)_?(?:v\b|val)|bootstrap")
+_AT_ONCE = {
+    HazardKind.LEAF_WRITE: (
+        "A parameter or another leaf tensor is written in place while gradients are on",
+        "If the line updates or initialises the tensor, put it under `torch.no_grad()`. If its "
+        "result feeds a loss, compute that out of place.",
+    ),
+    HazardKind.VIEW_WRITE: (
+        "A view whose history autograd cannot rewrite, such as one output of `chunk`, `split`, "
+        "`unbind` or a loop over a tensor, is written in place",
+        "Compute the new value out of place, or clone the view before writing to it.",
+    ),
+    HazardKind.TO_NUMPY: (
+        "A tensor that needs a gradient, or lives on a GPU, is handed to numpy",
+        "Convert it with `.detach().cpu()`, or with `.item()` if it is one number.",
+    ),
+    HazardKind.REMOVED_ARGUMENT: (
+        "`backward` is given `retain_variables`, which has been renamed",
+        "Pass `retain_graph` instead.",
+    ),
+}
+
+
+class Subject(StrEnum):
+    WEIGHT = "weight"
+    ACTIVATION = "activation"
+    UNKNOWN = "unknown"
+
+
+def subject_of(log: CrashLog) -> Subject:
+    message = log.message
+    if message.shape is None:
+        return Subject.UNKNOWN
+    # Initialisation writes to a weight, so none is saved at version 0.
+    if message.producer in ("T", "AsStrided") and len(message.shape) == 2 and message.expected:
+        return Subject.WEIGHT
+    is_view = message.producer in ("", "T", "AsStrided", "Transpose", "View", "Select", "Slice")
+    return Subject.UNKNOWN if is_view else Subject.ACTIVATION
+
+
+def _own(frames: tuple[Frame, ...]) -> list[Frame]:
+    return [frame for frame in frames if not frame.is_library]
+
+
+def _quoted(frame: Frame) -> str:
+    code = frame.code if len(frame.code) <= 72 else f"{frame.code[:69]}..."
+    return f"{frame} (`{code}`)" if code else str(frame)
+
+
+def _saving_call(log: CrashLog) -> Frame | None:
+    """The forward call as the training loop makes it: where the two tracebacks part."""
+    shared = {(frame.path, frame.line) for frame in log.raised}
+    return next((f for f in _own(log.forward) if (f.path, f.line) not in shared), None)
+
+
+def _layer(log: CrashLog) -> str:
+    clues = " ".join([log.node, *(frame.code for frame in log.forward[-2:])])
+    return next((name for pattern, name in _LAYERS if re.search(pattern, clues)), "")
+
+
+def facts(log: CrashLog) -> list[str]:
+    kind, last = log.message.kind, _own(log.raised)[-1:]
+    if kind in _AT_ONCE:
+        return [_AT_ONCE[kind][0] + "".join(f", at {_quoted(frame)}" for frame in last) + "."]
+    found = (
+        list(_about_tensor(log))
+        if kind is HazardKind.OVERWRITTEN
+        else [
+            "A backward pass reached a part of the graph that an earlier one had freed: two "
+            "losses share that part, or a value has kept its graph from an earlier update."
+        ]
+    )
+    if own := _own(log.forward):
+        by = f" by `{operation_of(log.node)}`" if log.node and not _layer(log) else ""
+        found.append(f"The forward pass saved it{by} at {_quoted(own[-1])}.")
+    if last:
+        found.append(
+            f"The backward pass at {_quoted(last[0])} needs it. That line only notices the bug; "
+            "the log never names the line that causes it."
+        )
+    return found
+
+
+def _about_tensor(log: CrashLog) -> Iterator[str]:
+    message = log.message
+    if message.shape is None or message.version is None or message.expected is None:
+        yield (
+            "A tensor was written in place after a forward pass had saved it. This message, cut "
+            "short or from an old torch, does not say which."
+        )
+        return
+    shape, layer, producer = list(message.shape), _layer(log), message.producer
+    if subject_of(log) is Subject.WEIGHT:
+        size = {"an LSTM cell": f" with hidden size {shape[1] // 4}"}.get(layer, "")
+        owner = f"{layer}{size}" if "cell" in layer else f"a Linear({shape[0]}, {shape[1]})"
+        yield f"The tensor is a weight, not an activation: that of {owner}, transposed to {shape}."
+    elif producer in _SAVE_THEIR_OUTPUT:
+        yield (
+            f"The tensor is an activation of shape {shape}: the output of "
+            f"`{operation_of(producer)}`, which needs that output for its own gradient."
+        )
+    elif subject_of(log) is Subject.ACTIVATION:
+        writer = _WRITTEN_BY.get(producer, f"`{operation_of(producer)}`")
+        yield f"The tensor is an activation of shape {shape}, last made or written by {writer}."
+    elif producer:
+        yield f"The tensor is a view of shape {shape}, so a write to any part of its base counts."
+    elif re.search("Long|Int|Bool|Byte", message.tensor_type):
+        yield f"The tensor, of shape {shape}, holds indices, labels or a mask."
+    else:
+        example = f"that of {layer}" if layer else "that of a convolution or a norm"
+        yield (
+            f"The tensor, of shape {shape}, has no history: an input, a buffer, or a weight "
+            f"such as {example}."
+        )
+    count = message.version - message.expected
+    times = {1: "once", 2: "twice"}.get(count, f"{count} times")
+    saver = "it was saved"
+    if call := _saving_call(log):
+        role = "bootstrap call" if _BOOTSTRAP.search(call.code) else "call"
+        saver = f"the {role} at {_quoted(call)} saved it"
+    yield f"It was written {times} (version {message.expected} to {message.version}) after {saver}."
+
+
+def advice(log: CrashLog) -> Iterator[str]:
+    kind, call = log.message.kind, _saving_call(log)
+    if kind in _AT_ONCE:
+        yield _AT_ONCE[kind][1]
+        return
+    subject = subject_of(log)
+    is_recurrent = "cell" in _layer(log) or "recurrent" in _layer(log)
+    if is_recurrent and (subject is Subject.WEIGHT or kind is HazardKind.FREED):
+        state = call and _CARRIED.search(call.code)
+        named = f", `{state[0]}`," if state else ""
+        yield (
+            f"Most likely the recurrent state that this call returns{named} is carried into the "
+            "next update with its graph. Detach the carried state between updates, both hidden and "
+            "cell state for an LSTM, or make the call under `torch.no_grad()` if no loss needs it."
+        )
+    if kind is HazardKind.FREED:
+        yield (
+            "If it fails in the second iteration, detach what is carried over or stored: a state, "
+            "a running value, a replay memory. `retain_graph=True` on the earlier pass is right "
+            "only for two losses of one update."
+        )
+    elif subject is not Subject.ACTIVATION:
+        yield (
+            "Look for an optimizer step, a `load_state_dict` or a soft update between that forward "
+            "pass and the backward pass, and for a stored output that keeps an older graph. Moving "
+            "all steps to the end, `.data` and `retain_graph=True` do not repair this."
+        )
+    if kind is HazardKind.OVERWRITTEN and subject is not Subject.WEIGHT:
+        yield (
+            "Look for `+=`, `x[i] = ...`, a method that ends in `_` or `inplace=True` on that "
+            "tensor. Compute the new value out of place, or clone the tensor before the write."
+        )
+    yield "`autofix run -- python YOUR_SCRIPT` traces the program and names the exact line."

@@ -1,0 +1,87 @@
+"""Recognising autograd's error messages, as old and new releases word them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from autofix.analysis.hazards import HazardKind
+
+
+def _loosely(pattern: str) -> re.Pattern[str]:
+    """Terminals and mail wrap a message at any space."""
+    return re.compile(pattern.replace(" ", r"\s+"))
+
+
+_PATTERNS = {
+    HazardKind.OVERWRITTEN: _loosely(
+        r"variables needed for gradient computation has been modified by an in-?place operation"
+        r"(?:: \[(?P<type>[\w.]+)\s*\[(?P<shape>[\d,\s]*)\]\]"
+        r"(?:, which is output \d+ of (?P<producer>[\w:]+),)?"
+        r" is at version (?P<version>\d+); expected version (?P<expected>\d+))?"
+    ),
+    HazardKind.FREED: _loosely("Trying to backward through the graph a second time"),
+    HazardKind.LEAF_WRITE: _loosely(
+        "leaf Variable that requires grad (?:is being|has been) used in an in-place operation"
+        "|leaf variable has been moved into the graph interior"
+    ),
+    HazardKind.VIEW_WRITE: _loosely(
+        r"Output \d+ of (?P<producer>\w+) is a view and (?:is being|its base or another view of its"
+        r" base has been) modified inplace|A view was created in no_grad mode and is being modified"
+    ),
+    HazardKind.TO_NUMPY: _loosely(
+        r"Can't call numpy\(\) on (?:Tensor|Variable) that requires grad"
+        r"|can't convert \S+ (?:device type )?tensor to numpy"
+    ),
+    HazardKind.REMOVED_ARGUMENT: _loosely("unexpected keyword argument .retain_variables."),
+}
+_OPERATIONS = {
+    "addmm": "linear",
+    "t": "transpose",
+    "convolution": "conv",
+    "mkldnn_rnn_layer": "lstm",
+}
+
+
+@dataclass(frozen=True)
+class Message:
+    kind: HazardKind
+    start: int
+    end: int
+    tensor_type: str = ""
+    shape: tuple[int, ...] | None = None
+    producer: str = ""
+    """The node whose output the tensor is, without its `Backward0`."""
+    version: int | None = None
+    expected: int | None = None
+
+
+def messages_in(text: str) -> list[Message]:
+    return sorted(_messages(text), key=lambda message: message.start)
+
+
+def _messages(text: str) -> Iterator[Message]:
+    for kind, pattern in _PATTERNS.items():
+        for match in pattern.finditer(text):
+            parts = {key: value for key, value in match.groupdict().items() if value is not None}
+            shape = parts.get("shape")
+            yield Message(
+                kind,
+                *match.span(),
+                parts.get("type", ""),
+                None if shape is None else tuple(map(int, re.findall(r"\d+", shape))),
+                node_name(parts.get("producer", "")),
+                int(parts["version"]) if "version" in parts else None,
+                int(parts["expected"]) if "expected" in parts else None,
+            )
+
+
+def node_name(name: str) -> str:
+    return re.sub(r"Backward\d*$", "", name.rpartition(":")[2])
+
+
+def operation_of(node: str) -> str:
+    """`LogSoftmaxBackward0` is what a user calls `log_softmax`."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", node_name(node)).lower().removeprefix("native_")
+    return _OPERATIONS.get(words, words)

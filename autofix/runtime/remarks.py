@@ -1,0 +1,68 @@
+"""What the user should know about a traced run besides its findings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from autofix.report.style import counted
+from autofix.runtime.launching import Command
+from autofix.runtime.messages import messages_in
+from autofix.runtime.recording import Ending, Recording
+
+_BLIND_SPOTS = {
+    "hooks": "Checkpointing or another saved-tensor hook{} hides what is saved under it.",
+    "transform": "A `torch.func` transform{} ran untraced, as it allows no hooks.",
+    "thread": "torch was first imported in a thread{}, so threads that were older ran untraced.",
+}
+
+
+def why_unseen(recording: Recording) -> str:
+    """Why the tracer was not there at all, if it was not."""
+    if recording.too_old:
+        return (
+            f"the tracer needs Python 3.8 and torch 2.0 or later, and the command runs "
+            f"{recording.too_old}. Save the program's traceback and give it to `autofix explain`."
+        )
+    if not recording.counts["python"]:
+        return (
+            "the tracer never started. The command must run Python without -I, -E or -S, on this "
+            "machine, and add to PYTHONPATH rather than replace it."
+        )
+    return ""
+
+
+def remarks(command: Command, recording: Recording) -> Iterator[str]:
+    if recording.ending is Ending.STEP_LIMIT:
+        yield f"Stopped the program after {counted(command.steps or 0, 'step')}."
+    elif recording.ending is Ending.TIMEOUT:
+        yield f"Stopped the program after {command.timeout:g} seconds."
+    elif recording.ending is Ending.INTERRUPTED:
+        yield "The run was interrupted; this is what it had shown until then."
+    elif recording.has_failed:
+        is_autograd = any(messages_in(crash.message) for crash in recording.crashes)
+        yield f"The program failed with {recording.failure}"
+        if is_autograd:
+            yield "No run can go on past that error. Fix it and trace again to see the rest."
+    if not recording.counts["torch"]:
+        yield "The tracer never started: no Python process that it reached imported torch."
+    elif not recording.counts["backward"]:
+        yield "The tracer saw no backward pass, so it could not check what was saved."
+    for cause, stack in dict.fromkeys(recording.blind_spots):
+        where = f" at {stack[-1]}" if stack else ""
+        yield "The tracer could not see part of the run. " + _BLIND_SPOTS[cause].format(where)
+    if spared := sorted(recording.paths.get("spared", ())):
+        more = f" and {len(spared) - 3} more" if spared[3:] else ""
+        yield f"Kept the program from replacing or removing {', '.join(spared[:3])}{more}."
+    yield from outside_project(recording)[:3]
+
+
+def outside_project(recording: Recording) -> list[str]:
+    """Faults with no line in the project, which no finding can point at."""
+    found = []
+    for fault in recording.faults:
+        levels = (*fault.backward, *fault.saved, *fault.written)
+        if all(os.path.isabs(level.path) for level in levels):
+            where = f" at {levels[-1]}" if levels else ""
+            found.append(f"There is a bug outside the project{where}. Name its folder with --path.")
+    return list(dict.fromkeys(found))

@@ -1,0 +1,181 @@
+"""Causes that the syntax suggests and a log backs, where the analysis has no whole witness."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autofix.analysis.hazards import Hazard, HazardKind, Stack, WriteKind
+from autofix.analysis.source import Located, Source
+from autofix.analysis.spots import spot
+from autofix.describing import describe
+from autofix.findings import Finding, Fix, Outcome, Safety
+from autofix.rewrite.edits import apply_edits
+from autofix.runtime.candidates import candidates_for
+from autofix.runtime.evidence import Evidence
+from autofix.runtime.keepers import bound_by, keeping_of
+from autofix.runtime.locating import Locator, called_name, is_write_syntax, shared_depth, written_by
+from autofix.runtime.meaning import Subject, subject_of
+from autofix.runtime.messages import operation_of
+from autofix.runtime.sightings import Sighting, claimed, refused_at, write_kind_of
+from autofix.runtime.trials import changes_between
+
+_MOST_SUSPICIONS = 3
+_UNCHECKED = "It rests on the log and the syntax alone; `autofix run` can confirm and check it."
+_WEIGHT_WRITERS = {"step": WriteKind.STEP, "load_state_dict": WriteKind.LOAD}
+
+
+def add_suspicions(
+    locator: Locator, evidence: Evidence, outcome: Outcome, editable: set[str], unsafe_fixes: bool
+) -> tuple[Outcome, list[Finding]]:
+    """The suspicions, and the outcome with the likeliest one's fix if unsafe fixes are wanted."""
+    taken = {finding.fingerprint for finding in outcome.findings}
+    known = {(finding.place.path, finding.place.line) for finding in outcome.findings}
+    sightings = {each.identity: each for each in _suspects(locator, evidence)}
+    found: list[Finding] = []
+    for sighting in sightings.values():
+        if sighting.identity[:2] in known or sighting.hazard.blame.path not in editable:
+            continue
+        finding = describe(locator.project, sighting.rule, sighting.hazard, taken)
+        fix = _unchecked_fix(locator, sighting, editable)
+        # Suspicions are alternatives, and a fix is made for the text as the user gave it.
+        is_applied = unsafe_fixes and fix is not None and not found
+        if fix and is_applied and not any(each.path in outcome.sources for each in fix.changes):
+            sources = {**outcome.sources, **{each.path: each.after for each in fix.changes}}
+            outcome = replace(outcome, sources=sources, applied=(*outcome.applied, fix))
+            finding = replace(finding, fixed=True)
+        found.append(replace(finding, message=f"suspicion: {finding.message}", fix=fix))
+        if len(found) == _MOST_SUSPICIONS:
+            break
+    return outcome, found
+
+
+def _unchecked_fix(locator: Locator, sighting: Sighting, editable: set[str]) -> Fix | None:
+    for candidate in candidates_for(locator, sighting)[:1]:
+        edited = apply_edits(locator.project, candidate.edits)
+        if edited and edited.edits.keys() <= editable:
+            effect = f"{candidate.change} {_UNCHECKED}".strip()
+            return Fix(
+                Safety.UNSAFE, candidate.summary, effect, changes_between(locator.project, edited)
+            )
+    return None
+
+
+def _suspects(locator: Locator, evidence: Evidence) -> Iterator[Sighting]:
+    """The likeliest first."""
+    message, subject = evidence.log.message, subject_of(evidence.log)
+    if evidence.raised:
+        yield from refused_at(
+            locator, message.kind, evidence.raised, operation_of(message.producer)
+        )
+    if message.kind is HazardKind.OVERWRITTEN:
+        if subject is not Subject.WEIGHT:
+            yield from _writes_after_save(locator, evidence)
+        if subject is not Subject.ACTIVATION:
+            yield from _updates_before_backward(locator, evidence)
+    if message.kind is HazardKind.FREED or subject is Subject.WEIGHT:
+        yield from _kept_graph(locator, evidence)
+
+
+def _in_order(source: Source, node: Located) -> list[Located]:
+    """The syntax of the function around a node."""
+    function = source.function(node)
+    nodes = [
+        each
+        for each in ast.walk(function or source.tree)
+        if isinstance(each, ast.expr | ast.stmt) and source.function(each) is function
+    ]
+    return sorted(nodes, key=lambda each: (each.lineno, each.col_offset))
+
+
+def _writes_after_save(locator: Locator, evidence: Evidence) -> Iterator[Sighting]:
+    """In-place statements on a name that the logged forward line binds or reads."""
+    for depth in reversed(range(len(evidence.forward))):
+        if evidence.forward[depth] in evidence.raised:
+            return
+        source, node = locator.syntax(evidence.forward[depth])
+        statement = source.statement(node)
+        bound = {source.segment(each) for each in bound_by(statement)}
+        read = (each for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute))
+        names = bound | set(map(source.segment, read))
+        for later in _in_order(source, node):
+            if later.lineno < statement.lineno or later is statement:
+                continue
+            target = written_by(later) if is_write_syntax(later) else None
+            if target is not None and source.segment(target) in names - {"self"}:
+                place = spot(source, later)
+                hazard = Hazard(
+                    HazardKind.OVERWRITTEN,
+                    place,
+                    evidence.forward,
+                    (*evidence.forward[:depth], place),
+                    evidence.raised,
+                    write=write_kind_of(later),
+                    saver=operation_of(evidence.log.node) or "module",
+                    writer=called_name(later),
+                    saved_result=source.segment(target) in bound,
+                )
+                yield from claimed(hazard)
+            elif isinstance(later, ast.Assign) and later in source.block(statement):
+                names -= {source.segment(n) for n in bound_by(later) if isinstance(n, ast.Name)}
+
+
+def _updates_before_backward(locator: Locator, evidence: Evidence) -> Iterator[Sighting]:
+    """Steps and loads between the logged forward call, or else the loss, and the backward pass."""
+    raised, forward = evidence.raised, evidence.forward
+    if not raised:
+        return
+    depth = shared_depth(raised, forward) if forward else len(raised) - 1
+    source, node = locator.syntax(raised[depth])
+    nodes = _in_order(source, node)
+    if forward and (forward[depth].path, forward[depth].scope) == (
+        source.path,
+        raised[depth].scope,
+    ):
+        start = forward[depth].line
+    else:
+        loss = getattr(getattr(node, "func", None), "value", None)
+        made = [
+            each.lineno
+            for each in nodes
+            if isinstance(each, ast.Assign) and each.lineno < node.lineno
+            if loss is not None and source.segment(loss) in map(source.segment, bound_by(each))
+        ]
+        start = made[-1] if made else node.lineno
+    for call in nodes:
+        kind = _WEIGHT_WRITERS.get(called_name(call))
+        is_other_step = kind is WriteKind.STEP and any(
+            word in source.segment(call).lower() for word in ("sched", "env")
+        )
+        if kind and start < call.lineno < node.lineno and not is_other_step:
+            place = spot(source, call)
+            written: Stack = (*raised[:depth], place)
+            hazard = Hazard(HazardKind.OVERWRITTEN, place, forward, written, raised, write=kind)
+            yield from claimed(replace(hazard, writer=called_name(call), on_weights=True))
+
+
+def _kept_graph(locator: Locator, evidence: Evidence) -> Iterator[Sighting]:
+    """The logged forward call's result is stored, or fed back into the same call."""
+    if not evidence.forward or not evidence.raised:
+        return
+    keeping = keeping_of(locator, evidence.forward, evidence.raised)
+    hazard = Hazard(
+        HazardKind.OUTLIVED,
+        keeping.place,
+        evidence.forward,
+        backward=evidence.raised,
+        keeper=keeping.keeper,
+    )
+    if (
+        len(keeping.values) > 1
+        or keeping.place not in evidence.forward
+        or _feeds_itself(locator, hazard)
+    ):
+        yield from claimed(hazard, keeping)
+
+
+def _feeds_itself(locator: Locator, hazard: Hazard) -> bool:
+    source, node = locator.syntax(hazard.blame)
+    read = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+    return any(source.segment(each) in read for each in bound_by(source.statement(node)))

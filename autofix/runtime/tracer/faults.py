@@ -1,0 +1,110 @@
+"""Sending what went wrong in a backward pass to autofix, once for each distinct cause."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from . import graphs, steps
+from .channel import emit
+from .graphs import Node
+from .saves import Save, Write, local, next_node_number
+from .stacks import Stack, spelt
+
+
+class Mark(NamedTuple):
+    """What is remembered of a pass. It holds no node, so it keeps no graph alive."""
+
+    stack: Stack
+    clock: int
+    steps_before: int
+
+
+class Fault(NamedTuple):
+    node: Node
+    save: Save | None = None
+    write: Write | None = None
+    freed_by: Mark | None = None
+    is_silent: bool = False
+
+
+class Pass:
+    def __init__(self, stack: Stack, nodes: list[Node], keeps_graph: bool) -> None:
+        self.stack, self.nodes, self.keeps_graph = stack, nodes, keeps_graph
+        self.is_partial = False
+        self.faults: list[Fault] = []
+        clock = next_node_number() if next_node_number else 0
+        self.mark = Mark(stack, clock, steps.taken())
+        self.previous = _latest.get(stack)
+        """The last pass that the same chain of calls started."""
+        _latest[stack] = self.mark
+
+
+_latest: dict[Stack, Mark] = {}
+_reported: set[object] = set()
+
+
+def _is_old(current: Pass, fault: Fault) -> bool:
+    """Whether the node dates from before this loop's last update."""
+    previous, number = current.previous, graphs.number_of(fault.node)
+    if previous is None or fault.is_silent:
+        return False
+    is_updated = current.mark.steps_before > previous.steps_before or not steps.has_optimizers()
+    if number is None or not previous.clock:
+        return is_updated and fault.freed_by is not None and fault.freed_by.stack == current.stack
+    return is_updated and number < previous.clock
+
+
+def _made_at(node: Node) -> Stack:
+    return local.sites.get(graphs.number_of(node) or 0, ())
+
+
+def _key(current: Pass, fault: Fault) -> object:
+    cause = fault.freed_by or fault.write
+    saved = fault.save.stack if fault.save else _made_at(fault.node)
+    return current.stack, saved, cause and cause.stack, fault.is_silent, _is_old(current, fault)
+
+
+def is_known(current: Pass, fault: Fault) -> bool:
+    return _key(current, fault) in _reported
+
+
+def report(current: Pass) -> None:
+    fresh = {}
+    for fault in current.faults:
+        key = _key(current, fault)
+        if key not in _reported:
+            _reported.add(key)
+            fresh[key] = fault
+    if not fresh:
+        return
+    old = [fault.node for fault in current.faults if _is_old(current, fault)]
+    kept: list[Stack] = []
+    if old and current.previous and current.previous.clock:
+        crossing = graphs.crossings(current.nodes, old, current.previous.clock)
+        kept = [stack for stack in dict.fromkeys(map(_made_at, crossing)) if stack]
+    emit(
+        "faults",
+        backward=spelt(current.stack),
+        progress=steps.progress(),
+        kept=[spelt(stack) for stack in kept],
+        last_stepped=current.previous and steps.optimizer_at(current.previous.steps_before),
+        faults=[_described(fault, _is_old(current, fault)) for fault in fresh.values()],
+    )
+    steps.announce_next()
+
+
+def _described(fault: Fault, is_old: bool) -> dict[str, object]:
+    save, write = fault.save, fault.write
+    return {
+        "saver": type(fault.node).__name__,
+        "saved": spelt(save.stack if save else _made_at(fault.node)),
+        "is_result": bool(save and save.is_result),
+        "is_weight": bool(save and save.is_weight),
+        "is_silent": fault.is_silent,
+        "is_old": is_old,
+        "freed": fault.freed_by and spelt(fault.freed_by.stack),
+        "written": spelt(write.stack if write else ()),
+        "flagged": spelt(write.flagged if write else ()),
+        "writer": write.operation if write else "",
+        "through": "step" if write and write.is_step else write.through if write else "",
+    }

@@ -1,0 +1,105 @@
+"""Switching the tracer on in every thread, and saying where it cannot see."""
+
+from __future__ import annotations
+
+import atexit
+import threading
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from . import passes, saves, stacks
+from .channel import emit_once
+from .writes import WriteWatcher
+
+_autograd: Any = torch._C._autograd
+_state = threading.local()
+
+
+def trace() -> None:
+    variable: Any = torch.autograd.Variable
+    variable._execution_engine = passes.Engine(variable._execution_engine)
+    saves.watch_layer_flags()
+    _notice_other_hooks()
+    _yield_to_transforms()
+    _follow_new_threads()
+    if threading.current_thread() is not threading.main_thread():
+        _blind("thread")
+    atexit.register(_leave, _enter())
+
+
+def _enter() -> WriteWatcher:
+    _push_hooks()
+    mode = WriteWatcher()  # type: ignore[no-untyped-call]
+    mode.__enter__()  # type: ignore[no-untyped-call]
+    return mode
+
+
+def _leave(mode: Any) -> None:
+    """Torch must not be left holding Python objects when the thread ends."""
+    if getattr(_state, "has_hooks", False):
+        _pop_hooks()
+        with suppress(RuntimeError, IndexError):
+            mode.__exit__(None, None, None)
+
+
+def _push_hooks() -> None:
+    _autograd._push_saved_tensors_default_hooks(saves.Save, passes.unpack)
+    _state.has_hooks = True
+
+
+def _pop_hooks() -> None:
+    _autograd._pop_saved_tensors_default_hooks()
+    _state.has_hooks = False
+
+
+def _blind(cause: str) -> None:
+    emit_once("blind", cause=cause, stack=stacks.spelt(stacks.here()[:1]))
+
+
+def _follow_new_threads() -> None:
+    thread_class: Any = threading.Thread
+    bootstrap = thread_class._bootstrap_inner
+
+    def traced(thread: threading.Thread) -> None:
+        mode = _enter()
+        try:
+            bootstrap(thread)
+        finally:
+            _leave(mode)
+
+    thread_class._bootstrap_inner = traced
+
+
+def _notice_other_hooks() -> None:
+    hooks: Any = torch.autograd.graph.saved_tensors_hooks
+    enter = hooks.__enter__
+
+    def noticed(self: Any) -> Any:
+        if stacks.here():
+            _blind("hooks")
+        return enter(self)
+
+    hooks.__enter__ = noticed
+
+
+def _yield_to_transforms() -> None:
+    """`torch.func.grad` and its kin refuse to run under any saved-tensor hook."""
+    disable, enable = _autograd._saved_tensors_hooks_disable, _autograd._saved_tensors_hooks_enable
+
+    def disable_ours_first(*args: Any, **kwargs: Any) -> None:
+        if getattr(_state, "has_hooks", False):
+            _blind("transform")
+            _pop_hooks()
+            _state.is_suspended = True
+        disable(*args, **kwargs)
+
+    def enable_ours_again() -> None:
+        enable()
+        if getattr(_state, "is_suspended", False):
+            _state.is_suspended = False
+            _push_hooks()
+
+    _autograd._saved_tensors_hooks_disable = disable_ours_first
+    _autograd._saved_tensors_hooks_enable = enable_ours_again

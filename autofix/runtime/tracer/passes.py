@@ -1,0 +1,131 @@
+"""Backward passes: each gets the values that were saved, and notes what torch would refuse."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+
+from . import faults, graphs, stacks, steps
+from .channel import emit_once
+from .faults import Fault, Pass
+from .graphs import Node
+from .saves import Save
+from .writes import unwatched
+
+_FREED_BY = "autofix.freed_by"
+_MAY_SAVE_A_NUMBER = ("MulBackward0", "DivBackward0")
+"""A Python number is saved and freed like a tensor, but no hook sees it."""
+_running: list[tuple[int, Pass]] = []
+_rerun = threading.local()
+_current_node: Any = torch._C._current_autograd_node
+
+
+class Engine:
+    """Stands in for autograd's engine, which both `backward` and `grad` go through."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+    def run_backward(self, outputs: Any, seeds: Any, keep: bool, *rest: Any, **named: Any) -> Any:
+        emit_once("backward")
+        current = Pass(stacks.here(), graphs.below(graphs.roots_of(outputs)), keep)
+        steps.before_backward(current.stack)
+        current.is_partial = bool(rest[1] if len(rest) > 1 else named.get("inputs"))
+        kinds = {type(node) for node in current.nodes}
+        runs_python = any(issubclass(k, torch.autograd.function.BackwardCFunction) for k in kinds)
+        entry = threading.get_ident(), current
+        _running.append(entry)
+        try:
+            # The graph is always kept, so that the run can go on where torch would stop.
+            with nullcontext() if runs_python else unwatched():
+                return self._engine.run_backward(outputs, seeds, True, *rest, **named)
+        finally:
+            _running.remove(entry)
+            if not current.is_partial:
+                _free_numbers(current)
+            _keep_harmful(current)
+            faults.report(current)
+
+
+def _free_numbers(current: Pass) -> None:
+    for node in current.nodes:
+        if type(node).__name__ in _MAY_SAVE_A_NUMBER:
+            freed_by = node.metadata.get(_FREED_BY)
+            if freed_by is not None:
+                current.faults.append(Fault(node, freed_by=freed_by))
+            elif not current.keeps_graph:
+                node.metadata[_FREED_BY] = current.mark
+
+
+def _current_pass() -> Pass | None:
+    """On a GPU the nodes run in threads of the engine's own."""
+    running, thread = _running[::-1], threading.get_ident()
+    own = next((each for owner, each in running if owner == thread), None)
+    return own or (running[0][1] if running else None)
+
+
+def unpack(save: Save) -> torch.Tensor:
+    values = save.tensor if save.old_values is None else save.old_values
+    if wanted := getattr(_rerun, "values", ""):
+        return save.tensor if wanted == "new" else values
+    current = _current_pass()
+    if current is None:
+        return values
+    is_freed = save.freed_by is not None and save.freed_by is not current.mark
+    is_loud = save.tensor._version != save.version
+    if (is_freed or is_loud or save.writes) and (node := _current_node()) is not None:
+        if is_freed:
+            current.faults.append(Fault(node, save, freed_by=save.freed_by))
+        elif is_loud:
+            found = [Fault(node, save, write) for write in save.loud_writes()]
+            current.faults += found or [Fault(node, save)]
+        elif save.has_new_values():
+            current.faults += [Fault(node, save, each, is_silent=True) for each, _ in save.writes]
+    if not current.keeps_graph and save.freed_by is None:
+        save.freed_by = current.mark
+        save.retire()
+    return values
+
+
+def _keep_harmful(current: Pass) -> None:
+    """A silent write counts only if it changes a gradient that something may use."""
+    silent = [f for f in current.faults if f.is_silent and not faults.is_known(current, f)]
+    harmless = {node for node in {f.node for f in silent} if not _is_spoilt(current, node)}
+    current.faults = [f for f in current.faults if not (f.is_silent and f.node in harmless)]
+
+
+def _is_spoilt(current: Pass, node: Node) -> bool:
+    """Run the node alone, on the old values and on the new."""
+    try:
+        with torch.no_grad():
+            generator = torch.Generator().manual_seed(0)
+            seeds = [
+                torch.rand(each.shape, generator=generator).to(each.device, each.dtype)
+                for each in node._input_metadata
+            ]
+            right, wrong = _run_alone(node, seeds, "old"), _run_alone(node, seeds, "new")
+            spoilt = [
+                parent
+                for (parent, _), old, new in zip(node.next_functions, right, wrong)
+                if parent is not None and old is not None
+                if not torch.equal(old.to_dense(), new.to_dense())
+            ]
+    except (AttributeError, RuntimeError, TypeError):
+        # A custom Function cannot be called so, nor can any node of an older torch.
+        spoilt = [node]
+    return bool(spoilt) and (current.is_partial or steps.may_train(graphs.trained_through(spoilt)))
+
+
+def _run_alone(node: Node, seeds: list[torch.Tensor], values: str) -> Any:
+    _rerun.values = values
+    try:
+        result = node(*seeds)
+    finally:
+        _rerun.values = ""
+    return result if isinstance(result, (list, tuple)) else [result]

@@ -1,0 +1,81 @@
+"""Runs as the interpreter starts, and waits for the program to import torch."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from typing import Any, Callable
+
+from . import crashes, guard, versions
+from .channel import SETTINGS, emit
+
+OLDEST_TORCH = (2, 0)
+
+
+class _AfterImport:
+    """A finder that finds nothing itself, but calls back once a module has been run."""
+
+    def __init__(self, callbacks: dict[str, Callable[[Any], None]]) -> None:
+        self._callbacks = callbacks
+        self._sought: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in self._callbacks or name in self._sought:
+            return None
+        self._sought.add(name)
+        try:
+            spec = find_spec(name)
+        finally:
+            self._sought.discard(name)
+        loader: Any = spec and spec.loader
+        if loader is not None:
+            execute = loader.exec_module
+
+            def execute_and_call_back(module: Any) -> None:
+                execute(module)
+                if module.__name__ == name and name in self._callbacks:
+                    self._callbacks.pop(name)(module)
+
+            loader.exec_module = execute_and_call_back
+        return spec
+
+
+def install() -> None:
+    emit("python")
+    guard.guard_files()
+    crashes.watch_threads()
+    if SETTINGS["scratch"]:
+        versions.redirect_imports()
+    callbacks: dict[str, Callable[[Any], None]] = {
+        "torch": _start,
+        "safetensors.torch": guard.guard_safetensors,
+        "multiprocessing.process": crashes.watch_processes,
+    }
+    for name in callbacks.keys() & sys.modules.keys():
+        callbacks.pop(name)(sys.modules[name])
+    sys.meta_path.insert(0, _AfterImport(callbacks))
+
+
+def _start(torch: Any) -> None:
+    version = str(getattr(torch, "__version__", "0.0"))
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
+        emit("old-torch", version=version)
+        # Nothing could stop this run at its limit, or keep it from saving.
+        sys.stdout.flush()
+        os._exit(1)
+    guard.guard_torch(torch)
+
+    from . import gradients, hooks, steps
+
+    steps.watch_optimizers()
+    if SETTINGS["records_gradients"]:
+        rank = os.environ.get("RANK", "")
+        gradients.seed(int(rank) if rank.isdigit() else 0)
+    if SETTINGS["traces"]:
+        hooks.trace()
+    if SETTINGS["changed_lines"]:
+        versions.watch_changed_lines()
+    emit("torch", version=version)

@@ -1,0 +1,162 @@
+"""Optimizer steps: their writes, their gradients, and the limit on their number."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import weakref
+from array import array
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+from typing import Any, Callable
+
+import torch
+
+from . import gradients
+from .channel import FOLDER, SETTINGS, emit, emit_once
+from .saves import before_write, local
+from .stacks import Stack
+from .writes import unwatched
+
+
+class _Record:
+    def __init__(self) -> None:
+        self.index = next(_indices)
+        self.steps = 0
+        self.is_stepping = False
+
+
+_indices = count()
+_records: weakref.WeakKeyDictionary[Any, _Record] = weakref.WeakKeyDictionary()
+_history = array("L")
+"""The optimizer of each step so far."""
+_passes: Counter[Stack] = Counter()
+_is_awaited = False
+
+
+def taken() -> int:
+    return len(_history)
+
+
+def progress() -> int:
+    """How far the run has come, as the limit counts it."""
+    return max([0, *_passes.values(), *(record.steps for record in list(_records.values()))])
+
+
+def optimizer_at(step: int) -> int | None:
+    return _history[step] if step < len(_history) else None
+
+
+def has_optimizers() -> bool:
+    return bool(_history or _records)
+
+
+def announce_next() -> None:
+    """Which optimizer follows a faulty pass tells a loop over updates from one over networks."""
+    global _is_awaited
+    _is_awaited = True
+
+
+def may_train(leaves: set[int]) -> bool:
+    owned = (id(each) for optimizer in list(_records) for each in gradients.parameters(optimizer))
+    return not has_optimizers() or not leaves.isdisjoint(owned)
+
+
+def before_backward(stack: Stack) -> None:
+    """Where updates are written by hand, the limit counts backward passes."""
+    if not has_optimizers():
+        _passes[stack] += 1
+        if SETTINGS["steps"] and _passes[stack] > SETTINGS["steps"]:
+            _stop()
+
+
+def _stop() -> None:
+    """Leave at once: code that runs at the end would save a model that is not trained."""
+    emit("stopped")
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    with suppress(OSError):
+        os.close(os.open(os.path.join(FOLDER, "stopped"), os.O_CREAT))
+    os._exit(0)
+
+
+def watch_optimizers() -> None:
+    # The second is how a copied or unpickled optimizer comes to be.
+    for name in ("__init__", "__setstate__"):
+        setattr(torch.optim.Optimizer, name, _registering(getattr(torch.optim.Optimizer, name)))
+
+
+def _registering(initialise: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(initialise)
+    def register(optimizer: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(optimizer, *args, **kwargs)
+        if optimizer not in _records:
+            _records[optimizer] = _Record()
+        kind = type(optimizer)
+        if not hasattr(kind.step, "is_traced"):
+            kind.step = _traced(kind.step)
+
+    return register
+
+
+def _traced(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def traced(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        record = _records.get(optimizer) or _records.setdefault(optimizer, _Record())
+        if record.is_stepping:  # through super().step()
+            return step(optimizer, *args, **kwargs)
+        if SETTINGS["steps"] and record.steps >= SETTINGS["steps"]:
+            _stop()
+        was_stepping = local.is_stepping
+        record.is_stepping = local.is_stepping = True
+        try:
+            if args and callable(args[0]):
+                return step(optimizer, _closure(optimizer, record, args[0]), *args[1:], **kwargs)
+            if callable(kwargs.get("closure")):
+                kwargs["closure"] = _closure(optimizer, record, kwargs["closure"])
+                return step(optimizer, *args, **kwargs)
+            _count(optimizer, record)
+            if not type(optimizer).__module__.startswith("torch.optim."):
+                return step(optimizer, *args, **kwargs)
+            with unwatched():
+                stepped = (p for p in gradients.parameters(optimizer) if p.grad is not None)
+                before_write(stepped, "step")
+                return step(optimizer, *args, **kwargs)
+        finally:
+            record.is_stepping, local.is_stepping = False, was_stepping
+
+    traced.is_traced = True  # type: ignore[attr-defined]
+    return traced
+
+
+def _closure(optimizer: Any, record: _Record, closure: Callable[[], Any]) -> Callable[[], Any]:
+    """A closure is no part of the step, and the gradients exist only once it has run."""
+    steps_before = record.steps
+
+    def run() -> Any:
+        local.is_stepping = False
+        try:
+            loss = closure()
+        finally:
+            local.is_stepping = True
+        if record.steps == steps_before:
+            _count(optimizer, record)
+        return loss
+
+    return run
+
+
+def _count(optimizer: Any, record: _Record) -> None:
+    global _is_awaited
+    record.steps += 1
+    _history.append(record.index)
+    emit_once("step")
+    if _is_awaited:
+        _is_awaited = False
+        emit("next-step", optimizer=record.index)
+    if SETTINGS["records_gradients"]:
+        with unwatched():
+            gradients.record(optimizer, record.index, record.steps)

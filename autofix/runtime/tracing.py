@@ -1,0 +1,118 @@
+"""From a traced run to findings: the static analysis's where it agrees, and else the tracer's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from autofix.analysis.hazards import HazardKind, Stack, WriteKind
+from autofix.analysis.project import Project
+from autofix.analysis.source import Source
+from autofix.describing import describe
+from autofix.findings import Finding, Fix, Outcome, Place, Safety
+from autofix.runtime.changes import origins
+from autofix.runtime.sightings import Sighting, is_lifetime_rule
+from autofix.runtime.trials import Identity, Runner, State, doubted, find_fix
+
+
+def is_at(place: Place | None, stack: Stack) -> bool:
+    return place is not None and any(
+        spot.path == place.path
+        and spot.statement_line <= place.line <= spot.line + spot.span[2] - spot.span[0]
+        for spot in stack
+    )
+
+
+def shows(sighting: Sighting, finding: Finding) -> bool:
+    """Whether a finding of the static analysis is about what the run showed."""
+    hazard = sighting.hazard
+    if is_at(finding.place, (hazard.blame,)):
+        return True
+    is_same_pass = finding.backward is None or is_at(finding.backward, hazard.backward)
+    if is_lifetime_rule(finding.rule):
+        is_same_end = is_at(finding.written, hazard.freed or hazard.written)
+        is_same_graph = is_at(finding.saved, hazard.saved) or is_at(finding.place, hazard.saved)
+        is_kept = hazard.kind is HazardKind.OUTLIVED
+        return is_same_pass and (is_kept or is_same_end or is_same_graph)
+    if hazard.kind in (HazardKind.OUTLIVED, HazardKind.FREED):
+        # A step between two passes spoils a graph that the first has also freed.
+        return is_same_pass and is_at(finding.saved, hazard.saved)
+    if hazard.write is WriteKind.LAYER and is_at(finding.written, hazard.written[-1:]):
+        return True
+    return is_at(finding.place, hazard.written) or (
+        is_at(finding.place, hazard.saved) and finding.written in (None, finding.place)
+    )
+
+
+def with_traced_places(
+    project: Project, finding: Finding, sightings: Iterable[Sighting]
+) -> Finding:
+    """The run knows the backward pass that the static analysis could only assume."""
+    sighting = next((each for each in sightings if shows(each, finding)), None)
+    if sighting is None or finding.backward is not None:
+        return finding
+    return replace(
+        finding, backward=describe(project, sighting.rule, sighting.hazard, set()).backward
+    )
+
+
+def add_traced(
+    project: Project,
+    static: Outcome,
+    sightings: list[Sighting],
+    wants: Callable[[Finding], bool],
+    fixer: TracedFixer,
+) -> Outcome:
+    """Add to the static outcome the findings that only the run showed, with their fixes."""
+    taken = {finding.fingerprint for finding in static.findings}
+    own: dict[Identity, Finding] = {}
+    for sighting in sightings:
+        if sighting.identity not in own:
+            own[sighting.identity] = describe(project, sighting.rule, sighting.hazard, taken)
+    own = {identity: finding for identity, finding in own.items() if wants(finding)}
+    outcome = fixer.fix(project, static, own) if own else static
+    in_order = sorted(outcome.findings, key=lambda each: (each.place.path, each.place.line))
+    return replace(outcome, findings=tuple(in_order))
+
+
+def with_texts(project: Project, texts: Mapping[str, str]) -> Project:
+    return project.edited(
+        {
+            path: Source(path, text, origins(project.original_text(path), text))
+            for path, text in texts.items()
+        }
+    )
+
+
+class TracedFixer:
+    def __init__(self, run: Runner, editable: Iterable[str], *, unsafe_fixes: bool) -> None:
+        self._run = run
+        self._editable = frozenset(editable)
+        self._unsafe_fixes = unsafe_fixes
+
+    def fix(self, project: Project, static: Outcome, own: dict[Identity, Finding]) -> Outcome:
+        """Each fix is sought on top of the static ones, and of those found before it."""
+        state = State.of(with_texts(project, static.sources), self._run)
+        fixes: dict[Identity, Fix] = {}
+        for identity in own:
+            is_open = state and state.of_identity(identity)
+            if state and is_open and (found := find_fix(state, identity, self._editable)):
+                cured = (k for k in own if state.of_identity(k) and not found[1].of_identity(k))
+                fixes |= dict.fromkeys(cured, found[0])
+                state = found[1]
+        if state and state.sightings:
+            fixes = {identity: doubted(fix, state.sightings) for identity, fix in fixes.items()}
+        # They were proven together, so they land together.
+        is_applied = self._unsafe_fixes or all(f.safety is Safety.SAFE for f in fixes.values())
+        findings = tuple(
+            replace(finding, fix=fixes.get(identity), fixed=is_applied and identity in fixes)
+            for identity, finding in own.items()
+        )
+        outcome = replace(static, findings=(*static.findings, *findings))
+        if not (state and fixes and is_applied):
+            return outcome
+        return replace(
+            outcome,
+            sources={path: source.text for path, source in state.project.edits.items()},
+            applied=(*static.applied, *dict.fromkeys(fixes.values())),
+        )
