@@ -1,0 +1,47 @@
+"""The token, which must never be shown."""
+
+from __future__ import annotations
+
+import os
+from base64 import b64encode
+from dataclasses import dataclass, field
+
+from autofix.bot.errors import BotError
+
+TOKEN_VARIABLE = "AUTOFIX_TOKEN"
+
+
+@dataclass(frozen=True)
+class Token:
+    secret: str = field(repr=False)
+
+    @property
+    def api_headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.secret}"} if self.secret else {}
+
+    @property
+    def git_header(self) -> str:
+        return f"Authorization: Basic {self._basic}"
+
+    @property
+    def _basic(self) -> str:
+        # GitHub wants this user name for an app's token, and Gitea accepts any.
+        return b64encode(f"x-access-token:{self.secret}".encode()).decode()
+
+    def redact(self, text: str) -> str:
+        """For whatever a server or git says, as either may echo what it was sent."""
+        if not self.secret:
+            return text
+        return text.replace(self._basic, "***").replace(self.secret, "***")
+
+
+def read_token(*, required: bool) -> Token:
+    secret = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if required and not secret:
+        raise BotError(
+            f"{TOKEN_VARIABLE} is not set; set it to a token that may push branches and open "
+            "pull requests."
+        )
+    if not all("!" <= character <= "~" for character in secret):
+        raise BotError(f"{TOKEN_VARIABLE} holds a space or another character that no token has.")
+    return Token(secret)

@@ -1,0 +1,223 @@
+"""What the bot asks of a forge. GitHub and Gitea share most of it; subclasses hold the rest."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from autofix.bot.api import Api, Json, patiently
+from autofix.bot.errors import BotError, RefusalError
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    """OWNER/NAME."""
+    default_branch: str
+    clone_url: str
+    web_url: str
+    can_push: bool
+    """False only when the forge says so."""
+
+    @property
+    def owner(self) -> str:
+        return self.name.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class Pull:
+    number: int
+    url: str
+    body: str
+    author: str
+    head_repository: str
+    """Empty once that repository has been deleted."""
+    branch: str
+    base: str
+    is_open: bool
+    is_merged: bool
+    is_draft: bool
+
+
+@dataclass(frozen=True)
+class PullText:
+    title: str
+    body: str
+    base: str
+    is_draft: bool
+
+
+@dataclass(frozen=True)
+class LineComment:
+    path: str
+    first_line: int
+    last_line: int
+    body: str
+
+
+class Forge(ABC):
+    page_query: ClassVar[dict[str, str | int]]
+    oldest_first: ClassVar[dict[str, str | int]]
+    """With this order, a pull request that is opened meanwhile shifts no page."""
+    file_route: ClassVar[str]
+    write_interval: ClassVar[float] = 0
+
+    def __init__(self, api: Api, name: str) -> None:
+        self._api = api
+        self.repository = _repository(api.get(f"/repos/{name}", f"read the repository {name}"))
+        self._root = f"/repos/{self.repository.name}"
+
+    @abstractmethod
+    def _pull_fields(self, text: PullText) -> dict[str, Json]:
+        """The title, body and base, as the forge takes them."""
+
+    @abstractmethod
+    def _comment_fields(self, comment: LineComment) -> dict[str, Json]: ...
+
+    @abstractmethod
+    def _post_pull(self, fields: dict[str, Json], source: Repository, branch: str) -> Json: ...
+
+    def files_url(self, commit: str) -> str:
+        """With a path appended, this shows that file as of the commit."""
+        return f"{self.repository.web_url}/{self.file_route}/{commit}/"
+
+    def user(self) -> str:
+        return str(self._api.get("/user", "find out whose token this is")["login"])
+
+    def pulls(self) -> list[Pull]:
+        return [_pull(entry) for entry in self._pull_entries("all")]
+
+    def pull(self, number: int) -> Pull:
+        return _pull(self._api.get(f"{self._root}/pulls/{number}", f"read pull request {number}"))
+
+    def open_pull(self, source: Repository, branch: str, text: PullText) -> Pull:
+        head = branch if source == self.repository else f"{source.owner}:{branch}"
+        fields = self._pull_fields(text) | {"head": head, "draft": text.is_draft}
+        try:
+            return _pull(self._post_pull(fields, source, branch))
+        except RefusalError as error:
+            # Another run was quicker.
+            if "already exists" in error.reason and (entry := self._find_open(source, branch)):
+                return _pull(entry)
+            raise
+
+    def edit_pull(self, pull: Pull, text: PullText) -> None:
+        fields = self._pull_fields(text)
+        if text.base == pull.base:
+            del fields["base"]
+        purpose = f"update pull request {pull.number}"
+        self._api.patch(f"{self._root}/pulls/{pull.number}", fields, purpose)
+
+    def close_pull(self, pull: Pull, body: str) -> None:
+        # One request, so that the body never fails to say who closed it.
+        fields = {"body": body, "state": "closed"}
+        purpose = f"close pull request {pull.number}"
+        self._api.patch(f"{self._root}/pulls/{pull.number}", fields, purpose)
+
+    def review_bodies(self, number: int) -> list[str]:
+        path, purpose = f"{self._root}/pulls/{number}/reviews", "list the earlier reviews"
+        return [each["body"] or "" for each in self._api.pages(path, self.page_query, purpose)]
+
+    def post_review(
+        self, number: int, commit: str, body: str, comments: Sequence[LineComment]
+    ) -> None:
+        fields = {
+            "commit_id": commit,
+            "event": "COMMENT",
+            "body": body,
+            "comments": [self._comment_fields(comment) for comment in comments],
+        }
+        self._api.create(
+            f"{self._root}/pulls/{number}/reviews",
+            fields,
+            f"review pull request {number}",
+            lambda: body.strip() in map(str.strip, self.review_bodies(number)),
+        )
+
+    def find_fork(self, user: str) -> Repository | None:
+        entry = self._fork_entry(user)
+        return _repository(entry) if entry else None
+
+    def create_fork(self, user: str) -> Repository:
+        purpose = f"fork {self.repository.name}"
+        path = f"{self._root}/forks"
+        fork = _repository(self._api.create(path, {}, purpose, lambda: self._fork_entry(user)))
+        # GitHub answers at once, and copies the branches afterwards.
+        patiently(
+            lambda: self._api.get(
+                f"/repos/{fork.name}/branches/{fork.default_branch}", f"use the fork {fork.name}"
+            ),
+            is_not_found,
+        )
+        return fork
+
+    def _fork_entry(self, user: str) -> Json | None:
+        usual_name = f"{user}/{self.repository.name.partition('/')[2]}"
+        try:
+            entry = self._api.get(f"/repos/{usual_name}", f"read the repository {usual_name}")
+            if (entry.get("parent") or {}).get("full_name") == self.repository.name:
+                return entry
+        except RefusalError as error:
+            if not is_not_found(error):
+                raise
+        forks = self._api.pages(f"{self._root}/forks", self.page_query, "list the forks")
+        return next((each for each in forks if each["full_name"].startswith(f"{user}/")), None)
+
+    def _create_pull(self, fields: dict[str, Json], source: Repository, branch: str) -> Json:
+        return self._api.create(
+            f"{self._root}/pulls",
+            fields,
+            f"open a pull request in {self.repository.name}",
+            lambda: self._find_open(source, branch),
+        )
+
+    def _pull_entries(self, state: str) -> Iterator[Json]:
+        query = self.page_query | self.oldest_first | {"state": state}
+        return self._api.pages(f"{self._root}/pulls", query, "list the pull requests")
+
+    def _find_open(self, source: Repository, branch: str) -> Json | None:
+        # Gitea ignores the `head` filter.
+        for entry in self._pull_entries("open"):
+            pull = _pull(entry)
+            if (pull.head_repository, pull.branch) == (source.name, branch):
+                return entry
+        return None
+
+
+def is_not_found(error: BotError) -> bool:
+    return isinstance(error, RefusalError) and error.status == 404
+
+
+def _repository(entry: Json) -> Repository:
+    try:
+        return Repository(
+            name=entry["full_name"],
+            default_branch=entry["default_branch"],
+            clone_url=entry["clone_url"],
+            web_url=entry["html_url"],
+            # An app's token is told that it has no permission at all, not even to read.
+            can_push=(rights := entry.get("permissions") or {}).get("push")
+            or not rights.get("pull"),
+        )
+    except (KeyError, TypeError) as error:
+        raise BotError("the server does not describe repositories as a forge does.") from error
+
+
+def _pull(entry: Json) -> Pull:
+    head = entry["head"]
+    # Once the branch is deleted, Gitea keeps its name only in the label.
+    branch = head["label"] if head["ref"].startswith("refs/pull/") else head["ref"]
+    return Pull(
+        number=entry["number"],
+        url=entry["html_url"],
+        body=entry.get("body") or "",
+        author=(entry.get("user") or {}).get("login", ""),
+        head_repository=(head.get("repo") or {}).get("full_name", ""),
+        branch=branch.rpartition(":")[2],
+        base=entry["base"]["ref"],
+        is_open=entry["state"] == "open",
+        is_merged=bool(entry.get("merged_at")),
+        is_draft=bool(entry.get("draft")),
+    )
