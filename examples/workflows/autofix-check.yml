@@ -1,0 +1,18 @@
+# Fails on an autograd bug, and marks it in the diff. Works for pull requests from forks too.
+name: autofix check
+
+on:
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      # Replace with the repository and commit that you take autofix from.
+      - uses: OWNER/autofix@COMMIT
