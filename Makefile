@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo
 BIN := $(VENV)/bin
+TOOLS := .tools/forge
 TYPED := $(wildcard autofix rules scripts)
 
-.PHONY: test lint format demo clean
+.PHONY: test tools lint format demo clean
 
-test: lint
+test: lint tools
 	$(BIN)/pytest -n 2
 
 lint: $(VENV)/.installed
@@ -27,6 +28,15 @@ demo: $(DEMO_VENV)/.installed
 	{ diff -u -L a/actor_critic.py -L b/actor_critic.py \
 		examples/actor_critic.py "$$scratch/actor_critic.py"; test $$? -eq 1; }
 
+# The bot's tests start Gitea and run actionlint. Without these they skip, or fail under CI=true.
+tools:
+	@if [ -x $(TOOLS)/bin/gitea ] && [ -x $(TOOLS)/bin/actionlint ]; then :; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix "$(abspath $(TOOLS))" \
+			--override-channels --channel conda-forge 'gitea=1.25' 'actionlint=1.7' || \
+		echo 'Gitea and actionlint could not be installed.'; \
+	else echo 'micromamba is not on the PATH, so Gitea and actionlint are not installed.'; fi
+
 # torch goes first, or another package could pull in a newer and far larger build.
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -41,4 +51,5 @@ $(DEMO_VENV)/.installed: pyproject.toml
 	touch $@
 
 clean:
-	rm -rf .venv .venv-demo build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .venv-demo .tools build dist *.egg-info
+	rm -rf .hypothesis .mypy_cache .pytest_cache .ruff_cache
