@@ -11,7 +11,7 @@ from autofix.findings import Finding
 from autofix.report.cells import cell_name, in_cells
 from autofix.report.model import Note, places_of
 from autofix.report.relocate import relocated
-from autofix.workspace.discovery import NOTEBOOK_SUFFIX
+from autofix.workspace.discovery import is_notebook
 from autofix.workspace.project import Project, Workspace
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def _mentioned(findings: Sequence[Finding]) -> set[str]:
 
 
 def _notebooks(project: Project, names: Iterable[str]) -> dict[str, Notebook]:
-    candidates = {name for name in names if name.endswith(NOTEBOOK_SUFFIX)}
+    candidates = set(filter(is_notebook, names))
     if not candidates:
         return {}
     from autofix.workspace.notebook import Notebook

@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from autofix.analysis.parsing import UnparsableError, old_syntax
 from autofix.patch.applying import apply_hunks
 from autofix.patch.model import FilePatch, Hunk, PatchError
-from autofix.workspace.discovery import NOTEBOOK_SUFFIX
+from autofix.workspace.discovery import has_source_suffix
 from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.notebook import Notebook
 from autofix.workspace.sources import decode_file
@@ -102,7 +102,7 @@ def _patched(content: bytes | None, file: FilePatch) -> tuple[bytes | None, Sequ
 def _require_parsing(replacement: Replacement) -> None:
     name, before, after = replacement.shown_path, replacement.before or b"", replacement.after
     is_script = before.startswith(b"#!") and b"python" in before.partition(b"\n")[0]
-    if after is None or not (is_script or name.endswith((".py", ".pyi", NOTEBOOK_SUFFIX))):
+    if after is None or not (is_script or has_source_suffix(name)):
         return
     try:
         earlier = _flaws(name, before) if before else {}

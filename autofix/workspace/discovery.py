@@ -10,11 +10,18 @@ from pathlib import Path
 from autofix.workspace.errors import cause_of
 from autofix.workspace.patterns import Patterns, ignored_from_above, is_listed
 
-NOTEBOOK_SUFFIX = ".ipynb"
 _FOREIGN_FOLDERS = frozenset({"__pycache__", "dist-packages", "node_modules", "site-packages"})
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 Ignores = tuple[Patterns, ...]
+
+
+def is_notebook(name: str) -> bool:
+    return name.lower().endswith(".ipynb")
+
+
+def has_source_suffix(name: str) -> bool:
+    return name.lower().endswith((".py", ".ipynb"))
 
 
 @dataclass
@@ -69,9 +76,7 @@ class Listing:
             if entry.is_dir(follow_symlinks=False):
                 if name not in _FOREIGN_FOLDERS and not is_listed(f"{absolute}{name}/", ignores):
                     subfolders.append((prefix + name, ignores))
-            elif name.endswith((".py", NOTEBOOK_SUFFIX)) and not is_listed(
-                absolute + name, ignores
-            ):
+            elif has_source_suffix(name) and not is_listed(absolute + name, ignores):
                 found = self.links if entry.is_symlink() else self.files
                 (self.excluded if self.is_excluded(absolute + name) else found).add(prefix + name)
         return subfolders

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from autofix.workspace.discovery import NOTEBOOK_SUFFIX
+from autofix.workspace.discovery import has_source_suffix
 from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.sources import decode_file
 
@@ -36,7 +36,7 @@ def sources_at(root: Path, commit: str, current: Mapping[str, str]) -> Mapping[s
     for status in changes:
         then = next(changes)
         now = next(changes) if status[0] in "RC" else then
-        if then in tracked and (now in current or now.endswith((".py", NOTEBOOK_SUFFIX))):
+        if then in tracked and (now in current or has_source_suffix(now)):
             content = _git(root, "cat-file", "blob", f"{commit}:./{then}")
             old[now] = ""
             with suppress(WorkspaceError):

@@ -20,6 +20,7 @@ from autofix.workspace.errors import WorkspaceError
 # A statement opens each cell, since a comment would move along with the code below it.
 _OPENER, _OPENER_OF_INDENTED = f"pass  {CELL_MARK}\n", f"if 1:  {CELL_MARK}\n"
 _OPENERS = re.compile(f"^(?:{_OPENER}|{_OPENER_OF_INDENTED})", re.MULTILINE)
+_CELL_TYPES = frozenset({"code", "heading", "markdown", "raw"})
 _CELL_MAGIC = re.compile(r"\s*%%(\w*)[^\n]*\n?")
 _MAGICS_THAT_RUN_THE_CELL = frozenset({"capture", "prun", "time", "timeit", "wandb"})
 _INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*+[ \t]+[^#\s]")
@@ -148,6 +149,8 @@ def _language(data: Any) -> str:
 def _code_cells(data: Any) -> list[Cell]:
     cells = []
     for number, cell in enumerate((data if "cells" in data else data["worksheets"][0])["cells"], 1):
+        if cell["cell_type"] not in _CELL_TYPES:
+            raise WorkspaceError(f"cell {number} has the unknown type {cell['cell_type']!r}")
         if cell["cell_type"] == "code":
             source = "".join(cell.get("source", cell.get("input")) or "")
             magic = _CELL_MAGIC.match(source)

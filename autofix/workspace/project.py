@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autofix.findings import Skipped
-from autofix.workspace.discovery import NOTEBOOK_SUFFIX, Listing
+from autofix.workspace.discovery import Listing, has_source_suffix
 from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.roots import Root, find_root
 from autofix.workspace.settings import Configuration, compile_patterns
@@ -152,7 +152,7 @@ def _open_project(
 
 
 def _is_python(path: Path) -> bool:
-    if path.suffix in (".py", NOTEBOOK_SUFFIX):
+    if has_source_suffix(path.name):
         return True
     if not path.is_file():
         return False

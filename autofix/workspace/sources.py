@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from autofix.workspace.discovery import NOTEBOOK_SUFFIX
+from autofix.workspace.discovery import is_notebook
 from autofix.workspace.encoding import Source, decode
 from autofix.workspace.errors import WorkspaceError, cause_of
 
@@ -54,7 +54,7 @@ class Sources(Mapping[str, str]):
 
 
 def decode_file(name: str, content: bytes) -> Source:
-    if not name.endswith(NOTEBOOK_SUFFIX):
+    if not is_notebook(name):
         return decode(content)
     from autofix.workspace.notebook import decode_notebook
 
@@ -67,7 +67,7 @@ def _read(path: Path) -> Source:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise WorkspaceError("it is not a regular file")
-        limit = LARGEST_NOTEBOOK_MB if path.suffix == NOTEBOOK_SUFFIX else LARGEST_SOURCE_MB
+        limit = LARGEST_NOTEBOOK_MB if is_notebook(path.name) else LARGEST_SOURCE_MB
         if status.st_size > limit * 1_000_000:
             raise WorkspaceError(f"it is larger than the limit of {limit} MB")
         return decode_file(path.name, path.read_bytes())
