@@ -2,61 +2,23 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
+from command_line import BUG, COMMAND, autofix, git_apply, on_terminal
 
 from autofix import __version__
 
-COMMAND = str(Path(sysconfig.get_path("scripts"), "autofix"))
-BUG = b"""\
-import torch
-
-layer = torch.nn.Linear(3, 3)
-x = torch.ones(2, 3)
-h = torch.sigmoid(layer(x))
-h[:, 0] = 0
-h.sum().backward()
-"""
 CLEAN = BUG.replace(b"h[:, 0] = 0\n", b"")
 
 
 @pytest.fixture(autouse=True)
-def train(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("AUTOFIX_DEBUG", raising=False)
-    (tmp_path / "repo").mkdir()
-    (tmp_path / "repo/train.py").write_bytes(BUG)
-    return tmp_path / "repo/train.py"
-
-
-def autofix(*arguments, **options):
-    done = subprocess.run([COMMAND, *arguments], capture_output=True, timeout=120, **options)
-    assert b"Traceback" not in done.stderr
-    return done
-
-
-def git_apply(patch, folder="."):
-    subprocess.run(["git", "apply", "--whitespace=nowarn"], input=patch, cwd=folder, check=True)
-
-
-def on_terminal(*arguments, **variables):
-    controller, terminal = pty.openpty()
-    environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | variables
-    with subprocess.Popen([COMMAND, *arguments], stdout=terminal, env=environment):
-        os.close(terminal)
-        output = b""
-        try:
-            while chunk := os.read(controller, 4096):
-                output += chunk
-        except OSError:
-            pass  # How Linux says that the other end has closed.
-    os.close(controller)
-    return output
+def train(folder):
+    (folder / "repo").mkdir()
+    (folder / "repo/train.py").write_bytes(BUG)
+    return folder / "repo/train.py"
 
 
 def test_no_arguments_print_the_help(train):
@@ -97,30 +59,8 @@ def test_a_bug_is_fixed_and_the_program_then_runs(train):
     assert autofix("repo").stdout == b"Checked 1 file and found no bugs.\n"
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        BUG,
-        b"\xef\xbb\xbf" + BUG.replace(b"\n", b"\r\n"),
-        b"# coding: latin-1\n" + BUG.replace(b"(2, 3)", b"(2, 3)  # \xe9").rstrip(),
-    ],
-    ids=["plain", "bom and crlf", "latin-1 with no final newline"],
-)
-def test_the_patch_gives_the_same_bytes_as_writing_in_place(train, content):
-    train.write_bytes(content)
-    done = autofix("--dry-run", "--no-cache", "repo")
-    assert done.returncode == 1
-    assert b"repo/train.py:" in done.stderr
-    assert train.read_bytes() == content
-    git_apply(done.stdout)
-    patched = train.read_bytes()
-    train.write_bytes(content)
-    autofix("repo")
-    assert train.read_bytes() == patched != content
-
-
-def test_a_patch_for_a_folder_elsewhere_applies_at_its_root(train, tmp_path):
-    (tmp_path / "elsewhere").mkdir()
+def test_a_patch_for_a_folder_elsewhere_applies_at_its_root(train, folder):
+    (folder / "elsewhere").mkdir()
     done = autofix("--dry-run", "../repo", cwd="elsewhere")
     assert os.fsencode(train.parent) in done.stderr
     git_apply(done.stdout, train.parent)
@@ -204,3 +144,18 @@ def test_a_folder_with_the_name_of_a_command_needs_a_dot(train):
     autofix("rules")
     assert Path("rules/train.py").read_bytes() == BUG
     assert b"Fixed 1 bug in rules/train.py" in autofix("./rules").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "offer"),
+    [
+        ("autofix --uns", b"--unsafe-fixes"),
+        ("autofix app", b"apply"),
+        ("autofix apply --rev", b"--reverse"),
+        ("autofix --select leaf-write,view", b"leaf-write,view-write"),
+    ],
+)
+def test_a_shell_gets_completions(line, offer):
+    words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+    done = autofix(env=os.environ | words | {"_AUTOFIX_COMPLETE": "complete_bash"})
+    assert done.stdout.split() == [offer]

@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from autofix.patch.applying import apply_hunks
 from autofix.patch.build import diff_bytes, diff_text
 from autofix.patch.matching import differences
+from autofix.patch.reading import read_patch
 
 
 def git_apply(folder, name, before, after):
@@ -72,6 +74,7 @@ def test_blocks_that_begin_and_end_alike_move_whole():
 @pytest.mark.parametrize("name", ["a b.py", "é 梯.py", 'q"uote.py', "tab\t.py", "back\\slash.py"])
 def test_git_takes_awkward_names(tmp_path, name):
     assert git_apply(tmp_path, name, b"a\n", b"b\n") == b"b\n"
+    assert read_patch(diff_bytes(name, b"a\n", b"b\n"))[0].names == (name,)
 
 
 def test_git_applies_a_patch_from_a_subfolder(tmp_path):
@@ -81,11 +84,30 @@ def test_git_applies_a_patch_from_a_subfolder(tmp_path):
 
 
 PIECES = [b"a\n", b"b\n", b"c\r\n", b"\n", b"\r", b"\x0c", b"\xe9\n", b"\xef\xbb\xbf", b"-- x\n"]
+PIECES += [b"++ y\n", b"@@ -1 +1 @@\n", b"\\ z\n", b" \n", b"\r\n", b"\x85", b"a\na\na\na\n"]
 FILES = st.lists(st.sampled_from(PIECES), max_size=30).map(b"".join)
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(before=FILES, after=FILES)
-def test_git_gives_exactly_the_new_bytes(tmp_path_factory, before, after):
+def test_we_and_git_give_exactly_the_new_bytes_and_reversing_gives_the_old(
+    tmp_path_factory, before, after
+):
     after += b"!" if after == before else b""
     assert git_apply(tmp_path_factory.mktemp("apply"), "m.py", before, after) == after
+    (patch,) = read_patch(diff_bytes("m.py", before, after))
+    assert apply_hunks(before, patch.hunks).content == after
+    assert apply_hunks(after, patch.reversed().hunks).content == before
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(edits=st.lists(st.tuples(st.integers(0, 30), st.integers(0, 2), st.integers(0, 2))))
+def test_a_patch_follows_shifted_lines_and_is_never_applied_twice(edits):
+    old = [b"line %d\n" % number for number in range(30)]
+    new = [*old]
+    for number, (at, removed, added) in enumerate(edits[:5]):
+        new[at : at + removed] = [b"new %d %d\n" % (number, each) for each in range(added)]
+    before, after = b"".join(old), b"".join(new)
+    for patch in read_patch(diff_bytes("m.py", before, after)):
+        assert apply_hunks(b"top\n" * 5 + before, patch.hunks).content == b"top\n" * 5 + after
+        assert apply_hunks(after, patch.hunks) == (after, ())

@@ -1,0 +1,15 @@
+import pytest
+
+pytest.register_assert_rewrite("command_line")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty folder to work in, above which no project is sought."""
+    (tmp_path / "work").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("AUTOFIX_DEBUG", raising=False)
+    # Else each run of the command would compile the package anew.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.chdir(tmp_path / "work")
+    return tmp_path / "work"
