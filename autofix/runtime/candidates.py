@@ -208,10 +208,21 @@ def _cut_graph(locator: Locator, hazard: Hazard, keeping: Keeping) -> Iterator[C
     }
     names = sorted(map(source.segment, reversed(keeping.values)), key=lambda name: name not in read)
     carried = [name for name in names if name in read] or names[:1]
+    forms = ["{0} = {0}.detach()", "{0} = tuple(part.detach() for part in {0})"]
+    if any(_is_given_a_tuple(source, name) for name in carried):
+        forms.reverse()
     for anchor in anchors:
-        for form in ("{0} = {0}.detach()", "{0} = tuple(part.detach() for part in {0})"):
+        for form in forms:
             edits = tuple(statements.insert_after(source, anchor, form.format(n)) for n in carried)
             codes = " and ".join(f"`{name}`" for name in carried)
             yield replace(
                 cut, edits=edits, summary=f"Detach {codes} between updates.", change=_TRUNCATES
             )
+
+
+def _is_given_a_tuple(source: Source, name: str) -> bool:
+    return any(
+        isinstance(node.value, ast.Tuple) and name in map(source.segment, node.targets)
+        for node in ast.walk(source.tree)
+        if isinstance(node, ast.Assign)
+    )

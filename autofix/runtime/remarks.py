@@ -41,7 +41,7 @@ def remarks(command: Command, recording: Recording) -> Iterator[str]:
         yield "The run was interrupted; this is what it had shown until then."
     elif recording.has_failed:
         is_autograd = any(messages_in(crash.message) for crash in recording.crashes)
-        yield f"The program failed with {recording.failure}"
+        yield f"The program failed with {recording.failure.rstrip('. ')}."
         if is_autograd:
             yield "No run can go on past that error. Fix it and trace again to see the rest."
     if not recording.counts["torch"]:

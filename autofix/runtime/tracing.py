@@ -93,6 +93,10 @@ class TracedFixer:
     def fix(self, project: Project, static: Outcome, own: dict[Identity, Finding]) -> Outcome:
         """Each fix is sought on top of the static ones, and of those found before it."""
         state = State.of(with_texts(project, static.sources), self._run)
+        if state and static.sources and not state.recording.has_failed:
+            # What the static fixes have cured along the way was no cause of its own.
+            left = {(path, rule) for path, _, rule in (each.identity for each in state.sightings)}
+            own = {key: finding for key, finding in own.items() if (key[0], key[2]) in left}
         fixes: dict[Identity, Fix] = {}
         for identity in own:
             is_open = state and state.of_identity(identity)

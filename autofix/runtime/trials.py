@@ -153,16 +153,18 @@ def _judge(state: State, trial: State, candidate: Candidate) -> tuple[_Proof, st
             _Proof.NONE_POSSIBLE,
             "The run took no optimizer step, so no gradients were compared.",
         )
+    if difference is not None and candidate.tolerance < Match.SAME_IN_SIGHT:
+        is_late = difference.step.number > 1
+        return (
+            _Proof.CHANGES_LATER_UPDATES if is_late else _Proof.CHANGES_TRAINING,
+            candidate.change,
+        )
     if difference is not None:
         again = state.repetition
-        if again is not None and compare(before, again).difference:
-            doubt = "The program does not repeat itself, so its gradients could not be compared."
-            return _Proof.NONE_POSSIBLE, f"{candidate.change} {doubt}".strip()
-        if candidate.tolerance >= Match.SAME_IN_SIGHT:
+        if again is None or compare(before, again).difference is None:
             return None
-        is_late = difference.step.number > 1
-        proof = _Proof.CHANGES_LATER_UPDATES if is_late else _Proof.CHANGES_TRAINING
-        return proof, f"{candidate.change} In a traced run, {difference}."
+        doubt = "The program does not repeat itself, so its gradients could not be compared."
+        return _Proof.NONE_POSSIBLE, doubt
     if _prints_differently(state, after):
         return (
             _Proof.CHANGES_TRAINING,

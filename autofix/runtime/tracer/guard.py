@@ -14,10 +14,13 @@ from .channel import FOLDER, SETTINGS, emit_once
 
 _CHECKPOINTS = (".pt", ".pth", ".ckpt", ".pkl", ".safetensors", ".bin", ".tar", ".th", ".npz")
 _ROOT, _SCRATCH = SETTINGS["root"], SETTINGS["scratch"]
+_TEMPORARY = os.path.dirname(FOLDER)
+"""Holds the tracer and the scratch copy."""
 _open, _unlink = open, os.unlink
 _created: set[str] = set()
 """What this process made is its own to replace."""
 _spared_folders: set[str] = set()
+_saved_by_torch: set[str | None] = set()
 
 
 class _Wrapper:
@@ -47,11 +50,13 @@ def _real(path: Any, follow: bool = True) -> str | None:
 
 def twin(real: str) -> str | None:
     """The scratch copy's counterpart of a path in the user's tree."""
-    if not _SCRATCH or not _is_within(real, _ROOT) or _is_within(real, _SCRATCH):
+    if not _SCRATCH or not _is_within(real, _ROOT) or _is_within(real, _TEMPORARY):
         return None
     path = os.path.normpath(os.path.join(_SCRATCH, os.path.relpath(real, _ROOT)))
     # A folder that was linked rather than copied leads back to the user's own.
-    return path if _is_within(os.path.realpath(os.path.dirname(path)), FOLDER) else _stand_in(real)
+    return (
+        path if _is_within(os.path.realpath(os.path.dirname(path)), _TEMPORARY) else _stand_in(real)
+    )
 
 
 def _stand_in(real: str) -> str:
@@ -61,7 +66,7 @@ def _stand_in(real: str) -> str:
 
 def _is_precious(real: str, is_checkpoint: bool = False) -> bool:
     is_checkpoint = is_checkpoint or real.lower().endswith(_CHECKPOINTS)
-    is_ours = real in _created or _is_within(real, FOLDER)
+    is_ours = real in _created or _is_within(real, _TEMPORARY)
     return is_checkpoint and not is_ours and os.path.isfile(real) and os.path.getsize(real) > 0
 
 
@@ -101,7 +106,7 @@ def _guard_open(original: Any, file: Any, mode: str = "r", *args: Any, **kwargs:
 
 def _is_kept(real: str | None) -> bool:
     """Whether the program must not take this away, being the user's file or holding one."""
-    if real is None or _is_within(real, FOLDER):
+    if real is None or _is_within(real, _TEMPORARY):
         return False
     inside = (os.path.join(top, name) for top, _, names in os.walk(real) for name in names)
     is_kept = twin(real) is not None or _is_precious(real) or any(map(_is_precious, inside))
@@ -123,8 +128,11 @@ def _guard_rename(original: Any, src: Any, dst: Any, **kwargs: Any) -> Any:
     is_own_link = os.path.islink(dst) and twin(_real(dst, follow=False) or "") is None
     target = dst if is_own_link else _for_writing(dst, is_checkpoint=real in _saved_by_torch)
     source = _for_reading(src) if twin(real) else src
+    if os.path.islink(source) and _is_within(_real(source, follow=False) or "", _TEMPORARY):
+        return original(source, target)  # Moving a link to bulky data leaves the data alone.
     if source is src and twin(real):
-        return shutil.copyfile(src, target) and None
+        shutil.copyfile(src, target)  # The user's file stays where it is.
+        return None
     if target is dst and source is src:
         return original(src, dst)
     # The stand-in may lie on another file system.
@@ -142,9 +150,6 @@ def _guard_mkdir(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
     if target and os.path.isdir(target) and not os.path.exists(path):
         return None
     return original(target or path, *args, **kwargs)
-
-
-_saved_by_torch: set[str | None] = set()
 
 
 def _guard_save(original: Any, obj: Any, f: Any, *args: Any, **kwargs: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from contextlib import nullcontext
 from typing import Any, Iterable
 
 import torch
@@ -82,8 +83,10 @@ class Save:
         if isinstance(tensor, torch.nn.Parameter):
             self.tensor, self.is_weight = tensor, True
         elif type(tensor) in _PLAIN:
-            with _without_modes():
+            guard = _without_modes()  # In torch 2.0 it acts for as long as it lives.
+            with guard if hasattr(guard, "__enter__") else nullcontext():
                 self.tensor = tensor.detach()
+            del guard
         else:
             self.tensor = tensor.detach()
         if self.storage:

@@ -1,21 +1,25 @@
-"""The merge operation is looked up by a name that is only known at run time."""
+"""One function that saves is named by a setting, and the other is compiled from a string."""
 import json
 
 import torch
 from torch import nn
 
-CONFIG = json.loads('{"activation": "sigmoid"}')
+CONFIG = json.loads('{"activation": "sigmoid", "score": "lambda values: values.sin().sum(1)"}')
 
 torch.manual_seed(0)
-layer = nn.Linear(4, 4)
-optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
-activation = getattr(torch, CONFIG["activation"])
+layer, head = nn.Linear(4, 4), nn.Linear(4, 3)
+optimizer = torch.optim.SGD([*layer.parameters(), *head.parameters()], lr=0.1)
+activation, score = getattr(torch, CONFIG["activation"]), eval(CONFIG["score"])
 
 for step in range(4):
     x = torch.randn(8, 4)
     out = activation(layer(x))
     out = out + x  # bug: augmented-assign, safe
-    loss = out.pow(2).mean()
+    values = head(out)
+    scores = score(values)
+    values = values.clone()
+    values[:, 0] = 0.0  # bug: indexed-write, safe
+    loss = scores.mean() + values.pow(2).mean()
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()

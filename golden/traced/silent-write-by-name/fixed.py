@@ -6,14 +6,14 @@ from torch import nn
 
 torch.manual_seed(0)
 layer = nn.Linear(4, 4)
-optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
 squash = vars(torch)[os.path.basename("activations/tanh")]
 
 for step in range(4):
     signal = squash(layer(torch.randn(8, 4)))
     signal = signal + 0.3 * torch.randn(8, 4)  # bug: silent-write, unsafe
     loss = (signal - 1).pow(2).mean()
-    optimizer.zero_grad()
+    layer.zero_grad()
     loss.backward()
-    optimizer.step()
+    with torch.no_grad():
+        layer.weight -= 0.1 * layer.weight.grad
     print(step, loss.item())

@@ -1,0 +1,187 @@
+"""`autofix run`. Each start of torch is slow, so one program shows many things."""
+
+import ast
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from command_line import COMMAND, autofix
+
+from autofix import runtime
+
+MANY_BUGS = """\
+import multiprocessing, os, threading
+import torch
+from torch.utils.checkpoint import checkpoint
+
+def overwrite():
+    x = torch.zeros(3, requires_grad=True)
+    y = x.exp()  # saved
+    y += 1  # written
+    y.sum().backward()  # needed
+    print("true gradient", x.grad.tolist())
+
+def reuse():
+    y = torch.ones(3, requires_grad=True) * 2
+    y.sum().backward()  # frees
+    y.mean().backward()
+
+def refuse():
+    torch.ones(3, requires_grad=True).mul_(2)  # leaf
+
+thread = threading.Thread(target=overwrite)
+thread.start(), thread.join()
+for target in (reuse, refuse):
+    child = multiprocessing.get_context("fork").Process(target=target)
+    child.start(), child.join()
+
+w = torch.ones(3, requires_grad=True)
+y = w.tanh()
+y.data.mul_(2)  # silent
+y.sum().backward()
+y = w * 1
+picked = y.gather(0, torch.tensor([0]))
+y.data.mul_(2)  # gather needs only the shape
+picked.sum().backward()
+print("slope", torch.func.grad(torch.sin)(torch.zeros(())).item())
+checkpoint(torch.sin, w, use_reentrant=False).sum().backward()
+
+torch.save(w, "model.weights")
+torch.save(w, "new.pt")
+print("read back", torch.load("model.weights").tolist())
+optimizer = torch.optim.SGD([w], lr=0.1)
+while True:
+    optimizer.step()
+    print("stepped")
+"""
+
+
+def line_of(mark, text=MANY_BUGS):
+    return next(n for n, line in enumerate(text.splitlines(), 1) if line.endswith(f"# {mark}"))
+
+
+def traced(*arguments):
+    done = autofix("run", "--format=json", "--trials=0", *arguments)
+    return done, json.loads(done.stdout)
+
+
+def python(code):
+    return "--", sys.executable, "-c", code
+
+
+def test_one_run_shows_every_cause_and_costs_no_checkpoint(folder):
+    Path("main.py").write_text(MANY_BUGS)
+    Path("model.weights").write_bytes(b"weeks of training")
+    done = subprocess.run(
+        [COMMAND, "run", "--format=json", "--trials=0", "--steps=2", sys.executable, "main.py"],
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    report = json.loads(done.stdout)
+    found = {each["rule"]: each for each in report["findings"]}
+    assert [(each["rule"], each["line"]) for each in report["findings"]] == [
+        ("augmented-assign", line_of("written")),
+        ("graph-reused", line_of("frees")),
+        ("leaf-write", line_of("leaf")),
+        ("silent-write", line_of("silent")),
+    ]
+    assert found["augmented-assign"]["saved"]["line"] == line_of("saved")
+    assert found["augmented-assign"]["backward"]["line"] == line_of("needed")
+    for printed in ("true gradient [1.0, 1.0, 1.0]", "slope 1.0", "read back [1.0, 1.0, 1.0]"):
+        assert printed in done.stderr
+    assert done.stderr.count("stepped") == 2
+    notes = " ".join(report["run"]["notes"])
+    assert "Checkpointing" in notes and "torch.func" in notes and "model.weights" in notes
+    assert Path("model.weights").read_bytes() == b"weeks of training"
+    assert Path("new.pt").exists()
+    assert Path("main.py").read_text() == MANY_BUGS
+    assert done.returncode == 1
+
+
+def test_torchrun_is_followed_into_its_ranks(folder):
+    program = (
+        "import os, torch\n"
+        "y = torch.ones(3, requires_grad=True).exp()\n"
+        "if int(os.environ['RANK']):\n"
+        "    y.mul_(2)  # written\n"
+        "y.sum().backward()\n"
+    )
+    Path("main.py").write_text(program)
+    ranks = "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"
+    launcher = sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"
+    _, report = traced("--", *launcher, *ranks, "main.py")
+    assert [each["line"] for each in report["findings"]] == [line_of("written", program)]
+
+
+@pytest.mark.parametrize(
+    "saving",
+    [
+        "open('out/best.ckpt', 'wb').write(b'x')",
+        "open('new', 'wb').write(b'x'); os.replace('new', 'out/best.ckpt')",
+        "pathlib.Path('out/best.ckpt').write_bytes(b'x')",
+        "os.remove('out/best.ckpt')",
+        "shutil.rmtree('out'); os.makedirs('out')",
+    ],
+)
+def test_a_checkpoint_survives_other_ways_of_saving(folder, saving):
+    Path("out").mkdir()
+    Path("out/best.ckpt").write_bytes(b"weeks of training")
+    _, report = traced(*python(f"import os, pathlib, shutil; {saving}"))
+    assert report["run"]["status"] == 0
+    assert Path("out/best.ckpt").read_bytes() == b"weeks of training"
+
+
+def test_a_timeout_ends_the_program(folder):
+    _, report = traced("--timeout=1.5", *python("import time; time.sleep(100)"))
+    assert report["run"]["ending"] == "timeout"
+    assert not report["run"]["traced"]
+
+
+def test_an_interrupt_reaches_the_program(folder):
+    code = "import time\ntry: print('ready', flush=True); time.sleep(60)\nfinally: print('tidied')"
+    with subprocess.Popen([COMMAND, "run", *python(code)], stderr=subprocess.PIPE) as process:
+        assert process.stderr.readline() == b"ready\n"
+        process.send_signal(signal.SIGINT)
+        rest = process.stderr.read()
+    assert b"tidied" in rest and b"interrupted" in rest
+    assert process.returncode == 130
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ((sys.executable, "-I", "-c", "pass"), b"the tracer never started"),
+        (("no-such-program",), b"cannot run `no-such-program`"),
+        ((sys.executable, "-c", "raise SystemExit(3)"), b"failed with exit status 3"),
+        ((sys.executable, "-c", "import torch"), b"torch 1.4.0. Save the program's traceback"),
+    ],
+)
+def test_a_run_that_shows_nothing_says_why(folder, command, said):
+    Path("torch.py").write_text("__version__ = '1.4.0'\n")
+    done = autofix("run", "--", *command)
+    assert said in done.stderr
+    assert done.returncode == 2
+
+
+def test_the_users_own_sitecustomize_still_runs(folder, monkeypatch):
+    Path("sitecustomize.py").write_text("print('customised')\n")
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    assert b"customised" in autofix("run", *python("pass")).stderr
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(runtime.__file__).parent.glob("tracer/*.py")), ids=lambda p: p.name
+)
+def test_the_tracer_needs_only_an_old_python_and_torch(path):
+    tree = ast.parse(path.read_text(), feature_version=(3, 8))
+    imported = {
+        (getattr(node, "module", None) or alias.name).partition(".")[0]
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0)
+        for alias in node.names
+    }
+    assert imported <= {*sys.stdlib_module_names, "torch"}
