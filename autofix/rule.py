@@ -64,8 +64,10 @@ def saved_by(hazard: Hazard) -> str:
 def _installed() -> tuple[Rule, ...]:
     from importlib.metadata import entry_points
 
-    rules = {point.name: point.load() for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return tuple(rule for _, rule in sorted(rules.items()))
+    # The first claim wins, so a pack's rule comes before the built-in one that it refines.
+    points = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
+    points.sort(key=lambda point: point.value.startswith("autofix_rules."))
+    return tuple({point.name: point.load() for point in reversed(points)}.values())[::-1]
 
 
 def load_rules() -> list[Rule]:

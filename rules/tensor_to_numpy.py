@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from autofix.analysis.hazards import Hazard, HazardKind
+from autofix.analysis.trace import Read
 from autofix.repair.candidates import Candidate, Scene, quote
 from autofix.repair.detaching import can_detach
 from autofix.rewrite import expressions
@@ -81,6 +82,13 @@ class TensorToNumpy(Rule):
         call = "item()" if is_norm else "detach()" if is_method else "detach().cpu()"
         # A norm is converted where it is logged; anything else as late as possible.
         ordered = [*reads[1:], *reads[:1]] if is_norm else reads[::-1]
+        if not is_method:
+            # A shared logger is given plain numbers too, so its parameter must be left alone.
+            ordered = [read for read in ordered if not _is_parameter(read)]
+        if is_norm and incident.origin is not None:
+            ordered = [
+                read for read in ordered if read.site.frame.host is incident.origin.frame.host
+            ]
         for read in list({read.site.node: read for read in ordered}.values())[:_MOST_PLACES]:
             source, node = read.site.frame.source, read.site.node
             assert isinstance(node, ast.expr)
@@ -91,4 +99,12 @@ class TensorToNumpy(Rule):
 
 
 _MOST_PLACES = 4
+
+
+def _is_parameter(read: Read) -> bool:
+    function = read.site.frame.definition
+    parts = ast.walk(function.args) if function else ()
+    return any(getattr(part, "arg", "") == getattr(read.site.node, "id", None) for part in parts)
+
+
 RULE = TensorToNumpy()

@@ -137,11 +137,13 @@ def _hazard(m: Machine, incident: Incident, blamed: Level | None = None) -> Haza
     if blamed is None:
         return None
     is_assumed = backward is not None and backward.is_assumed
+    is_activation = incident.kind is HazardKind.OVERWRITTEN and not on_weights
+    listed = spots.stack(node.layer_site)[-1:] if node and is_activation else ()
     is_numpy = incident.kind is HazardKind.TO_NUMPY
     return Hazard(
         incident.kind,
         spots.spot(blamed[0].source, blamed[1]),
-        saved=spots.stack(incident.origin or (site_of(node))),
+        saved=spots.stack(incident.origin or site_of(node)) + listed,
         written=spots.stack(write.site if write else incident.site if is_numpy else None),
         backward=spots.stack(backward.site) if backward and not is_assumed else (),
         freed=spots.stack(site_of(incident.freed_by)),

@@ -262,13 +262,15 @@ class Class(Value):
 
 
 class Instance(Value):
-    __slots__ = ("attributes", "cls", "identity", "is_open", "state")
+    __slots__ = ("attributes", "cls", "identity", "is_open", "made", "state")
 
     def __init__(self, cls: Class, identity: int) -> None:
         self.cls = cls
         self.identity = identity
         self.attributes: dict[str, Value] = {}
         self.is_open = cls.is_open
+        self.made: Site | None = None
+        """Where a library's layer was built."""
         self.state: object = None
         """What a library keeps for an instance of one of its classes."""
 

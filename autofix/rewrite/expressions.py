@@ -7,10 +7,12 @@ whole file would drop some unusual whitespace, and fail on Python 2's syntax.
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 
 import libcst as cst
 
+from autofix.analysis.dialects.old import ASYNC_STAND_IN
 from autofix.analysis.source import Source
 from autofix.rewrite.edits import Edit, replace
 
@@ -24,10 +26,12 @@ _PRECEDENCE: dict[type[ast.operator], int] = {
     **dict.fromkeys((ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.MatMult), 6),
     ast.Pow: 7,
 }
+_OLD_KEYWORD = re.compile(r"\basync(?=\s*=)")
 _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 
 def _parse(text: str) -> tuple[cst.Module, cst.BaseSmallStatement] | None:
+    text = _OLD_KEYWORD.sub(ASYNC_STAND_IN, text)
     try:
         module = cst.parse_module(text)
     except (cst.ParserSyntaxError, RecursionError):
@@ -41,6 +45,12 @@ def _parse(text: str) -> tuple[cst.Module, cst.BaseSmallStatement] | None:
     )
 
 
+def _printed(source: Source, node: ast.expr | ast.stmt, code: str) -> Edit | None:
+    if ASYNC_STAND_IN in source.segment(node):
+        return None  # it could not be told from ours
+    return replace(source, node, code.replace(ASYNC_STAND_IN, "async"))
+
+
 def _rewrite_call(
     source: Source, node: ast.Call, change: Callable[[cst.Call], cst.Call | None]
 ) -> Edit | None:
@@ -50,7 +60,7 @@ def _rewrite_call(
         return None
     call = parsed[1].value
     changed = change(call) if isinstance(call, cst.Call) else None
-    return replace(source, node, parsed[0].code_for_node(changed)[1:-1]) if changed else None
+    return _printed(source, node, parsed[0].code_for_node(changed)[1:-1]) if changed else None
 
 
 def call_method_on(source: Source, node: ast.expr, call: str) -> Edit:
@@ -79,7 +89,7 @@ def expand_augmented(source: Source, node: ast.AugAssign, target: ast.expr) -> E
     name, symbol = source.segment(target), module.code_for_node(operator)
     space, operation = " " * (symbol != symbol.strip()), symbol.replace("=", "", 1)
     assignment = f"{name}{space}={space}{name}{operation}{module.code_for_node(value)}"
-    return replace(source, node, assignment)
+    return _printed(source, node, assignment)
 
 
 def rename_method(source: Source, node: ast.Call, name: str) -> Edit | None:

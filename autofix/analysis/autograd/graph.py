@@ -47,6 +47,7 @@ class Node:
         "holds_buffers",
         "is_freeable",
         "is_sure",
+        "layer_site",
         "leaf",
         "operation",
         "saved",
@@ -61,6 +62,8 @@ class Node:
         self.saved: list[Saved] = []
         self.holds_buffers = False
         self.is_freeable = True
+        self.layer_site: Site | None = None
+        """Where its layer is listed, when a Sequential calls that."""
         self.freed_by: Backward | None = None
         self.leaf: Leaf | None = None
         self.is_sure = False

@@ -60,6 +60,7 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
     is_affine = all(likely(settings.get(f), True) for f in ("affine", "elementwise_affine"))
     has_bias = likely(settings.pop("bias", None), True)
     layer.attributes.update(settings)
+    layer.made = m.here()
     for name in spec.weights:
         is_present = is_affine and (has_bias or "bias" not in name)
         weight = make_parameter(m, Const(m.autograd.draw())) if is_present else NONE
@@ -177,7 +178,10 @@ def _forward_sequential(m: Machine, container: Instance, arguments: Arguments) -
     value, node = arguments.first(), m.node
     for layer in m.collect(_members(container)).items:
         m.node = node
-        value = m.call(layer, Arguments([value]))
+        start, value = m.time, m.call(layer, Arguments([value]))
+        made = value.node if isinstance(value, Tensor) and isinstance(layer, Instance) else None
+        if made is not None and made.site.time > start and made.site.node is node:
+            made.layer_site = made.layer_site or getattr(layer, "made", None)
     return value
 
 

@@ -11,6 +11,7 @@ from autofix.analysis.pytorch.backward import backward
 from autofix.analysis.pytorch.loggers import follow_logged_norm
 from autofix.analysis.pytorch.writes import gradient_tensor
 from autofix.analysis.values import (
+    FALSE,
     NONE,
     TRUE,
     Arguments,
@@ -172,7 +173,8 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
             m.autograd.set_requires_grad(tensor, m.truth(arguments.get(0, "requires_grad") or TRUE))
             return tensor
         case "numpy":
-            return numpy_bridge.convert(m, tensor)
+            is_forced = constant(arguments.named.get("force") or FALSE, True)
+            return numpy_bridge.convert(m, fresh(tensor.term()) if is_forced else tensor)
         case "item":
             return Plain(tensor.term(), Kind.NUMBER)
         case "cuda" | "pin_memory" | "retain_grad" | "share_memory_":
