@@ -111,6 +111,14 @@ def fix_command(
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Neither read nor write a cache.")
     ] = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many processes analyse. By default, one per core."),
+    ] = None,
+    statistics: Annotated[
+        bool,
+        typer.Option("--statistics", help="Also show findings by rule, times and spent budgets."),
+    ] = False,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
@@ -123,6 +131,8 @@ def fix_command(
         context.fail("Missing PATH. To check the current folder, give `.`")
     if select and not _split(select):
         context.fail("--select names no rule. `autofix rules` lists them.")
+    if jobs is not None and jobs < 1:
+        context.fail("--jobs must be at least 1. Leave it out to use every core.")
 
     from autofix.cli.fix import fix
 
@@ -138,6 +148,8 @@ def fix_command(
         exclude=_split(exclude),
         force_exclude=force_exclude,
         since=since,
+        jobs=jobs,
+        statistics=statistics,
     )
     raise typer.Exit(fix(request))
 

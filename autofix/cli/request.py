@@ -48,6 +48,9 @@ class FixRequest:
     exclude: tuple[str, ...] = ()
     force_exclude: bool = False
     since: str | None = None
+    jobs: int | None = None
+    """None stands for every core."""
+    statistics: bool = False
 
     def scope_arguments(self) -> tuple[str, ...]:
         """The arguments that make a suggested command cover the same findings."""
