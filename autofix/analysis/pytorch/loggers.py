@@ -16,6 +16,13 @@ def follow_logged_norm(m: Machine, method: str, arguments: Arguments) -> None:
     """If one class alone has the method, log to a new instance, and have that report."""
     if not any(each.norm_site for each in tensors_in(Seq(arguments.all()))):
         return
+    # The excursion is ours, not the program's, so it must leave no mark on the run's behaviour.
+    effects, counts, faults = list(m.effects), m.counts.copy(), set(m.faults)
+    _log_and_report(m, method, arguments)
+    m.effects, m.counts, m.faults = effects, counts, faults
+
+
+def _log_and_report(m: Machine, method: str, arguments: Arguments) -> None:
     paths = m.project.files_defining(method)
     source = m.project.source(paths[0]) if len(paths) == 1 else None
     if source is None:
