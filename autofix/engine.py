@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 from autofix.analysis.memory import Memory
 from autofix.analysis.project import Project
 from autofix.analysis.survey import Sighting, Survey
-from autofix.analysis.surveying import Progress, Surveyor
+from autofix.analysis.surveying import Progress, Surveyor, is_debugging
 from autofix.describing import describe
 from autofix.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.rule import Rule, load_rules
@@ -137,7 +137,15 @@ class _Session:
 
         rule = self._rule_for(self._open(self.survey)[identity][0].hazard)
         assert rule is not None
-        found = find_fix(self.survey, rule, lambda state: self._open(state).get(identity, []))
+        try:
+            found = find_fix(self.survey, rule, lambda state: self._open(state).get(identity, []))
+        except Exception as error:  # the finding stands, and so do the other fixes
+            if is_debugging():
+                raise
+            finding = self.findings[identity]
+            note = f"The search for a fix failed ({type(error).__name__}: {error})."
+            self.findings[identity] = replace(finding, advice=f"{finding.advice} {note}")
+            return None
         return found and (self.survey, *found)
 
     def _attach(self, fix: Fix, before: Survey, after: Survey, *, fixed: bool) -> None:

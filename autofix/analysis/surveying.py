@@ -30,6 +30,11 @@ _WORTH_SCANNING_APART = 2 * 40 * _TREE_LINES
 _WORKER_DIED = "the process that analysed it died"
 
 
+def is_debugging() -> bool:
+    """Whether our own failures are to end the run with a traceback."""
+    return bool(os.environ.get("AUTOFIX_DEBUG"))
+
+
 @dataclass
 class Surveyor:
     project: Project
@@ -93,7 +98,7 @@ class Surveyor:
         try:
             return Exploration(explore(self.project, entry), sorted(self.project.consulted))
         except Exception as error:  # one file must not stop the run
-            if os.environ.get("AUTOFIX_DEBUG"):
+            if is_debugging():
                 raise
             return Exploration([], [], f"the analysis failed ({type(error).__name__}: {error})")
         finally:
