@@ -91,14 +91,22 @@ def _outcome(
     from autofix.engine import Options, repair
 
     choice = Choice(request, workspace, project)
+    found = approved = 0
 
     def is_wanted(finding: Finding) -> bool:
-        return choice.wants(finding) and (wanted is None or wanted(finding))
+        nonlocal found
+        answer = choice.wants(finding) and (wanted is None or wanted(finding))
+        found += answer
+        return answer
 
     def approve(finding: Finding) -> bool:
+        nonlocal approved
         if finding.fix is None or _obstacle(project, finding.fix):
             return False
         if reviewer is None:
+            approved += 1
+            if bar:
+                bar.show("Fixing", approved, found)
             return True
         if bar:
             bar.clear()
