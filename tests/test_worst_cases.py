@@ -1,0 +1,69 @@
+"""Programs built to be slow. Work is counted, not timed, so a busy machine fails nothing."""
+
+from collections.abc import Mapping
+
+import pytest
+
+from autofix.engine import Options, repair
+from autofix.findings import Finding
+
+START = "import torch\nlayer = torch.nn.Linear(3, 3)\nx = torch.ones(2, 3)\n"
+BUG = "h = torch.sigmoid(layer(x))\nh[:, 0] = 0\nh.sum().backward()\n"
+END = "layer(x).sum().backward()\n"
+
+
+def repeated(template: str, count: int) -> str:
+    return "".join(template.format(n=n, m=n + 1) for n in range(count))
+
+
+def analysed(sources: dict[str, str]) -> tuple[list[Finding], Mapping[str, float]]:
+    """The findings and the statistics, with no search for fixes."""
+    found: list[Finding] = []
+
+    def collect(finding: Finding) -> bool:
+        found.append(finding)
+        return False
+
+    outcome = repair(sources, list(sources), Options(wanted=collect))
+    assert outcome.skipped == ()
+    return found, outcome.statistics
+
+
+PROGRAMS = {
+    "deep calls": repeated("def f{n}(t):\n    return f{m}(t)\n", 2000) + "x = f0(x)\n",
+    "doubling calls": repeated("def f{n}(t):\n    return f{m}(t) + f{m}(t)\n", 60) + "x = f0(x)\n",
+    "recursion": "def f(t):\n    t += 1\n    return f(t) + f(t)\nx = f(x)\n",
+    "mutual recursion": "def f(t):\n    return g(t) * g(t)\ndef g(t):\n    return f(t)\nx = f(x)\n",
+    "branches": repeated("if options.flag{n}:\n    x = layer(x)\nelse:\n    x += {n}\n", 300),
+    "a long elif": "if mode == -1:\n    pass\n" + repeated("elif mode == {n}:\n    x += 1\n", 300),
+    "nested loops": "".join(f"{' ' * n}for i{n} in range(1000):\n" for n in range(18))
+    + f"{' ' * 18}x = layer(x)\n",
+    "an endless loop": "while True:\n    x = layer(x)\n",
+    "a huge list": f"x = torch.tensor([{repeated('{n}, ', 30_000)}])\n",
+    "a huge dict": f"table = {{{repeated('{n}: x, ', 10_000)}}}\nx = sum(table.values())\n",
+    "huge arithmetic": "a = 9 ** 9 ** 9\nb = [x] * 10 ** 10\nc = 'c' * 10 ** 11\nd = 1 << 10**11\n",
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_work_is_bounded_and_an_earlier_bug_is_kept(name: str) -> None:
+    found, statistics = analysed({"main.py": START + BUG + PROGRAMS[name] + END})
+    assert 5 in [finding.place.line for finding in found]
+    assert statistics["runs"] <= 100
+    assert statistics["statements"] <= 200_000
+
+
+def test_thousands_of_findings_in_one_file_are_all_seen() -> None:
+    body = "def f{n}():\n" + "".join(f"    {line}\n" for line in BUG.splitlines())
+    found, statistics = analysed({"main.py": START + repeated(body, 2000)})
+    assert len({finding.fingerprint for finding in found}) == 2000
+    assert statistics["statements"] <= 20 * 2000
+
+
+def test_tiny_files_without_torch_add_no_analysis() -> None:
+    program = {"main.py": START + BUG}
+    tiny = {f"p{n % 50}/m{n}.py": f"def f():\n    return {n}\n" for n in range(5000)}
+    (alone, before), (among, after) = analysed(program), analysed(program | tiny)
+    assert len(alone) == 1
+    assert among == alone
+    assert after["statements"] == before["statements"]
