@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
 
 _RECURSION_LIMIT = 12_000
 """Python frames: each call in the user's program takes a dozen or more of ours."""
+_SEARCH_BUDGET = 10_000_000
+"""A file's size times the searches for a fix in it, as each search parses it again."""
+_TOO_MANY = (
+    "This file has more findings than one run can fix. Apply the fixes so far, and run again."
+)
 
 Identity = tuple[str, int, str]
 """A finding's file, line and rule."""
@@ -78,12 +84,19 @@ class _Session:
         self._dropped: set[Identity] = set()
         self._declined: set[Identity] = set()
         self._fingerprints: set[str] = set()
+        self._current: tuple[Survey | None, dict[Identity, list[Sighting]]] = None, {}
+        self._searched: Counter[str] = Counter()
 
     def _rule_for(self, hazard: Hazard) -> Rule | None:
         rules = load_rules() if self.options.rules is None else self.options.rules
         return next((rule for rule in rules if rule.claims(hazard)), None)
 
     def _open(self, survey: Survey) -> dict[Identity, list[Sighting]]:
+        if survey is self.survey and self._current[0] is not survey:
+            self._current = survey, self._group(survey)
+        return self._current[1] if self._current[0] is survey else self._group(survey)
+
+    def _group(self, survey: Survey) -> dict[Identity, list[Sighting]]:
         found: dict[Identity, list[Sighting]] = {}
         for sighting in survey.sightings:
             hazard = sighting.hazard
@@ -135,6 +148,11 @@ class _Session:
     def _propose(self, identity: Identity) -> tuple[Survey, Fix, Survey] | None:
         from autofix.repair.search import find_fix  # loads libcst, which a clean run never needs
 
+        path = identity[0]
+        self._searched[path] += len(self.survey.project.original_text(path))
+        if self._searched[path] > _SEARCH_BUDGET:
+            self.findings[identity] = replace(self.findings[identity], advice=_TOO_MANY)
+            return None
         rule = self._rule_for(self._open(self.survey)[identity][0].hazard)
         assert rule is not None
         try:
