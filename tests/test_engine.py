@@ -1,0 +1,41 @@
+"""The engine's limits and its handling of rules that fail."""
+
+from autofix import engine
+from autofix.analysis.hazards import HazardKind
+from autofix.engine import Options, repair
+from autofix.rule import Explanation, Rule
+
+HEAD = "import torch\nlayer = torch.nn.Linear(3, 3)\nx = torch.ones(2, 3)\n"
+BUG = "def f{}():\n    h = torch.sigmoid(layer(x))\n    h[:, 0] = 0\n    h.sum().backward()\n"
+
+
+def test_findings_past_the_search_budget_are_reported_and_fixed_by_the_next_run(monkeypatch):
+    text = HEAD + "".join(BUG.format(number) for number in range(4))
+    monkeypatch.setattr(engine, "_SEARCH_BUDGET", 3 * len(text) - 1)
+    first = repair({"a.py": text}, ["a.py"])
+    assert [finding.fixed for finding in first.findings] == [True, True, False, False]
+    assert "run again" in first.findings[-1].advice
+    second = repair(first.sources, ["a.py"])
+    assert [finding.fixed for finding in second.findings] == [True, True]
+
+
+class Failing(Rule):
+    name = "failing"
+
+    def claims(self, hazard):
+        return hazard.kind is HazardKind.OVERWRITTEN
+
+    def explain(self, hazard):
+        return Explanation("a write", "it was saved")
+
+    def repairs(self, scene):
+        raise KeyError("no such thing")
+
+
+def test_a_finding_outlives_a_failed_search_for_its_fix(monkeypatch):
+    monkeypatch.delenv("AUTOFIX_DEBUG", raising=False)
+    outcome = repair({"a.py": HEAD + BUG.format(0)}, ["a.py"], Options(rules=[Failing()]))
+    (finding,) = outcome.findings
+    assert finding.fix is None
+    assert "KeyError" in finding.advice
+    assert outcome.sources == {}
