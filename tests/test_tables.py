@@ -15,8 +15,8 @@ ROOT = Path(__file__).resolve().parents[1]
 # The probe is a development script, so it is not installed.
 sys.path.append(str(ROOT))
 
-from scripts.probe import layers, observe, ops, samples, tables  # noqa: E402
-from scripts.probe.layer_recipes import LAYERS as LAYER_CASES  # noqa: E402
+from scripts.probe import layers, observe, ops, samples, tables
+from scripts.probe.layer_recipes import LAYERS as LAYER_CASES
 
 OPS = json.loads((tables.FOLDER / "ops.json").read_text())
 LAYERS = json.loads((tables.FOLDER / "layers.json").read_text())

@@ -144,7 +144,17 @@ class Autograd:
         self, node: Node, tensor: Tensor, *, is_result: bool = False, is_read: bool = True
     ) -> None:
         memory = tensor.memory
-        node.saved.append(Saved(memory, tensor.version, len(memory.writes), is_result, is_read))
+        node.saved.append(
+            Saved(
+                memory,
+                tensor.version,
+                len(memory.writes),
+                tensor.path,
+                tensor.term(),
+                is_result,
+                is_read,
+            )
+        )
         node.holds_buffers = True
 
     def write(self, target: Tensor, term: int, node: Node | None, write: Write) -> None:
@@ -196,7 +206,9 @@ class Autograd:
             if not writes:
                 continue
             loud = [write for write in writes if write.version is saved.version]
-            for position, write in enumerate(loud or (writes if saved.is_read else ())):
+            # A write that torch does not notice matters only if it reaches the saved view.
+            is_spoiled = saved.is_read and saved.memory.read(saved.path) != saved.term
+            for position, write in enumerate(loud or (writes if is_spoiled else ())):
                 incident = Incident(
                     HazardKind.OVERWRITTEN, write.site, node, saved, write, backward
                 )

@@ -10,7 +10,7 @@ from autofix.analysis.hazards import WriteKind
 from autofix.analysis.values import Site
 
 if TYPE_CHECKING:
-    from autofix.analysis.autograd.tensors import Memory, Tensor
+    from autofix.analysis.autograd.tensors import Memory, Path, Tensor
 
 MODULUS = (1 << 61) - 1
 """Gradients are computed in this prime field, with hashes standing for the local derivatives."""
@@ -32,6 +32,8 @@ class Saved:
     memory: Memory
     version: object
     writes_before: int
+    path: Path
+    term: int
     is_result: bool = False
     is_read: bool = True
     """False when the backward checks the tensor but has no use for its values."""
