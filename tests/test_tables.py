@@ -3,17 +3,11 @@
 import inspect
 import json
 import re
-import sys
 from functools import partial
-from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
-
-ROOT = Path(__file__).resolve().parents[1]
-# The probe is a development script, so it is not installed.
-sys.path.append(str(ROOT))
 
 from scripts.probe import layers, observe, ops, samples, tables
 from scripts.probe.layer_recipes import LAYERS as LAYER_CASES

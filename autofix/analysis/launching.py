@@ -118,7 +118,7 @@ def _construct(m: Machine, cls: Class) -> Instance:
 
 
 def _open_empty_slots(m: Machine, instance: Instance, text: str) -> None:
-    """An attribute that starts as None, and that its own file never sets again, is set from outside."""
+    """An attribute that its own file only ever sets to None is set from outside."""
     for name, value in instance.attributes.items():
         if value is NONE and 0 < text.count(f"self.{name} = None") == text.count(f"self.{name} ="):
             slot = instance.attributes[name] = m.unknown(name)

@@ -74,7 +74,7 @@ def define_function(m: Machine, node: FunctionNode) -> None:
 
 
 def guessed_manager(m: Machine, node: ast.expr) -> Value | None:
-    """Code that we cannot see, but that is named for turning gradients off, is taken at its word."""
+    """Unseen code that is named for turning gradients off is taken at its word."""
     named = node.func if isinstance(node, ast.Call) else node
     if _TURNS_GRADIENTS_OFF.search(getattr(named, "attr", "") or getattr(named, "id", "")):
         return m.call(m.library.imported(m, "torch.no_grad"), Arguments([]))
@@ -161,7 +161,7 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
         return m.unknown("deep")
     if m.forwards and caller.depth > _SHALLOW[m.is_brief] and _is_deep_helper(function, arguments):
         m.spent["depth"] += 1
-        return m.library.call(m, Unknown(node.lineno), arguments)
+        return m.library.call(m, Unknown(function.scope.source.origin(node.lineno)), arguments)
     frame = Frame(function.scope.source, function.scope, caller, call_site, function)
     m.calls.setdefault(node, set()).add(call_site)
     m.touched[node] = frame.source
@@ -177,7 +177,7 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
 
 
 def _is_deep_helper(function: Function, arguments: Arguments) -> bool:
-    """A plain function on tensors that neither writes nor cuts a graph, as far as its text shows."""
+    """A plain function on tensors whose text neither writes nor cuts a graph."""
     source, node = function.scope.source, function.node
     if function.owner is not None or source.is_model or function.scope.enclosing is not None:
         return False

@@ -1,0 +1,1 @@
+"""Developer scripts. Run them from the root, as `python -m scripts.NAME`."""
