@@ -157,9 +157,12 @@ def _after_store(life: Lifetime) -> Iterator[tuple[Frame, ast.stmt]]:
 def _detach_between_updates(m: Machine, life: Lifetime) -> Iterator[Candidate]:
     if not life.keepers or life.kind is not Keeper.STATE:
         return
+    texts = [source.text for source in set(m.touched.values()) if not source.is_model]
+    # An option that no run took may pick the other kind of cell, whose state has another shape.
+    has_both = any("nn.LSTM" in text and ("nn.GRU" in text or "nn.RNN" in text) for text in texts)
     for frame, anchor in [*_after_update(m, life), *list(_after_store(life))[:_ALTERNATIVES]]:
         codes = [_spelling(store, frame) for store in life.keepers]
-        for form in (_detached, _either_form):
+        for form in (_either_form, _detached) if has_both else (_detached, _either_form):
             values = [
                 code and form(code, s.value) for code, s in zip(codes, life.keepers, strict=True)
             ]
