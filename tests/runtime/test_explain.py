@@ -18,7 +18,7 @@ ACTIVATION = ERROR.format("2, 3", "SigmoidBackward0", 1, 0)
 WEIGHT = ERROR.format("16, 64", "AsStridedBackward0", 2, 1)
 
 
-def frame(line, code, path="/home/ann/work/net.py", function="train"):
+def frame(line, code, path="/home/user/work/net.py", function="train"):
     return f'  File "{path}", line {line}, in {function}\n    {code}\n'
 
 
@@ -35,7 +35,7 @@ FORMS = {
     "plain": PLAIN,
     "prose": f"Hi! I get this:\n```\n{PLAIN}```\nAny idea?",
     "one line": " ".join(PLAIN.split()),
-    "windows": PLAIN.replace("/home/ann/work/", "C:\\work\\").replace("\n", "\r\n"),
+    "windows": PLAIN.replace("/home/user/work/", "C:\\work\\").replace("\n", "\r\n"),
     "colour": PLAIN.replace("File", "\x1b[35mFile\x1b[0m").replace("line ", "line \x1b[1;32m"),
     "quoted": "".join(f"> {line}\n" for line in PLAIN.splitlines()),
     "json": json.dumps({"stderr": PLAIN}),
