@@ -24,7 +24,11 @@ Findings = Mapping[tuple[str, int, str], str]
 
 def install(revision: str | None, folder: Path) -> Path:
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    wanted = f"git+{ROOT.as_uri()}@{revision}" if revision else str(ROOT)
+    wanted = str(ROOT)
+    if revision:
+        # pip takes neither HEAD nor an expression such as main~3.
+        resolve = ["git", "-C", str(ROOT), "rev-parse", "--verify", f"{revision}^{{commit}}"]
+        wanted = f"git+{ROOT.as_uri()}@{subprocess.check_output(resolve, text=True).strip()}"
     subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", wanted], check=True)
     return folder / "bin" / "autofix"
 
