@@ -107,7 +107,9 @@ def _hiding(path: _Path) -> list[BranchKey]:
 
 def _role(source: Source, function: Located | None) -> str:
     if function is None:
-        return "core" if has_backward(source.text) else ""
+        if source.tree not in source.roles:
+            source.roles[source.tree] = "core" if has_backward(source.text) else ""
+        return source.roles[source.tree]
     if function not in source.roles:
         text, name = text_of(source, function), getattr(function, "name", "")
         is_setup = "init" in name or ".parameters()" in text
