@@ -12,6 +12,7 @@ from autofix.analysis.memory import Memory
 from autofix.analysis.project import Project
 from autofix.analysis.survey import Sighting, Survey
 from autofix.analysis.surveying import Progress, Surveyor, is_debugging
+from autofix.analysis.tuning import collect_if_due, collecting_rarely, on_roomy_stack
 from autofix.describing import describe
 from autofix.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.rule import Rule, load_rules
@@ -58,7 +59,11 @@ def repair(
 ) -> Outcome:
     """Analyse the targets, with the other sources as their context, and fix what can be fixed."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-    options, project = options or Options(), Project(sources)
+    with collecting_rarely():
+        return on_roomy_stack(lambda: _repair(Project(sources), targets, options or Options()))
+
+
+def _repair(project: Project, targets: Collection[str], options: Options) -> Outcome:
     memory = Memory(project, options.cache.load()) if options.cache else None
     surveyor = Surveyor(project, memory, options.jobs, options.progress)
     session = _Session(surveyor.survey(targets), options)
@@ -148,6 +153,7 @@ class _Session:
     def _propose(self, identity: Identity) -> tuple[Survey, Fix, Survey] | None:
         from autofix.repair.search import find_fix  # loads libcst, which a clean run never needs
 
+        collect_if_due()
         path = identity[0]
         self._searched[path] += len(self.survey.project.original_text(path))
         if self._searched[path] > _SEARCH_BUDGET:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
 from enum import Enum, auto
 
 from autofix.analysis.autograd.engine import Autograd
@@ -147,14 +146,14 @@ class Machine(ABC):
 
     def count_step(self) -> None:
         self.steps += 1
-        if self.steps > (BRIEF_BUDGET if self.is_brief else STEP_BUDGET):
+        if self.steps > BRIEF_BUDGET and (self.is_brief or self.steps > STEP_BUDGET):
             self.spent["steps"] += 1
             raise RunEndedError
 
     def unique(self, term: int) -> int:
         """A term for something that differs each time that it is computed."""
-        self.counts[term] += 1
-        return hash((term, self.counts[term]))
+        number = self.counts[term] = self.counts.get(term, 0) + 1
+        return hash((term, number))
 
     def unknown(self, label: object = "unknown") -> Unknown:
         return Unknown(self.unique(hash(label)))
@@ -206,10 +205,6 @@ class Machine(ABC):
 
     @abstractmethod
     def each(self, iterable: Value, consume: Consumer) -> None: ...
-
-    @abstractmethod
-    def within(self, manager: Value, body: Callable[[Value], None]) -> None:
-        """Run `body` as the block of a `with` statement."""
 
     @abstractmethod
     def global_value(self, space: Namespace, name: str) -> Value | None: ...

@@ -58,6 +58,8 @@ def _parse(text: str) -> tuple[ast.Module, list[OldSyntax]]:
 
 
 def _is_too_deep(tree: ast.Module, text: str) -> bool:
+    if len(text) < DEEPEST_NESTING:
+        return False
     lines = text.encode(errors="replace").splitlines()
     ends = list(accumulate(map(len, lines), initial=0))
     pending: list[tuple[ast.AST, int]] = [(tree, 0)]
@@ -67,7 +69,7 @@ def _is_too_deep(tree: ast.Module, text: str) -> bool:
             return True
         for child in ast.iter_child_nodes(node):
             # Each level takes a character, so nearly every statement is too short to look into.
-            if isinstance(child, ast.stmt | ast.expr):
+            if isinstance(child, (ast.stmt, ast.expr)):
                 last = min(child.end_lineno or child.lineno, len(lines))
                 if depth + ends[last] - ends[min(child.lineno, last) - 1] < DEEPEST_NESTING:
                     continue

@@ -6,7 +6,6 @@ import ast
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
 
 from autofix.analysis.parsing import UnparsableError
 from autofix.analysis.source import FunctionNode, Source
@@ -22,7 +21,6 @@ class Bindings:
 
 
 _LINE_LENGTH = 40
-_BINDINGS: WeakKeyDictionary[Source, Bindings] = WeakKeyDictionary()
 
 
 class Project:
@@ -106,12 +104,9 @@ class Project:
 
     def resolve(self, importer: str, dotted: str | None, level: int = 0) -> str | None:
         """The project's module that an import names, as a slashed path."""
-        folder = posixpath.dirname(importer)
         wanted = (dotted or "").replace(".", "/")
         if level:
-            for _ in range(level - 1):
-                folder = posixpath.dirname(folder)
-            module = posixpath.join(folder, wanted).rstrip("/")
+            module = "/".join([*importer.split("/")[:-level], wanted]).strip("/")
             return module if not module or self.has_module(module) else None
         self.consulted.add(f"?{wanted.rpartition('/')[2]}")
         if (importer, wanted) not in self._imports:
@@ -120,10 +115,10 @@ class Project:
 
     def _search(self, importer: str, wanted: str) -> str | None:
         """Any folder may be on `sys.path`, so take the match nearest to the importer."""
-        named = self._by_last_name.get(posixpath.basename(wanted), ())
-        roots = [m[: -len(wanted)].rstrip("/") for m in named if f"/{m}".endswith(f"/{wanted}")]
         if is_known_library(wanted.partition("/")[0]):
             return None
+        named = self._by_last_name.get(posixpath.basename(wanted), ())
+        roots = [m[: -len(wanted)].rstrip("/") for m in named if f"/{m}".endswith(f"/{wanted}")]
         own = module_path(importer)
         roots = [root for root in roots if posixpath.join(root, wanted) != own]
         if not roots:
@@ -151,14 +146,14 @@ def module_path(path: str) -> str:
 
 
 def bindings(source: Source) -> Bindings:
-    if source not in _BINDINGS:
-        found = _BINDINGS[source] = Bindings()
+    if source.bindings is None:
+        found = source.bindings = Bindings()
         for statement in top_level(source.tree.body):
             if isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
                 found.star_imports.append(statement)
             for name in dict.fromkeys(_names_bound(statement)):
                 found.by_name.setdefault(name, []).append(statement)
-    return _BINDINGS[source]
+    return source.bindings
 
 
 def top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -7,8 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple
 
 from autofix.analysis.parsing import parse
+
+if TYPE_CHECKING:
+    from autofix.analysis.project import Bindings
 
 # Python's own line ends: str.splitlines would also split at form feeds.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -17,6 +21,12 @@ Located = ast.expr | ast.stmt
 Span = tuple[int, int, int, int]
 """First line, first byte column, last line, end byte column, as `ast` counts them."""
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class ClassBody(NamedTuple):
+    members: dict[str, ast.stmt]
+    annotated: list[str]
+    is_dataclass: bool
 
 
 def split_lines(text: str) -> list[str]:
@@ -40,6 +50,9 @@ class Source:
         self.is_model = is_model
         """Whether this is our description of a library, which reports never show."""
         self.tree = parse(text)
+        # What runs have read off the syntax, for the runs to come.
+        self.bindings: Bindings | None = None
+        self.class_bodies: dict[ast.ClassDef, ClassBody] = {}
         self.generators: dict[ast.AST, bool] = {}
         self.expectations: dict[ast.If, tuple[bool | None, bool]] = {}
         self.checkers: dict[ast.AST, bool] = {}

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from autofix.analysis.entries import Entry
 from autofix.analysis.memory import Exploration, Memory, Scan
@@ -17,10 +17,12 @@ from autofix.analysis.records import Record
 from autofix.analysis.scheduling import Schedule
 from autofix.analysis.survey import Survey
 from autofix.analysis.syntax import Routine, routines
+from autofix.analysis.tuning import collect_if_due, keep_all
 from autofix.analysis.workers import in_parallel
 
 Progress = Callable[[str, int, int], None]
 """Told the phase, how much of it is done, and how much there is."""
+Explorer = Callable[[Project, Entry], list[Record]]
 
 _TREE_LINES = 400_000
 """Syntax trees take about a kilobyte a line, so only this many are kept."""
@@ -45,17 +47,15 @@ class Surveyor:
     """Why each skipped file was."""
     statistics: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
-    _explored: int = 0
 
     def survey(self, targets: Collection[str]) -> Survey:
         records: list[Record] = []
-        with _collecting_rarely():
-            with self.timed("scan"):
-                found = self._scan_all(sorted(targets))
-            with self.timed("analyse"):
-                texts = {path: self.project.original_text(path) for path in targets}
-                for wave in Schedule(found, texts).waves(records):
-                    records += self._explore_all(wave)
+        with self.timed("scan"):
+            found = self._scan_all(sorted(targets))
+        with self.timed("analyse"):
+            texts = {path: self.project.original_text(path) for path in targets}
+            for wave in Schedule(found, texts).waves(records):
+                records += self._explore_all(wave)
         self.statistics.update(
             runs=len(records), statements=sum(record.steps for record in records)
         )
@@ -73,7 +73,7 @@ class Surveyor:
         source = self.project.original(path)
         scan = Scan(routines(source)) if source else Scan([], self.project.failures[path])
         self.project.forget_trees(_TREE_LINES)
-        gc.freeze()  # trees hold no cycles, so the collector need never look at them
+        keep_all()  # trees hold no cycles
         return scan
 
     def _scan_all(self, paths: list[str]) -> list[Routine]:
@@ -91,9 +91,7 @@ class Surveyor:
         self.failures.update({path: scan.failure for path, scan in scans.items() if scan.failure})
         return [routine for path in paths for routine in scans[path].routines]
 
-    def _explore(self, entry: Entry) -> Exploration:
-        from autofix.analysis.exploring import explore  # a warm run never loads the interpreter
-
+    def _explore(self, explore: Explorer, entry: Entry) -> Exploration:
         self.project.consulted.clear()
         try:
             return Exploration(explore(self.project, entry), sorted(self.project.consulted))
@@ -103,17 +101,19 @@ class Surveyor:
             return Exploration([], [], f"the analysis failed ({type(error).__name__}: {error})")
         finally:
             self.project.forget_trees(_TREE_LINES)
-            self._explored += 1
-            if self._explored % 8 == 0:
-                gc.collect()
-                gc.freeze()
+            collect_if_due()
+
+    def _explore_apart(self, entries: list[Entry]) -> Iterator[tuple[Entry, Exploration | None]]:
+        from autofix.analysis.exploring import explore  # a warm run never loads the interpreter
+
+        jobs = min(self.jobs, 1 + len(entries) // _WORTH_FORKING)
+        return in_parallel(partial(self._explore, explore), entries, jobs)
 
     def _explore_all(self, wave: list[Entry]) -> list[Record]:
         done = {e: known for e in wave if self.memory and (known := self.memory.exploration(e))}
         missing = [entry for entry in wave if entry not in done]
         self.statistics.update({"entries": len(wave), "entries.cached": len(done)})
-        jobs = min(self.jobs, 1 + len(missing) // _WORTH_FORKING)
-        for entry, exploration in in_parallel(self._explore, missing, jobs):
+        for entry, exploration in self._explore_apart(missing) if missing else ():
             done[entry] = exploration or Exploration([], [], _WORKER_DIED)
             if self.memory:
                 self.memory.keep_exploration(entry, done[entry])
@@ -123,16 +123,3 @@ class Surveyor:
             if done[entry].failure:
                 self.failures.setdefault(entry.path, done[entry].failure)
         return [record for entry in wave for record in done[entry].records]
-
-
-@contextmanager
-def _collecting_rarely() -> Iterator[None]:
-    """Left on, the collector spends most of a run walking syntax trees."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
-        if was_enabled:
-            gc.enable()

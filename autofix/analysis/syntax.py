@@ -11,21 +11,22 @@ from autofix.analysis.project import top_level
 from autofix.analysis.source import FunctionNode, Source
 
 _BACKWARD = re.compile(r"(?<!def )(?<!def manual_)backward\s*\(|autograd\.grad\b|\.fit\(")
-_WRITE = re.compile(
-    r"""
-      [-+*/%]=(?!\s*(?:[\["']|f["']|len\(|1\s*$))    # but not onto a list, a string or a counter
-    | [^"']\](?:,[^=\n]*)?\s*=(?!=)                  # but not to a dictionary's entry
-    | [a-z0-9]_\( | out= | load_state_dict | \.step\(
-    """,
-    re.VERBOSE | re.MULTILINE,
+# A pattern that starts with a literal is sought many times faster than an alternation.
+_WRITES = (
+    # Not onto a list, a string or a counter.
+    re.compile(r"""=(?<=[-+*/%]=)(?!\s*(?:[\["']|f["']|len\(|1\s*$))""", re.MULTILINE),
+    # Not to a dictionary's entry.
+    re.compile(r"""\](?<=[^"']\])(?:,[^=\n]*)?\s*=(?!=)"""),
+    re.compile(r"_\((?<=[a-z0-9]_\()"),
+    *map(re.compile, ("out=", "load_state_dict", r"\.step\(")),
 )
-_IN_PLACE_FLAG = re.compile(
-    r"inplace\s*(?::\s*bool\s*)?=\s*True|(?:LU|out\w*|ish)\((?:[\w.]+,\s*)?True\)"
-)
+_NAMED_FLAG = re.compile(r"inplace\s*(?::\s*bool\s*)?=\s*True")
+_POSITIONAL_FLAG = re.compile(r"(?:LU|out\w*|ish)\((?:[\w.]+,\s*)?True\)")
+_LAST_TRUE = re.compile(r"True\)(?<!=True\))")
 _INITIALISER = re.compile(r"init\.\w+_\(|\.data\b.*|(?:trunc_normal|requires_grad|zeros|ones)_\(")
-_PARAMETER = re.compile(r"\.(?:weight|bias)\b|Parameter\(|parameters\(\)")
+_WEIGHT = re.compile(r"\.(?:weight|bias)\b")
 _HANDED_ON = re.compile(r"[(,] ?self\.(\w+)[,)]")
-_CALLED = re.compile(r"(\w+)\(")
+_CALLED = re.compile(r"\b(\w++)\(")
 
 
 class Routine(NamedTuple):
@@ -56,17 +57,25 @@ def has_backward(text: str) -> bool:
     return is_possible and _BACKWARD.search(text) is not None
 
 
+def _touches_parameters(text: str) -> bool:
+    return "Parameter(" in text or "parameters()" in text or _WEIGHT.search(text) is not None
+
+
 def _has_write(text: str, name: str | None) -> bool:
     if name and ("init" in name or "reset" in name):
         # While a module is being built, only a write to a parameter can go wrong.
-        text = _INITIALISER.sub("", text)
-        if not _PARAMETER.search(text) or "no_grad" in text:
+        if not _touches_parameters(text):
             return False
-    return _WRITE.search(text) is not None
+        text = _INITIALISER.sub("", text)
+        if not _touches_parameters(text) or "no_grad" in text:
+            return False
+    return any(pattern.search(text) for pattern in _WRITES)
 
 
 def has_flag(text: str) -> bool:
-    return "True" in text and _IN_PLACE_FLAG.search(text) is not None
+    return "True" in text and bool(
+        _NAMED_FLAG.search(text) or (_LAST_TRUE.search(text) and _POSITIONAL_FLAG.search(text))
+    )
 
 
 def may_write(text: str) -> bool:

@@ -87,4 +87,7 @@ def tensors_in(value: Value, depth: int = _DEPTH, width: int | None = _WIDTH) ->
         yield value
     elif depth and isinstance(value, (Seq, Dict)):
         for member in (value.items if isinstance(value, Seq) else value.members())[:width]:
-            yield from tensors_in(member, depth - 1, width)
+            if isinstance(member, Tensor):
+                yield member
+            elif type(member) is Seq or type(member) is Dict:
+                yield from tensors_in(member, depth - 1, width)

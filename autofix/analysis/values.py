@@ -200,10 +200,12 @@ class Arguments:
         return [*self.positional, *self.named.values()]
 
     def term(self) -> int:
-        return hash(tuple([value.term() for value in self.all()]))
+        values = self.all() if self.named else self.positional
+        return hash(tuple([value.term() for value in values]))
 
 
 Handler = Callable[["Machine", Arguments], Value]
+Method = Callable[["Machine", "Instance", Arguments], Value]
 
 
 @dataclass(slots=True, eq=False)
@@ -213,6 +215,8 @@ class Builtin(Value):
     handler: Handler
     binding: str = "method"
     name: str = ""
+    method: Method | None = None
+    """The same as `handler`, for an instance that is given apart from the other arguments."""
 
     def term(self, depth: int = 0) -> int:
         return hash(self.name)
@@ -370,6 +374,8 @@ def constant(value: Value | None, default: Any = None) -> Any:
 
 def likely(value: Value | None, default: Any = None) -> Any:
     """The constant, or else the hint."""
+    if value is None:
+        return default
     if isinstance(value, Const):
         return value.value
     hint = getattr(value, "hint", NO_HINT)

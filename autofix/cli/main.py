@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -15,7 +16,9 @@ DEBUG_VARIABLE = "AUTOFIX_DEBUG"
 
 
 def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or Python would spend a tenth of the run's time freeing syntax trees at exit
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

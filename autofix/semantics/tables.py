@@ -33,9 +33,20 @@ class Spec:
     weights: Sequence[str] = ()
     buffers: Sequence[str] = ()
     op: str | None = None
+    stem: str = field(init=False)
+    """The name without its overload."""
+    family: str = field(init=False)
+    """What an op and its in-place form are both called."""
+
+    def __post_init__(self) -> None:
+        stem = self.name.partition(".")[0]
+        object.__setattr__(self, "stem", stem)
+        object.__setattr__(
+            self, "family", (self.out_of_place or stem.rstrip("_")).partition(".")[0]
+        )
 
 
-_KEYS = frozenset(each.name for each in fields(Spec))
+_KEYS = frozenset(each.name for each in fields(Spec) if each.init)
 
 
 @cache

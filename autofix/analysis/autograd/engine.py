@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -83,7 +82,7 @@ class Autograd:
     incidents: list[Incident] = field(default_factory=list)
     observed: list[int] = field(default_factory=list)
     """Every gradient that was used, in no particular order."""
-    _twins: Counter[int] = field(default_factory=Counter)
+    _twins: dict[int, int] = field(default_factory=dict)
 
     def draw(self) -> int:
         self.draws += 1
@@ -95,8 +94,9 @@ class Autograd:
     def make_leaf(self, tensor: Tensor, *, is_sure: bool = True) -> Leaf:
         if tensor.path[tensor.history.depth :]:
             tensor.history = detached(tensor).history
-        self._twins[tensor.term()] += 1
-        leaf = Leaf(tensor, hash((tensor.term(), self._twins[tensor.term()])))
+        term = tensor.term()
+        number = self._twins[term] = self._twins.get(term, 0) + 1
+        leaf = Leaf(tensor, hash((term, number)))
         leaf.node = Node([], self.here())
         leaf.node.leaf, leaf.node.is_sure = leaf, is_sure
         tensor.history.restart(leaf.node)
@@ -111,7 +111,8 @@ class Autograd:
             self.make_leaf(tensor)
 
     def view(self, base: Tensor, step: Step) -> Tensor:
-        self.check_view(base)
+        if base.restriction is not None:
+            self.check_view(base)
         view = alias(base, base.history) if self.grad_enabled else detached(base)
         view.path, view.made, view.rank = (*base.path, step), self.here(), None
         view.restriction = base.restriction

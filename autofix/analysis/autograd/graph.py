@@ -126,15 +126,18 @@ def consumers_first(roots: Iterable[Node]) -> list[Node]:
     """Every node that the roots reach, each before the nodes that feed it."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(root, False) for root in roots]
+    stack: list[Node | None] = list(roots)
+    unfinished: list[Node] = []
     while stack:
-        node, is_done = stack.pop()
-        if is_done:
-            order.append(node)
+        node = stack.pop()
+        if node is None:  # all that feeds the latest unfinished node is done
+            order.append(unfinished.pop())
         elif node not in seen:
             seen.add(node)
-            stack.append((node, True))
-            stack.extend([(parent, False) for parent, _ in node.edges if parent not in seen])
+            unfinished.append(node)
+            stack.append(None)
+            for parent, _ in node.edges:
+                stack.append(parent)
     return order[::-1]
 
 

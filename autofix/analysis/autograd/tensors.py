@@ -34,6 +34,10 @@ class Layout(Enum):
     PERMUTED = auto()
 
 
+# Looking a member up on its enum costs as much as the rest of making a tensor.
+_ACTIVATION, _CONTIGUOUS = Role.ACTIVATION, Layout.CONTIGUOUS
+
+
 def _shared_length(path: Path, written: Path) -> int | None:
     """How many leading steps two views share, or None when they cannot overlap."""
     for position, (mine, theirs) in enumerate(zip(path, written, strict=False)):
@@ -50,15 +54,17 @@ class Memory:
 
     def __init__(self, whole: int) -> None:
         self.whole = self.shape = whole
-        self.pieces: list[tuple[Path, int]] = []
+        self.pieces: tuple[tuple[Path, int], ...] = ()
         """Writes through views since the last write to the whole."""
         self.writes: list[Write] = []
-        self.role = Role.ACTIVATION
+        self.role = _ACTIVATION
         self.gradient_of: Leaf | None = None
 
     def read(self, path: Path, count: int | None = None) -> int:
         term, rest = self.whole, path
-        for index in reversed(range(len(self.pieces) if count is None else count)):
+        index = len(self.pieces) if count is None else count
+        while index:
+            index -= 1
             written, value = self.pieces[index]
             shared = _shared_length(path, written)
             if shared is not None:
@@ -72,11 +78,11 @@ class Memory:
 
     def store(self, path: Path, value: int) -> None:
         if len(self.pieces) > _REMEMBERED_PIECES:
-            self.whole, self.pieces = self.read(()), []
+            self.whole, self.pieces = self.read(()), ()
         if path:
-            self.pieces.append((path, value))
+            self.pieces += ((path, value),)
         else:
-            self.whole, self.pieces = value, []
+            self.whole, self.pieces = value, ()
 
 
 class History:
@@ -89,24 +95,26 @@ class History:
         self.depth = depth
         """How many steps of a tensor's path lead to this history's base."""
         self.leaf: Leaf | None = None
-        self.pieces: list[tuple[Path, Node | None, Site]] = []
-        self._views: dict[tuple[Path, int], Node | None] = {}
+        self.pieces: tuple[tuple[Path, Node | None, Site], ...] = ()
+        self._views: dict[tuple[Path, int], Node | None] | None = None
 
     def store(self, path: Path, node: Node | None, site: Site) -> None:
         if len(self.pieces) > _REMEMBERED_PIECES:
             self.restart(self.read((), site))
         if path:
-            self.pieces.append((path, node, site))
+            self.pieces += ((path, node, site),)
         else:
             self.restart(node)
 
     def restart(self, node: Node | None) -> None:
-        self.whole, self.pieces, self._views = node, [], {}
+        self.whole, self.pieces, self._views = node, (), None
 
     def read(self, path: Path, site: Site, count: int | None = None) -> Node | None:
         """The node of a view. It mirrors `Memory.read`, so a view and its clone agree."""
         count = len(self.pieces) if count is None else count
-        if (path, count) in self._views:
+        if self._views is None:
+            self._views = {}
+        elif (path, count) in self._views:
             return self._views[path, count]
         node, rest = self.whole, path
         for index in reversed(range(count)):
@@ -167,7 +175,7 @@ class Tensor(Value):
         self.dtype = dtype
         """None for the default float type."""
         self.rank: int | None = None
-        self.layout = Layout.CONTIGUOUS
+        self.layout = _CONTIGUOUS
         self.is_tensor = True
         self.may_be_number = False
         self.may_be_view = False
@@ -195,9 +203,9 @@ class Tensor(Value):
         history = self.history
         if history.leaf is not None and not history.leaf.requires_grad and not history.pieces:
             return None
-        path = self.path[history.depth :]
-        if not history.pieces and (not path or history.whole is None):
+        if not history.pieces and (history.whole is None or len(self.path) <= history.depth):
             return history.whole
+        path = self.path[history.depth :]
         site = self.made or (history.pieces[-1][2] if history.pieces else site_of(history.whole))
         assert site is not None
         node = history.read(path, site)
@@ -225,7 +233,7 @@ class Unknown(Tensor):
     )
 
     def __init__(self, identity: int, node: Node | None = None) -> None:
-        super().__init__(Memory(identity), History(node))
+        Tensor.__init__(self, Memory(identity), History(node))
         self.is_tensor = False
         self.identity = identity
         self.attributes: dict[str, Value] = {}

@@ -84,7 +84,7 @@ def guessed_manager(m: Machine, node: ast.expr) -> Value | None:
 def evaluate_arguments(m: Machine, node: ast.Call) -> Arguments:
     arguments = Arguments([], {})
     for argument in node.args:
-        if isinstance(argument, ast.Starred):
+        if type(argument) is ast.Starred:
             value = m.evaluate(argument.value)
             if isinstance(value, (Unknown, Plain)):
                 arguments.is_open = True
@@ -107,17 +107,20 @@ def evaluate_arguments(m: Machine, node: ast.Call) -> Arguments:
 
 
 def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
-    if isinstance(callee, Bound):
-        return call(m, callee.function, arguments.after(callee.receiver))
-    if isinstance(callee, Builtin):
+    if type(callee) is Bound:
+        function, receiver = callee.function, callee.receiver
+        if type(function) is Builtin and function.method and type(receiver) is Instance:
+            return function.method(m, receiver, arguments)
+        return call(m, function, arguments.after(receiver))
+    if type(callee) is Builtin:
         return callee.handler(m, arguments)
-    if isinstance(callee, Function):
+    if type(callee) is Function:
         return call_function(m, callee, arguments)
-    if isinstance(callee, Class):
+    if type(callee) is Instance:
+        return call(m, m.attribute(callee, "__call__"), arguments)
+    if type(callee) is Class:
         return m.library.construct(m, callee) or instantiate(m, callee, arguments)
-    if isinstance(callee, Instance):
-        return m.call(m.attribute(callee, "__call__"), arguments)
-    if isinstance(callee, External):
+    if type(callee) is External:
         return m.library.call_external(m, callee.name, arguments)
     if isinstance(callee, Tensor):
         return m.library.call(m, callee, arguments)
@@ -131,21 +134,20 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
 def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -> Value:
     if isinstance(receiver, Tensor):
         return m.library.call_method(m, receiver, name, arguments)
-    if isinstance(receiver, (Seq, Dict)) and name in ("detach", "clone"):
-        m.fault(f"a container has no {name}")
-        return m.unknown()
-    if isinstance(receiver, Seq) and name not in receiver.fields:
+    if name in ("detach", "clone"):
+        if isinstance(receiver, (Seq, Dict)):
+            m.fault(f"a container has no {name}")
+            return m.unknown()
+        if isinstance(receiver, Plain) or (
+            isinstance(receiver, Instance) and not member_of(m, receiver.cls, name)
+        ):
+            m.fault(f"no tensor, so no {name}")
+    if type(receiver) is Seq and name not in receiver.fields:
         return containers.sequence_method(m, receiver, name, arguments)
-    if isinstance(receiver, Dict) and hasattr(dict, name):
+    if type(receiver) is Dict and hasattr(dict, name):
         return containers.dictionary_method(m, receiver, name, arguments)
     if isinstance(receiver, Const):
         return containers.constant_method(m, receiver, name, arguments)
-    if (
-        isinstance(receiver, (Plain, Instance))
-        and name in ("detach", "clone")
-        and (isinstance(receiver, Plain) or not member_of(m, receiver.cls, name))
-    ):
-        m.fault(f"no tensor, so no {name}")
     if name == "__get__" and isinstance(receiver, Function):
         return Bound(receiver, arguments.first())
     node = m.node
@@ -156,7 +158,7 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
 
 def call_function(m: Machine, function: Function, arguments: Arguments) -> Value:
     node, caller, call_site = function.node, m.frame, m.node
-    if caller.depth >= DEPTH_BUDGET or _is_too_recursive(caller, function):
+    if caller.depth >= DEPTH_BUDGET or (node in m.touched and _is_too_recursive(caller, function)):
         m.spent["depth"] += 1
         return m.unknown("deep")
     if m.forwards and caller.depth > _SHALLOW[m.is_brief] and _is_deep_helper(function, arguments):
@@ -192,9 +194,10 @@ def _is_deep_helper(function: Function, arguments: Arguments) -> bool:
 def _is_too_recursive(frame: Frame | None, function: Function) -> bool:
     if function.scope.source.is_model:
         return False
-    depth = 0
+    depth, node = 0, function.node
     while frame is not None:
-        depth += frame.function is not None and frame.function.node is function.node
+        if frame.function is not None and frame.function.node is node:
+            depth += 1
         frame = frame.caller
     return depth >= _RECURSION_LIMIT
 
@@ -214,26 +217,27 @@ def _run(m: Machine, frame: Frame, node: FunctionNode | ast.Lambda) -> Value:
 def _bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arguments) -> None:
     signature, variables = function.node.args, frame.variables
     ordered = signature.posonlyargs + signature.args if signature.posonlyargs else signature.args
-    given, named = arguments.positional, dict(arguments.named)
-    first_default = len(ordered) - len(signature.defaults)
-
-    def missing(name: str, default: ast.expr | None, spread_index: int = -1) -> Value:
-        if name in named:
-            return named.pop(name)
-        if default is None and arguments.spread is not None and spread_index >= 0:
-            return m.item(arguments.spread, Const(spread_index))
-        return m.unknown(name) if default is None else default_value(m, function, default)
-
+    given, named = arguments.positional, arguments.named.copy()
+    defaults, count = signature.defaults, len(given)
+    first_default = len(ordered) - len(defaults)
     for position, parameter in enumerate(ordered):
-        if position < len(given):
-            variables[parameter.arg] = given[position]
+        name = parameter.arg
+        if position < count:
+            variables[name] = given[position]
+        elif name in named:
+            variables[name] = named.pop(name)
+        elif position >= first_default:
+            variables[name] = default_value(m, function, defaults[position - first_default])
+        elif arguments.spread is not None:
+            variables[name] = m.item(arguments.spread, Const(position - count))
         else:
-            default = (
-                signature.defaults[position - first_default] if position >= first_default else None
-            )
-            variables[parameter.arg] = missing(parameter.arg, default, position - len(given))
-    for parameter, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
-        variables[parameter.arg] = missing(parameter.arg, default)
+            variables[name] = m.unknown(name)
+    for position, parameter in enumerate(signature.kwonlyargs):
+        name, default = parameter.arg, signature.kw_defaults[position]
+        if name in named:
+            variables[name] = named.pop(name)
+        else:
+            variables[name] = default_value(m, function, default) if default else m.unknown(name)
     if signature.vararg:
         extra = given[len(ordered) :]
         variables[signature.vararg.arg] = (not extra and arguments.spread) or Seq(extra, "tuple")

@@ -6,7 +6,7 @@ import ast
 
 from autofix.analysis.autograd.tensors import Tensor, Unknown
 from autofix.analysis.machine import Machine
-from autofix.analysis.source import FunctionNode
+from autofix.analysis.source import ClassBody, FunctionNode
 from autofix.analysis.trace import Holder
 from autofix.analysis.values import (
     NONE,
@@ -46,24 +46,33 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     if is_open and (implied := m.library.implied_base(node)) is not None:
         bases.append(implied)
     cls = Class(node.name, {}, bases, is_open, Frame(m.frame.source, enclosing=m.frame))
-    annotated = []
-    for statement in node.body:
-        if isinstance(statement, (FunctionNode, ast.ClassDef)):
-            cls.pending.setdefault(statement.name, statement)  # a property's getter comes first
-            if not any(isinstance(each, ast.Attribute) for each in statement.decorator_list):
-                cls.pending[statement.name] = statement
-        elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-            cls.pending[statement.targets[0].id] = statement
-        elif isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-            annotated.append(statement.target.id)
-            if statement.value is not None:
-                cls.pending[statement.target.id] = statement
-    if is_tuple or any("dataclass" in ast.unparse(each) for each in node.decorator_list):
+    known = m.frame.source.class_bodies
+    members, annotated, is_dataclass = known.get(node) or known.setdefault(node, _read_body(node))
+    cls.pending.update(members)
+    if is_tuple or is_dataclass:
         inherited = [name for base in bases for name in base.fields]
         cls.fields, cls.is_tuple = list(dict.fromkeys(inherited + annotated)), is_tuple
     assert cls.scope is not None
     cls.scope.defines = cls
     m.frame.variables[node.name] = cls
+
+
+def _read_body(node: ast.ClassDef) -> ClassBody:
+    members: dict[str, ast.stmt] = {}
+    annotated = []
+    for statement in node.body:
+        if isinstance(statement, (FunctionNode, ast.ClassDef)):
+            members.setdefault(statement.name, statement)  # a property's getter comes first
+            if not any(isinstance(each, ast.Attribute) for each in statement.decorator_list):
+                members[statement.name] = statement
+        elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+            members[statement.targets[0].id] = statement
+        elif isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+            annotated.append(statement.target.id)
+            if statement.value is not None:
+                members[statement.target.id] = statement
+    is_dataclass = any("dataclass" in ast.unparse(each) for each in node.decorator_list)
+    return ClassBody(members, annotated, is_dataclass)
 
 
 def own_member(m: Machine, cls: Class, name: str) -> Value | None:
@@ -125,20 +134,20 @@ def _field_values(
 
 
 def _bind(m: Machine, member: Value, receiver: Value, cls: Class) -> Value:
-    if isinstance(member, (Function, Builtin)):
+    if type(member) is Builtin or type(member) is Function:
+        if member.binding == "method" and isinstance(receiver, Instance):
+            return Bound(member, receiver)
         if member.binding == "property" and isinstance(receiver, Instance):
             return m.call(member, Arguments([receiver]))
         if member.binding == "classmethod":
             return Bound(member, cls)
-        if member.binding == "method" and isinstance(receiver, Instance):
-            return Bound(member, receiver)
     return member
 
 
 def attribute(m: Machine, owner: Value, name: str) -> Value:
-    if isinstance(owner, Instance):
+    if type(owner) is Instance:
         return owner.attributes.get(name) or _inherited(m, owner, name)
-    if isinstance(owner, External):
+    if type(owner) is External:
         return m.library.imported(m, f"{owner.name}.{name}")
     if isinstance(owner, Tensor):
         return m.library.attribute(m, owner, name)

@@ -18,6 +18,7 @@ from autofix.analysis.values import (
     Const,
     Dict,
     Instance,
+    Kind,
     Plain,
     Seq,
     Test,
@@ -135,13 +136,13 @@ def _note_use(m: Machine, term: int) -> None:
 
 def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool = False) -> bool:
     """Evaluate a condition, operand by operand."""
-    if isinstance(node, ast.BoolOp):
+    if type(node) is ast.BoolOp:
         stop_at = isinstance(node.op, ast.Or)
         for operand in node.values:
             if test(m, operand, default, firm=firm) == stop_at:
                 return stop_at
         return not stop_at
-    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+    if type(node) is ast.UnaryOp and isinstance(node.op, ast.Not):
         return not test(m, node.operand, None if default is None else not default, firm=firm)
     value = m.evaluate(node)
     m.node = node
@@ -154,7 +155,7 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
         result = _contains(m, right, left)
     elif kind in (ast.Is, ast.IsNot):
         result = _same(left, right)
-    elif any(isinstance(side, Tensor) and side.is_tensor for side in (left, right)):
+    elif getattr(left, "is_tensor", False) or getattr(right, "is_tensor", False):
         name = _ORDERINGS[kind][0] if kind in _ORDERINGS else "eq" if kind is ast.Eq else "ne"
         return m.library.operate(m, name, [left, right])
     elif kind in _ORDERINGS:
@@ -172,7 +173,7 @@ def _same(left: Value, right: Value) -> Value:
             return boolean(left.value == right.value)
         if isinstance(left, Plain) and left.above is not None and _at_most(right, left.above):
             return FALSE
-        if isinstance(left, Plain) and right.value is None and left.kind.name != "OTHER":
+        if isinstance(left, Plain) and right.value is None and left.kind is not Kind.OTHER:
             return FALSE
         if isinstance(left, Plain) or (isinstance(left, Unknown) and not left.is_tensor):
             return Test(left, right.value, negated=False)

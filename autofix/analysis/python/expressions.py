@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from autofix.analysis.autograd.tensors import Tensor, Unknown
@@ -27,11 +28,8 @@ from autofix.analysis.values import (
 )
 
 _LONGEST_LITERAL = 200
-_COMMON: dict[object, tuple[Const, Const]] = {
-    None: (NONE, NONE),
-    **{number: (Const(number), Const(bool(number))) for number in range(9)},
-}
-"""Each constant, and the bool that equals it as a key."""
+_literal = lru_cache(maxsize=4096, typed=True)(Const)
+"""A constant that is used again need not work out its term again."""
 
 
 def evaluate(m: Machine, node: ast.expr) -> Value:
@@ -51,11 +49,9 @@ def _unsupported(m: Machine, node: ast.expr) -> Value:
 
 def _constant(m: Machine, node: ast.Constant) -> Value:
     value = node.value
-    if type(value) is str:
-        m.uses_accelerator |= value.startswith("cuda")
-    elif type(value) is not float and value in _COMMON:
-        return _COMMON[value][type(value) is bool]
-    return Const(value)
+    if type(value) is str and value.startswith("cuda"):
+        m.uses_accelerator = True
+    return NONE if value is None else _literal(value)
 
 
 def _name(m: Machine, node: ast.Name) -> Value:
@@ -67,8 +63,9 @@ def _name(m: Machine, node: ast.Name) -> Value:
         if frame.defines and (member := classes.own_member(m, frame.defines, name)):
             return member
         frame = frame.enclosing
-    found = frame.variables.get(name) if name in (frame.resolved or ()) else None
-    found = found or global_in(m, frame, name) or BUILTINS.get(name)
+    is_resolved = frame.resolved is not None and name in frame.resolved
+    found = frame.variables.get(name) if is_resolved else global_in(m, frame, name)
+    found = found or BUILTINS.get(name)
     if found is not None:
         return found
     if name in ("object", "__name__"):
@@ -86,7 +83,7 @@ def _attribute(m: Machine, node: ast.Attribute) -> Value:
 
 def _call(m: Machine, node: ast.Call) -> Value:
     target = node.func
-    if isinstance(target, ast.Attribute):
+    if type(target) is ast.Attribute:
         receiver = evaluate(m, target.value)
         arguments = calls.evaluate_arguments(m, node)
         m.node = node
@@ -116,6 +113,8 @@ def _unary(m: Machine, node: ast.UnaryOp) -> Value:
     is_negation = isinstance(node.op, ast.USub)
     if isinstance(operand, Tensor):
         return m.library.operate(m, "neg" if is_negation else "invert", [operand])
+    if is_negation and type(operand) is Const and type(operand.value) is int:
+        return _literal(-operand.value)
     return operators.operate(m, "sub", Const(0 if is_negation else -1), operand)
 
 
@@ -131,10 +130,10 @@ def _boolean(m: Machine, node: ast.BoolOp) -> Value:
 def _compare(m: Machine, node: ast.Compare) -> Value:
     left = evaluate(m, node.left)
     result: Value = NONE
-    for position, (op, comparator) in enumerate(zip(node.ops, node.comparators, strict=True)):
+    for position, op in enumerate(node.ops):
         if position and not conditions.truth(m, result):
             break
-        right = evaluate(m, comparator)
+        right = evaluate(m, node.comparators[position])
         m.node = node
         result, left = conditions.compare(m, op, left, right), right
     return result
@@ -151,17 +150,16 @@ def _subscript(m: Machine, node: ast.Subscript) -> Value:
 
 
 def _slice(m: Machine, node: ast.Slice) -> Value:
-    lower, upper, step = (
-        evaluate(m, bound) if bound else NONE for bound in (node.lower, node.upper, node.step)
-    )
-    return Slice((lower, upper, step))
+    lower = evaluate(m, node.lower) if node.lower else NONE
+    upper = evaluate(m, node.upper) if node.upper else NONE
+    return Slice((lower, upper, evaluate(m, node.step) if node.step else NONE))
 
 
 def _sequence(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
     result = Seq([], "tuple" if isinstance(node, ast.Tuple) else "list")
     result.exact = len(node.elts) <= _LONGEST_LITERAL
     for element in node.elts[:_LONGEST_LITERAL]:
-        if isinstance(element, ast.Starred):
+        if type(element) is ast.Starred:
             spread = m.collect(evaluate(m, element.value))
             result.items += spread.items
             result.exact &= spread.exact

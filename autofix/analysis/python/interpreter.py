@@ -20,7 +20,6 @@ class Interpreter(Machine):
     evaluate = expressions.evaluate
     execute = statements.execute
     assign = statements.assign
-    within = statements.within
     call = calls.call
     call_method = calls.call_method
     attribute = classes.attribute

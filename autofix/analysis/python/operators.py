@@ -40,25 +40,26 @@ NAMES: dict[type[ast.operator], str] = {
     ast.RShift: "rshift",
 }
 _LARGEST_FOLDED = 1 << 40
+_NUMBER = (int, float)
 
 
 def operate(m: Machine, name: str, left: Value, right: Value) -> Value:
-    if isinstance(left, Seq) or isinstance(right, Seq):
+    if type(left) is Seq or type(right) is Seq:
         return _on_sequences(m, name, left, right)
-    if isinstance(left, Instance) and member_of(m, left.cls, f"__{name}__"):
+    if isinstance(left, Tensor):
+        return m.library.operate(m, name, [left, right])
+    if type(left) is Instance and member_of(m, left.cls, f"__{name}__"):
         return m.invoke(left, f"__{name}__", right)
-    if isinstance(left, Dict) and isinstance(right, Dict):
+    if type(left) is Dict and type(right) is Dict:
         return Dict({**left.entries, **right.entries})
-    is_text = isinstance(left, Const) and isinstance(left.value, str)
-    if not is_text and (isinstance(left, Tensor) or isinstance(right, Tensor)):
+    if isinstance(right, Tensor) and not (isinstance(left, Const) and isinstance(left.value, str)):
         return m.library.operate(m, name, [left, right])
     folded = _fold(name, likely(left, NO_HINT), likely(right, NO_HINT))
     if folded is not NO_HINT and isinstance(left, Const) and isinstance(right, Const):
         return Const(folded)
-    kinds = {_kind(left), _kind(right)}
-    kind = (
-        Kind.ARRAY if Kind.ARRAY in kinds else Kind.NUMBER if Kind.NUMBER in kinds else Kind.OTHER
-    )
+    kind, other = _kind(left), _kind(right)
+    if other is not kind and (other is Kind.ARRAY or kind is Kind.OTHER):
+        kind = other
     return Plain(hash((name, left.term(), right.term())), kind, folded)
 
 
@@ -73,16 +74,17 @@ def augment(m: Machine, name: str, target: Value, operand: Value) -> Value:
 
 def _kind(value: Value) -> Kind:
     if isinstance(value, Const):
-        return Kind.NUMBER if isinstance(value.value, (int, float)) else Kind.OTHER
+        return Kind.NUMBER if isinstance(value.value, _NUMBER) else Kind.OTHER
     return value.kind if isinstance(value, Plain) else Kind.OTHER
 
 
 def _fold(name: str, left: Any, right: Any) -> Any:
     if left is NO_HINT or right is NO_HINT:
         return NO_HINT
-    numbers = [side for side in (left, right) if isinstance(side, (int, float))]
-    grows_fast = name in ("pow", "lshift") or len(numbers) == 1
-    if any(abs(number) > (64 if grows_fast else _LARGEST_FOLDED) for number in numbers):
+    is_left_number, is_right_number = isinstance(left, _NUMBER), isinstance(right, _NUMBER)
+    grows_fast = name in ("pow", "lshift") or is_left_number != is_right_number
+    limit = 64 if grows_fast else _LARGEST_FOLDED
+    if (is_left_number and abs(left) > limit) or (is_right_number and abs(right) > limit):
         return NO_HINT
     function: Callable[[Any, Any], Any] = getattr(operator, f"__{name}__")
     try:

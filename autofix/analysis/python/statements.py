@@ -26,8 +26,7 @@ def execute(m: Machine, block: list[ast.stmt]) -> Flow | None:
             if m.autograd.grad_enabled:
                 m.executed_with_grad.add(statement)
         handler = _HANDLERS.get(type(statement))
-        flow = handler(m, statement) if handler else None
-        if flow is not None:
+        if handler is not None and (flow := handler(m, statement)) is not None:
             return flow
     return None
 
@@ -52,13 +51,14 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
     elif isinstance(target, (ast.Tuple, ast.List)):
         m.node = target
         for inner, part in zip(target.elts, _spread(m, target.elts, value), strict=True):
-            assign(m, inner.value if isinstance(inner, ast.Starred) else inner, part)
+            assign(m, inner.value if type(inner) is ast.Starred else inner, part)
 
 
 def _spread(m: Machine, targets: list[ast.expr], value: Value) -> list[Value]:
-    star = next((n for n, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-    if star is None:
+    kinds = list(map(type, targets))
+    if ast.Starred not in kinds:
         return iteration.unpack(m, value, len(targets))
+    star = kinds.index(ast.Starred)
     if isinstance(value, Plain):
         return [Plain(hash((value.identity, n)), value.kind) for n in range(len(targets))]
     is_known = isinstance(value, Seq) and len(value.items) >= len(targets) - 1
@@ -172,7 +172,7 @@ def _match(m: Machine, node: ast.Match) -> Flow | None:
     return None
 
 
-def within(m: Machine, manager: Value, body: Callable[[Value], None]) -> None:
+def _within(m: Machine, manager: Value, body: Callable[[Value], None]) -> None:
     if isinstance(manager, Stream):
         entered: list[Value] = []
 
@@ -213,7 +213,7 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | 
     m.node = item.context_expr
     if isinstance(manager, Tensor):
         manager = calls.guessed_manager(m, item.context_expr) or manager
-    within(m, manager, body)
+    _within(m, manager, body)
     return flow
 
 

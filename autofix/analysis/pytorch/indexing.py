@@ -55,7 +55,7 @@ def _view(m: Machine, tensor: Tensor, key: Value) -> Tensor:
     step = Step(_ROWS, row) if type(row) is int and row >= 0 else Step(key.term())
     view = m.autograd.view(tensor, step)
     if any(constant(index, 0) not in (None, ...) for index in indices[1:]):
-        view.layout = max(view.layout, Layout.SLICED, key=lambda layout: layout.value)
+        view.layout = view.layout if view.layout is Layout.PERMUTED else Layout.SLICED
     rank = tensor.rank or (len(indices) if len(indices) > 2 else None)
     if rank is not None:
         dropped = sum(isinstance(i, Plain) or type(constant(i)) is int for i in indices)
@@ -107,13 +107,16 @@ def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
     name = _OPERATORS.get(operator, operator)
     if name in ("mul", "add") and not isinstance(operands[0], Tensor):
         operands = operands[::-1]
-    result = ops.apply(m, name, Arguments(operands))
+    result = ops.apply(m, name, Arguments(operands, {}))
     if result is None:
         return Unknown(hash((name, *[operand.term() for operand in operands])))
-    is_tensor = any(isinstance(each, Tensor) and each.is_tensor for each in operands)
+    is_tensor, may_be_number = False, True
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            is_tensor |= operand.is_tensor
+            may_be_number &= operand.may_be_number
     if isinstance(result, Tensor):
-        tensors = [each for each in operands if isinstance(each, Tensor)]
-        result.may_be_number = all(each.may_be_number for each in tensors)
+        result.may_be_number = may_be_number
     return result if is_tensor else ops.as_unknown(result)
 
 

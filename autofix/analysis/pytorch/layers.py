@@ -14,7 +14,7 @@ from autofix.analysis.python.builtins import BUILTINS
 from autofix.analysis.python.classes import new_instance
 from autofix.analysis.pytorch import ops
 from autofix.analysis.pytorch.modules import MODULE
-from autofix.analysis.pytorch.native import Method, native_class, nothing
+from autofix.analysis.pytorch.native import native_class, nothing
 from autofix.analysis.pytorch.recording import HALF, record, save_results
 from autofix.analysis.values import (
     FALSE,
@@ -25,6 +25,7 @@ from autofix.analysis.values import (
     Const,
     Dict,
     Instance,
+    Method,
     Seq,
     Site,
     Slice,
@@ -57,7 +58,7 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
     settings: dict[str, Value] = {name: Const(value) for name, value in spec.defaults.items()}
     settings.update(zip(spec.init, arguments.positional, strict=False))
     settings.update(arguments.named)
-    is_affine = all(likely(settings.get(f), True) for f in ("affine", "elementwise_affine"))
+    is_affine = likely(settings.get("affine") or settings.get("elementwise_affine"), True)
     has_bias = likely(settings.pop("bias", None), True)
     layer.attributes.update(settings)
     layer.made = m.here()
@@ -104,19 +105,18 @@ def _forward(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> V
 
 
 def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value:
-    operands = dict(zip(spec.params, arguments.positional, strict=False)) | arguments.named
-    if arguments.spread is not None and len(arguments.positional) < len(spec.params):
-        operands[spec.params[len(arguments.positional)]] = arguments.spread
-    own = {name: layer.attributes.get(name, NONE) for name in (*spec.weights, *spec.buffers)}
-    weights = Seq([own[name] for name in spec.weights])
-    operands["weights"] = weights
-    operands.update(own)
+    operands = ops.by_name(spec.params, arguments)
+    weights = operands["weights"] = Seq([])
+    for name in spec.weights:
+        weight = operands[name] = layer.attributes.get(name, NONE)
+        weights.items.append(weight)
+    for name in spec.buffers:
+        operands[name] = layer.attributes.get(name, NONE)
     draw = m.autograd.draw() if spec.random else 0
     term = hash((layer.identity, draw, arguments.term(), weights.term()))
     node, saved = record(m, spec, operands, term)
     subject = arguments.first()
-    dtypes = [getattr(each, "dtype", None) for each in (*weights.items[:1], subject)]
-    dtype = next((each for each in dtypes if each in (HALF, "double")), None)
+    dtype = (_unusual_dtype(weights.items[0]) if weights.items else None) or _unusual_dtype(subject)
     dtype = HALF if m.autograd.autocast and spec.autocast else dtype
     first = fresh(term, node, dtype)
     save_results(m, node, saved, first)
@@ -126,6 +126,10 @@ def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value
         return first
     second, third = (fresh(hash((term, n)), _output_of(m, first, n), dtype) for n in (1, 2))
     return tuple_of(first, tuple_of(second, third) if spec.returns == "lstm" else second)
+
+
+def _unusual_dtype(value: Value) -> str | None:
+    return value.dtype if isinstance(value, Tensor) and value.dtype in (HALF, "double") else None
 
 
 def _output_of(m: Machine, first: Tensor, number: int) -> Node | None:

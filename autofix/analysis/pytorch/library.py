@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import cache
 
 from autofix.analysis.autograd.engine import Action
 from autofix.analysis.autograd.tensors import Role, Tensor, Unknown, detached, fresh
@@ -112,6 +113,7 @@ class Torch(Library):
                 value.memory.role, value.made = role, None
 
 
+@cache
 def _native(name: str, last: str) -> Value:
     handler = STDLIB.get(name) or _FUNCTIONS.get(name)
     if handler is None and name.startswith("torch."):
@@ -145,20 +147,14 @@ def _torch_function(name: str, last: str) -> Handler | None:
         return _variable
     prefix = next(prefix for prefix in _OP_PREFIXES if name.startswith(prefix))
     op = name.removeprefix(prefix)
-    if tables.op(op) is None or op in (
-        "float",
-        "double",
-        "half",
-        "long",
-        "int",
-        "bool",
-        "bfloat16",
-    ):
+    spec = tables.op(op)
+    if spec is None or op in ("float", "double", "half", "long", "int", "bool", "bfloat16"):
         return None
+    wants_tensor = bool(spec.saves) and "tensors" not in spec.params
 
     def apply(m: Machine, arguments: Arguments) -> Value:
-        subject, spec = arguments.first(), tables.op(op)
-        if isinstance(subject, Tensor) and spec and spec.saves and "tensors" not in spec.params:
+        subject = arguments.first()
+        if wants_tensor and isinstance(subject, Tensor):
             subject.is_tensor = True
         if op in ("clone", "detach") and isinstance(subject, Tensor):
             return m.invoke(subject, op)

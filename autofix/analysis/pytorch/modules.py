@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from autofix.analysis.autograd.engine import leaves_of
 from autofix.analysis.autograd.tensors import Role, Tensor, Unknown, detached
 from autofix.analysis.hazards import WriteKind
@@ -11,7 +9,7 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.observation import visible_term
 from autofix.analysis.python.classes import member_of
 from autofix.analysis.pytorch import opaque
-from autofix.analysis.pytorch.native import Method, native_class, nothing
+from autofix.analysis.pytorch.native import native_class, nothing
 from autofix.analysis.pytorch.ops import dtype_named
 from autofix.analysis.pytorch.writes import overwrite
 from autofix.analysis.values import (
@@ -24,6 +22,7 @@ from autofix.analysis.values import (
     External,
     Function,
     Instance,
+    Method,
     Plain,
     Seq,
     Value,
@@ -39,25 +38,33 @@ _BUILT_MODULES = {False: 60, True: 12}
 
 
 def is_module(value: Value) -> bool:
-    return isinstance(value, Instance) and value.cls.inherits(MODULE)
+    return type(value) is Instance and MODULE in value.cls.mro
 
 
-def _entries(module: Instance) -> Iterator[tuple[str, Value]]:
-    state = module.state
-    if isinstance(state, Seq):
-        named = {id(value) for value in module.attributes.values()}
-        yield from ((str(n), item) for n, item in enumerate(state.items) if id(item) not in named)
-    elif isinstance(state, Dict):
-        yield from ((str(likely(key)), value) for key, value in state.entries.values())
-    yield from list(module.attributes.items())
+def _entries(module: Instance) -> list[tuple[str, Value]]:
+    state, entries = module.state, list(module.attributes.items())
+    if type(state) is Seq:
+        named = set(map(id, module.attributes.values()))
+        entries[:0] = [
+            (str(n), item) for n, item in enumerate(state.items) if id(item) not in named
+        ]
+    elif type(state) is Dict:
+        entries[:0] = [(str(likely(key)), value) for key, value in state.entries.values()]
+    return entries
 
 
-def _tree(module: Instance, prefix: str, seen: set[int]) -> Iterator[tuple[str, Instance]]:
-    seen.add(id(module))
-    yield prefix, module
-    for name, value in _entries(module):
-        if isinstance(value, Instance) and id(value) not in seen and is_module(value):
-            yield from _tree(value, f"{prefix}{name}.", seen)
+def _tree(root: Instance) -> dict[Instance, str]:
+    """The module and those below it, each with the prefix of its names."""
+    prefixes: dict[Instance, str] = {}
+
+    def visit(module: Instance, prefix: str) -> None:
+        prefixes[module] = prefix
+        for name, value in _entries(module):
+            if type(value) is Instance and value not in prefixes and MODULE in value.cls.mro:
+                visit(value, f"{prefix}{name}.")
+
+    visit(root, "")
+    return prefixes
 
 
 def tensors_of(m: Machine, module: Value, *roles: Role) -> list[tuple[str, Tensor]]:
@@ -65,9 +72,11 @@ def tensors_of(m: Machine, module: Value, *roles: Role) -> list[tuple[str, Tenso
     if isinstance(module, Unknown):
         return [("?", each) for each in opaque.parameters(m, module) if Role.PARAMETER in roles]
     found: dict[Tensor, str] = {}
-    for prefix, part in _tree(module, "", set()) if isinstance(module, Instance) else ():
+    for part, prefix in _tree(module).items() if isinstance(module, Instance) else ():
         for name, value in _entries(part):
-            if isinstance(value, Tensor) and value.memory.role in roles and value.made is None:
+            if not isinstance(value, Tensor):
+                continue
+            if value.memory.role in roles and value.made is None:
                 found.setdefault(value, prefix + name)
             elif Role.PARAMETER in roles and opaque.may_be_module(value):
                 for _, tensor in tensors_of(m, value, Role.PARAMETER):
@@ -126,7 +135,7 @@ def _shared(name: str) -> Method:
 
 def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
     forward = module.attributes.get("forward") or member_of(m, module.cls, "forward")
-    if not m.forwards:
+    if not m.forwards and m.followed:
         m.followed.clear()
     if isinstance(forward, Function) and not forward.scope.source.is_model:
         m.followed[module.cls] += 1
@@ -183,7 +192,7 @@ def _move(name: str) -> Method:
 def _set_mode(default: bool) -> Method:
     def set_mode(m: Machine, module: Instance, arguments: Arguments) -> Value:
         mode = arguments.get(0, "mode") or Const(default)
-        for _, part in _tree(module, "", set()):
+        for part in _tree(module):
             part.attributes["training"] = mode
         return module
 
@@ -212,7 +221,7 @@ def _submodules(*, deep: bool, named: bool) -> Method:
     def submodules(m: Machine, module: Instance, arguments: Arguments) -> Value:
         found: list[tuple[str, Value]]
         if deep:
-            found = [(name.rstrip("."), part) for name, part in _tree(module, "", set())]
+            found = [(name.rstrip("."), part) for part, name in _tree(module).items()]
         else:
             found = [(name, part) for name, part in _entries(module) if is_module(part)]
         return Seq([tuple_of(Const(name), part) if named else part for name, part in found])
@@ -224,7 +233,7 @@ def _apply(m: Machine, module: Instance, arguments: Arguments) -> Value:
     # Initialisers do the same to every layer of a kind, so a few of each show all that they do.
     seen: dict[Class, int] = {}
     node = m.node
-    for _, part in reversed(list(_tree(module, "", set()))):
+    for part in reversed(_tree(module)):
         seen[part.cls] = seen.get(part.cls, 0) + 1
         if (
             seen[part.cls] <= 2

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from autofix.analysis.machine import Machine
-from autofix.analysis.values import NONE, Arguments, Builtin, Class, Instance, Value
-
-Method = Callable[[Machine, Instance, Arguments], Value]
+from autofix.analysis.values import NONE, Arguments, Builtin, Class, Instance, Method, Value
 
 
 def native_class(name: str, methods: Mapping[str, Method], *bases: Class) -> Class:
@@ -20,7 +18,7 @@ def _builtin(method: Method) -> Builtin:
         receiver = arguments.first()
         return method(m, receiver, arguments.rest()) if isinstance(receiver, Instance) else NONE
 
-    return Builtin(handler)
+    return Builtin(handler, method=method)
 
 
 def itself(m: Machine, receiver: Instance, arguments: Arguments) -> Value:

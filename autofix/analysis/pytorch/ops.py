@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from autofix.analysis.autograd.graph import Node
 from autofix.analysis.autograd.tensors import Layout, Restriction, Step, Tensor, Unknown, fresh
 from autofix.analysis.hazards import WriteKind
 from autofix.analysis.machine import Machine
@@ -33,6 +36,10 @@ _KEEPS_RANK = frozenset(
     {"add", "sub", "mul", "div", "neg", "relu", "sigmoid", "tanh", "exp", "gelu", "softmax"}
     | {"dropout", "linear", "layer_norm", "transpose", "permute", "cat", "matmul", "zeros_like"}
 )
+_OVERLOADED = frozenset(
+    {"max", "min", "median", "nanmedian", "mul", "mul_", "div", "div_", "pow", "pow_"}
+    | {"pad", "where"}
+)
 _SHAPED = frozenset({"zeros", "ones", "randn", "rand", "empty", "view", "reshape", "new_zeros"})
 _DTYPES = {
     **dict.fromkeys(("float", "float32", "FloatTensor"), None),
@@ -43,6 +50,9 @@ _DTYPES = {
 }
 FROM_NUMPY = "numpy"
 """The dtype of a tensor made from an array, which may well be float64."""
+_WIDEST_FIRST = ("double", FROM_NUMPY, None, HALF, "int", "bool", None)
+"""The last is for an op that is given no tensor."""
+_WIDTHS = {dtype: _WIDEST_FIRST.index(dtype) for dtype in _WIDEST_FIRST}
 
 
 def dtype_named(value: Value | None, otherwise: str | None) -> str | None:
@@ -70,6 +80,8 @@ def _is_number(value: Value | None) -> bool:
 
 
 def _overload(name: str, arguments: Arguments) -> Spec | None:
+    if name not in _OVERLOADED:
+        return tables.op(name)
     second = arguments.get(1) or arguments.named.get("dim") or arguments.named.get("other")
     suffix = ""
     if name in ("max", "min", "median", "nanmedian") and second is not None:
@@ -86,30 +98,42 @@ def _overload(name: str, arguments: Arguments) -> Spec | None:
     return tables.op(name + suffix) or tables.op(name)
 
 
+def by_name(names: Sequence[str], arguments: Arguments) -> dict[str, Value]:
+    operands: dict[str, Value] = {}
+    position, count = 0, len(names)
+    for value in arguments.positional:  # twice as fast as a zip
+        if position < count:
+            operands[names[position]] = value
+        position += 1
+    if arguments.spread is not None and position < count:
+        operands[names[position]] = arguments.spread
+    if arguments.named:
+        operands.update(arguments.named)
+    return operands
+
+
 def _bind(spec: Spec, arguments: Arguments, is_method: bool) -> dict[str, Value]:
     names = (is_method and spec.method_params) or spec.params
     given = arguments.positional
-    if spec.name.endswith((".scalar_numerator", ".base")):
+    if spec.stem in ("div", "pow") and spec.name.endswith((".scalar_numerator", ".base")):
         return dict.fromkeys(spec.saves, given[-1])
-    operands = dict(zip(names, given, strict=False))
+    operands = by_name(names, arguments)
     if len(given) > len(names) and names and names[-1] == "tensors":
-        operands["tensors"] = Seq(given[len(names) - 1 :])
-    if arguments.spread is not None and len(given) < len(names):
-        operands[names[len(given)]] = arguments.spread
-    operands.update(arguments.named)
+        operands["tensors"] = arguments.named.get("tensors") or Seq(given[len(names) - 1 :])
     return operands
 
 
 def _term(m: Machine, spec: Spec, arguments: Arguments, operands: Operands) -> int:
     """Equal for an op and its in-place form, so that a repair may swap one for the other."""
-    flag = operands.get("inplace")
-    values = [value for value in arguments.positional if value is not flag]
-    values += [value for key, value in arguments.named.items() if key not in ("inplace", "out")]
-    name = spec.out_of_place or spec.name.partition(".")[0].rstrip("_")
+    flag, terms = operands.get("inplace"), []
+    for value in arguments.positional:
+        if value is not flag:
+            terms.append(value.term())
+    if arguments.named:
+        terms += [v.term() for key, v in arguments.named.items() if key not in ("inplace", "out")]
     if spec.overwrites:
-        values = values[1:]
-    draw = m.autograd.draw() if spec.random else 0
-    return hash((name.partition(".")[0], draw, *[value.term() for value in values]))
+        del terms[:1]
+    return hash((spec.family, m.autograd.draw() if spec.random else 0, tuple(terms)))
 
 
 def apply(
@@ -134,7 +158,8 @@ def apply(
         and (not likely(operands.get("training"), True) or constant(operands.get("p")) == 0)
     ):
         return subject
-    if likely(operands.get("inplace")) is True and (in_place := tables.op(f"{name}_")):
+    flag = operands.get("inplace")
+    if flag is not None and likely(flag) is True and (in_place := tables.op(f"{name}_")):
         spec, kind = in_place, WriteKind.LAYER
         operands.setdefault(spec.params[0], subject or arguments.first())
     term = _term(m, spec, arguments, operands)
@@ -164,10 +189,14 @@ def apply(
             subject = m.autograd.clone(subject)
         if spec.returns == "same":
             return subject
-    family = hash((name, *[value.term() for value in arguments.all() if value is not subject]))
+    family = _family(name, subject, arguments)
     if spec.returns == "view":
         return _view(m, name, subject, family, arguments)
     return parts(m, subject, name, family, _part_count(name, arguments), spec.returns == "parts")
+
+
+def _family(name: str, subject: Tensor, arguments: Arguments) -> int:
+    return hash((name, *[value.term() for value in arguments.all() if value is not subject]))
 
 
 def _would_promote(target: Tensor, operands: Operands) -> bool:
@@ -182,10 +211,18 @@ def _would_promote(target: Tensor, operands: Operands) -> bool:
 
 def _rank(name: str, tensors: list[Tensor], arguments: Arguments) -> int | None:
     if name in _KEEPS_RANK:
-        return max([tensor.rank or 0 for tensor in tensors], default=0) or None
+        rank = 0
+        for tensor in tensors:
+            if tensor.rank is not None and tensor.rank > rank:
+                rank = tensor.rank
+        return rank or None
     if name not in _SHAPED or arguments.is_open:
         return None
-    sizes = [value for value in arguments.positional if value not in tensors[:1]]
+    return _rank_of_shape(arguments, tensors[0] if tensors else None)
+
+
+def _rank_of_shape(arguments: Arguments, subject: Tensor | None) -> int | None:
+    sizes = [value for value in arguments.positional if value is not subject]
     if len(sizes) == 1:
         return len(sizes[0].items) if isinstance(sizes[0], Seq) and sizes[0].exact else None
     return len(sizes) or None
@@ -194,33 +231,38 @@ def _rank(name: str, tensors: list[Tensor], arguments: Arguments) -> int | None:
 def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: Arguments) -> Value:
     node, saved = record(m, spec, operands, term)
     tensors = [value for value in operands.values() if isinstance(value, Tensor)]
-    if isinstance(listed := operands.get("tensors"), Seq):
+    if "tensors" in operands and isinstance(listed := operands["tensors"], Seq):
         tensors += [value for value in listed.items if isinstance(value, Tensor)]
-    dtype = spec.dtype or dtype_named(operands.get("dtype"), _promoted(m, spec, tensors))
+    dtype = spec.dtype or _promoted(m, spec, tensors)
+    if "dtype" in operands:
+        dtype = spec.dtype or dtype_named(operands["dtype"], dtype)
     if spec.returns == "tuple":
-        results = [
-            fresh(
-                hash((term, n)),
-                node if output == "float" else None,
-                dtype if output == "float" else output,
-            )
-            for n, output in enumerate(spec.outputs)
-        ]
+        results = _outputs(spec, term, node, dtype)
         save_results(m, node, saved, *results)
-        record_ = tuple_of(*results)
-        record_.fields = tuple(spec.fields)
-        return record_
+        outputs = tuple_of(*results)
+        outputs.fields = tuple(spec.fields)
+        return outputs
     result = fresh(term, node, dtype)
-    if tensors and tables.op(f"{spec.name.partition('.')[0]}_") is not None:
+    if tensors and tables.op(spec.stem + "_") is not None:
         result.memory.shape = tensors[0].shape  # as its in-place form would leave it
-    result.rank = _rank(spec.name.partition(".")[0], tensors, arguments)
-    if isinstance(out := operands.get("out"), Tensor):
+    result.rank = _rank(spec.stem, tensors, arguments)
+    if "out" in operands and isinstance(out := operands["out"], Tensor):
         copy_into(m, out, result, WriteKind.METHOD, None)
         return out
-    save_results(m, node, saved, result)
-    if likely(operands.get("requires_grad")) is True:
+    if saved:
+        save_results(m, node, saved, result)
+    if "requires_grad" in operands and likely(operands["requires_grad"]) is True:
         m.autograd.set_requires_grad(result, True)
     return result
+
+
+def _outputs(spec: Spec, term: int, node: Node | None, dtype: str | None) -> list[Tensor]:
+    return [
+        fresh(hash((term, n)), node, dtype)
+        if kind == "float"
+        else fresh(hash((term, n)), None, kind)
+        for n, kind in enumerate(spec.outputs)
+    ]
 
 
 def _promoted(m: Machine, spec: Spec, tensors: list[Tensor]) -> str | None:
@@ -228,8 +270,11 @@ def _promoted(m: Machine, spec: Spec, tensors: list[Tensor]) -> str | None:
         return HALF
     if spec.name == "embedding":
         return None
-    dtypes = {tensor.dtype for tensor in tensors}
-    return next((d for d in ("double", FROM_NUMPY, None, HALF, "int", "bool") if d in dtypes), None)
+    widest = len(_WIDEST_FIRST) - 1
+    for tensor in tensors:
+        if (width := _WIDTHS.get(tensor.dtype, widest)) < widest:
+            widest = width
+    return _WIDEST_FIRST[widest]
 
 
 def _view(m: Machine, name: str, base: Tensor, family: int, arguments: Arguments) -> Tensor:

@@ -8,7 +8,7 @@ from autofix.analysis.autograd.graph import Edge, Node
 from autofix.analysis.autograd.tensors import Layout, Role, Tensor
 from autofix.analysis.machine import Machine
 from autofix.analysis.trace import tensors_in
-from autofix.analysis.values import Value
+from autofix.analysis.values import Dict, Seq, Value
 from autofix.semantics.tables import Spec
 
 HALF = "half"
@@ -16,13 +16,15 @@ _CHECKED_BUT_NOT_READ = frozenset({"gather", "masked_select", "nll_loss", "NLLLo
 """Their backward needs only the shape of the input that they save."""
 _FOLDS_BATCHES = frozenset({"linear", "Linear", "matmul", "einsum", "MultiheadAttention"})
 
+_OWN_BUFFERS = frozenset({"internal", "result", "result1"})
+
 Operands = Mapping[str, Value]
 
 
 def _tensors(value: Value | None) -> list[Tensor]:
     if isinstance(value, Tensor):
         return [value]
-    return list(tensors_in(value, width=None)) if value is not None else []
+    return list(tensors_in(value, width=None)) if isinstance(value, (Seq, Dict)) else []
 
 
 def record(m: Machine, spec: Spec, operands: Operands, term: int) -> tuple[Node | None, set[str]]:
@@ -33,7 +35,7 @@ def record(m: Machine, spec: Spec, operands: Operands, term: int) -> tuple[Node 
     triggers: list[tuple[str, Tensor, bool]] = []
     position = 0
     for name in spec.saves:
-        for tensor in _tensors(operands.get(name)):
+        for tensor in _tensors(operands[name]) if name in operands else ():
             position += 1
             parent = tensor.node
             if parent is not None:
@@ -47,12 +49,12 @@ def record(m: Machine, spec: Spec, operands: Operands, term: int) -> tuple[Node 
                     m.autograd.check_view(tensor)
     if not edges:
         return None, set()
-    node = Node(edges, m.here(), spec.name.partition(".")[0])
+    node = Node(edges, m.here(), spec.stem)
     results: set[str] = set()
     kept: dict[Tensor, bool] = {}
     for name, trigger, is_sure in triggers:
         for item in spec.saves[name]:
-            if item == "internal" or item.startswith("result"):
+            if item in _OWN_BUFFERS:
                 node.holds_buffers = True
                 results.add(item)
                 continue
@@ -82,7 +84,7 @@ def _saves_a_copy(m: Machine, spec: Spec, tensor: Tensor) -> bool:
 
 
 def save_results(m: Machine, node: Node | None, wanted: set[str], *results: Tensor) -> None:
-    if node is not None:
-        for name, result in zip(("result", "result1"), results, strict=False):
-            if name in wanted:
-                m.autograd.save(node, result, is_result=True)
+    if node is not None and "result" in wanted:
+        m.autograd.save(node, results[0], is_result=True)
+    if node is not None and "result1" in wanted and len(results) > 1:
+        m.autograd.save(node, results[1], is_result=True)

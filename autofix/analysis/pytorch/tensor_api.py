@@ -107,8 +107,8 @@ def call_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> 
         m.fault(f"a number has no {name}")
     result = special_method(m, tensor, name, arguments)
     if result is None:
-        result = ops.apply(m, f"{name}.method", arguments.after(tensor), is_method=True)
-        result = result or ops.apply(m, name, arguments.after(tensor), is_method=True)
+        op = own if tables.op(own := f"{name}.method") else name
+        result = ops.apply(m, op, arguments.after(tensor), is_method=True)
         if isinstance(result, Tensor) and not tensor.is_tensor and result.made is None:
             result = ops.as_unknown(result)
     return result or opaque.call_unseen(m, hash(name), arguments, tensor)

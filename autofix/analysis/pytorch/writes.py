@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from autofix.analysis.autograd.engine import Action
 from autofix.analysis.autograd.graph import Leaf, Write
@@ -36,7 +37,7 @@ def write(
 ) -> Tensor:
     """Run an in-place operation, and return the tensor that holds its result."""
     target.is_tensor = True
-    event = Write(kind, m.here(), target.version, spec.name.partition(".")[0], flag_site)
+    event = Write(kind, m.here(), target.version, spec.stem, flag_site)
     if target.memory.role is not Role.ACTIVATION:
         m.autograd.note(Action.WRITE_WEIGHTS)
     elif target.memory.gradient_of is not None:
@@ -59,17 +60,21 @@ def write(
                 target.restriction.writes_before = None
         elif target.restriction and any(node and node.is_sure for node in (target.node, *sources)):
             m.autograd.refuse_view(target, target.restriction, event)
-    with grad_mode(m, tracks):
-        node, results = record(m, spec, operands, term)
-        m.autograd.write(target, term, node, event)
-        save_results(m, node, results, target)
+    before, m.autograd.grad_enabled = m.autograd.grad_enabled, tracks
+    node, results = record(m, spec, operands, term)
+    m.autograd.write(target, term, node, event)
+    save_results(m, node, results, target)
+    m.autograd.grad_enabled = before
     return target
+
+
+_plain_write = cache(Spec)
 
 
 def overwrite(m: Machine, target: Tensor, term: int, kind: WriteKind, operation: str) -> None:
     """A write that a library makes with gradients off."""
     with grad_mode(m, False):
-        write(m, target, Spec(operation), {}, term, kind)
+        write(m, target, _plain_write(operation), {}, term, kind)
 
 
 def copy_into(
