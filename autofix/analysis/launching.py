@@ -208,6 +208,15 @@ def _arguments(m: Machine, function: Function, *, skip: int, needs_grad: bool) -
     return arguments
 
 
+def _dotted(node: ast.expr | None) -> str:
+    """The name of a plain type, or of the last alternative of a union."""
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value)}.{node.attr}"
+    if isinstance(node, ast.BinOp):
+        return f"| {_dotted(node.right)}"
+    return getattr(node, "id", "")
+
+
 def _argument(
     m: Machine, function: Function, parameter: ast.arg, default: ast.expr | None
 ) -> Value:
@@ -218,7 +227,7 @@ def _argument(
         return Plain(identity, Kind.NUMBER if is_number else Kind.OTHER, value.value)
     if value is not None and not isinstance(value, Const):
         return value
-    annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
+    annotation = _dotted(parameter.annotation)
     if annotation in _PLAIN_ANNOTATIONS or annotation.endswith("ndarray"):
         return Plain(identity, _PLAIN_ANNOTATIONS.get(annotation, Kind.ARRAY))
     unknown = Unknown(identity)

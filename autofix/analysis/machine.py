@@ -118,6 +118,11 @@ class Machine(ABC):
         self.cut_loops = 0
         """How many of the enclosing loops run fewer rounds than the real ones."""
         self.is_later_lap = False
+        self.is_first_look = False
+        """Whether rounds of loops may be spared."""
+        self.has_spared = False
+        self.last_rounds: dict[ast.stmt, tuple[tuple[int, ...], int]] = {}
+        """The work of each loop's last round, and the backward passes before its first."""
         self.slots: dict[int, int] = {}
         """The position that each unknown index stands for."""
         self.forwards = 0

@@ -32,7 +32,13 @@ class Run:
 
 
 def run(
-    project: Project, entry: Entry, plan: Plan, *, traced: bool = False, observed: bool = False
+    project: Project,
+    entry: Entry,
+    plan: Plan,
+    *,
+    traced: bool = False,
+    observed: bool = False,
+    first_look: bool = False,
 ) -> Run:
     """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
     source = project.source(entry.path)
@@ -41,10 +47,13 @@ def run(
     m.trace = Trace() if traced else None
     m.executed = {} if observed else None
     m.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
+    m.is_first_look = first_look
     exposed: list[Value] = []
     results: list[Value] = []
     with contextlib.suppress(RunEndedError, RecursionError):
         launch(m, entry, exposed, results)
+    if m.has_spared and m.autograd.incidents:
+        return run(project, entry, plan)
     _use_unseen_gradients(m)
     try:
         cases = (

@@ -7,6 +7,7 @@ a few callers of each of the former, and the modules around those that write to 
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from autofix.analysis.entries import Entry, Mode
@@ -154,13 +155,11 @@ class Schedule:
         """The routines that call something of this name, or hand it on."""
         if name not in self._mentions:
             pattern = re.compile(rf"{name}(?<!\w{name})(?<!def {name})\s*[(,)]")
-            self._mentions[name] = [
-                routine
-                for path, routines in self._by_path.items()
-                if name in self._texts[path] and pattern.search(self._texts[path])
-                for routine in routines
-                if pattern.search(self._text(routine))
-            ]
+            found = self._mentions[name] = []
+            for path, routines in self._by_path.items():
+                text = self._texts[path]
+                if places := [match.start() for match in pattern.finditer(text)]:
+                    found += [each for each in routines if _holds_any(each, places)]
         return self._mentions[name]
 
     def _callers(self, update: Routine) -> list[Routine]:
@@ -235,6 +234,12 @@ class Schedule:
             for path, owner in list(dict.fromkeys(owners))[:_MOST_PARENTS]:
                 if owner not in (None, name):
                     yield Entry(path, owner, "forward", Mode.FORWARD)
+
+
+def _holds_any(routine: Routine, places: list[int]) -> bool:
+    return any(
+        bisect_left(places, start) < bisect_left(places, end) for start, end in routine.spans
+    )
 
 
 def _is_forward(routine: Routine) -> bool:

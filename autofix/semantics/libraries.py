@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 MODELS = {
     "torch.distributions": "distributions",
@@ -50,4 +50,4 @@ def model_for(dotted: str) -> str | None:
 
 @cache
 def model_text(model: str) -> str:
-    return (files("autofix.semantics") / "models" / f"{model}.pymodel").read_text("utf-8")
+    return (Path(__file__).with_name("models") / f"{model}.pymodel").read_text("utf-8")

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 
@@ -51,7 +51,7 @@ _KEYS = frozenset(each.name for each in fields(Spec) if each.init)
 
 @cache
 def _table(name: str) -> dict[str, dict[str, Any]]:
-    table: dict[str, dict[str, Any]] = json.loads((files("autofix.semantics") / name).read_bytes())
+    table: dict[str, dict[str, Any]] = json.loads(Path(__file__).with_name(name).read_bytes())
     return table
 
 

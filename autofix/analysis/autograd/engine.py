@@ -76,6 +76,8 @@ class Autograd:
     draws: int = 0
     writes: int = 0
     """How many of the program's own writes have hit a tensor."""
+    walked: int = 0
+    """How many nodes the backward passes have visited."""
     leaves: list[Leaf] = field(default_factory=list)
     backwards: list[Backward] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -180,6 +182,7 @@ class Autograd:
             needed = reaching(order, wanted)
             order = [node for node in order if node in needed]
         backward.visited = order
+        self.walked += len(order)
         self.backwards.append(backward)
         self.events.append(Event(Action.BACKWARD, backward.site))
         flow = dict.fromkeys(order, 0)

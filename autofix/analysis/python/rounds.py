@@ -1,0 +1,60 @@
+"""Sparing a first look at a program the rounds of a loop that would only repeat earlier ones.
+
+Three nested loops of two rounds each make eight updates, though four show every way in which one
+update can follow another. A run that spares any and meets an incident is made again in full.
+"""
+
+from __future__ import annotations
+
+import ast
+from operator import sub
+
+from autofix.analysis.machine import Machine
+
+_MOST_ROUNDS = 3
+"""More than this go over things that we know, such as parameters, and each may matter."""
+
+
+class Rounds:
+    """One pass through a loop."""
+
+    __slots__ = ("_backwards", "_cut_loops", "_loop", "_m", "_start", "_work", "count")
+
+    def __init__(self, m: Machine, loop: ast.stmt) -> None:
+        self._m, self._loop = m, loop
+        self._cut_loops, self._backwards = m.cut_loops, len(m.autograd.backwards)
+        self._start: tuple[int, ...] = ()
+        self._work: tuple[int, ...] = ()
+        self.count = 0
+
+    def _tally(self) -> tuple[int, ...]:
+        m = self._m
+        return m.steps, m.time, m.autograd.walked
+
+    def begin(self) -> None:
+        self._start = self._tally()
+
+    def end(self) -> bool:
+        """Whether to leave it at this round: the first, which did as the last of a whole pass."""
+        m = self._m
+        self.count += 1
+        # In a forward pass, the rounds are apt to be different layers.
+        if not m.is_first_look or m.forwards or m.cut_loops == self._cut_loops:
+            return False
+        self._work = tuple(map(sub, self._tally(), self._start))
+        work, backwards = m.last_rounds.get(self._loop, ((), 0))
+        # Until a backward pass has followed it, a whole pass has shown nothing.
+        if self.count > 1 or work != self._work or backwards == self._backwards:
+            return False
+        # Charged all the same, so that the budgets and the enclosing loops see no difference.
+        m.steps += work[0]
+        m.time += work[1]
+        m.autograd.walked += work[2]
+        m.has_spared = True
+        return True
+
+    def finish(self) -> None:
+        if 1 < self.count <= _MOST_ROUNDS:
+            self._m.last_rounds[self._loop] = self._work, self._backwards
+        else:
+            self._m.last_rounds.pop(self._loop, None)
