@@ -101,6 +101,41 @@ class Library(ABC):
 
 
 class Machine(ABC):
+    __slots__ = (
+        "autograd",
+        "calls",
+        "chooser",
+        "counts",
+        "cut_loops",
+        "effects",
+        "entry_function",
+        "executed",
+        "executed_with_grad",
+        "externals",
+        "faults",
+        "followed",
+        "forwards",
+        "frame",
+        "has_spared",
+        "is_brief",
+        "is_first_look",
+        "is_later_lap",
+        "laps",
+        "last_rounds",
+        "library",
+        "namespaces",
+        "node",
+        "project",
+        "slots",
+        "spent",
+        "steps",
+        "takes_unknowns_for_tensors",
+        "time",
+        "touched",
+        "trace",
+        "uses_accelerator",
+    )
+
     def __init__(self, project: Project, library: Library, source: Source, plan: Plan) -> None:
         self.project = project
         self.library = library
@@ -149,9 +184,8 @@ class Machine(ABC):
         self.time += 1
         return Site(self.frame, self.node, self.time)
 
-    def count_step(self) -> None:
-        self.steps += 1
-        if self.steps > BRIEF_BUDGET and (self.is_brief or self.steps > STEP_BUDGET):
+    def check_budget(self) -> None:
+        if self.steps > (BRIEF_BUDGET if self.is_brief else STEP_BUDGET):
             self.spent["steps"] += 1
             raise RunEndedError
 

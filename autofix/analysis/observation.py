@@ -10,6 +10,7 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.values import Const, Dict, Instance, Seq, Value
 
 _MOST_OBJECTS = 3000
+_HOLDERS = frozenset({Seq, Dict, Instance, Unknown})
 
 
 def visible_term(m: Machine, values: Iterable[Value], *, with_gradients: bool = False) -> int:
@@ -22,7 +23,7 @@ def visible_term(m: Machine, values: Iterable[Value], *, with_gradients: bool = 
     pending = list(values)
     while pending and len(seen) < _MOST_OBJECTS:
         value = pending.pop()
-        if not isinstance(value, (Seq, Dict, Instance, Unknown)):
+        if type(value) not in _HOLDERS:
             terms.append(value.term())
             leaf = value.history.leaf if isinstance(value, Tensor) else None
             if with_gradients and leaf is not None and leaf.tensor.memory.role is Role.PARAMETER:
@@ -38,7 +39,7 @@ def visible_term(m: Machine, values: Iterable[Value], *, with_gradients: bool = 
             if value.kind == "tuple" or id(value) not in seen:
                 seen.add(id(value))
                 pending += value.items
-        elif id(value) not in seen:
+        elif isinstance(value, (Dict, Instance)) and id(value) not in seen:
             seen.add(id(value))
             pending += value.members() if isinstance(value, Dict) else _state_of(value)
     return hash(tuple(terms))

@@ -99,8 +99,11 @@ class Project:
     def forget_trees(self, keep_lines: int) -> None:
         """Bound the memory: a tree that is needed again is parsed again."""
         while self._lines_held > keep_lines and self._sources:
-            source = self._sources.pop(next(iter(self._sources)))
-            self._lines_held -= len(source.text) // _LINE_LENGTH if source else 0
+            self.forget_tree(next(iter(self._sources)))
+
+    def forget_tree(self, path: str) -> None:
+        source = self._sources.pop(path, None)
+        self._lines_held -= len(source.text) // _LINE_LENGTH if source else 0
 
     def resolve(self, importer: str, dotted: str | None, level: int = 0) -> str | None:
         """The project's module that an import names, as a slashed path."""

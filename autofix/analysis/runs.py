@@ -107,7 +107,10 @@ def behaviour_of(project: Project, record: Record) -> Behaviour:
 
 
 def _function_of(backward: Backward) -> tuple[str, str]:
+    """The top-level function or method, though the call be in a function nested in that."""
     frame = (backward.site.user_stack() or backward.site.stack())[-1][0]
+    while frame.enclosing is not None and frame.enclosing.function is not None:
+        frame = frame.enclosing
     return frame.source.path, frame.name
 
 

@@ -19,6 +19,8 @@ _RETURNS_A_GRAPH = re.compile(
 )
 _FRAMEWORK_HOOKS = ("training_step", "compute_loss")
 _TOO_COMMON = frozenset({"__init__", "forward", "backward", "apply", "get", "__call__"})
+_NOT_A_MODE = r"(?!(?<=\.train)\((?:mode|True|False)\))"
+"""`module.train(mode)` is torch's method, and no call of a training function."""
 _MOST_HEIRS = 3
 _MOST_NAMESAKES = 4
 _MOST_PARENTS = 6
@@ -35,16 +37,21 @@ class Schedule:
         self._by_path: dict[str, list[Routine]] = {}
         self._by_owner: dict[Owner, list[Routine]] = {}
         self._by_name: dict[str | None, list[Routine]] = {}
+        self._builders: dict[str | None, list[Routine]] = {}
+        """The constructors, by the name of their class."""
         self._heirs: dict[str, list[Owner]] = {}
         for routine in routines:
             self._by_path.setdefault(routine.path, []).append(routine)
             self._by_name.setdefault(routine.name, []).append(routine)
+            if routine.name == "__init__":
+                self._builders.setdefault(routine.class_name, []).append(routine)
             members = self._by_owner.setdefault((routine.path, routine.class_name), [])
             members.append(routine)
             for base in routine.bases if len(members) == 1 else ():
                 self._heirs.setdefault(base, []).append((routine.path, routine.class_name))
         self._updates = [r for r in routines if r.has_backward and r.name != "backward"]
         self._routines = routines
+        self._calls: dict[Routine, set[str]] = {}
         self._mentions: dict[str, list[Routine]] = {}
         self._screened: dict[Entry, list[Routine]] = {}
         """The forward passes that call each helper which writes."""
@@ -75,6 +82,13 @@ class Schedule:
     def _text(self, routine: Routine) -> str:
         text = self._texts[routine.path]
         return "".join(text[start:end] for start, end in routine.spans)
+
+    def _called_by(self, routine: Routine) -> set[str]:
+        """The names that it calls, of those that the project defines."""
+        if routine not in self._calls:
+            names = called_names(self._text(routine)) - _TOO_COMMON
+            self._calls[routine] = {name for name in names if name in self._by_name}
+        return self._calls[routine]
 
     def _first_wave(self) -> Iterator[Entry]:
         for routine in self._routines:
@@ -113,7 +127,7 @@ class Schedule:
         members = list(self._by_owner[routine.path, routine.class_name])
         bases = set(routine.bases)
         for _ in range(3):
-            found = [r for r in self._by_name.get("__init__", ()) if r.class_name in bases]
+            found = [each for base in sorted(bases) for each in self._builders.get(base, ())]
             members += found
             bases = {base for each in found for base in each.bases}
             if not bases:
@@ -128,13 +142,13 @@ class Schedule:
         if any(each.has_flag for each in family) or any(each.has_write for each in builders):
             return True
         for builder in builders[:1]:
-            names = called_names(self._text(builder)) - _TOO_COMMON
+            names = self._called_by(builder)
             helpers = [each for name in names for each in self._namesakes(name, routine, family)]
             if any(each.has_flag or (each.has_write and each in family) for each in helpers):
                 return True
         level = [routine]
         for _ in range(2):
-            names = set().union(*(called_names(self._text(each)) for each in level)) - _TOO_COMMON
+            names = set().union(*map(self._called_by, level))
             level = [
                 each for name in sorted(names) for each in self._namesakes(name, routine, family)
             ]
@@ -149,12 +163,20 @@ class Schedule:
         named = self._by_name.get(name, [])
         near = [each for each in named if each.path == caller.path and not each.class_name]
         near += [each for each in family if each.name == name]
-        return near or (named if len(named) <= _MOST_NAMESAKES else [])
+        if near or len(named) > _MOST_NAMESAKES:
+            return near
+        return [each for each in named if each.class_name or self._may_import(caller, each)]
+
+    def _may_import(self, caller: Routine, function: Routine) -> bool:
+        """Whether the caller's file names the function's module or a package around that."""
+        text = self._texts[caller.path]
+        parts = function.path.removesuffix(".py").split("/")
+        return "import *" in text or "from ." in text or any(part in text for part in parts)
 
     def _mentioning(self, name: str) -> list[Routine]:
         """The routines that call something of this name, or hand it on."""
         if name not in self._mentions:
-            pattern = re.compile(rf"{name}(?<!\w{name})(?<!def {name})\s*[(,)]")
+            pattern = re.compile(rf"{name}(?<!\w{name})(?<!def {name}){_NOT_A_MODE}\s*[(,)]")
             found = self._mentions[name] = []
             for path, routines in self._by_path.items():
                 text = self._texts[path]

@@ -24,7 +24,7 @@ Progress = Callable[[str, int, int], None]
 """Told the phase, how much of it is done, and how much there is."""
 Explorer = Callable[[Project, Entry], list[Record]]
 
-_TREE_LINES = 400_000
+_TREE_LINES = 300_000
 """Syntax trees take about a kilobyte a line, so only this many are kept."""
 _WORTH_FORKING = 40
 _WORTH_SCANNING_APART = 2 * 40 * _TREE_LINES
@@ -35,6 +35,12 @@ _WORKER_DIED = "the process that analysed it died"
 def is_debugging() -> bool:
     """Whether our own failures are to end the run with a traceback."""
     return bool(os.environ.get("AUTOFIX_DEBUG"))
+
+
+def _is_idle_test(path: str, scan: Scan) -> bool:
+    """Nothing imports such a file, so its memory had better serve the next one."""
+    is_test = path.rpartition("/")[2].startswith("test_")
+    return is_test and not any(each.has_backward and each.has_write for each in scan.routines)
 
 
 @dataclass
@@ -72,6 +78,8 @@ class Surveyor:
     def _scan(self, path: str) -> Scan:
         source = self.project.original(path)
         scan = Scan(routines(source)) if source else Scan([], self.project.failures[path])
+        if _is_idle_test(path, scan):
+            self.project.forget_tree(path)
         self.project.forget_trees(_TREE_LINES)
         keep_all()  # trees hold no cycles
         return scan

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from autofix.analysis.project import top_level
 from autofix.analysis.source import FunctionNode, Source
 
-_BACKWARD = re.compile(r"(?<!def )(?<!def manual_)backward\s*\(|autograd\.grad\b|\.fit\(")
+_BACKWARD = re.compile(
+    r"(?<!def )(?<!def manual_)(?<!save_for_)backward\s*\(|autograd\.grad\b|\.fit\("
+)
 # A pattern that starts with a literal is sought many times faster than an alternation.
 _WRITES = (
     # Not onto a list, a string or a counter.

@@ -41,7 +41,6 @@ def is_known_library(top_level: str) -> bool:
     return top_level in _NEVER_THE_PROJECTS or top_level in _COMMON_STANDARD
 
 
-@cache
 def model_for(dotted: str) -> str | None:
     if dotted == "torch.utils.checkpoint":
         return None  # the module, which holds a function of the same name

@@ -9,7 +9,7 @@ from dataclasses import replace
 from autofix.analysis.autograd.tensors import Tensor, Unknown
 from autofix.analysis.machine import DEPTH_BUDGET, Flow, Machine
 from autofix.analysis.python import containers
-from autofix.analysis.python.classes import instantiate, member_of
+from autofix.analysis.python.classes import attribute, instantiate, member_of
 from autofix.analysis.source import FunctionNode
 from autofix.analysis.syntax import is_generator, may_write, text_of
 from autofix.analysis.values import (
@@ -117,7 +117,7 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
     if type(callee) is Function:
         return call_function(m, callee, arguments)
     if type(callee) is Instance:
-        return call(m, m.attribute(callee, "__call__"), arguments)
+        return call(m, attribute(m, callee, "__call__"), arguments)
     if type(callee) is Class:
         return m.library.construct(m, callee) or instantiate(m, callee, arguments)
     if type(callee) is External:
@@ -151,7 +151,7 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
     if name == "__get__" and isinstance(receiver, Function):
         return Bound(receiver, arguments.first())
     node = m.node
-    method = m.attribute(receiver, name)
+    method = attribute(m, receiver, name)
     m.node = node
     return call(m, method, arguments)
 
@@ -165,8 +165,10 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
         m.spent["depth"] += 1
         return m.library.call(m, Unknown(function.scope.source.origin(node.lineno)), arguments)
     frame = Frame(function.scope.source, function.scope, caller, call_site, function)
-    m.calls.setdefault(node, set()).add(call_site)
-    m.touched[node] = frame.source
+    if node in m.touched:
+        m.calls[node].add(call_site)
+    else:
+        m.calls[node], m.touched[node] = {call_site}, frame.source
     _bind_parameters(m, frame, function, arguments)
     if not is_generator(node, frame.source):
         return _run(m, frame, node)

@@ -20,6 +20,7 @@ from autofix.analysis.values import (
     External,
     Frame,
     Function,
+    Instance,
     Plain,
     Seq,
     Slice,
@@ -35,8 +36,13 @@ _literal = lru_cache(maxsize=4096, typed=True)(Const)
 def evaluate(m: Machine, node: ast.expr) -> Value:
     if type(node) is ast.Name:  # half of all expressions
         value = m.frame.variables.get(node.id) or _name(m, node)
+    elif type(node) is ast.Attribute:
+        owner = evaluate(m, node.value)
+        m.node = node
+        own = owner.attributes.get(node.attr) if type(owner) is Instance else None
+        value = own or classes.attribute(m, owner, node.attr)
     else:
-        value = _HANDLERS.get(type(node), _unsupported)(m, node)
+        value = _HANDLERS[type(node)](m, node)
     if m.trace is not None:
         m.node = node
         m.trace.read(m.here(), value)
@@ -73,12 +79,6 @@ def _name(m: Machine, node: ast.Name) -> Value:
     m.node = node
     m.fault(f"{name} is not defined")
     return m.externals.setdefault(f"global {name}", Unknown(hash(name)))
-
-
-def _attribute(m: Machine, node: ast.Attribute) -> Value:
-    owner = evaluate(m, node.value)
-    m.node = node
-    return classes.attribute(m, owner, node.attr)
 
 
 def _call(m: Machine, node: ast.Call) -> Value:
@@ -236,8 +236,8 @@ def _inner(m: Machine, node: ast.Await | ast.Starred) -> Value:
 
 
 _HANDLERS: dict[type[ast.expr], Callable[[Machine, Any], Value]] = {
+    **dict.fromkeys(ast.expr.__subclasses__(), _unsupported),
     ast.Constant: _constant,
-    ast.Attribute: _attribute,
     ast.Call: _call,
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,

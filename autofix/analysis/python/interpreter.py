@@ -17,6 +17,8 @@ from autofix.analysis.python import (
 
 
 class Interpreter(Machine):
+    __slots__ = ()
+
     evaluate = expressions.evaluate
     execute = statements.execute
     assign = statements.assign

@@ -236,7 +236,8 @@ def comprehension(
         def run_round(item: Value) -> None:
             producer = m.frame
             m.frame = frame
-            m.count_step()
+            m.steps += 1
+            m.check_budget()
             m.assign(generator.target, item)
             if all(test(m, condition) for condition in generator.ifs):
                 if level + 1 < len(generators):

@@ -32,11 +32,13 @@ def namespace(m: Machine, module: str) -> Namespace:
     return m.namespaces[module]
 
 
+def describes(model: str, name: str) -> bool:
+    return name in bindings(_model_source(model)).by_name
+
+
 def model_value(m: Machine, model: str, name: str) -> Value | None:
     """A class or function from our description of a library."""
     source = _model_source(model)
-    if name not in bindings(source).by_name:
-        return None
     if source.path not in m.namespaces:
         m.namespaces[source.path] = on_demand(source.path, source)
     return global_value(m, m.namespaces[source.path], name)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix.analysis.autograd.tensors import Tensor
-from autofix.analysis.machine import Flow, Machine
+from autofix.analysis.machine import BRIEF_BUDGET, Flow, Machine
 from autofix.analysis.python import calls, classes, containers, iteration, modules, operators
 from autofix.analysis.python.conditions import compare, test, truth
 from autofix.analysis.python.expressions import evaluate
@@ -19,7 +19,9 @@ from autofix.analysis.values import NONE, Const, Frame, Instance, Plain, Seq, St
 
 def execute(m: Machine, block: list[ast.stmt]) -> Flow | None:
     for statement in block:
-        m.count_step()
+        m.steps += 1
+        if m.steps > BRIEF_BUDGET:
+            m.check_budget()
         m.node = statement
         if m.executed is not None:
             m.executed[statement] = m.frame.source
@@ -32,7 +34,7 @@ def execute(m: Machine, block: list[ast.stmt]) -> Flow | None:
 
 
 def assign(m: Machine, target: ast.expr, value: Value) -> None:
-    if isinstance(target, ast.Name):
+    if type(target) is ast.Name:
         frame = m.frame
         if frame.outer_names is not None:
             frame = frame.outer_names.get(target.id, frame)

@@ -11,7 +11,7 @@ from autofix.analysis.hazards import WriteKind
 from autofix.analysis.machine import Library, Machine
 from autofix.analysis.observation import visible_term
 from autofix.analysis.python.iteration import endless
-from autofix.analysis.python.modules import model_value
+from autofix.analysis.python.modules import describes, model_value
 from autofix.analysis.python.stdlib import STDLIB
 from autofix.analysis.pytorch import indexing, modules, numpy_bridge, opaque, ops, optim, tensor_api
 from autofix.analysis.pytorch.backward import AUTOGRAD, CUDA_AUTOCAST, FUNCTION
@@ -53,10 +53,8 @@ class Torch(Library):
     def imported(self, m: Machine, name: str) -> Value:
         found = m.externals.get(name)
         if found is None:
-            model = libraries.model_for(name)
-            last = name.rpartition(".")[2]
-            found = (model and model_value(m, model, last)) or _native(name, last)
-            m.externals[name] = found
+            model, last, native = _meaning(name)
+            found = m.externals[name] = (model and model_value(m, model, last)) or native
         return found
 
     def call_external(self, m: Machine, name: str, arguments: Arguments) -> Value:
@@ -114,6 +112,12 @@ class Torch(Library):
 
 
 @cache
+def _meaning(name: str) -> tuple[str | None, str, Value]:
+    """The model that describes a dotted name, its last part, and what it stands for otherwise."""
+    model, last = libraries.model_for(name), name.rpartition(".")[2]
+    return model if model and describes(model, last) else None, last, _native(name, last)
+
+
 def _native(name: str, last: str) -> Value:
     handler = STDLIB.get(name) or _FUNCTIONS.get(name)
     if handler is None and name.startswith("torch."):

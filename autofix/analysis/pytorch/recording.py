@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from autofix.analysis.autograd.graph import Edge, Node
 from autofix.analysis.autograd.tensors import Layout, Role, Tensor
@@ -18,6 +18,8 @@ _FOLDS_BATCHES = frozenset({"linear", "Linear", "matmul", "einsum", "MultiheadAt
 
 _OWN_BUFFERS = frozenset({"internal", "result", "result1"})
 
+_NOTHING = None, ()
+
 Operands = Mapping[str, Value]
 
 
@@ -27,15 +29,18 @@ def _tensors(value: Value | None) -> list[Tensor]:
     return list(tensors_in(value, width=None)) if isinstance(value, (Seq, Dict)) else []
 
 
-def record(m: Machine, spec: Spec, operands: Operands, term: int) -> tuple[Node | None, set[str]]:
+def record(
+    m: Machine, spec: Spec, operands: Operands, term: int
+) -> tuple[Node | None, Collection[str]]:
     """The operation's node, if it needs one, and which of its results it is going to save."""
     if not m.autograd.grad_enabled:
-        return None, set()
+        return _NOTHING
     edges: list[Edge] = []
     triggers: list[tuple[str, Tensor, bool]] = []
     position = 0
-    for name in spec.saves:
-        for tensor in _tensors(operands[name]) if name in operands else ():
+    for name, items in spec.saves.items():
+        operand = operands.get(name)
+        for tensor in (operand,) if isinstance(operand, Tensor) else _tensors(operand):
             position += 1
             parent = tensor.node
             if parent is not None:
@@ -43,13 +48,21 @@ def record(m: Machine, spec: Spec, operands: Operands, term: int) -> tuple[Node 
                 is_sum = spec.name in ("add", "add_") and "alpha" not in operands
                 is_lost = spec.overwrites and position == 1
                 edges.append((parent, 0 if is_lost else 1 if is_sum else hash((term, position))))
-                triggers.append((name, tensor, parent.is_sure))
+                if items:
+                    triggers.append((name, tensor, parent.is_sure))
                 tensor.is_tensor |= parent.is_sure
                 if tensor.restriction is not None:
                     m.autograd.check_view(tensor)
     if not edges:
-        return None, set()
+        return _NOTHING
     node = Node(edges, m.here(), spec.stem)
+    return node, _save_operands(m, spec, operands, node, triggers) if triggers else ()
+
+
+def _save_operands(
+    m: Machine, spec: Spec, operands: Operands, node: Node, triggers: list[tuple[str, Tensor, bool]]
+) -> Collection[str]:
+    """Each trigger is an operand that needs a gradient, and whether it surely does."""
     results: set[str] = set()
     kept: dict[Tensor, bool] = {}
     for name, trigger, is_sure in triggers:
@@ -70,7 +83,7 @@ def record(m: Machine, spec: Spec, operands: Operands, term: int) -> tuple[Node 
                     kept[tensor] = kept.get(tensor, False) or is_read
     for tensor, is_read in kept.items():
         m.autograd.save(node, tensor, is_read=is_read)
-    return node, results
+    return results
 
 
 def _saves_a_copy(m: Machine, spec: Spec, tensor: Tensor) -> bool:
@@ -83,7 +96,7 @@ def _saves_a_copy(m: Machine, spec: Spec, tensor: Tensor) -> bool:
     return (tensor.rank or 0) > (2 if spec.name.lower() == "linear" else 3)
 
 
-def save_results(m: Machine, node: Node | None, wanted: set[str], *results: Tensor) -> None:
+def save_results(m: Machine, node: Node | None, wanted: Collection[str], *results: Tensor) -> None:
     if node is not None and "result" in wanted:
         m.autograd.save(node, results[0], is_result=True)
     if node is not None and "result1" in wanted and len(results) > 1:
