@@ -180,7 +180,7 @@ class Schedule:
             found = self._mentions[name] = []
             for path, routines in self._by_path.items():
                 text = self._texts[path]
-                if places := [match.start() for match in pattern.finditer(text)]:
+                if name in text and (places := [each.start() for each in pattern.finditer(text)]):
                     found += [each for each in routines if _holds_any(each, places)]
         return self._mentions[name]
 

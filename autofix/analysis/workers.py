@@ -15,6 +15,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _HEADER = 8
+_LONGEST_BATCH = 16
+"""Neighbouring tasks read the same files, so one worker had better do several."""
 
 
 @dataclass
@@ -49,8 +51,9 @@ def in_parallel(
             selector.register(worker.pipe, selectors.EVENT_READ, worker)
 
     try:
-        for first in range(jobs):
-            start(list(range(first, len(tasks), jobs)))
+        batch = max(1, min(_LONGEST_BATCH, len(tasks) // (8 * jobs)))
+        for number in range(jobs):
+            start([n for n in range(len(tasks)) if n // batch % jobs == number])
         while selector.get_map():
             for key, _ in selector.select():
                 worker: _Worker = key.data

@@ -68,5 +68,10 @@ def op(name: str) -> Spec | None:
 
 
 @cache
+def has_in_place_form(name: str) -> bool:
+    return op(f"{name}_") is not None
+
+
+@cache
 def layer(name: str) -> Spec | None:
     return _spec("layers.json", name)

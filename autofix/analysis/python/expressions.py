@@ -29,8 +29,8 @@ from autofix.analysis.values import (
 )
 
 _LONGEST_LITERAL = 200
-_literal = lru_cache(maxsize=4096, typed=True)(Const)
-"""A constant that is used again need not work out its term again."""
+# A constant that is used again need not work out its term again.
+_text, _integer = lru_cache(4096)(Const), lru_cache(4096)(Const)
 
 
 def evaluate(m: Machine, node: ast.expr) -> Value:
@@ -55,9 +55,10 @@ def _unsupported(m: Machine, node: ast.expr) -> Value:
 
 def _constant(m: Machine, node: ast.Constant) -> Value:
     value = node.value
-    if type(value) is str and value.startswith("cuda"):
-        m.uses_accelerator = True
-    return NONE if value is None else _literal(value)
+    if type(value) is str:
+        m.uses_accelerator |= value.startswith("cuda")
+        return _text(value)
+    return _integer(value) if type(value) is int else NONE if value is None else Const(value)
 
 
 def _name(m: Machine, node: ast.Name) -> Value:
@@ -114,7 +115,7 @@ def _unary(m: Machine, node: ast.UnaryOp) -> Value:
     if isinstance(operand, Tensor):
         return m.library.operate(m, "neg" if is_negation else "invert", [operand])
     if is_negation and type(operand) is Const and type(operand.value) is int:
-        return _literal(-operand.value)
+        return _integer(-operand.value)
     return operators.operate(m, "sub", Const(0 if is_negation else -1), operand)
 
 

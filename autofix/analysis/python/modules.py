@@ -56,7 +56,10 @@ def global_in(m: Machine, frame: Frame, name: str) -> Value | None:
     if done is not None and name not in done:
         done.add(name)
         statements = bindings(frame.source).by_name.get(name)
-        if statements:
+        if statements and len(statements) == 1 and type(statements[0]) is ast.ImportFrom:
+            # Most globals are of this kind, and need no context of their own.
+            _import_name(m, frame, statements[0], name)
+        elif statements:
             _run_at_import_time(m, frame, statements, name)
         if name not in frame.variables and (starred := _starred(m, frame, name)):
             frame.variables[name] = starred
@@ -84,7 +87,7 @@ def _run_bindings(m: Machine, statements: list[ast.stmt], name: str) -> None:
             arm = statement.body if m.truth(test) else statement.orelse
             _run_bindings(m, statements_binding(arm, name), name)
         elif isinstance(statement, ast.ImportFrom):
-            import_from(m, statement, only=name)
+            _import_name(m, m.frame, statement, name)
         elif statement not in done:
             done.add(statement)
             m.execute([statement])
@@ -104,8 +107,7 @@ def _starred(m: Machine, frame: Frame, name: str) -> Value | None:
     return None
 
 
-def _module(m: Machine, dotted: str | None, level: int = 0) -> Value:
-    source = m.frame.source
+def _module(m: Machine, source: Source, dotted: str | None, level: int = 0) -> Value:
     module = None if source.is_model else m.project.resolve(source.path, dotted, level)
     if module is not None:
         return namespace(m, module)
@@ -115,13 +117,19 @@ def _module(m: Machine, dotted: str | None, level: int = 0) -> Value:
 def import_modules(m: Machine, node: ast.Import) -> None:
     for alias in node.names:
         top_level = alias.name.partition(".")[0]
-        module = _module(m, alias.name if alias.asname else top_level)
+        module = _module(m, m.frame.source, alias.name if alias.asname else top_level)
         m.frame.variables[alias.asname or top_level] = module
 
 
-def import_from(m: Machine, node: ast.ImportFrom, only: str | None = None) -> None:
-    module = _module(m, node.module, node.level)
+def import_from(m: Machine, node: ast.ImportFrom) -> None:
+    module = _module(m, m.frame.source, node.module, node.level)
     for alias in node.names:
-        name = alias.asname or alias.name
-        if name != "*" and only in (None, name):
-            m.frame.variables[name] = m.attribute(module, alias.name)
+        if alias.name != "*":
+            m.frame.variables[alias.asname or alias.name] = m.attribute(module, alias.name)
+
+
+def _import_name(m: Machine, frame: Frame, node: ast.ImportFrom, name: str) -> None:
+    module = _module(m, frame.source, node.module, node.level)
+    for alias in node.names:
+        if (alias.asname or alias.name) == name:
+            frame.variables[name] = m.attribute(module, alias.name)

@@ -39,6 +39,9 @@ NAMES: dict[type[ast.operator], str] = {
     ast.LShift: "lshift",
     ast.RShift: "rshift",
 }
+_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    name: getattr(operator, f"__{name}__") for name in NAMES.values()
+}
 _LARGEST_FOLDED = 1 << 40
 _NUMBER = (int, float)
 
@@ -86,9 +89,8 @@ def _fold(name: str, left: Any, right: Any) -> Any:
     limit = 64 if grows_fast else _LARGEST_FOLDED
     if (is_left_number and abs(left) > limit) or (is_right_number and abs(right) > limit):
         return NO_HINT
-    function: Callable[[Any, Any], Any] = getattr(operator, f"__{name}__")
     try:
-        return function(left, right)
+        return _FUNCTIONS[name](left, right)
     except (ArithmeticError, TypeError, ValueError, MemoryError):
         return NO_HINT
 

@@ -49,13 +49,23 @@ def make_parameter(m: Machine, data: Value, *, requires_grad: bool = True) -> Te
     tensor = detached(data) if isinstance(data, Tensor) else fresh(m.unique(data.term()))
     if tensor.memory.role is not Role.PARAMETER:
         tensor = fresh(tensor.term(), None, tensor.dtype)
+    return _as_parameter(m, tensor, requires_grad=requires_grad)
+
+
+def _as_parameter(m: Machine, tensor: Tensor, *, requires_grad: bool = True) -> Tensor:
     tensor.memory.role = Role.PARAMETER
     m.autograd.make_leaf(tensor).requires_grad = requires_grad
     return tensor
 
 
+@cache
+def _defaults(layer: str) -> dict[str, Value]:
+    spec = tables.layer(layer)
+    return {name: Const(value) for name, value in spec.defaults.items()} if spec else {}
+
+
 def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value:
-    settings: dict[str, Value] = {name: Const(value) for name, value in spec.defaults.items()}
+    settings = _defaults(spec.name).copy()
     settings.update(zip(spec.init, arguments.positional, strict=False))
     settings.update(arguments.named)
     is_affine = likely(settings.get("affine") or settings.get("elementwise_affine"), True)
@@ -64,8 +74,7 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
     layer.made = m.here()
     for name in spec.weights:
         is_present = is_affine and (has_bias or "bias" not in name)
-        weight = make_parameter(m, Const(m.autograd.draw())) if is_present else NONE
-        layer.attributes[name] = weight
+        layer.attributes[name] = _as_parameter(m, fresh(m.autograd.draw())) if is_present else NONE
     for name in spec.buffers:
         buffer = layer.attributes[name] = fresh(m.unique(hash(name)))
         buffer.memory.role = Role.BUFFER

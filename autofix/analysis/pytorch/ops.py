@@ -243,7 +243,7 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
         outputs.fields = tuple(spec.fields)
         return outputs
     result = fresh(term, node, dtype)
-    if tensors and tables.op(spec.stem + "_") is not None:
+    if tensors and tables.has_in_place_form(spec.stem):
         result.memory.shape = tensors[0].shape  # as its in-place form would leave it
     result.rank = _rank(spec.stem, tensors, arguments)
     if "out" in operands and isinstance(out := operands["out"], Tensor):
