@@ -37,7 +37,7 @@ class _Path:
     core: list[BranchKey]
     """Those that a function with a backward pass depends on."""
     flags: list[BranchKey]
-    """Those in functions that ask for in-place layers."""
+    """Those that set a module up, where that may lead to a write."""
     has_written: bool
 
 
@@ -62,6 +62,7 @@ class _Exploration:
         self.steps += m.steps
         self.taken.update((key, branch.taken) for key, branch in branches.items())
         own = m.entry_function and m.entry_function.node
+        writes_itself = own in m.touched and _role(m.touched[own], own) == "central"
         central, core, flags = [], [], []
         for key, branch in branches.items():
             roles = {_role(source, function) for function, source in branch.users.items()}
@@ -74,7 +75,7 @@ class _Exploration:
                 or (own in branch.users and m.autograd.writes)
             ):
                 central.append(key)
-            elif "flags" in roles:
+            elif "flags" in roles or (writes_itself and _is_in_constructor(branch, self.entry)):
                 flags.append(key)
         return _Path(latest.record, branches, central, core, flags, m.autograd.writes > 0)
 
@@ -103,6 +104,14 @@ class _Exploration:
 
 def _hiding(path: _Path) -> list[BranchKey]:
     return [key for key in path.central if path.branches[key].hides_code]
+
+
+def _is_in_constructor(branch: Branch, entry: Entry) -> bool:
+    """Such a decision may leave out the part that a write depends on."""
+    return any(
+        getattr(function, "name", "") == "__init__" and source.path == entry.path
+        for function, source in branch.users.items()
+    )
 
 
 def _role(source: Source, function: Located | None) -> str:

@@ -17,11 +17,12 @@ _BACKWARD = re.compile(
 _WRITES = (
     # Not onto a list, a string or a counter.
     re.compile(r"""=(?<=[-+*/%]=)(?!\s*(?:[\["']|f["']|len\(|1\s*$))""", re.MULTILINE),
-    # Not to a dictionary's entry.
-    re.compile(r"""\](?<=[^"']\])(?:,[^=\n]*)?\s*=(?!=)"""),
     re.compile(r"_\((?<=[a-z0-9]_\()"),
-    *map(re.compile, ("out=", "load_state_dict", r"\.step\(")),
+    *map(re.compile, (r"out=(?<!\wout=)", "load_state_dict", r"\.step\(")),
 )
+_ITEM_TARGET = re.compile(r"""\](?<=[^"']\])(,[^=\n]*)?\s*=(?!=)""")
+"""Not a dictionary's entry."""
+_ANNOTATED = re.compile(r"\s*(?!(?:else|try|finally|except)\b)[\w.]+\s*:")
 _NAMED_FLAG = re.compile(r"inplace\s*(?::\s*bool\s*)?=\s*True")
 _POSITIONAL_FLAG = re.compile(r"(?:LU|out\w*|ish)\((?:[\w.]+,\s*)?True\)")
 _LAST_TRUE = re.compile(r"True\)(?<!=True\))")
@@ -71,7 +72,18 @@ def _has_write(text: str, name: str | None) -> bool:
         text = _INITIALISER.sub("", text)
         if not _touches_parameters(text) or "no_grad" in text:
             return False
-    return any(pattern.search(text) for pattern in _WRITES)
+    return any(pattern.search(text) for pattern in _WRITES) or _assigns_item(text)
+
+
+def _assigns_item(text: str) -> bool:
+    """`x[i] = y`, as against `x: list[int] = y` and `cat([x, y], dim=1)`."""
+    for match in _ITEM_TARGET.finditer(text):
+        line = text[text.rfind("\n", 0, match.start()) + 1 : match.end()]
+        depth = sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))
+        is_keyword = match[1] is not None and (depth < 0 or line.lstrip().startswith("["))
+        if depth <= 0 and not is_keyword and not _ANNOTATED.match(line):
+            return True
+    return False
 
 
 def has_flag(text: str) -> bool:

@@ -113,6 +113,13 @@ def _offer_setting(m: Machine, term: int, wanted: str) -> None:
             branch.users[m.frame.definition] = m.frame.source
 
 
+def take_default(m: Machine, option: Value) -> None:
+    """An option that is acted on keeps its default for the rest of the run, or a planned value."""
+    if isinstance(hint := _hint(option), str) and not m.frame.source.is_model:
+        _offer_setting(m, option.term(), hint)
+        m.chooser.constants.setdefault(option.term(), hint)
+
+
 def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm: bool) -> bool:
     chooser = m.chooser
     if term not in chooser.facts:

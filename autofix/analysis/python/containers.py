@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from autofix.analysis.autograd.tensors import Tensor, Unknown, fresh, join
 from autofix.analysis.machine import Machine
+from autofix.analysis.python.conditions import take_default
 from autofix.analysis.trace import Holder
 from autofix.analysis.values import (
     NO_HINT,
@@ -95,6 +96,7 @@ def _entry(m: Machine, dictionary: Dict, key: Value) -> Value | None:
 
 
 def _dictionary_item(m: Machine, dictionary: Dict, key: Value) -> Value:
+    take_default(m, key)
     found = _entry(m, dictionary, key)
     if found is None and dictionary.default is not None:
         found = m.call(dictionary.default, Arguments([]))
