@@ -21,6 +21,8 @@ _FRAMEWORK_HOOKS = ("training_step", "compute_loss")
 _TOO_COMMON = frozenset({"__init__", "forward", "backward", "apply", "get", "__call__"})
 _NOT_A_MODE = r"(?!(?<=\.train)\((?:mode|True|False)\))"
 """`module.train(mode)` is torch's method, and no call of a training function."""
+_CALLS_TRAIN = re.compile(r"\btrain\b(?!(?<=\.train)\(\))\s*[(,)]")
+"""Nor is `model.train()` a call of a plain function."""
 _MOST_HEIRS = 3
 _MOST_NAMESAKES = 4
 _MOST_PARENTS = 6
@@ -217,9 +219,12 @@ class Schedule:
         return list(dict.fromkeys([*ranked[:1], *direct, *ranked[1:]]))
 
     def _may_call(self, caller: Routine, callee: Routine) -> bool:
+        is_plain = callee.class_name is None
+        if is_plain and callee.name == "train" and not _CALLS_TRAIN.search(self._text(caller)):
+            return False
         if caller.path == callee.path:
             return caller is not callee
-        if callee.class_name is not None:
+        if not is_plain:
             return True
         stem = callee.path.removesuffix(".py").rpartition("/")[2]
         is_shadowed = any(
