@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from autofix.analysis.memory import Memory
 from autofix.analysis.project import Project
@@ -15,7 +15,8 @@ from autofix.analysis.surveying import Progress, Surveyor, is_debugging
 from autofix.analysis.tuning import collect_if_due, collecting_rarely, on_roomy_stack
 from autofix.describing import describe
 from autofix.findings import Finding, Fix, Outcome, Safety, Skipped
-from autofix.rule import Rule, load_rules
+from autofix.replaying import Judges, Transcript, encode, replay
+from autofix.rule import Rule, has_rule_pack, load_rules
 
 if TYPE_CHECKING:
     from autofix.analysis.hazards import Hazard
@@ -52,6 +53,12 @@ class Options:
     jobs: int = 1
     cache: Cache | None = None
     progress: Progress | None = None
+    asks_user: bool = False
+    """Whether a callback asks a person, who must not get a question twice."""
+
+    @property
+    def judges(self) -> Judges:
+        return {"wanted": self.wanted, "approve": self.approve}
 
 
 def repair(
@@ -65,24 +72,46 @@ def repair(
 
 def _repair(project: Project, targets: Collection[str], options: Options) -> Outcome:
     memory = Memory(project, options.cache.load()) if options.cache else None
+    request = sorted(targets), options.unsafe_fixes
+    may_replay = options.rules is None and not options.asks_user
+    if memory and may_replay and (known := _replayed(memory.outcome(request), options)):
+        return known
     surveyor = Surveyor(project, memory, options.jobs, options.progress)
     session = _Session(surveyor.survey(targets), options)
-    if options.cache and memory and memory.is_changed:
-        options.cache.save(memory.dump(frozenset(targets)))
     with surveyor.timed("repair"):
         session.fix_all()
-    return Outcome(
+    outcome = Outcome(
         tuple(finding for _, finding in sorted(session.findings.items())),
         {path: source.text for path, source in session.survey.project.edits.items()},
         tuple(session.applied),
         tuple(Skipped(path, reason) for path, reason in sorted(surveyor.failures.items())),
         {**surveyor.statistics, **{f"seconds.{k}": v for k, v in surveyor.seconds.items()}},
     )
+    if options.cache and memory:
+        has_hazards = bool(session.initial.sightings)
+        is_repeatable = may_replay and surveyor.is_repeatable and session.is_repeatable
+        data = encode(outcome, session.transcript) if is_repeatable else None
+        memory.keep_outcome(request, data and _with_built_in_rules([has_hazards, data]))
+        if memory.is_changed:
+            options.cache.save(memory.dump(frozenset(targets)))
+    return outcome
+
+
+def _with_built_in_rules(stored: list[Any] | None) -> list[Any] | None:
+    """Nothing tells when a rule pack's code has changed, so its verdicts are never kept."""
+    return None if stored is None or (stored[0] and has_rule_pack()) else stored
+
+
+def _replayed(stored: list[Any] | None, options: Options) -> Outcome | None:
+    stored = _with_built_in_rules(stored)
+    return replay(stored[1], options.judges) if stored else None
 
 
 class _Session:
     def __init__(self, initial: Survey, options: Options) -> None:
-        self.survey = initial
+        self.survey = self.initial = initial
+        self.transcript = Transcript()
+        self.is_repeatable = True
         self.options = options
         self.findings: dict[Identity, Finding] = {}
         self.applied: list[Fix] = []
@@ -123,7 +152,7 @@ class _Session:
                 rule = self._rule_for(hazard)
                 assert rule is not None
                 finding = describe(self.survey.project, rule, hazard, self._fingerprints)
-                if self.options.wanted is None or self.options.wanted(finding):
+                if self.transcript.ask(self.options.judges, "wanted", finding):
                     self.findings[identity] = finding
                 else:
                     self._dropped.add(identity)
@@ -166,7 +195,7 @@ class _Session:
         except Exception as error:  # the finding stands, and so do the other fixes
             if is_debugging():
                 raise
-            finding = self.findings[identity]
+            finding, self.is_repeatable = self.findings[identity], False
             note = f"The search for a fix failed ({type(error).__name__}: {error})."
             self.findings[identity] = replace(finding, advice=f"{finding.advice} {note}")
             return None
@@ -178,8 +207,8 @@ class _Session:
                 self.findings[cured] = replace(self.findings[cured], fix=fix, fixed=fixed)
 
     def _apply(self, identity: Identity, fix: Fix, after: Survey) -> bool:
-        approve = self.options.approve
-        if approve is not None and not approve(replace(self.findings[identity], fix=fix)):
+        offer = replace(self.findings[identity], fix=fix)
+        if not self.transcript.ask(self.options.judges, "approve", offer):
             self._attach(fix, self.survey, after, fixed=False)
             self._declined.update(self._open(self.survey).keys() - self._open(after).keys())
             return False

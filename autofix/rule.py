@@ -8,6 +8,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
     from autofix.analysis.hazards import Hazard
     from autofix.repair.candidates import Candidate, Scene
 
@@ -61,13 +63,25 @@ def saved_by(hazard: Hazard) -> str:
 
 
 @cache
-def _installed() -> tuple[Rule, ...]:
+def _entry_points() -> tuple[EntryPoint, ...]:
     from importlib.metadata import entry_points
 
     # The first claim wins, so a pack's rule comes before the built-in one that it refines.
-    points = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
-    points.sort(key=lambda point: point.value.startswith("autofix_rules."))
-    return tuple({point.name: point.load() for point in reversed(points)}.values())[::-1]
+    points = entry_points(group=ENTRY_POINT_GROUP)
+    return tuple(sorted(points, key=lambda point: (_is_built_in(point), point.name)))
+
+
+def _is_built_in(point: EntryPoint) -> bool:
+    return point.value.startswith("autofix_rules.")
+
+
+def has_rule_pack() -> bool:
+    return not all(map(_is_built_in, _entry_points()))
+
+
+@cache
+def _installed() -> tuple[Rule, ...]:
+    return tuple({point.name: point.load() for point in reversed(_entry_points())}.values())[::-1]
 
 
 def load_rules() -> list[Rule]:

@@ -17,7 +17,7 @@ from autofix.rule import Rule, load_rules
 
 ROOT = GOLDEN.parent
 ENGINE = [
-    *(f"autofix/{name}.py" for name in ("engine", "describing", "findings", "rule")),
+    *(f"autofix/{name}.py" for name in ("engine", "describing", "findings", "replaying", "rule")),
     *(f"autofix/{name}" for name in ("analysis", "repair", "rewrite", "semantics")),
     "rules",
 ]
@@ -29,8 +29,8 @@ IO_CALLS = {"open", "print", "input", "read_text", "read_bytes", "write_text", "
 MAY_DO_IO = {
     "autofix/analysis/surveying.py": {"os"},  # reads the debug variable
     "autofix/analysis/workers.py": {"os", "open"},  # pipes to its own forks
-    "autofix/semantics/libraries.py": {"importlib.resources", "read_text"},  # shipped data
-    "autofix/semantics/tables.py": {"importlib.resources", "read_bytes"},
+    "autofix/semantics/libraries.py": {"pathlib", "read_text"},  # shipped data
+    "autofix/semantics/tables.py": {"pathlib", "read_bytes"},
 }
 
 

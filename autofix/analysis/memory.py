@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from dataclasses import astuple, fields
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.hazards import Hazard, HazardKind, Keeper, Spot, WriteKind
-from autofix.analysis.project import Project
+from autofix.analysis.project import METHOD_SOUGHT, MODULE_SOUGHT, Project
 from autofix.analysis.records import Record
 from autofix.analysis.syntax import Routine
 
@@ -35,13 +36,15 @@ class Memory:
     def __init__(self, project: Project, stored: bytes | None) -> None:
         self._project = project
         self._stamps: dict[str, str] = {}
-        self._old: dict[str, Any] = {}
         self._new: dict[str, Any] = {}
-        self.hits = 0
         self.is_changed = False
         seal, _, body = (stored or b"").partition(b"\n")
-        if seal == _seal(body):
-            self._old = json.loads(body)
+        # The outcome has a line of its own, as a run that can use it needs nothing else.
+        self._outcome, _, self._rest = (body if seal == _seal(body) else b"").partition(b"\n")
+
+    @cached_property
+    def _old(self) -> dict[str, Any]:
+        return dict(json.loads(self._rest or b"{}"))
 
     def dump(self, paths: frozenset[str]) -> bytes:
         """What this run learnt, and what is known of the project's files that it did not touch."""
@@ -51,16 +54,17 @@ class Memory:
             for key, value in self._old.items()
             if key.partition("\0")[0] in known - paths
         }
-        body = json.dumps(kept | self._new, separators=(",", ":")).encode()
+        body = self._outcome + b"\n" + _encoded(kept | self._new)
         return _seal(body) + b"\n" + body
 
     def _stamp(self, consulted: list[str]) -> str:
         for key in consulted:
             if key not in self._stamps:
-                if key.startswith("?"):
-                    self._stamps[key] = "\0".join(self._project.modules_named(key[1:]))
-                elif key.startswith("!"):
-                    self._stamps[key] = "\0".join(self._project.files_defining(key[1:]))
+                mark, name = key[:2], key[2:]
+                if mark == MODULE_SOUGHT:
+                    self._stamps[key] = "\0".join(self._project.modules_named(name))
+                elif mark == METHOD_SOUGHT:
+                    self._stamps[key] = "\0".join(self._project.files_defining(name))
                 else:
                     self._stamps[key] = _digest(self._project.original_text(key, missing="\0"))
         return _digest("\n".join([self._stamps[key] for key in consulted]))
@@ -70,12 +74,25 @@ class Memory:
         if stored is None or stored[0] != self._stamp(stored[1]):
             return None
         self._new[key] = stored
-        self.hits += 1
         return stored
 
     def _keep(self, key: str, consulted: list[str], *data: object) -> None:
         self._new[key] = [self._stamp(consulted), consulted, *data]
         self.is_changed = True
+
+    def _setting(self, request: object) -> str:
+        return _digest(repr((request, self._project.paths)))
+
+    def outcome(self, request: object) -> list[Any] | None:
+        """What `keep_outcome` was given, if the request and every file that was read are alike."""
+        setting, stamp, read, data = json.loads(self._outcome or b'["","",[],null]')
+        return data if setting == self._setting(request) and stamp == self._stamp(read) else None
+
+    def keep_outcome(self, request: object, data: list[Any] | None) -> None:
+        read = sorted(self._project.read)
+        row = _encoded([self._setting(request), self._stamp(read), read, data]) if data else b""
+        self.is_changed |= row != self._outcome
+        self._outcome = row
 
     def scan(self, path: str) -> Scan | None:
         try:
@@ -103,6 +120,10 @@ class Memory:
     def keep_exploration(self, entry: Entry, exploration: Exploration) -> None:
         if not exploration.failure:
             self._keep(_key(entry), exploration.consulted, [_row(r) for r in exploration.records])
+
+
+def _encoded(data: object) -> bytes:
+    return json.dumps(data, separators=(",", ":")).encode()
 
 
 def _seal(body: bytes) -> bytes:

@@ -20,6 +20,8 @@ class Bindings:
     star_imports: list[ast.ImportFrom] = field(default_factory=list)
 
 
+MODULE_SOUGHT, METHOD_SOUGHT = "\0?", "\0!"
+"""Marks that no file's name can begin with."""
 _LINE_LENGTH = 40
 
 
@@ -32,7 +34,9 @@ class Project:
         self._edited: dict[str, Source] = {}
         self.failures: dict[str, str] = {}
         self.consulted: set[str] = set()
-        """The files read and, behind "?" or "!", the modules and methods that were sought."""
+        """The files read and, behind their marks, the modules and methods that were sought."""
+        self.read: set[str] = set()
+        """Every file whose text was asked for."""
         self._imports: dict[tuple[str, str], str | None] = {}
         self._files = {module_path(path): path for path in texts if path.endswith(".py")}
         self._by_last_name: dict[str, set[str]] = {}
@@ -58,6 +62,7 @@ class Project:
         return sorted(self._texts)
 
     def original_text(self, path: str, missing: str = "") -> str:
+        self.read.add(path)
         return self._texts[path] if path in self._paths else missing
 
     def source(self, path: str) -> Source | None:
@@ -69,7 +74,7 @@ class Project:
             self._sources[path] = self._sources.pop(path)  # the latest used is forgotten last
         else:
             try:
-                self._sources[path] = Source(path, self._texts[path])
+                self._sources[path] = Source(path, self.original_text(path))
                 self._lines_held += len(self._texts[path]) // _LINE_LENGTH
             except UnparsableError as error:
                 self._sources[path] = None
@@ -82,18 +87,18 @@ class Project:
 
     def has_module(self, module: str) -> bool:
         name = module.rpartition("/")[2]
-        self.consulted.add(f"?{name}")
+        self.consulted.add(MODULE_SOUGHT + name)
         return module in self._by_last_name.get(name, ())
 
     def modules_named(self, name: str) -> list[str]:
         return sorted(self._files.get(each, each) for each in self._by_last_name.get(name, ()))
 
     def files_defining(self, method: str) -> list[str]:
-        self.consulted.add(f"!{method}")
+        self.consulted.add(METHOD_SOUGHT + method)
         return [
             path
             for path in self.paths
-            if f"    def {method}(self" in self._texts[path].expandtabs(4)
+            if f"    def {method}(self" in self.original_text(path).expandtabs(4)
         ]
 
     def forget_trees(self, keep_lines: int) -> None:
@@ -111,7 +116,7 @@ class Project:
         if level:
             module = "/".join([*importer.split("/")[:-level], wanted]).strip("/")
             return module if not module or self.has_module(module) else None
-        self.consulted.add(f"?{wanted.rpartition('/')[2]}")
+        self.consulted.add(MODULE_SOUGHT + wanted.rpartition("/")[2])
         if (importer, wanted) not in self._imports:
             self._imports[importer, wanted] = self._search(importer, wanted)
         return self._imports[importer, wanted]

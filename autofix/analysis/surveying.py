@@ -51,6 +51,8 @@ class Surveyor:
     progress: Progress | None = None
     failures: dict[str, str] = field(default_factory=dict)
     """Why each skipped file was."""
+    is_repeatable: bool = True
+    """False once a failure of our own has cost a file, which the next run should try again."""
     statistics: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
 
@@ -92,6 +94,7 @@ class Surveyor:
             self._scan, missing, self.jobs if size > _WORTH_SCANNING_APART else 1
         ):
             scans[path] = scan or Scan([], _WORKER_DIED)
+            self.is_repeatable &= scan is not None
             if self.memory and scan:
                 self.memory.keep_scan(path, scan)
             if self.progress:
@@ -130,4 +133,5 @@ class Surveyor:
         for entry in wave:
             if done[entry].failure:
                 self.failures.setdefault(entry.path, done[entry].failure)
+                self.is_repeatable = False
         return [record for entry in wave for record in done[entry].records]

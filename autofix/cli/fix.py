@@ -121,6 +121,7 @@ def _outcome(
         approve=approve,
         jobs=jobs,
         cache=cache,
+        asks_user=reviewer is not None,
         progress=bar.show if bar else None,
     )
     outcome = repair(project.sources, project.targets, options)

@@ -8,17 +8,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import blake2b
+from importlib.util import find_spec
 from pathlib import Path
 
 from autofix import __version__
 from autofix.workspace.project import Project
+from autofix.workspace.roots import is_marked
 from autofix.workspace.state import STATE_FOLDER, state_folder
 
 _NAME = "cache"
 _PACKAGE = Path(__file__).parent.parent
 _SMALL = 50_000
 """Characters."""
-_MARKS = (".git", "pyproject.toml", "setup.py")
 
 
 class CacheFile:
@@ -65,7 +66,7 @@ def _is_stray_file(project: Project) -> bool:
     return (
         len(project.targets) == 1
         and len(project.sources[project.targets[0]]) < _SMALL
-        and not any(os.path.exists(project.root / mark) for mark in _MARKS)
+        and not is_marked(project.root)
     )
 
 
@@ -83,7 +84,9 @@ def _replace(path: Path, content: bytes) -> None:
 
 def _tool_stamp() -> str:
     """The version alone would miss an edit to a checkout, or an install from another commit."""
-    files = [stamp for name in ("analysis", "semantics") for stamp in _stamps(_PACKAGE / name)]
+    rules = find_spec("autofix_rules")
+    folders = [_PACKAGE, *map(Path, (rules and rules.submodule_search_locations) or ())]
+    files = [stamp for folder in folders for stamp in _stamps(folder)]
     return repr((__version__, sys.version, sorted(files)))
 
 

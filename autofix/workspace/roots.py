@@ -29,7 +29,7 @@ def find_root(path: Path) -> Root:
         # A home folder under git, or a stray setup.py in /tmp, does not make one project of it.
         if folder in shared:
             break
-        if _is_marked(folder):
+        if is_marked(folder):
             return Root(folder, folder)
 
     folder, top_package = start, None
@@ -40,7 +40,7 @@ def find_root(path: Path) -> Root:
     return Root(start, None if start in shared and start != path else start)
 
 
-def _is_marked(folder: Path) -> bool:
+def is_marked(folder: Path) -> bool:
     if os.path.exists(folder / ".git") or os.path.isfile(folder / "pyproject.toml"):
         return True
     # Inside a package, setup.py is an ordinary module or builds one extension.
