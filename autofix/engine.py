@@ -118,7 +118,8 @@ class _Session:
         self._dropped: set[Identity] = set()
         self._declined: set[Identity] = set()
         self._fingerprints: set[str] = set()
-        self._current: tuple[Survey | None, dict[Identity, list[Sighting]]] = None, {}
+        self._grouped: dict[int, tuple[Survey, dict[Identity, list[Sighting]]]] = {}
+        """The open findings of the current survey, and of the latest proposed one."""
         self._searched: Counter[str] = Counter()
 
     def _rule_for(self, hazard: Hazard) -> Rule | None:
@@ -126,9 +127,10 @@ class _Session:
         return next((rule for rule in rules if rule.claims(hazard)), None)
 
     def _open(self, survey: Survey) -> dict[Identity, list[Sighting]]:
-        if survey is self.survey and self._current[0] is not survey:
-            self._current = survey, self._group(survey)
-        return self._current[1] if self._current[0] is survey else self._group(survey)
+        if id(survey) not in self._grouped:
+            self._grouped = {k: v for k, v in self._grouped.items() if v[0] is self.survey}
+            self._grouped[id(survey)] = survey, self._group(survey)
+        return self._grouped[id(survey)][1]
 
     def _group(self, survey: Survey) -> dict[Identity, list[Sighting]]:
         found: dict[Identity, list[Sighting]] = {}

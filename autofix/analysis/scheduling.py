@@ -54,6 +54,7 @@ class Schedule:
         self._updates = [r for r in routines if r.has_backward and r.name != "backward"]
         self._routines = routines
         self._calls: dict[Routine, set[str]] = {}
+        self._ranked: dict[Routine, list[Routine]] = {}
         self._mentions: dict[str, list[Routine]] = {}
         self._screened: dict[Entry, list[Routine]] = {}
         """The forward passes that call each helper which writes."""
@@ -62,9 +63,8 @@ class Schedule:
     def waves(self, records: list[Record]) -> Iterator[list[Entry]]:
         """The caller adds each wave's records to the list before it asks for the next."""
         yield self._new([*self._first_wave(), *self._screened])
-        callers = {each: self._callers(each) for each in self._updates if self._needs_caller(each)}
         for _ in range(_CALLER_WAVES):
-            wave = self._new([*self._next_callers(callers, records), *self._parents(records)])
+            wave = self._new([*self._next_callers(records), *self._parents(records)])
             if not wave:
                 return
             yield wave
@@ -234,9 +234,7 @@ class Schedule:
             stem in self._texts[caller.path] or "import *" in self._texts[caller.path]
         )
 
-    def _next_callers(
-        self, callers: dict[Routine, list[Routine]], records: list[Record]
-    ) -> Iterator[Entry]:
+    def _next_callers(self, records: list[Record]) -> Iterator[Entry]:
         reached = {
             update
             for record in records
@@ -244,8 +242,11 @@ class Schedule:
             for update in record.updates
             if update[1] != (record.entry.name or "")
         }
-        for update, waiting in callers.items():
-            if (update.path, update.name or "") not in reached:
+        for update in self._updates:
+            if (update.path, update.name or "") not in reached and self._needs_caller(update):
+                if update not in self._ranked:
+                    self._ranked[update] = self._callers(update)
+                waiting = self._ranked[update]
                 entries = (Entry.of(caller, Mode.TRAIN) for caller in waiting[:_MOST_CALLERS])
                 yield from [entry for entry in entries if entry not in self._issued][:1]
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
+from autofix.analysis.parents import Parents
 from autofix.analysis.parsing import parse
 
 if TYPE_CHECKING:
@@ -90,8 +91,8 @@ class Source:
         return self.text[start:end]
 
     @cached_property
-    def parents(self) -> dict[ast.AST, ast.AST]:
-        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+    def parents(self) -> Parents:
+        return Parents(self.tree)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         """The node itself, and then what encloses it, innermost first."""

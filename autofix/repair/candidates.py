@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -90,12 +90,9 @@ class Scene:
     def locate(self, spot: Spot) -> tuple[Source, Located] | None:
         """The innermost piece of syntax with the spot's span."""
         source = self.project.source(spot.path)
-        found = [node for node in _located(source) if span_of(node) == spot.span] if source else []
+        near = source.parents.near(spot.span[0]) if source else ()
+        found = [n for n in near if isinstance(n, ast.expr | ast.stmt) and span_of(n) == spot.span]
         return (source, found[-1]) if source and found else None
-
-
-def _located(source: Source) -> Iterator[Located]:
-    return (node for node in source.parents if isinstance(node, ast.expr | ast.stmt))
 
 
 def quote(source: Source, node: Located, limit: int = 48) -> str:

@@ -58,10 +58,12 @@ def make_function(m: Machine, node: FunctionNode | ast.Lambda) -> Function:
 def define_function(m: Machine, node: FunctionNode) -> None:
     value: Value = make_function(m, node)
     for decorator in reversed(node.decorator_list):
-        name = getattr(decorator, "id", "") or getattr(decorator, "attr", "")
+        name = _last_name(decorator)
         if name in _BINDINGS and isinstance(value, (Function, Builtin)):
             value = replace(value, binding=_BINDINGS[name])
             continue
+        if "docstring" in name:
+            continue  # such a one only sets `__doc__`, and may take thousands of steps to
         wrapper = m.evaluate(decorator)
         if isinstance(wrapper, (External, Unknown)):
             wrapper = guessed_manager(m, decorator) or wrapper
@@ -73,10 +75,14 @@ def define_function(m: Machine, node: FunctionNode) -> None:
     m.frame.variables[node.name] = value
 
 
+def _last_name(node: ast.expr) -> str:
+    named = node.func if isinstance(node, ast.Call) else node
+    return getattr(named, "attr", "") or getattr(named, "id", "")
+
+
 def guessed_manager(m: Machine, node: ast.expr) -> Value | None:
     """Unseen code that is named for turning gradients off is taken at its word."""
-    named = node.func if isinstance(node, ast.Call) else node
-    if _TURNS_GRADIENTS_OFF.search(getattr(named, "attr", "") or getattr(named, "id", "")):
+    if _TURNS_GRADIENTS_OFF.search(_last_name(node)):
         return m.call(m.library.imported(m, "torch.no_grad"), Arguments([]))
     return None
 

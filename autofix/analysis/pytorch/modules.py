@@ -35,6 +35,8 @@ _FOLLOWED_CALLS = {False: 24, True: 8}
 """Within one outermost forward pass; past this, a class seen twice is no longer followed."""
 _BUILT_MODULES = {False: 60, True: 12}
 """In one run; past this, a class built twice is no longer built."""
+_APPLIED_STEPS = 25
+"""For each part in a `Module.apply`, whose function may walk the whole tree again each time."""
 
 
 def is_module(value: Value) -> bool:
@@ -232,16 +234,16 @@ def _submodules(*, deep: bool, named: bool) -> Method:
 def _apply(m: Machine, module: Instance, arguments: Arguments) -> Value:
     # Initialisers do the same to every layer of a kind, so a few of each show all that they do.
     seen: dict[Class, int] = {}
-    node = m.node
-    for part in reversed(_tree(module)):
+    node, function, start = m.node, arguments.first(), m.steps
+    is_needed_by_all = not isinstance(function, Function) or _sets_flags(function)
+    for count, part in enumerate(reversed(_tree(module))):
         seen[part.cls] = seen.get(part.cls, 0) + 1
-        if (
-            seen[part.cls] <= 2
-            or not isinstance(function := arguments.first(), Function)
-            or _sets_flags(function)
-        ):
+        if m.steps - start > _APPLIED_STEPS * (count + 10):
+            m.spent["modules"] += 1
+            break
+        if seen[part.cls] <= 2 or is_needed_by_all:
             m.node = node
-            m.call(arguments.first(), Arguments([part]))
+            m.call(function, Arguments([part]))
     return module
 
 
