@@ -26,7 +26,8 @@ Explorer = Callable[[Project, Entry], list[Record]]
 
 _TREE_LINES = 300_000
 """Syntax trees take about a kilobyte a line, so only this many are kept."""
-_WORTH_FORKING = 40
+_WORTH_FORKING = 100
+"""Entries for each further worker, which has to copy the trees that it reads and warm up."""
 _WORTH_SCANNING_APART = 2 * 40 * _TREE_LINES
 """Characters. Below this, the trees that the scan leaves behind are worth more than its time."""
 _WORKER_DIED = "the process that analysed it died"
