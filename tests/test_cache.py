@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from command_line import BUG, COMMAND, write
+from command_line import BUG, COMMAND, FIXED, write
 
-from autofix import api
+from autofix import api, engine
 from autofix.cli.main import run
 from autofix.workspace import cache
 
@@ -96,6 +96,7 @@ def test_after_random_edits_a_warm_run_equals_a_cold_one(check: Check, seed: int
         warm, statistics = check()
         assert warm == check("--no-cache", ".")[0]
         assert statistics["cached_entries"] >= 1, "apart.py was analysed again"
+        assert warm == check()[0], "given again"
         reports.append(warm)
     assert any(report != reports[0] for report in reports), "no edit mattered"
 
@@ -110,6 +111,43 @@ def test_only_the_entry_that_depends_on_an_edit_is_analysed_again(
     report, statistics = check()
     assert [finding["path"] for finding in report["findings"]] == ["a.py", "b.py"]
     assert (statistics["entries"], statistics["cached_entries"]) == (3, 2)
+
+
+def test_an_unchanged_project_gets_its_last_outcome_and_the_fix_is_written(
+    check: Check, cold: Json, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(engine, "Surveyor", None)
+    report, statistics = check()
+    assert report == cold
+    assert list(statistics["seconds"]) == ["discover", "scan", "analyse", "repair", "total"]
+    assert run(["."]) == 0
+    assert Path("main.py").read_bytes() == (SCRIPT % b"lib").replace(b"h += 1", b"h = h + 1")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--unsafe-fixes", "."], ["--ignore", "indexed-write", "."], ["a.py"]],
+    ids=" ".join,
+)
+def test_another_request_gets_an_outcome_of_its_own(check: Check, arguments: list[str]) -> None:
+    write({"pyproject.toml": b"", "a.py": BUG, "b.py": BUG.replace(b"h[", b"h.data[")})
+    first = check()[0]
+    assert check(*arguments)[0] == check("--no-cache", *arguments)[0] != first
+
+
+@pytest.mark.parametrize("name", ["a.py", "!a.py", "?a.py"])
+def test_an_edit_since_the_last_outcome_is_never_overwritten(check: Check, name: str) -> None:
+    write({"pyproject.toml": b"", name: BUG})
+    check()
+    write({name: BUG + b"# kept\n"})
+    assert run(["."]) == 0
+    assert Path(name).read_bytes() == FIXED + b"# kept\n"
+
+
+def test_an_edit_outside_the_given_paths_voids_the_last_outcome(check: Check, cold: Json) -> None:
+    assert len(check("main.py")[0]["findings"]) == 1
+    write({"lib.py": SAVES_NOTHING})
+    assert check("main.py")[0]["findings"] == []
 
 
 def test_a_run_on_one_file_keeps_what_is_known_of_the_others(check: Check, cold: Json) -> None:
@@ -176,7 +214,9 @@ def test_another_version_ignores_the_cache(
     assert is_ignored(check, cold)
 
 
-@pytest.mark.parametrize("name", ["analysis/python/calls.py", "semantics/ops.json"])
+@pytest.mark.parametrize(
+    "name", ["analysis/python/calls.py", "semantics/ops.json", "repair/search.py"]
+)
 def test_an_edit_to_the_tool_voids_the_cache(
     check: Check, cold: Json, monkeypatch: pytest.MonkeyPatch, folder: Path, name: str
 ) -> None:

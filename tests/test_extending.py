@@ -46,7 +46,8 @@ def test_the_example_pack_installs_and_its_rule_is_used(folder):
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", "../site"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, pack], check=True)
     program = BUG.replace(b"h[:, 0] = 0", b"print(h.numpy())")
-    write({"a.py": program})
+    write({"a.py": program, "pyproject.toml": b""})
+    assert b"error[tensor-to-numpy]" in autofix("--dry-run", ".").stderr  # fills the cache
     done = autofix(".", env=os.environ | {"PYTHONPATH": str(folder.parent / "site")})
     assert b"error[acme-numpy-on-cpu]" in done.stdout
-    assert tree() == {"a.py": program.replace(b"numpy()", b"detach().cpu().numpy()")}
+    assert tree()["a.py"] == program.replace(b"numpy()", b"detach().cpu().numpy()")

@@ -80,8 +80,9 @@ def _assigns_item(text: str) -> bool:
     for match in _ITEM_TARGET.finditer(text):
         line = text[text.rfind("\n", 0, match.start()) + 1 : match.end()]
         depth = sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))
-        is_keyword = match[1] is not None and (depth < 0 or line.lstrip().startswith("["))
-        if depth <= 0 and not is_keyword and not _ANNOTATED.match(line):
+        is_continued = depth < 0 or line.lstrip().startswith("[")
+        is_keyword = is_continued and match[1] is not None and not line.endswith(" =")
+        if depth <= 0 and not is_keyword and not _ANNOTATED.match(line.rpartition(";")[2]):
             return True
     return False
 

@@ -1,0 +1,182 @@
+"""Work that is left out for speed, and the findings that must survive it."""
+
+import ast
+import string
+
+import pytest
+
+from autofix.analysis.entries import Entry, Mode
+from autofix.analysis.project import Project
+from autofix.analysis.runs import run
+from autofix.analysis.source import Source
+from autofix.analysis.surveying import Surveyor
+from autofix.analysis.syntax import has_backward, has_flag, may_write
+from autofix.engine import repair
+
+START = """\
+import torch
+net = torch.nn.Linear(3, 3)
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+x = torch.ones(2, 3)
+"""
+NESTED = f"""{START}\
+for iteration in range(100):
+    BEFORE
+    for epoch in range(100):
+        for batch in range(100):
+            optimizer.zero_grad()
+            (net(x) * weight).sum().backward()
+            optimizer.step()
+"""
+
+
+def rules_in(sources: dict[str, str]) -> list[str]:
+    return [finding.rule for finding in repair(sources, list(sources)).findings]
+
+
+def entries_of(sources: dict[str, str]) -> set[str | None]:
+    return {record.entry.name for record in Surveyor(Project(sources)).survey(sources).records}
+
+
+def updates(text: str, *, first_look: bool) -> int:
+    project, entry = Project({"a.py": text}), Entry("a.py", None, None, Mode.TRAIN)
+    return run(project, entry, {}, first_look=first_look).record.backward_passes
+
+
+def test_a_first_look_spares_the_rounds_that_repeat_earlier_ones():
+    text = NESTED.replace("BEFORE", "weight = 1")
+    assert (updates(text, first_look=True), updates(text, first_look=False)) == (4, 8)
+
+
+def test_a_run_with_an_incident_is_made_in_full():
+    assert updates(NESTED.replace("BEFORE", "weight = net(x)"), first_look=True) == 8
+
+
+def test_a_graph_that_only_later_iterations_share_is_found():
+    before = "weight = x.exp() if iteration == 0 else torch.ones(3, requires_grad=True).exp()"
+    assert rules_in({"a.py": NESTED.replace("BEFORE", before)}) == ["graph-reused"]
+
+
+def test_a_write_in_a_rollout_that_only_later_iterations_train_on_is_found():
+    program = f"""{START}\
+for iteration in range(100):
+    state, total = torch.zeros(2, 3), 0
+    for step in range(100):
+        state[:] = x
+        total = total + net(state).sum()
+    if iteration > 0:
+        total.backward()
+"""
+    assert rules_in({"a.py": program}) == ["indexed-write"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x[i] = 0",
+        "x[:, 1:][mask]=y",
+        "x[i], y = y, x[i]",
+        "(x[0], y) = pair",
+        "[x[0], y] = pair",
+        "x[i], x[j] = x[j], x[i]",
+        "y = x[i] = 0",
+        "if done: x[i] = 0",
+        "else: x[i] = 0",
+        "y: int = 0; x[i] = 0",
+        "x[\n    i, j\n] = 0",
+        "x[i,\n  j], y = pair",
+        "torch.add(x, y, out=x)",
+    ],
+)
+def test_a_write_is_seen_in_the_text(text):
+    assert may_write(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def forward(self, mask: Optional[Tensor] = None):",
+        "    mask: Optional[Tensor] = None,",
+        "self.parts: list[Tensor] = []",
+        "y = torch.cat([x, y], dim=1)",
+        "    [x, y], dim=1",
+        "    x, y], dim=1)",
+        "Block(dropout=0.1)",
+    ],
+)
+def test_a_look_alike_is_not_taken_for_a_write(text):
+    assert not may_write(text)
+
+
+def test_flags_and_backward_passes_are_told_from_their_look_alikes():
+    assert all(map(has_flag, ["ReLU(inplace=True)", "nn.ReLU(True)", "LeakyReLU(0.2, True)"]))
+    assert not has_flag("Linear(3, 3, bias=True)")
+    assert has_backward("loss.backward()")
+    assert not has_backward("ctx.save_for_backward(x)")
+
+
+def test_setting_a_modules_mode_is_no_call_of_a_training_function():
+    text = """\
+def train(model, x):
+    model(x).backward()
+def validate(model):
+    model.train()
+def freeze(model):
+    model.train(False)
+def start(model):
+    train(model, 1)
+"""
+    assert entries_of({"a.py": text}) == {"train", "start"}
+
+
+def test_an_update_in_a_nested_function_needs_only_one_caller():
+    text = """\
+import torch
+def fit(net, optimizer):
+    def closure():
+        net(torch.ones(3)).sum().backward()
+    closure()
+    optimizer.step()
+"""
+    caller = """\
+def {}():
+    net = torch.nn.Linear(3, 3)
+    fit(net, torch.optim.SGD(net.parameters(), 0.1))
+"""
+    assert len(entries_of({"a.py": text + caller.format("one") + caller.format("two")})) == 2
+
+
+@pytest.mark.parametrize(
+    "setting_up",
+    [
+        "self.apply(functools.partial(lambda part: [each.training for each in self.modules()]))",
+        "self.describe()",
+    ],
+)
+def test_costly_setting_up_leaves_steps_for_the_forward_pass(setting_up):
+    text = f"""\
+import functools, torch
+LETTERS = {list(string.ascii_lowercase)}
+def add_docstring(function):
+    function.__doc__ = [a + b + c for a in LETTERS for b in LETTERS for c in LETTERS]
+    return function
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.parts = torch.nn.Sequential({"torch.nn.Linear(3, 3), " * 150})
+        {setting_up}
+    @add_docstring
+    def describe(self):
+        pass
+    def forward(self, x):
+        return self.parts(x).sigmoid().mul_(2)
+"""
+    assert rules_in({"a.py": text}) == ["inplace-method"]
+
+
+def test_parents_that_are_linked_on_demand_are_the_true_ones():
+    source = Source("a.py", "@wrap(1)\ndef f(x):\n    return [y for y in x]\na = (1,\n 2); b = 3\n")
+    for node in reversed(list(ast.walk(source.tree))):
+        for child in ast.iter_child_nodes(node):
+            assert source.parents[child] is node or isinstance(child, ast.expr_context)
+    assert source.tree not in source.parents
