@@ -113,7 +113,9 @@ def fix_command(
     ] = False,
     jobs: Annotated[
         int | None,
-        typer.Option(metavar="N", help="How many processes analyse. By default, one per core."),
+        typer.Option(
+            metavar="N", help="The most processes that analyse. By default, one per core."
+        ),
     ] = None,
     statistics: Annotated[
         bool,
