@@ -70,10 +70,61 @@ for iteration in range(100):
     assert rules_in({"a.py": program}) == ["indexed-write"]
 
 
+LATER_ROUNDS = {
+    "a term that starts after the warm-up": """
+for epoch in range(100):
+    for step in range(100):
+        out = net(x)
+        loss = out.sum()
+        if step > 0 and epoch > 0:
+            loss = loss + (out * last).sum()
+        loss.backward()
+        last = out
+""",
+    "a flag of the second call": """
+def fit(keeps):
+    state = x
+    for step in range(100):
+        out = net(state)
+        out.sum().backward()
+        state = out if keeps else x
+fit(False)
+fit(True)
+""",
+    "a graph that only the first call retains": """
+def fit(retains):
+    shared = net(x).exp()
+    for step in range(100):
+        shared.sum().backward(retain_graph=retains)
+fit(True)
+fit(False)
+""",
+    "a counter that only the last round takes far enough": """
+count = 0
+for epoch in range(100):
+    for step in range(100):
+        count += 1
+        out = net(x).sigmoid()
+        if count % 4 == 0:
+            out += 1
+        out.sum().backward()
+""",
+}
+
+
+@pytest.mark.parametrize("name", LATER_ROUNDS)
+def test_a_round_that_is_steered_differently_is_not_spared(name):
+    assert len(rules_in({"a.py": START + LATER_ROUNDS[name]})) == 1
+
+
 @pytest.mark.parametrize(
     "text",
     [
         "x[i] = 0",
+        "x[top : top + height,\n  left:right] = 0",
+        "x[names['(']] = 0",
+        "x[i] \\\n  = 0",
+        "torch.add(x, y, out = x)",
         "x[:, 1:][mask]=y",
         "x[i], y = y, x[i]",
         "(x[0], y) = pair",
@@ -121,12 +172,68 @@ def train(model, x):
     model(x).backward()
 def validate(model):
     model.train()
-def freeze(model):
-    model.train(False)
 def start(model):
     train(model, 1)
 """
     assert entries_of({"a.py": text}) == {"train", "start"}
+
+
+@pytest.mark.parametrize(
+    ("callee", "caller"),
+    [
+        ("def train():\n    loss.backward()\n", "import engine\nengine.train()\n"),
+        ("def train():\n    loss.backward()\n", "import engine as e\ne.train()\n"),
+        ("class A:\n  def train(self, fast):\n    loss.backward()\n", "agent.train(True)\n"),
+    ],
+)
+def test_a_call_that_looks_like_setting_a_mode_is_followed(callee, caller):
+    assert entries_of({"engine.py": callee, "start.py": caller}) == {"train", None}
+
+
+MODEL = """\
+import torch
+import torch.nn.functional as F
+{top}
+class Net(torch.nn.Module):
+    def __init__(self, act={default}):
+        super().__init__()
+        self.layer, self.act = torch.nn.Linear(3, 3), act
+    def forward(self, x):
+        return {call}(self.layer(x).sigmoid(){rest})
+"""
+
+
+@pytest.mark.parametrize(
+    ("top", "default", "call", "rest"),
+    [
+        ("ACT = torch.nn.ReLU(inplace=True)", "None", "ACT", ""),
+        ("ACTS = {'relu': torch.nn.ReLU(True)}", "ACTS['relu']", "self.act", ""),
+        ("INPLACE = True", "torch.nn.ReLU(inplace=INPLACE)", "self.act", ""),
+        ("", "torch.relu_", "self.act", ""),
+        ("", "None", "F.relu", ", True"),
+        ("from common import blank", "None", "blank", ""),
+    ],
+)
+def test_a_model_is_run_wherever_its_write_is_spelt(top, default, call, rest):
+    sources = {
+        "model.py": MODEL.format(top=top, default=default, call=call, rest=rest),
+        "common.py": "from masking import blank\n",
+        "masking.py": "def blank(t):\n    t[0] = 0\n    return t\n",
+    }
+    assert len(rules_in(sources)) == 1
+
+
+def test_a_decorator_that_is_named_for_docstrings_but_wraps_is_followed():
+    program = f"""{START}\
+def with_docstring(function):
+    return torch.no_grad()(function)
+@with_docstring
+def shrink():
+    net.weight.mul_(0.9)
+shrink()
+net(x).sum().backward()
+"""
+    assert rules_in({"a.py": program}) == []
 
 
 def test_an_update_in_a_nested_function_needs_only_one_caller():

@@ -12,17 +12,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.records import Record
-from autofix.analysis.syntax import Routine, called_names
+from autofix.analysis.syntax import Routine, called_names, has_flag
 
 _RETURNS_A_GRAPH = re.compile(
     r"(?:forward(?:_train)?|__call__|(?:\w*_)?(?:loss|losses|criterion)(?:_\w*)?)$"
 )
 _FRAMEWORK_HOOKS = ("training_step", "compute_loss")
 _TOO_COMMON = frozenset({"__init__", "forward", "backward", "apply", "get", "__call__"})
-_NOT_A_MODE = r"(?!(?<=\.train)\((?:mode|True|False)\))"
-"""`module.train(mode)` is torch's method, and no call of a training function."""
-_CALLS_TRAIN = re.compile(r"\btrain\b(?!(?<=\.train)\(\))\s*[(,)]")
-"""Nor is `model.train()` a call of a plain function."""
+_TRAIN = re.compile(r"(?:(\w+)\.)?\btrain\s*[(,)]")
+_IMPORTED = re.compile(r"import (\([^)]*|.*)")
+_GLOBAL = re.compile(r"\s*(\w+)\s*[:=]")
 _MOST_HEIRS = 3
 _MOST_NAMESAKES = 4
 _MOST_PARENTS = 6
@@ -143,6 +142,8 @@ class Schedule:
         builders = [each for each in family if each.name == "__init__"]
         if any(each.has_flag for each in family) or any(each.has_write for each in builders):
             return True
+        if self._uses_global_flag(routine, builders[:1]):
+            return True
         for builder in builders[:1]:
             names = self._called_by(builder)
             helpers = [each for name in names for each in self._namesakes(name, routine, family)]
@@ -161,24 +162,34 @@ class Schedule:
                     self._screened.setdefault(Entry.of(helper, Mode.SCREEN), []).append(routine)
         return False
 
+    def _uses_global_flag(self, routine: Routine, builders: list[Routine]) -> bool:
+        """As with `ACTIVATION = nn.ReLU(inplace=True)` at the top of its file."""
+        loose, text = self._by_path[routine.path][-1], self._texts[routine.path]
+        statements = [text[start:end] for start, end in loose.spans] if loose.has_flag else []
+        names = [
+            found[1] for each in statements if has_flag(each) and (found := _GLOBAL.match(each))
+        ]
+        return any(name in self._text(each) for name in names for each in (routine, *builders))
+
     def _namesakes(self, name: str, caller: Routine, family: list[Routine]) -> list[Routine]:
         named = self._by_name.get(name, [])
         near = [each for each in named if each.path == caller.path and not each.class_name]
         near += [each for each in family if each.name == name]
         if near or len(named) > _MOST_NAMESAKES:
             return near
-        return [each for each in named if each.class_name or self._may_import(caller, each)]
+        if all(each.class_name for each in named) or not self._is_method_of_part(name, caller):
+            return named
+        return [each for each in named if each.class_name]
 
-    def _may_import(self, caller: Routine, function: Routine) -> bool:
-        """Whether the caller's file names the function's module or a package around that."""
+    def _is_method_of_part(self, name: str, caller: Routine) -> bool:
+        """Whether the file has the name only as in `self.session.run`, which no import can mean."""
         text = self._texts[caller.path]
-        parts = function.path.removesuffix(".py").split("/")
-        return "import *" in text or "from ." in text or any(part in text for part in parts)
+        return 0 < text.count(f"{name}(") == len(re.findall(rf"self\.\w+\.{name}\(", text))
 
     def _mentioning(self, name: str) -> list[Routine]:
         """The routines that call something of this name, or hand it on."""
         if name not in self._mentions:
-            pattern = re.compile(rf"{name}(?<!\w{name})(?<!def {name}){_NOT_A_MODE}\s*[(,)]")
+            pattern = re.compile(rf"{name}(?<!\w{name})(?<!def {name})\s*[(,)]")
             found = self._mentions[name] = []
             for path, routines in self._by_path.items():
                 text = self._texts[path]
@@ -218,9 +229,14 @@ class Schedule:
         direct = [each for each in ranked[1:] if depths[each] == 1 and "test" not in each.path][:1]
         return list(dict.fromkeys([*ranked[:1], *direct, *ranked[1:]]))
 
+    def _only_sets_modes(self, caller: Routine) -> bool:
+        """Whether each `train` in it is an object's method, as in `model.train()`."""
+        imported = set(re.findall(r"\w+", " ".join(_IMPORTED.findall(self._texts[caller.path]))))
+        return all(owner and owner not in imported for owner in _TRAIN.findall(self._text(caller)))
+
     def _may_call(self, caller: Routine, callee: Routine) -> bool:
         is_plain = callee.class_name is None
-        if is_plain and callee.name == "train" and not _CALLS_TRAIN.search(self._text(caller)):
+        if is_plain and callee.name == "train" and self._only_sets_modes(caller):
             return False
         if caller.path == callee.path:
             return caller is not callee

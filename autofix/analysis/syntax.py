@@ -18,13 +18,16 @@ _WRITES = (
     # Not onto a list, a string or a counter.
     re.compile(r"""=(?<=[-+*/%]=)(?!\s*(?:[\["']|f["']|len\(|1\s*$))""", re.MULTILINE),
     re.compile(r"_\((?<=[a-z0-9]_\()"),
-    *map(re.compile, (r"out=(?<!\wout=)", "load_state_dict", r"\.step\(")),
+    *map(re.compile, (r"out=(?<!\wout=)", r", out = \w+\)", "load_state_dict", r"\.step\(")),
 )
-_ITEM_TARGET = re.compile(r"""\](?<=[^"']\])(,[^=\n]*)?\s*=(?!=)""")
+_ITEM_TARGET = re.compile(r"""\](?<=[^"']\])(,[^=\n]*)?[\s\\]*=(?!=)""")
 """Not a dictionary's entry."""
 _ANNOTATED = re.compile(r"\s*(?!(?:else|try|finally|except)\b)[\w.]+\s*:")
-_NAMED_FLAG = re.compile(r"inplace\s*(?::\s*bool\s*)?=\s*True")
-_POSITIONAL_FLAG = re.compile(r"(?:LU|out\w*|ish)\((?:[\w.]+,\s*)?True\)")
+_STRING = re.compile(r"""(["']).*?\1""")
+_NAMED_FLAG = re.compile(r"inplace\s*(?::\s*bool\s*)?=\s*(?:True|[A-Z_]+\b)")
+_IN_PLACE_FUNCTION = re.compile(r"\.(?:\w*elu|tanh|sigmoid)_\b(?!\()")
+"""One that is handed on, and not called on the spot."""
+_POSITIONAL_FLAG = re.compile(r"(?:LU|lu|out\w*|ish)\((?:[\w.]+,\s*)?True\)")
 _LAST_TRUE = re.compile(r"True\)(?<!=True\))")
 _INITIALISER = re.compile(r"init\.\w+_\(|\.data\b.*|(?:trunc_normal|requires_grad|zeros|ones)_\(")
 _WEIGHT = re.compile(r"\.(?:weight|bias)\b")
@@ -79,17 +82,20 @@ def _assigns_item(text: str) -> bool:
     """`x[i] = y`, as against `x: list[int] = y` and `cat([x, y], dim=1)`."""
     for match in _ITEM_TARGET.finditer(text):
         line = text[text.rfind("\n", 0, match.start()) + 1 : match.end()]
+        line = _STRING.sub("", line).rpartition(";")[2]
         depth = sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))
         is_continued = depth < 0 or line.lstrip().startswith("[")
         is_keyword = is_continued and match[1] is not None and not line.endswith(" =")
-        if depth <= 0 and not is_keyword and not _ANNOTATED.match(line.rpartition(";")[2]):
+        if not is_keyword and (depth < 0 or (depth == 0 and not _ANNOTATED.match(line))):
             return True
     return False
 
 
 def has_flag(text: str) -> bool:
-    return "True" in text and bool(
-        _NAMED_FLAG.search(text) or (_LAST_TRUE.search(text) and _POSITIONAL_FLAG.search(text))
+    return bool(
+        ("inplace" in text and _NAMED_FLAG.search(text))
+        or ("True)" in text and _LAST_TRUE.search(text) and _POSITIONAL_FLAG.search(text))
+        or _IN_PLACE_FUNCTION.search(text)
     )
 
 

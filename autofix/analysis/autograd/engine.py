@@ -76,8 +76,8 @@ class Autograd:
     draws: int = 0
     writes: int = 0
     """How many of the program's own writes have hit a tensor."""
-    walked: int = 0
-    """How many nodes the backward passes have visited."""
+    course: int = 0
+    """A sum of hashes of all that steers a run, which tells whether two stretches went alike."""
     leaves: list[Leaf] = field(default_factory=list)
     backwards: list[Backward] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -91,7 +91,9 @@ class Autograd:
         return hash(("draw", self.draws))
 
     def note(self, action: Action, leaves: Iterable[Leaf] = ()) -> None:
-        self.events.append(Event(action, self.here(), list(leaves)))
+        event = Event(action, self.here(), list(leaves))
+        self.events.append(event)
+        self.course += hash((event.site.node, *event.leaves))
 
     def make_leaf(self, tensor: Tensor, *, is_sure: bool = True) -> Leaf:
         if tensor.path[tensor.history.depth :]:
@@ -166,6 +168,7 @@ class Autograd:
         memory.store(target.path, term)
         memory.writes.append(write)
         self.writes += write.operation != "nn.init"
+        self.course += hash((write.site.node, write.operation))
         if self.grad_enabled and (node or history.whole or history.pieces):
             history.store(target.path[history.depth :], node, write.site)
             history.leaf = None
@@ -182,7 +185,7 @@ class Autograd:
             needed = reaching(order, wanted)
             order = [node for node in order if node in needed]
         backward.visited = order
-        self.walked += len(order)
+        self.course += hash((len(order), backward.retains))
         self.backwards.append(backward)
         self.events.append(Event(Action.BACKWARD, backward.site))
         flow = dict.fromkeys(order, 0)

@@ -36,6 +36,7 @@ _SHALLOW = {False: 9, True: 3}
 """Within a forward pass, the depth past which harmless helpers are not followed."""
 _CUTS = re.compile(r"detach|no_grad|\.data\b|\.item\(|numpy")
 _TURNS_GRADIENTS_OFF = re.compile(r"no_?grad|inference")
+_WRAPS = re.compile(r"no_grad|inference_mode|grad_enabled|wraps\(|\(\*\w+, \*\*")
 _BINDINGS = {
     "staticmethod": "staticmethod",
     "classmethod": "classmethod",
@@ -62,8 +63,8 @@ def define_function(m: Machine, node: FunctionNode) -> None:
         if name in _BINDINGS and isinstance(value, (Function, Builtin)):
             value = replace(value, binding=_BINDINGS[name])
             continue
-        if "docstring" in name:
-            continue  # such a one only sets `__doc__`, and may take thousands of steps to
+        if "docstring" in name and _only_documents(m, decorator):
+            continue  # it may take thousands of steps
         wrapper = m.evaluate(decorator)
         if isinstance(wrapper, (External, Unknown)):
             wrapper = guessed_manager(m, decorator) or wrapper
@@ -73,6 +74,13 @@ def define_function(m: Machine, node: FunctionNode) -> None:
             # A decorator that we cannot follow most likely calls the function.
             value = wrapped if isinstance(wrapped, (Function, Builtin)) else value
     m.frame.variables[node.name] = value
+
+
+def _only_documents(m: Machine, decorator: ast.expr) -> bool:
+    function = m.evaluate(decorator.func if isinstance(decorator, ast.Call) else decorator)
+    if not isinstance(function, Function):
+        return False
+    return not _WRAPS.search(text_of(function.scope.source, function.node))
 
 
 def _last_name(node: ast.expr) -> str:
@@ -123,6 +131,7 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
     if type(callee) is Function:
         return call_function(m, callee, arguments)
     if type(callee) is Instance:
+        m.autograd.course += hash((callee, 0))
         return call(m, attribute(m, callee, "__call__"), arguments)
     if type(callee) is Class:
         return m.library.construct(m, callee) or instantiate(m, callee, arguments)
@@ -171,6 +180,7 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
         m.spent["depth"] += 1
         return m.library.call(m, Unknown(function.scope.source.origin(node.lineno)), arguments)
     frame = Frame(function.scope.source, function.scope, caller, call_site, function)
+    m.autograd.course += hash((node, call_site))
     if node in m.touched:
         m.calls[node].add(call_site)
     else:

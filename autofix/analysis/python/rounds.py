@@ -1,7 +1,10 @@
 """Sparing a first look at a program the rounds of a loop that would only repeat earlier ones.
 
 Three nested loops of two rounds each make eight updates, though four show every way in which one
-update can follow another. A run that spares any and meets an incident is made again in full.
+update can follow another. Two rounds are alike if they take the same branches, work out the same
+numbers, call the same functions and modules, and act on the same parameters.
+
+A run that spares any and meets an incident is made again in full.
 """
 
 from __future__ import annotations
@@ -29,7 +32,7 @@ class Rounds:
 
     def _tally(self) -> tuple[int, ...]:
         m = self._m
-        return m.steps, m.time, m.autograd.walked
+        return m.steps, m.time, m.autograd.course
 
     def begin(self) -> None:
         self._start = self._tally()
@@ -49,7 +52,7 @@ class Rounds:
         # Charged all the same, so that the budgets and the enclosing loops see no difference.
         m.steps += work[0]
         m.time += work[1]
-        m.autograd.walked += work[2]
+        m.autograd.course += work[2]
         m.has_spared = True
         return True
 
