@@ -99,6 +99,17 @@ def fit(retains):
 fit(True)
 fit(False)
 """,
+    "a write in a sampler whose first result is detached": """
+def sample():
+    h, outs = torch.zeros(2, 3), []
+    for step in range(100):
+        h += x
+        outs.append(net(h))
+    return torch.stack(outs)
+for epoch in range(100):
+    net(sample().detach()).sum().backward()
+    sample().sum().backward()
+""",
     "a counter that only the last round takes far enough": """
 count = 0
 for epoch in range(100):
@@ -190,6 +201,15 @@ def test_a_call_that_looks_like_setting_a_mode_is_followed(callee, caller):
     assert entries_of({"engine.py": callee, "start.py": caller}) == {"train", None}
 
 
+MASKING = """\
+import torch
+SHARED = torch.nn.ReLU(inplace=True)
+def choose():
+    return SHARED
+def blank(t):
+    t[:, 0] = 0
+    return t
+"""
 MODEL = """\
 import torch
 import torch.nn.functional as F
@@ -211,6 +231,9 @@ class Net(torch.nn.Module):
         ("INPLACE = True", "torch.nn.ReLU(inplace=INPLACE)", "self.act", ""),
         ("", "torch.relu_", "self.act", ""),
         ("", "None", "F.relu", ", True"),
+        ("from masking import SHARED", "SHARED", "self.act", ""),
+        ("from masking import choose", "choose()", "self.act", ""),
+        ("options = {'fast': True}", "torch.nn.ReLU(inplace=options['fast'])", "self.act", ""),
         ("from common import blank", "None", "blank", ""),
     ],
 )
@@ -218,9 +241,15 @@ def test_a_model_is_run_wherever_its_write_is_spelt(top, default, call, rest):
     sources = {
         "model.py": MODEL.format(top=top, default=default, call=call, rest=rest),
         "common.py": "from masking import blank\n",
-        "masking.py": "def blank(t):\n    t[0] = 0\n    return t\n",
+        "masking.py": MASKING,
     }
     assert len(rules_in(sources)) == 1
+
+
+def test_a_model_is_run_when_its_class_holds_an_in_place_layer():
+    text = MODEL.format(top="", default="None", call="self.usual", rest="")
+    text += "    usual = torch.nn.ReLU(inplace=True)\n"
+    assert rules_in({"model.py": text}) == ["inplace-layer"]
 
 
 def test_a_decorator_that_is_named_for_docstrings_but_wraps_is_followed():

@@ -24,13 +24,14 @@ _ITEM_TARGET = re.compile(r"""\](?<=[^"']\])(,[^=\n]*)?[\s\\]*=(?!=)""")
 """Not a dictionary's entry."""
 _ANNOTATED = re.compile(r"\s*(?!(?:else|try|finally|except)\b)[\w.]+\s*:")
 _STRING = re.compile(r"""(["']).*?\1""")
-_NAMED_FLAG = re.compile(r"inplace\s*(?::\s*bool\s*)?=\s*(?:True|[A-Z_]+\b)")
+_NAMED_FLAG = re.compile(r"inplace\s*(?::\s*bool\s*)?=\s*(?:True|[A-Z_]+\b|(?!self\.)\w+[.[])")
 _IN_PLACE_FUNCTION = re.compile(r"\.(?:\w*elu|tanh|sigmoid)_\b(?!\()")
 """One that is handed on, and not called on the spot."""
-_POSITIONAL_FLAG = re.compile(r"(?:LU|lu|out\w*|ish)\((?:[\w.]+,\s*)?True\)")
+_POSITIONAL_FLAG = re.compile(r"(?:LU|lu|out\w*|ish)\((?:.*,\s*)?True\)")
 _LAST_TRUE = re.compile(r"True\)(?<!=True\))")
 _INITIALISER = re.compile(r"init\.\w+_\(|\.data\b.*|(?:trunc_normal|requires_grad|zeros|ones)_\(")
 _WEIGHT = re.compile(r"\.(?:weight|bias)\b")
+_ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
 _HANDED_ON = re.compile(r"[(,] ?self\.(\w+)[,)]")
 _CALLED = re.compile(r"\b(\w++)\(")
 
@@ -127,7 +128,11 @@ def routines(source: Source) -> list[Routine]:
             elif isinstance(node, ast.ClassDef):
                 methods = [each for each in node.body if isinstance(each, FunctionNode)]
                 yield from (routine(_code_of(each), node, each.name) for each in methods)
-                yield from [routine([], node, "")] * (not methods)
+                fields: list[ast.stmt] = [
+                    each for each in node.body if isinstance(each, _ASSIGNMENTS)
+                ]
+                if not methods or any(has_flag(text_of(source, each)) for each in fields):
+                    yield routine(fields, node, "")._replace(has_backward=False, has_write=False)
             elif not isinstance(node, (ast.Import, ast.ImportFrom)):
                 loose.append(node)
         yield routine(loose, None, None)

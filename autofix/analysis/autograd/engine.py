@@ -76,6 +76,8 @@ class Autograd:
     draws: int = 0
     writes: int = 0
     """How many of the program's own writes have hit a tensor."""
+    held: int = 0
+    """How many saved tensors no backward pass has freed."""
     course: int = 0
     """A sum of hashes of all that steers a run, which tells whether two stretches went alike."""
     leaves: list[Leaf] = field(default_factory=list)
@@ -161,6 +163,7 @@ class Autograd:
             )
         )
         node.holds_buffers = True
+        self.held += 1
 
     def write(self, target: Tensor, term: int, node: Node | None, write: Write) -> None:
         """Overwrite a tensor's values and, with gradients on, its place in the graph."""
@@ -208,6 +211,7 @@ class Autograd:
             self.incidents.append(incident)
         elif not backward.retains and node.is_freeable:
             node.freed_by = backward
+            self.held -= len(node.saved)
         for saved in node.saved:
             writes = saved.memory.writes[saved.writes_before :]
             if not writes:

@@ -11,11 +11,24 @@ from __future__ import annotations
 
 import ast
 from operator import sub
+from typing import NamedTuple
 
 from autofix.analysis.machine import Machine
 
 _MOST_ROUNDS = 3
 """More than this go over things that we know, such as parameters, and each may matter."""
+
+
+class _Work(NamedTuple):
+    steps: int = 0
+    time: int = 0
+    course: int = 0
+    writes: int = 0
+    held: int = 0
+
+
+def _tally(m: Machine) -> tuple[int, ...]:
+    return m.steps, m.time, m.autograd.course, m.autograd.writes, m.autograd.held
 
 
 class Rounds:
@@ -30,12 +43,8 @@ class Rounds:
         self._work: tuple[int, ...] = ()
         self.count = 0
 
-    def _tally(self) -> tuple[int, ...]:
-        m = self._m
-        return m.steps, m.time, m.autograd.course
-
     def begin(self) -> None:
-        self._start = self._tally()
+        self._start = _tally(self._m)
 
     def end(self) -> bool:
         """Whether to leave it at this round: the first, which did as the last of a whole pass."""
@@ -44,15 +53,19 @@ class Rounds:
         # In a forward pass, the rounds are apt to be different layers.
         if not m.is_first_look or m.forwards or m.cut_loops == self._cut_loops:
             return False
-        self._work = tuple(map(sub, self._tally(), self._start))
-        work, backwards = m.last_rounds.get(self._loop, ((), 0))
+        work = self._work = _Work(*map(sub, _tally(m), self._start))
+        earlier, backwards = m.last_rounds.get(self._loop, ((), 0))
         # Until a backward pass has followed it, a whole pass has shown nothing.
-        if self.count > 1 or work != self._work or backwards == self._backwards:
+        if self.count > 1 or work != earlier or backwards == self._backwards:
             return False
+        if work.writes and work.held:
+            return False  # the next round's writes may spoil what this one has saved
         # Charged all the same, so that the budgets and the enclosing loops see no difference.
-        m.steps += work[0]
-        m.time += work[1]
-        m.autograd.course += work[2]
+        m.steps += work.steps
+        m.time += work.time
+        m.autograd.course += work.course
+        m.autograd.writes += work.writes
+        m.autograd.held += work.held
         m.has_spared = True
         return True
 
