@@ -37,11 +37,13 @@ tools:
 		echo 'Gitea and actionlint could not be installed.'; \
 	else echo 'micromamba is not on the PATH, so Gitea and actionlint are not installed.'; fi
 
-# torch goes first, or another package could pull in a newer and far larger build.
+# torch goes first, or another package could pull in a newer and far larger build. An editable
+# install has no bytecode, which costs every run a fifth of a second where Python may not write it.
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet torch==2.13.0
 	$(BIN)/python -m pip install --quiet --editable '.[test]'
+	$(BIN)/python -m compileall -q autofix rules
 	touch $@
 
 # The tool alone: it needs no torch.

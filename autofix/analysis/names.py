@@ -11,7 +11,7 @@ from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.syntax import Routine, called_names, has_flag
 
 _TOO_COMMON = frozenset({"__init__", "forward", "backward", "apply", "get", "__call__"})
-_TRAIN = re.compile(r"(?:(\w+)\.)?\btrain\s*[(,)]")
+_TRAIN = re.compile(r"\b(?:(\w++)\.)?train\s*[(,)]")
 _IMPORTED = re.compile(r"import (\([^)]*|.*)")
 _GLOBAL = re.compile(r"\s*(\w+)\s*[:=]")
 _MOST_NAMESAKES = 4
@@ -39,6 +39,7 @@ class Names:
             for base in routine.bases if len(members) == 1 else ():
                 self.heirs.setdefault(base, []).append((routine.path, routine.class_name))
         self._calls: dict[Routine, set[str]] = {}
+        self._mode_setters: dict[Routine, bool] = {}
         self._mentions: dict[str, list[Routine]] = {}
 
     def text(self, routine: Routine) -> str:
@@ -152,8 +153,13 @@ class Names:
 
     def _only_sets_modes(self, caller: Routine) -> bool:
         """Whether each `train` in it is an object's method, as in `model.train()`."""
-        imported = set(re.findall(r"\w+", " ".join(_IMPORTED.findall(self.texts[caller.path]))))
-        return all(owner and owner not in imported for owner in _TRAIN.findall(self.text(caller)))
+        if caller not in self._mode_setters:
+            imports = " ".join(_IMPORTED.findall(self.texts[caller.path]))
+            owners = _TRAIN.findall(self.text(caller))
+            self._mode_setters[caller] = all(
+                owner and not re.search(rf"\b{owner}\b", imports) for owner in set(owners)
+            )
+        return self._mode_setters[caller]
 
     def _may_call(self, caller: Routine, callee: Routine) -> bool:
         is_plain = callee.class_name is None
