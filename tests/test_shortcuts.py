@@ -265,6 +265,12 @@ net(x).sum().backward()
     assert rules_in({"a.py": program}) == []
 
 
+def test_callers_are_found_alike_with_and_without_the_index_of_names():
+    sources = {f"m{n}.py": f"def fit{n}(x):\n    x.backward()\n" for n in range(150)}
+    sources |= {f"s{n}.py": f"import m{n}\ndef go{n}():\n    m{n}.fit{n} (1)\n" for n in range(150)}
+    assert len(entries_of(sources)) == 300
+
+
 def test_an_update_in_a_nested_function_needs_only_one_caller():
     text = """\
 import torch

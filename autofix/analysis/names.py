@@ -14,6 +14,9 @@ _TOO_COMMON = frozenset({"__init__", "forward", "backward", "apply", "get", "__c
 _TRAIN = re.compile(r"\b(?:(\w++)\.)?train\s*[(,)]")
 _IMPORTED = re.compile(r"import (\([^)]*|.*)")
 _GLOBAL = re.compile(r"\s*(\w+)\s*[:=]")
+_MENTION = re.compile(r"\b(\w++)\s*[(,)]")
+_SEARCHES_PER_INDEX = 100
+"""An index of all names costs about as much as this many searches of every file."""
 _MOST_NAMESAKES = 4
 _CALLER_DEPTH = 5
 
@@ -101,13 +104,22 @@ class Names:
         text = self.texts[caller.path]
         return 0 < text.count(f"{name}(") == len(re.findall(rf"self\.\w+\.{name}\(", text))
 
+    @cached_property
+    def _files_by_mention(self) -> dict[str, list[str]]:
+        files: dict[str, list[str]] = {}
+        for path in self.by_path:
+            for name in set(_MENTION.findall(self.texts[path])):
+                files.setdefault(name, []).append(path)
+        return files
+
     def mentioning(self, name: str) -> list[Routine]:
         """The routines that call something of this name, or hand it on."""
         if name not in self._mentions:
             pattern = re.compile(rf"{name}(?<!\w{name})(?<!def {name})\s*[(,)]")
             found = self._mentions[name] = []
-            for path, routines in self.by_path.items():
-                text = self.texts[path]
+            is_indexed = len(self._mentions) > _SEARCHES_PER_INDEX
+            for path in self._files_by_mention.get(name, ()) if is_indexed else self.by_path:
+                text, routines = self.texts[path], self.by_path[path]
                 if name in text and (places := [each.start() for each in pattern.finditer(text)]):
                     found += [each for each in routines if _holds_any(each, places)]
         return self._mentions[name]
