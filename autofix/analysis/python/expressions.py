@@ -21,6 +21,7 @@ from autofix.analysis.values import (
     Frame,
     Function,
     Instance,
+    Kind,
     Plain,
     Seq,
     Slice,
@@ -114,6 +115,8 @@ def _unary(m: Machine, node: ast.UnaryOp) -> Value:
     is_negation = isinstance(node.op, ast.USub)
     if isinstance(operand, Tensor):
         return m.library.operate(m, "neg" if is_negation else "invert", [operand])
+    if not is_negation and isinstance(operand, Plain) and operand.kind is not Kind.NUMBER:
+        return Plain(hash(("invert", operand.identity)), operand.kind)  # a mask, and no position
     if is_negation and type(operand) is Const and type(operand.value) is int:
         return _integer(-operand.value)
     return operators.operate(m, "sub", Const(0 if is_negation else -1), operand)
