@@ -19,6 +19,12 @@ def test_findings_past_the_search_budget_are_reported_and_fixed_by_the_next_run(
     assert [finding.fixed for finding in second.findings] == [True, True]
 
 
+def test_a_patch_to_a_class_of_torch_does_not_reach_other_programs():
+    patching = HEAD + "torch.nn.Linear.forward = lambda self, x: x\nlayer(x).sum().backward()\n"
+    outcome = repair({"a.py": patching, "b.py": HEAD + BUG.format(0)}, ["a.py", "b.py"])
+    assert [finding.place.path for finding in outcome.findings] == ["b.py"]
+
+
 class Failing(Rule):
     name = "failing"
 

@@ -52,6 +52,13 @@ def test_a_worker_that_dies_costs_one_file_and_only_in_that_run() -> None:
     assert again["statistics"]["cached_entries"] == 109
 
 
+def test_the_findings_do_not_depend_on_the_hash_seed() -> None:
+    guards = b"if config is None:\n    exit()\nif not isinstance(config, None):\n    exit()\n"
+    write({"seeded/a.py": b"from unseen import load\nconfig = load()\n" + guards + BUG})
+    seeded = (os.environ | {"PYTHONHASHSEED": str(seed)} for seed in range(8))
+    assert [len(report("--no-cache", "seeded", env=env)["findings"]) for env in seeded] == [1] * 8
+
+
 @pytest.mark.parametrize("jobs", ["0", "-1"])
 def test_fewer_than_one_job_is_refused(jobs: str) -> None:
     done = autofix("--jobs", jobs, ".")

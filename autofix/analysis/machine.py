@@ -125,6 +125,7 @@ class Machine(ABC):
         "library",
         "namespaces",
         "node",
+        "patched",
         "project",
         "slots",
         "spent",
@@ -158,6 +159,8 @@ class Machine(ABC):
         self.has_spared = False
         self.last_rounds: dict[ast.stmt, tuple[tuple[int, ...], int]] = {}
         """The work of each loop's last round, and the backward passes before its first."""
+        self.patched: dict[Class, dict[str, Value]] = {}
+        """The former members of our own classes, which all runs share, if the program sets any."""
         self.slots: dict[int, int] = {}
         """The position that each unknown index stands for."""
         self.forwards = 0

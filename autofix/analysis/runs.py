@@ -50,8 +50,12 @@ def run(
     m.is_first_look = first_look
     exposed: list[Value] = []
     results: list[Value] = []
-    with contextlib.suppress(RunEndedError, RecursionError):
-        launch(m, entry, exposed, results)
+    try:
+        with contextlib.suppress(RunEndedError, RecursionError):
+            launch(m, entry, exposed, results)
+    finally:
+        for cls, members in m.patched.items():
+            cls.members = members
     if m.has_spared and m.autograd.incidents:
         return run(project, entry, plan)
     _use_unseen_gradients(m)

@@ -232,6 +232,8 @@ def store_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
     if isinstance(owner, Instance):
         owner.attributes[name] = value
     elif isinstance(owner, Class):
+        if owner.scope is None:
+            m.patched.setdefault(owner, dict(owner.members))
         owner.members[name] = value
     elif isinstance(owner, Dict):
         owner.entries.update(Dict.of({name: value}).entries)

@@ -82,12 +82,17 @@ def _hint(value: Value) -> Any:
     return hint if hint is None or isinstance(hint, (bool, str)) else NO_HINT
 
 
+def _equality(term: int, constant: Any) -> int:
+    """Tagged, since under some hash seeds a pair of the two is also the term of `x[constant]`."""
+    return hash(("equals", term, repr(constant)))
+
+
 def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm: bool) -> bool:
     chooser, term = m.chooser, subject.term()
     if isinstance(wanted, str) and not m.frame.source.is_model:
         _offer_setting(m, term, wanted)
     if term in chooser.constants:
-        _note_use(m, hash((term, repr(chooser.constants[term]))))
+        _note_use(m, _equality(term, chooser.constants[term]))
         return bool(chooser.constants[term] == wanted)
     if wanted is None and (chooser.facts.get(term) or getattr(subject, "is_used", False)):
         return False
@@ -95,7 +100,7 @@ def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm:
         return truth(m, subject, None if default is None else default == wanted) == wanted
     hint = _hint(subject)
     likely = (False if wanted is None else None) if hint is NO_HINT else hint == wanted
-    equal = _decide(m, hash((term, repr(wanted))), likely, default, firm)
+    equal = _decide(m, _equality(term, wanted), likely, default, firm)
     if equal:
         chooser.constants[term] = wanted
     return equal
