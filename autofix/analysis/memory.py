@@ -48,12 +48,8 @@ class Memory:
 
     def dump(self, paths: frozenset[str]) -> bytes:
         """What this run learnt, and what is known of the project's files that it did not touch."""
-        known = frozenset(self._project.paths)
-        kept = {
-            key: value
-            for key, value in self._old.items()
-            if key.partition("\0")[0] in known - paths
-        }
+        untouched = frozenset(self._project.paths) - paths
+        kept = {key: row for key, row in self._old.items() if key.partition("\0")[0] in untouched}
         body = self._outcome + b"\n" + _encoded(kept | self._new)
         return _seal(body) + b"\n" + body
 
