@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
+from autofix.analysis.autograd.graph import Node, reaching
 from autofix.analysis.diagnosis import Case
 from autofix.analysis.hazards import Hazard, Spot
 from autofix.analysis.project import Project
@@ -82,6 +83,13 @@ class Scene:
     def case(self) -> Case | None:
         cases = self.replay.cases if self.replay else []
         return next((each for each in cases if each.hazard.key == self.hazard.key), None)
+
+    @cached_property
+    def tainted(self) -> set[Node]:
+        """The nodes through which the first failing backward pass reaches one at fault."""
+        assert self.case is not None and self.case.incidents[0].backward is not None
+        faulty = [each.node for each in self.case.incidents if each.node]
+        return reaching(self.case.incidents[0].backward.visited, faulty)
 
     @property
     def trace(self) -> Trace:

@@ -99,9 +99,7 @@ def detach_shared_term(scene: Scene) -> Iterator[Candidate]:
     if first.backward is None:
         return
     earlier = [each for each in passes if each.site.time < first.site.time][-1:]
-    tainted = reaching(
-        first.backward.visited, [each.node for each in scene.case.incidents if each.node]
-    )
+    tainted = scene.tainted
     shared = {term for each in earlier for term in _terms(each.roots)} & set(
         _terms(first.backward.roots)
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.autograd.graph import Node, reaching
+from autofix.analysis.autograd.graph import Node
 from autofix.analysis.hazards import Keeper
 from autofix.analysis.lifetimes import Lifetime
 from autofix.analysis.spots import levels
@@ -15,12 +15,6 @@ from autofix.rewrite import statements
 
 _MOST_STATEMENTS = 10
 _UNCHANGED = "The weights do not change in between, so neither do the values."
-
-
-def _tainted(scene: Scene) -> set[Node]:
-    assert scene.case is not None and scene.case.incidents[0].backward is not None
-    faulty = [each.node for each in scene.case.incidents if each.node]
-    return reaching(scene.case.incidents[0].backward.visited, faulty)
 
 
 def _makers(block: Block, nodes: set[Node], end: int) -> list[int] | None:
@@ -57,7 +51,7 @@ def recompute_after_write(scene: Scene) -> Iterator[Candidate]:
     if not layout or layout[1] > layout[2]:
         return
     block, write, backward = layout
-    positions = _makers(block, _tainted(scene), write)
+    positions = _makers(block, scene.tainted, write)
     if positions is None:
         return
     chosen = [block.statements[n] for n in positions]
@@ -97,7 +91,7 @@ def compute_where_used(scene: Scene, life: Lifetime, *, if_only_path: bool) -> I
         return
     block = block_around(scene.replay.machine, home, statement)
     end = block.statements.index(statement) + 1
-    positions = _makers(block, _tainted(scene), end) or []
+    positions = _makers(block, scene.tainted, end) or []
     chosen = [block.statements[n] for n in positions]
     for frame, node in reversed(levels(reads[0].site)):
         if not chosen or frame.source is not home.source:

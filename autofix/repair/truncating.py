@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from operator import is_
 
-from autofix.analysis.autograd.graph import reaching
 from autofix.analysis.autograd.tensors import Tensor, Unknown
 from autofix.analysis.hazards import Keeper
 from autofix.analysis.lifetimes import Lifetime
@@ -51,9 +50,7 @@ def _cut(edits: tuple[Edit, ...], summary: str) -> Candidate:
 
 
 def _detach_on_the_way_in(scene: Scene, life: Lifetime, *, nearby: bool) -> Iterator[Candidate]:
-    assert scene.case is not None and scene.case.incidents[0].backward is not None
-    faulty = [each.node for each in scene.case.incidents if each.node]
-    tainted = reaching(scene.case.incidents[0].backward.visited, faulty)
+    tainted = scene.tainted
     reads = [r for r in reversed(scene.trace.reads) if r.node in tainted and can_detach(r)]
     ways: list[list[Read]] = []
     for store in life.keepers:
