@@ -5,9 +5,7 @@ import string
 
 import pytest
 
-from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.project import Project
-from autofix.analysis.runs import run
 from autofix.analysis.source import Source
 from autofix.analysis.surveying import Surveyor
 from autofix.analysis.syntax import has_backward, has_flag, may_write
@@ -36,20 +34,6 @@ def rules_in(sources: dict[str, str]) -> list[str]:
 
 def entries_of(sources: dict[str, str]) -> set[str | None]:
     return {record.entry.name for record in Surveyor(Project(sources)).survey(sources).records}
-
-
-def updates(text: str, *, first_look: bool) -> int:
-    project, entry = Project({"a.py": text}), Entry("a.py", None, None, Mode.TRAIN)
-    return run(project, entry, {}, first_look=first_look).record.backward_passes
-
-
-def test_a_first_look_spares_the_rounds_that_repeat_earlier_ones():
-    text = NESTED.replace("BEFORE", "weight = 1")
-    assert (updates(text, first_look=True), updates(text, first_look=False)) == (4, 8)
-
-
-def test_a_run_with_an_incident_is_made_in_full():
-    assert updates(NESTED.replace("BEFORE", "weight = net(x)"), first_look=True) == 8
 
 
 def test_a_graph_that_only_later_iterations_share_is_found():
@@ -124,7 +108,7 @@ for epoch in range(100):
 
 
 @pytest.mark.parametrize("name", LATER_ROUNDS)
-def test_a_round_that_is_steered_differently_is_not_spared(name):
+def test_a_bug_that_only_a_later_round_steers_into_is_found(name):
     assert len(rules_in({"a.py": START + LATER_ROUNDS[name]})) == 1
 
 

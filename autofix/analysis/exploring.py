@@ -56,7 +56,7 @@ class _Exploration:
         if is_spent or any(plan == record.plan for record in self.records):
             return None
         is_probe = self.entry.mode is Mode.PROBE
-        latest = run(self.project, self.entry, plan, observed=is_probe, first_look=not is_probe)
+        latest = run(self.project, self.entry, plan, observed=is_probe)
         m, branches = latest.machine, latest.machine.chooser.branches
         self.records.append(latest.record)
         self.steps += m.steps

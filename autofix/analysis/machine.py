@@ -116,12 +116,9 @@ class Machine(ABC):
         "followed",
         "forwards",
         "frame",
-        "has_spared",
         "is_brief",
-        "is_first_look",
         "is_later_lap",
         "laps",
-        "last_rounds",
         "library",
         "namespaces",
         "node",
@@ -154,11 +151,6 @@ class Machine(ABC):
         self.cut_loops = 0
         """How many of the enclosing loops run fewer rounds than the real ones."""
         self.is_later_lap = False
-        self.is_first_look = False
-        """Whether rounds of loops may be spared."""
-        self.has_spared = False
-        self.last_rounds: dict[ast.stmt, tuple[tuple[int, ...], int]] = {}
-        """The work of each loop's last round, and the backward passes before its first."""
         self.patched: dict[Class, dict[str, Value]] = {}
         """The former members of our own classes, which all runs share, if the program sets any."""
         self.slots: dict[int, int] = {}

@@ -38,7 +38,6 @@ def run(
     *,
     traced: bool = False,
     observed: bool = False,
-    first_look: bool = False,
 ) -> Run:
     """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
     source = project.source(entry.path)
@@ -47,7 +46,6 @@ def run(
     m.trace = Trace() if traced else None
     m.executed = {} if observed else None
     m.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
-    m.is_first_look = first_look
     exposed: list[Value] = []
     results: list[Value] = []
     try:
@@ -56,8 +54,6 @@ def run(
     finally:
         for cls, members in m.patched.items():
             cls.members = members
-    if m.has_spared and m.autograd.incidents:
-        return run(project, entry, plan)
     _use_unseen_gradients(m)
     try:
         cases = (

@@ -56,7 +56,6 @@ class Source:
         self.class_bodies: dict[ast.ClassDef, ClassBody] = {}
         self.generators: dict[ast.AST, bool] = {}
         self.expectations: dict[ast.If, tuple[bool | None, bool]] = {}
-        self.checkers: dict[ast.AST, bool] = {}
         self.inert: dict[ast.AST, bool] = {}
         self.roles: dict[ast.AST, str] = {}
 

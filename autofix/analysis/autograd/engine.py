@@ -76,10 +76,6 @@ class Autograd:
     draws: int = 0
     writes: int = 0
     """How many of the program's own writes have hit a tensor."""
-    held: int = 0
-    """How many saved tensors no backward pass has freed."""
-    course: int = 0
-    """A sum of hashes of all that steers a run, which tells whether two stretches went alike."""
     leaves: list[Leaf] = field(default_factory=list)
     backwards: list[Backward] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -93,9 +89,7 @@ class Autograd:
         return hash(("draw", self.draws))
 
     def note(self, action: Action, leaves: Iterable[Leaf] = ()) -> None:
-        event = Event(action, self.here(), list(leaves))
-        self.events.append(event)
-        self.course += hash((event.site.node, *event.leaves))
+        self.events.append(Event(action, self.here(), list(leaves)))
 
     def make_leaf(self, tensor: Tensor, *, is_sure: bool = True) -> Leaf:
         if tensor.path[tensor.history.depth :]:
@@ -163,7 +157,6 @@ class Autograd:
             )
         )
         node.holds_buffers = True
-        self.held += 1
 
     def write(self, target: Tensor, term: int, node: Node | None, write: Write) -> None:
         """Overwrite a tensor's values and, with gradients on, its place in the graph."""
@@ -171,7 +164,6 @@ class Autograd:
         memory.store(target.path, term)
         memory.writes.append(write)
         self.writes += write.operation != "nn.init"
-        self.course += hash((write.site.node, write.operation))
         if self.grad_enabled and (node or history.whole or history.pieces):
             history.store(target.path[history.depth :], node, write.site)
             history.leaf = None
@@ -188,7 +180,6 @@ class Autograd:
             needed = reaching(order, wanted)
             order = [node for node in order if node in needed]
         backward.visited = order
-        self.course += hash((len(order), backward.retains))
         self.backwards.append(backward)
         self.events.append(Event(Action.BACKWARD, backward.site))
         flow = dict.fromkeys(order, 0)
@@ -211,7 +202,6 @@ class Autograd:
             self.incidents.append(incident)
         elif not backward.retains and node.is_freeable:
             node.freed_by = backward
-            self.held -= len(node.saved)
         for saved in node.saved:
             writes = saved.memory.writes[saved.writes_before :]
             if not writes:

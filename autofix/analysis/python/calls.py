@@ -131,7 +131,6 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
     if type(callee) is Function:
         return call_function(m, callee, arguments)
     if type(callee) is Instance:
-        m.autograd.course += hash((callee, 0))
         return call(m, attribute(m, callee, "__call__"), arguments)
     if type(callee) is Class:
         return m.library.construct(m, callee) or instantiate(m, callee, arguments)
@@ -180,7 +179,6 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
         m.spent["depth"] += 1
         return m.library.call(m, Unknown(function.scope.source.origin(node.lineno)), arguments)
     frame = Frame(function.scope.source, function.scope, caller, call_site, function)
-    m.autograd.course += hash((node, call_site))
     if node in m.touched:
         m.calls[node].add(call_site)
     else:

@@ -19,7 +19,6 @@ from autofix.analysis.values import (
     Dict,
     Instance,
     Kind,
-    Length,
     Plain,
     Seq,
     Test,
@@ -48,18 +47,12 @@ def negate(value: Value) -> Value:
 
 def truth(m: Machine, value: Value, default: bool | None = None, *, firm: bool = False) -> bool:
     """`default` is the likelier outcome; when `firm`, the other is not worth a run."""
-    outcome = _truth(m, value, default, firm)
-    m.autograd.course += hash((m.node, outcome))
-    return outcome
-
-
-def _truth(m: Machine, value: Value, default: bool | None, firm: bool) -> bool:
     if isinstance(value, Const):
         return bool(value.value)
     if isinstance(value, Test):
         inner = None if default is None else default != value.negated
         if value.constant is NO_HINT:
-            return _truth(m, value.subject, inner, firm) != value.negated
+            return truth(m, value.subject, inner, firm=firm) != value.negated
         return _equals(m, value.subject, value.constant, inner, firm) != value.negated
     if isinstance(value, Seq):
         return bool(value.items)
@@ -170,8 +163,6 @@ def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool 
 
 def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
     kind = type(op)
-    if type(left) is Length or type(right) is Length:
-        m.autograd.course += hash((left.term(), right.term()))
     if kind in (ast.In, ast.NotIn):
         result = _contains(m, right, left)
     elif kind in (ast.Is, ast.IsNot):

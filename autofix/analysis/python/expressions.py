@@ -12,14 +12,12 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.python import calls, classes, conditions, containers, iteration, operators
 from autofix.analysis.python.builtins import BUILTINS
 from autofix.analysis.python.modules import global_in
-from autofix.analysis.python.validators import only_checks
 from autofix.analysis.values import (
     NONE,
     Const,
     Dict,
     External,
     Frame,
-    Function,
     Instance,
     Kind,
     Plain,
@@ -90,10 +88,7 @@ def _call(m: Machine, node: ast.Call) -> Value:
         arguments = calls.evaluate_arguments(m, node)
         m.node = node
         return calls.call_method(m, receiver, target.attr, arguments)
-    is_statement = type(m.node) is ast.Expr and m.node.value is node
     callee = evaluate(m, target)
-    if is_statement and type(callee) is Function and only_checks(callee):
-        return NONE
     arguments = calls.evaluate_arguments(m, node)
     m.node = node
     return calls.call(m, callee, arguments)

@@ -9,7 +9,6 @@ from autofix.analysis.autograd.tensors import Tensor, Unknown
 from autofix.analysis.machine import STEP_BUDGET, Flow, Machine
 from autofix.analysis.python.classes import member_of
 from autofix.analysis.python.conditions import test
-from autofix.analysis.python.rounds import Rounds
 from autofix.analysis.values import (
     NONE,
     Const,
@@ -173,34 +172,30 @@ def _lap(m: Machine, frame: Frame, body: list[ast.stmt], is_later: bool) -> Flow
 
 def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
     frame, iterable = m.frame, m.evaluate(node.iter)
-    rounds, updates = Rounds(m, node), 0
+    rounds = updates = 0
 
     def run_round(item: Value) -> None:
-        nonlocal updates
+        nonlocal rounds, updates
         producer, before = m.frame, len(m.autograd.backwards)
-        rounds.begin()
         m.frame = frame
         m.assign(node.target, item)
         m.frame = producer
-        flow = _lap(m, frame, node.body, rounds.count > 0)
+        flow = _lap(m, frame, node.body, rounds > 0)
+        rounds += 1
         updates += len(m.autograd.backwards) > before
         if flow is not None and flow is not Flow.CONTINUE:
             raise _LeftLoopError(run_round, flow)
         if updates > 1 and m.steps > STEP_BUDGET // 4:
             raise _LeftLoopError(run_round, Flow.BREAK)
-        if rounds.end():
-            raise _LeftLoopError(run_round)
 
     m.node = node.iter
     try:
         each(m, iterable, run_round)
-        rounds.finish()
     except _LeftLoopError as left:
         if left.owner is not run_round:
             raise
         m.frame = frame
-        if left.flow is not None:
-            return None if left.flow is Flow.BREAK else left.flow
+        return None if left.flow is Flow.BREAK else left.flow
     return m.execute(node.orelse)
 
 

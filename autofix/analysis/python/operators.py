@@ -59,9 +59,7 @@ def operate(m: Machine, name: str, left: Value, right: Value) -> Value:
         return m.library.operate(m, name, [left, right])
     folded = _fold(name, likely(left, NO_HINT), likely(right, NO_HINT))
     if folded is not NO_HINT and isinstance(left, Const) and isinstance(right, Const):
-        result = Const(folded)
-        m.autograd.course += result.term()  # a counter, perhaps
-        return result
+        return Const(folded)
     kind, other = _kind(left), _kind(right)
     if other is not kind and (other is Kind.ARRAY or kind is Kind.OTHER):
         kind = other

@@ -149,7 +149,6 @@ def apply(
     spec = _overload(name, arguments)
     if spec is None:
         return None
-    m.autograd.course += hash(name)
     operands = _bind(spec, arguments, is_method)
     subject = operands.get(spec.params[0]) if spec.params and not is_method else arguments.first()
     if (
