@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from autofix.cli.fix import outcomes_for
 from autofix.cli.plan import Plan
 from autofix.cli.request import FixRequest
-from autofix.engine import Options, repair
-from autofix.findings import Finding, Place, Safety, Skipped
+from autofix.engine.fixpoint import Options, repair
+from autofix.model.findings import Finding, Place, Safety, Skipped
 from autofix.report.cells import CellPlace
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project import open_workspace

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-    from autofix.analysis.hazards import Hazard
-    from autofix.repair.candidates import Candidate, Scene
+    from autofix.model.hazards import Hazard
+    from autofix.repair.candidates import Candidate, RepairContext
 
 ENTRY_POINT_GROUP = "autofix.rules"
 
@@ -50,7 +50,7 @@ class Rule:
     def explain(self, hazard: Hazard) -> Explanation:
         raise NotImplementedError
 
-    def repairs(self, scene: Scene) -> Iterable[Candidate]:
+    def repairs(self, scene: RepairContext) -> Iterable[Candidate]:
         """The most readable first. The engine checks each, and decides whether it is safe."""
         return ()
 

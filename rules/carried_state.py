@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, HazardKind, Keeper
+from autofix.model.hazards import Hazard, HazardKind, Retainer
 from autofix.repair import truncating
-from autofix.repair.candidates import Candidate, Scene
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
 
 PAGE = """\
@@ -47,7 +47,7 @@ class CarriedState(Rule):
     page = PAGE
 
     def claims(self, hazard: Hazard) -> bool:
-        return hazard.kind is HazardKind.OUTLIVED and hazard.keeper is Keeper.STATE
+        return hazard.kind is HazardKind.OUTLIVED and hazard.retainer is Retainer.STATE
 
     def explain(self, hazard: Hazard) -> Explanation:
         return Explanation(
@@ -65,8 +65,8 @@ class CarriedState(Rule):
             backward="a later update runs back into it",
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        yield from truncating.repairs_for_outlived(scene)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        yield from truncating.repairs_for_outlived(context)
 
 
 RULE = CarriedState()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, HazardKind, Keeper
+from autofix.model.hazards import Hazard, HazardKind, Retainer
 from autofix.repair import detaching, recomputing, truncating
-from autofix.repair.candidates import Candidate, Scene
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
 
 PAGE = """\
@@ -44,10 +44,10 @@ class GraphReused(Rule):
     page = PAGE
 
     def claims(self, hazard: Hazard) -> bool:
-        return hazard.kind is HazardKind.FREED or hazard.keeper is Keeper.ONCE
+        return hazard.kind is HazardKind.FREED or hazard.retainer is Retainer.ONCE
 
     def explain(self, hazard: Hazard) -> Explanation:
-        is_once = hazard.keeper is Keeper.ONCE
+        is_once = hazard.retainer is Retainer.ONCE
         return Explanation(
             "this is computed once, but every update backpropagates through it"
             if is_once
@@ -66,13 +66,13 @@ class GraphReused(Rule):
             backward="this one needs it again",
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        if scene.hazard.kind is HazardKind.OUTLIVED:
-            yield from truncating.repairs_for_outlived(scene)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        if context.hazard.kind is HazardKind.OUTLIVED:
+            yield from truncating.repairs_for_outlived(context)
             return
-        yield from detaching.detach_dead_paths(scene)
-        yield from detaching.retain_graph(scene)
-        yield from recomputing.recompute_after_write(scene)
+        yield from detaching.detach_dead_paths(context)
+        yield from detaching.retain_graph(context)
+        yield from recomputing.recompute_after_write(context)
 
 
 RULE = GraphReused()

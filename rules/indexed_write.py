@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.model.hazards import Hazard, WriteKind
 from autofix.repair import copies
-from autofix.repair.candidates import Candidate, Scene
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule, saved_by
 
 PAGE = """\
@@ -52,12 +52,12 @@ class IndexedWrite(Rule):
             saved=saved_by(hazard),
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        if scene.hazard.saves_and_writes_in_one_statement:
-            yield from copies.clone_at_save(scene)
-        yield from copies.clone_before_write(scene)
-        yield from copies.clone_at_save(scene)
-        yield from copies.clone_before_write(scene, attributes=True)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        if context.hazard.saves_and_writes_in_one_statement:
+            yield from copies.clone_at_save(context)
+        yield from copies.clone_before_write(context)
+        yield from copies.clone_at_save(context)
+        yield from copies.clone_before_write(context, attributes=True)
 
 
 RULE = IndexedWrite()

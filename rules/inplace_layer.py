@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.model.hazards import Hazard, WriteKind
 from autofix.repair import copies
-from autofix.repair.candidates import Candidate, Scene
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule, saved_by
 
 PAGE = """\
@@ -56,11 +56,11 @@ class InplaceLayer(Rule):
             saved=saved_by(hazard),
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        yield from copies.clear_flag(scene)
-        yield from copies.clone_before_write(scene)
-        yield from copies.clone_at_save(scene)
-        yield from copies.clone_before_write(scene, attributes=True)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        yield from copies.clear_flag(context)
+        yield from copies.clone_before_write(context)
+        yield from copies.clone_at_save(context)
+        yield from copies.clone_before_write(context, attributes=True)
 
 
 RULE = InplaceLayer()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, HazardKind
+from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair import copies
-from autofix.repair.candidates import Candidate, Scene, edits_of
+from autofix.repair.candidates import Candidate, RepairContext, edits_of
 from autofix.rewrite import statements
 from autofix.rule import Explanation, Rule
 
@@ -59,19 +59,19 @@ class LeafWrite(Rule):
             written="written here",
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        yield from _under_no_grad(scene)
-        yield from copies.out_of_place(scene)
-        yield from copies.clear_flag(scene)
-        yield from copies.clone_before_write(scene)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        yield from _under_no_grad(context)
+        yield from copies.out_of_place(context)
+        yield from copies.clear_flag(context)
+        yield from copies.clone_before_write(context)
 
 
-def _under_no_grad(scene: Scene) -> Iterator[Candidate]:
-    located = scene.locate(scene.hazard.blame)
+def _under_no_grad(context: RepairContext) -> Iterator[Candidate]:
+    located = context.locate(context.hazard.blame)
     if located is None:
         return
     source, first = located[0], located[0].statement(located[1])
-    others = [case.hazard for case in scene.replay.cases] if scene.replay else []
+    others = [diagnosis.hazard for diagnosis in context.replay.diagnoses] if context.replay else []
     refused = {
         h.blame.statement_line for h in others if RULE.claims(h) and h.blame.path == source.path
     }

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, HazardKind
-from autofix.repair.candidates import Candidate, Scene, edits_of
+from autofix.model.hazards import Hazard, HazardKind
+from autofix.repair.candidates import Candidate, RepairContext, edits_of
 from autofix.rewrite import expressions
 from autofix.rule import Explanation, Rule
 
@@ -50,8 +50,8 @@ class RemovedArgument(Rule):
             backward="called with the old name here",
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        source, call = scene.locate(scene.hazard.blame) or (None, None)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        source, call = context.locate(context.hazard.blame) or (None, None)
         if source is not None and isinstance(call, ast.Call):
             edit = expressions.rename_keyword(source, call, "retain_variables", "retain_graph")
             yield Candidate(edits_of(edit), "Rename the argument.", "The two names mean the same.")

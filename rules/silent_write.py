@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, HazardKind
+from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair import copies, ordering
-from autofix.repair.candidates import Candidate, Scene
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule, saved_by
 
 PAGE = """\
@@ -54,15 +54,15 @@ class SilentWrite(Rule):
             backward="this backward pass reads the wrong values",
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        if not scene.hazard.on_weights:
-            yield from copies.out_of_place(scene)
-            yield from copies.clone_before_write(scene)
-        yield from ordering.write_after_backward(scene)
-        yield from ordering.swap_updates(scene)
-        yield from copies.clone_at_save(scene)
-        yield from copies.clone_before_write(scene, attributes=True)
-        yield from ordering.defer_step(scene)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        if not context.hazard.on_weights:
+            yield from copies.out_of_place(context)
+            yield from copies.clone_before_write(context)
+        yield from ordering.write_after_backward(context)
+        yield from ordering.swap_updates(context)
+        yield from copies.clone_at_save(context)
+        yield from copies.clone_before_write(context, attributes=True)
+        yield from ordering.defer_step(context)
 
 
 RULE = SilentWrite()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.model.hazards import Hazard, WriteKind
 from autofix.repair import detaching, ordering, recomputing
-from autofix.repair.candidates import Candidate, Scene
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
 PAGE = """\
@@ -71,13 +71,13 @@ class StepBeforeBackward(Rule):
             backward="this backward pass needs the old values",
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        yield from ordering.swap_updates(scene)
-        yield from detaching.detach_dead_paths(scene)
-        yield from ordering.step_after_own_backward(scene)
-        yield from detaching.detach_shared_term(scene)
-        yield from ordering.defer_step(scene)
-        yield from recomputing.recompute_after_write(scene)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        yield from ordering.swap_updates(context)
+        yield from detaching.detach_dead_paths(context)
+        yield from ordering.step_after_own_backward(context)
+        yield from detaching.detach_shared_term(context)
+        yield from ordering.defer_step(context)
+        yield from recomputing.recompute_after_write(context)
 
 
 RULE = StepBeforeBackward()

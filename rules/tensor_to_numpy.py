@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, HazardKind
-from autofix.analysis.trace import Read
-from autofix.repair.candidates import Candidate, Scene, quote
+from autofix import limits
+from autofix.domain.trace import Read
+from autofix.model.hazards import Hazard, HazardKind
+from autofix.repair.candidates import Candidate, RepairContext, quote
 from autofix.repair.detaching import can_detach
 from autofix.rewrite import expressions
 from autofix.rule import Explanation, Rule
@@ -68,29 +69,31 @@ class TensorToNumpy(Rule):
             written="converted here",
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        if scene.case is None:
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        if context.diagnosis is None:
             return
-        incident, is_norm = scene.case.incidents[0], bool(scene.hazard.saver)
+        violation, is_norm = context.diagnosis.violations[0], bool(context.hazard.saver)
         reads = [
             read
-            for read in scene.trace.reads
-            if read.memory is incident.memory
-            if read.site.time < incident.site.time and can_detach(read)
+            for read in context.trace.reads
+            if read.storage is violation.storage
+            if read.point.time < violation.point.time and can_detach(read)
         ]
-        is_method = getattr(getattr(incident.site.node, "func", None), "attr", "") == "numpy"
+        is_method = getattr(getattr(violation.point.node, "func", None), "attr", "") == "numpy"
         call = "item()" if is_norm else "detach()" if is_method else "detach().cpu()"
         # A norm is converted where it is logged; anything else as late as possible.
         ordered = [*reads[1:], *reads[:1]] if is_norm else reads[::-1]
         if not is_method:
             # A shared logger is given plain numbers too, so its parameter must be left alone.
             ordered = [read for read in ordered if not _is_parameter(read)]
-        if is_norm and incident.origin is not None:
+        if is_norm and violation.origin is not None:
             ordered = [
-                read for read in ordered if read.site.frame.host is incident.origin.frame.host
+                read for read in ordered if read.point.frame.host is violation.origin.frame.host
             ]
-        for read in list({read.site.node: read for read in ordered}.values())[:_MOST_PLACES]:
-            source, node = read.site.frame.source, read.site.node
+        for read in list({read.point.node: read for read in ordered}.values())[
+            : limits.DETACH_PLACES
+        ]:
+            source, node = read.point.frame.source, read.point.node
             assert isinstance(node, ast.expr)
             if not (is_method and source.segment(node).endswith(".cpu()")):
                 edits = (expressions.call_method_on(source, node, call),)
@@ -98,13 +101,10 @@ class TensorToNumpy(Rule):
                 yield Candidate(edits, summary, "The values are the same.")
 
 
-_MOST_PLACES = 4
-
-
 def _is_parameter(read: Read) -> bool:
-    function = read.site.frame.definition
+    function = read.point.frame.definition
     parts = ast.walk(function.args) if function else ()
-    return any(getattr(part, "arg", "") == getattr(read.site.node, "id", None) for part in parts)
+    return any(getattr(part, "arg", "") == getattr(read.point.node, "id", None) for part in parts)
 
 
 RULE = TensorToNumpy()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, HazardKind
+from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair import copies
-from autofix.repair.candidates import Candidate, Scene
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
 PAGE = """\
@@ -57,11 +57,11 @@ class ViewWrite(Rule):
             written="written here",
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        yield from copies.out_of_place(scene)
-        yield from copies.clear_flag(scene)
-        yield from copies.clone_before_write(scene)
-        yield from copies.index_instead_of_iterating(scene)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        yield from copies.out_of_place(context)
+        yield from copies.clear_flag(context)
+        yield from copies.clone_before_write(context)
+        yield from copies.index_instead_of_iterating(context)
 
 
 RULE = ViewWrite()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Hazard, WriteKind
+from autofix.model.hazards import Hazard, WriteKind
 from autofix.repair import copies, detaching, ordering, recomputing
-from autofix.repair.candidates import Candidate, Scene
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
 PAGE = """\
@@ -61,15 +61,15 @@ class WeightsOverwritten(Rule):
             backward="this backward pass needs the old values",
         )
 
-    def repairs(self, scene: Scene) -> Iterator[Candidate]:
-        yield from ordering.write_after_backward(scene)
-        yield from ordering.hook_after_backward(scene)
-        yield from detaching.detach_dead_paths(scene)
-        yield from copies.clone_at_save(scene)
-        yield from ordering.swap_updates(scene)
-        yield from copies.clone_before_write(scene, attributes=True)
-        yield from ordering.defer_step(scene)
-        yield from recomputing.recompute_after_write(scene)
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        yield from ordering.write_after_backward(context)
+        yield from ordering.hook_after_backward(context)
+        yield from detaching.detach_dead_paths(context)
+        yield from copies.clone_at_save(context)
+        yield from ordering.swap_updates(context)
+        yield from copies.clone_before_write(context, attributes=True)
+        yield from ordering.defer_step(context)
+        yield from recomputing.recompute_after_write(context)
 
 
 RULE = WeightsOverwritten()

@@ -17,8 +17,10 @@ from autofix.rule import Rule, load_rules
 
 ROOT = GOLDEN.parent
 ENGINE = [
-    *(f"autofix/{name}.py" for name in ("engine", "describing", "findings", "replaying", "rule")),
-    *(f"autofix/{name}" for name in ("analysis", "repair", "rewrite", "semantics")),
+    *(f"autofix/{name}.py" for name in ("limits", "rule")),
+    *(f"autofix/{name}" for name in ("model", "syntax", "index", "domain", "interpreter")),
+    *(f"autofix/{name}" for name in ("libraries", "analysis", "rewrite", "repair", "proof")),
+    "autofix/engine",
     "rules",
 ]
 FRONT_ENDS = [f"autofix.{name}" for name in ("bot", "cli", "report", "runtime", "workspace")]
@@ -27,10 +29,10 @@ IO_MODULES += ["tempfile", "urllib", "importlib.resources", "sys.stdin", "sys.st
 IO_CALLS = {"open", "print", "input", "read_text", "read_bytes", "write_text", "write_bytes"}
 # None of these touches the user's files or terminal.
 MAY_DO_IO = {
-    "autofix/analysis/surveying.py": {"os"},  # reads the debug variable
-    "autofix/analysis/workers.py": {"os", "open"},  # pipes to its own forks
-    "autofix/semantics/libraries.py": {"pathlib", "read_text"},  # shipped data
-    "autofix/semantics/tables.py": {"pathlib", "read_bytes"},
+    "autofix/engine/driver.py": {"os"},  # reads the debug variable
+    "autofix/engine/workers.py": {"os", "open"},  # pipes to its own forks
+    "autofix/libraries/descriptions.py": {"pathlib", "read_text"},  # shipped data
+    "autofix/libraries/tables.py": {"pathlib", "read_bytes"},
 }
 
 

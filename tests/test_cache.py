@@ -12,8 +12,9 @@ from typing import Any
 import pytest
 from command_line import BUG, COMMAND, FIXED, write
 
-from autofix import api, engine
+from autofix import api
 from autofix.cli.main import run
+from autofix.engine import fixpoint
 from autofix.workspace import cache
 
 Json = dict[str, Any]
@@ -116,7 +117,7 @@ def test_only_the_entry_that_depends_on_an_edit_is_analysed_again(
 def test_an_unchanged_project_gets_its_last_outcome_and_the_fix_is_written(
     check: Check, cold: Json, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    monkeypatch.setattr(engine, "Surveyor", None)
+    monkeypatch.setattr(fixpoint, "Driver", None)
     report, statistics = check()
     assert report == cold
     assert list(statistics["seconds"]) == ["discover", "scan", "analyse", "repair", "total"]
@@ -214,9 +215,7 @@ def test_another_version_ignores_the_cache(
     assert is_ignored(check, cold)
 
 
-@pytest.mark.parametrize(
-    "name", ["analysis/python/calls.py", "semantics/ops.json", "repair/search.py"]
-)
+@pytest.mark.parametrize("name", ["interpreter/calls.py", "libraries/ops.json", "engine/search.py"])
 def test_an_edit_to_the_tool_voids_the_cache(
     check: Check, cold: Json, monkeypatch: pytest.MonkeyPatch, folder: Path, name: str
 ) -> None:

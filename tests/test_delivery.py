@@ -8,7 +8,7 @@ import pytest
 
 from autofix.cli.delivery import deliver
 from autofix.cli.request import FixRequest, Format
-from autofix.findings import Change, Finding, Fix, Outcome, Place, Safety, Skipped
+from autofix.model.findings import Change, Finding, Fix, Outcome, Place, Safety, Skipped
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project import open_workspace
 

@@ -4,8 +4,10 @@ import ast
 
 import pytest
 
-from autofix.analysis.parsing import CELL_MARK, DEEPEST_NESTING, UnparsableError, old_syntax, parse
-from autofix.analysis.source import Source
+from autofix.limits import DEEPEST_NESTING
+from autofix.syntax.dialects.marks import CELL_MARK
+from autofix.syntax.parsing import UnparsableError, old_syntax, parse
+from autofix.syntax.source import Source
 
 OLD = [
     "x = y.cuda(async=True)",

@@ -1,8 +1,8 @@
 """The engine's limits and its handling of rules that fail."""
 
-from autofix import engine
-from autofix.analysis.hazards import HazardKind
-from autofix.engine import Options, repair
+from autofix import limits
+from autofix.engine.fixpoint import Options, repair
+from autofix.model.hazards import HazardKind
 from autofix.rule import Explanation, Rule
 
 HEAD = "import torch\nlayer = torch.nn.Linear(3, 3)\nx = torch.ones(2, 3)\n"
@@ -11,7 +11,7 @@ BUG = "def f{}():\n    h = torch.sigmoid(layer(x))\n    h[:, 0] = 0\n    h.sum()
 
 def test_findings_past_the_search_budget_are_reported_and_fixed_by_the_next_run(monkeypatch):
     text = HEAD + "".join(BUG.format(number) for number in range(4))
-    monkeypatch.setattr(engine, "_SEARCH_BUDGET", 3 * len(text) - 1)
+    monkeypatch.setattr(limits, "SEARCHED_CHARACTERS", 3 * len(text) - 1)
     first = repair({"a.py": text}, ["a.py"])
     assert [finding.fixed for finding in first.findings] == [True, True, False, False]
     assert "run again" in first.findings[-1].advice

@@ -100,9 +100,9 @@ def test_files_past_a_limit_are_skipped_and_the_run_goes_on():
 
 def test_a_file_on_which_the_analysis_fails_is_skipped():
     hook = """
-from autofix.analysis import exploring
-real = exploring.explore
-exploring.explore = lambda project, entry: 1 / 0 if entry.path == "a.py" else real(project, entry)
+from autofix.analysis import paths
+real = paths.explore
+paths.explore = lambda project, entry: 1 / 0 if entry.path == "a.py" else real(project, entry)
 """
     assert b"skipped a.py: the analysis failed" in autofix(".", env=with_hook(hook)).stdout
     assert tree() == {"a.py": BUG, "b.py": FIXED}

@@ -9,15 +9,15 @@ from command_line import BUG, FIXED, autofix, report, write
 BUGGY = ["m000.py", "m051.py", "m102.py"]
 HOOK = """
 import os, signal
-from autofix.analysis import exploring
-real, parent = exploring.explore, os.getpid()
+from autofix.analysis import paths
+real, parent = paths.explore, os.getpid()
 def explore(project, entry):
     if os.getpid() != parent:
         open(f"../worker-{os.getpid()}", "w").close()
         if entry.path == os.environ["FATAL"]:
             os.kill(os.getpid(), signal.SIGKILL)
     return real(project, entry)
-exploring.explore = explore
+paths.explore = explore
 """
 
 

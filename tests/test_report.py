@@ -2,7 +2,7 @@ import json
 import re
 from dataclasses import replace
 
-from autofix.findings import Change, Finding, Fix, Place, Safety, Skipped
+from autofix.model.findings import Change, Finding, Fix, Place, Safety, Skipped
 from autofix.report.json_format import render_json
 from autofix.report.model import Report
 from autofix.report.text import render_text

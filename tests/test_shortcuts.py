@@ -5,11 +5,11 @@ import string
 
 import pytest
 
-from autofix.analysis.project import Project
-from autofix.analysis.source import Source
-from autofix.analysis.surveying import Surveyor
-from autofix.analysis.syntax import has_backward, has_flag, may_write
-from autofix.engine import repair
+from autofix.engine.driver import Driver
+from autofix.engine.fixpoint import repair
+from autofix.index.function_facts import has_backward, has_flag, may_write
+from autofix.index.project import Project
+from autofix.syntax.source import Source
 
 START = """\
 import torch
@@ -33,7 +33,7 @@ def rules_in(sources: dict[str, str]) -> list[str]:
 
 
 def entries_of(sources: dict[str, str]) -> set[str | None]:
-    return {record.entry.name for record in Surveyor(Project(sources)).survey(sources).records}
+    return {record.entry.name for record in Driver(Project(sources)).analyse(sources).records}
 
 
 def test_a_graph_that_only_later_iterations_share_is_found():

@@ -38,11 +38,11 @@ def test_text_goes_to_standard_error(folder: Path) -> None:
 def test_a_slow_run_shows_a_bar_on_a_terminal_and_erases_it(folder: Path) -> None:
     hook = b"""
 import time
-from autofix.analysis import exploring
-from autofix.repair import search
+from autofix.analysis import paths
+from autofix.engine import search
 def slowed(real):
     return lambda *arguments: time.sleep(0.6) or real(*arguments)
-exploring.explore, search.find_fix = slowed(exploring.explore), slowed(search.find_fix)
+paths.explore, search.find_fix = slowed(paths.explore), slowed(search.find_fix)
 """
     write({"a.py": BUG, "../hook/sitecustomize.py": hook})
     shown = on_terminal(".", PYTHONPATH=os.path.abspath("../hook"), NO_COLOR="1")

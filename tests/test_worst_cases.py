@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import pytest
 
-from autofix.engine import Options, repair
-from autofix.findings import Finding
+from autofix.engine.fixpoint import Options, repair
+from autofix.model.findings import Finding
 
 START = "import torch\nlayer = torch.nn.Linear(3, 3)\nx = torch.ones(2, 3)\n"
 BUG = "h = torch.sigmoid(layer(x))\nh[:, 0] = 0\nh.sum().backward()\n"

@@ -1,1 +1,1 @@
-"""The abstract interpreter: sources in, hazards out."""
+"""Runs of a project's entries, and the hazards that they show."""

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from autofix.analysis import lifetimes, spots
-from autofix.analysis.autograd.engine import Incident
-from autofix.analysis.autograd.graph import Backward, reaching, site_of
-from autofix.analysis.autograd.tensors import Role
-from autofix.analysis.hazards import Hazard, HazardKind, WriteKind
+from autofix.analysis import lifetimes, locations
 from autofix.analysis.lifetimes import Lifetime
-from autofix.analysis.machine import Machine
-from autofix.analysis.spots import Level, route
+from autofix.analysis.locations import StackEntry, route
+from autofix.domain.autograd import Violation
+from autofix.domain.graph import Backward, point_of, reaching
+from autofix.domain.storage import Role
+from autofix.interpreter.machine import Machine
+from autofix.model.hazards import Hazard, HazardKind, WriteKind
+from autofix.syntax.locating import location
 
 
 @dataclass(slots=True, eq=False)
-class Case:
+class Diagnosis:
     """A hazard with the run's own objects behind it."""
 
     hazard: Hazard
-    incidents: list[Incident]
+    violations: list[Violation]
     lifetime: Lifetime | None = None
 
 
@@ -27,132 +28,135 @@ class TraceNeededError(Exception):
     """Only a traced run shows what keeps a graph alive."""
 
 
-def diagnose(m: Machine) -> list[Case]:
-    incidents = [each for each in m.autograd.incidents if each.node is None or each.node.is_sure]
-    by_backward: dict[Backward | None, list[Incident]] = {}
-    for incident in incidents:
-        by_backward.setdefault(incident.backward, []).append(incident)
-    cases: list[Case] = []
-    groups: dict[object, list[Incident]] = {}
+def diagnose(m: Machine) -> list[Diagnosis]:
+    violations = [each for each in m.autograd.violations if each.node is None or each.node.is_sure]
+    by_backward: dict[Backward | None, list[Violation]] = {}
+    for violation in violations:
+        by_backward.setdefault(violation.backward, []).append(violation)
+    diagnoses: list[Diagnosis] = []
+    groups: dict[object, list[Violation]] = {}
     old_routes: set[object] = set()
     for backward, found in by_backward.items():
         if backward is not None:
             found = _that_matter(backward, found)
-            old = _outlived(m, backward, found, cases)
-            old_routes.update(route(each.node.site) for each in old if each.node)
+            old = _outlived(m, backward, found, diagnoses)
+            old_routes.update(route(each.node.point) for each in old if each.node)
             found = [each for each in found if each not in old]
-        for incident in found:
-            groups.setdefault(_group(incident), []).append(incident)
+        for violation in found:
+            groups.setdefault(_group(violation), []).append(violation)
     refused = {each.write for each in by_backward.get(None, ()) if each.write}
     for group in groups.values():
         same_pass = [each for each in group if each.backward is group[0].backward]
         hazard = _hazard(m, same_pass[0])
         if hazard is not None:
             is_hidden = all(
-                each.is_latent or (each.node and route(each.node.site) in old_routes)
+                each.is_latent or (each.node and route(each.node.point) in old_routes)
                 for each in same_pass
             ) or (group[0].backward is not None and group[0].write in refused)
-            cases.append(Case(replace(hazard, is_latent=is_hidden), same_pass))
-    return cases
+            diagnoses.append(Diagnosis(replace(hazard, is_latent=is_hidden), same_pass))
+    return diagnoses
 
 
-def _is_silent(incident: Incident) -> bool:
-    write, saved = incident.write, incident.saved
+def _is_silent(violation: Violation) -> bool:
+    write, saved = violation.write, violation.saved
     return write is not None and saved is not None and write.version is not saved.version
 
 
-def _that_matter(backward: Backward, incidents: list[Incident]) -> list[Incident]:
+def _that_matter(backward: Backward, violations: list[Violation]) -> list[Violation]:
     """A silent write does no harm where nothing uses the gradients that it spoils."""
-    if not any(_is_silent(each) for each in incidents):
-        return incidents
+    if not any(_is_silent(each) for each in violations):
+        return violations
     useful = reaching(backward.visited, [leaf.node for leaf in backward.used if leaf.node])
-    return [each for each in incidents if not _is_silent(each) or each.node in useful]
+    return [each for each in violations if not _is_silent(each) or each.node in useful]
 
 
 def _outlived(
-    m: Machine, backward: Backward, incidents: list[Incident], cases: list[Case]
-) -> set[Incident]:
-    boundary = lifetimes.boundary_before(m, backward) if incidents else None
+    m: Machine, backward: Backward, violations: list[Violation], diagnoses: list[Diagnosis]
+) -> set[Violation]:
+    boundary = lifetimes.boundary_before(m, backward) if violations else None
     if boundary is None:
         return set()
-    old = [each for each in incidents if each.node and each.node.site.time < boundary.time]
+    old = [each for each in violations if each.node and each.node.point.time < boundary.time]
     loud = [each for each in old if not _is_silent(each)]
     is_repeat = any(
-        route(case.incidents[0].backward.site) == route(backward.site)
-        for case in cases
-        if case.incidents[0].backward
+        route(diagnosis.violations[0].backward.point) == route(backward.point)
+        for diagnosis in diagnoses
+        if diagnosis.violations[0].backward
     )
     if loud and not is_repeat:
-        if m.trace is None:
+        if m.log.trace is None:
             raise TraceNeededError
-        life = lifetimes.lifetime(m.trace, backward, boundary, [i.node for i in loud if i.node])
+        life = lifetimes.lifetime(m.log.trace, backward, boundary, [i.node for i in loud if i.node])
         first = next((each for each in loud if each.kind is HazardKind.FREED), loud[0])
-        kept = life.keepers[0].site if life.keepers else site_of(first.node)
-        hazard = _hazard(m, first, next(reversed(spots.levels(kept)), None))
+        kept = life.retainers[0].point if life.retainers else point_of(first.node)
+        hazard = _hazard(m, first, next(reversed(locations.stack_entries(kept)), None))
         if hazard is not None and not life.is_doubtful:
-            hazard = replace(hazard, kind=HazardKind.OUTLIVED, keeper=life.kind)
-            cases.append(Case(hazard, loud, life))
+            hazard = replace(hazard, kind=HazardKind.OUTLIVED, retainer=life.kind)
+            diagnoses.append(Diagnosis(hazard, loud, life))
     return set(old) if loud else set()
 
 
-def _group(incident: Incident) -> object:
-    write, backward, node = incident.write, incident.backward, incident.node
-    where = route(write.site if write else incident.site)
-    if incident.kind is HazardKind.OVERWRITTEN and write and backward and node:
+def _group(violation: Violation) -> object:
+    write, backward, node = violation.write, violation.backward, violation.node
+    where = route(write.point if write else violation.point)
+    if violation.kind is HazardKind.OVERWRITTEN and write and backward and node:
         if write.kind in (WriteKind.STEP, WriteKind.LOAD):
-            return where, route(backward.site)
-        return where, route(node.site), route(backward.site)
-    return incident.kind, where, incident.freed_by and route(incident.freed_by.site)
+            return where, route(backward.point)
+        return where, route(node.point), route(backward.point)
+    return violation.kind, where, violation.freed_by and route(violation.freed_by.point)
 
 
-def _write_kind(incident: Incident) -> WriteKind | None:
-    if incident.write is None:
+def _write_kind(violation: Violation) -> WriteKind | None:
+    if violation.write is None:
         return None
     is_step = any(
-        spots.is_optimizer_method(frame) for frame, _ in spots.levels(incident.write.site)
+        locations.is_optimizer_method(frame)
+        for frame, _ in locations.stack_entries(violation.write.point)
     )
-    return WriteKind.STEP if is_step and incident.backward else incident.write.kind
+    return WriteKind.STEP if is_step and violation.backward else violation.write.kind
 
 
-def _blame(m: Machine, incident: Incident, on_weights: bool) -> Level | None:
-    write, saved = incident.write, site_of(incident.node)
-    if incident.freed_by is not None:
-        return spots.caller_of_helpers(m, incident.freed_by.site, saved)
-    if write is not None and write.site.frame.source.is_model and not on_weights:
+def _blame(m: Machine, violation: Violation, on_weights: bool) -> StackEntry | None:
+    write, saved = violation.write, point_of(violation.node)
+    if violation.freed_by is not None:
+        return locations.caller_of_helpers(m, violation.freed_by.point, saved)
+    if write is not None and write.point.frame.source.is_model and not on_weights:
         # A library does the writing, so only the save is the author's.
-        return next(reversed(spots.levels(saved)), None)
-    if write is not None and on_weights and incident.backward is not None:
-        return spots.caller_of_helpers(m, write.site, saved)
-    site = (write and write.flag_site) or incident.site
-    if incident.kind is HazardKind.TO_NUMPY and incident.operation:
-        site = incident.origin or site
-    return next(reversed(spots.levels(site) or spots.levels(incident.site)), None)
+        return next(reversed(locations.stack_entries(saved)), None)
+    if write is not None and on_weights and violation.backward is not None:
+        return locations.caller_of_helpers(m, write.point, saved)
+    point = (write and write.flag_point) or violation.point
+    if violation.kind is HazardKind.TO_NUMPY and violation.operation:
+        point = violation.origin or point
+    return next(
+        reversed(locations.stack_entries(point) or locations.stack_entries(violation.point)), None
+    )
 
 
-def _hazard(m: Machine, incident: Incident, blamed: Level | None = None) -> Hazard | None:
-    write, backward, node = incident.write, incident.backward, incident.node
-    on_weights = incident.memory is not None and incident.memory.role is not Role.ACTIVATION
-    on_weights |= _write_kind(incident) is WriteKind.STEP
-    blamed = blamed or _blame(m, incident, on_weights)
+def _hazard(m: Machine, violation: Violation, blamed: StackEntry | None = None) -> Hazard | None:
+    write, backward, node = violation.write, violation.backward, violation.node
+    on_weights = violation.storage is not None and violation.storage.role is not Role.ACTIVATION
+    on_weights |= _write_kind(violation) is WriteKind.STEP
+    blamed = blamed or _blame(m, violation, on_weights)
     if blamed is None:
         return None
     is_assumed = backward is not None and backward.is_assumed
-    is_activation = incident.kind is HazardKind.OVERWRITTEN and not on_weights
-    listed = spots.stack(node.layer_site)[-1:] if node and is_activation else ()
-    is_numpy = incident.kind is HazardKind.TO_NUMPY
+    is_activation = violation.kind is HazardKind.OVERWRITTEN and not on_weights
+    listed = locations.stack(node.layer_point)[-1:] if node and is_activation else ()
+    is_numpy = violation.kind is HazardKind.TO_NUMPY
     return Hazard(
-        incident.kind,
-        spots.spot(blamed[0].source, blamed[1]),
-        saved=spots.stack(incident.origin or site_of(node)) + listed,
-        written=spots.stack(write.site if write else incident.site if is_numpy else None),
-        backward=spots.stack(backward.site) if backward and not is_assumed else (),
-        freed=spots.stack(site_of(incident.freed_by)),
-        write=_write_kind(incident),
-        saver=incident.operation if backward is None else node.operation if node else "",
+        violation.kind,
+        location(blamed[0].source, blamed[1]),
+        saved=locations.stack(violation.origin or point_of(node)) + listed,
+        written=locations.stack(write.point if write else violation.point if is_numpy else None),
+        backward=locations.stack(backward.point) if backward and not is_assumed else (),
+        freed=locations.stack(point_of(violation.freed_by)),
+        write=_write_kind(violation),
+        saver=violation.operation if backward is None else node.operation if node else "",
         writer=write.operation if write else "",
-        saved_result=incident.saved is not None and incident.saved.is_result,
+        saved_result=violation.saved is not None and violation.saved.is_result,
         on_weights=on_weights,
-        is_silent=_is_silent(incident),
+        is_silent=_is_silent(violation),
         is_assumed=is_assumed,
-        is_ambiguous=incident.is_ambiguous,
+        is_ambiguous=violation.is_ambiguous,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import StrEnum
 from typing import NamedTuple
 
-from autofix.analysis.syntax import Routine
+from autofix.index.function_facts import FunctionFacts
 
 
 class Mode(StrEnum):
@@ -32,5 +32,5 @@ class Entry(NamedTuple):
         return (self.name or "").startswith(("test_", "_test_"))
 
     @classmethod
-    def of(cls, routine: Routine, mode: Mode) -> Entry:
+    def of(cls, routine: FunctionFacts, mode: Mode) -> Entry:
         return cls(routine.path, routine.class_name, routine.name, mode)

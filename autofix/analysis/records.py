@@ -5,11 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autofix.analysis.entries import Entry
-from autofix.analysis.hazards import Hazard
-
-Line = tuple[str, int]
-BranchKey = tuple[str, int, int]
-"""A condition's file, original line and width, which edits elsewhere leave alone."""
+from autofix.interpreter.branches import BranchKey
+from autofix.model.hazards import Hazard
+from autofix.model.locations import Line
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +29,7 @@ class Behaviour:
 
 
 @dataclass(slots=True, eq=False)
-class Record:
+class RunRecord:
     entry: Entry
     plan: dict[BranchKey, bool]
     hazards: tuple[Hazard, ...]

@@ -5,21 +5,22 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass, replace
 
-from autofix.analysis.autograd.engine import Action
-from autofix.analysis.autograd.graph import Backward
-from autofix.analysis.diagnosis import Case, TraceNeededError, diagnose
+from autofix.analysis.diagnosis import Diagnosis, TraceNeededError, diagnose
 from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.hazards import HazardKind
-from autofix.analysis.launching import launch
-from autofix.analysis.machine import Machine, RunEndedError
-from autofix.analysis.observation import visible_term
-from autofix.analysis.paths import Plan
-from autofix.analysis.project import Project
-from autofix.analysis.python.interpreter import Interpreter
-from autofix.analysis.pytorch.library import Torch
-from autofix.analysis.records import Behaviour, Line, Record
-from autofix.analysis.trace import Trace, tensors_in
-from autofix.analysis.values import Seq, Value
+from autofix.analysis.harness import launch
+from autofix.analysis.records import Behaviour, RunRecord
+from autofix.domain.autograd import Action
+from autofix.domain.graph import Backward
+from autofix.domain.trace import Trace, tensors_in
+from autofix.domain.values import Seq, Value
+from autofix.index.project import Project
+from autofix.interpreter.branches import BranchPlan
+from autofix.interpreter.machine import Machine, RunEndedError
+from autofix.interpreter.python import Interpreter
+from autofix.interpreter.visibility import visible_term
+from autofix.libraries.pytorch.library import Torch
+from autofix.model.hazards import HazardKind
+from autofix.model.locations import Line
 
 _TORCH = Torch()
 
@@ -27,14 +28,14 @@ _TORCH = Torch()
 @dataclass(slots=True, eq=False)
 class Run:
     machine: Machine
-    cases: list[Case]
-    record: Record
+    diagnoses: list[Diagnosis]
+    record: RunRecord
 
 
 def run(
     project: Project,
     entry: Entry,
-    plan: Plan,
+    plan: BranchPlan,
     *,
     traced: bool = False,
     observed: bool = False,
@@ -43,49 +44,49 @@ def run(
     source = project.source(entry.path)
     assert source is not None
     m = Interpreter(project, _TORCH, source, plan)
-    m.trace = Trace() if traced else None
-    m.executed = {} if observed else None
-    m.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
+    m.log.trace = Trace() if traced else None
+    m.log.executed = {} if observed else None
+    m.budget.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
     exposed: list[Value] = []
     results: list[Value] = []
-    try:
-        with contextlib.suppress(RunEndedError, RecursionError):
-            launch(m, entry, exposed, results)
-    finally:
-        for cls, members in m.patched.items():
-            cls.members = members
+    with contextlib.suppress(RunEndedError, RecursionError):
+        launch(m, entry, exposed, results)
     _use_unseen_gradients(m)
     try:
-        cases = (
+        diagnoses = (
             diagnose(m)
-            if m.autograd.incidents and entry.mode not in (Mode.PROBE, Mode.SCREEN)
+            if m.autograd.violations and entry.mode not in (Mode.PROBE, Mode.SCREEN)
             else []
         )
     except TraceNeededError:
         return run(project, entry, plan, traced=True, observed=observed)
     if entry.mode is Mode.FORWARD:
         # Only a caller can tell whether a conversion to numpy runs with gradients on.
-        cases = [case for case in cases if case.hazard.kind is not HazardKind.TO_NUMPY]
-        for case in cases:
-            case.hazard = replace(case.hazard, is_assumed=True)
+        diagnoses = [
+            diagnosis for diagnosis in diagnoses if diagnosis.hazard.kind is not HazardKind.TO_NUMPY
+        ]
+        for diagnosis in diagnoses:
+            diagnosis.hazard = replace(diagnosis.hazard, is_assumed=True)
     own, passes = m.entry_function, [each for each in m.autograd.backwards if not each.is_assumed]
     start = (own.scope.source.path, own.scope.source.origin(own.node.lineno)) if own else None
-    called = {(f.path, f.origin(node.lineno)) for node, f in m.touched.items() if not f.is_model}
-    record = Record(
+    called = {
+        (f.path, f.origin(node.lineno)) for node, f in m.log.functions.items() if not f.is_model
+    }
+    record = RunRecord(
         entry,
         dict(plan),
-        tuple(case.hazard for case in cases),
+        tuple(diagnosis.hazard for diagnosis in diagnoses),
         frozenset(called - {start}),
         start,
         frozenset(_function_of(each) for each in passes if each.roots),
         sum(bool(each.roots) for each in passes),
         any(leaf.is_owned for each in passes for leaf in each.used),
-        m.is_brief and _may_spoil_caller(m, entry, exposed),
-        m.steps,
-        dict(m.spent),
+        m.budget.is_brief and _may_spoil_caller(m, entry, exposed),
+        m.budget.steps,
+        dict(m.budget.spent),
         _behaviour(m, exposed, results) if observed else None,
     )
-    return Run(m, cases, record)
+    return Run(m, diagnoses, record)
 
 
 def _may_spoil_caller(m: Machine, entry: Entry, exposed: list[Value]) -> bool:
@@ -95,11 +96,11 @@ def _may_spoil_caller(m: Machine, entry: Entry, exposed: list[Value]) -> bool:
         for each in given
         for part in tensors_in(Seq(list(getattr(each, "items", {}).values())))
     ]
-    is_faulty = entry.mode is Mode.SCREEN and bool(m.autograd.incidents)
-    return is_faulty or any(each.memory.writes for each in given)
+    is_faulty = entry.mode is Mode.SCREEN and bool(m.autograd.violations)
+    return is_faulty or any(each.storage.writes for each in given)
 
 
-def behaviour_of(project: Project, record: Record) -> Behaviour:
+def behaviour_of(project: Project, record: RunRecord) -> Behaviour:
     if record.behaviour is None:
         record.behaviour = run(project, record.entry, record.plan, observed=True).record.behaviour
     assert record.behaviour is not None
@@ -108,14 +109,14 @@ def behaviour_of(project: Project, record: Record) -> Behaviour:
 
 def _function_of(backward: Backward) -> tuple[str, str]:
     """The top-level function or method, though the call be in a function nested in that."""
-    frame = (backward.site.user_stack() or backward.site.stack())[-1][0]
+    frame = (backward.point.user_stack() or backward.point.stack())[-1][0]
     while frame.enclosing is not None and frame.enclosing.function is not None:
         frame = frame.enclosing
     return frame.source.path, frame.name
 
 
 def _lines(backward: Backward) -> tuple[Line, ...]:
-    stack = backward.site.user_stack()
+    stack = backward.point.user_stack()
     return tuple((frame.source.path, frame.source.origin(node.lineno)) for frame, node in stack)
 
 
@@ -132,12 +133,12 @@ def _use_unseen_gradients(m: Machine) -> None:
 
 
 def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behaviour:
-    autograd, executed = m.autograd, m.executed or {}
+    autograd, executed = m.autograd, m.log.executed or {}
     lines_run = {s: (f.path, f.origin(s.lineno)) for s, f in executed.items() if not f.is_model}
     left_over = sorted(
         (f.identity, f.gradient) for f in autograd.leaves if f.gradient and not f.is_owned
     )
-    parameters = sorted(leaf.tensor.term() for leaf in autograd.leaves if leaf.is_owned)
+    parameters = sorted(leaf.storage.read(leaf.path) for leaf in autograd.leaves if leaf.is_owned)
     first: dict[tuple[Line, ...], list[tuple[int, int]]] = {}
     trained: set[tuple[tuple[Line, ...], int]] = set()
     for backward in autograd.backwards:
@@ -145,13 +146,13 @@ def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behavi
         lines = _lines(backward)
         first.setdefault(lines, used)
         trained.update((lines, identity) for identity, _ in used)
-    whole = (*m.effects, *sorted(autograd.observed), *parameters, visible_term(m, results))
+    whole = (*m.log.effects, *sorted(autograd.observed), *parameters, visible_term(m, results))
     return Behaviour(
         hash((whole, autograd.draws)),
         hash((*left_over, visible_term(m, exposed))),
         hash(tuple(sorted((lines, tuple(used)) for lines, used in first.items()))),
         frozenset(trained),
-        frozenset(m.faults),
+        frozenset(m.log.faults),
         frozenset(lines_run.values()),
-        frozenset(line for s, line in lines_run.items() if s in m.executed_with_grad),
+        frozenset(line for s, line in lines_run.items() if s in m.log.executed_with_grad),
     )

@@ -10,7 +10,7 @@ from typing import Protocol
 from autofix.bot.address import Address
 from autofix.bot.forge import Forge, Repository
 from autofix.bot.scratch import Scratch
-from autofix.findings import Finding, Skipped
+from autofix.model.findings import Finding, Skipped
 
 Wanted = Callable[[Finding], bool]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from autofix.bot.scratch import Scratch
-from autofix.findings import Finding, Place
+from autofix.model.findings import Finding, Place
 from autofix.patch.build import split_lines
 from autofix.patch.matching import Difference, differences
 from autofix.report.cells import CellPlace

@@ -13,7 +13,7 @@ from autofix.bot.job import Job
 from autofix.bot.marker import BRANCH_PREFIX, Marker, branch_name
 from autofix.bot.proposals import Proposal, make_plan
 from autofix.bot.source import Source
-from autofix.findings import Finding
+from autofix.model.findings import Finding
 from autofix.report.style import counted
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from autofix.bot.job import Analysis, Job, among
-from autofix.findings import Finding, Safety
+from autofix.model.findings import Finding, Safety
 from autofix.report.model import places_of
 
 _MOST_FINDINGS = 200

@@ -10,7 +10,7 @@ from autofix.bot.job import Job, among
 from autofix.bot.marker import review_marker, reviewed_in
 from autofix.bot.novelty import introduced, line_in_file, lines_of
 from autofix.bot.wording import ROOM_FOR_BODY
-from autofix.findings import Finding, Safety
+from autofix.model.findings import Finding, Safety
 from autofix.patch.build import diff_text
 from autofix.patch.matching import differences
 from autofix.report.markdown import explain, fenced, within

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from autofix.bot.marker import Marker
 from autofix.bot.proposals import Proposal
-from autofix.findings import Finding
+from autofix.model.findings import Finding
 from autofix.report.markdown import explain, mention, within
 from autofix.report.style import counted
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from autofix.cli.request import FixRequest
-from autofix.findings import Finding
+from autofix.model.findings import Finding
 from autofix.workspace.project import Project, Workspace
 from autofix.workspace.settings import names_rule
 

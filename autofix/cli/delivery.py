@@ -9,7 +9,7 @@ from dataclasses import replace
 from autofix.cli.plan import Plan
 from autofix.cli.request import FixRequest, Format, Status
 from autofix.cli.streams import wants_colour, write_bytes, write_text
-from autofix.findings import Outcome
+from autofix.model.findings import Outcome
 from autofix.report.diffs import patch_for_terminal
 from autofix.report.model import Report
 from autofix.report.style import Style

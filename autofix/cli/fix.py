@@ -14,7 +14,7 @@ from autofix.cli.presenting import shown_findings, shown_sources
 from autofix.cli.progress import ProgressBar
 from autofix.cli.request import FixRequest, Format, Status
 from autofix.cli.streams import write_text
-from autofix.findings import Finding, Fix, Outcome
+from autofix.model.findings import Finding, Fix, Outcome
 from autofix.report.text import render_offer
 from autofix.workspace.cache import CacheFile
 from autofix.workspace.errors import WorkspaceError
@@ -30,7 +30,7 @@ def fix(request: FixRequest) -> Status:
     workspace = open_workspace(request.paths, request.exclude, force_exclude=request.force_exclude)
     discovery = time.perf_counter() - start
 
-    from autofix.analysis.workers import available_cores
+    from autofix.engine.workers import available_cores
 
     jobs, cached = request.jobs or available_cores(), not request.no_cache
     try:
@@ -88,7 +88,7 @@ def _outcome(
     bar: ProgressBar | None,
 ) -> Outcome:
     # Imported late, so that a mistyped path is answered at once.
-    from autofix.engine import Options, repair
+    from autofix.engine.fixpoint import Options, repair
 
     choice = Choice(request, workspace, project)
     found = approved = 0

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from autofix.cli.presenting import notes, shown_findings, shown_sources
 from autofix.cli.request import FixRequest
-from autofix.findings import Finding, Fix, Outcome, Safety, Skipped
+from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.report.model import Note, Report
 from autofix.report.style import harmless
 from autofix.workspace.errors import WorkspaceError

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from autofix.analysis.parsing import UnparsableError, old_syntax
-from autofix.findings import Finding
+from autofix.model.findings import Finding
 from autofix.report.cells import cell_name, in_cells
 from autofix.report.model import Note, places_of
 from autofix.report.relocate import relocated
+from autofix.syntax.parsing import UnparsableError, old_syntax
 from autofix.workspace.discovery import is_notebook
 from autofix.workspace.project import Project, Workspace
 

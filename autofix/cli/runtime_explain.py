@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autofix.analysis.project import Project as Index
 from autofix.cli.delivery import deliver
 from autofix.cli.fix import outcomes_for
 from autofix.cli.request import FixRequest, Format, Status
 from autofix.cli.runtime_output import print_section
 from autofix.cli.streams import print_error
-from autofix.findings import Finding, Outcome
+from autofix.index.project import Project as Index
+from autofix.model.findings import Finding, Outcome
 from autofix.report.style import counted
 from autofix.runtime import meaning
 from autofix.runtime.evidence import Evidence

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
-from autofix.analysis.project import Project as Index
 from autofix.cli.choosing import Choice
 from autofix.cli.delivery import deliver
 from autofix.cli.fix import outcomes_for
 from autofix.cli.request import FixRequest, Format, Status
 from autofix.cli.runtime_output import print_section, say
 from autofix.cli.streams import print_error
-from autofix.findings import Finding, Outcome
+from autofix.index.project import Project as Index
+from autofix.model.findings import Finding, Outcome
 from autofix.runtime.launching import Command, Variant, launch
 from autofix.runtime.locating import Locator
 from autofix.runtime.recording import Ending, Recording

@@ -1,1 +1,1 @@
-"""Proposing repairs, and checking them by analysing the result."""
+"""Edits that may cure a hazard. None of them decides whether it is safe."""

@@ -5,33 +5,19 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
 
-from autofix.analysis.autograd.graph import Node, reaching
-from autofix.analysis.diagnosis import Case
-from autofix.analysis.hazards import Hazard, Spot
-from autofix.analysis.project import Project
-from autofix.analysis.records import Record
+from autofix.analysis.diagnosis import Diagnosis
+from autofix.analysis.records import RunRecord
 from autofix.analysis.runs import Run, run
-from autofix.analysis.source import Located, Source, span_of
-from autofix.analysis.trace import Trace
+from autofix.domain.graph import Node, reaching
+from autofix.domain.trace import Trace
+from autofix.index.project import Project
+from autofix.model.equivalence import Equivalence
+from autofix.model.hazards import Hazard
+from autofix.model.locations import Location
 from autofix.rewrite.edits import Edit
-
-
-class Match(IntEnum):
-    """How closely an edited program follows the original under the reference semantics."""
-
-    BROKEN = 0
-    SAME_PARAMETERS = 1
-    """Every parameter that learnt still learns, and every loss still teaches one."""
-    SAME_LOSSES = 2
-    """Each loss still trains all the parameters that it did."""
-    SAME_FIRST_UPDATE = 3
-    """Besides, no gradient is cut within an update."""
-    SAME_IN_SIGHT = 4
-    """Nothing changes in the code that ran, but code out of sight might notice."""
-    SAME = 5
+from autofix.syntax.source import Located, Source, span_of
 
 
 @dataclass(frozen=True)
@@ -41,10 +27,10 @@ class Candidate:
     """What the edit does, as an imperative sentence."""
     reason: str
     """Why the gradients stay the same, should the check confirm it."""
-    tolerance: Match = Match.SAME_IN_SIGHT
+    tolerance: Equivalence = Equivalence.SAME_IN_SIGHT
     """The worst match at which it is still worth offering, as an unsafe fix."""
     change: str = ""
-    """What changes in that case."""
+    """What changes in that diagnosis."""
     doubt: str = ""
     """Why it is unsafe even if the check finds no difference."""
     rebinds: bool = False
@@ -66,12 +52,12 @@ def edits_of(*parts: Edit | Iterable[Edit] | None) -> tuple[Edit, ...]:
 
 
 @dataclass(eq=False)
-class Scene:
+class RepairContext:
     """A hazard in the project as it stands."""
 
     project: Project
     hazard: Hazard
-    record: Record | None
+    record: RunRecord | None
     """The run that shows the hazard; None when it was found another way."""
 
     @cached_property
@@ -80,27 +66,33 @@ class Scene:
         return run(self.project, record.entry, record.plan, traced=True) if record else None
 
     @cached_property
-    def case(self) -> Case | None:
-        cases = self.replay.cases if self.replay else []
-        return next((each for each in cases if each.hazard.key == self.hazard.key), None)
+    def diagnosis(self) -> Diagnosis | None:
+        diagnoses = self.replay.diagnoses if self.replay else []
+        return next((each for each in diagnoses if each.hazard.key == self.hazard.key), None)
 
     @cached_property
     def tainted(self) -> set[Node]:
         """The nodes through which the first failing backward pass reaches one at fault."""
-        assert self.case is not None and self.case.incidents[0].backward is not None
-        faulty = [each.node for each in self.case.incidents if each.node]
-        return reaching(self.case.incidents[0].backward.visited, faulty)
+        assert self.diagnosis is not None and self.diagnosis.violations[0].backward is not None
+        faulty = [each.node for each in self.diagnosis.violations if each.node]
+        return reaching(self.diagnosis.violations[0].backward.visited, faulty)
 
     @property
     def trace(self) -> Trace:
-        return (self.replay and self.replay.machine.trace) or Trace()
+        return (self.replay and self.replay.machine.log.trace) or Trace()
 
-    def locate(self, spot: Spot) -> tuple[Source, Located] | None:
+    def locate(self, location: Location) -> tuple[Source, Located] | None:
         """The innermost piece of syntax with the spot's span."""
-        source = self.project.source(spot.path)
-        near = source.parents.near(spot.span[0]) if source else ()
-        found = [n for n in near if isinstance(n, ast.expr | ast.stmt) and span_of(n) == spot.span]
+        source = self.project.source(location.path)
+        near = source.parents.near(location.span[0]) if source else ()
+        found = [
+            n for n in near if isinstance(n, ast.expr | ast.stmt) and span_of(n) == location.span
+        ]
         return (source, found[-1]) if source and found else None
+
+
+Scene, Match = RepairContext, Equivalence
+"""The names that rule packs import."""
 
 
 def quote(source: Source, node: Located, limit: int = 48) -> str:

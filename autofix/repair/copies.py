@@ -6,27 +6,27 @@ import ast
 from collections.abc import Iterator
 from itertools import islice
 
-from autofix.analysis.autograd.engine import Incident
-from autofix.analysis.autograd.tensors import Tensor
-from autofix.analysis.hazards import WriteKind
-from autofix.analysis.source import Source
-from autofix.analysis.spots import levels
-from autofix.analysis.trace import Read
-from autofix.repair.candidates import Candidate, Scene, edits_of, quote
+from autofix import limits
+from autofix.analysis.locations import stack_entries
+from autofix.domain.autograd import Violation
+from autofix.domain.tensors import Tensor
+from autofix.domain.trace import Read
+from autofix.libraries import tables
+from autofix.model.hazards import WriteKind
+from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.rewrite import expressions, statements
 from autofix.rewrite.edits import Edit, replace
-from autofix.semantics import tables
+from autofix.syntax.source import Source
 
-_MOST_PLACES = 8
 _SAME_VALUES = "The values are the same; the result just lives in a new tensor."
 
 
-def out_of_place(scene: Scene) -> Iterator[Candidate]:
-    located = scene.hazard.written and scene.locate(scene.hazard.written[-1])
+def out_of_place(context: RepairContext) -> Iterator[Candidate]:
+    located = context.hazard.written and context.locate(context.hazard.written[-1])
     if not located:
         return
     source, node = located
-    if isinstance(node, ast.AugAssign) and scene.hazard.write is WriteKind.AUGMENTED:
+    if isinstance(node, ast.AugAssign) and context.hazard.write is WriteKind.AUGMENTED:
         target: ast.expr = node.target
         if isinstance(target, ast.Attribute) and target.attr == "data":
             target = target.value
@@ -68,8 +68,8 @@ def _out_of_place_call(source: Source, call: ast.Call) -> Iterator[Candidate]:
         yield Candidate((rebound,), summary, _SAME_VALUES, rebinds=True)
 
 
-def clear_flag(scene: Scene) -> Iterator[Candidate]:
-    source, node = scene.locate(scene.hazard.blame) or (None, None)
+def clear_flag(context: RepairContext) -> Iterator[Candidate]:
+    source, node = context.locate(context.hazard.blame) or (None, None)
     if source is None:
         return
     edit = None
@@ -94,21 +94,21 @@ def clear_flag(scene: Scene) -> Iterator[Candidate]:
     yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", reason, rebinds=True)
 
 
-def _reads(scene: Scene, incident: Incident, start: int, end: int) -> list[Read]:
+def _reads(context: RepairContext, violation: Violation, start: int, end: int) -> list[Read]:
     """The user's expressions that held the tensor between two moments, latest first."""
     return [
         read
-        for read in reversed(scene.trace.reads)
-        if read.memory is incident.memory
-        and start < read.site.time < end
-        and not read.site.frame.source.is_model
+        for read in reversed(context.trace.reads)
+        if read.storage is violation.storage
+        and start < read.point.time < end
+        and not read.point.frame.source.is_model
         and isinstance(read.value, Tensor)
     ]
 
 
 def _is_operand(read: Read) -> bool:
     """Whether the expression is only read, as opposed to being the thing that is written."""
-    node, source = read.site.node, read.site.frame.source
+    node, source = read.point.node, read.point.frame.source
     if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
         return False
     parent = source.parents[node]
@@ -119,28 +119,28 @@ def _is_operand(read: Read) -> bool:
 
 
 def _wrap(read: Read) -> Edit:
-    assert isinstance(read.site.node, ast.expr)
-    return expressions.call_method_on(read.site.frame.source, read.site.node, "clone()")
+    assert isinstance(read.point.node, ast.expr)
+    return expressions.call_method_on(read.point.frame.source, read.point.node, "clone()")
 
 
-def clone_before_write(scene: Scene, *, attributes: bool = False) -> Iterator[Candidate]:
-    if scene.case is None:
+def clone_before_write(context: RepairContext, *, attributes: bool = False) -> Iterator[Candidate]:
+    if context.diagnosis is None:
         return
-    incident = scene.case.incidents[0]
-    origin = incident.node.site if incident.node else incident.origin
-    if incident.write is None:
+    violation = context.diagnosis.violations[0]
+    origin = violation.node.point if violation.node else violation.origin
+    if violation.write is None:
         return
-    frames = {frame for frame, _ in levels(incident.write.site)}
-    reads = _reads(scene, incident, origin.time if origin else 0, incident.write.site.time)
-    reads.sort(key=lambda read: read.site.frame.host not in frames)
+    frames = {frame for frame, _ in stack_entries(violation.write.point)}
+    reads = _reads(context, violation, origin.time if origin else 0, violation.write.point.time)
+    reads.sort(key=lambda read: read.point.frame.host not in frames)
     found = {
         candidate.edits: candidate for read in reads for candidate in _clones(read, attributes)
     }
-    yield from islice(found.values(), _MOST_PLACES)
+    yield from islice(found.values(), limits.CLONE_PLACES)
 
 
 def _clones(read: Read, attributes: bool) -> Iterator[Candidate]:
-    node, frame = read.site.node, read.site.frame
+    node, frame = read.point.node, read.point.frame
     source, reason = (
         frame.source,
         "The write goes to a copy, and everything after it reads that copy.",
@@ -158,42 +158,47 @@ def _clones(read: Read, attributes: bool) -> Iterator[Candidate]:
         yield Candidate((_wrap(read),), summary, reason, rebinds=True)
 
 
-def _reads_for_save(scene: Scene, incident: Incident) -> list[Read]:
+def _reads_for_save(context: RepairContext, violation: Violation) -> list[Read]:
     """Where the tensor could be copied: first in the function that also leads to the write."""
-    assert incident.node is not None and incident.write is not None
-    saving = [frame for frame, _ in levels(incident.node.site)]
-    writing = {frame for frame, _ in levels(incident.write.site)}
+    assert violation.node is not None and violation.write is not None
+    saving = [frame for frame, _ in stack_entries(violation.node.point)]
+    writing = {frame for frame, _ in stack_entries(violation.write.point)}
     shared = max((n for n, frame in enumerate(saving) if frame in writing), default=len(saving))
     order = {frame: (n < shared, abs(n - shared)) for n, frame in enumerate(saving)}
-    reads = _reads(scene, incident, 0, incident.node.site.time)
-    reads = [read for read in reads if read.site.frame.host in order and _is_operand(read)]
-    return sorted(reads, key=lambda read: order[read.site.frame.host])
+    reads = _reads(context, violation, 0, violation.node.point.time)
+    reads = [read for read in reads if read.point.frame.host in order and _is_operand(read)]
+    return sorted(reads, key=lambda read: order[read.point.frame.host])
 
 
-def clone_at_save(scene: Scene) -> Iterator[Candidate]:
-    case, replay = scene.case, scene.replay
-    if case is None or replay is None or case.incidents[0].node is None or case.hazard.saved_result:
+def clone_at_save(context: RepairContext) -> Iterator[Candidate]:
+    diagnosis, replay = context.diagnosis, context.replay
+    if (
+        diagnosis is None
+        or replay is None
+        or diagnosis.violations[0].node is None
+        or diagnosis.hazard.saved_result
+    ):
         return
     reason = "The backward pass gets a copy, which the later write leaves alone."
     found: dict[tuple[Edit, ...], str] = {}
-    for read in _reads_for_save(scene, case.incidents[0]):
-        code = quote(read.site.frame.source, read.site.node)
+    for read in _reads_for_save(context, diagnosis.violations[0]):
+        code = quote(read.point.frame.source, read.point.node)
         found.setdefault((_wrap(read),), f"Clone {code} where it is saved.")
-    for edits, summary in islice(found.items(), _MOST_PLACES):
+    for edits, summary in islice(found.items(), limits.CLONE_PLACES):
         yield Candidate(edits, summary, reason, rebinds=True)
-    alike = [each for each in replay.cases if each.hazard.cause == case.hazard.cause]
-    nearest = [_reads_for_save(scene, each.incidents[0])[:1] for each in alike]
+    alike = [each for each in replay.diagnoses if each.hazard.cause == diagnosis.hazard.cause]
+    nearest = [_reads_for_save(context, each.violations[0])[:1] for each in alike]
     edits = tuple(dict.fromkeys(_wrap(read) for reads in nearest for read in reads))
     yield Candidate(edits, "Clone the tensor wherever it is saved.", reason, rebinds=True)
 
 
-def index_instead_of_iterating(scene: Scene) -> Iterator[Candidate]:
+def index_instead_of_iterating(context: RepairContext) -> Iterator[Candidate]:
     """Iteration gives views that may not be written; indexing gives the same ones, writable."""
-    incident = scene.case and scene.case.incidents[0]
-    if not incident or incident.operation != "iteration" or incident.origin is None:
+    violation = context.diagnosis and context.diagnosis.violations[0]
+    if not violation or violation.operation != "iteration" or violation.origin is None:
         return
-    source = incident.origin.frame.source
-    loop = source.statement(incident.origin.node)
+    source = violation.origin.frame.source
+    loop = source.statement(violation.origin.node)
     if not isinstance(loop, ast.For):
         return
     taken = {getattr(node, "id", "") for node in ast.walk(source.function(loop) or source.tree)}

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from autofix.analysis.autograd.tensors import Unknown
-from autofix.analysis.values import Frame, Instance, Value
-
-_DEPTH = 3
-_MOST_OBJECTS = 600
+from autofix import limits
+from autofix.domain.tensors import Unknown
+from autofix.domain.values import Frame, Instance, Value
 
 
 def _reachable(frame: Frame) -> Iterator[tuple[str, Value]]:
@@ -18,10 +16,10 @@ def _reachable(frame: Frame) -> Iterator[tuple[str, Value]]:
     level = list({k: v for scope in reversed(scopes) for k, v in scope.variables.items()}.items())
     level.sort(key=lambda pair: pair[0] not in frame.variables)
     seen: set[int] = set()
-    for _ in range(_DEPTH):
+    for _ in range(limits.NAME_DEPTH):
         deeper = []
         for code, value in level:
-            if id(value) not in seen and len(seen) < _MOST_OBJECTS:
+            if id(value) not in seen and len(seen) < limits.NAMED_OBJECTS:
                 seen.add(id(value))
                 yield code, value
                 is_ours = isinstance(value, Instance) and _is_described(value)

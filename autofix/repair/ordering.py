@@ -6,29 +6,30 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.analysis.autograd.engine import Action, Incident
-from autofix.analysis.source import Source
-from autofix.analysis.spots import levels
-from autofix.repair.candidates import Candidate, Match, Scene, edits_of, quote
+from autofix.analysis.locations import stack_entries
+from autofix.domain.autograd import Action, Violation
+from autofix.model.equivalence import Equivalence
+from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.repair.isolation import isolated
 from autofix.repair.updates import Block, calls_within, common_block, may_cross
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
+from autofix.syntax.source import Source
 
 _SAME_FEED = (
     "Every step still gets the gradients of the same losses, computed with the same weights."
 )
 
 
-def _layout(scene: Scene) -> tuple[Incident, Block, int, int] | None:
+def _layout(context: RepairContext) -> tuple[Violation, Block, int, int] | None:
     """The block in which the write stands above the backward pass, and where each is."""
-    if scene.case is None or scene.replay is None:
+    if context.diagnosis is None or context.replay is None:
         return None
-    incident = scene.case.incidents[0]
-    if incident.write is None or incident.backward is None:
+    violation = context.diagnosis.violations[0]
+    if violation.write is None or violation.backward is None:
         return None
-    found = common_block(scene.replay.machine, incident.write.site, incident.backward.site)
-    return (incident, *found) if found and found[1] < found[2] else None
+    found = common_block(context.replay.machine, violation.write.point, violation.backward.point)
+    return (violation, *found) if found and found[1] < found[2] else None
 
 
 def _moved(block: Block, first: int, last: int, anchor: int, summary: str) -> Candidate:
@@ -49,8 +50,8 @@ def _subject(block: Block, position: int) -> str:
     return quote(block.source, statement)
 
 
-def swap_updates(scene: Scene) -> Iterator[Candidate]:
-    if (layout := _layout(scene)) is None:
+def swap_updates(context: RepairContext) -> Iterator[Candidate]:
+    if (layout := _layout(context)) is None:
         return
     _, block, write, backward = layout
     write_start, write_ends = block.start_of_update(write), block.ends_of_update(write)
@@ -70,9 +71,9 @@ def swap_updates(scene: Scene) -> Iterator[Candidate]:
     yield _moved(block, own_start, backward, write_start, f"Run {_subject(block, backward)} first.")
 
 
-def write_after_backward(scene: Scene) -> Iterator[Candidate]:
+def write_after_backward(context: RepairContext) -> Iterator[Candidate]:
     """Move just the writing statement, or it with the step that it precedes."""
-    if (layout := _layout(scene)) is None:
+    if (layout := _layout(context)) is None:
         return
     _, block, write, backward = layout
     last = write
@@ -109,9 +110,9 @@ def _deferred(block: Block, write: int, backward: int) -> Candidate:
     )
 
 
-def defer_step(scene: Scene) -> Iterator[Candidate]:
+def defer_step(context: RepairContext) -> Iterator[Candidate]:
     """Step after the later backward pass, which must then keep off the stepped weights."""
-    layout = _layout(scene)
+    layout = _layout(context)
     change = (
         "The later loss no longer adds to the gradients of the network that steps first, "
         "as it did through that network's next step."
@@ -127,7 +128,7 @@ def defer_step(scene: Scene) -> Iterator[Candidate]:
         )
         if move.edits and not is_wiped and not _steps_again(block, write, backward):
             yield move
-            for edit, doubt in isolated(scene):
+            for edit, doubt in isolated(context):
                 summary = f"{move.summary[:-1]}, and confine that pass with `inputs=`."
                 yield replace(
                     move,
@@ -135,21 +136,21 @@ def defer_step(scene: Scene) -> Iterator[Candidate]:
                     summary=summary,
                     doubt=doubt,
                     change=change,
-                    tolerance=Match.SAME_PARAMETERS,
+                    tolerance=Equivalence.SAME_PARAMETERS,
                 )
-    for edit, doubt in isolated(scene):
+    for edit, doubt in isolated(context):
         summary = "Confine the backward pass to its own parameters with `inputs=`."
         reason = "The gradients that it no longer computes were never used."
         yield Candidate((edit,), summary, reason, doubt=doubt)
 
 
-def step_after_own_backward(scene: Scene) -> Iterator[Candidate]:
+def step_after_own_backward(context: RepairContext) -> Iterator[Candidate]:
     """`step; zero_grad; backward` applies each gradient one batch late, which nobody means."""
-    if (layout := _layout(scene)) is None:
+    if (layout := _layout(context)) is None:
         return
-    incident, block, write, backward = layout
-    assert incident.backward is not None
-    if Action.BACKWARD in block.actions[write] or not block.leaves[write] & incident.backward.used:
+    violation, block, write, backward = layout
+    assert violation.backward is not None
+    if Action.BACKWARD in block.actions[write] or not block.leaves[write] & violation.backward.used:
         return
     earlier = (n for n in range(write) if Action.BACKWARD in block.actions[n])
     if next(earlier, None) is None:
@@ -157,13 +158,13 @@ def step_after_own_backward(scene: Scene) -> Iterator[Candidate]:
         move = _moved(
             block, write, write, backward, f"Move {_subject(block, write)} below its backward pass."
         )
-        yield replace(move, tolerance=Match.SAME_PARAMETERS, change=change)
+        yield replace(move, tolerance=Equivalence.SAME_PARAMETERS, change=change)
 
 
-def hook_after_backward(scene: Scene) -> Iterator[Candidate]:
+def hook_after_backward(context: RepairContext) -> Iterator[Candidate]:
     """Lightning runs two hooks between the forward and the backward pass."""
-    write = scene.case and scene.case.incidents[0].write
-    for frame, _ in levels(write.site if write else None)[-4:]:
+    write = context.diagnosis and context.diagnosis.violations[0].write
+    for frame, _ in stack_entries(write.point if write else None)[-4:]:
         hook = frame.definition
         owner = frame.function.owner if frame.function else None
         if not isinstance(hook, ast.FunctionDef) or hook.name not in _EARLY_HOOKS or owner is None:

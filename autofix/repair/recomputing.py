@@ -5,25 +5,28 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.autograd.graph import Node
-from autofix.analysis.hazards import Keeper
+from autofix import limits
 from autofix.analysis.lifetimes import Lifetime
-from autofix.analysis.spots import levels
-from autofix.repair.candidates import Candidate, Match, Scene, edits_of, quote
+from autofix.analysis.locations import stack_entries
+from autofix.domain.graph import Node
+from autofix.model.equivalence import Equivalence
+from autofix.model.hazards import Retainer
+from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.repair.updates import Block, block_around, common_block, names
 from autofix.rewrite import statements
 
-_MOST_STATEMENTS = 10
 _UNCHANGED = "The weights do not change in between, so neither do the values."
 
 
 def _makers(block: Block, nodes: set[Node], end: int) -> list[int] | None:
     """The statements that built these nodes, if running them again gives their names new values."""
     positions = sorted(
-        {n for node in nodes if (n := block.position_of(node.site)) is not None and n < end}
+        {n for node in nodes if (n := block.position_of(node.point)) is not None and n < end}
     )
     chosen = [block.statements[n] for n in positions]
-    if not 0 < len(chosen) <= _MOST_STATEMENTS or any(block.actions[n] for n in positions):
+    if not 0 < len(chosen) <= limits.REPEATED_STATEMENTS or any(
+        block.actions[n] for n in positions
+    ):
         return None
     rebound = names(block.statements[positions[0] : end], ast.Store)
     bound: set[str] = set()
@@ -42,16 +45,18 @@ def _makers(block: Block, nodes: set[Node], end: int) -> list[int] | None:
     return positions
 
 
-def recompute_after_write(scene: Scene) -> Iterator[Candidate]:
-    if scene.case is None or scene.replay is None:
+def recompute_after_write(context: RepairContext) -> Iterator[Candidate]:
+    if context.diagnosis is None or context.replay is None:
         return
-    incident = scene.case.incidents[0]
-    cause = incident.freed_by.site if incident.freed_by else incident.site
-    layout = incident.backward and common_block(scene.replay.machine, cause, incident.backward.site)
+    violation = context.diagnosis.violations[0]
+    cause = violation.freed_by.point if violation.freed_by else violation.point
+    layout = violation.backward and common_block(
+        context.replay.machine, cause, violation.backward.point
+    )
     if not layout or layout[1] > layout[2]:
         return
     block, write, backward = layout
-    positions = _makers(block, scene.tainted, write)
+    positions = _makers(block, context.tainted, write)
     if positions is None:
         return
     chosen = [block.statements[n] for n in positions]
@@ -71,29 +76,33 @@ def recompute_after_write(scene: Scene) -> Iterator[Candidate]:
         result = " and ".join(f"`{name}`" for name in sorted(names(chosen[-1:], ast.Store)))
         summary = f"Compute {result} {'again ' * is_shared}after the update."
         change = "That loss then sees the updated weights, where it saw those from before the step."
-        yield Candidate(edits_of(edits), summary, _UNCHANGED, Match.SAME_PARAMETERS, change)
+        yield Candidate(edits_of(edits), summary, _UNCHANGED, Equivalence.SAME_PARAMETERS, change)
 
 
 def _before(block: Block, backward: int) -> int:
     return max(block.start_of_update(backward) - 1, 0)
 
 
-def compute_where_used(scene: Scene, life: Lifetime, *, if_only_path: bool) -> Iterator[Candidate]:
+def compute_where_used(
+    context: RepairContext, life: Lifetime, *, if_only_path: bool
+) -> Iterator[Candidate]:
     """Move a value that is computed once to where each update reads it."""
-    if scene.replay is None or len(life.keepers) != 1 or life.kind is Keeper.STATE:
+    if context.replay is None or len(life.retainers) != 1 or life.kind is Retainer.STATE:
         return
-    store = life.keepers[0]
-    home, statement = store.site.frame.host, store.site.frame.source.statement(store.site.node)
+    store = life.retainers[0]
+    home, statement = store.point.frame.host, store.point.frame.source.statement(store.point.node)
     reads = [
-        r for r in scene.trace.reads if r.node in life.crossing and r.site.time > life.boundary.time
+        r
+        for r in context.trace.reads
+        if r.node in life.crossing and r.point.time > life.boundary.time
     ]
-    if not reads or not isinstance(statement, ast.Assign) or not _is_learnt(scene, if_only_path):
+    if not reads or not isinstance(statement, ast.Assign) or not _is_learnt(context, if_only_path):
         return
-    block = block_around(scene.replay.machine, home, statement)
+    block = block_around(context.replay.machine, home, statement)
     end = block.statements.index(statement) + 1
-    positions = _makers(block, scene.tainted, end) or []
+    positions = _makers(block, context.tainted, end) or []
     chosen = [block.statements[n] for n in positions]
-    for frame, node in reversed(levels(reads[0].site)):
+    for frame, node in reversed(stack_entries(reads[0].point)):
         if not chosen or frame.source is not home.source:
             continue
         needed = {
@@ -111,7 +120,7 @@ def compute_where_used(scene: Scene, life: Lifetime, *, if_only_path: bool) -> I
             is_read = bool(names(chosen, ast.Store) & names(rest, ast.Load))
             anchor = frame.source.statement(node)
             edits = statements.copy_to(home.source, chosen, anchor, after=False, remove=not is_read)
-            summary = f"Compute {quote(home.source, store.site.node)} where it is used."
+            summary = f"Compute {quote(home.source, store.point.node)} where it is used."
             change = (
                 "The value then follows the weights as they learn, where it was fixed at the start."
             )
@@ -119,14 +128,18 @@ def compute_where_used(scene: Scene, life: Lifetime, *, if_only_path: bool) -> I
                 edits_of(edits),
                 summary,
                 _UNCHANGED,
-                Match.SAME_LOSSES,
+                Equivalence.SAME_LOSSES,
                 change,
                 is_all_or_nothing=True,
             )
 
 
-def _is_learnt(scene: Scene, if_only_path: bool) -> bool:
+def _is_learnt(context: RepairContext, if_only_path: bool) -> bool:
     """Parameters used straight, with no batch behind them, are there to be learnt."""
-    store = scene.case.lifetime.keepers[0] if scene.case and scene.case.lifetime else None
-    function = store and store.site.frame.function
+    store = (
+        context.diagnosis.lifetime.retainers[0]
+        if context.diagnosis and context.diagnosis.lifetime
+        else None
+    )
+    function = store and store.point.frame.function
     return not if_only_path or getattr(function and function.node, "name", "") == "__init__"

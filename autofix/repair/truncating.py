@@ -8,14 +8,16 @@ from dataclasses import replace
 from functools import partial
 from operator import is_
 
-from autofix.analysis.autograd.tensors import Tensor, Unknown
-from autofix.analysis.hazards import Keeper
+from autofix import limits
 from autofix.analysis.lifetimes import Lifetime
-from autofix.analysis.machine import Machine
-from autofix.analysis.spots import Level, levels
-from autofix.analysis.trace import Read, Store
-from autofix.analysis.values import Dict, Frame, Instance, Seq, Value
-from autofix.repair.candidates import Candidate, Match, Scene
+from autofix.analysis.locations import StackEntry, stack_entries
+from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.trace import Read, Store
+from autofix.domain.values import Dict, Frame, Instance, Seq, Value
+from autofix.interpreter.machine import Machine
+from autofix.model.equivalence import Equivalence
+from autofix.model.hazards import Retainer
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.repair.detaching import UNUSED, can_detach, detach_all
 from autofix.repair.naming import expression_for
 from autofix.repair.recomputing import compute_where_used
@@ -23,44 +25,45 @@ from autofix.repair.updates import block_around
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
 
-_ALTERNATIVES = 4
 _TRUNCATES = "The values are kept, but gradients stop at the boundary between updates."
 
 
-def repairs_for_outlived(scene: Scene) -> Iterator[Candidate]:
+def repairs_for_outlived(context: RepairContext) -> Iterator[Candidate]:
     """First whatever leaves an update's own gradients alone, and only then what does not."""
-    life, replay = scene.case and scene.case.lifetime, scene.replay
+    life, replay = context.diagnosis and context.diagnosis.lifetime, context.replay
     if not life or replay is None:
         return
     cuts = [
-        *_detach_on_the_way_in(scene, life, nearby=True),
+        *_detach_on_the_way_in(context, life, nearby=True),
         *_detach_between_updates(replay.machine, life),
-        *_detach_on_the_way_in(scene, life, nearby=False),
+        *_detach_on_the_way_in(context, life, nearby=False),
     ]
     yield from cuts
-    yield from _empty_list(scene, replay.machine, life)
-    yield from compute_where_used(scene, life, if_only_path=True)
+    yield from _empty_list(context, replay.machine, life)
+    yield from compute_where_used(context, life, if_only_path=True)
     change = "The stored values become constants: no gradient flows back into what computed them."
-    yield from (replace(cut, tolerance=Match.SAME_LOSSES, change=change) for cut in cuts)
-    yield from compute_where_used(scene, life, if_only_path=False)
+    yield from (replace(cut, tolerance=Equivalence.SAME_LOSSES, change=change) for cut in cuts)
+    yield from compute_where_used(context, life, if_only_path=False)
 
 
 def _cut(edits: tuple[Edit, ...], summary: str) -> Candidate:
-    return Candidate(edits, summary, UNUSED, Match.SAME_FIRST_UPDATE, _TRUNCATES)
+    return Candidate(edits, summary, UNUSED, Equivalence.SAME_FIRST_UPDATE, _TRUNCATES)
 
 
-def _detach_on_the_way_in(scene: Scene, life: Lifetime, *, nearby: bool) -> Iterator[Candidate]:
-    tainted = scene.tainted
-    reads = [r for r in reversed(scene.trace.reads) if r.node in tainted and can_detach(r)]
+def _detach_on_the_way_in(
+    context: RepairContext, life: Lifetime, *, nearby: bool
+) -> Iterator[Candidate]:
+    tainted = context.tainted
+    reads = [r for r in reversed(context.trace.reads) if r.node in tainted and can_detach(r)]
     ways: list[list[Read]] = []
-    for store in life.keepers:
-        statements_ = {(f, f.source.statement(node)) for f, node in levels(store.site)}
-        before = [read for read in reads if read.site.time < store.site.time]
+    for store in life.retainers:
+        statements_ = {(f, f.source.statement(node)) for f, node in stack_entries(store.point)}
+        before = [read for read in reads if read.point.time < store.point.time]
         held = [read for read in before if read.node in store.nodes]
         inside = [
             read
-            for read in before[:40]
-            if (read.site.frame.host, read.site.frame.source.statement(read.site.node))
+            for read in before[: limits.READS_IN_A_STORE]
+            if (read.point.frame.host, read.point.frame.source.statement(read.point.node))
             in statements_
         ]
         if nearby:
@@ -75,8 +78,10 @@ def _detach_on_the_way_in(scene: Scene, life: Lifetime, *, nearby: bool) -> Iter
                 continue
         chosen = inside if nearby and isinstance(store.value, Tensor) else held
         chosen = [read for read in chosen if read in inside] if nearby else chosen or before
-        ways.append(list({read.site.node: read for read in chosen}.values()))
-    for choice in range(min(_ALTERNATIVES, max(map(len, ways), default=0)) if all(ways) else 0):
+        ways.append(list({read.point.node: read for read in chosen}.values()))
+    for choice in range(
+        min(limits.DETACH_PLACES, max(map(len, ways), default=0)) if all(ways) else 0
+    ):
         edits, codes = detach_all([each[min(choice, len(each) - 1)] for each in ways])
         yield _cut(edits, f"Detach {codes} on the way in.")
 
@@ -121,7 +126,7 @@ def _either_form(code: str, value: Value) -> str | None:
 
 def _spelling(store: Store, frame: Frame) -> str | None:
     """How a function can refer to the place that the store fills."""
-    target, home = store.site.node, store.site.frame.host
+    target, home = store.point.node, store.point.frame.host
     if frame is home:
         return home.source.segment(target)
     owner = expression_for(frame, lambda value: value is store.owner) if store.owner else None
@@ -133,7 +138,7 @@ def _spelling(store: Store, frame: Frame) -> str | None:
 
 
 def _after_update(m: Machine, life: Lifetime) -> Iterator[tuple[Frame, ast.stmt]]:
-    for frame, node in reversed(levels(life.boundary.previous.site)):
+    for frame, node in reversed(stack_entries(life.boundary.previous.point)):
         statement = frame.source.statement(node)
         block = block_around(m, frame, statement)
         ending = block.statements[block.ends_of_update(block.statements.index(statement))[0]]
@@ -142,7 +147,7 @@ def _after_update(m: Machine, life: Lifetime) -> Iterator[tuple[Frame, ast.stmt]
 
 
 def _after_store(life: Lifetime) -> Iterator[tuple[Frame, ast.stmt]]:
-    stack: list[Level] = levels(life.keepers[0].site)
+    stack: list[StackEntry] = stack_entries(life.retainers[0].point)
     for frame, node in reversed(stack):
         for statement in frame.source.ancestors(node):
             if isinstance(statement, ast.Assign | ast.Expr | ast.AugAssign | ast.For | ast.If):
@@ -152,16 +157,19 @@ def _after_store(life: Lifetime) -> Iterator[tuple[Frame, ast.stmt]]:
 
 
 def _detach_between_updates(m: Machine, life: Lifetime) -> Iterator[Candidate]:
-    if not life.keepers or life.kind is not Keeper.STATE:
+    if not life.retainers or life.kind is not Retainer.STATE:
         return
-    texts = [source.text for source in set(m.touched.values()) if not source.is_model]
+    texts = [source.text for source in set(m.log.functions.values()) if not source.is_model]
     # An option that no run took may pick the other kind of cell, whose state has another shape.
     has_both = any("nn.LSTM" in text and ("nn.GRU" in text or "nn.RNN" in text) for text in texts)
-    for frame, anchor in [*_after_update(m, life), *list(_after_store(life))[:_ALTERNATIVES]]:
-        codes = [_spelling(store, frame) for store in life.keepers]
+    for frame, anchor in [
+        *_after_update(m, life),
+        *list(_after_store(life))[: limits.DETACH_PLACES],
+    ]:
+        codes = [_spelling(store, frame) for store in life.retainers]
         for form in (_either_form, _detached) if has_both else (_detached, _either_form):
             values = [
-                code and form(code, s.value) for code, s in zip(codes, life.keepers, strict=True)
+                code and form(code, s.value) for code, s in zip(codes, life.retainers, strict=True)
             ]
             if all(values):
                 lines = dict.fromkeys(
@@ -172,10 +180,12 @@ def _detach_between_updates(m: Machine, life: Lifetime) -> Iterator[Candidate]:
                 yield _cut(edits, f"Detach {named} between updates.")
 
 
-def _empty_list(scene: Scene, m: Machine, life: Lifetime) -> Iterator[Candidate]:
+def _empty_list(context: RepairContext, m: Machine, life: Lifetime) -> Iterator[Candidate]:
     """A list that is consumed whole by each update, and refilled, was meant to start empty."""
-    lists = {store.owner for store in life.keepers}
-    refilled = {store.owner for store in scene.trace.stores if store.site.time > life.boundary.time}
+    lists = {store.owner for store in life.retainers}
+    refilled = {
+        store.owner for store in context.trace.stores if store.point.time > life.boundary.time
+    }
     if not lists or not all(
         isinstance(each, Seq) and not each.sampled and each in refilled for each in lists
     ):
@@ -188,7 +198,7 @@ def _empty_list(scene: Scene, m: Machine, life: Lifetime) -> Iterator[Candidate]
             )
             summary = f"Empty {' and '.join(f'`{code}`' for code in codes)} after each update."
             change = "Each update then uses only what was stored since the one before."
-            yield Candidate(edits, summary, UNUSED, Match.SAME_FIRST_UPDATE, change)
+            yield Candidate(edits, summary, UNUSED, Equivalence.SAME_FIRST_UPDATE, change)
 
 
 def _with_siblings(frame: Frame, lists: set[Value | None]) -> list[Value]:

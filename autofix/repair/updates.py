@@ -6,12 +6,12 @@ import ast
 import re
 from dataclasses import dataclass
 
-from autofix.analysis.autograd.engine import Action
-from autofix.analysis.autograd.graph import Leaf
-from autofix.analysis.machine import Machine
-from autofix.analysis.source import Located, Source
-from autofix.analysis.spots import levels
-from autofix.analysis.values import Frame, Site
+from autofix.analysis.locations import stack_entries
+from autofix.domain.autograd import Action
+from autofix.domain.graph import Leaf
+from autofix.domain.values import Frame, ProgramPoint
+from autofix.interpreter.machine import Machine
+from autofix.syntax.source import Located, Source
 
 _BY_TEXT = {
     Action.ZERO: re.compile(r"zero_grad\("),
@@ -38,8 +38,8 @@ class Block:
         inside = set(self.source.ancestors(node))
         return next((n for n, each in enumerate(self.statements) if each in inside), None)
 
-    def position_of(self, site: Site) -> int | None:
-        node = next((node for frame, node in levels(site) if frame is self.frame), None)
+    def position_of(self, point: ProgramPoint) -> int | None:
+        node = next((node for frame, node in stack_entries(point) if frame is self.frame), None)
         return None if node is None else self.position(node)
 
     def start_of_update(self, position: int) -> int:
@@ -75,7 +75,7 @@ def block_around(m: Machine, frame: Frame, statement: ast.stmt) -> Block:
     siblings = source.block(statement)
     block = Block(frame, siblings, [set() for _ in siblings], [set() for _ in siblings])
     for event in m.autograd.events:
-        if (position := block.position_of(event.site)) is not None:
+        if (position := block.position_of(event.point)) is not None:
             block.actions[position].add(event.action)
             block.leaves[position].update(event.leaves)
     for sibling, actions in zip(siblings, block.actions, strict=True):
@@ -86,10 +86,14 @@ def block_around(m: Machine, frame: Frame, statement: ast.stmt) -> Block:
     return block
 
 
-def common_block(m: Machine, first: Site, second: Site) -> tuple[Block, int, int] | None:
+def common_block(
+    m: Machine, first: ProgramPoint, second: ProgramPoint
+) -> tuple[Block, int, int] | None:
     """The innermost block in which two sites lie in different statements, and their positions."""
-    others: dict[Frame, Located] = dict(levels(second))
-    frame, node = next(((f, n) for f, n in reversed(levels(first)) if f in others), (None, None))
+    others: dict[Frame, Located] = dict(stack_entries(second))
+    frame, node = next(
+        ((f, n) for f, n in reversed(stack_entries(first)) if f in others), (None, None)
+    )
     if frame is None or node is None:
         return None
     around_second = set(frame.source.ancestors(others[frame]))

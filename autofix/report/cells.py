@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from autofix.findings import Change, Finding, Place
+from autofix.model.findings import Change, Finding, Place
 
 if TYPE_CHECKING:
     from autofix.workspace.notebook import Notebook

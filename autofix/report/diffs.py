@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.findings import Change
+from autofix.model.findings import Change
 from autofix.report.cells import NotebookChange, cell_name
 from autofix.report.excerpt import LONGEST_LINE, Frame, indent_of
 from autofix.report.style import Style, Tone, counted

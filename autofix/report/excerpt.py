@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from autofix.findings import Place
+from autofix.model.findings import Place
 from autofix.report.style import Style, Tone, harmless, width
 
 PAGE_WIDTH = 100

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from autofix.findings import Finding
+from autofix.model.findings import Finding
 from autofix.report.cells import CellPlace, document_name
 from autofix.report.model import Report
 from autofix.report.style import harmless

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from autofix.findings import Finding, Fix, Place
+from autofix.model.findings import Finding, Fix, Place
 from autofix.report.cells import CellPlace
 from autofix.report.model import Report
 

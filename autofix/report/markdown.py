@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
-from autofix.findings import Finding, Fix, Place, Safety
+from autofix.model.findings import Finding, Fix, Place, Safety
 from autofix.report.cells import CellPlace
 from autofix.report.style import counted, harmless
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from autofix.findings import Finding, Place, Skipped
+from autofix.model.findings import Finding, Place, Skipped
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from autofix.findings import Finding, Fix, Place
+from autofix.model.findings import Finding, Fix, Place
 
 
 def relocated(findings: Iterable[Finding], rename: Callable[[str], str]) -> list[Finding]:

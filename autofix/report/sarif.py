@@ -9,14 +9,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 from autofix import __version__
-from autofix.analysis.source import split_lines
-from autofix.findings import Change, Finding, Fix, Place
+from autofix.model.findings import Change, Finding, Fix, Place
 from autofix.patch.lineage import Lineage
 from autofix.patch.matching import differences
 from autofix.report.cells import CellPlace
 from autofix.report.json_format import JsonObject
 from autofix.report.model import Report
 from autofix.rule import load_rules
+from autofix.syntax.source import split_lines
 
 
 def render_sarif(report: Report) -> str:

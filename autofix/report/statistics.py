@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from autofix.findings import Outcome
+from autofix.model.findings import Outcome
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 
-from autofix.findings import Finding, Safety
+from autofix.model.findings import Finding, Safety
 from autofix.report.model import Report
 from autofix.report.style import Style, Tone, counted, harmless, listed
 

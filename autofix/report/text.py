@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from autofix.findings import Finding, Fix, Place, Safety
+from autofix.model.findings import Finding, Fix, Place, Safety
 from autofix.report.cells import document_name
 from autofix.report.diffs import preview
 from autofix.report.excerpt import PAGE_WIDTH, Frame, Mark, excerpt, source_lines, wrapped

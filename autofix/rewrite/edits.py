@@ -6,9 +6,9 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from autofix.analysis.parsing import UnparsableError
-from autofix.analysis.project import Project
-from autofix.analysis.source import Located, Source, split_lines
+from autofix.index.project import Project
+from autofix.syntax.parsing import UnparsableError
+from autofix.syntax.source import Located, Source, split_lines
 
 
 @dataclass(frozen=True)

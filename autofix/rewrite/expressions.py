@@ -12,9 +12,9 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from autofix.analysis.dialects.old import ASYNC_STAND_IN
-from autofix.analysis.source import Source
 from autofix.rewrite.edits import Edit, replace
+from autofix.syntax.dialects.old import ASYNC_STAND_IN
+from autofix.syntax.source import Source
 
 _ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 _PRECEDENCE: dict[type[ast.operator], int] = {

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from autofix.analysis.project import top_level
-from autofix.analysis.source import Source
+from autofix.index.bindings import top_level
 from autofix.rewrite.edits import Edit
+from autofix.syntax.source import Source
 
 Edits = list[Edit] | None
 

@@ -7,14 +7,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.analysis.hazards import Hazard, HazardKind, Keeper, Stack, WriteKind
-from autofix.analysis.source import Source
-from autofix.repair.candidates import Candidate, Match, Scene, edits_of, quote
+from autofix.model.equivalence import Equivalence
+from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
+from autofix.model.locations import Stack
+from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.repair.updates import may_cross
 from autofix.rewrite import expressions, statements
 from autofix.runtime.keepers import Keeping
 from autofix.runtime.locating import Locator, shared_depth, written_by
 from autofix.runtime.sightings import Sighting
+from autofix.syntax.source import Source
 
 _OPENS_UPDATE = re.compile(r"zero_grad\(|backward\(|clip_grad|unscale_\(")
 _CLOSES_UPDATE = re.compile(r"clip_grad|unscale_\(|\.step\(|scaler\.update\(")
@@ -24,7 +26,7 @@ _TRUNCATES = "The values are kept, but gradients stop at the boundary between up
 def candidates_for(locator: Locator, sighting: Sighting) -> list[Candidate]:
     """The most readable first. None has been checked."""
     hazard = sighting.hazard
-    found = list(sighting.rule.repairs(Scene(locator.project, hazard, None)))
+    found = list(sighting.rule.repairs(RepairContext(locator.project, hazard, None)))
     if sighting.keeping:
         found += _cut_graph(locator, hazard, sighting.keeping)
     elif hazard.kind is HazardKind.FREED:
@@ -178,8 +180,10 @@ def _end_of_update(source: Source, block: list[ast.stmt], position: int) -> int:
 
 def _cut_graph(locator: Locator, hazard: Hazard, keeping: Keeping) -> Iterator[Candidate]:
     source, node = locator.syntax(keeping.place)
-    cut = Candidate((), "", "No step uses the gradient that flowed there.", Match.SAME_PARAMETERS)
-    if keeping.keeper is Keeper.STORE:
+    cut = Candidate(
+        (), "", "No step uses the gradient that flowed there.", Equivalence.SAME_PARAMETERS
+    )
+    if keeping.retainer is Retainer.STORE:
         members = [each for value in keeping.values for each in getattr(value, "elts", [value])]
         members = [each for each in members if not isinstance(each, ast.Constant | ast.Starred)]
         for chosen in (members, *([each] for each in members)):
@@ -195,7 +199,7 @@ def _cut_graph(locator: Locator, hazard: Hazard, keeping: Keeping) -> Iterator[C
     same_function = [
         s for s in hazard.backward if (s.path, s.scope) == (source.path, keeping.place.scope)
     ]
-    if keeping.keeper is Keeper.STATE and (
+    if keeping.retainer is Retainer.STATE and (
         layout := _siblings(locator, (keeping.place,), tuple(same_function[-1:]))
     ):
         # After the update, so that gradients still flow through time within it.

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from autofix.analysis.source import split_lines
 from autofix.patch.matching import differences
+from autofix.syntax.source import split_lines
 
 
 def changed_lines(old: str, new: str) -> tuple[list[int], list[int]]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from autofix.analysis.hazards import HazardKind, Stack
-from autofix.findings import Finding, Place
+from autofix.model.findings import Finding, Place
+from autofix.model.hazards import HazardKind
+from autofix.model.locations import Stack
 from autofix.rule import MODIFIED, SECOND_TIME
 from autofix.runtime.locating import Locator
 from autofix.runtime.logs import CrashLog
@@ -40,7 +41,7 @@ class Evidence:
         is_same_pass = is_at(finding.backward, self.raised[-1:])
         if self.raised and finding.backward and not is_same_pass:
             return 0
-        own_calls = tuple(spot for spot in self.forward if spot not in self.raised)
+        own_calls = tuple(location for location in self.forward if location not in self.raised)
         calls = sum(is_at(place, own_calls) for place in (*_chain(finding.saved), finding.place))
         is_lifetime = is_lifetime_rule(finding.rule)
         if own_calls and not calls and not (is_same_pass and is_lifetime):

@@ -5,18 +5,19 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from autofix.analysis.hazards import Keeper, Spot, Stack
-from autofix.analysis.source import Source
-from autofix.analysis.spots import spot
+from autofix.model.hazards import Retainer
+from autofix.model.locations import Location, Stack
 from autofix.runtime.locating import Locator, called_name, shared_depth
+from autofix.syntax.locating import location
+from autofix.syntax.source import Source
 
 _STORING_METHODS = frozenset({"append", "appendleft", "extend", "insert", "push", "put", "store"})
 
 
 @dataclass(frozen=True)
 class Keeping:
-    place: Spot
-    keeper: Keeper
+    place: Location
+    retainer: Retainer
     values: tuple[ast.expr, ...]
     """What goes into a container, or else the variables and attributes that are bound."""
 
@@ -34,8 +35,8 @@ def keeping_of(locator: Locator, made: Stack, backward: Stack) -> Keeping:
     statement = source.statement(node)
     is_in_loop = any(isinstance(each, ast.For | ast.While) for each in source.ancestors(node))
     is_once = not is_in_loop and made[outermost].scope == backward[outermost].scope
-    keeper = Keeper.ONCE if is_once else Keeper.STATE
-    return Keeping(made[outermost], keeper, tuple(bound_by(statement)))
+    retainer = Retainer.ONCE if is_once else Retainer.STATE
+    return Keeping(made[outermost], retainer, tuple(bound_by(statement)))
 
 
 def bound_by(statement: ast.stmt) -> list[ast.expr]:
@@ -49,17 +50,17 @@ def _stored(source: Source, statement: ast.stmt, bound: list[ast.expr]) -> Keepi
     value = getattr(statement, "value", None)
     if isinstance(statement, ast.Expr) and isinstance(value, ast.Call):
         if called_name(value) in _STORING_METHODS and value.args:
-            return Keeping(spot(source, value), Keeper.STORE, tuple(value.args))
+            return Keeping(location(source, value), Retainer.STORE, tuple(value.args))
         if called_name(value) == "setattr":
-            return Keeping(spot(source, value), Keeper.STORE, tuple(value.args[2:]))
+            return Keeping(location(source, value), Retainer.STORE, tuple(value.args[2:]))
     lasting = [each for each in bound if not isinstance(each, ast.Name)]
     if not lasting or value is None:
         return None
     key = getattr(lasting[0], "slice", None)
     is_cache = key is not None and not isinstance(key, ast.Constant)
     if is_cache or source.scope_name(statement).endswith("__init__"):
-        return Keeping(spot(source, lasting[0]), Keeper.STORE, (value,))
-    return Keeping(spot(source, lasting[0]), Keeper.STATE, tuple(lasting))
+        return Keeping(location(source, lasting[0]), Retainer.STORE, (value,))
+    return Keeping(location(source, lasting[0]), Retainer.STATE, tuple(lasting))
 
 
 def _stored_later(source: Source, statement: ast.stmt, bound: list[ast.expr]) -> Keeping | None:
@@ -68,10 +69,10 @@ def _stored_later(source: Source, statement: ast.stmt, bound: list[ast.expr]) ->
     for later in (n for each in block[block.index(statement) + 1 :] for n in ast.walk(each)):
         if isinstance(later, ast.Assign | ast.Expr):
             found = _stored(source, later, bound_by(later))
-            given = found.values if found and found.keeper is Keeper.STORE else (later.value,)
+            given = found.values if found and found.retainer is Retainer.STORE else (later.value,)
             members = [each for value in given for each in getattr(value, "elts", [value])]
             kept = tuple(each for each in members if getattr(each, "id", None) in names)
             if found and kept:
-                is_store = found.keeper is Keeper.STORE
-                return Keeping(found.place, found.keeper, kept if is_store else found.values)
+                is_store = found.retainer is Retainer.STORE
+                return Keeping(found.place, found.retainer, kept if is_store else found.values)
     return None

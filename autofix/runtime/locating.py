@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.hazards import Spot, Stack
-from autofix.analysis.project import Project
-from autofix.analysis.source import Located, Source, span_of
-from autofix.analysis.spots import spot
+from autofix.index.project import Project
+from autofix.model.locations import Location, Stack
 from autofix.runtime.recording import Level, Levels
+from autofix.syntax.locating import location
+from autofix.syntax.source import Located, Source, span_of
 
 _ACTIVE = (ast.Call, ast.BinOp, ast.Subscript, ast.AugAssign, ast.UnaryOp)
 
@@ -31,10 +31,10 @@ class Locator:
             if source and key not in self._nodes:
                 self._nodes[key] = _node_at(source, *key)
             if source and (node := self._nodes[key]):
-                spots.append(spot(source, node))
+                spots.append(location(source, node))
         return tuple(spots)
 
-    def syntax(self, place: Spot) -> tuple[Source, Located]:
+    def syntax(self, place: Location) -> tuple[Source, Located]:
         source = self.source(place.path)
         assert source is not None
         return source, [n for n in _covering(source, place.span[0]) if span_of(n) == place.span][-1]

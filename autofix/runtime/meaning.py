@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from enum import StrEnum
 
-from autofix.analysis.hazards import HazardKind
+from autofix.model.hazards import HazardKind
 from autofix.runtime.logs import CrashLog, Frame
 from autofix.runtime.messages import operation_of
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autofix.analysis.hazards import HazardKind
+from autofix.model.hazards import HazardKind
 
 
 def _loosely(pattern: str) -> re.Pattern[str]:

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from rapidfuzz import fuzz
 
-from autofix.analysis.project import Project
-from autofix.analysis.source import FunctionNode, Source
+from autofix.index.project import Project
 from autofix.runtime.logs import Frame
 from autofix.runtime.recording import Level, Levels
+from autofix.syntax.source import FunctionNode, Source
 
 _LEAST_SIMILARITY = 80
 

@@ -13,7 +13,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
-from autofix.analysis.source import Span
+from autofix.model.locations import Span
 
 Event = dict[str, Any]
 

@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autofix.analysis.hazards import Hazard, HazardKind, Keeper, Spot, Stack, WriteKind
+from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
+from autofix.model.locations import Location, Stack
 from autofix.rule import Rule, load_rules
 from autofix.runtime.keepers import Keeping, keeping_of
 from autofix.runtime.locating import Locator, shared_depth
@@ -61,7 +62,7 @@ def _outlived(locator: Locator, fault: Fault) -> Iterator[Sighting]:
             written=locator.stack(fault.written, is_write=True),
             backward=backward,
             freed=locator.stack(fault.freed or ()),
-            keeper=keeping.keeper,
+            retainer=keeping.retainer,
             saver=operation_of(fault.saver),
         )
         yield from claimed(hazard, keeping)
@@ -107,7 +108,7 @@ def _writer(kind: WriteKind, operation: str) -> str:
     return known.get(kind) or operation or "an unseen write"
 
 
-def _in_caller(stack: Stack, related: Stack) -> Spot:
+def _in_caller(stack: Stack, related: Stack) -> Location:
     return stack[shared_depth(stack, related)] if related else stack[-1]
 
 
@@ -156,6 +157,6 @@ def refused_at(locator: Locator, kind: HazardKind, stack: Stack, maker: str) -> 
 
 def is_lifetime_rule(name: str) -> bool:
     """Whether the rule is about graphs that are kept or shared, rather than about a write."""
-    place = Spot("", (1, 0, 1, 0), 1)
-    hazards = [Hazard(HazardKind.OUTLIVED, place, keeper=keeper) for keeper in Keeper]
+    place = Location("", (1, 0, 1, 0), 1)
+    hazards = [Hazard(HazardKind.OUTLIVED, place, retainer=retainer) for retainer in Retainer]
     return any(each.rule.name == name for hazard in hazards for each in claimed(hazard))

@@ -6,11 +6,10 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.analysis.hazards import Hazard, HazardKind, Stack, WriteKind
-from autofix.analysis.source import Located, Source
-from autofix.analysis.spots import spot
-from autofix.describing import describe
-from autofix.findings import Finding, Fix, Outcome, Safety
+from autofix.engine.describe import describe
+from autofix.model.findings import Finding, Fix, Outcome, Safety
+from autofix.model.hazards import Hazard, HazardKind, WriteKind
+from autofix.model.locations import Stack
 from autofix.rewrite.edits import apply_edits
 from autofix.runtime.candidates import candidates_for
 from autofix.runtime.evidence import Evidence
@@ -20,6 +19,8 @@ from autofix.runtime.meaning import Subject, subject_of
 from autofix.runtime.messages import operation_of
 from autofix.runtime.sightings import Sighting, claimed, refused_at, write_kind_of
 from autofix.runtime.trials import changes_between
+from autofix.syntax.locating import location
+from autofix.syntax.source import Located, Source
 
 _MOST_SUSPICIONS = 3
 _UNCHECKED = "It rests on the log and the syntax alone; `autofix run` can confirm and check it."
@@ -104,7 +105,7 @@ def _writes_after_save(locator: Locator, evidence: Evidence) -> Iterator[Sightin
                 continue
             target = written_by(later) if is_write_syntax(later) else None
             if target is not None and source.segment(target) in names - {"self"}:
-                place = spot(source, later)
+                place = location(source, later)
                 hazard = Hazard(
                     HazardKind.OVERWRITTEN,
                     place,
@@ -149,7 +150,7 @@ def _updates_before_backward(locator: Locator, evidence: Evidence) -> Iterator[S
             word in source.segment(call).lower() for word in ("sched", "env")
         )
         if kind and start < call.lineno < node.lineno and not is_other_step:
-            place = spot(source, call)
+            place = location(source, call)
             written: Stack = (*raised[:depth], place)
             hazard = Hazard(HazardKind.OVERWRITTEN, place, forward, written, raised, write=kind)
             yield from claimed(replace(hazard, writer=called_name(call), on_weights=True))
@@ -165,7 +166,7 @@ def _kept_graph(locator: Locator, evidence: Evidence) -> Iterator[Sighting]:
         keeping.place,
         evidence.forward,
         backward=evidence.raised,
-        keeper=keeping.keeper,
+        retainer=keeping.retainer,
     )
     if (
         len(keeping.values) > 1

@@ -5,21 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from autofix.analysis.hazards import HazardKind, Stack, WriteKind
-from autofix.analysis.project import Project
-from autofix.analysis.source import Source
-from autofix.describing import describe
-from autofix.findings import Finding, Fix, Outcome, Place, Safety
+from autofix.engine.describe import describe
+from autofix.index.project import Project
+from autofix.model.findings import Finding, Fix, Outcome, Place, Safety
+from autofix.model.hazards import HazardKind, WriteKind
+from autofix.model.locations import Stack
 from autofix.runtime.changes import origins
 from autofix.runtime.sightings import Sighting, is_lifetime_rule
 from autofix.runtime.trials import Identity, Runner, State, doubted, find_fix
+from autofix.syntax.source import Source
 
 
 def is_at(place: Place | None, stack: Stack) -> bool:
     return place is not None and any(
-        spot.path == place.path
-        and spot.statement_line <= place.line <= spot.line + spot.span[2] - spot.span[0]
-        for spot in stack
+        location.path == place.path
+        and location.statement_line
+        <= place.line
+        <= location.line + location.span[2] - location.span[0]
+        for location in stack
     )
 
 

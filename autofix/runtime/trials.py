@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
-from autofix.analysis.project import Project
-from autofix.findings import Change, Fix, Safety
-from autofix.repair.candidates import Candidate, Match
+from autofix.index.project import Project
+from autofix.model.equivalence import Equivalence
+from autofix.model.findings import Change, Fix, Safety
+from autofix.repair.candidates import Candidate
 from autofix.report.style import counted
 from autofix.rewrite.edits import apply_edits
 from autofix.runtime.candidates import candidates_for
@@ -153,7 +154,7 @@ def _judge(state: State, trial: State, candidate: Candidate) -> tuple[_Proof, st
             _Proof.NONE_POSSIBLE,
             "The run took no optimizer step, so no gradients were compared.",
         )
-    if difference is not None and candidate.tolerance < Match.SAME_IN_SIGHT:
+    if difference is not None and candidate.tolerance < Equivalence.SAME_IN_SIGHT:
         is_late = difference.step.number > 1
         return (
             _Proof.CHANGES_LATER_UPDATES if is_late else _Proof.CHANGES_TRAINING,

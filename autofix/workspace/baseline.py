@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from autofix.analysis.source import split_lines
-from autofix.engine import Options, repair
-from autofix.findings import Finding
+from autofix.engine.fixpoint import Options, repair
+from autofix.model.findings import Finding
 from autofix.patch.matching import differences
+from autofix.syntax.source import split_lines
 from autofix.workspace.history import sources_at
 from autofix.workspace.project import Project
 

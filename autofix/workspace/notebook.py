@@ -11,8 +11,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from autofix.analysis.parsing import CELL_MARK, UnparsableError, parse
-from autofix.analysis.source import split_lines
+from autofix.syntax.dialects.marks import CELL_MARK
+from autofix.syntax.parsing import UnparsableError, parse
+from autofix.syntax.source import split_lines
 from autofix.workspace import jsontext
 from autofix.workspace.encoding import Source
 from autofix.workspace.errors import WorkspaceError

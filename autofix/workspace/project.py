@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from autofix.findings import Skipped
+from autofix.model.findings import Skipped
 from autofix.workspace.discovery import Listing, has_source_suffix
 from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.roots import Root, find_root

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
-from autofix.analysis.dialects.lexing import Kind, logical_lines
-from autofix.analysis.parsing import CELL_MARK
-from autofix.analysis.source import split_lines
-from autofix.findings import Finding
+from autofix.model.findings import Finding
+from autofix.syntax.dialects.lexing import Kind, logical_lines
+from autofix.syntax.dialects.marks import CELL_MARK
+from autofix.syntax.source import split_lines
 from autofix.workspace.settings import ALL_RULES, names_rule
 
 # What follows a bare `ignore` is checked, so that a slip in the brackets does not ignore all.

@@ -1,4 +1,4 @@
-"""Generate the tables in autofix/semantics by probing the installed torch.
+"""Generate the tables in autofix/libraries by probing the installed torch.
 
 Run `python -m scripts.probe` from the root of the checkout. The recipes say only how to call
 each op and layer; what it saves, aliases and writes is observed.

@@ -11,7 +11,7 @@ from .layers import probe_layer
 from .observe import Entry
 from .ops import all_ops, probe_op
 
-FOLDER = Path(__file__).resolve().parents[2] / "autofix" / "semantics"
+FOLDER = Path(__file__).resolve().parents[2] / "autofix" / "libraries"
 
 
 def render(table: dict[str, Entry]) -> str:

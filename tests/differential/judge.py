@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from autofix.engine import repair
-from autofix.findings import Finding, Outcome
+from autofix.engine.fixpoint import repair
+from autofix.model.findings import Finding, Outcome
 
 from .generator import Program
 from .oracle import Run, difference, execute, reads_changed_values

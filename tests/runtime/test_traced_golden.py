@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from command_line import autofix
 
-from autofix.engine import repair
+from autofix.engine.fixpoint import repair
 
 CASES = sorted(Path(__file__).parents[2].glob("golden/traced/*/main.py"))
 

@@ -1,1 +1,0 @@
-"""The semantics of Python. Tensors and libraries are left to a `Library`."""

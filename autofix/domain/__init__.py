@@ -1,0 +1,1 @@
+"""What a run computes with: values, storage, the autograd graph, and assumptions."""

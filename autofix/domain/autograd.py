@@ -1,0 +1,262 @@
+"""Autograd under the reference semantics: it notes what torch would refuse, and goes on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from autofix.domain.graph import MODULUS, Backward, Leaf, Node, Saved, consumers_first, reaching
+from autofix.domain.storage import Storage, ViewStep, Write
+from autofix.domain.tensors import OptimizerState, Restriction, Tensor, alias, detached, fresh
+from autofix.domain.values import ProgramPoint
+from autofix.model.hazards import HazardKind, WriteKind
+
+
+class Action(Enum):
+    """The parts of an update, which a repair may reorder."""
+
+    ZERO = auto()
+    BACKWARD = auto()
+    CLIP = auto()
+    STEP = auto()
+    SCHEDULE = auto()
+    WRITE_WEIGHTS = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Event:
+    action: Action
+    point: ProgramPoint
+    leaves: list[Leaf] = field(default_factory=list)
+    """The parameters that it concerns, where that is known."""
+
+
+@dataclass(slots=True, eq=False)
+class Violation:
+    """One thing that went wrong, in terms of the run's own objects."""
+
+    kind: HazardKind
+    point: ProgramPoint
+    node: Node | None = None
+    saved: Saved | None = None
+    write: Write | None = None
+    backward: Backward | None = None
+    freed_by: Backward | None = None
+    storage: Storage | None = None
+    origin: ProgramPoint | None = None
+    """Where the tensor at fault was made, for an error that is raised on the spot."""
+    operation: str = ""
+    is_latent: bool = False
+    is_ambiguous: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Autograd:
+    here: Callable[[], ProgramPoint]
+    grad_enabled: bool = True
+    autocast: bool = False
+    uses_accelerator: bool = False
+    draws: int = 0
+    writes: int = 0
+    """How many of the program's own writes have hit a tensor."""
+    leaves: list[Leaf] = field(default_factory=list)
+    backwards: list[Backward] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    violations: list[Violation] = field(default_factory=list)
+    observed: list[int] = field(default_factory=list)
+    """Every gradient that was used, in no particular order."""
+    stepped: dict[Backward, list[OptimizerState]] = field(default_factory=dict)
+    """The optimizers that step between each backward pass and the next."""
+    gradient_owners: dict[Storage, Leaf] = field(default_factory=dict)
+    """The leaf behind each `.grad` that the program has read."""
+    _twins: dict[int, int] = field(default_factory=dict)
+
+    def draw(self) -> int:
+        self.draws += 1
+        return hash(("draw", self.draws))
+
+    def note(self, action: Action, leaves: Iterable[Leaf] = ()) -> None:
+        self.events.append(Event(action, self.here(), list(leaves)))
+
+    def make_leaf(self, tensor: Tensor, *, is_sure: bool = True) -> Leaf:
+        if tensor.path[tensor.history.depth :]:
+            tensor.history = detached(tensor).history
+        term = tensor.term()
+        number = self._twins[term] = self._twins.get(term, 0) + 1
+        leaf = Leaf(tensor.storage, tensor.path, hash((term, number)))
+        leaf.node = Node([], self.here())
+        leaf.node.leaf, leaf.node.is_sure = leaf, is_sure
+        tensor.history.restart(leaf.node)
+        tensor.history.leaf = leaf
+        self.leaves.append(leaf)
+        return leaf
+
+    def set_requires_grad(self, tensor: Tensor, wanted: bool) -> None:
+        if tensor.history.leaf is not None:
+            tensor.history.leaf.requires_grad = wanted
+        elif wanted and tensor.node is None:
+            self.make_leaf(tensor)
+
+    def view(self, base: Tensor, step: ViewStep) -> Tensor:
+        if base.restriction is not None:
+            self.check_view(base)
+        view = alias(base, base.history) if self.grad_enabled else detached(base)
+        view.path, view.made, view.rank = (*base.path, step), self.here(), None
+        view.restriction = base.restriction
+        return view
+
+    def check_view(self, view: Tensor) -> None:
+        """One of several views may not be used once its base has been written."""
+        restriction = view.restriction
+        if restriction is None or restriction.writes_before is None or not self.grad_enabled:
+            return
+        if (node := view.node) is not None and node.is_sure:
+            writes = view.storage.writes[restriction.writes_before :]
+            if write := next((each for each in writes if each.version is view.version), None):
+                self.refuse_view(view, restriction, write)
+
+    def refuse_view(self, view: Tensor, restriction: Restriction, write: Write) -> None:
+        restriction.writes_before = None
+        violation = Violation(HazardKind.VIEW_WRITE, write.point, write=write, storage=view.storage)
+        violation.origin, violation.operation = restriction.point, restriction.operation
+        self.violations.append(violation)
+
+    def clone(self, base: Tensor) -> Tensor:
+        self.check_view(base)
+        parent = base.node if self.grad_enabled else None
+        copy = fresh(base.term(), parent and Node([(parent, 1)], self.here(), "clone"), base.dtype)
+        copy.rank, copy.storage.shape = base.rank, base.shape
+        return copy
+
+    def save(
+        self, node: Node, tensor: Tensor, *, is_result: bool = False, is_read: bool = True
+    ) -> None:
+        storage = tensor.storage
+        node.saved.append(
+            Saved(
+                storage,
+                tensor.version,
+                len(storage.writes),
+                tensor.path,
+                tensor.term(),
+                is_result,
+                is_read,
+            )
+        )
+        node.holds_buffers = True
+
+    def write(self, target: Tensor, term: int, node: Node | None, write: Write) -> None:
+        """Overwrite a tensor's values and, with gradients on, its place in the graph."""
+        storage, history = target.storage, target.history
+        storage.store(target.path, term)
+        storage.writes.append(write)
+        self.writes += write.operation != "nn.init"
+        if self.grad_enabled and (node or history.whole or history.pieces):
+            history.store(target.path[history.depth :], node, write.point)
+            history.leaf = None
+        if (owner := self.gradient_owners.get(storage)) is not None:
+            if write.operation == "zero_":
+                owner.gradient, owner.pending = 0, []
+            else:
+                owner.gradient = storage.read(())
+
+    def backward(self, backward: Backward, wanted: list[Node] | None = None) -> dict[Node, int]:
+        """Walk the graph, checking each node, and return the gradient that reaches each."""
+        order = consumers_first(backward.roots)
+        if wanted is not None:
+            needed = reaching(order, wanted)
+            order = [node for node in order if node in needed]
+        backward.visited = order
+        self.backwards.append(backward)
+        self.events.append(Event(Action.BACKWARD, backward.point))
+        flow = dict.fromkeys(order, 0)
+        for root in backward.roots:
+            flow[root] = flow.get(root, 0) + 1
+        for node in order:
+            runs = False
+            for parent, factor in node.edges:
+                if parent in flow:
+                    flow[parent] = (flow[parent] + flow[node] * factor) % MODULUS
+                    runs = True
+            if runs and node.holds_buffers:
+                self._check(node, backward)
+        return flow
+
+    def _check(self, node: Node, backward: Backward) -> None:
+        if node.freed_by is not None:
+            violation = Violation(HazardKind.FREED, backward.point, node, backward=backward)
+            violation.freed_by = node.freed_by
+            self.violations.append(violation)
+        elif not backward.retains and node.is_freeable:
+            node.freed_by = backward
+        for saved in node.saved:
+            writes = saved.storage.writes[saved.writes_before :]
+            if not writes:
+                continue
+            loud = [write for write in writes if write.version is saved.version]
+            # A write that torch does not notice matters only if it reaches the saved view.
+            is_spoiled = saved.is_read and saved.storage.read(saved.path) != saved.term
+            for position, write in enumerate(loud or (writes if is_spoiled else ())):
+                violation = Violation(
+                    HazardKind.OVERWRITTEN, write.point, node, saved, write, backward
+                )
+                violation.storage, violation.is_latent = saved.storage, position > 0
+                self.violations.append(violation)
+
+    def accumulate(self, backward: Backward, flow: dict[Node, int]) -> None:
+        for node, gradient in flow.items():
+            leaf = node.leaf
+            if leaf is not None and leaf.requires_grad:
+                leaf.gradient = ((leaf.gradient or 0) + gradient) % MODULUS
+                leaf.pending.append(backward)
+                if gradient:
+                    backward.gradients[leaf] = gradient
+
+    def use_gradient(self, leaf: Leaf) -> None:
+        for backward in leaf.pending:
+            backward.used.add(leaf)
+        if leaf.gradient:
+            self.observed.append(hash((leaf.identity, leaf.gradient)))
+
+    def gradient_tensor(self, leaf: Leaf) -> Tensor:
+        tensor = fresh(leaf.gradient or 0)
+        self.gradient_owners[tensor.storage] = leaf
+        return tensor
+
+    def zero(self, leaves: list[Leaf], *, to_none: bool = True) -> None:
+        self.note(Action.ZERO, leaves)
+        for leaf in leaves:
+            if leaf.gradient is not None:
+                leaf.gradient, leaf.pending = None if to_none else 0, []
+
+    def clip(self, leaves: Iterable[Leaf], limit: int) -> int:
+        """Rescale the gradients together, and return the term of their norm."""
+        self.note(Action.CLIP)
+        live = [leaf for leaf in leaves if leaf.gradient]
+        norm = hash((limit, *[leaf.gradient for leaf in live]))
+        for leaf in live:
+            leaf.gradient = hash((leaf.gradient, norm)) % MODULUS
+        return norm
+
+    def step(self, optimizer_state: OptimizerState, rates: int) -> None:
+        self.note(Action.STEP, leaves_of(optimizer_state.parameters))
+        if self.backwards:
+            self.stepped.setdefault(self.backwards[-1], []).append(optimizer_state)
+        point, settings = self.here(), hash((optimizer_state.schedule, rates))
+        for parameter in optimizer_state.parameters:
+            leaf = parameter.history.leaf
+            if leaf is None or leaf.gradient is None:
+                continue
+            self.use_gradient(leaf)
+            storage, version = (
+                parameter.storage,
+                None if optimizer_state.is_fused else parameter.version,
+            )
+            storage.store(parameter.path, hash((parameter.term(), leaf.gradient, settings)))
+            self.writes += 1
+            storage.writes.append(Write(WriteKind.STEP, point, version, "step"))
+
+
+def leaves_of(tensors: Iterable[Tensor]) -> list[Leaf]:
+    return [tensor.history.leaf for tensor in tensors if tensor.history.leaf is not None]

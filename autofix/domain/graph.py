@@ -1,0 +1,129 @@
+"""The graph that a forward pass records, and the events that act on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from autofix.domain.storage import Storage, ViewPath
+from autofix.domain.values import ProgramPoint
+
+MODULUS = (1 << 61) - 1
+"""Gradients are computed in this prime field, with hashes standing for the local derivatives."""
+
+
+@dataclass(slots=True, eq=False)
+class Saved:
+    storage: Storage
+    version: object
+    writes_before: int
+    path: ViewPath
+    term: int
+    is_result: bool = False
+    is_read: bool = True
+    """False when the backward checks the tensor but has no use for its values."""
+
+
+Edge = tuple["Node", int]
+
+
+class Node:
+    __slots__ = (
+        "edges",
+        "freed_by",
+        "holds_buffers",
+        "is_freeable",
+        "is_sure",
+        "layer_point",
+        "leaf",
+        "operation",
+        "point",
+        "saved",
+    )
+
+    def __init__(self, edges: list[Edge], point: ProgramPoint, operation: str = "") -> None:
+        self.edges = edges
+        """Each input's node, with the factor on the gradient that flows to it."""
+        self.point = point
+        self.operation = operation
+        self.saved: list[Saved] = []
+        self.holds_buffers = False
+        self.is_freeable = True
+        self.layer_point: ProgramPoint | None = None
+        """Where its layer is listed, when a Sequential calls that."""
+        self.freed_by: Backward | None = None
+        self.leaf: Leaf | None = None
+        self.is_sure = False
+        """False when it needs a gradient only if an argument that we cannot see does."""
+        for parent, _ in edges:
+            if parent.is_sure:
+                self.is_sure = True
+                break
+
+
+@dataclass(slots=True, eq=False)
+class Leaf:
+    """Where a gradient accumulates."""
+
+    storage: Storage
+    path: ViewPath
+    identity: int
+    requires_grad: bool = True
+    is_assumed: bool = False
+    """It stands for the unseen graph behind an argument, so it may be written."""
+    is_foreign: bool = False
+    """It was made out of sight, so an optimizer that we cannot see may own it."""
+    is_owned: bool = False
+    gradient: int | None = None
+    pending: list[Backward] = field(default_factory=list)
+    """The backward passes whose gradients it holds."""
+    node: Node | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Backward:
+    point: ProgramPoint
+    roots: list[Node]
+    iterations: tuple[int, ...]
+    """When the current round of each enclosing loop began, outermost first."""
+    retains: bool
+    is_assumed: bool = False
+    visited: list[Node] = field(default_factory=list)
+    """Consumers before producers."""
+    gradients: dict[Leaf, int] = field(default_factory=dict)
+    used: set[Leaf] = field(default_factory=set)
+    """The leaves whose share of this pass reached a step or was read."""
+    asked_for: list[Node] = field(default_factory=list)
+    """The nodes whose gradients `autograd.grad` hands back."""
+
+
+def consumers_first(roots: Iterable[Node]) -> list[Node]:
+    """Every node that the roots reach, each before the nodes that feed it."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[Node | None] = list(roots)
+    unfinished: list[Node] = []
+    while stack:
+        node = stack.pop()
+        if node is None:  # all that feeds the latest unfinished node is done
+            order.append(unfinished.pop())
+        elif node not in seen:
+            seen.add(node)
+            unfinished.append(node)
+            stack.append(None)
+            for parent, _ in node.edges:
+                stack.append(parent)
+    return order[::-1]
+
+
+def reaching(order: list[Node], targets: Iterable[Node]) -> set[Node]:
+    """The nodes of `order` (consumers first) from which one of the targets can be reached."""
+    found = set(targets)
+    for node in reversed(order):
+        if node not in found and any(parent in found for parent, _ in node.edges):
+            found.add(node)
+    return found
+
+
+def point_of(event: Node | Backward | None) -> ProgramPoint | None:
+    return event.point if event else None

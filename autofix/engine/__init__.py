@@ -1,0 +1,1 @@
+"""Sources in; findings and fixed sources out."""

@@ -1,0 +1,56 @@
+"""Turning hazards into findings, placed in the files as the user gave them."""
+
+from __future__ import annotations
+
+from hashlib import sha256
+
+from autofix.index.project import Project
+from autofix.model.findings import Finding, Place
+from autofix.model.hazards import Hazard
+from autofix.model.locations import Location, Stack
+from autofix.rule import Rule
+
+
+def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> Finding:
+    """`taken` holds the fingerprints given out so far, and gets this one."""
+    text = rule.explain(hazard)
+    blame = hazard.blame
+    identity = f"{rule.name}\0{blame.path}\0{blame.scope}\0{blame.code}"
+    digests = (
+        sha256(f"{identity}\0{n}".encode(errors="replace")).hexdigest()[:16] for n in range(1 << 30)
+    )
+    fingerprint = next(digest for digest in digests if digest not in taken)
+    taken.add(fingerprint)
+    return Finding(
+        rule.name,
+        _place(project, blame, text.here),
+        text.message,
+        text.why,
+        text.error,
+        fingerprint,
+        saved=_end_of(project, hazard.saved, text.saved),
+        written=_end_of(project, hazard.freed or hazard.written, text.written),
+        backward=_end_of(project, hazard.backward, text.backward),
+        advice=text.advice,
+    )
+
+
+def _end_of(project: Project, stack: Stack, label: str) -> Place | None:
+    if not stack:
+        return None
+    return _place(
+        project, stack[-1], label, tuple(_place(project, call, "") for call in stack[:-1])
+    )
+
+
+def _place(project: Project, location: Location, label: str, via: tuple[Place, ...] = ()) -> Place:
+    original = project.original(location.path)
+    line, column, end_line, end_column = location.span
+    last = location.line + end_line - line
+    if original is None or last > len(original.lines):
+        return Place(location.path, location.line, label=label, via=via)
+    start, end = original.column(location.line, column), original.column(last, end_column)
+    if not original.lines[location.line - 1][start:].startswith(location.code.partition(" ")[0]):
+        # An earlier fix has changed this line, so only the line itself can be pointed at.
+        return Place(location.path, location.line, label=label, via=via)
+    return Place(location.path, location.line, start + 1, last, end + 1, label, via)

@@ -1,0 +1,133 @@
+"""Analysing a project: scan the files, then explore the entries wave by wave."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from autofix import limits
+from autofix.analysis.entries import Entry
+from autofix.analysis.records import RunRecord
+from autofix.analysis.result import AnalysisResult
+from autofix.analysis.schedule import Schedule
+from autofix.engine.cache import AnalysisCache, Exploration, Scan
+from autofix.engine.garbage import collect_if_due, keep_all
+from autofix.engine.workers import in_parallel
+from autofix.index.function_facts import FunctionFacts, function_facts
+from autofix.index.project import Project
+
+Progress = Callable[[str, int, int], None]
+"""Told the phase, how much of it is done, and how much there is."""
+Explorer = Callable[[Project, Entry], list[RunRecord]]
+
+_WORKER_DIED = "the process that analysed it died"
+
+
+def is_debugging() -> bool:
+    """Whether our own failures are to end the run with a traceback."""
+    return bool(os.environ.get("AUTOFIX_DEBUG"))
+
+
+def _is_idle_test(path: str, scan: Scan) -> bool:
+    """Nothing imports such a file, so its memory had better serve the next one."""
+    is_test = path.rpartition("/")[2].startswith("test_")
+    return is_test and not any(each.has_backward and each.has_write for each in scan.function_facts)
+
+
+@dataclass
+class Driver:
+    project: Project
+    cache: AnalysisCache | None = None
+    jobs: int = 1
+    progress: Progress | None = None
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why each skipped file was."""
+    is_repeatable: bool = True
+    """False once a failure of our own has cost a file, which the next run should try again."""
+    statistics: Counter[str] = field(default_factory=Counter)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def analyse(self, targets: Collection[str]) -> AnalysisResult:
+        records: list[RunRecord] = []
+        with self.timed("scan"):
+            found = self._scan_all(sorted(targets))
+        with self.timed("analyse"):
+            texts = {path: self.project.original_text(path) for path in targets}
+            for wave in Schedule(found, texts).waves(records):
+                records += self._explore_all(wave)
+        self.statistics.update(
+            runs=len(records), statements=sum(record.steps for record in records)
+        )
+        for record in records:
+            self.statistics.update({f"spent.{name}": n for name, n in record.spent.items()})
+        return AnalysisResult(self.project, frozenset(targets), tuple(records))
+
+    @contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[phase] = self.seconds.get(phase, 0) + time.perf_counter() - start
+
+    def _scan(self, path: str) -> Scan:
+        source = self.project.original(path)
+        scan = Scan(function_facts(source)) if source else Scan([], self.project.failures[path])
+        if _is_idle_test(path, scan):
+            self.project.forget_tree(path)
+        self.project.forget_trees(limits.TREE_LINES)
+        keep_all()  # trees hold no cycles
+        return scan
+
+    def _scan_all(self, paths: list[str]) -> list[FunctionFacts]:
+        scans = {path: scan for path in paths if self.cache and (scan := self.cache.scan(path))}
+        missing = [path for path in paths if path not in scans]
+        size = sum(len(self.project.original_text(path)) for path in missing)
+        for path, scan in in_parallel(
+            self._scan, missing, self.jobs if size > limits.SCANNED_IN_ONE_PROCESS else 1
+        ):
+            scans[path] = scan or Scan([], _WORKER_DIED)
+            self.is_repeatable &= scan is not None
+            if self.cache and scan:
+                self.cache.keep_scan(path, scan)
+            if self.progress:
+                self.progress("Reading", len(scans), len(paths))
+        self.failures.update({path: scan.failure for path, scan in scans.items() if scan.failure})
+        return [routine for path in paths for routine in scans[path].function_facts]
+
+    def _explore(self, explore: Explorer, entry: Entry) -> Exploration:
+        self.project.consulted.clear()
+        try:
+            return Exploration(explore(self.project, entry), sorted(self.project.consulted))
+        except Exception as error:  # one file must not stop the run
+            if is_debugging():
+                raise
+            return Exploration([], [], f"the analysis failed ({type(error).__name__}: {error})")
+        finally:
+            self.project.forget_trees(limits.TREE_LINES)
+            collect_if_due()
+
+    def _explore_apart(self, entries: list[Entry]) -> Iterator[tuple[Entry, Exploration | None]]:
+        from autofix.analysis.paths import explore  # a warm run never loads the interpreter
+
+        jobs = min(self.jobs, 1 + len(entries) // limits.ENTRIES_A_WORKER)
+        return in_parallel(partial(self._explore, explore), entries, jobs)
+
+    def _explore_all(self, wave: list[Entry]) -> list[RunRecord]:
+        done = {e: known for e in wave if self.cache and (known := self.cache.exploration(e))}
+        missing = [entry for entry in wave if entry not in done]
+        self.statistics.update({"entries": len(wave), "entries.cached": len(done)})
+        for entry, exploration in self._explore_apart(missing) if missing else ():
+            done[entry] = exploration or Exploration([], [], _WORKER_DIED)
+            if self.cache:
+                self.cache.keep_exploration(entry, done[entry])
+            if self.progress:
+                self.progress("Analysing", len(done), len(wave))
+        for entry in wave:
+            if done[entry].failure:
+                self.failures.setdefault(entry.path, done[entry].failure)
+                self.is_repeatable = False
+        return [record for entry in wave for record in done[entry].records]

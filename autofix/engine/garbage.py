@@ -1,0 +1,54 @@
+"""Keeping CPython's own bookkeeping out of the way of a long analysis."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from autofix import limits
+
+Result = TypeVar("Result")
+
+_STACK_SLOTS = 140_000
+"""Just over a megabyte, which CPython rounds up to two."""
+
+
+@contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Left on, the collector spends most of a run walking syntax trees."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # or the next allocation would start a collection of all that was made
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
+
+
+def keep_all() -> None:
+    """What exists now is no garbage, so the collector need not look at it."""
+    gc.freeze()
+
+
+def collect_if_due() -> None:
+    """To be called between runs, as each leaves a web of cycles behind."""
+    if gc.get_count()[0] > limits.UNCOLLECTED_OBJECTS:
+        gc.collect()
+        gc.freeze()
+
+
+def on_roomy_stack(work: Callable[[], Result]) -> Result:
+    """CPython maps and unmaps a block of its frame stack whenever a call crosses the block's edge.
+
+    An interpreter crosses it all the time. One huge frame gets a block with room to spare.
+    """
+
+    def holder() -> Result:
+        return work()
+
+    holder.__code__ = holder.__code__.replace(co_stacksize=_STACK_SLOTS)
+    return holder()

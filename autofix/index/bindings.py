@@ -1,0 +1,81 @@
+"""The global names of a module, and the statements that bind them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from autofix.syntax.source import FunctionNode, Source, per_source
+
+
+@dataclass
+class Bindings:
+    """The top-level statements of a module, by the global names that they bind or change."""
+
+    by_name: dict[str, list[ast.stmt]] = field(default_factory=dict)
+    star_imports: list[ast.ImportFrom] = field(default_factory=list)
+
+
+def bindings(source: Source) -> Bindings:
+    return _bindings(source, source.tree)
+
+
+@per_source
+def _bindings(source: Source, tree: ast.Module) -> Bindings:
+    found = Bindings()
+    for statement in top_level(tree.body):
+        if isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
+            found.star_imports.append(statement)
+        for name in dict.fromkeys(_names_bound(statement)):
+            found.by_name.setdefault(name, []).append(statement)
+    return found
+
+
+def top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body:
+        if isinstance(statement, ast.Try):
+            yield from top_level(statement.body + statement.orelse)
+        elif isinstance(statement, ast.If) and is_main_guard(statement):
+            yield from top_level(statement.body)
+        else:
+            yield statement
+
+
+def is_main_guard(statement: ast.If) -> bool:
+    test = statement.test
+    return isinstance(test, ast.Compare) and getattr(test.left, "id", "") == "__name__"
+
+
+def _names_bound(statement: ast.stmt) -> Iterator[str]:
+    match statement:
+        case ast.Import(names=names) | ast.ImportFrom(names=names):
+            yield from (alias.asname or alias.name.partition(".")[0] for alias in names)
+        case ast.Assign(targets=targets):
+            for target in targets:
+                yield from _roots(target)
+        case ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+            yield from _roots(target)
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr=method))):
+            if method in ("append", "extend", "update", "requires_grad_", "eval"):
+                yield name
+        case ast.If(body=body, orelse=orelse):
+            for inner in top_level(body + orelse):
+                yield from _names_bound(inner)
+        case _ if isinstance(statement, (FunctionNode, ast.ClassDef)):
+            yield statement.name
+
+
+def _roots(target: ast.expr) -> Iterator[str]:
+    match target:
+        case ast.Name(id=name):
+            yield name
+        case ast.Tuple(elts=parts) | ast.List(elts=parts):
+            for part in parts:
+                yield from _roots(part)
+        case ast.Subscript(value=inner) | ast.Attribute(value=inner) | ast.Starred(value=inner):
+            yield from _roots(inner)
+
+
+def statements_binding(block: list[ast.stmt], name: str) -> list[ast.stmt]:
+    return [statement for statement in top_level(block) if name in _names_bound(statement)]

@@ -1,0 +1,142 @@
+"""A project's files, and which of them an import refers to."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping
+
+from autofix.index.packages import is_known_library
+from autofix.syntax.parsing import UnparsableError
+from autofix.syntax.source import Source
+
+MODULE_SOUGHT, METHOD_SOUGHT = "\0?", "\0!"
+"""Marks that no file's name can begin with."""
+_LINE_LENGTH = 40
+
+
+class Project:
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts = texts
+        self._paths = frozenset(texts)
+        self._lines_held = 0
+        self._sources: dict[str, Source | None] = {}
+        self._edited: dict[str, Source] = {}
+        self.failures: dict[str, str] = {}
+        self.consulted: set[str] = set()
+        """The files read and, behind their marks, the modules and methods that were sought."""
+        self.read: set[str] = set()
+        """Every file whose text was asked for."""
+        self._imports: dict[tuple[str, str], str | None] = {}
+        self._files = {module_path(path): path for path in texts if path.endswith(".py")}
+        self._by_last_name: dict[str, set[str]] = {}
+        for module in self._files:
+            while module:
+                folder, name = posixpath.split(module)
+                self._by_last_name.setdefault(name, set()).add(module)
+                module = folder
+
+    def edited(self, sources: Mapping[str, Source]) -> Project:
+        """A project in which these files are replaced. Everything else is shared."""
+        clone = object.__new__(Project)
+        clone.__dict__.update(self.__dict__)
+        clone._edited = {**self._edited, **sources}
+        return clone
+
+    @property
+    def edits(self) -> Mapping[str, Source]:
+        return self._edited
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted(self._texts)
+
+    def original_text(self, path: str, missing: str = "") -> str:
+        self.read.add(path)
+        return self._texts[path] if path in self._paths else missing
+
+    def source(self, path: str) -> Source | None:
+        return self._edited.get(path) or self.original(path)
+
+    def original(self, path: str) -> Source | None:
+        self.consulted.add(path)
+        if path in self._sources:
+            self._sources[path] = self._sources.pop(path)  # the latest used is forgotten last
+        else:
+            try:
+                self._sources[path] = Source(path, self.original_text(path))
+                self._lines_held += len(self._texts[path]) // _LINE_LENGTH
+            except UnparsableError as error:
+                self._sources[path] = None
+                self.failures[path] = str(error)
+        return self._sources[path]
+
+    def file_of(self, module: str) -> str | None:
+        """The file of a module given as a slashed path; None for a folder with no `__init__`."""
+        return self._files.get(module)
+
+    def has_module(self, module: str) -> bool:
+        name = module.rpartition("/")[2]
+        self.consulted.add(MODULE_SOUGHT + name)
+        return module in self._by_last_name.get(name, ())
+
+    def modules_named(self, name: str) -> list[str]:
+        return sorted(self._files.get(each, each) for each in self._by_last_name.get(name, ()))
+
+    def files_defining(self, method: str) -> list[str]:
+        self.consulted.add(METHOD_SOUGHT + method)
+        return [
+            path
+            for path in self.paths
+            if f"    def {method}(self" in self.original_text(path).expandtabs(4)
+        ]
+
+    def forget_trees(self, keep_lines: int) -> None:
+        """Bound the memory: a tree that is needed again is parsed again."""
+        while self._lines_held > keep_lines and self._sources:
+            self.forget_tree(next(iter(self._sources)))
+
+    def forget_tree(self, path: str) -> None:
+        source = self._sources.pop(path, None)
+        self._lines_held -= len(source.text) // _LINE_LENGTH if source else 0
+
+    def resolve(self, importer: str, dotted: str | None, level: int = 0) -> str | None:
+        """The project's module that an import names, as a slashed path."""
+        wanted = (dotted or "").replace(".", "/")
+        if level:
+            module = "/".join([*importer.split("/")[:-level], wanted]).strip("/")
+            return module if not module or self.has_module(module) else None
+        self.consulted.add(MODULE_SOUGHT + wanted.rpartition("/")[2])
+        if (importer, wanted) not in self._imports:
+            self._imports[importer, wanted] = self._search(importer, wanted)
+        return self._imports[importer, wanted]
+
+    def _search(self, importer: str, wanted: str) -> str | None:
+        """Any folder may be on `sys.path`, so take the match nearest to the importer."""
+        if is_known_library(wanted.partition("/")[0]):
+            return None
+        named = self._by_last_name.get(posixpath.basename(wanted), ())
+        roots = [m[: -len(wanted)].rstrip("/") for m in named if f"/{m}".endswith(f"/{wanted}")]
+        own = module_path(importer)
+        roots = [root for root in roots if posixpath.join(root, wanted) != own]
+        if not roots:
+            return None
+
+        def distance(root: str) -> tuple[bool, bool, bool, int, int, str]:
+            is_above = not root or importer.startswith(f"{root}/")
+            is_package = self._files.get(root, "").endswith("__init__.py")
+            is_bare_folder = posixpath.join(root, wanted) not in self._files
+            shared = len(posixpath.commonpath([root, importer]))
+            return (
+                not is_above,
+                is_bare_folder,
+                is_package and not is_above,
+                -shared,
+                len(root),
+                root,
+            )
+
+        return posixpath.join(min(roots, key=distance), wanted)
+
+
+def module_path(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("__init__").rstrip("/")

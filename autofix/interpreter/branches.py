@@ -1,0 +1,58 @@
+"""Choosing one path through a program: branches on one condition always agree."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from autofix.syntax.source import Located, Source
+
+BranchKey = tuple[str, int, int]
+"""A condition's file, original line and width, which edits elsewhere leave alone."""
+BranchPlan = Mapping[BranchKey, bool]
+NO_SETTING = "\1"
+"""A value that matches no comparison, so that a run sees every string down an elif chain."""
+
+
+@dataclass(slots=True)
+class Branch:
+    taken: bool
+    users: dict[Located | None, Source] = field(default_factory=dict)
+    """The functions that tested the condition; None stands for a module's own statements."""
+    hides_code: bool = False
+    """Whether the choice skipped a block, or left a function early."""
+    hides_write: bool = False
+
+
+@dataclass(slots=True)
+class Chooser:
+    plan: BranchPlan
+    facts: dict[int, bool] = field(default_factory=dict)
+    """The truth of each condition decided so far, by its term."""
+    constants: dict[int, Any] = field(default_factory=dict)
+    """The unknowns that a decision has shown to equal a constant."""
+    deciders: dict[int, Branch] = field(default_factory=dict)
+    options: dict[int, BranchKey] = field(default_factory=dict)
+    """Where each unknown was first compared with a string."""
+    positions: dict[int, int] = field(default_factory=dict)
+    """The position that each unknown index stands for."""
+    takes_unknowns_for_tensors: bool = False
+    latest: Branch | None = None
+    branches: dict[BranchKey, Branch] = field(default_factory=dict)
+
+
+def setting_key(option: BranchKey, value: str) -> BranchKey:
+    """The key under which a plan gives an option a value."""
+    return f"{option[0]}\0{value}", option[1], option[2]
+
+
+def option_of(key: BranchKey) -> BranchKey | None:
+    path, separator, _ = key[0].partition("\0")
+    return (path, key[1], key[2]) if separator else None
+
+
+def planned_setting(plan: BranchPlan, option: BranchKey) -> str | None:
+    """The value that was planned last."""
+    keys = [key for key, is_set in plan.items() if is_set and option_of(key) == option]
+    return keys[-1][0].partition("\0")[2] if keys else None

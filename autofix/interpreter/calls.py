@@ -1,0 +1,282 @@
+"""Defining functions and calling whatever can be called."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import replace
+
+from autofix import limits
+from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.values import (
+    NONE,
+    Arguments,
+    Bound,
+    Class,
+    Const,
+    Consumer,
+    Dict,
+    External,
+    Frame,
+    Function,
+    Instance,
+    NonTensor,
+    Seq,
+    Stream,
+    Value,
+)
+from autofix.index.function_facts import is_generator, may_write, text_of
+from autofix.interpreter import containers
+from autofix.interpreter.classes import attribute, instantiate, member_of
+from autofix.interpreter.machine import Flow, Machine
+from autofix.interpreter.native import Builtin
+from autofix.syntax.source import FunctionNode, Source, per_source
+
+_CUTS = re.compile(r"detach|no_grad|\.data\b|\.item\(|numpy")
+_TURNS_GRADIENTS_OFF = re.compile(r"no_?grad|inference")
+_WRAPS = re.compile(r"no_grad|inference_mode|grad_enabled|wraps\(|\(\*\w+, \*\*")
+_BINDINGS = {
+    "staticmethod": "staticmethod",
+    "classmethod": "classmethod",
+    "property": "property",
+    "cached_property": "property",
+}
+
+
+def make_function(m: Machine, node: FunctionNode | ast.Lambda) -> Function:
+    frame = m.frame
+    scope = frame.enclosing if frame.defines and frame.enclosing else frame
+    function = Function(node, scope, frame.defines)
+    if frame.enclosing is not None:
+        for default in node.args.defaults:
+            if isinstance(default, ast.Name):
+                function.captured_defaults[default] = m.evaluate(default)
+    return function
+
+
+def define_function(m: Machine, node: FunctionNode) -> None:
+    value: Value = make_function(m, node)
+    for decorator in reversed(node.decorator_list):
+        name = _last_name(decorator)
+        if name in _BINDINGS and isinstance(value, (Function, Builtin)):
+            value = replace(value, binding=_BINDINGS[name])
+            continue
+        if "docstring" in name and _only_documents(m, decorator):
+            continue  # it may take thousands of steps
+        wrapper = m.evaluate(decorator)
+        if isinstance(wrapper, (External, Unknown)):
+            wrapper = guessed_manager(m, decorator) or wrapper
+        if isinstance(wrapper, (Function, Builtin, Instance, Bound)):
+            m.node = decorator
+            wrapped = m.call(wrapper, Arguments([value]))
+            # A decorator that we cannot follow most likely calls the function.
+            value = wrapped if isinstance(wrapped, (Function, Builtin)) else value
+    m.frame.variables[node.name] = value
+
+
+def _only_documents(m: Machine, decorator: ast.expr) -> bool:
+    function = m.evaluate(decorator.func if isinstance(decorator, ast.Call) else decorator)
+    if not isinstance(function, Function):
+        return False
+    return not _WRAPS.search(text_of(function.scope.source, function.node))
+
+
+def _last_name(node: ast.expr) -> str:
+    named = node.func if isinstance(node, ast.Call) else node
+    return getattr(named, "attr", "") or getattr(named, "id", "")
+
+
+def guessed_manager(m: Machine, node: ast.expr) -> Value | None:
+    """Unseen code that is named for turning gradients off is taken at its word."""
+    if _TURNS_GRADIENTS_OFF.search(_last_name(node)):
+        return m.call(m.library.imported(m, "torch.no_grad"), Arguments([]))
+    return None
+
+
+def evaluate_arguments(m: Machine, node: ast.Call) -> Arguments:
+    arguments = Arguments([], {})
+    for argument in node.args:
+        if type(argument) is ast.Starred:
+            value = m.evaluate(argument.value)
+            if isinstance(value, (Unknown, NonTensor)):
+                arguments.is_open = True
+                arguments.spread = value
+            else:
+                m.node = argument.value
+                arguments.positional += m.collect(value).items
+        else:
+            arguments.positional.append(m.evaluate(argument))
+    for keyword in node.keywords:
+        value = m.evaluate(keyword.value)
+        if keyword.arg is not None:
+            arguments.named[keyword.arg] = value
+        elif isinstance(value, Dict):
+            arguments.named.update(value.named())
+            arguments.is_open |= not value.exact
+        else:
+            arguments.is_open = True
+    return arguments
+
+
+def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
+    if type(callee) is Bound:
+        function, receiver = callee.function, callee.receiver
+        if type(function) is Builtin and function.method and type(receiver) is Instance:
+            return function.method(m, receiver, arguments)
+        return call(m, function, arguments.after(receiver))
+    if type(callee) is Builtin:
+        return callee.handler(m, arguments)
+    if type(callee) is Function:
+        return call_function(m, callee, arguments)
+    if type(callee) is Instance:
+        return call(m, attribute(m, callee, "__call__"), arguments)
+    if type(callee) is Class:
+        return m.library.construct(m, callee) or instantiate(m, callee, arguments)
+    if type(callee) is External:
+        return m.library.call_external(m, callee.name, arguments)
+    if isinstance(callee, Tensor):
+        return m.library.call(m, callee, arguments)
+    if isinstance(callee, NonTensor):
+        result = m.unique(hash((callee.identity, arguments.term())))
+        m.log.effects.append(result)
+        return NonTensor(result, callee.kind)
+    return m.library.call(m, Unknown(callee.term()), arguments)
+
+
+def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -> Value:
+    if isinstance(receiver, Tensor):
+        return m.library.call_method(m, receiver, name, arguments)
+    if name in ("detach", "clone"):
+        if isinstance(receiver, (Seq, Dict)):
+            m.fault(f"a container has no {name}")
+            return m.unknown()
+        if isinstance(receiver, NonTensor) or (
+            isinstance(receiver, Instance) and not member_of(m, receiver.cls, name)
+        ):
+            m.fault(f"no tensor, so no {name}")
+    if type(receiver) is Seq and name not in receiver.fields:
+        return containers.sequence_method(m, receiver, name, arguments)
+    if type(receiver) is Dict and hasattr(dict, name):
+        return containers.dictionary_method(m, receiver, name, arguments)
+    if isinstance(receiver, Const):
+        return containers.constant_method(m, receiver, name, arguments)
+    if name == "__get__" and isinstance(receiver, Function):
+        return Bound(receiver, arguments.first())
+    node = m.node
+    method = attribute(m, receiver, name)
+    m.node = node
+    return call(m, method, arguments)
+
+
+def call_function(m: Machine, function: Function, arguments: Arguments) -> Value:
+    node, caller, call_node = function.node, m.frame, m.node
+    if caller.depth >= limits.CALL_DEPTH or (
+        node in m.log.functions and _is_too_recursive(caller, function)
+    ):
+        m.budget.spent["depth"] += 1
+        return m.unknown("deep")
+    if (
+        m.nesting.forwards
+        and caller.depth > limits.HELPER_DEPTH[m.budget.is_brief]
+        and _is_deep_helper(function, arguments)
+    ):
+        m.budget.spent["depth"] += 1
+        return m.library.call(m, Unknown(function.scope.source.origin(node.lineno)), arguments)
+    frame = Frame(function.scope.source, function.scope, caller, call_node, function)
+    if node in m.log.functions:
+        m.log.calls[node].add(call_node)
+    else:
+        m.log.calls[node], m.log.functions[node] = {call_node}, frame.source
+    _bind_parameters(m, frame, function, arguments)
+    if not is_generator(frame.source, node):
+        return _run(m, frame, node)
+
+    def push(consume: Consumer) -> None:
+        frame.on_yield = consume
+        _run(m, frame, node)
+
+    return Stream(push, exact=False)
+
+
+def _is_deep_helper(function: Function, arguments: Arguments) -> bool:
+    """A plain function on tensors whose text neither writes nor cuts a graph."""
+    source, node = function.scope.source, function.node
+    if function.owner is not None or source.is_model or function.scope.enclosing is not None:
+        return False
+    return _is_inert(source, node) and any(
+        isinstance(v, Tensor) and v.is_tensor for v in arguments.positional
+    )
+
+
+@per_source
+def _is_inert(source: Source, node: FunctionNode | ast.Lambda) -> bool:
+    text = text_of(source, node)
+    return not may_write(text) and not _CUTS.search(text) and "return" in text
+
+
+def _is_too_recursive(frame: Frame | None, function: Function) -> bool:
+    if function.scope.source.is_model:
+        return False
+    depth, node = 0, function.node
+    while frame is not None:
+        if frame.function is not None and frame.function.node is node:
+            depth += 1
+        frame = frame.caller
+    return depth >= limits.RECURSION
+
+
+def _run(m: Machine, frame: Frame, node: FunctionNode | ast.Lambda) -> Value:
+    caller, call_node = m.frame, m.node
+    m.frame = frame
+    try:
+        if isinstance(node, ast.Lambda):
+            return m.evaluate(node.body)
+        # A path that raises is not the one that the program takes, so its result is anything.
+        return m.unknown("raised") if m.execute(node.body) is Flow.RAISE else frame.result
+    finally:
+        m.frame, m.node = caller, call_node
+
+
+def _bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arguments) -> None:
+    signature, variables = function.node.args, frame.variables
+    ordered = signature.posonlyargs + signature.args if signature.posonlyargs else signature.args
+    given, named = arguments.positional, arguments.named.copy()
+    defaults, count = signature.defaults, len(given)
+    first_default = len(ordered) - len(defaults)
+    for position, parameter in enumerate(ordered):
+        name = parameter.arg
+        if position < count:
+            variables[name] = given[position]
+        elif name in named:
+            variables[name] = named.pop(name)
+        elif position >= first_default:
+            variables[name] = default_value(m, function, defaults[position - first_default])
+        elif arguments.spread is not None:
+            variables[name] = m.item(arguments.spread, Const(position - count))
+        else:
+            variables[name] = m.unknown(name)
+    for position, parameter in enumerate(signature.kwonlyargs):
+        name, default = parameter.arg, signature.kw_defaults[position]
+        if name in named:
+            variables[name] = named.pop(name)
+        else:
+            variables[name] = default_value(m, function, default) if default else m.unknown(name)
+    if signature.vararg:
+        extra = given[len(ordered) :]
+        variables[signature.vararg.arg] = (not extra and arguments.spread) or Seq(extra, "tuple")
+    if signature.kwarg:
+        rest = variables[signature.kwarg.arg] = Dict.of(named)
+        rest.exact = not arguments.is_open
+
+
+def default_value(m: Machine, function: Function, default: ast.expr) -> Value:
+    if isinstance(default, ast.Constant):
+        return NONE if default.value is None else Const(default.value)
+    if default not in function.captured_defaults:
+        frame, node = m.frame, m.node
+        m.frame = function.scope
+        try:
+            function.captured_defaults[default] = m.evaluate(default)
+        finally:
+            m.frame, m.node = frame, node
+    return function.captured_defaults[default]

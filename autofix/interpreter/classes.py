@@ -1,0 +1,253 @@
+"""Classes, instances and attributes."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.trace import Holder
+from autofix.domain.values import (
+    NONE,
+    Arguments,
+    Bound,
+    Class,
+    Const,
+    Dict,
+    External,
+    Frame,
+    Function,
+    Instance,
+    Namespace,
+    NonTensor,
+    Seq,
+    Super,
+    Value,
+    likely,
+    tuple_of,
+)
+from autofix.interpreter.machine import Machine
+from autofix.interpreter.native import Builtin
+from autofix.syntax.source import FunctionNode, Source, per_source
+
+_EMPTY_BASES = ("object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple")
+
+
+class _ClassBody(NamedTuple):
+    members: dict[str, ast.stmt]
+    annotated: list[str]
+    is_dataclass: bool
+
+
+def define_class(m: Machine, node: ast.ClassDef) -> None:
+    bases: list[Class] = []
+    is_open = is_tuple = False
+    for base in [m.evaluate(expression) for expression in node.bases]:
+        if isinstance(base, Class):
+            bases.append(base)
+            is_open |= base.is_open
+        elif isinstance(base, External) and base.name in _EMPTY_BASES:
+            is_tuple |= base.name == "typing.NamedTuple"
+        else:
+            is_open = True
+    if is_open and (implied := m.library.implied_base(node)) is not None:
+        bases.append(implied)
+    cls = Class(node.name, {}, bases, is_open, Frame(m.frame.source, enclosing=m.frame))
+    members, annotated, is_dataclass = _read_body(m.frame.source, node)
+    cls.pending.update(members)
+    if is_tuple or is_dataclass:
+        inherited = [name for base in bases for name in base.fields]
+        cls.fields, cls.is_tuple = list(dict.fromkeys(inherited + annotated)), is_tuple
+    assert cls.scope is not None
+    cls.scope.defines = cls
+    m.frame.variables[node.name] = cls
+
+
+@per_source
+def _read_body(source: Source, node: ast.ClassDef) -> _ClassBody:
+    members: dict[str, ast.stmt] = {}
+    annotated = []
+    for statement in node.body:
+        if isinstance(statement, (FunctionNode, ast.ClassDef)):
+            members.setdefault(statement.name, statement)  # a property's getter comes first
+            if not any(isinstance(each, ast.Attribute) for each in statement.decorator_list):
+                members[statement.name] = statement
+        elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+            members[statement.targets[0].id] = statement
+        elif isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+            annotated.append(statement.target.id)
+            if statement.value is not None:
+                members[statement.target.id] = statement
+    is_dataclass = any("dataclass" in ast.unparse(each) for each in node.decorator_list)
+    return _ClassBody(members, annotated, is_dataclass)
+
+
+def own_member(m: Machine, cls: Class, name: str) -> Value | None:
+    if name in cls.pending and cls.scope is not None:
+        statement, frame, node = cls.pending.pop(name), m.frame, m.node
+        m.frame = cls.scope
+        try:
+            m.execute([statement])
+        finally:
+            m.frame, m.node = frame, node
+        cls.members.update(cls.scope.variables)
+        cls.scope.variables.clear()
+    return cls.members.get(name)
+
+
+def member_of(m: Machine, cls: Class, name: str, start: int = 0) -> Value | None:
+    for ancestor in cls.mro[start:] if start else cls.mro:
+        if m.globals.patches and (ancestor, name) in m.globals.patches:
+            return m.globals.patches[ancestor, name]
+        if name in ancestor.members:
+            return ancestor.members[name]
+        if name in ancestor.pending:
+            return own_member(m, ancestor, name)
+    return None
+
+
+def new_instance(m: Machine, cls: Class) -> Instance:
+    return Instance(cls, m.unique(hash(cls.name)))
+
+
+def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Value:
+    constructor = member_of(m, cls, "__init__")
+    fields = next((ancestor.fields for ancestor in cls.mro if ancestor.fields), [])
+    if cls.is_tuple:
+        record = tuple_of(*_field_values(m, cls, fields, arguments).values())
+        record.fields = tuple(fields)
+        return record
+    instance = new_instance(m, cls)
+    if fields and "__init__" not in cls.members:
+        instance.attributes.update(_field_values(m, cls, fields, arguments))
+        if member_of(m, cls, "__post_init__"):
+            m.invoke(instance, "__post_init__")
+    elif constructor is not None:
+        m.call(constructor, arguments.after(instance))
+    if instance.is_open and not isinstance(constructor, Function):
+        # Records such as a model's output keep their keywords.
+        instance.attributes.update(arguments.named)
+    return instance
+
+
+def _field_values(
+    m: Machine, cls: Class, fields: list[str], arguments: Arguments
+) -> dict[str, Value]:
+    values = {}
+    for position, name in enumerate(fields):
+        value = arguments.get(position, name) or member_of(m, cls, name) or m.unknown(name)
+        if isinstance(value, Seq) and any(each.members.get(name) is value for each in cls.mro):
+            value = Seq(list(value.items), value.kind)  # a default factory's list is not shared
+        values[name] = value
+    return values
+
+
+def _bind(m: Machine, member: Value, receiver: Value, cls: Class) -> Value:
+    if type(member) is Builtin or type(member) is Function:
+        if member.binding == "method" and isinstance(receiver, Instance):
+            return Bound(member, receiver)
+        if member.binding == "property" and isinstance(receiver, Instance):
+            return m.call(member, Arguments([receiver]))
+        if member.binding == "classmethod":
+            return Bound(member, cls)
+    return member
+
+
+def attribute(m: Machine, owner: Value, name: str) -> Value:
+    if type(owner) is Instance:
+        return owner.attributes.get(name) or _inherited(m, owner, name)
+    if type(owner) is External:
+        return m.library.imported(m, f"{owner.name}.{name}")
+    if isinstance(owner, Tensor):
+        return m.library.attribute(m, owner, name)
+    if isinstance(owner, NonTensor):
+        return NonTensor(hash((owner.identity, name)), owner.kind)
+    found = _static_attribute(m, owner, name)
+    if found is not None:
+        return found
+    if isinstance(owner, (Seq, Dict, Const)) and owner is not NONE:
+        return method_of(owner, name)
+    return m.globals.externals.setdefault(
+        f"{owner.term()}.{name}", Unknown(hash((owner.term(), name)))
+    )
+
+
+def method_of(owner: Value, name: str) -> Builtin:
+    return Builtin(lambda m, arguments: m.call_method(owner, name, arguments), "staticmethod")
+
+
+def _static_attribute(m: Machine, owner: Value, name: str) -> Value | None:
+    if isinstance(owner, Namespace):
+        return m.global_value(owner, name)
+    if isinstance(owner, Class):
+        member = Const(owner.name) if name == "__name__" else member_of(m, owner, name)
+        return member and _bind(m, member, owner, owner)
+    if isinstance(owner, Super):
+        receiver = owner.receiver
+        cls = receiver.cls if isinstance(receiver, Instance) else receiver
+        if isinstance(cls, Class) and owner.after in cls.mro:
+            member = member_of(m, cls, name, cls.mro.index(owner.after) + 1)
+            if member is None and name == "__setattr__":
+                member = Builtin(plain_setattr)
+            return member and _bind(m, member, receiver, cls)
+    if isinstance(owner, Seq) and name in owner.fields[: len(owner.items)]:
+        return owner.items[owner.fields.index(name)]
+    if isinstance(owner, Dict) and not hasattr(dict, name):
+        return m.item(owner, Const(name))
+    return None
+
+
+def _inherited(m: Machine, owner: Instance, name: str) -> Value:
+    member = member_of(m, owner.cls, name)
+    if member is not None:
+        return _bind(m, member, owner, owner.cls)
+    if name == "__class__":
+        return owner.cls
+    if name == "__dict__":
+        view = Dict.of(owner.attributes)
+        view.mirrors = owner
+        return view
+    if not name.startswith("__") and member_of(m, owner.cls, "__getattr__"):
+        return m.invoke(owner, "__getattr__", Const(name))
+    unseen = owner.attributes[name] = Unknown(hash((owner.identity, name)))
+    unseen.holder = owner
+    return unseen
+
+
+def has_attribute(m: Machine, owner: Instance, name: str) -> bool:
+    found = owner.attributes.get(name)
+    is_guessed = isinstance(found, Unknown) and found.holder is owner
+    return (found is not None and not is_guessed) or member_of(m, owner.cls, name) is not None
+
+
+def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
+    hook = member_of(m, owner.cls, "__setattr__") if isinstance(owner, Instance) else None
+    if isinstance(hook, Function):
+        m.call(hook, Arguments([owner, Const(name), value]))
+    else:
+        store_attribute(m, owner, name, value)
+
+
+def plain_setattr(m: Machine, arguments: Arguments) -> Value:
+    """`object.__setattr__`."""
+    name = likely(arguments.get(1))
+    if isinstance(name, str):
+        store_attribute(m, arguments.first(), name, arguments.get(2) or NONE)
+    return NONE
+
+
+def store_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
+    m.note_store(Holder.ATTRIBUTE, owner, value)
+    if isinstance(owner, (Instance, Tensor)):
+        m.library.set_attribute(m, owner, name, value)
+    if isinstance(owner, Instance):
+        owner.attributes[name] = value
+    elif isinstance(owner, Class) and owner.scope is None:
+        m.globals.patches[owner, name] = value
+    elif isinstance(owner, Class):
+        owner.members[name] = value
+    elif isinstance(owner, Dict):
+        owner.entries.update(Dict.of({name: value}).entries)
+    elif isinstance(owner, Namespace) and owner.frame is not None:
+        m.global_value(owner, name)
+        owner.frame.variables[name] = value

@@ -1,0 +1,262 @@
+"""Truth and comparison. An unknown condition is decided once, as the run's plan says."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.values import (
+    FALSE,
+    NO_HINT,
+    TRUE,
+    Const,
+    Dict,
+    Instance,
+    Kind,
+    NonTensor,
+    Seq,
+    Test,
+    Value,
+)
+from autofix.interpreter.branches import NO_SETTING, Branch, BranchKey, planned_setting, setting_key
+from autofix.interpreter.machine import Machine
+
+_ORDERINGS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
+    ast.Lt: ("lt", operator.lt),
+    ast.LtE: ("le", operator.le),
+    ast.Gt: ("gt", operator.gt),
+    ast.GtE: ("ge", operator.ge),
+}
+
+
+def boolean(value: bool) -> Const:
+    return TRUE if value else FALSE
+
+
+def negate(value: Value) -> Value:
+    if isinstance(value, Test):
+        return Test(value.subject, value.constant, negated=not value.negated)
+    if isinstance(value, Const):
+        return boolean(not value.value)
+    return Test(value, NO_HINT, negated=True)
+
+
+def truth(m: Machine, value: Value, default: bool | None = None, *, firm: bool = False) -> bool:
+    """`default` is the likelier outcome; when `firm`, the other is not worth a run."""
+    if isinstance(value, Const):
+        return bool(value.value)
+    if isinstance(value, Test):
+        inner = None if default is None else default != value.negated
+        if value.constant is NO_HINT:
+            return truth(m, value.subject, inner, firm=firm) != value.negated
+        return _equals(m, value.subject, value.constant, inner, firm) != value.negated
+    if isinstance(value, Seq):
+        return bool(value.items)
+    if isinstance(value, Dict):
+        return bool(value.entries)
+    if not isinstance(value, (NonTensor, Tensor)):
+        return True
+    term = value.term()
+    if term in m.chooser.constants:
+        return bool(m.chooser.constants[term])
+    if isinstance(value, NonTensor) and value.above is not None and value.above >= 0:
+        return True
+    hint = _hint(value)
+    return _decide(m, term, None if hint is NO_HINT else bool(hint), default, firm)
+
+
+def _hint(value: Value) -> Any:
+    """A default such as True, None or "relu". A number says little about a condition."""
+    hint = getattr(value, "hint", NO_HINT)
+    return hint if hint is None or isinstance(hint, (bool, str)) else NO_HINT
+
+
+def _equality(term: int, constant: Any) -> int:
+    """Tagged, since under some hash seeds a pair of the two is also the term of `x[constant]`."""
+    return hash(("equals", term, repr(constant)))
+
+
+def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm: bool) -> bool:
+    chooser, term = m.chooser, subject.term()
+    if isinstance(wanted, str) and not m.frame.source.is_model:
+        _offer_setting(m, term, wanted)
+    if term in chooser.constants:
+        _note_use(m, _equality(term, chooser.constants[term]))
+        return bool(chooser.constants[term] == wanted)
+    if wanted is None and (chooser.facts.get(term) or getattr(subject, "is_used", False)):
+        return False
+    if isinstance(wanted, bool):
+        return truth(m, subject, None if default is None else default == wanted) == wanted
+    hint = _hint(subject)
+    likely = (False if wanted is None else None) if hint is NO_HINT else hint == wanted
+    equal = _decide(m, _equality(term, wanted), likely, default, firm)
+    if equal:
+        chooser.constants[term] = wanted
+    return equal
+
+
+def _key(m: Machine) -> BranchKey:
+    node, source = m.node, m.frame.source
+    return source.path, source.origin(node.lineno), (node.end_col_offset or 0) - node.col_offset
+
+
+def _offer_setting(m: Machine, term: int, wanted: str) -> None:
+    """A plan may set an option to any string that it is compared with, however far down a chain."""
+    chooser = m.chooser
+    if term not in chooser.options:
+        chooser.options[term] = _key(m)
+        if (planned := planned_setting(chooser.plan, chooser.options[term])) is not None:
+            chooser.constants[term] = planned
+    if term in chooser.constants:
+        for value in (NO_SETTING, wanted):
+            key = setting_key(chooser.options[term], value)
+            branch = chooser.branches.setdefault(key, Branch(chooser.constants[term] == value))
+            branch.users[m.frame.definition] = m.frame.source
+
+
+def take_default(m: Machine, option: Value) -> None:
+    """An option that is acted on keeps its default for the rest of the run, or a planned value."""
+    if isinstance(hint := _hint(option), str) and not m.frame.source.is_model:
+        _offer_setting(m, option.term(), hint)
+        m.chooser.constants.setdefault(option.term(), hint)
+
+
+def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm: bool) -> bool:
+    chooser = m.chooser
+    if term not in chooser.facts:
+        key, source = _key(m), m.frame.source
+        if firm and default is not None:
+            choice = default
+        else:
+            choice = chooser.plan.get(key, hint if hint is not None else default is not False)
+            if not source.is_model:
+                chooser.deciders[term] = chooser.branches.setdefault(key, Branch(choice))
+        chooser.facts[term] = choice
+    _note_use(m, term)
+    return chooser.facts[term]
+
+
+def _note_use(m: Machine, term: int) -> None:
+    if branch := m.chooser.deciders.get(term):
+        m.chooser.latest = branch
+        branch.users[m.frame.definition] = m.frame.source
+
+
+def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool = False) -> bool:
+    """Evaluate a condition, operand by operand."""
+    if type(node) is ast.BoolOp:
+        stop_at = isinstance(node.op, ast.Or)
+        for operand in node.values:
+            if test(m, operand, default, firm=firm) == stop_at:
+                return stop_at
+        return not stop_at
+    if type(node) is ast.UnaryOp and isinstance(node.op, ast.Not):
+        return not test(m, node.operand, None if default is None else not default, firm=firm)
+    value = m.evaluate(node)
+    m.node = node
+    return truth(m, value, default, firm=firm)
+
+
+def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
+    kind = type(op)
+    if kind in (ast.In, ast.NotIn):
+        result = _contains(m, right, left)
+    elif kind in (ast.Is, ast.IsNot):
+        result = _same(left, right)
+    elif getattr(left, "is_tensor", False) or getattr(right, "is_tensor", False):
+        name = _ORDERINGS[kind][0] if kind in _ORDERINGS else "eq" if kind is ast.Eq else "ne"
+        return m.library.operate(m, name, [left, right])
+    elif kind in _ORDERINGS:
+        return _order(kind, left, right)
+    else:
+        result = _same(left, right)
+    return negate(result) if kind in (ast.NotIn, ast.IsNot, ast.NotEq) else result
+
+
+def _same(left: Value, right: Value) -> Value:
+    if isinstance(left, Const):
+        left, right = right, left
+    if isinstance(right, Const):
+        if isinstance(left, Const):
+            return boolean(left.value == right.value)
+        if isinstance(left, NonTensor) and left.above is not None and _at_most(right, left.above):
+            return FALSE
+        if isinstance(left, NonTensor) and right.value is None and left.kind is not Kind.OTHER:
+            return FALSE
+        if isinstance(left, NonTensor) or (isinstance(left, Unknown) and not left.is_tensor):
+            return Test(left, right.value, negated=False)
+        return FALSE
+    if left is right:
+        return TRUE
+    if isinstance(left, (Seq, Dict)) and isinstance(right, (Seq, Dict)):
+        sizes = [
+            len(each.items if isinstance(each, Seq) else each.entries) for each in (left, right)
+        ]
+        if not all(sizes):
+            return boolean(not any(sizes))
+    if isinstance(left, Instance) and isinstance(right, Instance):
+        return FALSE
+    if left.term() == right.term() and not isinstance(left, Tensor):
+        return TRUE
+    return NonTensor(hash(("same", left.term() + right.term())))
+
+
+def _at_most(value: Const, limit: int) -> bool:
+    return isinstance(value.value, int) and value.value <= limit
+
+
+def _order(kind: type[ast.cmpop], left: Value, right: Value) -> Value:
+    if isinstance(left, Const) and isinstance(right, Const):
+        try:
+            return boolean(_ORDERINGS[kind][1](left.value, right.value))
+        except TypeError:
+            pass
+    if kind in (ast.GtE, ast.LtE):
+        return negate(_order(ast.Lt if kind is ast.GtE else ast.Gt, left, right))
+    if (
+        isinstance(left, NonTensor)
+        and left.above is not None
+        and isinstance(right, Const)
+        and _at_most(right, left.above + (kind is ast.Lt))
+    ):
+        return boolean(kind is ast.Gt)
+    smaller, larger = (left, right) if kind is ast.Lt else (right, left)
+    return NonTensor(hash(("less", smaller.term(), larger.term())))
+
+
+def _chosen_word(m: Machine, option: Value, words: list[str]) -> str:
+    """Being one of several words is taken as being the likeliest of them."""
+    if not m.frame.source.is_model:
+        _offer_setting(m, option.term(), words[0])
+    known = m.chooser.constants.get(option.term(), _hint(option))
+    return known if known in words else words[0]
+
+
+def _contains(m: Machine, container: Value, member: Value) -> Value:
+    if isinstance(container, Const) and isinstance(member, Const):
+        both_text = isinstance(container.value, str) and isinstance(member.value, str)
+        return boolean(both_text and member.value in container.value)
+    if isinstance(container, Instance) and isinstance(container.state, Dict):
+        container = container.state
+    if isinstance(container, (Dict, Seq)):
+        keys = m.collect(container).items
+        words = [key.value for key in keys if isinstance(key, Const) and isinstance(key.value, str)]
+        if (
+            isinstance(member, (NonTensor, Unknown))
+            and container.exact
+            and 0 < len(words) == len(keys)
+        ):
+            hint = _hint(member)
+            if hint is NO_HINT or hint in words:
+                return Test(member, _chosen_word(m, member, words), negated=False)
+        known = m.chooser.constants.get(member.term(), NO_HINT)
+        member = member if known is NO_HINT else Const(known)
+        if any(key.term() == member.term() for key in keys):
+            return TRUE
+        is_certain = all(isinstance(each, (Const, Instance)) for each in [member, *keys])
+        if container.exact and (is_certain or not keys):
+            return FALSE
+    return NonTensor(hash(("in", member.term(), container.term())))

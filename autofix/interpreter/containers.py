@@ -1,0 +1,253 @@
+"""Lists, tuples, dictionaries and strings: their items and methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from autofix import limits
+from autofix.domain.tensors import Tensor, Unknown, fresh, join
+from autofix.domain.trace import Holder
+from autofix.domain.values import (
+    NO_HINT,
+    NONE,
+    Arguments,
+    Class,
+    Const,
+    Dict,
+    External,
+    Function,
+    Instance,
+    NonTensor,
+    Seq,
+    Slice,
+    Value,
+    constant,
+    likely,
+    tuple_of,
+)
+from autofix.interpreter.conditions import take_default
+from autofix.interpreter.machine import Machine
+
+_TEXT_METHODS = frozenset(
+    {"lower", "upper", "strip", "startswith", "endswith", "split", "replace", "format", "find"}
+)
+
+
+def item(m: Machine, owner: Value, key: Value) -> Value:
+    if isinstance(owner, Seq):
+        return _sequence_item(m, owner, key)
+    if isinstance(owner, Tensor):
+        return m.library.item(m, owner, key)
+    if isinstance(owner, Dict):
+        return _dictionary_item(m, owner, key)
+    if isinstance(owner, Instance):
+        return m.invoke(owner, "__getitem__", key)
+    if isinstance(owner, (Class, External)):
+        return owner
+    identity = hash((owner.term(), key.term()))
+    if isinstance(owner, NonTensor):
+        return NonTensor(identity, owner.kind)
+    return NonTensor(identity) if isinstance(constant(owner), str) else Unknown(identity)
+
+
+def _position(m: Machine, sequence: Seq, key: Value) -> int | None:
+    length, index = len(sequence.items), likely(key)
+    if isinstance(index, int):
+        return index if -length <= index < length else None
+    if not length:
+        return None
+    # One unknown index picks matching members of parallel lists; two pick different ones.
+    return m.chooser.positions.setdefault(key.term(), len(m.chooser.positions)) % length
+
+
+def _bounds(key: Slice) -> slice | None:
+    bounds = [likely(bound, "") for bound in key.bounds]
+    is_known = all(bound is None or isinstance(bound, int) for bound in bounds)
+    return slice(*bounds) if is_known and bounds[2] != 0 else None
+
+
+def _sequence_item(m: Machine, sequence: Seq, key: Value) -> Value:
+    if isinstance(key, Slice):
+        bounds = _bounds(key)
+        items = sequence.items[bounds or slice(None)]
+        return Seq(items, sequence.kind, exact=sequence.exact and bounds is not None)
+    position = _position(m, sequence, key)
+    if likely(key) is None:
+        sequence.sampled = True
+        nodes = [
+            each.node for each in sequence.items if isinstance(each, Tensor) and each.is_tensor
+        ]
+        if not sequence.exact and len(nodes) == len(sequence.items) > 1:
+            # Any member may be drawn, so the result depends on them all.
+            term = hash((sequence.term(), key.term()))
+            return fresh(term, join([(node, term + n) for n, node in enumerate(nodes)], m.here()))
+    if position is None:
+        return Unknown(hash((sequence.term(), key.term())))
+    return sequence.items[position]
+
+
+def _entry(m: Machine, dictionary: Dict, key: Value) -> Value | None:
+    for candidate in (key, Const(m.chooser.constants.get(key.term(), likely(key, NO_HINT)))):
+        if found := dictionary.entries.get(candidate.term()):
+            return found[1]
+    first = next(iter(dictionary.members()), None)
+    is_registry = isinstance(first, (Class, Function, Instance))
+    return first if is_registry and isinstance(key, (NonTensor, Unknown)) else None
+
+
+def _dictionary_item(m: Machine, dictionary: Dict, key: Value) -> Value:
+    take_default(m, key)
+    found = _entry(m, dictionary, key)
+    if found is None and dictionary.default is not None:
+        found = m.call(dictionary.default, Arguments([]))
+        dictionary.entries[key.term()] = key, found
+    return found or Unknown(hash((dictionary.term(), key.term())))
+
+
+def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
+    if isinstance(owner, Tensor):
+        m.library.set_item(m, owner, key, value)
+    elif isinstance(owner, Instance):
+        m.invoke(owner, "__setitem__", key, value)
+    elif isinstance(owner, Dict):
+        m.note_store(Holder.ITEM, owner, value)
+        owner.entries[key.term()] = key, value
+        owner.exact &= isinstance(key, Const)
+        _write_through(owner)
+    elif isinstance(owner, Seq):
+        m.note_store(Holder.ITEM, owner, value)
+        if isinstance(key, Slice):
+            replacement = m.collect(value).items
+            bounds = _bounds(key) or slice(None)
+            owner.items[bounds.start : bounds.stop] = replacement
+        elif likely(key) is None and not owner.exact:
+            owner.items.append(value)  # it replaces one member of many, so the others stay
+        elif (position := _position(m, owner, key)) is not None:
+            owner.items[position] = value
+    else:
+        m.log.effects.append(hash((owner.term(), key.term(), value.term())))
+
+
+def delete_item(m: Machine, owner: Value, key: Value) -> None:
+    if isinstance(owner, Dict):
+        owner.entries.pop(key.term(), None)
+    elif isinstance(owner, Seq) and isinstance(key, Slice):
+        del owner.items[_bounds(key) or slice(None)]
+    elif isinstance(owner, Seq) and (position := _position(m, owner, key)) is not None:
+        del owner.items[position]
+
+
+def add(m: Machine, sequence: Seq, value: Value, position: int | None = None) -> None:
+    m.note_store(Holder.APPENDED, sequence, value)
+    if len(sequence.items) < limits.LIST_LENGTH:
+        sequence.items.insert(len(sequence.items) if position is None else position, value)
+    if sequence.limit is not None:
+        del sequence.items[: max(0, len(sequence.items) - sequence.limit)]
+    sequence.exact &= not m.nesting.cut_loops and len(sequence.items) < limits.LIST_LENGTH
+
+
+def extend(m: Machine, sequence: Seq, iterable: Value) -> None:
+    node, more = m.node, m.collect(iterable)
+    m.node = node
+    for value in more.items:
+        add(m, sequence, value)
+    sequence.exact &= more.exact
+
+
+def sequence_method(m: Machine, sequence: Seq, name: str, arguments: Arguments) -> Value:
+    first = arguments.first()
+    match name:
+        case "append" | "add" | "put":
+            add(m, sequence, first)
+        case "appendleft":
+            add(m, sequence, first, 0)
+        case "insert":
+            position = likely(first)
+            add(m, sequence, arguments.get(1) or NONE, position if type(position) is int else 0)
+        case "extend" | "update":
+            extend(m, sequence, first)
+        case "clear":
+            sequence.items.clear()
+        case "reverse":
+            sequence.items.reverse()
+        case "copy":
+            return Seq(list(sequence.items), sequence.kind, exact=sequence.exact)
+        case "pop" | "popleft":
+            key = arguments.get(0) or Const(-1 if name == "pop" else 0)
+            position = _position(m, sequence, key)
+            return m.unknown() if position is None else sequence.items.pop(position)
+        case "_asdict":
+            return Dict.of(dict(zip(sequence.fields, sequence.items, strict=False)))
+        case "_replace":
+            pairs = zip(sequence.fields, sequence.items, strict=False)
+            replaced = tuple_of(*[arguments.named.get(field, old) for field, old in pairs])
+            replaced.fields = sequence.fields
+            return replaced
+        case _:
+            return NonTensor(hash((sequence.term(), name, arguments.term())))
+    return NONE
+
+
+def update(m: Machine, dictionary: Dict, arguments: Arguments) -> None:
+    source = arguments.get(0)
+    if isinstance(source, Dict):
+        dictionary.entries.update(source.entries)
+        dictionary.exact &= source.exact
+    elif isinstance(source, (Tensor, NonTensor, Instance)):
+        dictionary.exact = False
+    elif source is not None:
+        for pair in m.collect(source).items:
+            if isinstance(pair, Seq) and len(pair.items) == 2:
+                dictionary.entries[pair.items[0].term()] = pair.items[0], pair.items[1]
+    dictionary.entries.update(Dict.of(arguments.named).entries)
+    dictionary.exact &= not arguments.is_open
+    _write_through(dictionary)
+
+
+def _write_through(dictionary: Dict) -> None:
+    if dictionary.mirrors is not None:
+        dictionary.mirrors.attributes.update(dictionary.named())
+
+
+def dictionary_method(m: Machine, dictionary: Dict, name: str, arguments: Arguments) -> Value:
+    key, entries = arguments.first(), dictionary.entries
+    match name:
+        case "keys":
+            return Seq([key for key, _ in entries.values()], exact=dictionary.exact)
+        case "values":
+            return Seq(dictionary.members(), exact=dictionary.exact)
+        case "items":
+            return Seq([tuple_of(*entry) for entry in entries.values()], exact=dictionary.exact)
+        case "get" | "pop" | "setdefault":
+            found = _entry(m, dictionary, key) or arguments.get(1, "default") or NONE
+            if name == "pop":
+                entries.pop(key.term(), None)
+            elif name == "setdefault":
+                entries[key.term()] = key, found
+            return found
+        case "update":
+            update(m, dictionary, arguments)
+        case "clear":
+            entries.clear()
+        case "copy":
+            copy = Dict(dict(entries))
+            copy.exact = dictionary.exact
+            return copy
+        case _:
+            return m.unknown()
+    return NONE
+
+
+def constant_method(m: Machine, owner: Const, name: str, arguments: Arguments) -> Value:
+    if not hasattr(owner.value, name):
+        m.fault(f"{type(owner.value).__name__} has no {name}")
+        return m.unknown()
+    values = arguments.positional
+    if name in _TEXT_METHODS and not arguments.named and all(type(v) is Const for v in values):
+        method: Callable[..., object] = getattr(owner.value, name)
+        try:
+            result = method(*[constant(value) for value in values])
+        except (TypeError, ValueError, LookupError, AttributeError):
+            return NonTensor(hash((owner.term(), name)))
+        return Seq([Const(part) for part in result]) if isinstance(result, list) else Const(result)
+    return NonTensor(hash((owner.term(), name, arguments.term())))

@@ -1,0 +1,183 @@
+"""The state of one run, and the operations that the parts of the interpreter offer each other."""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections import Counter
+from enum import Enum, auto
+
+from autofix import limits
+from autofix.domain.autograd import Autograd
+from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.trace import Holder
+from autofix.domain.values import (
+    Arguments,
+    Class,
+    Consumer,
+    Frame,
+    Function,
+    Instance,
+    Namespace,
+    ProgramPoint,
+    Seq,
+    Value,
+)
+from autofix.index.project import Project
+from autofix.interpreter.branches import BranchPlan, Chooser
+from autofix.interpreter.state import Budget, Globals, Log, Nesting
+from autofix.syntax.source import Located, Source
+
+
+class Flow(Enum):
+    """How a statement ended, when not by falling through."""
+
+    BREAK = auto()
+    CONTINUE = auto()
+    RETURN = auto()
+    RAISE = auto()
+
+
+class RunEndedError(Exception):
+    """The program exited or the budget is spent. What was seen so far stands."""
+
+
+class Library(ABC):
+    """Everything that Python's semantics leaves to torch's."""
+
+    @abstractmethod
+    def imported(self, m: Machine, name: str) -> Value:
+        """What a dotted name outside the project stands for."""
+
+    @abstractmethod
+    def call_external(self, m: Machine, name: str, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def implied_base(self, node: ast.ClassDef) -> Class | None:
+        """The class that an unseen base of this one evidently derives from."""
+
+    @abstractmethod
+    def construct(self, m: Machine, cls: Class) -> Value | None:
+        """A stand-in for an instance that is not worth building."""
+
+    @abstractmethod
+    def is_instance(self, tensor: Tensor, wanted: Value) -> bool | None: ...
+
+    @abstractmethod
+    def deep_copy(self, m: Machine, tensor: Tensor) -> Value: ...
+
+    @abstractmethod
+    def attribute(self, m: Machine, tensor: Tensor, name: str) -> Value: ...
+
+    @abstractmethod
+    def set_attribute(self, m: Machine, owner: Tensor | Instance, name: str, value: Value) -> None:
+        """Carry out an assignment to a tensor's attribute, or take note of one to an object's."""
+
+    @abstractmethod
+    def call_method(self, m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def call(self, m: Machine, callee: Tensor, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def item(self, m: Machine, tensor: Tensor, key: Value) -> Value: ...
+
+    @abstractmethod
+    def set_item(self, m: Machine, tensor: Tensor, key: Value, value: Value) -> None: ...
+
+    @abstractmethod
+    def members(self, m: Machine, tensor: Tensor, count: int | None) -> list[Value]:
+        """What iterating gives; `count` is known when it is unpacked."""
+
+    @abstractmethod
+    def operate(self, m: Machine, operator: str, operands: list[Value]) -> Value: ...
+
+    @abstractmethod
+    def augment(self, m: Machine, operator: str, target: Tensor, operand: Value) -> Value: ...
+
+
+class Machine(ABC):
+    def __init__(
+        self, project: Project, library: Library, source: Source, plan: BranchPlan
+    ) -> None:
+        self.project = project
+        self.library = library
+        self.frame = Frame(source)
+        self.node: Located = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
+        self.time = 0
+        self.entry_function: Function | None = None
+        self.autograd = Autograd(self.here)
+        self.chooser = Chooser(plan)
+        self.budget = Budget()
+        self.nesting = Nesting()
+        self.globals = Globals()
+        self.log = Log()
+        self.term_counts: Counter[int] = Counter()
+
+    def here(self) -> ProgramPoint:
+        self.time += 1
+        return ProgramPoint(self.frame, self.node, self.time)
+
+    def check_budget(self) -> None:
+        if self.budget.steps > (limits.BRIEF_STEPS if self.budget.is_brief else limits.STEPS):
+            self.budget.spent["steps"] += 1
+            raise RunEndedError
+
+    def unique(self, term: int) -> int:
+        """A term for something that differs each time that it is computed."""
+        number = self.term_counts[term] = self.term_counts.get(term, 0) + 1
+        return hash((term, number))
+
+    def unknown(self, label: object = "unknown") -> Unknown:
+        return Unknown(self.unique(hash(label)))
+
+    def fault(self, what: str) -> None:
+        source = self.frame.source
+        self.log.faults.add((source.path, source.origin(self.node.lineno), what))
+
+    def note_store(self, holder: Holder, owner: Value | None, value: Value) -> None:
+        if self.log.trace is not None:
+            self.log.trace.store(self.here(), holder, owner, value)
+
+    def invoke(self, receiver: Value, method: str, *positional: Value) -> Value:
+        return self.call_method(receiver, method, Arguments(list(positional)))
+
+    @abstractmethod
+    def evaluate(self, node: ast.expr) -> Value: ...
+
+    @abstractmethod
+    def execute(self, block: list[ast.stmt]) -> Flow | None: ...
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Value) -> None: ...
+
+    @abstractmethod
+    def call(self, callee: Value, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def call_method(self, receiver: Value, name: str, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def attribute(self, owner: Value, name: str) -> Value: ...
+
+    @abstractmethod
+    def set_attribute(self, owner: Value, name: str, value: Value) -> None: ...
+
+    @abstractmethod
+    def item(self, owner: Value, key: Value) -> Value: ...
+
+    @abstractmethod
+    def operate(self, name: str, left: Value, right: Value) -> Value: ...
+
+    @abstractmethod
+    def truth(self, value: Value, default: bool | None = None) -> bool: ...
+
+    @abstractmethod
+    def collect(self, iterable: Value) -> Seq:
+        """The items of an iterable, as a new list."""
+
+    @abstractmethod
+    def each(self, iterable: Value, consume: Consumer) -> None: ...
+
+    @abstractmethod
+    def global_value(self, space: Namespace, name: str) -> Value | None: ...

@@ -1,0 +1,108 @@
+"""Arithmetic on everything but tensors."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from autofix import limits
+from autofix.domain.tensors import Tensor
+from autofix.domain.values import (
+    NO_HINT,
+    Const,
+    Dict,
+    Instance,
+    Kind,
+    NonTensor,
+    Seq,
+    Value,
+    likely,
+)
+from autofix.interpreter.classes import member_of
+from autofix.interpreter.containers import extend
+from autofix.interpreter.machine import Machine
+
+NAMES: dict[type[ast.operator], str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+}
+_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    name: getattr(operator, f"__{name}__") for name in NAMES.values()
+}
+_NUMBER = (int, float)
+
+
+def operate(m: Machine, name: str, left: Value, right: Value) -> Value:
+    if type(left) is Seq or type(right) is Seq:
+        return _on_sequences(m, name, left, right)
+    if isinstance(left, Tensor):
+        return m.library.operate(m, name, [left, right])
+    if type(left) is Instance and member_of(m, left.cls, f"__{name}__"):
+        return m.invoke(left, f"__{name}__", right)
+    if type(left) is Dict and type(right) is Dict:
+        return Dict({**left.entries, **right.entries})
+    if isinstance(right, Tensor) and not (isinstance(left, Const) and isinstance(left.value, str)):
+        return m.library.operate(m, name, [left, right])
+    folded = _fold(name, likely(left, NO_HINT), likely(right, NO_HINT))
+    if folded is not NO_HINT and isinstance(left, Const) and isinstance(right, Const):
+        return Const(folded)
+    kind, other = _kind(left), _kind(right)
+    if other is not kind and (other is Kind.ARRAY or kind is Kind.OTHER):
+        kind = other
+    return NonTensor(hash((name, left.term(), right.term())), kind, folded)
+
+
+def augment(m: Machine, name: str, target: Value, operand: Value) -> Value:
+    if isinstance(target, Seq) and target.kind != "tuple" and name in ("add", "or"):
+        extend(m, target, operand)
+        return target
+    if isinstance(target, Tensor) and not isinstance(operand, Seq):
+        return m.library.augment(m, name, target, operand)
+    return operate(m, name, target, operand)
+
+
+def _kind(value: Value) -> Kind:
+    if isinstance(value, Const):
+        return Kind.NUMBER if isinstance(value.value, _NUMBER) else Kind.OTHER
+    return value.kind if isinstance(value, NonTensor) else Kind.OTHER
+
+
+def _fold(name: str, left: Any, right: Any) -> Any:
+    if left is NO_HINT or right is NO_HINT:
+        return NO_HINT
+    is_left_number, is_right_number = isinstance(left, _NUMBER), isinstance(right, _NUMBER)
+    grows_fast = name in ("pow", "lshift") or is_left_number != is_right_number
+    limit = limits.FOLDED_POWER if grows_fast else limits.FOLDED_NUMBER
+    if (is_left_number and abs(left) > limit) or (is_right_number and abs(right) > limit):
+        return NO_HINT
+    try:
+        return _FUNCTIONS[name](left, right)
+    except (ArithmeticError, TypeError, ValueError, MemoryError):
+        return NO_HINT
+
+
+def _on_sequences(m: Machine, name: str, left: Value, right: Value) -> Value:
+    sequence, other = (left, right) if isinstance(left, Seq) else (right, left)
+    assert isinstance(sequence, Seq)
+    if name == "mul":
+        count = likely(other)
+        is_short = isinstance(count, int) and count <= limits.EXACT_ITERATIONS
+        exact = is_short and isinstance(other, Const) and sequence.exact
+        return Seq(sequence.items * (count if is_short else 2), sequence.kind, exact=exact)
+    if name in ("add", "or"):
+        first, second = m.collect(left), m.collect(right)
+        return Seq(first.items + second.items, sequence.kind, exact=first.exact and second.exact)
+    return NonTensor(hash((name, left.term(), right.term())))

@@ -1,0 +1,62 @@
+"""The parts of a run's state, one for each concern."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from dataclasses import dataclass, field
+
+from autofix.domain.trace import Trace
+from autofix.domain.values import Class, Namespace, Value
+from autofix.syntax.source import Located, Source
+
+
+@dataclass(slots=True)
+class Budget:
+    """What a run has used of its limits."""
+
+    steps: int = 0
+    is_brief: bool = False
+    """Whether the run is about one module, so that little of what is below it matters."""
+    followed: Counter[Class] = field(default_factory=Counter)
+    """The modules called within the current outermost one, by class."""
+    built: Counter[Class] = field(default_factory=Counter)
+    spent: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(slots=True)
+class Nesting:
+    """The loops and forward passes around the current point."""
+
+    iterations: list[int] = field(default_factory=list)
+    """When the current iteration of each loop began, outermost first."""
+    cut_loops: int = 0
+    """How many of the loops run fewer iterations than the real ones."""
+    is_later_iteration: bool = False
+    forwards: int = 0
+
+
+@dataclass(slots=True)
+class Globals:
+    """What the program has imported, and what it has changed in that."""
+
+    namespaces: dict[str, Namespace] = field(default_factory=dict)
+    externals: dict[str, Value] = field(default_factory=dict)
+    patches: dict[tuple[Class, str], Value] = field(default_factory=dict)
+    """Members set on our own classes, which all runs share and so none may change."""
+
+
+@dataclass(slots=True)
+class Log:
+    """What a run has done. Nothing in it steers the run."""
+
+    effects: list[int] = field(default_factory=list)
+    """What the world outside saw, in order."""
+    faults: set[tuple[str, int, str]] = field(default_factory=set)
+    """Things that would raise, which a repair must not add to."""
+    calls: dict[ast.AST, set[Located]] = field(default_factory=dict)
+    """For each function that ran, the places that called it."""
+    functions: dict[Located, Source] = field(default_factory=dict)
+    executed: dict[ast.stmt, Source] | None = None
+    executed_with_grad: set[ast.stmt] = field(default_factory=set)
+    trace: Trace | None = None

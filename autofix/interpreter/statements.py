@@ -1,0 +1,294 @@
+"""Executing statements."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from autofix import limits
+from autofix.domain.tensors import Tensor
+from autofix.domain.trace import Holder
+from autofix.domain.values import NONE, Const, Frame, Instance, NonTensor, Seq, Stream, Value
+from autofix.index.function_facts import may_write, text_of
+from autofix.interpreter import calls, classes, containers, imports, loops, operators
+from autofix.interpreter.conditions import compare, test, truth
+from autofix.interpreter.expressions import evaluate
+from autofix.interpreter.machine import Flow, Machine
+from autofix.syntax.source import Source, per_source
+
+
+def execute(m: Machine, block: list[ast.stmt]) -> Flow | None:
+    for statement in block:
+        m.budget.steps += 1
+        if m.budget.steps > limits.BRIEF_STEPS:
+            m.check_budget()
+        m.node = statement
+        if m.log.executed is not None:
+            m.log.executed[statement] = m.frame.source
+            if m.autograd.grad_enabled:
+                m.log.executed_with_grad.add(statement)
+        handler = _HANDLERS.get(type(statement))
+        if handler is not None and (flow := handler(m, statement)) is not None:
+            return flow
+    return None
+
+
+def assign(m: Machine, target: ast.expr, value: Value) -> None:
+    if type(target) is ast.Name:
+        frame = m.frame
+        if frame.outer_names is not None:
+            frame = frame.outer_names.get(target.id, frame)
+        frame.variables[target.id] = value
+        if m.log.trace is not None:
+            m.node = target
+            m.note_store(Holder.VARIABLE, None, value)
+    elif isinstance(target, ast.Attribute):
+        owner = evaluate(m, target.value)
+        m.node = target
+        classes.set_attribute(m, owner, target.attr, value)
+    elif isinstance(target, ast.Subscript):
+        owner, key = evaluate(m, target.value), evaluate(m, target.slice)
+        m.node = target
+        containers.set_item(m, owner, key, value)
+    elif isinstance(target, (ast.Tuple, ast.List)):
+        m.node = target
+        for inner, part in zip(target.elts, _spread(m, target.elts, value), strict=True):
+            assign(m, inner.value if type(inner) is ast.Starred else inner, part)
+
+
+def _spread(m: Machine, targets: list[ast.expr], value: Value) -> list[Value]:
+    kinds = list(map(type, targets))
+    if ast.Starred not in kinds:
+        return loops.unpack(m, value, len(targets))
+    star = kinds.index(ast.Starred)
+    if isinstance(value, NonTensor):
+        return [NonTensor(hash((value.identity, n)), value.kind) for n in range(len(targets))]
+    is_known = isinstance(value, Seq) and len(value.items) >= len(targets) - 1
+    items = m.collect(value).items if is_known else loops.unpack(m, value, len(targets))
+    end = len(items) - (len(targets) - star - 1)
+    return [*items[:star], Seq(items[star:end], exact=is_known), *items[end:]]
+
+
+def _expression(m: Machine, node: ast.Expr) -> None:
+    if not isinstance(node.value, ast.Constant):
+        evaluate(m, node.value)
+
+
+def _assign(m: Machine, node: ast.Assign) -> None:
+    value = evaluate(m, node.value)
+    for target in node.targets:
+        assign(m, target, value)
+
+
+def _annotated(m: Machine, node: ast.AnnAssign) -> None:
+    if node.value is not None:
+        assign(m, node.target, evaluate(m, node.value))
+
+
+def _augmented(m: Machine, node: ast.AugAssign) -> None:
+    target = node.target
+    old, operand = evaluate(m, target), evaluate(m, node.value)
+    m.node = node
+    new = operators.augment(m, operators.NAMES[type(node.op)], old, operand)
+    is_view = isinstance(old, Tensor) and old.made is not None and old.made.node is target
+    if new is not old or (isinstance(target, ast.Subscript) and not is_view):
+        assign(m, target, new)
+    elif isinstance(target, (ast.Name, ast.Attribute)):
+        m.node = target
+        is_name = isinstance(target, ast.Name)
+        if m.log.trace is not None:
+            owner = None if isinstance(target, ast.Name) else evaluate(m, target.value)
+            m.node = target
+            m.note_store(Holder.VARIABLE if is_name else Holder.ATTRIBUTE, owner, new)
+
+
+def _return(m: Machine, node: ast.Return) -> Flow:
+    m.frame.result = evaluate(m, node.value) if node.value else NONE
+    return Flow.RETURN
+
+
+def _gives_up(arm: list[ast.stmt]) -> bool:
+    """Whether an arm only leaves: an error, a guard clause, or a skipped round."""
+    last = arm[-1] if arm else None
+    if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call):
+        called = last.value.func
+        return (getattr(called, "attr", "") or getattr(called, "id", "")) in ("exit", "quit")
+    if isinstance(last, ast.Assert):
+        return isinstance(last.test, ast.Constant) and not last.test.value
+    is_bare = isinstance(last, (ast.Break, ast.Continue)) or (
+        isinstance(last, ast.Return) and isinstance(last.value, ast.Constant | None)
+    )
+    return isinstance(last, ast.Raise) or (is_bare and len(arm) == 1)
+
+
+@per_source
+def _expectation(source: Source, node: ast.If) -> tuple[bool | None, bool]:
+    """The likelier outcome, and whether the other is not worth a run."""
+    if _gives_up(node.body) or _gives_up(node.orelse):
+        return not _gives_up(node.body), True
+    last = node.body[-1]
+    leaves = isinstance(last, (ast.Return, ast.Continue)) and not node.orelse
+    if isinstance(last, ast.Return) and (function := source.function(node)):
+        # In a row of `if ...: return`, with nothing or an error at its end, one of them is taken.
+        leaves &= not isinstance(function.body[-1], (ast.Raise, ast.If))
+    return False if leaves else None, isinstance(last, ast.Break)
+
+
+@per_source
+def _holds_write(source: Source, node: ast.If) -> bool:
+    return may_write(text_of(source, node))
+
+
+def _if(m: Machine, node: ast.If) -> Flow | None:
+    default, firm = _expectation(m.frame.source, node)
+    if firm and default is None:
+        default = (
+            m.nesting.is_later_iteration
+        )  # what ends an episode does happen, but not before its first step
+    m.chooser.latest = None
+    taken = test(m, node.test, default, firm=firm)
+    if m.chooser.latest and not node.orelse and taken == (default is False) and not firm:
+        m.chooser.latest.hides_code = True
+        m.chooser.latest.hides_write |= not taken and _holds_write(m.frame.source, node)
+    return execute(m, node.body if taken else node.orelse)
+
+
+def _match(m: Machine, node: ast.Match) -> Flow | None:
+    subject = evaluate(m, node.subject)
+    for case in node.cases:
+        pattern = case.pattern
+        if isinstance(pattern, ast.MatchValue):
+            matches = compare(m, ast.Eq(), subject, evaluate(m, pattern.value))
+        elif isinstance(pattern, ast.MatchAs) and pattern.pattern is None:
+            matches = Const(True)
+        else:
+            matches = NonTensor(hash((subject.term(), ast.dump(pattern))))
+        m.node = case.body[0]
+        if truth(m, matches):
+            for capture in ast.walk(pattern):
+                if isinstance(capture, ast.MatchAs) and capture.name:
+                    m.frame.variables[capture.name] = subject if capture is pattern else m.unknown()
+            if case.guard is None or test(m, case.guard):
+                return execute(m, case.body)
+    return None
+
+
+def _within(m: Machine, manager: Value, body: Callable[[Value], None]) -> None:
+    if isinstance(manager, Stream):
+        entered: list[Value] = []
+
+        def once(value: Value) -> None:
+            if not entered:
+                entered.append(value)
+                body(value)
+
+        manager.push(once)
+        once(NONE)
+    elif isinstance(manager, Instance) and classes.member_of(m, manager.cls, "__enter__"):
+        node = m.node
+        entered_value = m.invoke(manager, "__enter__")
+        try:
+            body(entered_value)
+        finally:
+            m.node = node
+            m.invoke(manager, "__exit__", NONE, NONE, NONE)
+    else:
+        body(manager)
+
+
+def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | None:
+    if level == len(node.items):
+        return execute(m, node.body)
+    item, frame = node.items[level], m.frame
+    flow: Flow | None = None
+
+    def body(entered: Value) -> None:
+        nonlocal flow
+        manager_frame, m.frame = m.frame, frame
+        if item.optional_vars is not None:
+            assign(m, item.optional_vars, entered)
+        flow = _with(m, node, level + 1)
+        m.frame = manager_frame
+
+    manager = evaluate(m, item.context_expr)
+    m.node = item.context_expr
+    if isinstance(manager, Tensor):
+        manager = calls.guessed_manager(m, item.context_expr) or manager
+    _within(m, manager, body)
+    return flow
+
+
+def _try(m: Machine, node: ast.Try | ast.TryStar) -> Flow | None:
+    flow = execute(m, node.body)
+    if node.handlers and flow is Flow.RAISE:
+        handler = node.handlers[0]
+        if handler.name:
+            m.frame.variables[handler.name] = NonTensor(hash("error"))
+        flow = execute(m, handler.body)
+    elif flow is None:
+        flow = execute(m, node.orelse)
+    return execute(m, node.finalbody) or flow
+
+
+def _assert(m: Machine, node: ast.Assert) -> Flow | None:
+    if isinstance(node.test, ast.Constant):
+        return None if node.test.value else Flow.RAISE
+    test(m, node.test, True, firm=True)
+    return None
+
+
+def _delete(m: Machine, node: ast.Delete) -> None:
+    for target in node.targets:
+        if isinstance(target, ast.Name):
+            m.frame.variables.pop(target.id, None)
+        elif isinstance(target, ast.Subscript):
+            containers.delete_item(m, evaluate(m, target.value), evaluate(m, target.slice))
+        elif isinstance(target, ast.Attribute):
+            owner = evaluate(m, target.value)
+            if isinstance(owner, Instance):
+                owner.attributes.pop(target.attr, None)
+
+
+def _outer_names(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
+    frame = m.frame
+    frame.outer_names = frame.outer_names or {}
+    for name in node.names:
+        home: Frame = frame
+        while home.enclosing is not None:
+            home = home.enclosing
+            if isinstance(node, ast.Nonlocal) and name in home.variables:
+                break
+        if home.enclosing is None:
+            imports.global_in(m, home, name)
+        frame.outer_names[name] = home
+
+
+_HANDLERS: dict[type[ast.stmt], Callable[[Machine, Any], Flow | None]] = {
+    ast.Expr: _expression,
+    ast.Assign: _assign,
+    ast.AnnAssign: _annotated,
+    ast.AugAssign: _augmented,
+    ast.Return: _return,
+    ast.If: _if,
+    ast.Match: _match,
+    ast.For: loops.run_for,
+    ast.AsyncFor: loops.run_for,
+    ast.While: loops.run_while,
+    ast.With: _with,
+    ast.AsyncWith: _with,
+    ast.Try: _try,
+    ast.TryStar: _try,
+    ast.Assert: _assert,
+    ast.Delete: _delete,
+    ast.Global: _outer_names,
+    ast.Nonlocal: _outer_names,
+    ast.Break: lambda m, node: Flow.BREAK,
+    ast.Continue: lambda m, node: Flow.CONTINUE,
+    ast.Raise: lambda m, node: Flow.RAISE,
+    ast.FunctionDef: calls.define_function,
+    ast.AsyncFunctionDef: calls.define_function,
+    ast.ClassDef: classes.define_class,
+    ast.Import: imports.import_modules,
+    ast.ImportFrom: imports.import_from,
+}

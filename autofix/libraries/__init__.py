@@ -1,0 +1,1 @@
+"""What torch, numpy, the standard library and the frameworks do."""

@@ -1,0 +1,50 @@
+"""Libraries that are described in plain Python, in models/."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+from autofix.domain.values import Value
+from autofix.index.bindings import bindings
+from autofix.interpreter.imports import global_value, on_demand
+from autofix.interpreter.machine import Machine
+from autofix.syntax.source import Source
+
+MODELS = {
+    "torch.distributions": "distributions",
+    "torch": "torch",
+    "torchvision": "torchvision",
+    "lightning": "lightning",
+    "pytorch_lightning": "lightning",
+    "lightning_fabric": "lightning",
+    "contextlib": "contextlib",
+    "accelerate": "accelerate",
+    "transformers": "transformers",
+    "peft": "transformers",
+}
+"""The file in models/ that describes a package, for the longest prefix first."""
+
+
+def model_for(dotted: str) -> str | None:
+    if dotted == "torch.utils.checkpoint":
+        return None  # the module, which holds a function of the same name
+    return next((model for name, model in MODELS.items() if dotted.startswith(f"{name}.")), None)
+
+
+@cache
+def _model_source(model: str) -> Source:
+    text = (Path(__file__).with_name("models") / f"{model}.pymodel").read_text("utf-8")
+    return Source(f"<{model}>", text, is_model=True)
+
+
+def describes(model: str, name: str) -> bool:
+    return name in bindings(_model_source(model)).by_name
+
+
+def model_value(m: Machine, model: str, name: str) -> Value | None:
+    """A class or function from our description of a library."""
+    source = _model_source(model)
+    if source.path not in m.globals.namespaces:
+        m.globals.namespaces[source.path] = on_demand(source.path, source)
+    return global_value(m, m.globals.namespaces[source.path], name)

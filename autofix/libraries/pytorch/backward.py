@@ -1,0 +1,236 @@
+"""torch.autograd: backward passes, gradient modes and custom functions."""
+
+from __future__ import annotations
+
+from autofix.domain.graph import Backward, Edge, Node
+from autofix.domain.tensors import GradHistory, Restriction, Tensor, Unknown, alias, fresh
+from autofix.domain.trace import tensors_in
+from autofix.domain.values import (
+    NONE,
+    TRUE,
+    Arguments,
+    Const,
+    Consumer,
+    Function,
+    Instance,
+    Seq,
+    Stream,
+    Value,
+    constant,
+    tuple_of,
+)
+from autofix.interpreter.classes import new_instance
+from autofix.interpreter.machine import Machine
+from autofix.interpreter.native import Builtin, Handler, native_class
+from autofix.libraries.pytorch.writes import grad_mode
+
+
+def _nodes(value: Value | None) -> list[Node]:
+    return [node for each in tensors_in(value or NONE, width=None) if (node := each.node)]
+
+
+def _is_set(m: Machine, flag: Value | None) -> bool:
+    """A flag that we cannot read is taken to be on, which keeps the analysis quiet."""
+    return flag is not None and bool(constant(flag, True))
+
+
+def _start(m: Machine, outputs: Value | None, arguments: Arguments, position: int) -> Backward:
+    retain = arguments.get(position, "retain_graph") or arguments.named.get("retain_variables")
+    if retain is None or constant(retain, True) is None:
+        retain = arguments.get(position + 1, "create_graph")
+    retains = _is_set(m, retain) or arguments.is_open
+    return Backward(m.here(), _nodes(outputs), tuple(m.nesting.iterations), retains)
+
+
+def backward(m: Machine, arguments: Arguments) -> Value:
+    run = _start(m, arguments.get(0, "tensors"), arguments, 2)
+    inputs = arguments.get(4, "inputs")
+    if constant(inputs or NONE, True) is None:
+        inputs = None
+    if inputs is not None and any(each.node is None for each in tensors_in(inputs, width=None)):
+        m.fault("inputs= names a tensor that needs no gradient")
+    if not run.roots and isinstance(arguments.first(), Tensor):
+        m.fault("the loss has no graph")
+    wanted = None if inputs is None else _nodes(inputs)
+    m.autograd.accumulate(run, m.autograd.backward(run, wanted))
+    return NONE
+
+
+def assume_backward(m: Machine, result: Value) -> None:
+    """Backpropagate what a function returns, as its unseen caller is taken to do."""
+    values = list(result.items) if isinstance(result, Seq) else [result]
+    for record in list(values):
+        if isinstance(record, (Instance, Unknown)):
+            values += record.attributes.values()
+    run = Backward(
+        m.here(), _nodes(Seq(values)), tuple(m.nesting.iterations), True, is_assumed=True
+    )
+    m.autograd.accumulate(run, m.autograd.backward(run))
+
+
+def grad(m: Machine, arguments: Arguments) -> Value:
+    run = _start(m, arguments.get(0, "outputs"), arguments, 3)
+    inputs = list(tensors_in(arguments.get(1, "inputs") or NONE, width=None))
+    flow = m.autograd.backward(run, _nodes(Seq(list(inputs))))
+    run.used.update(node.leaf for node in run.visited if node.leaf)
+    run.asked_for = [node for each in inputs if (node := each.node)]
+    gradients: list[Value] = []
+    for tensor in inputs:
+        term = hash(("grad", flow.get(tensor.node) if tensor.node else 0))
+        edges: list[Edge] = [(root, term) for root in run.roots]
+        is_recorded = edges and constant(arguments.get(4, "create_graph")) is True
+        gradients.append(fresh(term, Node(edges, run.point, "grad") if is_recorded else None))
+    return Seq(gradients, "tuple", exact=not any(isinstance(each, Unknown) for each in inputs))
+
+
+def _mode_manager(m: Machine, setting: str, value: bool) -> Instance:
+    manager = new_instance(m, _MODE)
+    manager.attributes.update(setting=Const(setting), value=Const(value), before=Seq([]))
+    return manager
+
+
+def _switch(m: Machine, manager: Instance, _: Arguments) -> Value:
+    setting, before = constant(manager.attributes["setting"]), manager.attributes["before"]
+    assert isinstance(before, Seq)
+    if manager.attributes.pop("is_on", None) is None:
+        before.items.append(Const(getattr(m.autograd, setting)))
+        setattr(m.autograd, setting, constant(manager.attributes["value"]))
+    return manager
+
+
+def _restore(m: Machine, manager: Instance, _: Arguments) -> Value:
+    before = manager.attributes["before"]
+    if isinstance(before, Seq) and before.items:
+        setattr(m.autograd, constant(manager.attributes["setting"]), constant(before.items.pop()))
+    return NONE
+
+
+def _decorate(m: Machine, manager: Instance, arguments: Arguments) -> Value:
+    function = arguments.first()
+    if manager.attributes.pop("is_on", None):
+        _restore(m, manager, arguments)
+
+    def call(m: Machine, arguments: Arguments) -> Value:
+        _switch(m, manager, arguments)
+        try:
+            result = m.call(function, arguments)
+        finally:
+            _restore(m, manager, arguments)
+        return _resumed_under(m, manager, result) if isinstance(result, Stream) else result
+
+    return Builtin(call)
+
+
+def _resumed_under(m: Machine, manager: Instance, generator: Stream) -> Stream:
+    """A decorated generator runs in the mode, and whoever consumes it does not."""
+    nothing = Arguments([])
+
+    def push(consume: Consumer) -> None:
+        def hand_over(item: Value) -> None:
+            _restore(m, manager, nothing)
+            try:
+                consume(item)
+            finally:
+                _switch(m, manager, nothing)
+
+        _switch(m, manager, nothing)
+        try:
+            generator.push(hand_over)
+        finally:
+            _restore(m, manager, nothing)
+
+    return Stream(push, generator.exact)
+
+
+_MODE = native_class("mode", {"__enter__": _switch, "__exit__": _restore, "__call__": _decorate})
+
+
+def _fixed_mode(enabled: bool) -> Handler:
+    def make(m: Machine, arguments: Arguments) -> Value:
+        given = arguments.get(0, "mode")
+        if isinstance(given, (Function, Builtin)):
+            return _decorate(m, _mode_manager(m, "grad_enabled", enabled), arguments)
+        is_off = given is not None and not m.truth(given)
+        return _mode_manager(m, "grad_enabled", m.autograd.grad_enabled if is_off else enabled)
+
+    return make
+
+
+def _set_grad_enabled(m: Machine, arguments: Arguments) -> Value:
+    manager = _mode_manager(m, "grad_enabled", m.truth(arguments.first()))
+    _switch(m, manager, arguments)
+    manager.attributes["is_on"] = TRUE
+    return manager
+
+
+def _autocast(position: int) -> Handler:
+    def make(m: Machine, arguments: Arguments) -> Value:
+        enabled = arguments.get(position, "enabled")
+        return _mode_manager(m, "autocast", enabled is None or m.truth(enabled, False))
+
+    return make
+
+
+def _apply_function(m: Machine, arguments: Arguments) -> Value:
+    cls, inputs = arguments.first(), arguments.rest()
+    context = new_instance(m, _CONTEXT)
+    context.is_open = True
+    edges: list[Edge] = [(node, hash(n)) for n, node in enumerate(_nodes(Seq(inputs.all())))]
+    decided = len(m.chooser.facts)
+    with grad_mode(m, False):
+        has_setup = isinstance(m.attribute(cls, "setup_context"), Function)
+        output = m.call_method(cls, "forward", inputs if has_setup else inputs.after(context))
+        if has_setup:
+            m.invoke(cls, "setup_context", context, Seq(inputs.positional, "tuple"), output)
+    if not edges or not m.autograd.grad_enabled:
+        return output
+    node = Node([(p, hash((output.term(), n))) for p, n in edges], m.here(), "custom function")
+    for tensor in tensors_in(context.attributes.get("saved_tensors", NONE)):
+        m.autograd.save(node, tensor, is_result=tensor in list(tensors_in(output)))
+    dirty = list(tensors_in(context.attributes.get("dirty", NONE)))
+
+    def attach(value: Value) -> Value:
+        if not isinstance(value, Tensor) or value.dtype in ("int", "bool"):
+            return value
+        if value in dirty:
+            value.history.store(value.path[value.history.depth :], node, node.point)
+            return value
+        result = alias(value, GradHistory(node, len(value.path)))
+        result.is_tensor = True
+        # Whether it hands back its own input often hangs on a guess about its other arguments.
+        is_input = value in inputs.positional and len(m.chooser.facts) == decided
+        if value.is_tensor and (
+            is_input or value.may_be_view or (value.path and value not in inputs.positional)
+        ):
+            result.restriction = Restriction(node.point, "custom function")
+        return result
+
+    return tuple_of(*map(attach, output.items)) if isinstance(output, Seq) else attach(output)
+
+
+def _keep(name: str) -> Handler:
+    def keep(m: Machine, arguments: Arguments) -> Value:
+        m.set_attribute(arguments.first(), name, Seq(arguments.positional[1:], "tuple"))
+        return NONE
+
+    return keep
+
+
+_CONTEXT = native_class("context", {})
+_CONTEXT.members.update(
+    save_for_backward=Builtin(_keep("saved_tensors")), mark_dirty=Builtin(_keep("dirty"))
+)
+FUNCTION = native_class("Function", {})
+FUNCTION.members["apply"] = Builtin(_apply_function, "classmethod")
+
+AUTOGRAD: dict[str, Handler] = {
+    "no_grad": _fixed_mode(False),
+    "inference_mode": _fixed_mode(False),
+    "enable_grad": _fixed_mode(True),
+    "set_grad_enabled": _set_grad_enabled,
+    "is_grad_enabled": lambda m, _: Const(m.autograd.grad_enabled),
+    "backward": backward,
+    "grad": grad,
+    "autocast": _autocast(2),
+}
+CUDA_AUTOCAST = _autocast(0)

@@ -1,0 +1,133 @@
+"""Indexing, iterating and operators on tensors."""
+
+from __future__ import annotations
+
+from autofix.domain.storage import ViewStep
+from autofix.domain.tensors import Layout, Tensor, Unknown, fresh
+from autofix.domain.values import (
+    Arguments,
+    Const,
+    Kind,
+    NonTensor,
+    Seq,
+    Slice,
+    Value,
+    constant,
+    likely,
+)
+from autofix.interpreter.machine import Machine
+from autofix.libraries.pytorch import ops
+from autofix.libraries.pytorch.recording import record
+from autofix.libraries.pytorch.unseen import item_label, member
+from autofix.libraries.pytorch.writes import copy_into
+from autofix.libraries.tables import Spec
+from autofix.model.hazards import WriteKind
+
+_ROWS = hash("rows")
+_GATHER = Spec("indexing", saves={"input": ("indices",)})
+_OPERATORS = {
+    "truediv": "div",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "invert": "bitwise_not",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}
+
+
+def _indices(key: Value) -> list[Value]:
+    return key.items if isinstance(key, Seq) and key.kind == "tuple" else [key]
+
+
+def _is_basic(key: Value) -> bool:
+    """Whether indexing with it gives a view. An index that may be a mask is taken to copy."""
+    return all(
+        isinstance(index, (Const, Slice))
+        or (isinstance(index, NonTensor) and index.kind is Kind.NUMBER)
+        for index in _indices(key)
+    )
+
+
+def _view(m: Machine, tensor: Tensor, key: Value) -> Tensor:
+    row, indices = likely(key), _indices(key)
+    step = ViewStep(_ROWS, row) if type(row) is int and row >= 0 else ViewStep(key.term())
+    view = m.autograd.view(tensor, step)
+    if any(constant(index, 0) not in (None, ...) for index in indices[1:]):
+        view.layout = view.layout if view.layout is Layout.PERMUTED else Layout.SLICED
+    rank = tensor.rank or (len(indices) if len(indices) > 2 else None)
+    if rank is not None:
+        dropped = sum(isinstance(i, NonTensor) or type(constant(i)) is int for i in indices)
+        view.rank = rank - dropped + sum(constant(index, 0) is None for index in indices)
+    return view
+
+
+def _is_container(tensor: Tensor, key: Value) -> bool:
+    if not isinstance(tensor, Unknown):
+        return False
+    return isinstance(likely(key), str) or not (tensor.is_tensor or isinstance(key, (Seq, Slice)))
+
+
+def item(m: Machine, tensor: Tensor, key: Value) -> Value:
+    if isinstance(tensor, Unknown) and _is_container(tensor, key):
+        return member(tensor, key)
+    if isinstance(key, Seq) and (node := tensor.node) is not None:
+        tensor.is_tensor |= node.is_sure
+    if _is_basic(key):
+        return _view(m, tensor, key)
+    term = hash(("index", tensor.term(), key.term()))
+    result = fresh(
+        term, record(m, _GATHER, {"input": tensor, "indices": key}, term)[0], tensor.dtype
+    )
+    result.is_tensor = tensor.is_tensor
+    return result
+
+
+def set_item(m: Machine, tensor: Tensor, key: Value, value: Value) -> None:
+    is_index = isinstance(key, Seq) or (isinstance(key, Tensor) and key.is_tensor)
+    if isinstance(tensor, Unknown) and _is_container(tensor, key) and not is_index:
+        tensor.items[item_label(key)] = value
+    elif not (tensor.is_tensor or is_index or m.chooser.takes_unknowns_for_tensors):
+        return
+    elif _is_basic(key):
+        copy_into(m, _view(m, tensor, key), value, WriteKind.INDEXED, None)
+    else:
+        copy_into(m, tensor, value, WriteKind.INDEXED, key)
+
+
+def members(m: Machine, tensor: Tensor, count: int | None) -> list[Value]:
+    if isinstance(tensor, Unknown) and not tensor.is_tensor:
+        return [member(tensor, Const(number)) for number in range(count or 2)]
+    m.fault("iterates over a tensor")
+    return ops.parts(m, tensor, "iteration", _ROWS, count or 2, tensor.is_tensor).items
+
+
+def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
+    name = _OPERATORS.get(operator, operator)
+    if name in ("mul", "add") and not isinstance(operands[0], Tensor):
+        operands = operands[::-1]
+    result = ops.apply(m, name, Arguments(operands, {}))
+    if result is None:
+        return Unknown(hash((name, *[operand.term() for operand in operands])))
+    is_tensor, may_be_number = False, True
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            is_tensor |= operand.is_tensor
+            may_be_number &= operand.may_be_number
+    if isinstance(result, Tensor):
+        result.may_be_number = may_be_number
+    return result if is_tensor else ops.as_unknown(result)
+
+
+def augment(m: Machine, operator: str, target: Tensor, operand: Value) -> Value:
+    is_write = target.is_tensor or m.chooser.takes_unknowns_for_tensors
+    if not is_write or operator == "matmul" or target.may_be_number:
+        return operate(m, operator, [target, operand])
+    if isinstance(operand, NonTensor) and operand.kind is Kind.ARRAY:
+        return operate(m, operator, [target, operand])
+    is_indexed = target.made is not None and target.made.node is getattr(m.node, "target", None)
+    kind = WriteKind.INDEXED if is_indexed else WriteKind.AUGMENTED
+    name = f"{_OPERATORS.get(operator, operator)}_"
+    return ops.apply(m, name, Arguments([target, operand]), is_method=True, kind=kind) or target

@@ -1,0 +1,94 @@
+"""What the author means by a write to a leaf, which torch refuses."""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.domain.autograd import Violation
+from autofix.domain.graph import Leaf, Node, consumers_first, point_of
+from autofix.domain.storage import Role, Write
+from autofix.domain.tensors import Tensor
+from autofix.domain.values import Frame, Instance
+from autofix.interpreter.machine import Machine
+from autofix.model.hazards import HazardKind, WriteKind
+
+
+def refuse_leaf(
+    m: Machine, target: Tensor, leaf: Leaf, event: Write, sources: list[Node]
+) -> Tensor | None:
+    """Note the error, and choose what the code means.
+
+    That is None for an update or initialisation, which belongs outside the graph. Otherwise it is
+    the tensor to write: a copy, when the leaf itself must survive the forward pass.
+    """
+    violation = Violation(HazardKind.LEAF_WRITE, event.point, write=event, storage=target.storage)
+    violation.origin = point_of(leaf.node)
+    m.autograd.violations.append(violation)
+    learns = any(node.leaf not in (None, leaf) for node in consumers_first(sources))
+    is_parameter = target.storage.role is Role.PARAMETER
+    is_alias = _is_alias(m, target)
+    is_temporary = is_alias and _is_computed_on(m)
+    if not (m.nesting.forwards or is_temporary) and (is_parameter or not learns):
+        violation.is_ambiguous = is_alias
+        return None
+    if not (is_parameter or leaf.is_owned):
+        return target
+    names = [name for name, value in m.frame.variables.items() if value is target]
+    names = [name for name in names if name == _written_name(m.node)] if is_temporary else names
+    is_expression = is_temporary or event.kind is WriteKind.LAYER
+    is_expression |= event.kind is WriteKind.AUGMENTED and bool(names)
+    if not learns and not is_expression:
+        return None
+    violation.is_ambiguous = not learns
+    copy = m.autograd.clone(target)
+    m.frame.variables.update(dict.fromkeys(names, copy))
+    return copy
+
+
+def _written_name(node: ast.AST) -> str | None:
+    while isinstance(inner := _receiver(node), ast.expr):
+        node = inner
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _receiver(node: ast.AST) -> ast.expr | None:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.value
+    return node.target if isinstance(node, ast.AugAssign) else getattr(node, "value", None)
+
+
+def _is_alias(m: Machine, target: Tensor) -> bool:
+    """Whether the leaf is written under a second name, by something other than an update."""
+    source, name = m.frame.source, _written_name(m.node)
+    if source.is_model or m.frame.variables.get(name or "") is not target:
+        return False
+    if any("init" in frame.name or "reset" in frame.name for frame, _ in m.here().stack()):
+        return False
+    statement = source.statement(m.node)
+    return "grad" not in source.segment(statement) and any(
+        isinstance(node, ast.Assign)
+        and node.lineno < statement.lineno
+        and getattr(node.targets[0], "id", None) == name
+        and _is_another_variable(m, _written_name(node.value), name)
+        for node in ast.walk(source.function(statement) or source.tree)
+    )
+
+
+def _is_computed_on(m: Machine) -> bool:
+    """Whether a later statement uses the written name as an operand."""
+    source, name = m.frame.source, _written_name(m.node)
+    return any(
+        getattr(operand, "id", None) == name
+        for node in ast.walk(source.function(m.node) or source.tree)
+        if isinstance(node, (ast.Assign, ast.AugAssign, ast.Return)) and node.value
+        if node.lineno > m.node.lineno and "Parameter(" not in source.segment(node)
+        for operand in ast.walk(node.value)
+    )
+
+
+def _is_another_variable(m: Machine, root: str | None, name: str | None) -> bool:
+    frame: Frame | None = m.frame
+    while frame is not None and root not in frame.variables:
+        frame = frame.enclosing
+    found = frame and frame.variables[root or ""]
+    return root != name and isinstance(found, (Tensor, Instance))

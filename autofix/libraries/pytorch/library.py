@@ -1,0 +1,272 @@
+"""What each imported name means, and the glue between Python's semantics and torch's."""
+
+from __future__ import annotations
+
+import ast
+from functools import cache
+
+from autofix.domain.autograd import Action
+from autofix.domain.storage import Role
+from autofix.domain.tensors import Tensor, Unknown, detached, fresh
+from autofix.domain.values import (
+    NONE,
+    TRUE,
+    Arguments,
+    Class,
+    Const,
+    External,
+    Instance,
+    Kind,
+    NonTensor,
+    Seq,
+    Value,
+    likely,
+)
+from autofix.index.packages import ARRAY_LIBRARIES, INERT_LIBRARIES
+from autofix.interpreter.loops import endless
+from autofix.interpreter.machine import Library, Machine
+from autofix.interpreter.native import Builtin, Handler
+from autofix.interpreter.visibility import visible_term
+from autofix.libraries import descriptions, tables
+from autofix.libraries.descriptions import describes, model_value
+from autofix.libraries.pytorch import (
+    indexing,
+    modules,
+    numpy_bridge,
+    ops,
+    optim,
+    tensor_api,
+    unseen,
+)
+from autofix.libraries.pytorch.backward import AUTOGRAD, CUDA_AUTOCAST, FUNCTION
+from autofix.libraries.pytorch.layers import InPlaceFlag, layer_class, make_parameter
+from autofix.libraries.pytorch.writes import overwrite
+from autofix.libraries.stdlib import STDLIB
+from autofix.model.hazards import WriteKind
+
+_OP_PREFIXES = ("torch.nn.functional.", "torch.Tensor.", "torch.")
+_TENSOR_TYPES = ("Tensor", "Variable", "Parameter")
+
+
+class Torch(Library):
+    attribute = staticmethod(tensor_api.attribute)
+    call_method = staticmethod(tensor_api.call_method)
+    deep_copy = staticmethod(tensor_api.deep_copy)
+    construct = staticmethod(modules.stand_in)
+    item = staticmethod(indexing.item)
+    set_item = staticmethod(indexing.set_item)
+    members = staticmethod(indexing.members)
+    operate = staticmethod(indexing.operate)
+    augment = staticmethod(indexing.augment)
+
+    def imported(self, m: Machine, name: str) -> Value:
+        found = m.globals.externals.get(name)
+        if found is None:
+            model, last, native = _meaning(name)
+            found = m.globals.externals[name] = (model and model_value(m, model, last)) or native
+        return found
+
+    def call_external(self, m: Machine, name: str, arguments: Arguments) -> Value:
+        package, last = name.partition(".")[0], name.rpartition(".")[2]
+        if package == "numpy":
+            return numpy_bridge.call(m, name, arguments)
+        if package in INERT_LIBRARIES or name.startswith(_INERT_TORCH):
+            m.autograd.uses_accelerator |= name.startswith("torch.cuda")
+            term = hash((name, visible_term(m, arguments.all())))
+            if package not in ("math", "os"):
+                m.log.effects.append(term)
+            is_array = package in ARRAY_LIBRARIES
+            return NonTensor(
+                term, Kind.NUMBER if package == "math" else Kind.ARRAY if is_array else Kind.OTHER
+            )
+        if package == "torch" and last.endswith("Tensor"):
+            return _new_tensor(m, arguments, ops.dtype_named(External(last), None))
+        return unseen.call_unseen(m, hash(name), arguments, None)
+
+    def call(self, m: Machine, callee: Tensor, arguments: Arguments) -> Value:
+        if isinstance(callee, Unknown):
+            return unseen.call(m, callee, arguments)
+        return unseen.call_unseen(m, callee.term(), arguments, callee)
+
+    def implied_base(self, node: ast.ClassDef) -> Class | None:
+        defined = {getattr(statement, "name", "") for statement in node.body}
+        return modules.MODULE if "forward" in defined and "backward" not in defined else None
+
+    def is_instance(self, tensor: Tensor, wanted: Value) -> bool | None:
+        name = getattr(wanted, "name", "").rpartition(".")[2]
+        if not tensor.is_tensor:
+            is_module = isinstance(tensor, Unknown) and tensor.weights is not None
+            if is_module and wanted is modules.MODULE:
+                return True
+            return False if tensor.node and isinstance(wanted, Class) else None
+        if name == "Parameter":
+            return tensor.storage.role is Role.PARAMETER
+        return name.endswith(_TENSOR_TYPES)
+
+    def set_attribute(self, m: Machine, owner: Tensor | Instance, name: str, value: Value) -> None:
+        if isinstance(owner, Tensor):
+            tensor_api.set_attribute(m, owner, name, value)
+        elif name == "inplace" and isinstance(owner.state, InPlaceFlag):
+            owner.state = InPlaceFlag(m.here())
+        elif isinstance(value, Tensor) and isinstance(old := owner.attributes.get(name), Tensor):
+            role = old.storage.role
+            if (
+                role is Role.PARAMETER
+                and value.storage.role is not role
+                and modules.is_module(owner)
+            ):
+                m.fault("a parameter is replaced by a plain tensor")
+            elif role is Role.BUFFER and value.storage.role is Role.ACTIVATION and not value.node:
+                value.storage.role, value.made = role, None
+
+
+@cache
+def _meaning(name: str) -> tuple[str | None, str, Value]:
+    """The model that describes a dotted name, its last part, and what it stands for otherwise."""
+    model, last = descriptions.model_for(name), name.rpartition(".")[2]
+    return model if model and describes(model, last) else None, last, _native(name, last)
+
+
+def _native(name: str, last: str) -> Value:
+    handler = STDLIB.get(name) or _FUNCTIONS.get(name)
+    if handler is None and name.startswith("torch."):
+        found = _torch_class(name, last)
+        if found is not None:
+            return found
+        handler = _torch_function(name, last)
+    return Builtin(handler, "staticmethod", name) if handler else External(name)
+
+
+def _torch_class(name: str, last: str) -> Class | None:
+    if not last.lstrip("_")[:1].isupper():
+        return None
+    if name.startswith("torch.optim."):
+        return optim.SCHEDULER if "lr_scheduler" in name else optim.OPTIMIZER
+    if name.startswith("torch.autograd.") and last == "Function":
+        return FUNCTION
+    return layer_class(last) if name.startswith(("torch.nn.", "torch.jit.")) else None
+
+
+def _torch_function(name: str, last: str) -> Handler | None:
+    if last in AUTOGRAD and not name.startswith("torch.nn"):
+        return CUDA_AUTOCAST if name.startswith(("torch.cuda.", "torch.cpu.")) else AUTOGRAD[last]
+    if name.startswith("torch.nn.init.") and not last.startswith(("calculate", "_calculate")):
+        return _initialise
+    if last.startswith("clip_grad_"):
+        return optim.clip_gradients
+    if last == "Parameter":
+        return _parameter
+    if last == "Variable":
+        return _variable
+    prefix = next(prefix for prefix in _OP_PREFIXES if name.startswith(prefix))
+    op = name.removeprefix(prefix)
+    spec = tables.op(op)
+    if spec is None or op in ("float", "double", "half", "long", "int", "bool", "bfloat16"):
+        return None
+    wants_tensor = bool(spec.saves) and "tensors" not in spec.params
+
+    def apply(m: Machine, arguments: Arguments) -> Value:
+        subject = arguments.first()
+        if wants_tensor and isinstance(subject, Tensor):
+            subject.is_tensor = True
+        if op in ("clone", "detach") and isinstance(subject, Tensor):
+            return m.invoke(subject, op)
+        result = ops.apply(m, op, arguments) or NONE
+        if op == "linear" and isinstance(result, Tensor):
+            # With a bias, a batch of sequences is folded into a matrix and viewed back.
+            result.may_be_view = isinstance(arguments.get(2, "bias"), Tensor) and result.rank != 2
+        return result
+
+    return apply
+
+
+def _initialise(m: Machine, arguments: Arguments) -> Value:
+    target = arguments.first()
+    if isinstance(target, Tensor):
+        overwrite(m, target, m.autograd.draw(), WriteKind.METHOD, "nn.init")
+    return target
+
+
+def _parameter(m: Machine, arguments: Arguments) -> Value:
+    wanted = m.truth(arguments.get(1, "requires_grad") or TRUE)
+    return make_parameter(m, arguments.first(), requires_grad=wanted)
+
+
+def _variable(m: Machine, arguments: Arguments) -> Value:
+    data = arguments.first()
+    tensor = detached(data) if isinstance(data, Tensor) else fresh(data.term())
+    tensor.is_tensor = True
+    if likely(arguments.named.get("requires_grad")) is True:
+        m.autograd.make_leaf(tensor)
+    return tensor
+
+
+def _new_tensor(m: Machine, arguments: Arguments, dtype: str | None = None) -> Value:
+    data = arguments.first()
+    dtype = ops.dtype_named(arguments.named.get("dtype"), dtype)
+    tensor = fresh(hash(("tensor", arguments.term())), None, dtype)
+    if likely(arguments.named.get("requires_grad")) is True:
+        m.autograd.make_leaf(tensor)
+    return tensor if data is not NONE else fresh(m.unique(0))
+
+
+def _dtype_of_data(data: Value) -> str | None:
+    if isinstance(data, Tensor):
+        return data.dtype
+    return ops.FROM_NUMPY if isinstance(data, NonTensor) and data.kind is Kind.ARRAY else None
+
+
+def _as_tensor(m: Machine, arguments: Arguments) -> Value:
+    data = arguments.first()
+    if isinstance(data, Tensor) and (data.is_tensor or data.node):
+        return m.call_method(data, "to", arguments.rest())
+    return _new_tensor(m, arguments, _dtype_of_data(data))
+
+
+def _is_tensor(m: Machine, arguments: Arguments) -> Value:
+    value = arguments.first()
+    if isinstance(value, Tensor) and not value.is_tensor:
+        return NonTensor(hash((value.term(), "is a tensor")))
+    return Const(isinstance(value, Tensor))
+
+
+def _rearrange(m: Machine, arguments: Arguments) -> Value:
+    """einops copies or not, depending on strides that we cannot know. A copy is the quiet guess."""
+    return ops.apply(m, "roll", arguments) or NONE
+
+
+def _bookkeeping(m: Machine, arguments: Arguments) -> Value:
+    m.autograd.note(Action.SCHEDULE)
+    return NonTensor(m.unique(hash("scale")), Kind.NUMBER)
+
+
+_INERT_TORCH = (
+    *("torch.cuda.", "torch.backends.", "torch.device", "torch.manual_seed", "torch.save"),
+    *("torch.utils.tensorboard.", "torch.set_", "torch.finfo", "torch.Size", "torch.jit.is_"),
+    *("torch.distributed.get_", "torch.distributed.is_", "torch.autograd.set_detect_anomaly"),
+)
+_FUNCTIONS: dict[str, Handler] = {
+    "torch.tensor": lambda m, a: _new_tensor(m, a, _dtype_of_data(a.first())),
+    "torch.as_tensor": _as_tensor,
+    "torch.from_numpy": lambda m, a: _new_tensor(m, a, ops.FROM_NUMPY),
+    "torch.is_tensor": _is_tensor,
+    "torch.jit.is_scripting": lambda m, a: Const(False),
+    "torch.jit.is_tracing": lambda m, a: Const(False),
+    "torch.utils.data.DataLoader": lambda m, a: endless(m, m.unknown),
+    "einops.rearrange": _rearrange,
+    "einops.repeat": _rearrange,
+    # What the descriptions in libraries/models may use besides torch.
+    "abstract.anything": lambda m, a: m.unknown(),
+    "abstract.batches": lambda m, a: endless(m, m.unknown),
+    "abstract.scale": _bookkeeping,
+    "abstract.rescale": optim.rescale,
+    "abstract.is_optimizer": lambda m, a: Const(optim.state_of(a.first()) is not None),
+    "abstract.parameter_count": lambda m, a: Const(_parameter_count(a.first())),
+    "abstract.show": lambda m, a: m.call(External("logging.info"), Arguments([Seq(a.all())])),
+}
+
+
+def _parameter_count(method: Value) -> int:
+    function = getattr(method, "function", None)
+    signature = getattr(getattr(function, "node", None), "args", None)
+    return len(signature.args) - 1 if signature else 0

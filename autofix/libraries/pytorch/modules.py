@@ -1,0 +1,296 @@
+"""nn.Module: its tree of parameters, and calling it."""
+
+from __future__ import annotations
+
+from autofix import limits
+from autofix.domain.autograd import leaves_of
+from autofix.domain.storage import Role
+from autofix.domain.tensors import Tensor, Unknown, detached
+from autofix.domain.values import (
+    NONE,
+    TRUE,
+    Arguments,
+    Class,
+    Const,
+    Dict,
+    External,
+    Function,
+    Instance,
+    NonTensor,
+    Seq,
+    Value,
+    constant,
+    likely,
+    tuple_of,
+)
+from autofix.interpreter.classes import member_of
+from autofix.interpreter.machine import Machine
+from autofix.interpreter.native import Method, native_class, nothing
+from autofix.interpreter.visibility import visible_term
+from autofix.libraries.pytorch import unseen
+from autofix.libraries.pytorch.ops import dtype_named
+from autofix.libraries.pytorch.writes import overwrite
+from autofix.model.hazards import WriteKind
+
+
+def is_module(value: Value) -> bool:
+    return type(value) is Instance and MODULE in value.cls.mro
+
+
+def _entries(module: Instance) -> list[tuple[str, Value]]:
+    state, entries = module.state, list(module.attributes.items())
+    if type(state) is Seq:
+        named = set(map(id, module.attributes.values()))
+        entries[:0] = [
+            (str(n), item) for n, item in enumerate(state.items) if id(item) not in named
+        ]
+    elif type(state) is Dict:
+        entries[:0] = [(str(likely(key)), value) for key, value in state.entries.values()]
+    return entries
+
+
+def _tree(root: Instance) -> dict[Instance, str]:
+    """The module and those below it, each with the prefix of its names."""
+    prefixes: dict[Instance, str] = {}
+
+    def visit(module: Instance, prefix: str) -> None:
+        prefixes[module] = prefix
+        for name, value in _entries(module):
+            if type(value) is Instance and value not in prefixes and MODULE in value.cls.mro:
+                visit(value, f"{prefix}{name}.")
+
+    visit(root, "")
+    return prefixes
+
+
+def tensors_of(m: Machine, module: Value, *roles: Role) -> list[tuple[str, Tensor]]:
+    """The module's parameters or buffers by name. An unknown part counts as one parameter."""
+    if isinstance(module, Unknown):
+        return [("?", each) for each in unseen.parameters(m, module) if Role.PARAMETER in roles]
+    found: dict[Tensor, str] = {}
+    for part, prefix in _tree(module).items() if isinstance(module, Instance) else ():
+        for name, value in _entries(part):
+            if not isinstance(value, Tensor):
+                continue
+            if value.storage.role in roles and value.made is None:
+                found.setdefault(value, prefix + name)
+            elif Role.PARAMETER in roles and unseen.may_be_module(value):
+                for _, tensor in tensors_of(m, value, Role.PARAMETER):
+                    found.setdefault(tensor, f"{prefix}{name}.?")
+    return [(name, tensor) for tensor, name in found.items()]
+
+
+def parameters_of(m: Machine, module: Value) -> list[Tensor]:
+    return [tensor for _, tensor in tensors_of(m, module, Role.PARAMETER)]
+
+
+def _name(name: str) -> Value:
+    return NonTensor(hash(name)) if name.endswith("?") else Const(name)
+
+
+def shared_method(m: Machine, module: Value, name: str, arguments: Arguments) -> Value | None:
+    """The methods that work alike on a module that we built and on an unknown one."""
+    match name:
+        case "parameters" | "buffers" | "named_parameters" | "named_buffers":
+            role = Role.BUFFER if name.endswith("buffers") else Role.PARAMETER
+            found = tensors_of(m, module, role)
+            is_named = name.startswith("named")
+            return Seq(
+                [tuple_of(_name(key), each) if is_named else each for key, each in found],
+                "generator",
+            )
+        case "state_dict":
+            state = Dict()
+            for number, (key, each) in enumerate(
+                tensors_of(m, module, Role.PARAMETER, Role.BUFFER)
+            ):
+                label = _name(key if key != "?" else f"{number}?")
+                state.entries[label.term()] = label, detached(each)
+            return state
+        case "load_state_dict":
+            source = visible_term(m, [arguments.first()])
+            if likely(arguments.get(2, "assign")) is not True:
+                for key, each in tensors_of(m, module, Role.PARAMETER, Role.BUFFER):
+                    overwrite(m, each, hash((source, key)), WriteKind.LOAD, "load_state_dict")
+            return NonTensor(source)
+        case "zero_grad":
+            to_none = constant(arguments.get(0, "set_to_none"), True)
+            m.autograd.zero(leaves_of(parameters_of(m, module)), to_none=bool(to_none))
+            return NONE
+        case "requires_grad_":
+            wanted = m.truth(arguments.get(0, "requires_grad") or TRUE)
+            for each in parameters_of(m, module):
+                m.autograd.set_requires_grad(each, wanted)
+            return module
+    return None
+
+
+def _shared(name: str) -> Method:
+    return lambda m, module, arguments: shared_method(m, module, name, arguments) or NONE
+
+
+def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
+    forward = module.attributes.get("forward") or member_of(m, module.cls, "forward")
+    if not m.nesting.forwards and m.budget.followed:
+        m.budget.followed.clear()
+    if isinstance(forward, Function) and not forward.scope.source.is_model:
+        m.budget.followed[module.cls] += 1
+        if (
+            m.budget.followed[module.cls] > 2
+            and m.budget.followed.total() > limits.FOLLOWED_MODULES[m.budget.is_brief]
+        ):
+            m.budget.spent["modules"] += 1
+            forward = None
+    if forward is None:
+        return unseen.call_module(m, parameters_of(m, module), arguments, module.identity)
+    node = m.node
+    m.nesting.forwards += 1
+    try:
+        result = m.call_method(module, "forward", arguments)
+        hooks = module.attributes.get("_forward_hooks")
+        for hook in hooks.items if isinstance(hooks, Seq) else ():
+            m.node = node
+            changed = m.call(hook, Arguments([module, Seq(arguments.positional, "tuple"), result]))
+            result = changed if isinstance(changed, (Tensor, Seq)) else result
+    finally:
+        m.nesting.forwards -= 1
+    return result
+
+
+def stand_in(m: Machine, cls: Class) -> Value | None:
+    """Past the budget, one more module of a familiar class is left unknown."""
+    if cls.scope is None or cls.scope.source.is_model or not cls.inherits(MODULE):
+        return None
+    if not any(
+        frame.function and frame.function.owner and frame.function.owner.inherits(MODULE)
+        for frame, _ in m.here().stack()
+    ):
+        return None  # a whole network, which an optimizer may be about to own
+    m.budget.built[cls] += 1
+    if (
+        m.budget.built[cls] <= 2
+        or m.budget.built.total() <= limits.BUILT_MODULES[m.budget.is_brief]
+    ):
+        return None
+    m.budget.spent["modules"] += 1
+    unknown = m.unknown(cls.name)
+    unseen.parameters(m, unknown)
+    return unknown
+
+
+def _move(name: str) -> Method:
+    def move(m: Machine, module: Instance, arguments: Arguments) -> Value:
+        m.autograd.uses_accelerator |= name == "cuda"
+        for named in (External(name), *arguments.all()):
+            if (dtype := dtype_named(named, "")) != "":
+                for _, tensor in tensors_of(m, module, Role.PARAMETER, Role.BUFFER):
+                    tensor.dtype = dtype
+        return module
+
+    return move
+
+
+def _set_mode(default: bool) -> Method:
+    def set_mode(m: Machine, module: Instance, arguments: Arguments) -> Value:
+        mode = arguments.get(0, "mode") or Const(default)
+        for part in _tree(module):
+            part.attributes["training"] = mode
+        return module
+
+    return set_mode
+
+
+def _register(role: Role | None) -> Method:
+    def register(m: Machine, module: Instance, arguments: Arguments) -> Value:
+        given = arguments.all()
+        value = given[1] if len(given) > 1 else NONE
+        if role is Role.BUFFER and isinstance(value, Tensor):
+            value.is_tensor = True
+            if value.storage.role is Role.ACTIVATION:
+                value.storage.role, value.made = role, None
+        name = likely(arguments.first())
+        m.set_attribute(module, name if isinstance(name, str) else f"<{given[0].term()}>", value)
+        if role is None and isinstance(module.state, Seq):
+            module.state.items.append(value)
+            module.state.exact &= not m.nesting.cut_loops
+        return NONE
+
+    return register
+
+
+def _submodules(*, deep: bool, named: bool) -> Method:
+    def submodules(m: Machine, module: Instance, arguments: Arguments) -> Value:
+        found: list[tuple[str, Value]]
+        if deep:
+            found = [(name.rstrip("."), part) for part, name in _tree(module).items()]
+        else:
+            found = [(name, part) for name, part in _entries(module) if is_module(part)]
+        return Seq([tuple_of(Const(name), part) if named else part for name, part in found])
+
+    return submodules
+
+
+def _apply(m: Machine, module: Instance, arguments: Arguments) -> Value:
+    # Initialisers do the same to every layer of a kind, so a few of each show all that they do.
+    seen: dict[Class, int] = {}
+    node, function, start = m.node, arguments.first(), m.budget.steps
+    is_needed_by_all = not isinstance(function, Function) or _sets_flags(function)
+    for count, part in enumerate(reversed(_tree(module))):
+        seen[part.cls] = seen.get(part.cls, 0) + 1
+        if m.budget.steps - start > limits.APPLY_STEPS * (count + limits.APPLY_GRACE):
+            m.budget.spent["modules"] += 1
+            break
+        if seen[part.cls] <= 2 or is_needed_by_all:
+            m.node = node
+            m.call(function, Arguments([part]))
+    return module
+
+
+def _sets_flags(function: Function) -> bool:
+    text = function.scope.source.segment(function.node)
+    return any(word in text for word in ("inplace", "requires_grad", "eval("))
+
+
+def _register_hook(m: Machine, module: Instance, arguments: Arguments) -> Value:
+    hooks = module.attributes.setdefault("_forward_hooks", Seq([]))
+    assert isinstance(hooks, Seq)
+    hooks.items.append(arguments.first())
+    handle = Instance(_HANDLE, m.unique(hash("handle")))
+    handle.attributes.update(hooks=hooks, hook=arguments.first())
+    return handle
+
+
+def _remove_hook(m: Machine, handle: Instance, arguments: Arguments) -> Value:
+    hooks = handle.attributes["hooks"]
+    assert isinstance(hooks, Seq)
+    hooks.items[:] = [hook for hook in hooks.items if hook is not handle.attributes["hook"]]
+    return NONE
+
+
+_HANDLE = native_class("RemovableHandle", {"remove": _remove_hook})
+_SHARED = (
+    *("parameters", "buffers", "named_parameters", "named_buffers"),
+    *("state_dict", "load_state_dict", "zero_grad", "requires_grad_"),
+)
+MOVES = ("to", "cuda", "cpu", "float", "double", "half", "bfloat16", "share_memory", "type")
+MODULE = native_class(
+    "Module",
+    {
+        **{name: _shared(name) for name in _SHARED},
+        **{name: _move(name) for name in MOVES},
+        "__init__": nothing,
+        "__call__": _call,
+        "train": _set_mode(True),
+        "eval": _set_mode(False),
+        "register_buffer": _register(Role.BUFFER),
+        "register_parameter": _register(Role.PARAMETER),
+        "add_module": _register(None),
+        "modules": _submodules(deep=True, named=False),
+        "named_modules": _submodules(deep=True, named=True),
+        "children": _submodules(deep=False, named=False),
+        "named_children": _submodules(deep=False, named=True),
+        "apply": _apply,
+        "register_forward_hook": _register_hook,
+    },
+)
+MODULE.members["training"] = TRUE

@@ -1,0 +1,341 @@
+"""Applying an op from the table to abstract values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from autofix import limits
+from autofix.domain.graph import Node
+from autofix.domain.storage import ViewStep
+from autofix.domain.tensors import Layout, Restriction, Tensor, Unknown, fresh
+from autofix.domain.values import (
+    Arguments,
+    Const,
+    External,
+    Kind,
+    NonTensor,
+    ProgramPoint,
+    Seq,
+    Value,
+    constant,
+    likely,
+    tuple_of,
+)
+from autofix.interpreter.machine import Machine
+from autofix.libraries import tables
+from autofix.libraries.pytorch.recording import HALF, Operands, record, save_results
+from autofix.libraries.pytorch.writes import copy_into, write
+from autofix.libraries.tables import Spec
+from autofix.model.hazards import WriteKind
+
+_PERMUTATIONS = frozenset(
+    {"transpose", "permute", "t", "movedim", "moveaxis", "swapaxes", "swapdims", "expand"}
+    | {"expand_as", "broadcast_to"}
+)
+_COPIES_IF_STRIDED = frozenset({"reshape", "flatten", "reshape_as", "ravel"})
+_KEEPS_RANK = frozenset(
+    {"add", "sub", "mul", "div", "neg", "relu", "sigmoid", "tanh", "exp", "gelu", "softmax"}
+    | {"dropout", "linear", "layer_norm", "transpose", "permute", "cat", "matmul", "zeros_like"}
+)
+_OVERLOADED = frozenset(
+    {"max", "min", "median", "nanmedian", "mul", "mul_", "div", "div_", "pow", "pow_"}
+    | {"pad", "where"}
+)
+_SHAPED = frozenset({"zeros", "ones", "randn", "rand", "empty", "view", "reshape", "new_zeros"})
+_DTYPES = {
+    **dict.fromkeys(("float", "float32", "FloatTensor"), None),
+    **dict.fromkeys(("double", "float64", "DoubleTensor"), "double"),
+    **dict.fromkeys(("half", "float16", "bfloat16", "HalfTensor"), HALF),
+    **dict.fromkeys(("long", "int", "int64", "int32", "uint8", "byte", "LongTensor"), "int"),
+    **dict.fromkeys(("bool", "BoolTensor", "ByteTensor"), "bool"),
+}
+FROM_NUMPY = "numpy"
+"""The dtype of a tensor made from an array, which may well be float64."""
+_WIDEST_FIRST = ("double", FROM_NUMPY, None, HALF, "int", "bool", None)
+"""The last is for an op that is given no tensor."""
+_WIDTHS = {dtype: _WIDEST_FIRST.index(dtype) for dtype in _WIDEST_FIRST}
+
+
+def dtype_named(value: Value | None, otherwise: str | None) -> str | None:
+    if isinstance(value, External):
+        return _DTYPES.get(value.name.rpartition(".")[2], otherwise)
+    return otherwise
+
+
+def is_cast(name: str) -> bool:
+    return name in _DTYPES
+
+
+def cast(m: Machine, tensor: Tensor, dtype: str | None) -> Tensor:
+    if dtype == tensor.dtype:
+        return tensor
+    term = hash(("cast", dtype, tensor.term()))
+    spec = _CAST if dtype not in ("int", "bool") else _CAST_TO_INTEGER
+    result = fresh(term, record(m, spec, {"input": tensor}, term)[0], dtype)
+    result.rank = tensor.rank
+    return result
+
+
+def _is_number(value: Value | None) -> bool:
+    return isinstance(value, (Const, NonTensor))
+
+
+def _overload(name: str, arguments: Arguments) -> Spec | None:
+    if name not in _OVERLOADED:
+        return tables.op(name)
+    second = arguments.get(1) or arguments.named.get("dim") or arguments.named.get("other")
+    suffix = ""
+    if name in ("max", "min", "median", "nanmedian") and second is not None:
+        is_other = isinstance(second, Tensor) and "dim" not in arguments.named
+        suffix = ".other" if is_other and len(arguments.all()) == 2 else ".dim"
+    elif name in ("mul", "mul_", "div", "div_", "pow", "pow_") and _is_number(second):
+        suffix = ".scalar"
+    elif name in ("div", "pow") and _is_number(arguments.first()):
+        suffix = ".scalar_numerator" if name == "div" else ".base"
+    elif name == "pad":
+        suffix = f".{likely(arguments.get(2, 'mode'))}"
+    elif name == "where" and second is None:
+        suffix = ".condition"
+    return tables.op(name + suffix) or tables.op(name)
+
+
+def by_name(names: Sequence[str], arguments: Arguments) -> dict[str, Value]:
+    operands: dict[str, Value] = {}
+    position, count = 0, len(names)
+    for value in arguments.positional:  # twice as fast as a zip
+        if position < count:
+            operands[names[position]] = value
+        position += 1
+    if arguments.spread is not None and position < count:
+        operands[names[position]] = arguments.spread
+    if arguments.named:
+        operands.update(arguments.named)
+    return operands
+
+
+def _bind(spec: Spec, arguments: Arguments, is_method: bool) -> dict[str, Value]:
+    names = (is_method and spec.method_params) or spec.params
+    given = arguments.positional
+    if spec.stem in ("div", "pow") and spec.name.endswith((".scalar_numerator", ".base")):
+        return dict.fromkeys(spec.saves, given[-1])
+    operands = by_name(names, arguments)
+    if len(given) > len(names) and names and names[-1] == "tensors":
+        operands["tensors"] = arguments.named.get("tensors") or Seq(given[len(names) - 1 :])
+    return operands
+
+
+def _term(m: Machine, spec: Spec, arguments: Arguments, operands: Operands) -> int:
+    """Equal for an op and its in-place form, so that a repair may swap one for the other."""
+    flag, terms = operands.get("inplace"), []
+    for value in arguments.positional:
+        if value is not flag:
+            terms.append(value.term())
+    if arguments.named:
+        terms += [v.term() for key, v in arguments.named.items() if key not in ("inplace", "out")]
+    if spec.overwrites:
+        del terms[:1]
+    return hash((spec.family, m.autograd.draw() if spec.random else 0, tuple(terms)))
+
+
+def apply(
+    m: Machine,
+    name: str,
+    arguments: Arguments,
+    *,
+    is_method: bool = False,
+    kind: WriteKind = WriteKind.METHOD,
+    flag_point: ProgramPoint | None = None,
+) -> Value | None:
+    """The op's result, or None when the table has no such op."""
+    spec = _overload(name, arguments)
+    if spec is None:
+        return None
+    operands = _bind(spec, arguments, is_method)
+    subject = operands.get(spec.params[0]) if spec.params and not is_method else arguments.first()
+    if (
+        spec.random
+        and "training" in spec.params
+        and isinstance(subject, Tensor)
+        and (not likely(operands.get("training"), True) or constant(operands.get("p")) == 0)
+    ):
+        return subject
+    flag = operands.get("inplace")
+    if flag is not None and likely(flag) is True and (in_place := tables.op(f"{name}_")):
+        spec, kind = in_place, WriteKind.LAYER
+        operands.setdefault(spec.params[0], subject or arguments.first())
+    term = _term(m, spec, arguments, operands)
+    if spec.returns == "python":
+        if name in ("size", "dim", "numel") and isinstance(subject, Tensor):
+            term = hash((name, subject.shape, arguments.rest().term()))
+        plain = NonTensor(term, Kind.ARRAY if name == "tolist" else Kind.NUMBER)
+        if name == "size" and len(arguments.all()) == 1 and isinstance(subject, Tensor):
+            plain.shape_of = subject
+        return plain
+    if spec.returns in ("new", "tuple") or not isinstance(subject, Tensor):
+        return _compute(m, spec, operands, term, arguments)
+    if spec.returns == "written":
+        if not spec.bumps:
+            return subject
+        if _would_promote(subject, operands) and not spec.overwrites:
+            term = hash(("cast", term))
+        return write(m, subject, spec, operands, term, kind, flag_point)
+    if spec.returns == "same" or name in _COPIES_IF_STRIDED:
+        # `x.reshape(*x.shape[:-1], -1, 2)` only splits a dimension, which any strides allow.
+        splits = arguments.spread is not None and len(arguments.positional) > 2
+        if (
+            subject.layout is not Layout.CONTIGUOUS
+            and not splits
+            and name in (*_COPIES_IF_STRIDED, "contiguous")
+        ):
+            subject = m.autograd.clone(subject)
+        if spec.returns == "same":
+            return subject
+    family = _family(name, subject, arguments)
+    if spec.returns == "view":
+        return _view(m, name, subject, family, arguments)
+    return parts(m, subject, name, family, _part_count(name, arguments), spec.returns == "parts")
+
+
+def _family(name: str, subject: Tensor, arguments: Arguments) -> int:
+    return hash((name, *[value.term() for value in arguments.all() if value is not subject]))
+
+
+def _would_promote(target: Tensor, operands: Operands) -> bool:
+    """Whether the out-of-place form may give another dtype than the in-place one keeps."""
+    others = [v for v in operands.values() if isinstance(v, Tensor) and v is not target]
+    if target.dtype in (HALF, "int", "bool"):
+        return any(other.dtype not in (target.dtype, "bool") for other in others)
+    return any(
+        other.dtype in ("double", FROM_NUMPY) and other.dtype != target.dtype for other in others
+    )
+
+
+def _rank(name: str, tensors: list[Tensor], arguments: Arguments) -> int | None:
+    if name in _KEEPS_RANK:
+        rank = 0
+        for tensor in tensors:
+            if tensor.rank is not None and tensor.rank > rank:
+                rank = tensor.rank
+        return rank or None
+    if name not in _SHAPED or arguments.is_open:
+        return None
+    return _rank_of_shape(arguments, tensors[0] if tensors else None)
+
+
+def _rank_of_shape(arguments: Arguments, subject: Tensor | None) -> int | None:
+    sizes = [value for value in arguments.positional if value is not subject]
+    if len(sizes) == 1:
+        return len(sizes[0].items) if isinstance(sizes[0], Seq) and sizes[0].exact else None
+    return len(sizes) or None
+
+
+def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: Arguments) -> Value:
+    node, saved = record(m, spec, operands, term)
+    tensors = [value for value in operands.values() if isinstance(value, Tensor)]
+    if "tensors" in operands and isinstance(listed := operands["tensors"], Seq):
+        tensors += [value for value in listed.items if isinstance(value, Tensor)]
+    dtype = spec.dtype or _promoted(m, spec, tensors)
+    if "dtype" in operands:
+        dtype = spec.dtype or dtype_named(operands["dtype"], dtype)
+    if spec.returns == "tuple":
+        results = _outputs(spec, term, node, dtype)
+        save_results(m, node, saved, *results)
+        outputs = tuple_of(*results)
+        outputs.fields = tuple(spec.fields)
+        return outputs
+    result = fresh(term, node, dtype)
+    if tensors and tables.has_in_place_form(spec.stem):
+        result.storage.shape = tensors[0].shape  # as its in-place form would leave it
+    result.rank = _rank(spec.stem, tensors, arguments)
+    if "out" in operands and isinstance(out := operands["out"], Tensor):
+        copy_into(m, out, result, WriteKind.METHOD, None)
+        return out
+    if saved:
+        save_results(m, node, saved, result)
+    if "requires_grad" in operands and likely(operands["requires_grad"]) is True:
+        m.autograd.set_requires_grad(result, True)
+    return result
+
+
+def _outputs(spec: Spec, term: int, node: Node | None, dtype: str | None) -> list[Tensor]:
+    return [
+        fresh(hash((term, n)), node, dtype)
+        if kind == "float"
+        else fresh(hash((term, n)), None, kind)
+        for n, kind in enumerate(spec.outputs)
+    ]
+
+
+def _promoted(m: Machine, spec: Spec, tensors: list[Tensor]) -> str | None:
+    if m.autograd.autocast and spec.autocast:
+        return HALF
+    if spec.name == "embedding":
+        return None
+    widest = len(_WIDEST_FIRST) - 1
+    for tensor in tensors:
+        if (width := _WIDTHS.get(tensor.dtype, widest)) < widest:
+            widest = width
+    return _WIDEST_FIRST[widest]
+
+
+def _view(m: Machine, name: str, base: Tensor, family: int, arguments: Arguments) -> Tensor:
+    view = m.autograd.view(base, ViewStep(family))
+    view.rank = 2 if name == "t" else _rank(name, [base], arguments)
+    if name in _PERMUTATIONS:
+        # Transposing twice is how code usually gets back to the layout that it started from.
+        is_back = base.path[-1:] == view.path[-1:] and base.layout is Layout.PERMUTED
+        view.layout = Layout.CONTIGUOUS if is_back else Layout.PERMUTED
+    elif name in ("narrow", "select", "diagonal"):
+        view.layout = Layout.SLICED
+    return view
+
+
+def _part_count(name: str, arguments: Arguments) -> int | None:
+    sections = arguments.get(1) or arguments.named.get("chunks")
+    if isinstance(sections, Seq) and sections.exact:
+        return len(sections.items)
+    count = constant(sections)
+    return (
+        count
+        if name == "chunk" and type(count) is int and count <= 2 * limits.EXACT_ITERATIONS
+        else None
+    )
+
+
+def parts(
+    m: Machine, base: Tensor, name: str, family: int, count: int | None, is_restricted: bool
+) -> Seq:
+    """The views that chunk, split, unbind or iteration give."""
+    point = m.here()
+    restriction = None
+    if is_restricted and m.autograd.grad_enabled:
+        restriction = Restriction(point, name, len(base.storage.writes))
+
+    def make(count: int) -> list[Value]:
+        views = [m.autograd.view(base, ViewStep(family, number)) for number in range(count)]
+        for view in views:
+            view.restriction, view.made = restriction or view.restriction, point
+            if name != "iteration":
+                view.layout, view.rank = Layout.SLICED, None if name == "unbind" else base.rank
+        return list(views)
+
+    result = Seq(make(count or 2), "tuple", exact=count is not None)
+    result.parts = None if count else make
+    return result
+
+
+def as_unknown(value: Value) -> Value:
+    """The result of arithmetic on things that may be numbers or arrays."""
+    if not isinstance(value, Tensor):
+        return value
+    if value.node is not None and value.node.saved:
+        value.is_tensor = False
+        return value
+    unknown = Unknown(value.term(), value.node)
+    unknown.storage.shape = value.shape
+    unknown.is_computed = unknown.is_used = True
+    return unknown
+
+
+_CAST = Spec("cast", saves={"input": ()})
+_CAST_TO_INTEGER = Spec("cast")

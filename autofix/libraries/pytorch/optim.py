@@ -1,0 +1,191 @@
+"""Optimizers, schedulers and gradient clipping."""
+
+from __future__ import annotations
+
+from autofix import limits
+from autofix.domain.autograd import Action, leaves_of
+from autofix.domain.graph import MODULUS
+from autofix.domain.tensors import OptimizerState, Tensor, Unknown, fresh
+from autofix.domain.trace import tensors_in
+from autofix.domain.values import (
+    NONE,
+    Arguments,
+    Bound,
+    Dict,
+    Function,
+    Instance,
+    Kind,
+    NonTensor,
+    Seq,
+    Value,
+    constant,
+    likely,
+)
+from autofix.interpreter.builtins import BUILTINS
+from autofix.interpreter.machine import Machine
+from autofix.interpreter.native import Builtin, native_class, nothing
+from autofix.interpreter.visibility import visible_term
+from autofix.libraries.pytorch import unseen
+
+
+def state_of(value: Value | None) -> OptimizerState | None:
+    state = value.state if isinstance(value, Instance) else getattr(value, "optimizer_state", None)
+    return state if isinstance(state, OptimizerState) else None
+
+
+def _owned(m: Machine, given: Value) -> list[Tensor]:
+    if isinstance(given, Unknown) and given.history.leaf is None:
+        return unseen.parameters(m, given)
+    members = [given] if isinstance(given, Tensor) else m.collect(given).items
+    return [each for each in members if isinstance(each, Tensor) and each.history.leaf]
+
+
+def _add_group(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
+    group, optimizer_state = arguments.first(), state_of(optimizer)
+    groups, defaults = (
+        optimizer.attributes.get("param_groups"),
+        optimizer.attributes.get("defaults"),
+    )
+    if isinstance(group, Dict) and optimizer_state is not None and isinstance(groups, Seq):
+        owned = _owned(m, group.named().get("params", Seq([])))
+        for leaf in leaves_of(owned):
+            leaf.is_owned = True
+        optimizer_state.parameters += [
+            each for each in owned if each not in optimizer_state.parameters
+        ]
+        settings = defaults.named() if isinstance(defaults, Dict) else {}
+        groups.items.append(Dict.of({**settings, **group.named(), "params": Seq(list(owned))}))
+    return NONE
+
+
+def _init(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
+    optimizer.state = OptimizerState([], likely(arguments.named.get("fused")) is True)
+    defaults = arguments.get(1, "defaults")
+    if not isinstance(defaults, Dict):
+        defaults = Dict.of({"lr": NonTensor(hash("lr"), Kind.NUMBER)})
+    state = Dict()
+    state.default = BUILTINS["dict"]
+    optimizer.attributes.update(param_groups=Seq([]), defaults=defaults, state=state)
+    given = arguments.get(0, "params") or Seq([])
+    given = given if isinstance(given, Tensor) else m.collect(given)
+    members = given.items if isinstance(given, Seq) else []
+    for group in [each for each in members if isinstance(each, Dict)] or [
+        Dict.of({"params": given})
+    ]:
+        _add_group(m, optimizer, Arguments([group]))
+    return NONE
+
+
+def _step(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
+    closure, node, loss = arguments.get(0, "closure"), m.node, None
+    if isinstance(closure, (Function, Bound, Builtin)):
+        loss = m.call(closure, Arguments([]))
+        m.node = node
+    groups = optimizer.attributes.get("param_groups")
+    if (optimizer_state := state_of(optimizer)) and isinstance(groups, Seq):
+        rates = [
+            group.named().get("lr", NONE).term()
+            for group in groups.items
+            if isinstance(group, Dict)
+        ]
+        m.autograd.step(optimizer_state, hash(tuple(rates)))
+    return loss or NONE
+
+
+def _zero_grad(m: Machine, optimizer: Value, arguments: Arguments) -> Value:
+    optimizer_state = state_of(optimizer) or getattr(optimizer, "wraps", None)
+    to_none = bool(constant(arguments.get(0, "set_to_none"), True))
+    m.autograd.zero(
+        leaves_of(optimizer_state.parameters if optimizer_state else []), to_none=to_none
+    )
+    return NONE
+
+
+def _advance(m: Machine, optimizer_state: OptimizerState | None, by: int) -> Value:
+    m.autograd.note(
+        Action.SCHEDULE, leaves_of(optimizer_state.parameters if optimizer_state else [])
+    )
+    if optimizer_state is not None:
+        optimizer_state.schedule = hash((optimizer_state.schedule, by))
+    return NONE
+
+
+def unknown_method(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -> Value | None:
+    """`step` and `zero_grad` on what may be an optimizer or a scheduler."""
+    if name == "zero_grad" and unknown.weights is None:
+        return _zero_grad(m, unknown, arguments)
+    if name != "step":
+        return None
+    if unknown.optimizer_state is not None:
+        for leaf in leaves_of(unknown.optimizer_state.parameters):
+            leaf.is_owned = True
+        m.autograd.step(unknown.optimizer_state, 0)
+    elif unknown.wraps is not None:
+        _advance(m, unknown.wraps, arguments.term())
+    elif not arguments.all():
+        m.autograd.note(Action.STEP)
+        for leaf in m.autograd.leaves:
+            if not leaf.is_owned:
+                m.autograd.use_gradient(leaf)
+        steps = sum(
+            event.action is Action.STEP for event in m.autograd.events[-limits.RECENT_EVENTS :]
+        )
+        m.log.effects.append(hash((unknown.identity, steps)))
+    else:
+        return None
+    return NONE
+
+
+def _init_scheduler(m: Machine, scheduler: Instance, arguments: Arguments) -> Value:
+    scheduler.attributes["optimizer"] = arguments.get(0, "optimizer") or NONE
+    return NONE
+
+
+def _step_scheduler(m: Machine, scheduler: Instance, arguments: Arguments) -> Value:
+    return _advance(m, state_of(scheduler.attributes.get("optimizer")), arguments.term())
+
+
+def _rates(m: Machine, scheduler: Instance, arguments: Arguments) -> Value:
+    optimizer_state = state_of(scheduler.attributes.get("optimizer"))
+    return NonTensor(hash(("rates", optimizer_state and optimizer_state.schedule)), Kind.NUMBER)
+
+
+def _state_dict(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
+    return NonTensor(visible_term(m, [optimizer]))
+
+
+def clip_gradients(m: Machine, arguments: Arguments) -> Value:
+    given = arguments.get(0, "parameters") or NONE
+    tensors = tensors_in(given if isinstance(given, Tensor) else m.collect(given), width=None)
+    node = m.node
+    norm = fresh(m.autograd.clip(leaves_of(tensors), arguments.rest().term()))
+    m.node = node
+    norm.norm_point = m.here()
+    return norm
+
+
+def rescale(m: Machine, arguments: Arguments) -> Value:
+    """What a GradScaler does to an optimizer's gradients."""
+    m.autograd.note(Action.CLIP)
+    optimizer_state = state_of(arguments.first())
+    for leaf in leaves_of(optimizer_state.parameters if optimizer_state else []):
+        if leaf.gradient:
+            leaf.gradient = leaf.gradient * arguments.rest().term() % MODULUS
+    return NONE
+
+
+OPTIMIZER = native_class(
+    "Optimizer",
+    {
+        "__init__": _init,
+        "step": _step,
+        "zero_grad": _zero_grad,
+        "add_param_group": _add_group,
+        "state_dict": _state_dict,
+        "load_state_dict": nothing,
+    },
+)
+SCHEDULER = native_class(
+    "LRScheduler",
+    {"__init__": _init_scheduler, "step": _step_scheduler, "get_last_lr": _rates, "get_lr": _rates},
+)

@@ -1,0 +1,162 @@
+"""Calls into code that we cannot see, and what use tells us about an unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.domain.graph import Edge, Node
+from autofix.domain.storage import Role
+from autofix.domain.tensors import OptimizerState, Tensor, Unknown, fresh
+from autofix.domain.trace import tensors_in
+from autofix.domain.values import Arguments, Const, Instance, Seq, Value, likely
+from autofix.interpreter.machine import Machine
+from autofix.interpreter.visibility import visible_term
+
+MODULE_CALL = "module"
+METHOD_CALL = "method"
+UNSEEN_CALL = "call"
+
+
+def _child(parent: Unknown, label: int) -> Unknown:
+    node, identity = parent.node, hash((parent.identity, label))
+    if node is not None and node.operation in (MODULE_CALL, METHOD_CALL):
+        # The outputs of one call need not share a graph, nor use the same submodules.
+        own = Node(node.edges, node.point, node.operation)
+        own.saved, own.holds_buffers = node.saved[:1] * (len(node.saved) == 1), True
+        node = own
+    elif node is not None:
+        whole, node = node, Node([(node, identity)], node.point, UNSEEN_CALL)
+        node.is_sure &= whole.leaf is None
+    child = Unknown(identity, node)
+    child.owner, parent.is_used = parent, True
+    return child
+
+
+def item_label(key: Value) -> int:
+    hint = likely(key)
+    return key.term() if hint is None else Const(hint).term()
+
+
+def member(parent: Unknown, key: Value) -> Value:
+    label = item_label(key)
+    if label not in parent.items:
+        parent.items[label] = _child(parent, label)
+    return parent.items[label]
+
+
+def attribute(m: Machine, parent: Unknown, name: str) -> Value:
+    if name not in parent.attributes:
+        child = parent.attributes[name] = _child(parent, hash(name))
+        is_layer = name == "bias" or (name == "weight" and _module_above(parent) is not None)
+        if is_layer and parent.node is None:
+            child.is_tensor = True
+            _make_parameter(m, child)
+    return parent.attributes[name]
+
+
+def _make_parameter(m: Machine, tensor: Tensor) -> Tensor:
+    tensor.storage.role = Role.PARAMETER
+    m.autograd.make_leaf(tensor).is_foreign = True
+    return tensor
+
+
+def _module_above(unknown: Unknown | None) -> Unknown | None:
+    while unknown is not None and unknown.weights is None:
+        unknown = unknown.owner
+    return unknown
+
+
+def _weights_below(unknown: Unknown) -> Iterator[Tensor]:
+    for child in (*unknown.attributes.values(), *unknown.items.values()):
+        if isinstance(child, Unknown) and child.owner is unknown:
+            if child.weights is not None:
+                yield child.weights
+            yield from _weights_below(child)
+
+
+def parameters(m: Machine, unknown: Unknown) -> list[Tensor]:
+    """Asking for them is what shows an unknown to be a module."""
+    if unknown.weights is None:
+        unknown.weights = _make_parameter(m, fresh(hash((unknown.identity, "weights"))))
+    return [unknown.weights, *_weights_below(unknown)]
+
+
+def may_be_module(value: Value) -> bool:
+    return isinstance(value, Unknown) and not (value.is_tensor or value.is_computed or value.node)
+
+
+def parameter_list(value: Value | None) -> list[Tensor]:
+    """The leaves in an optimizer's first argument."""
+    if not isinstance(value, Seq):
+        return []
+    return [each for each in tensors_in(value, 4, None) if each.history.leaf is not None]
+
+
+def call_module(m: Machine, weights: list[Tensor], arguments: Arguments, term: int) -> Unknown:
+    """A module that we cannot follow depends on its inputs, and saves its own weights."""
+    term = hash((term, m.autograd.draw(), arguments.term(), *[each.term() for each in weights]))
+    inputs = list(tensors_in(Seq(arguments.all()), 4, None))
+    node = _link(m, inputs + weights, term, MODULE_CALL)
+    if node is not None and not m.autograd.autocast:
+        for tensor in weights:
+            m.autograd.save(node, tensor)
+    result = Unknown(term, node)
+    result.is_used = result.is_computed = True
+    return result
+
+
+def _link(m: Machine, tensors: list[Tensor], term: int, operation: str) -> Node | None:
+    if not m.autograd.grad_enabled:
+        return None
+    nodes = [tensor.node for tensor in tensors]
+    edges: list[Edge] = [(node, hash((term, n))) for n, node in enumerate(nodes) if node]
+    return Node(edges, m.here(), operation) if edges else None
+
+
+def _is_built_here(m: Machine, callee: Unknown) -> bool:
+    """Whether a constructor is calling something that it has just made a part of its object."""
+    receiver, is_constructor = m.frame.variables.get("self"), m.frame.name == "__init__"
+    return (
+        is_constructor and isinstance(receiver, Instance) and callee in receiver.attributes.values()
+    )
+
+
+def call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool = True) -> Value:
+    callee.is_used = True
+    is_tentative = is_forward and _is_built_here(m, callee) and _module_above(callee) is None
+    if is_tentative and any(each.is_tensor for each in tensors_in(Seq(arguments.all()))):
+        # No optimizer has shown it to be a module yet, so only a step on it can prove a bug.
+        result = call_module(m, parameters(m, callee), arguments, callee.identity)
+        if result.node is not None:
+            result.node.is_freeable = False
+        return result
+    module = _module_above(callee)
+    weights = list(_weights_below(callee)) or (
+        [module.weights] if module and module.weights else []
+    )
+    has_input = any(each.is_tensor or each.node for each in tensors_in(Seq(arguments.all())))
+    if weights and (is_forward or has_input):
+        result = call_module(m, weights, arguments, callee.identity)
+        if result.node is not None and not is_forward:
+            result.node.operation = METHOD_CALL
+        return result
+    return call_unseen(m, callee.identity, arguments, callee.owner)
+
+
+def call_unseen(m: Machine, identity: int, arguments: Arguments, receiver: Value | None) -> Unknown:
+    given = arguments.all()
+    seen = visible_term(m, given, with_gradients=True)
+    term = m.unique(hash((identity, seen, visible_term(m, [receiver] if receiver else []))))
+    m.log.effects.append(term)
+    owned = parameter_list(arguments.get(0, "params"))
+    inputs = [each for each in tensors_in(Seq(given)) if each.storage.role is not Role.PARAMETER]
+    # A method of something that has a graph, such as a distribution, most likely uses it.
+    inputs += [receiver] if isinstance(receiver, Tensor) else []
+    result = Unknown(term, None if owned else _link(m, inputs, term, UNSEEN_CALL))
+    result.optimizer_state = OptimizerState(owned) if owned else None
+    for value in given:
+        state = (
+            value.state if isinstance(value, Instance) else getattr(value, "optimizer_state", None)
+        )
+        result.wraps = state if isinstance(state, OptimizerState) else result.wraps
+    return result

@@ -1,0 +1,93 @@
+"""In-place writes, and those that torch refuses on the spot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from autofix.domain.autograd import Action
+from autofix.domain.storage import Role, Write
+from autofix.domain.tensors import Tensor
+from autofix.domain.values import ProgramPoint, Value
+from autofix.interpreter.machine import Machine
+from autofix.libraries.pytorch.leaves import refuse_leaf
+from autofix.libraries.pytorch.recording import Operands, record, save_results
+from autofix.libraries.tables import Spec
+from autofix.model.hazards import WriteKind
+
+
+@contextmanager
+def grad_mode(m: Machine, enabled: bool) -> Iterator[None]:
+    before, m.autograd.grad_enabled = m.autograd.grad_enabled, enabled
+    try:
+        yield
+    finally:
+        m.autograd.grad_enabled = before
+
+
+def write(
+    m: Machine,
+    target: Tensor,
+    spec: Spec,
+    operands: Operands,
+    term: int,
+    kind: WriteKind,
+    flag_point: ProgramPoint | None = None,
+) -> Tensor:
+    """Run an in-place operation, and return the tensor that holds its result."""
+    target.is_tensor = True
+    event = Write(kind, m.here(), target.version, spec.stem, flag_point)
+    if target.storage.role is not Role.ACTIVATION:
+        m.autograd.note(Action.WRITE_WEIGHTS)
+    elif target.storage in m.autograd.gradient_owners:
+        m.autograd.note(Action.CLIP)
+    tracks = m.autograd.grad_enabled
+    if tracks:
+        sources = [
+            node
+            for operand in operands.values()
+            if isinstance(operand, Tensor) and operand is not target and (node := operand.node)
+        ]
+        leaf = target.history.leaf
+        if leaf is not None and leaf.requires_grad and not leaf.is_assumed:
+            meant = refuse_leaf(m, target, leaf, event, sources)
+            tracks = meant is not None
+            if meant is not None and meant is not target:
+                operands = {name: meant if v is target else v for name, v in operands.items()}
+                target, event.version = meant, meant.version
+            if target.restriction is not None and meant is not None:
+                target.restriction.writes_before = None
+        elif target.restriction and any(node and node.is_sure for node in (target.node, *sources)):
+            m.autograd.refuse_view(target, target.restriction, event)
+    before, m.autograd.grad_enabled = m.autograd.grad_enabled, tracks
+    node, results = record(m, spec, operands, term)
+    m.autograd.write(target, term, node, event)
+    save_results(m, node, results, target)
+    m.autograd.grad_enabled = before
+    return target
+
+
+_plain_write = cache(Spec)
+
+
+def overwrite(m: Machine, target: Tensor, term: int, kind: WriteKind, operation: str) -> None:
+    """A write that a library makes with gradients off."""
+    with grad_mode(m, False):
+        write(m, target, _plain_write(operation), {}, term, kind)
+
+
+def copy_into(
+    m: Machine, target: Tensor, value: Value, kind: WriteKind, index: Value | None
+) -> None:
+    """`target[index] = value`, or without an index `target[...] = value`."""
+    operands: dict[str, Value] = {"input": target, "values": value}
+    if index is None:
+        write(m, target, _ASSIGN, operands, value.term(), kind)
+    else:
+        term = hash((target.term(), index.term(), value.term()))
+        write(m, target, _PUT, {**operands, "indices": index}, term, kind)
+
+
+_ASSIGN = Spec("assignment", saves={"input": (), "values": ()}, overwrites=True)
+_PUT = Spec("assignment", saves={"input": ("indices",), "values": ("indices",)})

@@ -1,0 +1,139 @@
+"""Every bound on the work of the analysis, each with its reason."""
+
+# Reading
+
+DEEPEST_NESTING = 2_000
+"""Levels of syntax. Well beyond this, libcst's parser overflows the C stack."""
+QUOTED_CODE = 200
+"""Characters of code in a location. Fingerprints hash them, so this must not change."""
+TREE_LINES = 300_000
+"""Syntax trees take about a kilobyte a line, so only this many lines are kept."""
+
+# Choosing entries
+
+NAMESAKES = 4
+"""A name that more functions share says nothing about which one a call means."""
+CALLER_DEPTH = 5
+"""Calls between a script and its backward pass: main, train, epoch, step, update."""
+CALLERS_A_LEVEL = 20
+"""Going by name, each level of callers can be many times the last."""
+SEARCHES_PER_INDEX = 100
+"""An index of all names costs about as much as this many searches of every file."""
+HEIRS = 3
+"""Subclasses that a base class's method is run on. Further ones mostly repeat them."""
+PARENT_MODULES = 6
+"""Modules that are run because a part of theirs writes to its input."""
+CALLER_WAVES = 4
+"""Each wave waits for the one before, so they cannot share the cores."""
+CALLERS_OF_AN_UPDATE = 3
+"""Tried in turn, until one leads the update to its optimizer."""
+OVERRULING_CALLERS = 8
+"""Asked whether they refute what a function showed alone. Each costs another run."""
+
+# Choosing paths
+
+PATHS = 14
+"""For one entry. Paths double with each option, so only some can be run."""
+ELIF_CHAIN = 4
+"""Decisions that are reversed because reversing the last one uncovered them."""
+PATH_STEPS = {"train": 3_000, "framework": 2_000, "forward": 300, "screen": 200, "probe": 6_000}
+"""By mode: after this many statements of an entry, only its essential paths are begun."""
+ESSENTIAL_PATIENCE = 2
+"""The paths that hide a write or an update may take this many times as long."""
+FIRST_FLIP_PATIENCE = 1_000
+"""A forward pass always gets one path besides its likeliest."""
+SINGLE_FLIP_PATIENCE = 0.7
+"""In a training loop, reversing one decision at a time finds the least."""
+
+# One run
+
+STEPS = 60_000
+"""Statements: enough for two updates of a large model, in about two seconds."""
+BRIEF_STEPS = 8_000
+"""The same for a run about one module, of which a library has thousands."""
+CALL_DEPTH = 32
+"""Nested calls. Each takes a dozen or more of our own frames."""
+PYTHON_FRAMES = 12_000
+"""Room for that depth, and for the deepest syntax."""
+RECURSION = 3
+"""Calls of a function within itself, whose base case we can seldom decide."""
+HELPER_DEPTH = {False: 9, True: 3}
+"""In a forward pass, the depth past which harmless helpers are not followed; less if brief."""
+FOLLOWED_MODULES = {False: 24, True: 8}
+"""In one outermost forward pass. Past this, a class seen twice is no longer followed."""
+BUILT_MODULES = {False: 60, True: 12}
+"""Past this, a class built twice is no longer built."""
+APPLY_STEPS = 25
+"""For each part in a `Module.apply`, whose function may walk the whole tree each time."""
+APPLY_GRACE = 10
+"""Parts' worth of those statements that a small tree gets besides."""
+RECENT_EVENTS = 200
+"""Searched at each step of an unseen optimizer, which would otherwise be quadratic."""
+EXACT_ITERATIONS = 4
+"""A loop or list that a constant makes longer is cut to two, which shows carried state."""
+LOOPED_CONSTANTS = 8
+"""A loop over more literals than this learns nothing new from the rest."""
+COUNTED_MEMBERS = 64
+"""`range(len(x))` has to reach each member, up to this many."""
+LIST_LENGTH = 400
+"""A list's term is worked out from all its members, each time."""
+LITERAL_LENGTH = 200
+"""Longer literals are tables of data, such as class names."""
+PRODUCT_ROWS = 8
+"""`itertools.product` multiplies the iterations of its loop."""
+COPY_DEPTH = 12
+"""Levels of a `deepcopy`: more than any tree of modules has."""
+FOLDED_NUMBER = 1 << 40
+"""Larger constants are not computed with, so that none can grow without end."""
+FOLDED_POWER = 64
+"""The same for powers, shifts and repeated strings."""
+TERM_DEPTH = 4
+"""Levels of containers in a term. A container may hold itself."""
+REMEMBERED_PIECES = 24
+"""Writes through views that are kept apart. Each read walks them all."""
+CONTAINER_DEPTH = 3
+"""Levels in which tensors are sought, as in a list of tuples of states."""
+CONTAINER_WIDTH = 24
+"""Members in which they are sought at each traced expression."""
+VISIBLE_OBJECTS = 3_000
+"""Walked for each print and each unseen call."""
+
+# Seeking a fix
+
+NAME_DEPTH = 3
+"""Dots in an expression that a fix spells out. Longer ones are unreadable."""
+NAMED_OBJECTS = 600
+"""Looked at for such an expression."""
+DETACH_PLACES = 4
+"""Tried for one detach, nearest first. Each costs a run."""
+CLONE_PLACES = 8
+"""The same for a clone."""
+READS_IN_A_STORE = 40
+"""Expressions before a store that may belong to its statement."""
+REPEATED_STATEMENTS = 10
+"""A longer piece of a forward pass is the author's to repeat."""
+CANDIDATES = 40
+"""Tried for one hazard."""
+EDITS_IN_A_FIX = 8
+"""One finding may need several: one for each save, or for each backward pass."""
+SEARCHED_CHARACTERS = 10_000_000
+"""A file's size times the searches for a fix in it, as each search parses it again."""
+RERUNS = 20
+"""Runs through the edited code that are made again for one candidate."""
+RERUN_STEPS = 5_000
+"""After this many statements, a run that covers nothing new is left out."""
+PROBED_CALLERS = 6
+"""Callers that no run reached, which are run to see whether they notice an edit."""
+
+# Memory and cores
+
+CACHED_TEXT = 5_000_000
+"""Characters in a cached outcome, in which each fix holds whole files."""
+UNCOLLECTED_OBJECTS = 1_000_000
+"""Of about a hundred bytes each, before garbage is collected."""
+ENTRIES_A_WORKER = 100
+"""A further worker has to copy the trees that it reads, and warm up."""
+SCANNED_IN_ONE_PROCESS = 2 * 40 * TREE_LINES
+"""Characters. Below this, the trees that the scan leaves are worth more than its time."""
+BATCH = 16
+"""Neighbouring tasks read the same files, so one worker had better do several."""

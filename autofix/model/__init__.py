@@ -1,0 +1,1 @@
+"""Findings, hazards and their places: plain data."""

@@ -1,0 +1,18 @@
+"""How closely an edited program follows the original."""
+
+from enum import IntEnum
+
+
+class Equivalence(IntEnum):
+    """How closely an edited program follows the original under the reference semantics."""
+
+    BROKEN = 0
+    SAME_PARAMETERS = 1
+    """Every parameter that learnt still learns, and every loss still teaches one."""
+    SAME_LOSSES = 2
+    """Each loss still trains all the parameters that it did."""
+    SAME_FIRST_UPDATE = 3
+    """Besides, no gradient is cut within an update."""
+    SAME_IN_SIGHT = 4
+    """Nothing changes in the code that ran, but code out of sight might notice."""
+    SAME = 5

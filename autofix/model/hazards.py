@@ -1,0 +1,106 @@
+"""Hazards: what the analysis saw, as plain data that rules claim and explain."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from autofix.model.locations import Location, Stack
+
+
+class HazardKind(StrEnum):
+    OVERWRITTEN = "overwritten"
+    """A tensor is written between its save and a backward pass that needs it."""
+    FREED = "freed"
+    """A backward pass reaches a graph that an earlier one of the same update freed."""
+    OUTLIVED = "outlived"
+    """A graph survives from one update to the next, where it is freed or overwritten."""
+    LEAF_WRITE = "leaf-write"
+    VIEW_WRITE = "view-write"
+    TO_NUMPY = "to-numpy"
+    REMOVED_ARGUMENT = "removed-argument"
+
+
+class WriteKind(StrEnum):
+    STEP = "step"
+    LOAD = "load"
+    AUGMENTED = "augmented"
+    METHOD = "method"
+    LAYER = "layer"
+    INDEXED = "indexed"
+
+
+class Retainer(StrEnum):
+    """What keeps a graph past its update."""
+
+    STATE = "state"
+    """A variable or attribute that each update replaces."""
+    STORE = "store"
+    """A list, cache or constructor."""
+    ONCE = "once"
+    """A value computed before the loop that uses it."""
+
+
+@dataclass(frozen=True)
+class Hazard:
+    kind: HazardKind
+    blame: Location
+    """Where the author should look."""
+    saved: Stack = ()
+    written: Stack = ()
+    backward: Stack = ()
+    """Empty when the backward pass is assumed, or belongs to a framework."""
+    freed: Stack = ()
+    """The earlier backward pass that freed the graph."""
+    write: WriteKind | None = None
+    retainer: Retainer | None = None
+    saver: str = ""
+    """The operation that saved the tensor, or made the view."""
+    writer: str = ""
+    saved_result: bool = False
+    on_weights: bool = False
+    """Whether the tensor is a parameter or a buffer."""
+    is_silent: bool = False
+    is_latent: bool = False
+    """Another hazard hides this one, so it is not reported until that is repaired."""
+    is_assumed: bool = False
+    """No caller is in sight: the function's result is taken to be backpropagated."""
+    is_ambiguous: bool = False
+    """The code does not make plain what the failing write means."""
+
+    @property
+    def keeper(self) -> Retainer | None:
+        """The name that rule packs know `retainer` by."""
+        return self.retainer
+
+    @property
+    def is_loud_overwrite(self) -> bool:
+        return self.kind is HazardKind.OVERWRITTEN and not self.is_silent
+
+    @property
+    def is_activation_write(self) -> bool:
+        return self.is_loud_overwrite and not self.on_weights
+
+    @property
+    def saves_and_writes_in_one_statement(self) -> bool:
+        written = {(location.path, location.statement_line) for location in self.written[-1:]}
+        return any((location.path, location.statement_line) in written for location in self.saved)
+
+    @property
+    def cause(self) -> tuple[object, ...]:
+        """What stays the same across edits while this hazard, or one like it, is there."""
+        if self.kind in (HazardKind.FREED, HazardKind.OUTLIVED):
+            return self.kind, _lines(self.backward)
+        where = _lines(self.written[-1:]) or (self.blame.path, self.blame.line)
+        return self.kind, where, _lines(self.backward) if self.on_weights else ()
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Tells apart the hazards of one cause, each of which may need an edit of its own."""
+        by_save = self.kind is HazardKind.OVERWRITTEN and self.write is not WriteKind.STEP
+        saved = (_lines(self.saved[-1:]), self.saver) if by_save else ()
+        return self.cause, self.blame.path, self.blame.line, saved
+
+
+def _lines(stack: Stack) -> tuple[object, ...]:
+    return tuple((location.path, location.line) for location in stack)

@@ -1,0 +1,1 @@
+"""Whether an edit keeps what a program trains: proved, unproved or refuted."""

@@ -1,1 +1,0 @@
-"""What torch and the frameworks around it do, as data."""

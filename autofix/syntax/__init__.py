@@ -1,0 +1,1 @@
+"""Text to syntax trees, in old and new dialects of Python."""

@@ -1,0 +1,11 @@
+"""What tells a dialect from the running Python."""
+
+from typing import NamedTuple
+
+CELL_MARK = "# \U0010fd00 cell"
+"""Ends the line that opens each cell of a notebook. Only such a text may hold IPython's syntax."""
+
+
+class OldSyntax(NamedTuple):
+    line: int
+    description: str
