@@ -57,6 +57,7 @@ class IndexedWrite(Rule):
             yield from copies.clone_at_save(context)
         yield from copies.clone_before_write(context)
         yield from copies.clone_at_save(context)
+        yield from copies.clone_result(context)
         yield from copies.clone_before_write(context, attributes=True)
 
 

@@ -56,6 +56,7 @@ class InplaceMethod(Rule):
         yield from copies.out_of_place(context)
         yield from copies.clone_before_write(context)
         yield from copies.clone_at_save(context)
+        yield from copies.clone_result(context)
         yield from copies.clone_before_write(context, attributes=True)
 
 

@@ -61,6 +61,7 @@ class SilentWrite(Rule):
         yield from ordering.write_after_backward(context)
         yield from ordering.swap_updates(context)
         yield from copies.clone_at_save(context)
+        yield from copies.clone_result(context)
         yield from copies.clone_before_write(context, attributes=True)
         yield from ordering.defer_step(context)
 

@@ -9,14 +9,13 @@ from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Change, Fix, Safety
+from autofix.proof.prover import judge
 from autofix.proof.refutation import Trial
+from autofix.proof.verdicts import Judgement, Verdict
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rewrite.edits import Edit
 from autofix.rule import Rule
 
-_OUT_OF_SIGHT = (
-    "The code that was analysed trains the same, but code that was not may notice the edit."
-)
 _SILENT = "The program runs today with wrong gradients, and will train differently with right ones."
 _AMBIGUOUS = "The write may mean a new value or a lasting change to the leaf, and this picks one."
 
@@ -73,12 +72,8 @@ def _step(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixStep | N
             continue
         if candidate.is_all_or_nothing and trial.leaves_cause():
             continue
-        if (
-            trial.quick_check() is Equivalence.SAME
-            and not candidate.doubt
-            and trial.verdict(candidate.tolerance, candidate.must_run, rebinds=candidate.rebinds)
-            is Equivalence.SAME
-        ):
+        is_hopeful = trial.quick_check() is Equivalence.SAME and not candidate.doubt
+        if is_hopeful and _judge(trial, candidate).verdict is Verdict.PROVED:
             return FixStep(
                 candidate.summary, always or candidate.reason, not always, trial.result()
             )
@@ -87,9 +82,13 @@ def _step(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixStep | N
     for candidate, trial in sorted(
         fallbacks, key=lambda pair: pair[1].quick_check() < Equivalence.SAME_IN_SIGHT
     ):
-        verdict = trial.verdict(candidate.tolerance, candidate.must_run, rebinds=candidate.rebinds)
-        if verdict >= candidate.tolerance:
-            is_same = verdict >= Equivalence.SAME_IN_SIGHT
-            effect = (candidate.doubt or _OUT_OF_SIGHT) if is_same else candidate.change
+        judgement = _judge(trial, candidate)
+        if judgement.verdict is not Verdict.REFUTED:
+            is_same = judgement.equivalence >= Equivalence.SAME_IN_SIGHT
+            effect = (candidate.doubt or judgement.doubt) if is_same else candidate.change
             return FixStep(candidate.summary, always or effect, False, trial.result())
     return None
+
+
+def _judge(trial: Trial, candidate: Candidate) -> Judgement:
+    return judge(trial, candidate.tolerance, candidate.must_run, rebinds=candidate.rebinds)

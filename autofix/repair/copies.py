@@ -192,6 +192,24 @@ def clone_at_save(context: RepairContext) -> Iterator[Candidate]:
     yield Candidate(edits, "Clone the tensor wherever it is saved.", reason, rebinds=True)
 
 
+def clone_result(context: RepairContext) -> Iterator[Candidate]:
+    """Clone a saved result where it is made, which keeps every alias that the program has."""
+    violation = context.diagnosis and context.diagnosis.violations[0]
+    if not violation or not violation.node or not violation.write:
+        return
+    if not context.hazard.saved_result:
+        return
+    writing = {frame for frame, _ in stack_entries(violation.write.point)}
+    saving = set(stack_entries(violation.node.point))
+    reads = _reads(context, violation, violation.node.point.time, violation.write.point.time)
+    reads = [r for r in reversed(reads) if (r.point.frame.host, r.point.node) in saving]
+    reads.sort(key=lambda read: read.point.frame.host not in writing)
+    for read in filter(_is_operand, reads):
+        code = quote(read.point.frame.source, read.point.node)
+        reason = "The backward pass keeps the original, and the program goes on with the copy."
+        yield Candidate((_wrap(read),), f"Clone the result of {code}.", reason, rebinds=True)
+
+
 def index_instead_of_iterating(context: RepairContext) -> Iterator[Candidate]:
     """Iteration gives views that may not be written; indexing gives the same ones, writable."""
     violation = context.diagnosis and context.diagnosis.violations[0]

@@ -1,0 +1,24 @@
+"""What the prover answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from autofix.model.equivalence import Equivalence
+
+
+class Verdict(Enum):
+    PROVED = auto()
+    """An argument holds whatever was not seen. Only such a fix is safe."""
+    UNPROVED = auto()
+    REFUTED = auto()
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    equivalence: Equivalence
+    """How closely the edited program followed the original, in the code that ran."""
+    doubt: str = ""
+    """For an unproved edit that changed nothing in that code: what could not be seen."""
