@@ -15,11 +15,11 @@ from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
 from autofix.report.style import counted
-from autofix.runtime import meaning
-from autofix.runtime.evidence import Evidence
-from autofix.runtime.locating import Locator
-from autofix.runtime.logs import CrashLog, decode_log, read_log
-from autofix.runtime.suspicions import add_suspicions
+from autofix.runtime.crashlog.explain import advice_on, facts_of, subject_of
+from autofix.runtime.crashlog.guesses import add_suspicions
+from autofix.runtime.crashlog.parser import CrashLog, decode_log, read_log
+from autofix.runtime.crashlog.ranking import PlacedLog
+from autofix.runtime.locator import Locator
 from autofix.workspace.project import open_workspace
 
 
@@ -38,23 +38,21 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
     workspace = open_workspace(request.paths)
     (project,) = workspace.projects
     locator = Locator(Index(project.sources))
-    evidence = Evidence.of(locator, log)
-    has_source = bool(project.targets) and (
-        is_path_given or bool(evidence.raised or evidence.forward)
-    )
+    placed = PlacedLog.of(locator, log)
+    has_source = bool(project.targets) and (is_path_given or bool(placed.raised or placed.forward))
     outcome = outcomes_for(request, workspace)[0] if has_source else Outcome((), {})
-    ranked = sorted(outcome.findings, key=lambda finding: -evidence.fit(finding))
-    fitting = [finding for finding in ranked if evidence.fit(finding)]
+    ranked = sorted(outcome.findings, key=lambda finding: -placed.fit(finding))
+    fitting = [finding for finding in ranked if placed.fit(finding)]
     suspicions: list[Finding] = []
     if has_source and not fitting:
         editable = set(project.targets)
         outcome, suspicions = add_suspicions(
-            locator, evidence, outcome, editable, request.unsafe_fixes
+            locator, placed, outcome, editable, request.unsafe_fixes
         )
     outcome = replace(outcome, findings=(*suspicions, *ranked))
 
-    facts, advice = meaning.facts(log), [] if fitting else list(meaning.advice(log))
-    verdict = list(_in_the_code(evidence, has_source, len(fitting), len(suspicions), len(ranked)))
+    facts, advice = facts_of(log), [] if fitting else list(advice_on(log))
+    verdict = list(_in_the_code(placed, has_source, len(fitting), len(suspicions), len(ranked)))
     if request.format is not Format.JSON:
         is_on_stdout = request.format is Format.TEXT and not request.dry_run
         stream = sys.stdout if is_on_stdout else sys.stderr
@@ -84,19 +82,19 @@ def _message_fields(log: CrashLog) -> dict[str, object]:
     message = log.message
     return {
         "error": message.kind.value,
-        "tensor": meaning.subject_of(log).value,
+        "tensor": subject_of(log).value,
         "shape": message.shape,
         "writes": message.version and message.version - (message.expected or 0),
     }
 
 
 def _in_the_code(
-    evidence: Evidence, has_source: bool, fitting: int, suspicions: int, findings: int
+    placed: PlacedLog, has_source: bool, fitting: int, suspicions: int, findings: int
 ) -> Iterator[str]:
     if not has_source:
         yield "The program's source is not here. If you have it, run `autofix explain LOG PATH`."
         return
-    if not (evidence.raised or evidence.forward):
+    if not (placed.raised or placed.forward):
         yield "No line of the log was found in this code, so only the kind of error was matched."
     if fitting:
         subject = "The first finding fits" if fitting == 1 else f"The first {fitting} findings fit"

@@ -14,12 +14,12 @@ from autofix.cli.runtime_output import print_section, say
 from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
-from autofix.runtime.launching import Command, Variant, launch
-from autofix.runtime.locating import Locator
+from autofix.runtime.locator import Locator
+from autofix.runtime.process import Command, Variant, launch
 from autofix.runtime.recording import Ending, Recording
-from autofix.runtime.remarks import outside_project, remarks, why_unseen
-from autofix.runtime.sightings import sightings_of
-from autofix.runtime.tracing import TracedFixer, add_traced, shows, with_traced_places
+from autofix.runtime.run_notes import notes_on, outside_project, why_unseen
+from autofix.runtime.tracing.findings import TracedFixer, add_traced, shows, with_traced_places
+from autofix.runtime.tracing.hazards import claims_of
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project import Project, Workspace, open_workspace
 
@@ -27,7 +27,7 @@ _TRIAL_STEPS = 3
 """Beyond the step at which the last bug showed."""
 
 
-class _Trials:
+class _ScratchRuns:
     """Runs versions of the project in scratch copies, a limited number of times."""
 
     def __init__(self, command: Command, project: Project, first: Recording, most: int) -> None:
@@ -68,9 +68,9 @@ def run(
         print_error(cause)
         return Status.FAILURE
 
-    trials = _Trials(command, project, recording, most)
+    trials = _ScratchRuns(command, project, recording, most)
     outcome, elsewhere = _outcome(request, workspace, recording, trials)
-    notes = [*remarks(command, recording), *elsewhere]
+    notes = [*notes_on(command, recording), *elsewhere]
     if trials.is_spent and most:
         notes.append("Not every fix could be tried. Allow more runs with --trials.")
     is_text_on_stdout = request.format is Format.TEXT and not request.dry_run
@@ -99,21 +99,21 @@ def run(
 
 
 def _outcome(
-    request: FixRequest, workspace: Workspace, recording: Recording, trials: _Trials
+    request: FixRequest, workspace: Workspace, recording: Recording, trials: _ScratchRuns
 ) -> tuple[Outcome, list[str]]:
     """The findings, and a note for each bug in a file that may not be edited."""
     (project,) = workspace.projects
     index = Index(project.sources)
-    sightings = sightings_of(Locator(index), recording)
-    if not sightings:
+    claims = claims_of(Locator(index), recording)
+    if not claims:
         return Outcome((), {}), []
 
     def is_shown(finding: Finding) -> bool:
-        return any(shows(sighting, finding) for sighting in sightings)
+        return any(shows(claim, finding) for claim in claims)
 
     (static,) = outcomes_for(request, workspace, is_shown)
-    unexplained = [s for s in sightings if not any(shows(s, f) for f in static.findings)]
-    findings = tuple(with_traced_places(index, finding, sightings) for finding in static.findings)
+    unexplained = [s for s in claims if not any(shows(s, f) for f in static.findings)]
+    findings = tuple(with_traced_places(index, finding, claims) for finding in static.findings)
     choice = Choice(request, workspace, project)
     outcome = add_traced(
         index,
@@ -124,7 +124,7 @@ def _outcome(
     )
     elsewhere = [
         f"There is a bug ({rule}) at {path}:{line}, outside the files that may be fixed."
-        for path, line, rule in dict.fromkeys(sighting.identity for sighting in unexplained)
+        for path, line, rule in dict.fromkeys(claim.identity for claim in unexplained)
         if path not in project.targets
     ]
     return outcome, elsewhere

@@ -13,10 +13,10 @@ from autofix.cli.runtime_output import print_section, say
 from autofix.cli.streams import wants_colour, write_text
 from autofix.report.json_format import VERSION
 from autofix.report.style import Style, Tone
-from autofix.runtime import verifying
-from autofix.runtime.launching import Command
+from autofix.runtime import verification
+from autofix.runtime.process import Command
 from autofix.runtime.revisions import contents_at
-from autofix.runtime.verifying import Answer, Contents, Verdict, cannot_tell
+from autofix.runtime.verification import Answer, Conclusion, Contents, cannot_tell
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project import Workspace, open_workspace
 
@@ -34,7 +34,7 @@ def verify(
     root = workspace.projects[0].root
     old, new, why_same = _versions(request, workspace, against)
     if old:
-        verdict = verifying.verify(Command(words, root, steps, timeout), old, new, say)
+        verdict = verification.verify(Command(words, root, steps, timeout), old, new, say)
     else:
         verdict = cannot_tell(f"there is nothing to compare. {why_same}")
     if request.format is Format.JSON:
@@ -77,7 +77,7 @@ def _versions(
     )
 
 
-def _document(verdict: Verdict, changed: list[str]) -> dict[str, object]:
+def _document(verdict: Conclusion, changed: list[str]) -> dict[str, object]:
     difference = verdict.difference
     place = difference and difference.step.stack[-1:]
     return {

@@ -13,9 +13,9 @@ from autofix.model.locations import Stack
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.repair.updates import may_cross
 from autofix.rewrite import expressions, statements
-from autofix.runtime.keepers import Keeping
-from autofix.runtime.locating import Locator, shared_depth, written_by
-from autofix.runtime.sightings import Sighting
+from autofix.runtime.claims import Claim
+from autofix.runtime.locator import Locator, shared_depth, written_by
+from autofix.runtime.retention import Retention
 from autofix.syntax.source import Source
 
 _OPENS_UPDATE = re.compile(r"zero_grad\(|backward\(|clip_grad|unscale_\(")
@@ -23,12 +23,12 @@ _CLOSES_UPDATE = re.compile(r"clip_grad|unscale_\(|\.step\(|scaler\.update\(")
 _TRUNCATES = "The values are kept, but gradients stop at the boundary between updates."
 
 
-def candidates_for(locator: Locator, sighting: Sighting) -> list[Candidate]:
+def candidates_for(locator: Locator, claim: Claim) -> list[Candidate]:
     """The most readable first. None has been checked."""
-    hazard = sighting.hazard
-    found = list(sighting.rule.repairs(RepairContext(locator.project, hazard, None)))
-    if sighting.keeping:
-        found += _cut_graph(locator, hazard, sighting.keeping)
+    hazard = claim.hazard
+    found = list(claim.rule.repairs(RepairContext(locator.project, hazard, None)))
+    if claim.retention:
+        found += _cut_graph(locator, hazard, claim.retention)
     elif hazard.kind is HazardKind.FREED:
         found += _detach_operands(locator, hazard)
     elif hazard.kind is HazardKind.TO_NUMPY:
@@ -178,13 +178,13 @@ def _end_of_update(source: Source, block: list[ast.stmt], position: int) -> int:
     return position
 
 
-def _cut_graph(locator: Locator, hazard: Hazard, keeping: Keeping) -> Iterator[Candidate]:
-    source, node = locator.syntax(keeping.place)
+def _cut_graph(locator: Locator, hazard: Hazard, retention: Retention) -> Iterator[Candidate]:
+    source, node = locator.syntax(retention.place)
     cut = Candidate(
         (), "", "No step uses the gradient that flowed there.", Equivalence.SAME_PARAMETERS
     )
-    if keeping.retainer is Retainer.STORE:
-        members = [each for value in keeping.values for each in getattr(value, "elts", [value])]
+    if retention.retainer is Retainer.STORE:
+        members = [each for value in retention.values for each in getattr(value, "elts", [value])]
         members = [each for each in members if not isinstance(each, ast.Constant | ast.Starred)]
         for chosen in (members, *([each] for each in members)):
             edits = tuple(expressions.call_method_on(source, each, "detach()") for each in chosen)
@@ -197,10 +197,10 @@ def _cut_graph(locator: Locator, hazard: Hazard, keeping: Keeping) -> Iterator[C
     statement = source.statement(node)
     anchors = [statement]
     same_function = [
-        s for s in hazard.backward if (s.path, s.scope) == (source.path, keeping.place.scope)
+        s for s in hazard.backward if (s.path, s.scope) == (source.path, retention.place.scope)
     ]
-    if keeping.retainer is Retainer.STATE and (
-        layout := _siblings(locator, (keeping.place,), tuple(same_function[-1:]))
+    if retention.retainer is Retainer.STATE and (
+        layout := _siblings(locator, (retention.place,), tuple(same_function[-1:]))
     ):
         # After the update, so that gradients still flow through time within it.
         anchors.insert(0, layout[1][_end_of_update(source, layout[1], layout[3])])
@@ -210,7 +210,9 @@ def _cut_graph(locator: Locator, hazard: Hazard, keeping: Keeping) -> Iterator[C
         for n in ast.walk(getattr(statement, "value", statement))
         if isinstance(n, ast.expr)
     }
-    names = sorted(map(source.segment, reversed(keeping.values)), key=lambda name: name not in read)
+    names = sorted(
+        map(source.segment, reversed(retention.values)), key=lambda name: name not in read
+    )
     carried = [name for name in names if name in read] or names[:1]
     forms = ["{0} = {0}.detach()", "{0} = tuple(part.detach() for part in {0})"]
     if any(_is_given_a_tuple(source, name) for name in carried):

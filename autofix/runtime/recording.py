@@ -19,7 +19,7 @@ Event = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Level:
+class RecordedFrame:
     path: str
     """The project's name for the file, or its absolute path if it lies outside."""
     line: int
@@ -30,7 +30,7 @@ class Level:
         return f"{self.path}:{self.line}"
 
 
-Levels = tuple[Level, ...]
+RecordedStack = tuple[RecordedFrame, ...]
 """Outermost first."""
 
 
@@ -38,13 +38,13 @@ Levels = tuple[Level, ...]
 class Fault:
     """A saved tensor that a backward pass found freed or written."""
 
-    backward: Levels
-    saved: Levels
-    written: Levels
-    freed: Levels | None
-    flagged: Levels
+    backward: RecordedStack
+    saved: RecordedStack
+    written: RecordedStack
+    freed: RecordedStack | None
+    flagged: RecordedStack
     """Where the layer that wrote was made in-place."""
-    kept: tuple[Levels, ...]
+    kept: tuple[RecordedStack, ...]
     """Where the values were computed through which an old graph enters the new one."""
     saver: str
     writer: str
@@ -60,7 +60,7 @@ class Fault:
 class Crash:
     kind: str
     message: str
-    stack: Levels
+    stack: RecordedStack
 
     def __str__(self) -> str:
         where = f" at {self.stack[-1]}" if self.stack else ""
@@ -78,12 +78,12 @@ class Gradient:
 
 
 @dataclass(frozen=True)
-class Step:
+class RecordedStep:
     worker: str
     optimizer: int
     number: int
     kind: str
-    stack: Levels
+    stack: RecordedStack
     gradients: tuple[Gradient, ...]
 
     @property
@@ -115,8 +115,8 @@ class Recording:
     progress: int = 0
     """The number of steps after which the last new fault showed."""
     crashes: list[Crash] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    blind_spots: list[tuple[str, Levels]] = field(default_factory=list)
+    steps: list[RecordedStep] = field(default_factory=list)
+    blind_spots: list[tuple[str, RecordedStack]] = field(default_factory=list)
     paths: dict[str, set[str]] = field(default_factory=dict)
     """The files that were "spared", and the changed ones "loaded", "exercised" or "stray"."""
 
@@ -135,8 +135,10 @@ class Recording:
 def read_events(folder: Path, recording: Recording, name_of: Callable[[str], str]) -> None:
     """Fill the recording from the tracer's files. `name_of` names a path for the project."""
 
-    def levels(raw: list[Any]) -> Levels:
-        return tuple(Level(name_of(path), line or 1, at and tuple(at)) for path, line, at in raw)
+    def levels(raw: list[Any]) -> RecordedStack:
+        return tuple(
+            RecordedFrame(name_of(path), line or 1, at and tuple(at)) for path, line, at in raw
+        )
 
     with suppress(FileNotFoundError):
         recording.too_old = f"Python {(folder / 'old-python').read_text()}"
@@ -169,7 +171,9 @@ def _events(path: Path) -> Iterator[Event]:
             yield json.loads(line)
 
 
-def _faults(event: Event, later: list[Event], levels: Callable[[Any], Levels]) -> Iterator[Fault]:
+def _faults(
+    event: Event, later: list[Event], levels: Callable[[Any], RecordedStack]
+) -> Iterator[Fault]:
     stepped = next((each["optimizer"] for each in later if each["event"] == "next-step"), None)
     # One loop over several optimizers is a single update, whose graph is not old.
     is_next_update = None in (stepped, event["last_stepped"]) or stepped == event["last_stepped"]
@@ -191,11 +195,11 @@ def _faults(event: Event, later: list[Event], levels: Callable[[Any], Levels]) -
         )
 
 
-def _step(event: Event, namesake: int, levels: Callable[[Any], Levels]) -> Step:
+def _step(event: Event, namesake: int, levels: Callable[[Any], RecordedStack]) -> RecordedStep:
     worker = ", ".join(filter(None, (event["worker"], f"process {namesake}" * (namesake > 1))))
     gradients = tuple(
         Gradient(each["name"], each["digest"], tuple(array("d", b64decode(each["sketch"]))))
         for each in event["parameters"]
     )
     stack = levels(event["stack"])
-    return Step(worker, event["optimizer"], event["step"], event["kind"], stack, gradients)
+    return RecordedStep(worker, event["optimizer"], event["step"], event["kind"], stack, gradients)

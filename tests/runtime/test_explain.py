@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from command_line import autofix, write
 
-from autofix.runtime import meaning
-from autofix.runtime.logs import decode_log, read_log
+from autofix.runtime.crashlog.explain import facts_of
+from autofix.runtime.crashlog.parser import decode_log, read_log
 
 ERROR = (
     "RuntimeError: one of the variables needed for gradient computation has been modified by an "
@@ -88,7 +88,7 @@ def test_a_log_from_powershell_is_decoded():
     ],
 )
 def test_the_message_is_put_in_plain_words(error, said):
-    assert said in " ".join(meaning.facts(read_log(error)))
+    assert said in " ".join(facts_of(read_log(error)))
 
 
 def explained(text, *arguments):

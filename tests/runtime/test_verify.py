@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from command_line import autofix, git, tree, write
 
-from autofix.runtime import verifying
-from autofix.runtime.changes import origins
-from autofix.runtime.comparing import compare
-from autofix.runtime.launching import Command, Variant, launch
-from autofix.runtime.recording import Crash, Ending, Gradient, Recording, Step
+from autofix.runtime import verification
+from autofix.runtime.comparison import compare
+from autofix.runtime.line_changes import origins
+from autofix.runtime.process import Command, Variant, launch
+from autofix.runtime.recording import Crash, Ending, Gradient, RecordedStep, Recording
 
 MAIN = b"""\
 import pathlib, sys
@@ -102,7 +102,7 @@ def test_a_scratch_run_cannot_write_to_the_tree(folder, monkeypatch):
 
 def recording(*values, ending=Ending.EXITED, **fields):
     steps = [
-        Step("", 0, number, "SGD", (), (Gradient("w", repr(value), value),))
+        RecordedStep("", 0, number, "SGD", (), (Gradient("w", repr(value), value),))
         for number, value in enumerate(values, 1)
     ]
     made = Recording(ending, 0, 1.0, steps=steps, **{"paths": {"exercised": {"a.py"}}, **fields})
@@ -126,8 +126,8 @@ ONE, TWO = (1.0,), (2.0,)
 )
 def test_cannot_tell_names_its_cause(monkeypatch, runs, reason):
     pending = iter(runs)
-    monkeypatch.setattr(verifying, "launch", lambda *_: next(pending))
-    verdict = verifying.verify(Command((), Path()), {"a.py": b"1"}, {"a.py": b"2"}, print)
+    monkeypatch.setattr(verification, "launch", lambda *_: next(pending))
+    verdict = verification.verify(Command((), Path()), {"a.py": b"1"}, {"a.py": b"2"}, print)
     assert verdict.answer == "cannot tell"
     assert reason in verdict.reason
 

@@ -12,13 +12,13 @@ from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.model.locations import Stack
 from autofix.rewrite.edits import apply_edits
 from autofix.runtime.candidates import candidates_for
-from autofix.runtime.evidence import Evidence
-from autofix.runtime.keepers import bound_by, keeping_of
-from autofix.runtime.locating import Locator, called_name, is_write_syntax, shared_depth, written_by
-from autofix.runtime.meaning import Subject, subject_of
+from autofix.runtime.claims import Claim, claimed, refused_at, write_kind_of
+from autofix.runtime.crashlog.explain import Subject, subject_of
+from autofix.runtime.crashlog.ranking import PlacedLog
+from autofix.runtime.locator import Locator, called_name, is_write_syntax, shared_depth, written_by
 from autofix.runtime.messages import operation_of
-from autofix.runtime.sightings import Sighting, claimed, refused_at, write_kind_of
-from autofix.runtime.trials import changes_between
+from autofix.runtime.retention import bound_by, retention_of
+from autofix.runtime.tracing.checker import changes_between
 from autofix.syntax.locating import location
 from autofix.syntax.source import Located, Source
 
@@ -28,18 +28,18 @@ _WEIGHT_WRITERS = {"step": WriteKind.STEP, "load_state_dict": WriteKind.LOAD}
 
 
 def add_suspicions(
-    locator: Locator, evidence: Evidence, outcome: Outcome, editable: set[str], unsafe_fixes: bool
+    locator: Locator, placed: PlacedLog, outcome: Outcome, editable: set[str], unsafe_fixes: bool
 ) -> tuple[Outcome, list[Finding]]:
     """The suspicions, and the outcome with the likeliest one's fix if unsafe fixes are wanted."""
     taken = {finding.fingerprint for finding in outcome.findings}
     known = {(finding.place.path, finding.place.line) for finding in outcome.findings}
-    sightings = {each.identity: each for each in _suspects(locator, evidence)}
+    claims = {each.identity: each for each in _suspects(locator, placed)}
     found: list[Finding] = []
-    for sighting in sightings.values():
-        if sighting.identity[:2] in known or sighting.hazard.blame.path not in editable:
+    for claim in claims.values():
+        if claim.identity[:2] in known or claim.hazard.blame.path not in editable:
             continue
-        finding = describe(locator.project, sighting.rule, sighting.hazard, taken)
-        fix = _unchecked_fix(locator, sighting, editable)
+        finding = describe(locator.project, claim.rule, claim.hazard, taken)
+        fix = _unchecked_fix(locator, claim, editable)
         # Suspicions are alternatives, and a fix is made for the text as the user gave it.
         is_applied = unsafe_fixes and fix is not None and not found
         if fix and is_applied and not any(each.path in outcome.sources for each in fix.changes):
@@ -52,8 +52,8 @@ def add_suspicions(
     return outcome, found
 
 
-def _unchecked_fix(locator: Locator, sighting: Sighting, editable: set[str]) -> Fix | None:
-    for candidate in candidates_for(locator, sighting)[:1]:
+def _unchecked_fix(locator: Locator, claim: Claim, editable: set[str]) -> Fix | None:
+    for candidate in candidates_for(locator, claim)[:1]:
         edited = apply_edits(locator.project, candidate.edits)
         if edited and edited.edits.keys() <= editable:
             effect = f"{candidate.change} {_UNCHECKED}".strip()
@@ -63,20 +63,18 @@ def _unchecked_fix(locator: Locator, sighting: Sighting, editable: set[str]) -> 
     return None
 
 
-def _suspects(locator: Locator, evidence: Evidence) -> Iterator[Sighting]:
+def _suspects(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
     """The likeliest first."""
-    message, subject = evidence.log.message, subject_of(evidence.log)
-    if evidence.raised:
-        yield from refused_at(
-            locator, message.kind, evidence.raised, operation_of(message.producer)
-        )
+    message, subject = placed.log.message, subject_of(placed.log)
+    if placed.raised:
+        yield from refused_at(locator, message.kind, placed.raised, operation_of(message.producer))
     if message.kind is HazardKind.OVERWRITTEN:
         if subject is not Subject.WEIGHT:
-            yield from _writes_after_save(locator, evidence)
+            yield from _writes_after_save(locator, placed)
         if subject is not Subject.ACTIVATION:
-            yield from _updates_before_backward(locator, evidence)
+            yield from _updates_before_backward(locator, placed)
     if message.kind is HazardKind.FREED or subject is Subject.WEIGHT:
-        yield from _kept_graph(locator, evidence)
+        yield from _kept_graph(locator, placed)
 
 
 def _in_order(source: Source, node: Located) -> list[Located]:
@@ -90,12 +88,12 @@ def _in_order(source: Source, node: Located) -> list[Located]:
     return sorted(nodes, key=lambda each: (each.lineno, each.col_offset))
 
 
-def _writes_after_save(locator: Locator, evidence: Evidence) -> Iterator[Sighting]:
+def _writes_after_save(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
     """In-place statements on a name that the logged forward line binds or reads."""
-    for depth in reversed(range(len(evidence.forward))):
-        if evidence.forward[depth] in evidence.raised:
+    for depth in reversed(range(len(placed.forward))):
+        if placed.forward[depth] in placed.raised:
             return
-        source, node = locator.syntax(evidence.forward[depth])
+        source, node = locator.syntax(placed.forward[depth])
         statement = source.statement(node)
         bound = {source.segment(each) for each in bound_by(statement)}
         read = (each for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute))
@@ -109,11 +107,11 @@ def _writes_after_save(locator: Locator, evidence: Evidence) -> Iterator[Sightin
                 hazard = Hazard(
                     HazardKind.OVERWRITTEN,
                     place,
-                    evidence.forward,
-                    (*evidence.forward[:depth], place),
-                    evidence.raised,
+                    placed.forward,
+                    (*placed.forward[:depth], place),
+                    placed.raised,
                     write=write_kind_of(later),
-                    saver=operation_of(evidence.log.node) or "module",
+                    saver=operation_of(placed.log.node) or "module",
                     writer=called_name(later),
                     saved_result=source.segment(target) in bound,
                 )
@@ -122,9 +120,9 @@ def _writes_after_save(locator: Locator, evidence: Evidence) -> Iterator[Sightin
                 names -= {source.segment(n) for n in bound_by(later) if isinstance(n, ast.Name)}
 
 
-def _updates_before_backward(locator: Locator, evidence: Evidence) -> Iterator[Sighting]:
+def _updates_before_backward(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
     """Steps and loads between the logged forward call, or else the loss, and the backward pass."""
-    raised, forward = evidence.raised, evidence.forward
+    raised, forward = placed.raised, placed.forward
     if not raised:
         return
     depth = shared_depth(raised, forward) if forward else len(raised) - 1
@@ -156,24 +154,24 @@ def _updates_before_backward(locator: Locator, evidence: Evidence) -> Iterator[S
             yield from claimed(replace(hazard, writer=called_name(call), on_weights=True))
 
 
-def _kept_graph(locator: Locator, evidence: Evidence) -> Iterator[Sighting]:
+def _kept_graph(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
     """The logged forward call's result is stored, or fed back into the same call."""
-    if not evidence.forward or not evidence.raised:
+    if not placed.forward or not placed.raised:
         return
-    keeping = keeping_of(locator, evidence.forward, evidence.raised)
+    retention = retention_of(locator, placed.forward, placed.raised)
     hazard = Hazard(
         HazardKind.OUTLIVED,
-        keeping.place,
-        evidence.forward,
-        backward=evidence.raised,
-        retainer=keeping.retainer,
+        retention.place,
+        placed.forward,
+        backward=placed.raised,
+        retainer=retention.retainer,
     )
     if (
-        len(keeping.values) > 1
-        or keeping.place not in evidence.forward
+        len(retention.values) > 1
+        or retention.place not in placed.forward
         or _feeds_itself(locator, hazard)
     ):
-        yield from claimed(hazard, keeping)
+        yield from claimed(hazard, retention)
 
 
 def _feeds_itself(locator: Locator, hazard: Hazard) -> bool:

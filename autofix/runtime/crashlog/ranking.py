@@ -8,25 +8,24 @@ from autofix.model.findings import Finding, Place
 from autofix.model.hazards import HazardKind
 from autofix.model.locations import Stack
 from autofix.rule import MODIFIED, SECOND_TIME
-from autofix.runtime.locating import Locator
-from autofix.runtime.logs import CrashLog
-from autofix.runtime.meaning import Subject, subject_of
+from autofix.runtime.claims import is_at, is_lifetime_rule
+from autofix.runtime.crashlog.explain import Subject, subject_of
+from autofix.runtime.crashlog.frames import place_frames
+from autofix.runtime.crashlog.parser import CrashLog
+from autofix.runtime.locator import Locator
 from autofix.runtime.messages import messages_in
-from autofix.runtime.placing import place_frames
-from autofix.runtime.sightings import is_lifetime_rule
-from autofix.runtime.tracing import is_at
 
 _WEIGHT_RULES = ("step-before-backward", "weights-overwritten")
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PlacedLog:
     log: CrashLog
     raised: Stack
     forward: Stack
 
     @classmethod
-    def of(cls, locator: Locator, log: CrashLog) -> Evidence:
+    def of(cls, locator: Locator, log: CrashLog) -> PlacedLog:
         is_write = log.message.kind in (HazardKind.LEAF_WRITE, HazardKind.VIEW_WRITE)
         raised = locator.stack(place_frames(locator.project, log.raised), is_write=is_write)
         return cls(log, raised, locator.stack(place_frames(locator.project, log.forward)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from autofix.index.project import Project
 from autofix.model.locations import Location, Stack
-from autofix.runtime.recording import Level, Levels
+from autofix.runtime.recording import RecordedFrame, RecordedStack
 from autofix.syntax.locating import location
 from autofix.syntax.source import Located, Source, span_of
 
@@ -18,21 +18,21 @@ class Locator:
     def __init__(self, project: Project) -> None:
         self.project = project
         self._paths = frozenset(project.paths)
-        self._nodes: dict[tuple[Level, bool], Located | None] = {}
+        self._nodes: dict[tuple[RecordedFrame, bool], Located | None] = {}
 
     def source(self, path: str) -> Source | None:
         return self.project.source(path) if path in self._paths else None
 
-    def stack(self, levels: Levels, *, is_write: bool = False) -> Stack:
+    def stack(self, levels: RecordedStack, *, is_write: bool = False) -> Stack:
         """The part that lies in the project."""
-        spots = []
+        locations = []
         for position, level in enumerate(levels, 1):
             source, key = self.source(level.path), (level, is_write and position == len(levels))
             if source and key not in self._nodes:
                 self._nodes[key] = _node_at(source, *key)
             if source and (node := self._nodes[key]):
-                spots.append(location(source, node))
-        return tuple(spots)
+                locations.append(location(source, node))
+        return tuple(locations)
 
     def syntax(self, place: Location) -> tuple[Source, Located]:
         source = self.source(place.path)
@@ -47,7 +47,7 @@ def _covering(source: Source, line: int) -> Iterator[Located]:
             yield node
 
 
-def _node_at(source: Source, level: Level, is_write: bool) -> Located | None:
+def _node_at(source: Source, level: RecordedFrame, is_write: bool) -> Located | None:
     nodes = list(_covering(source, level.line))
     if level.span:
         # The span of a method call that runs over several lines starts at the method's name.

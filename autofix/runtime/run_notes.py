@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 
 from autofix.report.style import counted
-from autofix.runtime.launching import Command
 from autofix.runtime.messages import messages_in
+from autofix.runtime.process import Command
 from autofix.runtime.recording import Ending, Recording
 
 _BLIND_SPOTS = {
@@ -32,7 +32,7 @@ def why_unseen(recording: Recording) -> str:
     return ""
 
 
-def remarks(command: Command, recording: Recording) -> Iterator[str]:
+def notes_on(command: Command, recording: Recording) -> Iterator[str]:
     if recording.ending is Ending.STEP_LIMIT:
         yield f"Stopped the program after {counted(command.steps or 0, 'step')}."
     elif recording.ending is Ending.TIMEOUT:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from autofix.report.style import counted
-from autofix.runtime.changes import changed_lines
-from autofix.runtime.comparing import ROUNDING, Difference, compare
-from autofix.runtime.launching import Command, Variant, launch
+from autofix.runtime.comparison import ROUNDING, Divergence, compare
+from autofix.runtime.line_changes import changed_lines
 from autofix.runtime.messages import messages_in
+from autofix.runtime.process import Command, Variant, launch
 from autofix.runtime.recording import Ending, Recording
-from autofix.runtime.remarks import why_unseen
+from autofix.runtime.run_notes import why_unseen
 
 Contents = Mapping[str, bytes | None]
 
@@ -24,20 +24,22 @@ class Answer(StrEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Conclusion:
     answer: Answer
     reason: str
     steps: int = 0
     """How many optimizer steps were compared."""
-    difference: Difference | None = None
+    difference: Divergence | None = None
     notes: tuple[str, ...] = ()
 
 
-def cannot_tell(reason: str) -> Verdict:
-    return Verdict(Answer.CANNOT_TELL, reason)
+def cannot_tell(reason: str) -> Conclusion:
+    return Conclusion(Answer.CANNOT_TELL, reason)
 
 
-def verify(command: Command, old: Contents, new: Contents, say: Callable[[str], None]) -> Verdict:
+def verify(
+    command: Command, old: Contents, new: Contents, say: Callable[[str], None]
+) -> Conclusion:
     """`old` and `new` hold the same names: the files in which the two versions differ."""
     lines = {
         name: changed_lines(_text(old[name]), _text(new[name]))
@@ -72,7 +74,7 @@ def verify(command: Command, old: Contents, new: Contents, say: Callable[[str], 
                 "every source of randomness, the environment and the data order included."
             )
         difference = comparison.difference
-        return Verdict(Answer.DIFFERS, f"{difference}.", comparison.steps, difference)
+        return Conclusion(Answer.DIFFERS, f"{difference}.", comparison.steps, difference)
     if not comparison.steps:
         return cannot_tell("no step was reached by the fixed code.")
 
@@ -87,7 +89,7 @@ def verify(command: Command, old: Contents, new: Contents, say: Callable[[str], 
         "bit for bit" if comparison.is_exact else f"up to rounding ({ROUNDING:g} of their norm)"
     )
     reason = f"the gradients at {counted(comparison.steps, 'optimizer step')} agree {closeness}."
-    return Verdict(Answer.IDENTICAL, reason, comparison.steps, notes=tuple(notes))
+    return Conclusion(Answer.IDENTICAL, reason, comparison.steps, notes=tuple(notes))
 
 
 def _text(content: bytes | None) -> str:

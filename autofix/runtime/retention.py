@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from autofix.model.hazards import Retainer
 from autofix.model.locations import Location, Stack
-from autofix.runtime.locating import Locator, called_name, shared_depth
+from autofix.runtime.locator import Locator, called_name, shared_depth
 from autofix.syntax.locating import location
 from autofix.syntax.source import Source
 
@@ -15,14 +15,14 @@ _STORING_METHODS = frozenset({"append", "appendleft", "extend", "insert", "push"
 
 
 @dataclass(frozen=True)
-class Keeping:
+class Retention:
     place: Location
     retainer: Retainer
     values: tuple[ast.expr, ...]
     """What goes into a container, or else the variables and attributes that are bound."""
 
 
-def keeping_of(locator: Locator, made: Stack, backward: Stack) -> Keeping:
+def retention_of(locator: Locator, made: Stack, backward: Stack) -> Retention:
     """Follow the value outwards from where it was made, up to the function that holds the loop."""
     outermost = shared_depth(made, backward)
     for place in reversed(made[outermost:]):
@@ -36,7 +36,7 @@ def keeping_of(locator: Locator, made: Stack, backward: Stack) -> Keeping:
     is_in_loop = any(isinstance(each, ast.For | ast.While) for each in source.ancestors(node))
     is_once = not is_in_loop and made[outermost].scope == backward[outermost].scope
     retainer = Retainer.ONCE if is_once else Retainer.STATE
-    return Keeping(made[outermost], retainer, tuple(bound_by(statement)))
+    return Retention(made[outermost], retainer, tuple(bound_by(statement)))
 
 
 def bound_by(statement: ast.stmt) -> list[ast.expr]:
@@ -46,24 +46,24 @@ def bound_by(statement: ast.stmt) -> list[ast.expr]:
     return [each for each in pending if isinstance(each, ast.Name | ast.Attribute | ast.Subscript)]
 
 
-def _stored(source: Source, statement: ast.stmt, bound: list[ast.expr]) -> Keeping | None:
+def _stored(source: Source, statement: ast.stmt, bound: list[ast.expr]) -> Retention | None:
     value = getattr(statement, "value", None)
     if isinstance(statement, ast.Expr) and isinstance(value, ast.Call):
         if called_name(value) in _STORING_METHODS and value.args:
-            return Keeping(location(source, value), Retainer.STORE, tuple(value.args))
+            return Retention(location(source, value), Retainer.STORE, tuple(value.args))
         if called_name(value) == "setattr":
-            return Keeping(location(source, value), Retainer.STORE, tuple(value.args[2:]))
+            return Retention(location(source, value), Retainer.STORE, tuple(value.args[2:]))
     lasting = [each for each in bound if not isinstance(each, ast.Name)]
     if not lasting or value is None:
         return None
     key = getattr(lasting[0], "slice", None)
     is_cache = key is not None and not isinstance(key, ast.Constant)
     if is_cache or source.scope_name(statement).endswith("__init__"):
-        return Keeping(location(source, lasting[0]), Retainer.STORE, (value,))
-    return Keeping(location(source, lasting[0]), Retainer.STATE, tuple(lasting))
+        return Retention(location(source, lasting[0]), Retainer.STORE, (value,))
+    return Retention(location(source, lasting[0]), Retainer.STATE, tuple(lasting))
 
 
-def _stored_later(source: Source, statement: ast.stmt, bound: list[ast.expr]) -> Keeping | None:
+def _stored_later(source: Source, statement: ast.stmt, bound: list[ast.expr]) -> Retention | None:
     names = {each.id for each in bound if isinstance(each, ast.Name)}
     block = source.block(statement)
     for later in (n for each in block[block.index(statement) + 1 :] for n in ast.walk(each)):
@@ -74,5 +74,5 @@ def _stored_later(source: Source, statement: ast.stmt, bound: list[ast.expr]) ->
             kept = tuple(each for each in members if getattr(each, "id", None) in names)
             if found and kept:
                 is_store = found.retainer is Retainer.STORE
-                return Keeping(found.place, found.retainer, kept if is_store else found.values)
+                return Retention(found.place, found.retainer, kept if is_store else found.values)
     return None

@@ -7,28 +7,17 @@ from dataclasses import replace
 
 from autofix.engine.describe import describe
 from autofix.index.project import Project
-from autofix.model.findings import Finding, Fix, Outcome, Place, Safety
+from autofix.model.findings import Finding, Fix, Outcome, Safety
 from autofix.model.hazards import HazardKind, WriteKind
-from autofix.model.locations import Stack
-from autofix.runtime.changes import origins
-from autofix.runtime.sightings import Sighting, is_lifetime_rule
-from autofix.runtime.trials import Identity, Runner, State, doubted, find_fix
+from autofix.runtime.claims import Claim, is_at, is_lifetime_rule
+from autofix.runtime.line_changes import origins
+from autofix.runtime.tracing.checker import Identity, Runner, TracedVersion, doubted, find_fix
 from autofix.syntax.source import Source
 
 
-def is_at(place: Place | None, stack: Stack) -> bool:
-    return place is not None and any(
-        location.path == place.path
-        and location.statement_line
-        <= place.line
-        <= location.line + location.span[2] - location.span[0]
-        for location in stack
-    )
-
-
-def shows(sighting: Sighting, finding: Finding) -> bool:
+def shows(claim: Claim, finding: Finding) -> bool:
     """Whether a finding of the static analysis is about what the run showed."""
-    hazard = sighting.hazard
+    hazard = claim.hazard
     if is_at(finding.place, (hazard.blame,)):
         return True
     is_same_pass = finding.backward is None or is_at(finding.backward, hazard.backward)
@@ -47,31 +36,27 @@ def shows(sighting: Sighting, finding: Finding) -> bool:
     )
 
 
-def with_traced_places(
-    project: Project, finding: Finding, sightings: Iterable[Sighting]
-) -> Finding:
+def with_traced_places(project: Project, finding: Finding, claims: Iterable[Claim]) -> Finding:
     """The run knows the backward pass that the static analysis could only assume."""
-    sighting = next((each for each in sightings if shows(each, finding)), None)
-    if sighting is None or finding.backward is not None:
+    claim = next((each for each in claims if shows(each, finding)), None)
+    if claim is None or finding.backward is not None:
         return finding
-    return replace(
-        finding, backward=describe(project, sighting.rule, sighting.hazard, set()).backward
-    )
+    return replace(finding, backward=describe(project, claim.rule, claim.hazard, set()).backward)
 
 
 def add_traced(
     project: Project,
     static: Outcome,
-    sightings: list[Sighting],
+    claims: list[Claim],
     wants: Callable[[Finding], bool],
     fixer: TracedFixer,
 ) -> Outcome:
     """Add to the static outcome the findings that only the run showed, with their fixes."""
     taken = {finding.fingerprint for finding in static.findings}
     own: dict[Identity, Finding] = {}
-    for sighting in sightings:
-        if sighting.identity not in own:
-            own[sighting.identity] = describe(project, sighting.rule, sighting.hazard, taken)
+    for claim in claims:
+        if claim.identity not in own:
+            own[claim.identity] = describe(project, claim.rule, claim.hazard, taken)
     own = {identity: finding for identity, finding in own.items() if wants(finding)}
     outcome = fixer.fix(project, static, own) if own else static
     in_order = sorted(outcome.findings, key=lambda each: (each.place.path, each.place.line))
@@ -95,10 +80,10 @@ class TracedFixer:
 
     def fix(self, project: Project, static: Outcome, own: dict[Identity, Finding]) -> Outcome:
         """Each fix is sought on top of the static ones, and of those found before it."""
-        state = State.of(with_texts(project, static.sources), self._run)
+        state = TracedVersion.of(with_texts(project, static.sources), self._run)
         if state and static.sources and not state.recording.has_failed:
             # What the static fixes have cured along the way was no cause of its own.
-            left = {(path, rule) for path, _, rule in (each.identity for each in state.sightings)}
+            left = {(path, rule) for path, _, rule in (each.identity for each in state.claims)}
             own = {key: finding for key, finding in own.items() if (key[0], key[2]) in left}
         fixes: dict[Identity, Fix] = {}
         for identity in own:
@@ -107,8 +92,8 @@ class TracedFixer:
                 cured = (k for k in own if state.of_identity(k) and not found[1].of_identity(k))
                 fixes |= dict.fromkeys(cured, found[0])
                 state = found[1]
-        if state and state.sightings:
-            fixes = {identity: doubted(fix, state.sightings) for identity, fix in fixes.items()}
+        if state and state.claims:
+            fixes = {identity: doubted(fix, state.claims) for identity, fix in fixes.items()}
         # They were proven together, so they land together.
         is_applied = self._unsafe_fixes or all(f.safety is Safety.SAFE for f in fixes.values())
         findings = tuple(

@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from rapidfuzz import fuzz
 
 from autofix.index.project import Project
-from autofix.runtime.logs import Frame
-from autofix.runtime.recording import Level, Levels
+from autofix.runtime.crashlog.parser import LogFrame
+from autofix.runtime.recording import RecordedFrame, RecordedStack
 from autofix.syntax.source import FunctionNode, Source
 
 _LEAST_SIMILARITY = 80
 
 
-def place_frames(project: Project, frames: Iterable[Frame]) -> Levels:
+def place_frames(project: Project, frames: Iterable[LogFrame]) -> RecordedStack:
     return tuple(level for frame in frames if (level := _place(project, frame)))
 
 
@@ -25,7 +25,7 @@ def _shared_parts(first: str, second: str) -> int:
     return [*same, False].index(False)
 
 
-def _place(project: Project, frame: Frame) -> Level | None:
+def _place(project: Project, frame: LogFrame) -> RecordedFrame | None:
     if frame.path:
         # The project itself may be installed, but its `utils.py` is not torch's.
         least = 2 if frame.is_library else 1
@@ -41,10 +41,10 @@ def _place(project: Project, frame: Frame) -> Level | None:
         source = project.source(path)
         if source and (best := _line_in(source, frame)):
             found.append((best[0] > 0, parts, best[0], -abs(best[1] - frame.line), path, best[1]))
-    return Level(*max(found)[-2:]) if found else None
+    return RecordedFrame(*max(found)[-2:]) if found else None
 
 
-def _line_in(source: Source, frame: Frame) -> tuple[float, int] | None:
+def _line_in(source: Source, frame: LogFrame) -> tuple[float, int] | None:
     """How well the frame's code matches, and where."""
     functions = [
         range(node.lineno, (node.end_lineno or node.lineno) + 1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import dist, hypot, isfinite
 
 from autofix.report.style import counted
-from autofix.runtime.recording import Ending, Gradient, Recording, Step
+from autofix.runtime.recording import Ending, Gradient, RecordedStep, Recording
 
 ROUNDING = 1e-5
 """Relative to a gradient's norm. Another order of additions is enough to change the last bits."""
@@ -29,8 +29,8 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Difference:
-    step: Step
+class Divergence:
+    step: RecordedStep
     gaps: tuple[Gap, ...]
     """The largest first; none when only one of the runs took this step."""
 
@@ -51,7 +51,7 @@ class Comparison:
     steps: int
     """How many were compared."""
     is_exact: bool
-    difference: Difference | None
+    difference: Divergence | None
 
 
 def compare(reference: Recording, other: Recording) -> Comparison:
@@ -62,7 +62,7 @@ def compare(reference: Recording, other: Recording) -> Comparison:
         if twin is None and _may_lack(other, step):
             continue
         if twin is None or len(twin.gradients) != len(step.gradients):
-            return Comparison(compared, False, Difference(step, ()))
+            return Comparison(compared, False, Divergence(step, ()))
         compared += 1
         pairs = [
             (a, b)
@@ -75,12 +75,12 @@ def compare(reference: Recording, other: Recording) -> Comparison:
         )
         if gaps := [gap for old, new in pairs if (gap := _gap(old, new, floor))]:
             gaps.sort(key=lambda gap: -(gap.relative or float("inf")))
-            return Comparison(compared, False, Difference(step, tuple(gaps)))
+            return Comparison(compared, False, Divergence(step, tuple(gaps)))
     extra = next((step for step in others.values() if not _may_lack(reference, step)), None)
-    return Comparison(compared, is_exact, Difference(extra, ()) if extra else None)
+    return Comparison(compared, is_exact, Divergence(extra, ()) if extra else None)
 
 
-def _may_lack(recording: Recording, step: Step) -> bool:
+def _may_lack(recording: Recording, step: RecordedStep) -> bool:
     """Reordered updates can put the cut on the other side of one optimizer's last step."""
     if recording.ending is not Ending.STEP_LIMIT:
         return recording.ending is Ending.TIMEOUT

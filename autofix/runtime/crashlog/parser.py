@@ -33,7 +33,7 @@ _LIBRARY = re.compile(
 
 
 @dataclass(frozen=True)
-class Frame:
+class LogFrame:
     path: str
     """With forward slashes; empty for a notebook's cell."""
     line: int
@@ -55,9 +55,9 @@ class Frame:
 @dataclass(frozen=True)
 class CrashLog:
     message: Message
-    raised: tuple[Frame, ...]
+    raised: tuple[LogFrame, ...]
     """Outermost first."""
-    forward: tuple[Frame, ...]
+    forward: tuple[LogFrame, ...]
     """The call that saved the tensor, which anomaly mode adds."""
     node: str
     """The operation whose gradient failed, which anomaly mode adds too."""
@@ -97,7 +97,7 @@ def _logs(text: str) -> list[CrashLog]:
     logs, start = [], 0
     for message in messages_in(text):
         before, start = text[start : message.start], message.end
-        forward: tuple[Frame, ...] = ()
+        forward: tuple[LogFrame, ...] = ()
         node = ""
         if anomalies := list(_FORWARD.finditer(before)):
             node, before = node_name(anomalies[-1][1] or ""), before[anomalies[-1].end() :]
@@ -107,12 +107,12 @@ def _logs(text: str) -> list[CrashLog]:
         raised = _frames(_TRACEBACK.split(before)[-1])
         if not forward and not raised:
             # With no traceback, people link to the line that anomaly mode showed them.
-            forward = tuple(Frame(path, int(line)) for path, line in _LINK.findall(text)[:1])
+            forward = tuple(LogFrame(path, int(line)) for path, line in _LINK.findall(text)[:1])
         logs.append(CrashLog(message, raised, forward, node))
     return logs
 
 
-def _frames(text: str) -> tuple[Frame, ...]:
+def _frames(text: str) -> tuple[LogFrame, ...]:
     matches = list(_FRAME.finditer(text))
     ends = [match.start() for match in matches[1:]] + [len(text)]
     frames = []
@@ -129,5 +129,5 @@ def _frames(text: str) -> tuple[Frame, ...]:
             line, code = int(parts.get("line", 0)), body.strip().partition("\n")[0]
         is_code = re.match(r"\w*(?:Error|Warning)\b", code) is None
         name = parts.get("name", "").rpartition(".")[2]
-        frames.append(Frame(path, line, name, code.strip()[:300] if is_code else ""))
+        frames.append(LogFrame(path, line, name, code.strip()[:300] if is_code else ""))
     return tuple(frames)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 
 from autofix.model.hazards import HazardKind
-from autofix.runtime.logs import CrashLog, Frame
+from autofix.runtime.crashlog.parser import CrashLog, LogFrame
 from autofix.runtime.messages import operation_of
 
 _SAVE_THEIR_OUTPUT = frozenset(
@@ -72,16 +72,16 @@ def subject_of(log: CrashLog) -> Subject:
     return Subject.UNKNOWN if is_view else Subject.ACTIVATION
 
 
-def _own(frames: tuple[Frame, ...]) -> list[Frame]:
+def _own(frames: tuple[LogFrame, ...]) -> list[LogFrame]:
     return [frame for frame in frames if not frame.is_library]
 
 
-def _quoted(frame: Frame) -> str:
+def _quoted(frame: LogFrame) -> str:
     code = frame.code if len(frame.code) <= 72 else f"{frame.code[:69]}..."
     return f"{frame} (`{code}`)" if code else str(frame)
 
 
-def _saving_call(log: CrashLog) -> Frame | None:
+def _saving_call(log: CrashLog) -> LogFrame | None:
     """The forward call as the training loop makes it: where the two tracebacks part."""
     shared = {(frame.path, frame.line) for frame in log.raised}
     return next((f for f in _own(log.forward) if (f.path, f.line) not in shared), None)
@@ -92,7 +92,7 @@ def _layer(log: CrashLog) -> str:
     return next((name for pattern, name in _LAYERS if re.search(pattern, clues)), "")
 
 
-def facts(log: CrashLog) -> list[str]:
+def facts_of(log: CrashLog) -> list[str]:
     kind, last = log.message.kind, _own(log.raised)[-1:]
     if kind in _AT_ONCE:
         return [_AT_ONCE[kind][0] + "".join(f", at {_quoted(frame)}" for frame in last) + "."]
@@ -155,7 +155,7 @@ def _about_tensor(log: CrashLog) -> Iterator[str]:
     yield f"It was written {times} (version {message.expected} to {message.version}) after {saver}."
 
 
-def advice(log: CrashLog) -> Iterator[str]:
+def advice_on(log: CrashLog) -> Iterator[str]:
     kind, call = log.message.kind, _saving_call(log)
     if kind in _AT_ONCE:
         yield _AT_ONCE[kind][1]

@@ -15,10 +15,11 @@ from autofix.repair.candidates import Candidate
 from autofix.report.style import counted
 from autofix.rewrite.edits import apply_edits
 from autofix.runtime.candidates import candidates_for
-from autofix.runtime.comparing import compare, learners
-from autofix.runtime.locating import Locator
+from autofix.runtime.claims import Claim
+from autofix.runtime.comparison import compare, learners
+from autofix.runtime.locator import Locator
 from autofix.runtime.recording import Ending, Recording
-from autofix.runtime.sightings import Sighting, sightings_of
+from autofix.runtime.tracing.hazards import claims_of
 
 Identity = tuple[str, int, str]
 Runner = Callable[[Mapping[str, str]], Recording | None]
@@ -37,7 +38,7 @@ class _Proof(IntEnum):
 
 
 @dataclass(eq=False)
-class State:
+class TracedVersion:
     """A version of the project, with its traced run."""
 
     project: Project
@@ -45,7 +46,7 @@ class State:
     run: Runner
 
     @classmethod
-    def of(cls, project: Project, run: Runner) -> State | None:
+    def of(cls, project: Project, run: Runner) -> TracedVersion | None:
         recording = run({path: source.text for path, source in project.edits.items()})
         return cls(project, recording, run) if recording else None
 
@@ -54,46 +55,46 @@ class State:
         return Locator(self.project)
 
     @cached_property
-    def sightings(self) -> list[Sighting]:
-        return sightings_of(self.locator, self.recording)
+    def claims(self) -> list[Claim]:
+        return claims_of(self.locator, self.recording)
 
     @cached_property
     def repetition(self) -> Recording | None:
         """A second run, to tell what an edit changes from what changes by itself."""
-        again = State.of(self.project, self.run)
+        again = TracedVersion.of(self.project, self.run)
         return again.recording if again else None
 
-    def of_identity(self, identity: Identity) -> list[Sighting]:
-        return [each for each in self.sightings if each.identity == identity]
+    def of_identity(self, identity: Identity) -> list[Claim]:
+        return [each for each in self.claims if each.identity == identity]
 
     @property
     def causes(self) -> set[object]:
-        return {_cause(each) for each in self.sightings}
+        return {_cause(each) for each in self.claims}
 
 
-def _cause(sighting: Sighting) -> object:
+def _cause(claim: Claim) -> object:
     """The same for a hazard that an edit has only moved, and for each of its saves."""
-    return sighting.identity, tuple((s.path, s.statement_line) for s in sighting.hazard.saved[-1:])
+    return claim.identity, tuple((s.path, s.statement_line) for s in claim.hazard.saved[-1:])
 
 
 def find_fix(
-    start: State, identity: Identity, editable: frozenset[str]
-) -> tuple[Fix, State] | None:
+    start: TracedVersion, identity: Identity, editable: frozenset[str]
+) -> tuple[Fix, TracedVersion] | None:
     """The fix that clears all of a finding's hazards, and the state once it is applied."""
     state, is_safe = start, True
     summaries: list[str] = []
     effects: list[str] = []
-    while sightings := state.of_identity(identity):
-        found = _best_edit(state, sightings[0], editable) if len(summaries) < _MOST_EDITS else None
+    while claims := state.of_identity(identity):
+        found = _best_edit(state, claims[0], editable) if len(summaries) < _MOST_EDITS else None
         if found is None:
             return None
         proof, summary, effect, state = found
-        is_proven = proof is _Proof.SAME and not sightings[0].hazard.is_silent
+        is_proven = proof is _Proof.SAME and not claims[0].hazard.is_silent
         if is_safe and not is_proven:
             is_safe, effects = False, []
         summaries.append(summary)
         if is_safe or not is_proven:
-            effects.append(_SILENT if sightings[0].hazard.is_silent else effect)
+            effects.append(_SILENT if claims[0].hazard.is_silent else effect)
     safety = Safety.SAFE if is_safe else Safety.UNSAFE
     summary, effect = " ".join(dict.fromkeys(summaries)), " ".join(dict.fromkeys(effects))
     return Fix(safety, summary, effect, changes_between(start.project, state.project)), state
@@ -107,15 +108,15 @@ def changes_between(before: Project, after: Project) -> tuple[Change, ...]:
 
 
 def _best_edit(
-    state: State, sighting: Sighting, editable: frozenset[str]
-) -> tuple[_Proof, str, str, State] | None:
+    state: TracedVersion, claim: Claim, editable: frozenset[str]
+) -> tuple[_Proof, str, str, TracedVersion] | None:
     best = None
-    for candidate in candidates_for(state.locator, sighting):
+    for candidate in candidates_for(state.locator, claim):
         if not all(edit.path in editable for edit in candidate.edits):
             continue
         edited = apply_edits(state.project, candidate.edits)
-        trial = edited and State.of(edited, state.run)
-        judged = trial and _cures(state, trial, sighting) and _judge(state, trial, candidate)
+        trial = edited and TracedVersion.of(edited, state.run)
+        judged = trial and _cures(state, trial, claim) and _judge(state, trial, candidate)
         if trial and judged and (best is None or judged[0] > best[0]):
             best = judged[0], candidate.summary, judged[1], trial
             if judged[0] > _Proof.CHANGES_TRAINING:
@@ -123,9 +124,9 @@ def _best_edit(
     return best
 
 
-def _cures(state: State, trial: State, sighting: Sighting) -> bool:
+def _cures(state: TracedVersion, trial: TracedVersion, claim: Claim) -> bool:
     before, after = state.recording, trial.recording
-    if _cause(sighting) in trial.causes or not after.counts["torch"]:
+    if _cause(claim) in trial.causes or not after.counts["torch"]:
         return False
     if after.ending is Ending.TIMEOUT and len(after.steps) < len(before.steps):
         return False
@@ -133,12 +134,14 @@ def _cures(state: State, trial: State, sighting: Sighting) -> bool:
         # The run now gets further, so what it meets next is not the edit's doing.
         known = {(crash.kind, crash.message) for crash in before.crashes}
         is_known = all((crash.kind, crash.message) in known for crash in after.crashes)
-        is_claimed = any(not each.hazard.backward for each in trial.sightings)
+        is_claimed = any(not each.hazard.backward for each in trial.claims)
         return is_known or is_claimed
     return not after.has_failed and trial.causes < state.causes
 
 
-def _judge(state: State, trial: State, candidate: Candidate) -> tuple[_Proof, str] | None:
+def _judge(
+    state: TracedVersion, trial: TracedVersion, candidate: Candidate
+) -> tuple[_Proof, str] | None:
     before, after = state.recording, trial.recording
     if not learners(before) <= learners(after):
         return None
@@ -175,7 +178,7 @@ def _judge(state: State, trial: State, candidate: Candidate) -> tuple[_Proof, st
     return _Proof.SAME, f"{candidate.reason} A traced run gave the reference gradients at {steps}."
 
 
-def _prints_differently(state: State, after: Recording) -> bool:
+def _prints_differently(state: TracedVersion, after: Recording) -> bool:
     def lines(recording: Recording) -> list[str]:
         return _GRAPH_NOTE.sub("", recording.output).splitlines()
 
@@ -188,7 +191,7 @@ def _prints_differently(state: State, after: Recording) -> bool:
     return len(old) == len(again) != len(new) or any(steady)
 
 
-def doubted(fix: Fix, left: list[Sighting]) -> Fix:
+def doubted(fix: Fix, left: list[Claim]) -> Fix:
     """A fix is proven only by a run in which nothing is wrong any more."""
     if fix.safety is Safety.UNSAFE:
         return fix

@@ -1,0 +1,68 @@
+"""Hazards that a run or a log shows, each with the rule that claims it."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from autofix.model.findings import Place
+from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
+from autofix.model.locations import Location, Stack
+from autofix.rule import Rule, load_rules
+from autofix.runtime.locator import Locator
+from autofix.runtime.retention import Retention
+
+
+@dataclass(frozen=True)
+class Claim:
+    hazard: Hazard
+    rule: Rule
+    retention: Retention | None = None
+
+    @property
+    def identity(self) -> tuple[str, int, str]:
+        return self.hazard.blame.path, self.hazard.blame.line, self.rule.name
+
+
+def claimed(hazard: Hazard, retention: Retention | None = None) -> list[Claim]:
+    return [Claim(hazard, rule, retention) for rule in load_rules() if rule.claims(hazard)][:1]
+
+
+def write_kind_at(locator: Locator, written: Stack) -> WriteKind:
+    return write_kind_of(locator.syntax(written[-1])[1]) if written else WriteKind.METHOD
+
+
+def write_kind_of(node: ast.AST) -> WriteKind:
+    if isinstance(node, ast.AugAssign):
+        return WriteKind.AUGMENTED
+    if any(each.arg == "inplace" for each in getattr(node, "keywords", ())):
+        return WriteKind.LAYER
+    return WriteKind.INDEXED if isinstance(node, ast.Subscript) else WriteKind.METHOD
+
+
+def refused_at(locator: Locator, kind: HazardKind, stack: Stack, maker: str) -> list[Claim]:
+    """The hazard of an error that torch raises on the very line that is at fault."""
+    if kind in (HazardKind.OVERWRITTEN, HazardKind.FREED):
+        return []
+    if kind is HazardKind.REMOVED_ARGUMENT:
+        return claimed(Hazard(kind, stack[-1], backward=stack))
+    saver = (maker or "no_grad") if kind is HazardKind.VIEW_WRITE else ""
+    write = write_kind_at(locator, stack)
+    return claimed(Hazard(kind, stack[-1], written=stack, write=write, saver=saver))
+
+
+def is_lifetime_rule(name: str) -> bool:
+    """Whether the rule is about graphs that are kept or shared, rather than about a write."""
+    place = Location("", (1, 0, 1, 0), 1)
+    hazards = [Hazard(HazardKind.OUTLIVED, place, retainer=retainer) for retainer in Retainer]
+    return any(each.rule.name == name for hazard in hazards for each in claimed(hazard))
+
+
+def is_at(place: Place | None, stack: Stack) -> bool:
+    return place is not None and any(
+        location.path == place.path
+        and location.statement_line
+        <= place.line
+        <= location.line + location.span[2] - location.span[0]
+        for location in stack
+    )

@@ -1,0 +1,1 @@
+"""From a traced run to findings, and to fixes that further runs have checked."""
