@@ -6,14 +6,15 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from autofix.cli.fix import outcomes_for
-from autofix.cli.plan import Plan
-from autofix.cli.request import FixRequest
+from autofix.checking.outcomes import outcomes_for
+from autofix.checking.plan import FixPlan
+from autofix.checking.request import FixRequest
 from autofix.engine.fixpoint import Options, repair
 from autofix.model.findings import Finding, Place, Safety, Skipped
 from autofix.report.cells import CellPlace
+from autofix.workspace.debugging import is_debugging
 from autofix.workspace.errors import WorkspaceError
-from autofix.workspace.project import open_workspace
+from autofix.workspace.project_files import open_workspace
 from autofix.workspace.suppression import is_suppressed, suppressions
 
 __all__ = [
@@ -35,7 +36,7 @@ class Result:
     skipped: tuple[Skipped, ...]
     patch: bytes
     """What `autofix --dry-run` prints."""
-    _plan: Plan = field(repr=False, compare=False)
+    _plan: FixPlan = field(repr=False, compare=False)
 
     def write(self) -> None:
         """Apply the fixes to all the files or to none, and keep the undo patch."""
@@ -65,7 +66,7 @@ def check(
         since=since,
     )
     workspace = open_workspace(request.paths, request.exclude)
-    plan = Plan(request, workspace, outcomes_for(request, workspace))
+    plan = FixPlan(request, workspace, outcomes_for(request, workspace))
     report = plan.report()
     return Result(report.findings, report.skipped, plan.patch(), plan)
 
@@ -73,7 +74,11 @@ def check(
 def fix_source(text: str, *, unsafe_fixes: bool = False) -> tuple[str, tuple[Finding, ...]]:
     """The fixed text of one module, and its findings. Raises ValueError if it cannot be read."""
     name, comments = "<source>.py", suppressions(text)
-    options = Options(unsafe_fixes, wanted=lambda finding: not is_suppressed(finding, comments))
+    options = Options(
+        unsafe_fixes,
+        wanted=lambda finding: not is_suppressed(finding, comments),
+        debug=is_debugging(),
+    )
     outcome = repair({name: text}, [name], options)
     if outcome.skipped:
         raise ValueError(outcome.skipped[0].reason)

@@ -29,8 +29,6 @@ IO_MODULES += ["tempfile", "urllib", "importlib.resources", "sys.stdin", "sys.st
 IO_CALLS = {"open", "print", "input", "read_text", "read_bytes", "write_text", "write_bytes"}
 # None of these touches the user's files or terminal.
 MAY_DO_IO = {
-    "autofix/engine/driver.py": {"os"},  # reads the debug variable
-    "autofix/engine/workers.py": {"os", "open"},  # pipes to its own forks
     "autofix/libraries/descriptions.py": {"pathlib", "read_text"},  # shipped data
     "autofix/libraries/tables.py": {"pathlib", "read_bytes"},
 }

@@ -121,7 +121,7 @@ def test_a_clean_file_loads_no_heavy_library(train):
     done = autofix("repo", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert done.returncode == 0
-    assert "autofix.engine" in loaded
+    assert "autofix.engine.fixpoint" in loaded
     assert not loaded & {"libcst", "rapidfuzz", "rich", "torch", "typer", "unidiff"}
 
 

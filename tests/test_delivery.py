@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
+from autofix.checking.request import FixRequest, Format
 from autofix.cli.delivery import deliver
-from autofix.cli.request import FixRequest, Format
 from autofix.model.findings import Change, Finding, Fix, Outcome, Place, Safety, Skipped
 from autofix.workspace.errors import WorkspaceError
-from autofix.workspace.project import open_workspace
+from autofix.workspace.project_files import open_workspace
 
 BEFORE = b"# coding: latin-1\r\nx += y  # \xe9\r\n"
 AFTER = b"# coding: latin-1\r\nx = x + y  # \xe9\r\n"

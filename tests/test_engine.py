@@ -1,5 +1,9 @@
 """The engine's limits and its handling of rules that fail."""
 
+import sys
+
+import pytest
+
 from autofix import limits
 from autofix.engine.fixpoint import Options, repair
 from autofix.model.hazards import HazardKind
@@ -38,10 +42,17 @@ class Failing(Rule):
         raise KeyError("no such thing")
 
 
-def test_a_finding_outlives_a_failed_search_for_its_fix(monkeypatch):
-    monkeypatch.delenv("AUTOFIX_DEBUG", raising=False)
+def test_a_finding_outlives_a_failed_search_for_its_fix():
     outcome = repair({"a.py": HEAD + BUG.format(0)}, ["a.py"], Options(rules=[Failing()]))
     (finding,) = outcome.findings
     assert finding.fix is None
     assert "KeyError" in finding.advice
     assert outcome.sources == {}
+
+
+def test_debugging_raises_the_failure_and_still_restores_the_recursion_limit():
+    before = sys.getrecursionlimit()
+    assert before < limits.PYTHON_FRAMES
+    with pytest.raises(KeyError):
+        repair({"a.py": HEAD + BUG.format(0)}, ["a.py"], Options(rules=[Failing()], debug=True))
+    assert sys.getrecursionlimit() == before

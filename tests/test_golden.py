@@ -17,7 +17,8 @@ import pytest
 from golden_support.cases import GOLDEN, Case, cases_under_test, is_updating, sources
 from golden_support.runner import Run, Runner
 
-from autofix.cli.main import DEBUG_VARIABLE, run
+from autofix.cli.main import run
+from autofix.workspace.debugging import DEBUG_VARIABLE
 
 FAMILY = re.compile(
     "modified by an inplace operation|a second time|leaf Variable|modified inplace"

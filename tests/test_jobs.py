@@ -29,7 +29,8 @@ def project(folder: Path) -> None:
 def watched(fatal: str = "") -> dict[str, str]:
     """An environment in which each worker leaves a mark, and dies on the fatal file."""
     write({"../hook/sitecustomize.py": HOOK.encode()})
-    return os.environ | {"PYTHONPATH": os.path.abspath("../hook"), "FATAL": fatal}
+    path = filter(None, [os.path.abspath("../hook"), os.environ.get("PYTHONPATH")])
+    return os.environ | {"PYTHONPATH": os.pathsep.join(path), "FATAL": fatal}
 
 
 def test_two_jobs_print_what_one_does() -> None:

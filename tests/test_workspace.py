@@ -3,7 +3,7 @@ import os
 import pytest
 
 from autofix.workspace.errors import WorkspaceError
-from autofix.workspace.project import open_workspace
+from autofix.workspace.project_files import open_workspace
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autofix.bot.errors import BotError
-from autofix.bot.git import Git, GitError
+from autofix.workspace.git import Git, GitError
 
 _OLDEST_GIT = (2, 31)
 """The first to take settings from the environment."""

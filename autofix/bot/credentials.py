@@ -1,12 +1,14 @@
-"""The token, which must never be shown."""
+"""The token, which must never be shown, and how git is given it."""
 
 from __future__ import annotations
 
 import os
 from base64 import b64encode
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from autofix.bot.errors import BotError
+from autofix.workspace.git import Git
 
 TOKEN_VARIABLE = "AUTOFIX_TOKEN"
 
@@ -33,6 +35,23 @@ class Token:
         if not self.secret:
             return text
         return text.replace(self._basic, "***").replace(self.secret, "***")
+
+
+class AuthenticatedGit(Git):
+    """Shows the token to one site only."""
+
+    def __init__(self, folder: Path, token: Token, site: str) -> None:
+        # It travels in the environment, as any user of the machine can read a command line.
+        header = {
+            "GIT_CONFIG_COUNT": "1",
+            "GIT_CONFIG_KEY_0": f"http.{site}/.extraHeader",
+            "GIT_CONFIG_VALUE_0": token.git_header,
+        }
+        super().__init__(folder, header if token.secret else None)
+        self._token = token
+
+    def _redact(self, said: str) -> str:
+        return self._token.redact(said)
 
 
 def read_token(*, required: bool) -> Token:

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from autofix.bot.checkout import Checkout
-from autofix.bot.credentials import TOKEN_VARIABLE, Token
+from autofix.bot.credentials import TOKEN_VARIABLE, AuthenticatedGit, Token
 from autofix.bot.errors import BotError
-from autofix.bot.git import Git, GitError
+from autofix.workspace.git import Git, GitError
 
 EMAIL = "autofix@noreply.invalid"
 _IDENTITY = {
@@ -32,7 +32,7 @@ class Scratch:
         self.folder = folder
         self.scope = checkout.scope
         self._git = Git(folder)
-        self._online = Git(folder, token, site)
+        self._online = AuthenticatedGit(folder, token, site)
         self._git.run("init", "--template=", f"--object-format={checkout.object_format}")
         (folder / ".git/info").mkdir()
         # Files must hold the very bytes of their blobs, and no filter program may run.

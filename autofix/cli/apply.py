@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from autofix.cli.request import Status
-from autofix.cli.review import Reviewer
+from autofix.cli.interactive import Prompter
+from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_text
 from autofix.patch.labels import Unit, units
 from autofix.patch.model import FilePatch, Hunk, PatchError
@@ -45,9 +45,9 @@ def apply_patch(
     ] = False,
 ) -> None:
     """Apply a saved patch to the current folder: all of it, or nothing."""
-    reviewer = Reviewer(input_is_taken=patch == STANDARD_INPUT) if interactive else None
+    prompter = Prompter(input_is_taken=patch == STANDARD_INPUT) if interactive else None
     try:
-        lines = _apply(patch, reviewer, check=check, reverse=reverse)
+        lines = _apply(patch, prompter, check=check, reverse=reverse)
     except PatchError as error:
         name = "the patch" if patch == STANDARD_INPUT else patch
         verb = "reverse" if reverse else "apply"
@@ -58,7 +58,7 @@ def apply_patch(
     raise typer.Exit(Status.SUCCESS)
 
 
-def _apply(patch: str, reviewer: Reviewer | None, *, check: bool, reverse: bool) -> list[str]:
+def _apply(patch: str, prompter: Prompter | None, *, check: bool, reverse: bool) -> list[str]:
     """Returns the lines of the summary."""
     files = read_patch(_content(patch))
     if not files:
@@ -72,8 +72,8 @@ def _apply(patch: str, reviewer: Reviewer | None, *, check: bool, reverse: bool)
     fixes = units(files)
     _require_whole(fixes)
     whole = result = application(folder, files)
-    if reviewer is not None:
-        result = application(folder, _chosen(files, fixes, whole, reviewer))
+    if prompter is not None:
+        result = application(folder, _chosen(files, fixes, whole, prompter))
     lines = _summary(files, whole, result, check=check, reverse=reverse)
     if not check:
         root = kept_in or find_root(folder).folder
@@ -105,12 +105,12 @@ def _require_whole(fixes: Sequence[Unit]) -> None:
 
 
 def _chosen(
-    files: Sequence[FilePatch], fixes: Sequence[Unit], whole: Application, reviewer: Reviewer
+    files: Sequence[FilePatch], fixes: Sequence[Unit], whole: Application, prompter: Prompter
 ) -> list[FilePatch]:
     declined: set[Hunk] = set()
     for fix in fixes:
         hunks = {hunk for _, hunk in fix.hunks}
-        if hunks & whole.applied and not reviewer.accepts(_offer(fix, reviewer.style)):
+        if hunks & whole.applied and not prompter.accepts(_offer(fix, prompter.style)):
             declined |= hunks
     return [rest for file in files if (rest := file.without(declined)).hunks]
 

@@ -14,13 +14,14 @@ import typer
 from autofix.bot.errors import BotError
 from autofix.bot.job import Analysis, BotRequest, Wanted
 from autofix.bot.running import run_bot
-from autofix.cli.fix import outcomes_for
-from autofix.cli.presenting import shown_findings
-from autofix.cli.request import FixRequest, Status
+from autofix.checking.outcomes import outcomes_for
+from autofix.checking.presenting import shown_findings
+from autofix.checking.request import FixRequest
+from autofix.cli.status import Status
 from autofix.cli.streams import print_error, write_text
 from autofix.report.style import harmless
 from autofix.workspace.errors import WorkspaceError
-from autofix.workspace.project import open_workspace
+from autofix.workspace.project_files import open_workspace
 
 
 class ForgeName(StrEnum):

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from autofix import __version__
-from autofix.cli.request import COMMAND_MODULES, FixRequest, Format
+from autofix.checking.request import FixRequest, Format
+from autofix.cli.arguments import COMMAND_MODULES
 
 _EPILOG = """\b
 Other commands:

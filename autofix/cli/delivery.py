@@ -6,15 +6,17 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from autofix.cli.plan import Plan
-from autofix.cli.request import FixRequest, Format, Status
+from autofix.checking.plan import FixPlan
+from autofix.checking.request import FixRequest, Format
+from autofix.cli.arguments import scope_arguments
+from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_bytes, write_text
 from autofix.model.findings import Outcome
 from autofix.report.diffs import patch_for_terminal
 from autofix.report.model import Report
 from autofix.report.style import Style
 from autofix.report.text import render_text
-from autofix.workspace.project import Workspace
+from autofix.workspace.project_files import Workspace
 from autofix.workspace.state import apply_command
 
 
@@ -27,8 +29,13 @@ def deliver(
     command: Sequence[str] = (),
 ) -> Status:
     """`outcomes` holds one outcome for each project. For the keywords, see `Report`."""
-    plan = Plan(request, workspace, outcomes)
-    report = replace(plan.report(), extras=extras or {}, command=tuple(command))
+    plan = FixPlan(request, workspace, outcomes)
+    report = replace(
+        plan.report(),
+        arguments=scope_arguments(request),
+        extras=extras or {},
+        command=tuple(command),
+    )
     if plan.replacements and not request.dry_run:
         undo = tuple(apply_command(path, "--reverse") for path in plan.undo_patches)
         report = replace(report, undo=undo)

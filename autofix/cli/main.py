@@ -8,11 +8,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from autofix.cli.request import COMMAND_NAMES, Status, plain_request
+from autofix.cli.arguments import COMMAND_NAMES, plain_request
+from autofix.cli.status import Status
 from autofix.cli.streams import print_error
+from autofix.engine.cpython import deep_recursion
+from autofix.workspace.debugging import DEBUG_VARIABLE, is_debugging
 from autofix.workspace.errors import WorkspaceError, cause_of
-
-DEBUG_VARIABLE = "AUTOFIX_DEBUG"
 
 
 def main() -> NoReturn:
@@ -23,11 +24,12 @@ def main() -> NoReturn:
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        return _dispatch(arguments)
+        with deep_recursion():  # commands also read syntax trees outside the engine
+            return _dispatch(arguments)
     except KeyboardInterrupt:
         return Status.INTERRUPTED
     except Exception as error:
-        if os.environ.get(DEBUG_VARIABLE):
+        if is_debugging():
             raise
         print_error(_describe(error))
         return Status.FAILURE

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from autofix.cli.request import Status
+from autofix.cli.status import Status
 from autofix.cli.streams import print_error, wants_colour, write_text
 from autofix.report.style import Style, Tone
 from autofix.rule import load_rules

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from autofix.cli.request import FixRequest, Format
+from autofix.checking.request import FixRequest, Format
 
 
 class VerdictFormat(StrEnum):

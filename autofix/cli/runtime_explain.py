@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from autofix.checking.outcomes import outcomes_for
+from autofix.checking.request import FixRequest, Format
+from autofix.cli.arguments import scope_arguments
 from autofix.cli.delivery import deliver
-from autofix.cli.fix import outcomes_for
-from autofix.cli.request import FixRequest, Format, Status
 from autofix.cli.runtime_output import print_section
+from autofix.cli.status import Status
 from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
@@ -20,7 +22,7 @@ from autofix.runtime.crashlog.guesses import add_suspicions
 from autofix.runtime.crashlog.parser import CrashLog, decode_log, read_log
 from autofix.runtime.crashlog.ranking import PlacedLog
 from autofix.runtime.locator import Locator
-from autofix.workspace.project import open_workspace
+from autofix.workspace.project_files import open_workspace
 
 
 def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Status:
@@ -69,7 +71,7 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
         "fitting": _fingerprints(fitting),
         "suspicions": _fingerprints(suspicions),
     }
-    again = ("explain", log_name, *request.scope_arguments())
+    again = ("explain", log_name, *scope_arguments(request))
     status = deliver(request, workspace, [outcome], extras={"log": details}, command=again)
     return Status.FINDINGS if status is Status.SUCCESS and not (fitting or suspicions) else status
 

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
-from autofix.cli.choosing import Choice
+from autofix.checking.choosing import Choice
+from autofix.checking.outcomes import outcomes_for
+from autofix.checking.request import FixRequest, Format
 from autofix.cli.delivery import deliver
-from autofix.cli.fix import outcomes_for
-from autofix.cli.request import FixRequest, Format, Status
 from autofix.cli.runtime_output import print_section, say
+from autofix.cli.status import Status
 from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
@@ -21,7 +22,7 @@ from autofix.runtime.run_notes import notes_on, outside_project, why_unseen
 from autofix.runtime.tracing.findings import TracedFixer, add_traced, shows, with_traced_places
 from autofix.runtime.tracing.hazards import claims_of
 from autofix.workspace.errors import WorkspaceError
-from autofix.workspace.project import Project, Workspace, open_workspace
+from autofix.workspace.project_files import ProjectFiles, Workspace, open_workspace
 
 _TRIAL_STEPS = 3
 """Beyond the step at which the last bug showed."""
@@ -30,7 +31,9 @@ _TRIAL_STEPS = 3
 class _ScratchRuns:
     """Runs versions of the project in scratch copies, a limited number of times."""
 
-    def __init__(self, command: Command, project: Project, first: Recording, most: int) -> None:
+    def __init__(
+        self, command: Command, project: ProjectFiles, first: Recording, most: int
+    ) -> None:
         steps = first.progress + _TRIAL_STEPS
         self._command = replace(
             command,

@@ -7,18 +7,19 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict
 
-from autofix.cli.fix import outcomes_for
-from autofix.cli.request import FixRequest, Format, Status
+from autofix.checking.outcomes import outcomes_for
+from autofix.checking.request import FixRequest, Format
 from autofix.cli.runtime_output import print_section, say
+from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_text
 from autofix.report.json_format import VERSION
 from autofix.report.style import Style, Tone
 from autofix.runtime import verification
 from autofix.runtime.process import Command
-from autofix.runtime.revisions import contents_at
 from autofix.runtime.verification import Answer, Conclusion, Contents, cannot_tell
 from autofix.workspace.errors import WorkspaceError
-from autofix.workspace.project import Workspace, open_workspace
+from autofix.workspace.project_files import Workspace, open_workspace
+from autofix.workspace.revisions import contents_at
 
 _TONES = {Answer.IDENTICAL: Tone.GOOD, Answer.DIFFERS: Tone.ERROR, Answer.CANNOT_TELL: Tone.WARNING}
 

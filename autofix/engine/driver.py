@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -16,8 +15,8 @@ from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult
 from autofix.analysis.schedule import Schedule
 from autofix.engine.cache import AnalysisCache, Exploration, Scan
-from autofix.engine.garbage import collect_if_due, keep_all
-from autofix.engine.workers import in_parallel
+from autofix.engine.cpython import collect_if_due, keep_all
+from autofix.engine.workers import InProcess, Workers
 from autofix.index.function_facts import FunctionFacts, function_facts
 from autofix.index.project import Project
 
@@ -26,11 +25,6 @@ Progress = Callable[[str, int, int], None]
 Explorer = Callable[[Project, Entry], list[RunRecord]]
 
 _WORKER_DIED = "the process that analysed it died"
-
-
-def is_debugging() -> bool:
-    """Whether our own failures are to end the run with a traceback."""
-    return bool(os.environ.get("AUTOFIX_DEBUG"))
 
 
 def _is_idle_test(path: str, scan: Scan) -> bool:
@@ -43,8 +37,9 @@ def _is_idle_test(path: str, scan: Scan) -> bool:
 class Driver:
     project: Project
     cache: AnalysisCache | None = None
-    jobs: int = 1
+    workers: Workers = field(default_factory=InProcess)
     progress: Progress | None = None
+    debug: bool = False
     failures: dict[str, str] = field(default_factory=dict)
     """Why each skipped file was."""
     is_repeatable: bool = True
@@ -86,9 +81,8 @@ class Driver:
         scans = {path: scan for path in paths if self.cache and (scan := self.cache.scan(path))}
         missing = [path for path in paths if path not in scans]
         size = sum(len(self.project.original_text(path)) for path in missing)
-        for path, scan in in_parallel(
-            self._scan, missing, self.jobs if size > limits.SCANNED_IN_ONE_PROCESS else 1
-        ):
+        at_most = None if size > limits.SCANNED_IN_ONE_PROCESS else 1
+        for path, scan in self.workers.run(self._scan, missing, at_most):
             scans[path] = scan or Scan([], _WORKER_DIED)
             self.is_repeatable &= scan is not None
             if self.cache and scan:
@@ -103,7 +97,7 @@ class Driver:
         try:
             return Exploration(explore(self.project, entry), sorted(self.project.consulted))
         except Exception as error:  # one file must not stop the run
-            if is_debugging():
+            if self.debug:
                 raise
             return Exploration([], [], f"the analysis failed ({type(error).__name__}: {error})")
         finally:
@@ -113,8 +107,8 @@ class Driver:
     def _explore_apart(self, entries: list[Entry]) -> Iterator[tuple[Entry, Exploration | None]]:
         from autofix.analysis.paths import explore  # a warm run never loads the interpreter
 
-        jobs = min(self.jobs, 1 + len(entries) // limits.ENTRIES_A_WORKER)
-        return in_parallel(partial(self._explore, explore), entries, jobs)
+        at_most = 1 + len(entries) // limits.ENTRIES_A_WORKER
+        return self.workers.run(partial(self._explore, explore), entries, at_most)
 
     def _explore_all(self, wave: list[Entry]) -> list[RunRecord]:
         done = {e: known for e in wave if self.cache and (known := self.cache.exploration(e))}

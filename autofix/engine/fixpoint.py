@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.engine.cache import AnalysisCache
+from autofix.engine.cpython import collect_if_due, collecting_rarely, deep_recursion, on_roomy_stack
 from autofix.engine.describe import describe
-from autofix.engine.driver import Driver, Progress, is_debugging
-from autofix.engine.garbage import collect_if_due, collecting_rarely, on_roomy_stack
+from autofix.engine.driver import Driver, Progress
 from autofix.engine.replay import Judges, Transcript, encode, replay
+from autofix.engine.workers import InProcess, Workers
 from autofix.index.project import Project
 from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.rule import Rule, has_rule_pack, load_rules
@@ -47,11 +47,14 @@ class Options:
     """Asked before a fix is sought. A finding that is not wanted is dropped."""
     approve: Callable[[Finding], bool] | None = None
     """Asked before each fix is applied."""
-    jobs: int = 1
+    workers: Workers | None = None
+    """None keeps all the work in this process."""
     cache: Cache | None = None
     progress: Progress | None = None
     asks_user: bool = False
     """Whether a callback asks a person, who must not get a question twice."""
+    debug: bool = False
+    """Whether a failure of our own is raised, rather than reported as a skipped file or fix."""
 
     @property
     def judges(self) -> Judges:
@@ -62,8 +65,7 @@ def repair(
     sources: Mapping[str, str], targets: Collection[str], options: Options | None = None
 ) -> Outcome:
     """Analyse the targets, with the other sources as their context, and fix what can be fixed."""
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), limits.PYTHON_FRAMES))
-    with collecting_rarely():
+    with deep_recursion(), collecting_rarely():
         return on_roomy_stack(lambda: _repair(Project(sources), targets, options or Options()))
 
 
@@ -73,7 +75,7 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
     may_replay = options.rules is None and not options.asks_user
     if cache and may_replay and (known := _replayed(cache.outcome(request), options)):
         return known
-    driver = Driver(project, cache, options.jobs, options.progress)
+    driver = Driver(project, cache, options.workers or InProcess(), options.progress, options.debug)
     session = _Session(driver.analyse(targets), options)
     with driver.timed("repair"):
         session.fix_all()
@@ -192,7 +194,7 @@ class _Session:
         try:
             found = find_fix(self.analysis, rule, lambda state: self._open(state).get(identity, []))
         except Exception as error:  # the finding stands, and so do the other fixes
-            if is_debugging():
+            if self.options.debug:
                 raise
             finding, self.is_repeatable = self.findings[identity], False
             note = f"The search for a fix failed ({type(error).__name__}: {error})."

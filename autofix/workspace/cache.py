@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from autofix import __version__
-from autofix.workspace.project import Project
+from autofix.workspace.project_files import ProjectFiles
 from autofix.workspace.roots import is_marked
 from autofix.workspace.state import STATE_FOLDER, state_folder
 
@@ -25,7 +25,7 @@ _SMALL = 50_000
 class CacheFile:
     """The engine's `Cache`. What it saves reaches the disk at `commit`."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: ProjectFiles) -> None:
         self._project = project
         self._folder = project.root / STATE_FOLDER
         # Taken now, so that an upgrade during the run cannot vouch for the old tool's results.
@@ -61,7 +61,7 @@ class CacheFile:
         return blake2b(ascii(parts).encode(), digest_size=16).hexdigest().encode() + b"\n"
 
 
-def _is_stray_file(project: Project) -> bool:
+def _is_stray_file(project: ProjectFiles) -> bool:
     """One small file outside any project is not worth leaving a folder behind for."""
     return (
         len(project.targets) == 1

@@ -5,18 +5,18 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from autofix.cli.request import FixRequest
+from autofix.checking.request import FixRequest
 from autofix.model.findings import Finding
-from autofix.workspace.project import Project, Workspace
+from autofix.workspace.project_files import ProjectFiles, Workspace
 from autofix.workspace.settings import names_rule
 
 if TYPE_CHECKING:
-    from autofix.workspace.baseline import Baseline
+    from autofix.checking.baseline import Baseline
     from autofix.workspace.suppression import Suppression
 
 
 class Choice:
-    def __init__(self, request: FixRequest, workspace: Workspace, project: Project) -> None:
+    def __init__(self, request: FixRequest, workspace: Workspace, project: ProjectFiles) -> None:
         """Raises WorkspaceError if `--since` names no commit."""
         self._request = request
         self._configuration = workspace.configuration
@@ -24,7 +24,7 @@ class Choice:
         self._suppressions: dict[str, list[Suppression]] = {}
         self._commit = None
         if request.since is not None:
-            from autofix.workspace.history import fork_point
+            from autofix.workspace.revisions import fork_point
 
             self._commit = fork_point(project.root, request.since)
 
@@ -58,6 +58,6 @@ class Choice:
         """It costs a second analysis, which a run with no finding never needs."""
         if self._commit is None:
             return None
-        from autofix.workspace.baseline import Baseline
+        from autofix.checking.baseline import Baseline
 
         return Baseline(self._project, self._commit)

@@ -1,8 +1,9 @@
-"""Keeping CPython's own bookkeeping out of the way of a long analysis."""
+"""Keeping CPython's collector and stack out of the way of a long analysis."""
 
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -13,6 +14,17 @@ Result = TypeVar("Result")
 
 _STACK_SLOTS = 140_000
 """Just over a megabyte, which CPython rounds up to two."""
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Room to parse, walk and interpret the deepest syntax that is accepted."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, limits.PYTHON_FRAMES))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from autofix.workspace.state import require_no_unfinished_write
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectFiles:
     """Files that may import each other. Names are POSIX paths relative to `root`."""
 
     root: Path
@@ -32,13 +32,13 @@ class Project:
 
 @dataclass(frozen=True)
 class Workspace:
-    projects: tuple[Project, ...]
+    projects: tuple[ProjectFiles, ...]
     base: Path
     """The folder that paths in reports and patches are relative to."""
     base_is_current: bool
     configuration: Configuration = field(default_factory=Configuration)
 
-    def shown_path(self, project: Project, name: str) -> str:
+    def shown_path(self, project: ProjectFiles, name: str) -> str:
         if project.root == self.base:
             return name
         return os.path.relpath(project.root / name, self.base).replace(os.sep, "/")
@@ -107,7 +107,7 @@ def _group(paths: Sequence[Path]) -> dict[Path, dict[Path, Root]]:
 
 def _open_project(
     folder: Path, paths: dict[Path, Root], is_excluded: Callable[[str], bool], force_exclude: bool
-) -> Project:
+) -> ProjectFiles:
     require_no_unfinished_write(folder)
     wanted, context = Listing(folder, is_excluded), Listing(folder)
     reasons: dict[str, str] = {}
@@ -142,7 +142,7 @@ def _open_project(
     for name, cause in wanted.unlistable.items():
         reasons[name] = f"the folder cannot be listed: {cause}"
 
-    return Project(
+    return ProjectFiles(
         root=folder,
         sources=sources,
         targets=tuple(sorted(wanted.files - reasons.keys())),

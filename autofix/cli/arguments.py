@@ -1,10 +1,10 @@
-"""What the user asked for, and the statuses that answer."""
+"""From the words of a command line to a request, and back, without loading typer."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import IntEnum, StrEnum
+
+from autofix.checking.request import FixRequest
 
 COMMAND_MODULES = {
     "apply": "autofix.cli.apply",
@@ -20,46 +20,14 @@ COMMAND_NAMES = frozenset(COMMAND_MODULES)
 """A first argument that is one of these is that command, and never a path."""
 
 
-class Status(IntEnum):
-    SUCCESS = 0
-    FINDINGS = 1
-    FAILURE = 2
-    INTERRUPTED = 130
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    SARIF = "sarif"
-    GITHUB = "github"
-
-
-@dataclass(frozen=True)
-class FixRequest:
-    paths: tuple[str, ...]
-    dry_run: bool = False
-    unsafe_fixes: bool = False
-    no_cache: bool = False
-    format: Format = Format.TEXT
-    interactive: bool = False
-    select: tuple[str, ...] | None = None
-    """None leaves the choice to the configuration."""
-    ignore: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    force_exclude: bool = False
-    since: str | None = None
-    jobs: int | None = None
-    """None stands for every core."""
-    statistics: bool = False
-
-    def scope_arguments(self) -> tuple[str, ...]:
-        """The arguments that make a suggested command cover the same findings."""
-        words = [f"--exclude={pattern}" for pattern in self.exclude]
-        words += ["--force-exclude"] if self.force_exclude else []
-        words += [f"--select={','.join(self.select)}"] if self.select is not None else []
-        words += [f"--ignore={','.join(self.ignore)}"] if self.ignore else []
-        words += [f"--since={self.since}"] if self.since is not None else []
-        return (*words, *map(_unambiguous, self.paths))
+def scope_arguments(request: FixRequest) -> tuple[str, ...]:
+    """The arguments that make a suggested command cover the same findings."""
+    words = [f"--exclude={pattern}" for pattern in request.exclude]
+    words += ["--force-exclude"] if request.force_exclude else []
+    words += [f"--select={','.join(request.select)}"] if request.select is not None else []
+    words += [f"--ignore={','.join(request.ignore)}"] if request.ignore else []
+    words += [f"--since={request.since}"] if request.since is not None else []
+    return (*words, *map(_unambiguous, request.paths))
 
 
 def _unambiguous(path: str) -> str:

@@ -6,12 +6,13 @@ from autofix.engine.fixpoint import Options, repair
 from autofix.model.findings import Finding
 from autofix.patch.matching import differences
 from autofix.syntax.source import split_lines
-from autofix.workspace.history import sources_at
-from autofix.workspace.project import Project
+from autofix.workspace.debugging import is_debugging
+from autofix.workspace.project_files import ProjectFiles
+from autofix.workspace.revisions import sources_at
 
 
 class Baseline:
-    def __init__(self, project: Project, commit: str) -> None:
+    def __init__(self, project: ProjectFiles, commit: str) -> None:
         old = sources_at(project.root, commit, project.sources)
         found: list[Finding] = []
 
@@ -19,7 +20,7 @@ class Baseline:
             found.append(finding)
             return False  # so that no fix is sought
 
-        repair(old, project.targets, Options(wanted=collect))
+        repair(old, project.targets, Options(wanted=collect, debug=is_debugging()))
         self._lines: set[tuple[str, str, int]] = set()
         self._fingerprints: set[str] = set()
         for finding in found:

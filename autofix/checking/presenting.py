@@ -12,14 +12,14 @@ from autofix.report.model import Note, places_of
 from autofix.report.relocate import relocated
 from autofix.syntax.parsing import UnparsableError, old_syntax
 from autofix.workspace.discovery import is_notebook
-from autofix.workspace.project import Project, Workspace
+from autofix.workspace.project_files import ProjectFiles, Workspace
 
 if TYPE_CHECKING:
     from autofix.workspace.notebook import Notebook
 
 
 def shown_findings(
-    workspace: Workspace, project: Project, findings: Sequence[Finding]
+    workspace: Workspace, project: ProjectFiles, findings: Sequence[Finding]
 ) -> list[Finding]:
     """With paths as the user should see them, and with places in notebooks given by cell."""
     if notebooks := _notebooks(project, _mentioned(findings)):
@@ -28,7 +28,7 @@ def shown_findings(
 
 
 def shown_sources(
-    workspace: Workspace, project: Project, findings: Sequence[Finding]
+    workspace: Workspace, project: ProjectFiles, findings: Sequence[Finding]
 ) -> dict[str, str]:
     """The text of each file and cell that the engine's findings mention."""
     names = _mentioned(findings)
@@ -42,7 +42,9 @@ def shown_sources(
     return sources
 
 
-def notes(workspace: Workspace, project: Project, findings: Sequence[Finding]) -> Iterator[Note]:
+def notes(
+    workspace: Workspace, project: ProjectFiles, findings: Sequence[Finding]
+) -> Iterator[Note]:
     """What else stops a file with a finding from running, and the cells that were left out."""
     with_findings = {finding.place.path for finding in findings}
     notebooks = _notebooks(project, project.targets)
@@ -72,7 +74,7 @@ def _mentioned(findings: Sequence[Finding]) -> set[str]:
     return {place.path for place in places} | {change.path for change in changes}
 
 
-def _notebooks(project: Project, names: Iterable[str]) -> dict[str, Notebook]:
+def _notebooks(project: ProjectFiles, names: Iterable[str]) -> dict[str, Notebook]:
     candidates = set(filter(is_notebook, names))
     if not candidates:
         return {}

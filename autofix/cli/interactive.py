@@ -16,7 +16,7 @@ _HELP = "y applies it, n leaves it, a applies it and all the rest, q leaves it a
 _ANSWERS = ("yes", "no", "all", "quit")
 
 
-class Reviewer:
+class Prompter:
     """Talks on standard error, since standard output may be a patch or a report for a program."""
 
     def __init__(self, *, input_is_taken: bool = False) -> None:

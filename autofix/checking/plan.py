@@ -9,27 +9,27 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autofix.cli.presenting import notes, shown_findings, shown_sources
-from autofix.cli.request import FixRequest
+from autofix.checking.presenting import notes, shown_findings, shown_sources
+from autofix.checking.request import FixRequest
 from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.report.model import Note, Report
 from autofix.report.style import harmless
 from autofix.workspace.errors import WorkspaceError
-from autofix.workspace.project import Project, Workspace
+from autofix.workspace.project_files import ProjectFiles, Workspace
 
 if TYPE_CHECKING:
     from autofix.workspace.writing import Replacement
 
 
 @dataclass(frozen=True)
-class Plan:
+class FixPlan:
     request: FixRequest
     workspace: Workspace
     outcomes: Sequence[Outcome]
     """One for each of the workspace's projects."""
 
     @cached_property
-    def results(self) -> list[tuple[Project, Outcome]]:
+    def results(self) -> list[tuple[ProjectFiles, Outcome]]:
         return list(zip(self.workspace.projects, self.outcomes, strict=True))
 
     @cached_property
@@ -100,14 +100,13 @@ class Plan:
             changed=tuple(replacement.shown_path for replacement in self.replacements),
             dry_run=self.request.dry_run,
             unsafe_fixes=self.request.unsafe_fixes,
-            arguments=self.request.scope_arguments(),
             base=None if workspace.base_is_current else str(workspace.base),
             notes=tuple(remarks),
         )
 
 
 def _replacements(
-    workspace: Workspace, project: Project, outcome: Outcome
+    workspace: Workspace, project: ProjectFiles, outcome: Outcome
 ) -> Iterator[Replacement]:
     if not outcome.sources:
         return

@@ -1,0 +1,126 @@
+"""Run the engine on each project of a workspace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from autofix.checking.choosing import Choice
+from autofix.checking.presenting import shown_findings, shown_sources
+from autofix.checking.request import FixRequest
+from autofix.model.findings import Finding, Fix, Outcome
+from autofix.workspace.cache import CacheFile
+from autofix.workspace.debugging import is_debugging
+from autofix.workspace.errors import WorkspaceError
+from autofix.workspace.project_files import ProjectFiles, Workspace
+from autofix.workspace.settings import require_rules
+
+if TYPE_CHECKING:
+    from autofix.engine.driver import Progress
+    from autofix.engine.workers import Workers
+
+Ask = Callable[[Finding, Mapping[str, str]], bool]
+"""Shows a person a finding, given the text of its files, and says whether to apply its fix."""
+
+
+def outcomes_for(
+    request: FixRequest,
+    workspace: Workspace,
+    wanted: Callable[[Finding], bool] | None = None,
+    *,
+    workers: Workers | None = None,
+    cached: bool = False,
+    progress: Progress | None = None,
+    ask: Ask | None = None,
+) -> list[Outcome]:
+    """One outcome for each project, under its configuration and ignore comments.
+
+    `wanted` is asked about each finding that those let through. By default nothing is forked,
+    written or drawn, which the bot and the Python API rely on.
+    """
+    require_rules(request.select or (), "--select")
+    require_rules(request.ignore, "--ignore")
+    return [
+        _outcome(
+            request,
+            workspace,
+            project,
+            wanted,
+            workers=workers,
+            cached=cached,
+            progress=progress,
+            ask=ask,
+        )
+        for project in workspace.projects
+    ]
+
+
+def _outcome(
+    request: FixRequest,
+    workspace: Workspace,
+    project: ProjectFiles,
+    wanted: Callable[[Finding], bool] | None,
+    *,
+    workers: Workers | None,
+    cached: bool,
+    progress: Progress | None,
+    ask: Ask | None,
+) -> Outcome:
+    # Imported late, so that a mistyped path is answered at once.
+    from autofix.engine.fixpoint import Options, repair
+
+    choice = Choice(request, workspace, project)
+    found = approved = 0
+
+    def is_wanted(finding: Finding) -> bool:
+        nonlocal found
+        answer = choice.wants(finding) and (wanted is None or wanted(finding))
+        found += answer
+        return answer
+
+    def approve(finding: Finding) -> bool:
+        nonlocal approved
+        if finding.fix is None or _obstacle(project, finding.fix):
+            return False
+        if ask:
+            (shown,) = shown_findings(workspace, project, [finding])
+            return ask(shown, shown_sources(workspace, project, [finding]))
+        approved += 1
+        if progress:
+            progress("Fixing", approved, found)
+        return True
+
+    cache = CacheFile(project) if cached else None
+    options = Options(
+        unsafe_fixes=request.unsafe_fixes,
+        wanted=is_wanted,
+        approve=approve,
+        workers=workers,
+        cache=cache,
+        asks_user=ask is not None,
+        progress=progress,
+        debug=is_debugging(),
+    )
+    outcome = repair(project.sources, project.targets, options)
+    if cache:
+        cache.commit(has_entries=bool(outcome.statistics.get("entries")))
+    findings = tuple(_without_unsavable_fix(project, finding) for finding in outcome.findings)
+    return replace(outcome, findings=findings)
+
+
+def _obstacle(project: ProjectFiles, fix: Fix) -> str:
+    """Why the fix cannot be saved in its files' own form, if it cannot."""
+    try:
+        for change in fix.changes:
+            project.sources.load(change.path).encode(change.after)
+    except WorkspaceError as error:
+        return str(error)
+    return ""
+
+
+def _without_unsavable_fix(project: ProjectFiles, finding: Finding) -> Finding:
+    if finding.fix and not finding.fixed and (obstacle := _obstacle(project, finding.fix)):
+        advice = f"{finding.fix.summary} This is left to you, as {obstacle}."
+        return replace(finding, fix=None, advice=advice)
+    return finding

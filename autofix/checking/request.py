@@ -1,0 +1,32 @@
+"""What the user asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
+
+
+@dataclass(frozen=True)
+class FixRequest:
+    paths: tuple[str, ...]
+    dry_run: bool = False
+    unsafe_fixes: bool = False
+    no_cache: bool = False
+    format: Format = Format.TEXT
+    interactive: bool = False
+    select: tuple[str, ...] | None = None
+    """None leaves the choice to the configuration."""
+    ignore: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    force_exclude: bool = False
+    since: str | None = None
+    jobs: int | None = None
+    """None stands for every core."""
+    statistics: bool = False
