@@ -21,7 +21,7 @@ from command_line import (
 
 from autofix.patch.applying import apply_hunks
 from autofix.patch.build import diff_bytes
-from autofix.patch.model import PatchError
+from autofix.patch.hunks import PatchError
 from autofix.patch.reading import read_patch
 
 pytestmark = pytest.mark.usefixtures("folder")

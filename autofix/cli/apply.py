@@ -13,14 +13,14 @@ import typer
 from autofix.cli.interactive import Prompter
 from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_text
+from autofix.patch.hunks import FilePatch, Hunk, PatchError
 from autofix.patch.labels import Unit, units
-from autofix.patch.model import FilePatch, Hunk, PatchError
 from autofix.patch.reading import read_patch
-from autofix.patch.tree import Application, application
 from autofix.report.diffs import patch_for_terminal
 from autofix.report.excerpt import PAGE_WIDTH, wrapped
 from autofix.report.style import Style, Tone, counted, listed
-from autofix.workspace.errors import cause_of
+from autofix.workspace.errors import WorkspaceError, cause_of
+from autofix.workspace.patching import Application, application
 from autofix.workspace.roots import find_root
 from autofix.workspace.state import apply_command, mark_finished, root_of_kept_patch
 from autofix.workspace.undo import undo_patch, write_with_undo
@@ -51,7 +51,8 @@ def apply_patch(
     except PatchError as error:
         name = "the patch" if patch == STANDARD_INPUT else patch
         verb = "reverse" if reverse else "apply"
-        raise PatchError(f"cannot {verb} {name}: {error}. No file was changed.") from error
+        message = f"cannot {verb} {name}: {error}. No file was changed."
+        raise WorkspaceError(message) from error
     style = Style(wants_colour(sys.stdout))
     rows = [style.paint(lines[0], Tone.GOOD), *map(style.paint, lines[1:])]
     write_text(sys.stdout, "\n".join(rows) + "\n")

@@ -1,1 +1,1 @@
-"""Unified diffs. Importing a module of this package loads unidiff or rapidfuzz."""
+"""Unified diffs, as text and without I/O. Most modules here load unidiff or rapidfuzz."""

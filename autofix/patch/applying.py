@@ -7,7 +7,7 @@ import io
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from autofix.patch.model import ADDED, CONTEXT, Hunk, PatchError
+from autofix.patch.hunks import ADDED, CONTEXT, Hunk, PatchError
 
 _CLEARLY_NEARER = 3
 """Of two places that match, the nearer is taken if the other is this many times as far."""

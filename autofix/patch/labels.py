@@ -12,8 +12,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from autofix.patch.build import hunks, split_lines
+from autofix.patch.hunks import CONTEXT, FilePatch, Hunk
 from autofix.patch.lineage import Lineage
-from autofix.patch.model import CONTEXT, FilePatch, Hunk
 
 _LABEL = re.compile(r"fix (\d+)(?:, hunk \d+ of (\d+))?: (.*)")
 _Item = TypeVar("_Item")

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchSet
 
-from autofix.patch.model import ADDED, CONTEXT, REMOVED, FilePatch, Hunk, PatchError
+from autofix.patch.hunks import ADDED, CONTEXT, REMOVED, FilePatch, Hunk, PatchError
 
 _HUNK_HEADER = re.compile(rb"@@ -\d{1,9}(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@")
 _UNSUPPORTED = {

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from autofix.workspace.errors import WorkspaceError
-
 CONTEXT, REMOVED, ADDED = " ", "-", "+"
 _OPPOSITE = {CONTEXT: CONTEXT, REMOVED: ADDED, ADDED: REMOVED}
 
 
-class PatchError(WorkspaceError):
+class PatchError(Exception):
     """The patch cannot be read or applied. The message names the cause."""
 
 

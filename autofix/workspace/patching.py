@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from autofix.patch.applying import apply_hunks
-from autofix.patch.model import FilePatch, Hunk, PatchError
+from autofix.patch.hunks import FilePatch, Hunk, PatchError
 from autofix.syntax.parsing import UnparsableError, old_syntax
 from autofix.workspace.discovery import has_source_suffix
 from autofix.workspace.errors import WorkspaceError, cause_of
