@@ -15,7 +15,7 @@ from command_line import BUG, COMMAND, FIXED, write
 from autofix import api
 from autofix.cli.main import run
 from autofix.engine import fixpoint
-from autofix.workspace import cache
+from autofix.workspace import cache_file
 
 Json = dict[str, Any]
 Check = Callable[..., tuple[Json, Json]]
@@ -211,7 +211,7 @@ def test_a_cache_that_came_with_a_copy_is_ignored_even_at_the_same_path(
 def test_another_version_ignores_the_cache(
     check: Check, cold: Json, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    monkeypatch.setattr(cache, "__version__", "another")
+    monkeypatch.setattr(cache_file, "__version__", "another")
     assert is_ignored(check, cold)
 
 
@@ -219,7 +219,7 @@ def test_another_version_ignores_the_cache(
 def test_an_edit_to_the_tool_voids_the_cache(
     check: Check, cold: Json, monkeypatch: pytest.MonkeyPatch, folder: Path, name: str
 ) -> None:
-    monkeypatch.setattr(cache, "_PACKAGE", folder.parent / "tool")
+    monkeypatch.setattr(cache_file, "_PACKAGE", folder.parent / "tool")
     write({f"../tool/{name}": b"old"})
     check()
     assert check()[1]["cached_entries"] == 1

@@ -3,8 +3,8 @@ import re
 from dataclasses import replace
 
 from autofix.model.findings import Change, Finding, Fix, Place, Safety, Skipped
+from autofix.report.contents import Report
 from autofix.report.json_format import render_json
-from autofix.report.model import Report
 from autofix.report.text import render_text
 
 TRAIN = """\

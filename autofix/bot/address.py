@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import httpx
 
-from autofix.bot.api import TIMEOUT_SECONDS, origin_of
+from autofix.bot.api_client import TIMEOUT_SECONDS, origin_of
 from autofix.bot.credentials import TOKEN_VARIABLE
 from autofix.bot.errors import BotError
 

@@ -14,7 +14,7 @@ TOKEN_VARIABLE = "AUTOFIX_TOKEN"
 
 
 @dataclass(frozen=True)
-class Token:
+class AccessToken:
     secret: str = field(repr=False)
 
     @property
@@ -40,7 +40,7 @@ class Token:
 class AuthenticatedGit(Git):
     """Shows the token to one site only."""
 
-    def __init__(self, folder: Path, token: Token, site: str) -> None:
+    def __init__(self, folder: Path, token: AccessToken, site: str) -> None:
         # It travels in the environment, as any user of the machine can read a command line.
         header = {
             "GIT_CONFIG_COUNT": "1",
@@ -54,7 +54,7 @@ class AuthenticatedGit(Git):
         return self._token.redact(said)
 
 
-def read_token(*, required: bool) -> Token:
+def read_token(*, required: bool) -> AccessToken:
     secret = os.environ.get(TOKEN_VARIABLE, "").strip()
     if required and not secret:
         raise BotError(
@@ -63,4 +63,4 @@ def read_token(*, required: bool) -> Token:
         )
     if not all("!" <= character <= "~" for character in secret):
         raise BotError(f"{TOKEN_VARIABLE} holds a space or another character that no token has.")
-    return Token(secret)
+    return AccessToken(secret)

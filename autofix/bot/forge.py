@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from autofix.bot.api import Api, Json, patiently
+from autofix.bot.api_client import ApiClient, Json, patiently
 from autofix.bot.errors import BotError, RefusalError
 
 
@@ -64,7 +64,7 @@ class Forge(ABC):
     file_route: ClassVar[str]
     write_interval: ClassVar[float] = 0
 
-    def __init__(self, api: Api, name: str) -> None:
+    def __init__(self, api: ApiClient, name: str) -> None:
         self._api = api
         self.repository = _repository(api.get(f"/repos/{name}", f"read the repository {name}"))
         self._root = f"/repos/{self.repository.name}"
@@ -77,7 +77,7 @@ class Forge(ABC):
     def _comment_fields(self, comment: LineComment) -> dict[str, Json]: ...
 
     @abstractmethod
-    def _post_pull(self, fields: dict[str, Json], source: Repository, branch: str) -> Json: ...
+    def _post_pull(self, fields: dict[str, Json], head_repo: Repository, branch: str) -> Json: ...
 
     def files_url(self, commit: str) -> str:
         """With a path appended, this shows that file as of the commit."""
@@ -92,14 +92,14 @@ class Forge(ABC):
     def pull(self, number: int) -> Pull:
         return _pull(self._api.get(f"{self._root}/pulls/{number}", f"read pull request {number}"))
 
-    def open_pull(self, source: Repository, branch: str, text: PullText) -> Pull:
-        head = branch if source == self.repository else f"{source.owner}:{branch}"
+    def open_pull(self, head_repo: Repository, branch: str, text: PullText) -> Pull:
+        head = branch if head_repo == self.repository else f"{head_repo.owner}:{branch}"
         fields = self._pull_fields(text) | {"head": head, "draft": text.is_draft}
         try:
-            return _pull(self._post_pull(fields, source, branch))
+            return _pull(self._post_pull(fields, head_repo, branch))
         except RefusalError as error:
             # Another run was quicker.
-            if "already exists" in error.reason and (entry := self._find_open(source, branch)):
+            if "already exists" in error.reason and (entry := self._find_open(head_repo, branch)):
                 return _pull(entry)
             raise
 
@@ -165,23 +165,23 @@ class Forge(ABC):
         forks = self._api.pages(f"{self._root}/forks", self.page_query, "list the forks")
         return next((each for each in forks if each["full_name"].startswith(f"{user}/")), None)
 
-    def _create_pull(self, fields: dict[str, Json], source: Repository, branch: str) -> Json:
+    def _create_pull(self, fields: dict[str, Json], head_repo: Repository, branch: str) -> Json:
         return self._api.create(
             f"{self._root}/pulls",
             fields,
             f"open a pull request in {self.repository.name}",
-            lambda: self._find_open(source, branch),
+            lambda: self._find_open(head_repo, branch),
         )
 
     def _pull_entries(self, state: str) -> Iterator[Json]:
         query = self.page_query | self.oldest_first | {"state": state}
         return self._api.pages(f"{self._root}/pulls", query, "list the pull requests")
 
-    def _find_open(self, source: Repository, branch: str) -> Json | None:
+    def _find_open(self, head_repo: Repository, branch: str) -> Json | None:
         # Gitea ignores the `head` filter.
         for entry in self._pull_entries("open"):
             pull = _pull(entry)
-            if (pull.head_repository, pull.branch) == (source.name, branch):
+            if (pull.head_repository, pull.branch) == (head_repo.name, branch):
                 return entry
         return None
 

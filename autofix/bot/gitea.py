@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from autofix.bot.api import Json, patiently
+from autofix.bot.api_client import Json, patiently
 from autofix.bot.forge import Forge, LineComment, PullText, Repository, is_not_found
 
 
@@ -21,6 +21,6 @@ class Gitea(Forge):
     def _comment_fields(self, comment: LineComment) -> dict[str, Json]:
         return {"path": comment.path, "body": comment.body, "new_position": comment.last_line}
 
-    def _post_pull(self, fields: dict[str, Json], source: Repository, branch: str) -> Json:
+    def _post_pull(self, fields: dict[str, Json], head_repo: Repository, branch: str) -> Json:
         # Gitea learns of a new branch a moment after the push.
-        return patiently(lambda: self._create_pull(fields, source, branch), is_not_found)
+        return patiently(lambda: self._create_pull(fields, head_repo, branch), is_not_found)

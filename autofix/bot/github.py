@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from autofix.bot.api import Json, patiently
+from autofix.bot.api_client import Json, patiently
 from autofix.bot.errors import BotError, RefusalError
 from autofix.bot.forge import Forge, LineComment, PullText, Repository
 
@@ -23,13 +23,13 @@ class GitHub(Forge):
         start = {"start_line": comment.first_line, "start_side": "RIGHT"}
         return end | {"side": "RIGHT"} | (start if comment.first_line < comment.last_line else {})
 
-    def _post_pull(self, fields: dict[str, Json], source: Repository, branch: str) -> Json:
+    def _post_pull(self, fields: dict[str, Json], head_repo: Repository, branch: str) -> Json:
         try:
-            return patiently(lambda: self._create_pull(fields, source, branch), _is_lagging)
+            return patiently(lambda: self._create_pull(fields, head_repo, branch), _is_lagging)
         except RefusalError as error:
             # Some plans have no drafts. The title still says that the fix is unsafe.
             if fields["draft"] and "draft pull requests are not supported" in error.reason:
-                return self._post_pull(fields | {"draft": False}, source, branch)
+                return self._post_pull(fields | {"draft": False}, head_repo, branch)
             raise
 
 

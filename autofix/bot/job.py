@@ -9,7 +9,7 @@ from typing import Protocol
 
 from autofix.bot.address import Address
 from autofix.bot.forge import Forge, Repository
-from autofix.bot.scratch import Scratch
+from autofix.bot.work_repo import WorkRepo
 from autofix.model.findings import Finding, Skipped
 
 Wanted = Callable[[Finding], bool]
@@ -30,7 +30,7 @@ class BotRequest:
 
 
 @dataclass(frozen=True)
-class Analysis:
+class CommitAnalysis:
     """Paths are relative to the top of the repository."""
 
     findings: tuple[Finding, ...]
@@ -44,7 +44,9 @@ class Analysis:
 
 
 class Analyser(Protocol):
-    def __call__(self, top: Path, scope: str, wanted: Wanted, *, unsafe_fixes: bool) -> Analysis:
+    def __call__(
+        self, top: Path, scope: str, wanted: Wanted, *, unsafe_fixes: bool
+    ) -> CommitAnalysis:
         """Analyse under the project's own configuration, and change no source."""
 
 
@@ -53,19 +55,19 @@ class Job:
     request: BotRequest
     address: Address
     forge: Forge
-    scratch: Scratch
+    work_repo: WorkRepo
     analyser: Analyser
     say: Callable[[str], None]
 
     def git_url(self, repository: Repository) -> str:
         return self.address.git_url(repository.name, repository.clone_url)
 
-    def analyse(self, wanted: Wanted, *, unsafe_fixes: bool = False) -> Analysis:
-        """Analyse the commit that is checked out in the scratch repository."""
-        scratch = self.scratch
-        return self.analyser(scratch.folder, scratch.scope, wanted, unsafe_fixes=unsafe_fixes)
+    def analyse(self, wanted: Wanted, *, unsafe_fixes: bool = False) -> CommitAnalysis:
+        """Analyse the commit that is checked out in the work repository."""
+        work_repo = self.work_repo
+        return self.analyser(work_repo.folder, work_repo.scope, wanted, unsafe_fixes=unsafe_fixes)
 
-    def report_skipped(self, analysis: Analysis) -> None:
+    def report_skipped(self, analysis: CommitAnalysis) -> None:
         for entry in analysis.skipped:
             self.say(f"Skipped {entry.path}: {entry.reason}")
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from autofix.bot.scratch import Scratch
+from autofix.bot.work_repo import WorkRepo
 from autofix.model.findings import Finding, Place
 from autofix.patch.build import split_lines
-from autofix.patch.matching import Difference, differences
+from autofix.patch.matching import LineChange, differences
 from autofix.report.cells import CellPlace
 
 
@@ -21,15 +21,15 @@ def lines_of(content: bytes | None) -> list[str]:
 
 
 def introduced(
-    scratch: Scratch, old: str, before: Sequence[Finding], new: str, after: Sequence[Finding]
+    work_repo: WorkRepo, old: str, before: Sequence[Finding], new: str, after: Sequence[Finding]
 ) -> list[Finding]:
     """Those of `after`, at the commit `new`, that are not `before`, at the commit `old`."""
-    renames = scratch.renames(old, new)
+    renames = work_repo.renames(old, new)
 
     @cache
-    def changes(path: str) -> list[Difference]:
-        moved = scratch.read(new, renames.get(path, path))
-        return differences(lines_of(scratch.read(old, path)), lines_of(moved))
+    def changes(path: str) -> list[LineChange]:
+        moved = work_repo.read(new, renames.get(path, path))
+        return differences(lines_of(work_repo.read(old, path)), lines_of(moved))
 
     def is_in_its_place(earlier: Finding, later: Finding) -> bool:
         path = earlier.place.path
@@ -51,7 +51,7 @@ def introduced(
     return fresh
 
 
-def _successors(line: int, changes: Sequence[Difference]) -> range:
+def _successors(line: int, changes: Sequence[LineChange]) -> range:
     """Where a line has gone: one line if it is unchanged, else the lines that replace it."""
     shift = 0
     for change in changes:

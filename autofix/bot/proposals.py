@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from autofix.bot.job import Analysis, Job, among
+from autofix.bot.job import CommitAnalysis, Job, among
 from autofix.model.findings import Finding, Safety
-from autofix.report.model import places_of
+from autofix.report.contents import places_of
 
 _MOST_FINDINGS = 200
 """For one pull request, whose marker must list them all. The rest follow once it is merged."""
@@ -32,8 +32,8 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Plan:
-    analysis: Analysis
+class PullPlan:
+    analysis: CommitAnalysis
     """Of every finding that nobody has declined."""
     proposals: list[Proposal]
     """The safe ones first."""
@@ -41,7 +41,7 @@ class Plan:
     """Their fixes hold only after others have been merged."""
 
 
-def make_plan(job: Job, declined: Collection[str]) -> Plan:
+def make_plan(job: Job, declined: Collection[str]) -> PullPlan:
     def is_undecided(finding: Finding) -> bool:
         return finding.fingerprint not in declined
 
@@ -55,10 +55,12 @@ def make_plan(job: Job, declined: Collection[str]) -> Plan:
             if proposal := _unsafe_proposal(job, group, safe):
                 proposals.append(proposal)
     offered = {fingerprint for each in proposals for fingerprint in each.fingerprints}
-    return Plan(whole, proposals, [each for each in whole.fixed if each.fingerprint not in offered])
+    return PullPlan(
+        whole, proposals, [each for each in whole.fixed if each.fingerprint not in offered]
+    )
 
 
-def _fixed_as(safety: Safety, analysis: Analysis) -> list[Finding]:
+def _fixed_as(safety: Safety, analysis: CommitAnalysis) -> list[Finding]:
     return [each for each in analysis.fixed if each.fix and each.fix.safety is safety]
 
 
@@ -83,7 +85,7 @@ def _related(findings: Sequence[Finding]) -> list[list[Finding]]:
     ]
 
 
-def _safe_proposal(job: Job, group: Sequence[Finding], whole: Analysis) -> Proposal | None:
+def _safe_proposal(job: Job, group: Sequence[Finding], whole: CommitAnalysis) -> Proposal | None:
     # The engine checked each fix with the earlier ones in place, so a part must be checked again.
     alone = whole if group == whole.fixed else job.analyse(among(_fingerprints(group)))
     return Proposal(tuple(alone.fixed), alone.files) if alone.files else None

@@ -13,8 +13,8 @@ from autofix.bot.wording import ROOM_FOR_BODY
 from autofix.model.findings import Finding, Safety
 from autofix.patch.build import diff_text
 from autofix.patch.matching import differences
+from autofix.report.contents import places_of
 from autofix.report.markdown import explain, fenced, within
-from autofix.report.model import places_of
 from autofix.report.style import counted, harmless
 
 _MOST_FINDINGS = 25
@@ -33,19 +33,19 @@ def review(job: Job, number: int) -> None:
 
 class _Review:
     def __init__(self, job: Job, pull: Pull) -> None:
-        self._job, self._pull, self._scratch = job, pull, job.scratch
+        self._job, self._pull, self._work_repo = job, pull, job.work_repo
         url = job.git_url(job.forge.repository)
-        base = job.scratch.fetch(url, f"refs/heads/{pull.base}")
-        self._head = job.scratch.fetch(url, f"refs/pull/{pull.number}/head")
-        self._start = job.scratch.merge_base(base, self._head)
-        renames = job.scratch.renames(self._start, self._head)
+        base = job.work_repo.fetch(url, f"refs/heads/{pull.base}")
+        self._head = job.work_repo.fetch(url, f"refs/pull/{pull.number}/head")
+        self._start = job.work_repo.merge_base(base, self._head)
+        renames = job.work_repo.renames(self._start, self._head)
         self._old_names = {new: old for old, new in renames.items()}
 
     def run(self) -> None:
         job, pull = self._job, self._pull
         before = self._findings_at(self._start)
         after = self._findings_at(self._head)
-        new = introduced(self._scratch, self._start, before, self._head, after)
+        new = introduced(self._work_repo, self._start, before, self._head, after)
         told = {each for body in job.forge.review_bodies(pull.number) for each in reviewed_in(body)}
         untold = [finding for finding in new if finding.fingerprint not in told][:_MOST_FINDINGS]
         if not untold:
@@ -59,7 +59,7 @@ class _Review:
             job.say(f"Reviewed {pull.url}: {counted(len(untold), 'new bug')}.")
 
     def _findings_at(self, commit: str) -> Sequence[Finding]:
-        if not self._scratch.check_out(commit):
+        if not self._work_repo.check_out(commit):
             return ()
         analysis = self._job.analyse(lambda _: True)
         if commit == self._head:
@@ -112,7 +112,7 @@ class _Review:
         return fenced("\n".join(rows), "diff") if len(patch) <= _LONGEST_PATCH else ""
 
     def _suggestion(self, path: str, content: bytes, explanation: str) -> LineComment | None:
-        old, new = lines_of(self._scratch.read(self._head, path)), lines_of(content)
+        old, new = lines_of(self._work_repo.read(self._head, path)), lines_of(content)
         changes = differences(old, new)
         start, end, new_end = changes[0].old_start, changes[-1].old_end, changes[-1].new_end
         if start == end:
@@ -132,5 +132,7 @@ class _Review:
     def _is_in_diff(self, path: str, first: int, last: int) -> bool:
         if not path.isprintable():
             return False  # JSON cannot name a file whose name is not UTF-8
-        hunks = self._scratch.hunks(self._start, self._head, self._old_names.get(path, path), path)
+        hunks = self._work_repo.hunks(
+            self._start, self._head, self._old_names.get(path, path), path
+        )
         return any(first in hunk and last in hunk for hunk in hunks)

@@ -8,16 +8,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from autofix.bot.address import locate
-from autofix.bot.api import Api
+from autofix.bot.api_client import ApiClient
 from autofix.bot.checkout import read_checkout
 from autofix.bot.credentials import read_token
 from autofix.bot.forge import Forge
 from autofix.bot.gitea import Gitea
 from autofix.bot.github import GitHub
 from autofix.bot.job import Analyser, BotRequest, Job
-from autofix.bot.offering import Offering
 from autofix.bot.reviewing import review
-from autofix.bot.scratch import Scratch
+from autofix.bot.sync_pulls import PullSync
+from autofix.bot.work_repo import WorkRepo
 
 _FORGES: dict[str, type[Forge]] = {"github": GitHub, "gitea": Gitea}
 
@@ -29,13 +29,13 @@ def run_bot(request: BotRequest, analyser: Analyser, say: Callable[[str], None])
     address = locate(checkout.remote, request.repository, request.forge, request.api_url)
     kind = _FORGES[address.forge]
     with (
-        closing(Api(address.api_url, token, say, kind.write_interval)) as api,
+        closing(ApiClient(address.api_url, token, say, kind.write_interval)) as api,
         TemporaryDirectory(prefix="autofix-bot-") as folder,
     ):
         forge = kind(api, address.repository)
-        scratch = Scratch(Path(folder).resolve(), checkout, token, address.site)
-        job = Job(request, address, forge, scratch, analyser, say)
+        work_repo = WorkRepo(Path(folder).resolve(), checkout, token, address.site)
+        job = Job(request, address, forge, work_repo, analyser, say)
         if request.review is None:
-            Offering(job).run()
+            PullSync(job).run()
         else:
             review(job, request.review)

@@ -10,7 +10,7 @@ from autofix.checking.choosing import Choice
 from autofix.checking.presenting import shown_findings, shown_sources
 from autofix.checking.request import FixRequest
 from autofix.model.findings import Finding, Fix, Outcome
-from autofix.workspace.cache import CacheFile
+from autofix.workspace.cache_file import CacheFile
 from autofix.workspace.debugging import is_debugging
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import ProjectFiles, Workspace

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from autofix.checking.presenting import notes, shown_findings, shown_sources
 from autofix.checking.request import FixRequest
 from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
-from autofix.report.model import Note, Report
+from autofix.report.contents import Note, Report
 from autofix.report.style import harmless
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import ProjectFiles, Workspace
@@ -59,19 +59,21 @@ class FixPlan:
 
     def patch(self) -> bytes:
         from autofix.patch.build import diff_bytes
-        from autofix.patch.labels import Step, headings
+        from autofix.patch.labels import FileEdit, headings
 
-        steps, descriptions = [], list[str]()
+        edits, descriptions = [], list[str]()
         for project, outcome in self.results:
             for fix in outcome.applied:
                 for change in fix.changes:
                     encode = project.sources.load(change.path).encode
                     path = self.workspace.shown_path(project, change.path)
-                    steps.append(
-                        Step(len(descriptions), path, encode(change.before), encode(change.after))
+                    edits.append(
+                        FileEdit(
+                            len(descriptions), path, encode(change.before), encode(change.after)
+                        )
                     )
                 descriptions.append(_description(fix, outcome.findings))
-        labels = headings(steps, descriptions)
+        labels = headings(edits, descriptions)
         return b"".join(
             diff_bytes(each.shown_path, each.before, each.after, labels.get(each.shown_path, ()))
             for each in self.replacements

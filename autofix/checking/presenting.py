@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from autofix.model.findings import Finding
 from autofix.report.cells import cell_name, in_cells
-from autofix.report.model import Note, places_of
+from autofix.report.contents import Note, places_of
 from autofix.report.relocate import relocated
 from autofix.syntax.parsing import UnparsableError, old_syntax
 from autofix.workspace.discovery import is_notebook

@@ -14,7 +14,7 @@ from autofix.cli.interactive import Prompter
 from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_text
 from autofix.patch.hunks import FilePatch, Hunk, PatchError
-from autofix.patch.labels import Unit, units
+from autofix.patch.labels import HunkGroup, units
 from autofix.patch.reading import read_patch
 from autofix.report.diffs import patch_for_terminal
 from autofix.report.excerpt import PAGE_WIDTH, wrapped
@@ -22,7 +22,7 @@ from autofix.report.style import Style, Tone, counted, listed
 from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.patching import Application, application
 from autofix.workspace.roots import find_root
-from autofix.workspace.state import apply_command, mark_finished, root_of_kept_patch
+from autofix.workspace.state_folder import apply_command, mark_finished, root_of_kept_patch
 from autofix.workspace.undo import undo_patch, write_with_undo
 
 STANDARD_INPUT = "-"
@@ -94,7 +94,7 @@ def _content(patch: str) -> bytes:
         raise PatchError(cause_of(error)) from error
 
 
-def _require_whole(fixes: Sequence[Unit]) -> None:
+def _require_whole(fixes: Sequence[HunkGroup]) -> None:
     """Half of a move would drop a statement, or run it twice, and nothing would crash."""
     for fix in fixes:
         if fix.missing:
@@ -106,7 +106,7 @@ def _require_whole(fixes: Sequence[Unit]) -> None:
 
 
 def _chosen(
-    files: Sequence[FilePatch], fixes: Sequence[Unit], whole: Application, prompter: Prompter
+    files: Sequence[FilePatch], fixes: Sequence[HunkGroup], whole: Application, prompter: Prompter
 ) -> list[FilePatch]:
     declined: set[Hunk] = set()
     for fix in fixes:
@@ -116,7 +116,7 @@ def _chosen(
     return [rest for file in files if (rest := file.without(declined)).hunks]
 
 
-def _offer(fix: Unit, style: Style) -> str:
+def _offer(fix: HunkGroup, style: Style) -> str:
     rows = [style.paint(row, Tone.STRONG) for row in wrapped(fix.description, PAGE_WIDTH) if row]
     for file, hunk in fix.hunks:
         rows.append(style.paint(f"{file.names[0]}:{hunk.old_start + 1}", Tone.HUNK))

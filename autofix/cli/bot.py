@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from autofix.bot.errors import BotError
-from autofix.bot.job import Analysis, BotRequest, Wanted
+from autofix.bot.job import BotRequest, CommitAnalysis, Wanted
 from autofix.bot.running import run_bot
 from autofix.checking.outcomes import outcomes_for
 from autofix.checking.presenting import shown_findings
@@ -88,13 +88,13 @@ def bot_command(
         raise typer.Exit(Status.FAILURE) from error
 
 
-def _analyse(top: Path, scope: str, wanted: Wanted, *, unsafe_fixes: bool) -> Analysis:
+def _analyse(top: Path, scope: str, wanted: Wanted, *, unsafe_fixes: bool) -> CommitAnalysis:
     request = FixRequest((str(top / scope),), dry_run=True, unsafe_fixes=unsafe_fixes)
     try:
         workspace = replace(open_workspace(request.paths), base=top)
         (outcome,) = outcomes_for(request, workspace, wanted)
     except WorkspaceError as error:
-        # The scratch folder means nothing to the user.
+        # The temporary folder means nothing to the user.
         raise BotError(str(error).replace(f"{top}{os.sep}", "")) from error
     (project,) = workspace.projects
     files = {
@@ -105,4 +105,6 @@ def _analyse(top: Path, scope: str, wanted: Wanted, *, unsafe_fixes: bool) -> An
         replace(entry, path=workspace.shown_path(project, entry.path))
         for entry in (*project.skipped, *outcome.skipped)
     )
-    return Analysis(tuple(shown_findings(workspace, project, outcome.findings)), files, skipped)
+    return CommitAnalysis(
+        tuple(shown_findings(workspace, project, outcome.findings)), files, skipped
+    )

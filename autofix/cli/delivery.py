@@ -12,12 +12,12 @@ from autofix.cli.arguments import scope_arguments
 from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_bytes, write_text
 from autofix.model.findings import Outcome
+from autofix.report.contents import Report
 from autofix.report.diffs import patch_for_terminal
-from autofix.report.model import Report
 from autofix.report.style import Style
 from autofix.report.text import render_text
 from autofix.workspace.project_files import Workspace
-from autofix.workspace.state import apply_command
+from autofix.workspace.state_folder import apply_command
 
 
 def deliver(
@@ -70,7 +70,7 @@ def _render(report: Report, output_format: Format, *, colour: bool) -> str:
 
             return render_sarif(report)
         case Format.GITHUB:
-            from autofix.report.github import render_github
+            from autofix.report.github_annotations import render_github
 
             return render_github(report)
 

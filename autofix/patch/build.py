@@ -15,7 +15,7 @@ from unidiff.constants import (
 )
 from unidiff.patch import Hunk, Line, PatchedFile
 
-from autofix.patch.matching import Difference, differences
+from autofix.patch.matching import LineChange, differences
 
 CONTEXT_LINES = 3
 _PATH_ESCAPES = {code: f"\\{code:03o}" for code in (*range(0x20), 0x7F)} | {
@@ -69,8 +69,8 @@ def _header_path(path: str) -> str:
     return path + "\t" if " " in path else path
 
 
-def _grouped(found: list[Difference], context: int) -> list[list[Difference]]:
-    groups: list[list[Difference]] = []
+def _grouped(found: list[LineChange], context: int) -> list[list[LineChange]]:
+    groups: list[list[LineChange]] = []
     for difference in found:
         if groups and difference.old_start - groups[-1][-1].old_end <= 2 * context:
             groups[-1].append(difference)
@@ -79,7 +79,7 @@ def _grouped(found: list[Difference], context: int) -> list[list[Difference]]:
     return groups
 
 
-def _hunk(group: list[Difference], old: list[str], new: list[str], context: int) -> Hunk:
+def _hunk(group: list[LineChange], old: list[str], new: list[str], context: int) -> Hunk:
     first, last = group[0], group[-1]
     leading, trailing = min(context, first.old_start), min(context, len(old) - last.old_end)
     old_start, new_start = first.old_start - leading, first.new_start - leading

@@ -19,7 +19,7 @@ _LABEL = re.compile(r"fix (\d+)(?:, hunk \d+ of (\d+))?: (.*)")
 _Item = TypeVar("_Item")
 
 
-class Step(NamedTuple):
+class FileEdit(NamedTuple):
     """What one fix does to one file. `fix` is its index among the descriptions."""
 
     fix: int
@@ -28,7 +28,7 @@ class Step(NamedTuple):
     after: bytes
 
 
-class Unit(NamedTuple):
+class HunkGroup(NamedTuple):
     """Hunks that are taken or left together."""
 
     hunks: tuple[tuple[FilePatch, Hunk], ...]
@@ -37,11 +37,11 @@ class Unit(NamedTuple):
     """How many of its hunks were deleted from the patch."""
 
 
-def headings(steps: Sequence[Step], descriptions: Sequence[str]) -> dict[str, list[str]]:
-    """For each path, the heading of each hunk of the patch that all the steps add up to."""
+def headings(edits: Sequence[FileEdit], descriptions: Sequence[str]) -> dict[str, list[str]]:
+    """For each path, the heading of each hunk of the patch that all the edits add up to."""
     owners: list[tuple[tuple[str, int], set[int]]] = []
-    for path in sorted({step.path for step in steps}):
-        own = [step for step in steps if step.path == path]
+    for path in sorted({edit.path for edit in edits}):
+        own = [edit for edit in edits if edit.path == path]
         owners += [((path, index), fixes) for index, fixes in enumerate(_owners(own))]
     found: dict[tuple[str, int], str] = {}
     fixes_of = dict(owners)
@@ -57,23 +57,23 @@ def headings(steps: Sequence[Step], descriptions: Sequence[str]) -> dict[str, li
     return by_path
 
 
-def _owners(steps: Sequence[Step]) -> list[set[int]]:
-    first, last = steps[0].before.decode("latin-1"), steps[-1].after.decode("latin-1")
+def _owners(edits: Sequence[FileEdit]) -> list[set[int]]:
+    first, last = edits[0].before.decode("latin-1"), edits[-1].after.decode("latin-1")
     lineage = Lineage(split_lines(first))
     touched = [
-        (step.fix, span)
-        for step in steps
-        for span in lineage.advance(split_lines(step.after.decode("latin-1")))
+        (edit.fix, span)
+        for edit in edits
+        for span in lineage.advance(split_lines(edit.after.decode("latin-1")))
     ]
     owners = []
     for hunk in hunks(first, last):
         top, bottom = hunk.source_start - 1, hunk.source_start - 1 + hunk.source_length
         fixes = {fix for fix, (start, end) in touched if start <= bottom and top <= end}
-        owners.append(fixes or {step.fix for step in steps})
+        owners.append(fixes or {edit.fix for edit in edits})
     return owners
 
 
-def units(files: Sequence[FilePatch]) -> list[Unit]:
+def units(files: Sequence[FilePatch]) -> list[HunkGroup]:
     """By their labels; with none, each hunk alone, except those that move a line between them."""
     ties: list[tuple[tuple[FilePatch, Hunk], set[Hashable]]] = []
     for file in files:
@@ -88,7 +88,9 @@ def units(files: Sequence[FilePatch]) -> list[Unit]:
     for group in _connected(ties):
         label = _LABEL.fullmatch(group[0][1].heading)
         missing = max(int(label[2] or 1) - len(group), 0) if label else 0
-        found.append(Unit(tuple(group), f"fix {label[1]}: {label[3]}" if label else "", missing))
+        found.append(
+            HunkGroup(tuple(group), f"fix {label[1]}: {label[3]}" if label else "", missing)
+        )
     return found
 
 

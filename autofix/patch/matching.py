@@ -15,7 +15,7 @@ from rapidfuzz.distance import LCSseq
 _LONGEST_SLIDE = 50
 
 
-class Difference(NamedTuple):
+class LineChange(NamedTuple):
     """`old[old_start:old_end]` becomes `new[new_start:new_end]`."""
 
     old_start: int
@@ -23,11 +23,11 @@ class Difference(NamedTuple):
     new_start: int
     new_end: int
 
-    def shifted(self, lines: int) -> Difference:
-        return Difference(*(index + lines for index in self))
+    def shifted(self, lines: int) -> LineChange:
+        return LineChange(*(index + lines for index in self))
 
 
-def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
+def differences(old: Sequence[str], new: Sequence[str]) -> list[LineChange]:
     """In order, and with at least one unchanged line between any two."""
     # rapidfuzz compares items by hash, which only for small integers cannot collide.
     numbers: dict[str, int] = {}
@@ -36,7 +36,7 @@ def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
     blank = {number for line, number in numbers.items() if not line.strip()}
 
     found = []
-    pending = [Difference(0, len(old), 0, len(new))]
+    pending = [LineChange(0, len(old), 0, len(new))]
     while pending:
         region = _trimmed(pending.pop(), old_numbers, new_numbers)
         if region.old_start == region.old_end and region.new_start == region.new_end:
@@ -48,17 +48,17 @@ def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
     return _slid(sorted(found), old, new)
 
 
-def _trimmed(region: Difference, old: list[int], new: list[int]) -> Difference:
+def _trimmed(region: LineChange, old: list[int], new: list[int]) -> LineChange:
     old_start, old_end, new_start, new_end = region
     while old_start < old_end and new_start < new_end and old[old_start] == new[new_start]:
         old_start, new_start = old_start + 1, new_start + 1
     while old_start < old_end and new_start < new_end and old[old_end - 1] == new[new_end - 1]:
         old_end, new_end = old_end - 1, new_end - 1
-    return Difference(old_start, old_end, new_start, new_end)
+    return LineChange(old_start, old_end, new_start, new_end)
 
 
 def _anchors(
-    region: Difference, old: list[int], new: list[int], blank: set[int]
+    region: LineChange, old: list[int], new: list[int], blank: set[int]
 ) -> list[tuple[int, int]]:
     """Pairs of lines that stay: unique ones if there are any, and blank ones only at last."""
     old_counts = Counter(old[region.old_start : region.old_end])
@@ -76,17 +76,17 @@ def _anchors(
     ]
 
 
-def _between(region: Difference, anchors: list[tuple[int, int]]) -> Iterator[Difference]:
+def _between(region: LineChange, anchors: list[tuple[int, int]]) -> Iterator[LineChange]:
     old_start, new_start = region.old_start, region.new_start
     for old_index, new_index in (*anchors, (region.old_end, region.new_end)):
         if (old_start, new_start) != (old_index, new_index):
-            yield Difference(old_start, old_index, new_start, new_index)
+            yield LineChange(old_start, old_index, new_start, new_index)
         old_start, new_start = old_index + 1, new_index + 1
 
 
-def _slid(found: list[Difference], old: Sequence[str], new: Sequence[str]) -> list[Difference]:
+def _slid(found: list[LineChange], old: Sequence[str], new: Sequence[str]) -> list[LineChange]:
     """Where an insertion or deletion could sit at several lines, take the most natural one."""
-    placed: list[Difference] = []
+    placed: list[LineChange] = []
     for index, difference in enumerate(found):
         if difference.new_start == difference.new_end:
             lines, start, end = old, difference.old_start, difference.old_end

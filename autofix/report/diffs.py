@@ -6,19 +6,19 @@ from collections.abc import Iterator
 
 from autofix.model.findings import Change
 from autofix.report.cells import NotebookChange, cell_name
-from autofix.report.excerpt import LONGEST_LINE, Frame, indent_of
+from autofix.report.excerpt import LONGEST_LINE, Margin, indent_of
 from autofix.report.style import Style, Tone, counted
 
 _LONGEST_PREVIEW = 30
 _TONES = {"+": Tone.ADDED, "-": Tone.REMOVED, "@": Tone.HUNK}
 
 
-def preview(change: Change, frame: Frame, *, whole: bool = False) -> Iterator[str]:
+def preview(change: Change, margin: Margin, *, whole: bool = False) -> Iterator[str]:
     """A small diff. It has no line numbers, as earlier fixes may have shifted them."""
     if isinstance(change, NotebookChange):
         for cell, before, after in change.cells:
             yield from preview(
-                Change(cell_name(change.path, cell), before, after), frame, whole=whole
+                Change(cell_name(change.path, cell), before, after), margin, whole=whole
             )
         return
     from autofix.patch.build import hunks
@@ -34,17 +34,19 @@ def preview(change: Change, frame: Frame, *, whole: bool = False) -> Iterator[st
     texts = [row[1] for row in shown if row and row[1]]
     indent = min(map(indent_of, texts), default=0)
 
-    yield frame.pointer(":::", change.path)
+    yield margin.pointer(":::", change.path)
     for row in shown:
         if row is None:
-            yield frame.gap()
+            yield margin.gap()
             continue
         sign, text = row[0], row[1][indent:]
         if sign == " " and len(text) > LONGEST_LINE:
             text = text[:LONGEST_LINE] + "..."
-        yield frame.row(frame.style.paint(f"{sign} {text}".rstrip(), _TONES.get(sign, Tone.PLAIN)))
+        yield margin.row(
+            margin.style.paint(f"{sign} {text}".rstrip(), _TONES.get(sign, Tone.PLAIN))
+        )
     if len(rows) > len(shown):
-        yield frame.row(f"({counted(len(rows) - len(shown), 'more line')})")
+        yield margin.row(f"({counted(len(rows) - len(shown), 'more line')})")
 
 
 def _with_newlines(text: str) -> str:

@@ -18,22 +18,22 @@ _NARROWEST_LABEL = 40
 
 
 @dataclass(frozen=True)
-class Mark:
+class Underline:
     place: Place
     label: str
     primary: bool = False
 
 
 @dataclass(frozen=True)
-class Frame:
+class Margin:
     """The margin that every line of one finding shares."""
 
     style: Style
     digits: int
 
     def row(self, content: str = "", number: int | None = None) -> str:
-        margin = self.style.paint(f"{number or '':>{self.digits}} |", Tone.FRAME)
-        return f"{margin} {content}" if content else margin
+        edge = self.style.paint(f"{number or '':>{self.digits}} |", Tone.FRAME)
+        return f"{edge} {content}" if content else edge
 
     def gap(self) -> str:
         return self.style.paint("...", Tone.FRAME)
@@ -43,10 +43,10 @@ class Frame:
 
     def note(self, heading: str, text: str, tone: Tone = Tone.STRONG) -> Iterator[str]:
         first, *rest = wrapped(f"{heading}: {text}", PAGE_WIDTH - self.digits - 3)
-        margin = " " * (self.digits + 1)
+        blank = " " * (self.digits + 1)
         bullet = self.style.paint("=", Tone.FRAME)
-        yield f"{margin}{bullet} {self.style.paint(heading, tone)}{first.removeprefix(heading)}"
-        yield from (f"{margin}  {line}" for line in rest)
+        yield f"{blank}{bullet} {self.style.paint(heading, tone)}{first.removeprefix(heading)}"
+        yield from (f"{blank}  {line}" for line in rest)
 
 
 def wrapped(text: str, columns: int) -> list[str]:
@@ -60,22 +60,22 @@ def source_lines(text: str) -> list[str]:
     return re.split(r"\r\n|\r|\n", text)
 
 
-def excerpt(lines: Sequence[str], marks: Sequence[Mark], frame: Frame) -> Iterator[str]:
+def excerpt(lines: Sequence[str], marks: Sequence[Underline], margin: Margin) -> Iterator[str]:
     shown = _lines_to_show(marks, len(lines))
     indent = min(
         (indent_of(lines[number - 1]) for number in shown if lines[number - 1].strip()), default=0
     )
     for index, number in enumerate(shown):
         if index and number > shown[index - 1] + 1:
-            yield frame.gap()
+            yield margin.gap()
         on_line = [mark for mark in marks if mark.place.line == number]
-        yield from _marked_line(lines[number - 1], number, indent, on_line, frame)
+        yield from _marked_line(lines[number - 1], number, indent, on_line, margin)
     for mark in marks:
         if mark.place.line not in shown:
-            yield frame.row(harmless(f"line {mark.place.line}: {mark.label}"))
+            yield margin.row(harmless(f"line {mark.place.line}: {mark.label}"))
 
 
-def _lines_to_show(marks: Sequence[Mark], line_count: int) -> list[int]:
+def _lines_to_show(marks: Sequence[Underline], line_count: int) -> list[int]:
     numbers: set[int] = set()
     for place in (mark.place for mark in marks):
         is_short = 0 < place.end_line - place.line <= _MOST_CONTINUATION_LINES
@@ -90,7 +90,7 @@ def indent_of(line: str) -> int:
 
 
 def _marked_line(
-    line: str, number: int, indent: int, marks: Sequence[Mark], frame: Frame
+    line: str, number: int, indent: int, marks: Sequence[Underline], margin: Margin
 ) -> Iterator[str]:
     line = line.rstrip()
     window = None
@@ -99,13 +99,13 @@ def _marked_line(
         # A very long line is shown again for each span that lies beyond the part on display.
         if window is None or start >= window + LONGEST_LINE:
             window = indent if start - indent < LONGEST_LINE - _LEAD_IN else start - _LEAD_IN
-            yield frame.row(_clipped(line, window, indent), number)
+            yield margin.row(_clipped(line, window, indent), number)
         start = max(start, window)
         offset = width(harmless(line[window:start])) + (3 if window > indent else 0)
         length = width(harmless(line[start : min(end, window + LONGEST_LINE)]))
-        yield from _underline(mark, offset, max(length, 1), frame)
+        yield from _underline(mark, offset, max(length, 1), margin)
     if window is None:
-        yield frame.row(_clipped(line, indent, indent), number)
+        yield margin.row(_clipped(line, indent, indent), number)
 
 
 def _span(place: Place, line: str) -> tuple[int, int]:
@@ -120,13 +120,13 @@ def _clipped(line: str, window: int, indent: int) -> str:
     return before + harmless(line[window : window + LONGEST_LINE]) + after
 
 
-def _underline(mark: Mark, offset: int, length: int, frame: Frame) -> Iterator[str]:
+def _underline(mark: Underline, offset: int, length: int, margin: Margin) -> Iterator[str]:
     symbol, tone = ("^", Tone.ERROR) if mark.primary else ("-", Tone.FRAME)
-    room = PAGE_WIDTH - frame.digits - 3 - offset
+    room = PAGE_WIDTH - margin.digits - 3 - offset
     rows = [symbol * length]
     if length + 1 + width(harmless(mark.label)) <= room:
         rows[0] = f"{rows[0]} {mark.label}".rstrip()
     elif mark.label:
         rows += wrapped(mark.label, max(room, _NARROWEST_LABEL))
     for row in rows:
-        yield frame.row(" " * offset + frame.style.paint(row, tone))
+        yield margin.row(" " * offset + margin.style.paint(row, tone))

@@ -6,7 +6,7 @@ import json
 
 from autofix.model.findings import Finding, Fix, Place
 from autofix.report.cells import CellPlace
-from autofix.report.model import Report
+from autofix.report.contents import Report
 
 VERSION = 1
 

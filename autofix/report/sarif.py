@@ -13,8 +13,8 @@ from autofix.model.findings import Change, Finding, Fix, Place
 from autofix.patch.lineage import Lineage
 from autofix.patch.matching import differences
 from autofix.report.cells import CellPlace
+from autofix.report.contents import Report
 from autofix.report.json_format import JsonObject
-from autofix.report.model import Report
 from autofix.rule import load_rules
 from autofix.syntax.source import split_lines
 

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from autofix.model.findings import Finding, Safety
-from autofix.report.model import Report
+from autofix.report.contents import Report
 from autofix.report.style import Style, Tone, counted, harmless, listed
 
 

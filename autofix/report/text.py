@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from autofix.model.findings import Finding, Fix, Place, Safety
 from autofix.report.cells import document_name
+from autofix.report.contents import Report, places_of
 from autofix.report.diffs import preview
-from autofix.report.excerpt import PAGE_WIDTH, Frame, Mark, excerpt, source_lines, wrapped
-from autofix.report.model import Report, places_of
+from autofix.report.excerpt import PAGE_WIDTH, Margin, Underline, excerpt, source_lines, wrapped
 from autofix.report.style import Style, Tone, harmless
 from autofix.report.summary import summary
 
@@ -23,14 +23,14 @@ def render_text(report: Report, *, colour: bool = False) -> str:
     first_with: dict[Fix, Finding] = {}
     blocks = []
     for finding in report.findings:
-        frame = _frame(finding, style)
+        margin = _margin(finding, style)
         first = first_with.setdefault(finding.fix, finding) if finding.fix else finding
         blocks.append(
             [
                 *_heading(finding, style),
-                *_excerpts(finding, lines, frame),
-                *_explanation(finding, frame),
-                *_remedy(finding, first, report.dry_run, frame),
+                *_excerpts(finding, lines, margin),
+                *_explanation(finding, margin),
+                *_remedy(finding, first, report.dry_run, margin),
             ]
         )
     if report.skipped:
@@ -45,12 +45,12 @@ def render_text(report: Report, *, colour: bool = False) -> str:
 
 def render_offer(finding: Finding, sources: Mapping[str, str], *, colour: bool = False) -> str:
     """A finding and the whole of its fix, for someone who is to accept or decline it."""
-    frame = _frame(finding, Style(colour))
-    rows = [*_heading(finding, frame.style), *_excerpts(finding, _lines(sources), frame)]
-    rows += _explanation(finding, frame)
+    margin = _margin(finding, Style(colour))
+    rows = [*_heading(finding, margin.style), *_excerpts(finding, _lines(sources), margin)]
+    rows += _explanation(finding, margin)
     if fix := finding.fix:
-        rows += _fix(fix, f"{fix.safety} fix", frame)
-        rows += [row for change in fix.changes for row in preview(change, frame, whole=True)]
+        rows += _fix(fix, f"{fix.safety} fix", margin)
+        rows += [row for change in fix.changes for row in preview(change, margin, whole=True)]
     return "\n".join(rows) + "\n"
 
 
@@ -58,9 +58,9 @@ def _lines(sources: Mapping[str, str]) -> dict[str, list[str]]:
     return {name: source_lines(text) if text else [] for name, text in sources.items()}
 
 
-def _frame(finding: Finding, style: Style) -> Frame:
+def _margin(finding: Finding, style: Style) -> Margin:
     last_line = max(max(place.line, place.end_line) for place in places_of(finding))
-    return Frame(style, digits=max(len(str(last_line)), 2))
+    return Margin(style, digits=max(len(str(last_line)), 2))
 
 
 def _heading(finding: Finding, style: Style) -> Iterator[str]:
@@ -70,20 +70,22 @@ def _heading(finding: Finding, style: Style) -> Iterator[str]:
     yield from ("  " + style.paint(line, Tone.STRONG) for line in rest)
 
 
-def _excerpts(finding: Finding, lines: Mapping[str, Sequence[str]], frame: Frame) -> Iterator[str]:
-    by_file: dict[str, list[Mark]] = {}
+def _excerpts(
+    finding: Finding, lines: Mapping[str, Sequence[str]], margin: Margin
+) -> Iterator[str]:
+    by_file: dict[str, list[Underline]] = {}
     for mark in _marks(finding):
         by_file.setdefault(document_name(mark.place), []).append(mark)
     for path, marks in by_file.items():
         place = marks[0].place
         arrow = "-->" if marks[0].primary else ":::"
-        yield frame.pointer(arrow, f"{path}:{place.line}:{place.column}")
-        yield frame.row()
-        yield from excerpt(lines.get(path, ()), marks, frame)
-        yield frame.row()
+        yield margin.pointer(arrow, f"{path}:{place.line}:{place.column}")
+        yield margin.row()
+        yield from excerpt(lines.get(path, ()), marks, margin)
+        yield margin.row()
 
 
-def _marks(finding: Finding) -> list[Mark]:
+def _marks(finding: Finding) -> list[Underline]:
     """One mark for each distinct span, the finding's own first."""
     own = _span_of(finding.place)
     labels: dict[Place, list[str]] = {own: []}
@@ -98,7 +100,7 @@ def _marks(finding: Finding) -> list[Mark]:
             labels.setdefault(_span_of(place), []).append(place.label or fallback)
     labels[own].append(finding.place.label)
     return [
-        Mark(span, "; ".join(dict.fromkeys(filter(None, texts))), primary=span == own)
+        Underline(span, "; ".join(dict.fromkeys(filter(None, texts))), primary=span == own)
         for span, texts in labels.items()
     ]
 
@@ -107,20 +109,20 @@ def _span_of(place: Place) -> Place:
     return replace(place, label="", via=())
 
 
-def _explanation(finding: Finding, frame: Frame) -> Iterator[str]:
+def _explanation(finding: Finding, margin: Margin) -> Iterator[str]:
     for heading, place in (
         ("saved via", finding.saved),
         ("written via", finding.written),
         ("backward via", finding.backward),
     ):
         if place is not None and place.via:
-            yield from frame.note(heading, _route(place))
+            yield from margin.note(heading, _route(place))
     if finding.why:
-        yield from frame.note("why", finding.why)
+        yield from margin.note("why", finding.why)
     if finding.error is None:
-        yield from frame.note("torch raises", "nothing; the program trains with wrong gradients")
+        yield from margin.note("torch raises", "nothing; the program trains with wrong gradients")
     else:
-        yield from frame.note("torch raises", finding.error)
+        yield from margin.note("torch raises", finding.error)
 
 
 def _route(place: Place) -> str:
@@ -130,28 +132,28 @@ def _route(place: Place) -> str:
     return " -> ".join(steps)
 
 
-def _remedy(finding: Finding, first: Finding, dry_run: bool, frame: Frame) -> Iterator[str]:
+def _remedy(finding: Finding, first: Finding, dry_run: bool, margin: Margin) -> Iterator[str]:
     """`first` is the first finding with the same fix, under which that fix is shown in full."""
     fix = finding.fix
     if fix is None:
         advice = finding.advice or f"See `autofix rules {finding.rule}` for the usual repairs."
-        yield from frame.note("no automatic fix", advice, Tone.WARNING)
+        yield from margin.note("no automatic fix", advice, Tone.WARNING)
         return
 
     state = ("in the patch" if dry_run else "applied") if finding.fixed else "not applied"
     heading = f"{fix.safety} fix ({state})"
     if first is not finding:
         shown_at = f"{document_name(first.place)}:{first.place.line}"
-        yield from frame.note(heading, f"the same as for {shown_at}, above", _TONES[fix.safety])
+        yield from margin.note(heading, f"the same as for {shown_at}, above", _TONES[fix.safety])
         return
-    yield from _fix(fix, heading, frame)
+    yield from _fix(fix, heading, margin)
     if not finding.fixed:
         for change in fix.changes:
-            yield from preview(change, frame)
+            yield from preview(change, margin)
 
 
-def _fix(fix: Fix, heading: str, frame: Frame) -> Iterator[str]:
-    yield from frame.note(heading, fix.summary, _TONES[fix.safety])
+def _fix(fix: Fix, heading: str, margin: Margin) -> Iterator[str]:
+    yield from margin.note(heading, fix.summary, _TONES[fix.safety])
     if fix.effect:
         is_safe = fix.safety is Safety.SAFE
-        yield from frame.note("why it is safe" if is_safe else "what changes", fix.effect)
+        yield from margin.note("why it is safe" if is_safe else "what changes", fix.effect)

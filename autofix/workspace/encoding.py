@@ -15,7 +15,7 @@ _FROM_STAND_INS = {stand_in: surrogate for surrogate, stand_in in _TO_STAND_INS.
 
 
 @dataclass(frozen=True)
-class Source:
+class DecodedFile:
     """A file as it was read. `text` has no BOM, and its line endings are untouched."""
 
     content: bytes
@@ -46,18 +46,18 @@ class Source:
         return content
 
 
-def decode(content: bytes) -> Source:
+def decode(content: bytes) -> DecodedFile:
     """Read `content` as Python would."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise WorkspaceError("it is saved as UTF-16, which Python cannot run; convert it to UTF-8")
     encoding = _declared_encoding(content)
     try:
-        return Source(content, content.decode(encoding), encoding)
+        return DecodedFile(content, content.decode(encoding), encoding)
     except UnicodeDecodeError as error:
         if encoding in ("utf-8", "utf-8-sig"):
             text = content.decode(encoding, "surrogateescape")
             if _has_stray_bytes_only_in_comments(text):
-                return Source(
+                return DecodedFile(
                     content, text.translate(_TO_STAND_INS), encoding, has_stray_bytes=True
                 )
         line = error.object.count(b"\n", 0, error.start) + 1

@@ -15,7 +15,7 @@ from autofix.syntax.dialects.marks import CELL_MARK
 from autofix.syntax.parsing import UnparsableError, parse
 from autofix.syntax.source import split_lines
 from autofix.workspace import jsontext
-from autofix.workspace.encoding import Source
+from autofix.workspace.encoding import DecodedFile
 from autofix.workspace.errors import WorkspaceError
 
 # A statement opens each cell, since a comment would move along with the code below it.
@@ -45,7 +45,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Notebook(Source):
+class Notebook(DecodedFile):
     """`text` is the program: the cells that hold valid Python, each after an opening line."""
 
     document: str = ""

@@ -13,7 +13,7 @@ from autofix.syntax.parsing import UnparsableError, old_syntax
 from autofix.workspace.discovery import has_source_suffix
 from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.notebook import Notebook
-from autofix.workspace.sources import decode_file
+from autofix.workspace.texts import decode_file
 from autofix.workspace.writing import Replacement, read_if_present
 
 

@@ -12,8 +12,8 @@ from autofix.workspace.discovery import Listing, has_source_suffix
 from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.roots import Root, find_root
 from autofix.workspace.settings import Configuration, compile_patterns
-from autofix.workspace.sources import Sources
-from autofix.workspace.state import require_no_unfinished_write
+from autofix.workspace.state_folder import require_no_unfinished_write
+from autofix.workspace.texts import ProjectTexts
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class ProjectFiles:
     """Files that may import each other. Names are POSIX paths relative to `root`."""
 
     root: Path
-    sources: Sources
+    sources: ProjectTexts
     targets: tuple[str, ...]
     """The files under the given paths that can be read, and saved again exactly."""
     skipped: tuple[Skipped, ...]
@@ -127,7 +127,9 @@ def _open_project(
         context.add(folder, recursive=False)
 
     importable = wanted.excluded | wanted.links | context.files | context.links
-    sources = Sources(folder, wanted.files | {name for name in importable if name.endswith(".py")})
+    sources = ProjectTexts(
+        folder, wanted.files | {name for name in importable if name.endswith(".py")}
+    )
     for name in wanted.files:
         try:
             sources.load(name).require_round_trip()

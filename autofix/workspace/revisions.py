@@ -11,7 +11,7 @@ from pathlib import Path
 from autofix.workspace.discovery import has_source_suffix
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.git import Git, GitError
-from autofix.workspace.sources import decode_file
+from autofix.workspace.texts import decode_file
 
 _REGULAR_FILE = "100"
 _ABSENT = "000000"

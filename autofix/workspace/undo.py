@@ -10,7 +10,13 @@ from pathlib import Path
 
 from autofix.patch.build import diff_bytes
 from autofix.workspace.errors import WorkspaceError, cause_of
-from autofix.workspace.state import FINISHED, STATE_FOLDER, UNFINISHED, mark_finished, state_folder
+from autofix.workspace.state_folder import (
+    FINISHED,
+    STATE_FOLDER,
+    UNFINISHED,
+    mark_finished,
+    state_folder,
+)
 from autofix.workspace.writing import Replacement, replace_files
 
 

@@ -31,7 +31,7 @@ def isolated(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
 def waits(monkeypatch: pytest.MonkeyPatch) -> list[float]:
     """The pauses that the bot asks for, which take no time."""
     asked: list[float] = []
-    monkeypatch.setattr("autofix.bot.api.sleep", asked.append)
+    monkeypatch.setattr("autofix.bot.api_client.sleep", asked.append)
     return asked
 
 

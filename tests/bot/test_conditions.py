@@ -7,7 +7,7 @@ import time
 import pytest
 
 from autofix.bot.address import Address, locate
-from autofix.bot.credentials import Token
+from autofix.bot.credentials import AccessToken
 from autofix.bot.errors import BotError
 
 from .fake_github import BODY_LIMIT, ROOT, TOKEN, Answer, FakeGitHub, invalid
@@ -103,7 +103,7 @@ def test_wrong_configuration_is_named_by_its_path_in_the_repository(clone, bot):
 
 
 def test_server_that_refuses_or_never_answers(bot, monkeypatch):
-    monkeypatch.setattr("autofix.bot.api.TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr("autofix.bot.api_client.TIMEOUT_SECONDS", 0.05)
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{server.getsockname()[1]}"
@@ -136,7 +136,7 @@ def test_git_shows_the_token_to_the_forge_alone(github, bot, elsewhere, monkeypa
     github.once("GET", "/info/refs", Answer(302, None, {"Location": target}))
     assert "302" in bot(status=2).output
     assert not elsewhere.requests and not (tmp_path / "trace").exists()
-    assert commands and Token(TOKEN).redact(str(commands)) == str(commands)
+    assert commands and AccessToken(TOKEN).redact(str(commands)) == str(commands)
 
 
 def test_enterprise_server_is_recognised(github):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from autofix.model.findings import Finding
 from autofix.report.cells import CellPlace, document_name
-from autofix.report.model import Report
+from autofix.report.contents import Report
 from autofix.report.style import harmless
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import httpx
 
 from autofix import __version__
-from autofix.bot.credentials import TOKEN_VARIABLE, Token
+from autofix.bot.credentials import TOKEN_VARIABLE, AccessToken
 from autofix.bot.errors import BotError, NoAnswerError, RefusalError
 
 Json = Any
@@ -38,9 +38,9 @@ def patiently(action: Callable[[], T], is_passing: Callable[[BotError], bool]) -
     return action()
 
 
-class Api:
+class ApiClient:
     def __init__(
-        self, url: str, token: Token, say: Callable[[str], None], write_interval: float = 0
+        self, url: str, token: AccessToken, say: Callable[[str], None], write_interval: float = 0
     ) -> None:
         self.url = url
         self._token = token

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from autofix.workspace.discovery import is_notebook
-from autofix.workspace.encoding import Source, decode
+from autofix.workspace.encoding import DecodedFile, decode
 from autofix.workspace.errors import WorkspaceError, cause_of
 
 LARGEST_SOURCE_MB = 5
 LARGEST_NOTEBOOK_MB = 200
 
 
-class Sources(Mapping[str, str]):
+class ProjectTexts(Mapping[str, str]):
     """Text by POSIX path relative to `root`. A file that cannot be read counts as empty.
 
     Each file is read once, so the analysis, the report and the patch all see the same bytes.
@@ -22,9 +22,9 @@ class Sources(Mapping[str, str]):
 
     def __init__(self, root: Path, names: Iterable[str]) -> None:
         self._root = root
-        self._loaded: dict[str, Source | WorkspaceError | None] = dict.fromkeys(sorted(names))
+        self._loaded: dict[str, DecodedFile | WorkspaceError | None] = dict.fromkeys(sorted(names))
 
-    def load(self, name: str) -> Source:
+    def load(self, name: str) -> DecodedFile:
         """The file as it was first read. Raises WorkspaceError if it could not be."""
         loaded = self._loaded[name]
         if loaded is None:
@@ -53,7 +53,7 @@ class Sources(Mapping[str, str]):
         return len(self._loaded)
 
 
-def decode_file(name: str, content: bytes) -> Source:
+def decode_file(name: str, content: bytes) -> DecodedFile:
     if not is_notebook(name):
         return decode(content)
     from autofix.workspace.notebook import decode_notebook
@@ -61,7 +61,7 @@ def decode_file(name: str, content: bytes) -> Source:
     return decode_notebook(content)
 
 
-def _read(path: Path) -> Source:
+def _read(path: Path) -> DecodedFile:
     try:
         # Reading a pipe or a device might never end.
         status = path.stat()

@@ -14,7 +14,7 @@ from pathlib import Path
 from autofix import __version__
 from autofix.workspace.project_files import ProjectFiles
 from autofix.workspace.roots import is_marked
-from autofix.workspace.state import STATE_FOLDER, state_folder
+from autofix.workspace.state_folder import STATE_FOLDER, state_folder
 
 _NAME = "cache"
 _PACKAGE = Path(__file__).parent.parent

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from autofix.bot.checkout import Checkout
-from autofix.bot.credentials import TOKEN_VARIABLE, AuthenticatedGit, Token
+from autofix.bot.credentials import TOKEN_VARIABLE, AccessToken, AuthenticatedGit
 from autofix.bot.errors import BotError
 from autofix.workspace.git import Git, GitError
 
@@ -27,8 +27,8 @@ _DENIED = re.compile(r"\b40[13]\b|could not read Username|Authentication failed|
 _HUNK_HEADER = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
-class Scratch:
-    def __init__(self, folder: Path, checkout: Checkout, token: Token, site: str) -> None:
+class WorkRepo:
+    def __init__(self, folder: Path, checkout: Checkout, token: AccessToken, site: str) -> None:
         self.folder = folder
         self.scope = checkout.scope
         self._git = Git(folder)

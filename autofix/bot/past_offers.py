@@ -16,7 +16,7 @@ class Offer:
     marker: Marker
 
 
-class History:
+class PastOffers:
     def __init__(self, pulls: Sequence[Pull], repository: str, user: str | None, base: str) -> None:
         """`user` owns the fork, when there is one."""
         self.pulls = list(pulls)

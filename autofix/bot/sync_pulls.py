@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 from autofix.bot import wording
 from autofix.bot.errors import BotError
 from autofix.bot.forge import Pull, PullText
-from autofix.bot.history import History, Offer
+from autofix.bot.fork import HeadRepository
 from autofix.bot.job import Job
 from autofix.bot.marker import BRANCH_PREFIX, Marker, branch_name
+from autofix.bot.past_offers import Offer, PastOffers
 from autofix.bot.proposals import Proposal, make_plan
-from autofix.bot.source import Source
 from autofix.model.findings import Finding
 from autofix.report.style import counted
 
@@ -26,30 +26,30 @@ class _Footing:
     number: int | None = None
 
 
-class Offering:
+class PullSync:
     def __init__(self, job: Job) -> None:
-        self._job, self._scratch, self._forge = job, job.scratch, job.forge
+        self._job, self._work_repo, self._forge = job, job.work_repo, job.forge
         self._dry_run = job.request.dry_run
         upstream = job.forge.repository
         branch = job.request.base or upstream.default_branch
-        self._source = Source(job)
-        commit = job.scratch.fetch(job.git_url(upstream), f"refs/heads/{branch}")
+        self._head = HeadRepository(job)
+        commit = job.work_repo.fetch(job.git_url(upstream), f"refs/heads/{branch}")
         self._base = _Footing(branch, commit)
-        if not job.scratch.check_out(commit):
-            raise BotError(f"{job.scratch.scope} holds no Python source on the branch {branch}.")
-        self._history = History(job.forge.pulls(), upstream.name, self._source.user, branch)
-        self._plan = make_plan(job, self._history.declined)
+        if not job.work_repo.check_out(commit):
+            raise BotError(f"{job.work_repo.scope} holds no Python source on the branch {branch}.")
+        self._past = PastOffers(job.forge.pulls(), upstream.name, self._head.user, branch)
+        self._plan = make_plan(job, self._past.declined)
         self._footings: dict[Proposal, _Footing] = {}
-        self._bases = {pull.number: pull.base for pull in self._history.pulls if pull.is_open}
+        self._bases = {pull.number: pull.base for pull in self._past.pulls if pull.is_open}
 
     def run(self) -> None:
         self._job.report_skipped(self._plan.analysis)
         matches = self._match()
-        unmatched = [offer for offer in self._history.open if offer not in matches.values()]
+        unmatched = [offer for offer in self._past.open if offer not in matches.values()]
         # Drafts first, as a branch cannot be deleted while a draft is stacked on it.
         unmatched.sort(key=lambda offer: not offer.marker.unsafe)
         closed = [offer for offer in unmatched if self._withdraw(offer)]
-        room = self._job.request.max_pulls - len(self._history.open) + len(closed)
+        room = self._job.request.max_pulls - len(self._past.open) + len(closed)
         for proposal in self._plan.proposals:
             if offer := matches.get(proposal):
                 self._maintain(proposal, offer)
@@ -62,7 +62,7 @@ class Offering:
     def _match(self) -> dict[Proposal, Offer]:
         matches: dict[Proposal, Offer] = {}
         for proposal in self._plan.proposals:
-            offers = self._history.offering(proposal.fingerprints)
+            offers = self._past.offering(proposal.fingerprints)
             held = [offer for offer in offers if self._hands_off(offer)]
             alike = [offer for offer in offers if offer.marker.unsafe == proposal.unsafe]
             if usable := held or [offer for offer in alike if offer not in matches.values()]:
@@ -72,13 +72,13 @@ class Offering:
     def _hands_off(self, offer: Offer) -> str | None:
         """Why this pull request is not for this run to change, if it is not."""
         pull, marker = offer.pull, offer.marker
-        if pull.head_repository != self._source.name:
+        if pull.head_repository != self._head.name:
             return "its branch is in another repository"
-        if self._source.has_work_by_others(pull.branch):
+        if self._head.has_work_by_others(pull.branch):
             return "someone has committed to it"
         if pull.base != marker.base and not pull.base.startswith(BRANCH_PREFIX):
             return "someone has changed its base"
-        if not PurePosixPath(marker.scope).is_relative_to(self._scratch.scope):
+        if not PurePosixPath(marker.scope).is_relative_to(self._work_repo.scope):
             return f"it belongs to a run on {marker.scope}"
         if any(entry.path in marker.paths for entry in self._plan.analysis.skipped):
             return "one of its files was skipped"
@@ -88,7 +88,7 @@ class Offering:
         if proposal.parent is None:
             return self._base
         # A branch in a fork cannot be the base of a pull request.
-        return None if self._source.user else self._footings.get(proposal.parent)
+        return None if self._head.user else self._footings.get(proposal.parent)
 
     def _maintain(self, proposal: Proposal, offer: Offer) -> None:
         pull, footing = offer.pull, self._footing(proposal)
@@ -114,14 +114,14 @@ class Offering:
         title, footing = wording.title(proposal), self._footing(proposal)
         first_path, fingerprints = min(proposal.files), proposal.fingerprints
         usual = branch_name(self._base.branch, first_path, fingerprints, unsafe=proposal.unsafe)
-        branch = self._history.unused(usual)
-        if pull := self._history.rewritten(branch):
+        branch = self._past.unused(usual)
+        if pull := self._past.rewritten(branch):
             self._leave(pull, "someone has removed its marker")
         elif not has_room:
             self._job.say(f"Held back by --max-prs {self._job.request.max_pulls}: {title}")
         elif footing is None:
             self._job.say(f"Held back until the safe fixes beneath it are merged: {title}")
-        elif self._source.has_work_by_others(branch):
+        elif self._head.has_work_by_others(branch):
             self._job.say(f"Left the branch {branch} alone: someone has committed to it.")
         elif commit := self._publish(proposal, branch, footing):
             number = None
@@ -130,7 +130,7 @@ class Offering:
                 self._preview(f"Would open {kind} from {branch}: {title}", commit)
             else:
                 text = self._text(proposal, commit, footing, proposal.unsafe)
-                opened = self._forge.open_pull(self._source.repository(), branch, text)
+                opened = self._forge.open_pull(self._head.repository(), branch, text)
                 number = opened.number
                 self._job.say(f"Opened {opened.url}: {title}")
             self._footings[proposal] = _Footing(branch, commit, number)
@@ -141,16 +141,20 @@ class Offering:
 
     def _publish(self, proposal: Proposal, branch: str, footing: _Footing) -> str | None:
         """The commit that the branch holds afterwards, or None if someone else has moved it."""
-        scratch, tip = self._scratch, self._source.tips.get(branch)
-        tree = scratch.tree_with(footing.commit, proposal.files)
-        if tip and scratch.merges_into(tip, footing.commit, tree) and self._can_bear(proposal, tip):
+        work_repo, tip = self._work_repo, self._head.tips.get(branch)
+        tree = work_repo.tree_with(footing.commit, proposal.files)
+        if (
+            tip
+            and work_repo.merges_into(tip, footing.commit, tree)
+            and self._can_bear(proposal, tip)
+        ):
             return tip
-        commit = scratch.commit(tree, footing.commit, wording.commit_message(proposal), branch)
-        return commit if self._dry_run or self._source.push(branch, commit) else None
+        commit = work_repo.commit(tree, footing.commit, wording.commit_message(proposal), branch)
+        return commit if self._dry_run or self._head.push(branch, commit) else None
 
     def _can_bear(self, proposal: Proposal, tip: str) -> bool:
         """Drafts are computed from today's base, so the files that they edit must be today's."""
-        read = self._scratch.read
+        read = self._work_repo.read
         drafts = (each for each in self._plan.proposals if each.parent is proposal)
         return all(
             read(tip, path) == (proposal.files.get(path) or read(self._base.commit, path))
@@ -161,7 +165,7 @@ class Offering:
     def _marker(self, proposal: Proposal, commit: str) -> Marker:
         return Marker(
             base=self._base.branch,
-            scope=self._scratch.scope,
+            scope=self._work_repo.scope,
             unsafe=proposal.unsafe,
             findings=sorted(proposal.fingerprints),
             paths=sorted(proposal.paths),
@@ -184,7 +188,7 @@ class Offering:
         pull, marker = offer.pull, offer.marker
         present = [each for each in self._plan.analysis.findings if _is_in(offer, each)]
         objection = self._hands_off(offer) or self._reason_to_keep(offer, present)
-        if objection is None and self._source.has_moved(pull.branch):
+        if objection is None and self._head.has_moved(pull.branch):
             objection = "someone pushed to it during this run"
         if objection:
             self._leave(pull, objection)
@@ -213,15 +217,15 @@ class Offering:
 
     def _delete_branch(self, branch: str) -> None:
         # A forge closes the pull requests into a deleted branch, which would read as a refusal.
-        if not self._dry_run and branch in self._source.tips and branch not in self._bases.values():
-            self._source.push(branch, "")
+        if not self._dry_run and branch in self._head.tips and branch not in self._bases.values():
+            self._head.push(branch, "")
 
     def _leave(self, pull: Pull, reason: str) -> None:
         self._job.say(f"Left {pull.url} alone: {reason}.")
 
     def _preview(self, heading: str, commit: str) -> None:
         self._job.say(heading)
-        patch = self._scratch.diff(f"{commit}^", commit).decode(errors="backslashreplace")
+        patch = self._work_repo.diff(f"{commit}^", commit).decode(errors="backslashreplace")
         for line in patch.split("\n"):
             self._job.say(f"    {line}".rstrip())
 
@@ -235,7 +239,7 @@ class Offering:
         }
         details = "".join(f"; {number} {note}" for note, number in notes.items() if number)
         self._job.say(f"Found {counted(len(findings), 'bug')} on {self._base.branch}{details}.")
-        if declined := len(self._history.declined):
+        if declined := len(self._past.declined):
             self._job.say(f"Not counted: {counted(declined, 'finding')} that someone declined.")
 
 

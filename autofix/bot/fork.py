@@ -9,7 +9,7 @@ from autofix.bot.job import Job
 from autofix.bot.marker import BRANCH_PREFIX
 
 
-class Source:
+class HeadRepository:
     def __init__(self, job: Job) -> None:
         self._job = job
         upstream = job.forge.repository
@@ -25,7 +25,7 @@ class Source:
         self.tips: dict[str, str] = {}
         """As they were before the analysis. A push is refused if the branch has moved since."""
         if self._repository:
-            self.tips = job.scratch.fetch_branches(job.git_url(self._repository), BRANCH_PREFIX)
+            self.tips = job.work_repo.fetch_branches(job.git_url(self._repository), BRANCH_PREFIX)
 
     @property
     def name(self) -> str | None:
@@ -40,13 +40,15 @@ class Source:
         return self._repository
 
     def has_work_by_others(self, branch: str) -> bool:
-        return branch in self.tips and not self._job.scratch.is_untouched(self.tips[branch], branch)
+        return branch in self.tips and not self._job.work_repo.is_untouched(
+            self.tips[branch], branch
+        )
 
     def has_moved(self, branch: str) -> bool:
         url = self._job.git_url(self.repository())
-        return self._job.scratch.remote_tip(url, branch) != self.tips.get(branch, "")
+        return self._job.work_repo.remote_tip(url, branch) != self.tips.get(branch, "")
 
     def push(self, branch: str, commit: str) -> bool:
         """False if someone else was quicker. An empty commit deletes the branch."""
         url = self._job.git_url(self.repository())
-        return self._job.scratch.push(url, branch, commit, self.tips.get(branch, ""))
+        return self._job.work_repo.push(url, branch, commit, self.tips.get(branch, ""))
