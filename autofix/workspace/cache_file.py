@@ -17,7 +17,7 @@ from autofix.workspace.roots import is_marked
 from autofix.workspace.state_folder import STATE_FOLDER, state_folder
 
 _NAME = "cache"
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 _SMALL = 50_000
 """Characters."""
 
