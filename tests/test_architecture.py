@@ -6,7 +6,10 @@ import ast
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -16,50 +19,207 @@ from golden_support.cases import GOLDEN, Case, load_cases
 from autofix.rule import Rule, load_rules
 
 ROOT = GOLDEN.parent
-ENGINE = [
-    *(f"autofix/{name}.py" for name in ("limits", "rule")),
-    *(f"autofix/{name}" for name in ("model", "syntax", "index", "domain", "interpreter")),
-    *(f"autofix/{name}" for name in ("libraries", "analysis", "rewrite", "repair", "proof")),
-    "autofix/engine",
-    "rules",
+# Each imports only from those before it.
+LAYERS = [
+    "__init__",
+    "limits",
+    "model",
+    "syntax",
+    "index",
+    "domain",
+    "interpreter",
+    "libraries",
+    "analysis",
+    "rewrite",
+    "repair",
+    "proof",
+    "rule",
+    "engine",
+    "patch",
+    "workspace",  # the first that may touch files and processes
+    "report",
+    "checking",
+    "api",
+    "runtime",
+    "bot",
+    "cli",
+    "__main__",
 ]
-FRONT_ENDS = [f"autofix.{name}" for name in ("bot", "cli", "report", "runtime", "workspace")]
+PURE_LAYERS = LAYERS[: LAYERS.index("workspace")]
+# Faults that are still to be mended. Add nothing to these two.
+UPWARD_IMPORTS = {("autofix.index.call_graph", "autofix.analysis.entries")}
+SHARED_CLASS_NAMES = {"Kind"}
+
 IO_MODULES = ["glob", "httpx", "logging", "os", "pathlib", "shutil", "socket", "subprocess"]
 IO_MODULES += ["tempfile", "urllib", "importlib.resources", "sys.stdin", "sys.stdout", "sys.stderr"]
+IO_MODULES += ["multiprocessing", "selectors", "signal"]
+HARMLESS = {"os.fsdecode", "os.fsencode", "os.path.isabs"}  # they only work on strings
 IO_CALLS = {"open", "print", "input", "read_text", "read_bytes", "write_text", "write_bytes"}
-# None of these touches the user's files or terminal.
+# These read data that is shipped with the tool.
 MAY_DO_IO = {
-    "autofix/libraries/descriptions.py": {"pathlib", "read_text"},  # shipped data
+    "autofix/libraries/descriptions.py": {"pathlib", "read_text"},
     "autofix/libraries/tables.py": {"pathlib", "read_bytes"},
 }
 
 
-def modules(*places: str) -> Iterator[tuple[str, ast.Module]]:
-    for place in places:
-        paths = [ROOT / place] if place.endswith(".py") else sorted((ROOT / place).rglob("*.py"))
-        assert paths, f"{place} has moved"
-        for path in paths:
-            yield path.relative_to(ROOT).as_posix(), ast.parse(path.read_bytes())
+Files = dict[str, ast.Module]
 
 
-def uses(path: str, tree: ast.Module, banned: list[str]) -> set[str]:
-    """Which of the banned modules the file imports, at any depth, or reaches through `sys`."""
-    names = set()
+@cache
+def files_in(folder: str) -> Files:
+    paths = sorted((ROOT / folder).rglob("*.py"))
+    assert paths, f"{folder} has moved"
+    return {path.relative_to(ROOT).as_posix(): ast.parse(path.read_bytes()) for path in paths}
+
+
+def parsed(**texts: str) -> Files:
+    """`model__a="..."` stands for autofix/model/a.py."""
+    return {
+        f"autofix/{name.replace('__', '/')}.py": ast.parse(text) for name, text in texts.items()
+    }
+
+
+def module_of(path: str) -> str:
+    return path.removesuffix(".py").replace("/", ".")
+
+
+def layer_of(module: str) -> str:
+    return module.split(".")[1]
+
+
+def pure_files() -> Files:
+    tool = files_in("autofix").items()
+    pure = {path: tree for path, tree in tool if layer_of(module_of(path)) in PURE_LAYERS}
+    return pure | files_in("rules")
+
+
+def imported(path: str, tree: ast.Module) -> Iterator[str]:
+    """The dotted names that the file imports, at any depth, or reaches through `sys`."""
     for node in ast.walk(tree):
         match node:
             case ast.Import():
-                names.update(alias.name for alias in node.names)
+                yield from (alias.name for alias in node.names)
             case ast.ImportFrom():
                 package = ".".join(path.split("/")[:-1])
                 module = resolve_name("." * node.level + (node.module or ""), package)
-                names.update(f"{module}.{alias.name}" for alias in node.names)
+                yield from (f"{module}.{alias.name}" for alias in node.names)
             case ast.Attribute(ast.Name("sys"), attribute):
-                names.add(f"sys.{attribute}")
+                yield f"sys.{attribute}"
+
+
+def uses(path: str, tree: ast.Module, banned: list[str]) -> set[str]:
+    names = set(imported(path, tree)) - HARMLESS
     return {each for each in banned for name in names if f"{name}.".startswith(f"{each}.")}
 
 
-def offenders(places: list[str], banned: list[str]) -> dict[str, set[str]]:
-    return {path: found for path, tree in modules(*places) if (found := uses(path, tree, banned))}
+def offenders(files: Files, banned: list[str]) -> dict[str, set[str]]:
+    return {path: found for path, tree in files.items() if (found := uses(path, tree, banned))}
+
+
+def imports(files: Files) -> set[tuple[str, str]]:
+    """Which of the files imports which, as pairs of module names."""
+    known = {module_of(path).removesuffix(".__init__"): module_of(path) for path in files}
+    return {
+        (module_of(path), target)
+        for path, tree in files.items()
+        for name in imported(path, tree)
+        if (target := known.get(name) or known.get(name.rpartition(".")[0]))
+    }
+
+
+def upward(pairs: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    return {(a, b) for a, b in pairs if LAYERS.index(layer_of(a)) < LAYERS.index(layer_of(b))}
+
+
+def cycle(pairs: set[tuple[str, str]]) -> list[str]:
+    """A cycle among the modules and subpackages of some package, if there is one.
+
+    Each cycle between modules makes one, in the innermost package that holds them all.
+    """
+    sorter = TopologicalSorter[str]()
+    for pair in sorted(pairs):
+        a, b = (name.split(".") for name in pair)
+        shared = next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), len(a))
+        sorter.add(".".join(a[: shared + 1]), ".".join(b[: shared + 1]))
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        return error.args[1]
+    return []
+
+
+def io_in(files: Files) -> dict[str, set[str]]:
+    found = {}
+    for path, tree in files.items():
+        callees = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+        called = {getattr(callee, "id", None) or getattr(callee, "attr", "") for callee in callees}
+        if used := uses(path, tree, IO_MODULES) | called & IO_CALLS:
+            found[path] = used
+    return found
+
+
+def shared_class_names(files: Files) -> dict[str, list[str]]:
+    homes = defaultdict(list)
+    for path, tree in files.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(path)
+    return {name: paths for name, paths in homes.items() if len(paths) > 1}
+
+
+def test_the_table_lists_every_layer() -> None:
+    assert {layer_of(module_of(path)) for path in files_in("autofix")} == set(LAYERS)
+
+
+def test_a_layer_imports_only_from_those_before_it() -> None:
+    assert upward(imports(files_in("autofix"))) - UPWARD_IMPORTS == set()
+
+
+def test_no_modules_or_packages_import_each_other() -> None:
+    assert cycle(imports(files_in("autofix")) - UPWARD_IMPORTS) == []
+
+
+def test_the_prover_knows_no_repair() -> None:
+    assert offenders(files_in("autofix/proof"), ["autofix.repair"]) == {}
+
+
+def test_class_names_are_unique() -> None:
+    # The tracer runs in the user's process, and so repeats what it cannot import.
+    files = {path: tree for path, tree in files_in("autofix").items() if "/tracer/" not in path}
+    shared = shared_class_names(files)
+    assert {name: shared[name] for name in shared.keys() - SHARED_CLASS_NAMES} == {}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import autofix.cli.b",
+        "from autofix.cli import b",
+        "def late():\n    from ..cli.b import name",
+        "if TYPE_CHECKING:\n    from autofix.cli.b import Name",
+    ],
+)
+def test_an_upward_import_is_seen(text: str) -> None:
+    files = parsed(model__a=text, cli__b="import autofix.model.a")
+    assert upward(imports(files)) == {("autofix.model.a", "autofix.cli.b")}
+
+
+def test_a_cycle_between_modules_is_seen() -> None:
+    chain = {"cli__a": "from . import b", "cli__b": "from .c import name"}
+    assert cycle(imports(parsed(**chain, cli__c=""))) == []
+    found = cycle(imports(parsed(**chain, cli__c="def late():\n    import autofix.cli.a")))
+    assert set(found) == {"autofix.cli.a", "autofix.cli.b", "autofix.cli.c"}
+
+
+def test_a_cycle_between_subpackages_is_seen() -> None:
+    files = parsed(cli__x__a="from ..y import b", cli__y__b="from ..x import c", cli__x__c="")
+    assert set(cycle(imports(files))) == {"autofix.cli.x", "autofix.cli.y"}
+
+
+def test_io_and_shared_class_names_are_seen() -> None:
+    files = parsed(a="import os\nclass Twin: ...", b="class Twin:\n    text = open('f')")
+    assert io_in(files) == {"autofix/a.py": {"os"}, "autofix/b.py": {"open"}}
+    assert shared_class_names(files) == {"Twin": ["autofix/a.py", "autofix/b.py"]}
 
 
 def test_late_and_relative_imports_are_seen() -> None:
@@ -69,11 +229,11 @@ def test_late_and_relative_imports_are_seen() -> None:
 
 
 def test_the_tool_never_imports_its_rules() -> None:
-    assert offenders(["autofix"], ["autofix_rules", "rules"]) == {}
+    assert offenders(files_in("autofix"), ["autofix_rules", "rules"]) == {}
 
 
 def test_only_the_runtime_imports_torch() -> None:
-    found = offenders(["autofix", "rules"], ["torch", "numpy"])
+    found = offenders(files_in("autofix") | files_in("rules"), ["torch", "numpy"])
     assert [path for path in found if not path.startswith("autofix/runtime/")] == []
 
 
@@ -87,18 +247,13 @@ def test_a_repair_loads_neither_torch_nor_the_program(tmp_path: Path) -> None:
     assert printed.splitlines()[-1] == "0 []"
 
 
-def test_the_engine_knows_no_front_end() -> None:
-    assert offenders(ENGINE, [*FRONT_ENDS, "rich", "typer"]) == {}
+def test_the_pure_layers_and_the_rules_know_no_front_end() -> None:
+    front_ends = [f"autofix.{name}" for name in LAYERS if name not in PURE_LAYERS]
+    assert offenders(pure_files(), [*front_ends, "rich", "typer"]) == {}
 
 
-def test_the_engine_does_no_io() -> None:
-    found = {}
-    for path, tree in modules(*ENGINE):
-        callees = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
-        called = {getattr(callee, "id", None) or getattr(callee, "attr", "") for callee in callees}
-        if used := (uses(path, tree, IO_MODULES) | called & IO_CALLS) - MAY_DO_IO.get(path, set()):
-            found[path] = used
-    assert found == {}
+def test_the_pure_layers_and_the_rules_read_only_shipped_data() -> None:
+    assert io_in(pure_files()) == MAY_DO_IO
 
 
 def test_modules_rules_and_golden_folders_correspond() -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
+from os import fsencode
 
 from unidiff.constants import (
     DEV_NULL,
@@ -29,7 +29,7 @@ def diff_bytes(
 ) -> bytes:
     """A patch for the file as it is on disk, whatever its encoding. None stands for no file."""
     # Latin-1 gives each byte a character of its own, so nothing is lost on the way back.
-    name = os.fsencode(path).decode("latin-1")
+    name = fsencode(path).decode("latin-1")
     old, new = (None if each is None else each.decode("latin-1") for each in (before, after))
     texts = [heading.encode(errors="replace").decode("latin-1") for heading in headings]
     return diff_text(name, old, new, texts).encode("latin-1")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import codecs
 import io
-import os
 import re
 from collections.abc import Sequence
+from os import fsdecode
+from os.path import isabs
 
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchSet
@@ -133,11 +134,11 @@ def _end_of_hunk(lines: Sequence[bytes], header: int) -> int:
 def _name(header: bytes) -> str:
     field = header[4:].rstrip(b"\r\n")
     if quoted := re.match(rb'"((?:[^"\\]|\\[0-7]{3}|\\[abfnrtv"\\])*)"', field):
-        return os.fsdecode(quoted[1].decode("unicode_escape").encode("latin-1", "replace"))
+        return fsdecode(quoted[1].decode("unicode_escape").encode("latin-1", "replace"))
     name, _, stamp = field.partition(b"\t")
     # `diff -N` dates an absent file at the epoch.
     is_absent = re.match(rb"1970-01-01 00:00:00(?:\.0+)? \+0000", stamp)
-    return _NO_FILE if is_absent else os.fsdecode(name.rstrip(b" "))
+    return _NO_FILE if is_absent else fsdecode(name.rstrip(b" "))
 
 
 def _candidates(old: str, new: str) -> tuple[str, ...]:
@@ -148,6 +149,6 @@ def _candidates(old: str, new: str) -> tuple[str, ...]:
     if len(rests) == 1 and old != new and all(name.startswith(_GIT_PREFIXES) for name in names):
         return tuple(rests)
     # `diff -ru old new` compares two trees, and is applied inside one.
-    is_of_trees = len(names) == 2 and len(rests) == 1 and not any(map(os.path.isabs, names))
+    is_of_trees = len(names) == 2 and len(rests) == 1 and not any(map(isabs, names))
     inside = [rest for rest in rests if rest and is_of_trees]
     return (*inside, *sorted(names, key=lambda name: name.endswith(_BACKUP_SUFFIXES)))
