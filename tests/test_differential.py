@@ -1,6 +1,6 @@
 """On generated programs, autofix agrees with torch.
 
-For a longer run: python -m tests.differential COUNT [--seed N] [--out FOLDER]
+For a longer run: python -m tests.differential COUNT [--seed N] [--wide] [--out FOLDER]
 """
 
 from __future__ import annotations
@@ -8,6 +8,9 @@ from __future__ import annotations
 import pytest
 from differential.generator import sample
 from differential.judge import Tally, survey
+from differential.wide.generator import sample as wide_sample
+from differential.wide.harm import Baseline
+from differential.wide.script import WideProgram
 
 from autofix.rule import load_rules
 
@@ -35,3 +38,41 @@ def test_the_programs_are_a_real_trial(tally: Tally) -> None:
     assert PROGRAMS / 3 <= tally.raising <= PROGRAMS * 3 / 4
     assert tally.patched >= PROGRAMS / 10
     assert set(tally.rules) == {rule.name for rule in load_rules()} - UNREACHABLE
+
+
+ALIASED = """\
+import torch
+net = torch.nn.Linear(4, 4)
+opt = torch.optim.SGD(net.parameters(), 0.1)
+h = net(torch.randn(4, 4)).sigmoid()
+row = h[0]
+h *= 2
+(h.sum() + row.sum()).backward()
+opt.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "harm"),
+    [
+        pytest.param("sigmoid()", "sigmoid().clone()", None, id="right"),
+        pytest.param("row = h[0]", "row = h[0, :]", None, id="fault left in place"),
+        pytest.param("h *= 2", "h = h * 2", "other gradients", id="alias lost"),
+        pytest.param("h *= 2", "h = h.copy()", "fails in a new way", id="broken"),
+        pytest.param(
+            "sigmoid()", "sigmoid().clone(); torch.rand(1)", "other random state", id="extra draw"
+        ),
+        pytest.param(
+            "h *= 2", "h *= 2; h.numpy()", "fails in a new way", id="another autograd error"
+        ),
+    ],
+)
+def test_harm_is_told_from_a_right_fix(old: str, new: str, harm: str | None) -> None:
+    found = Baseline(WideProgram(ALIASED, ALIASED)).harm(ALIASED.replace(old, new))
+    assert (found and found.kind) == harm
+
+
+def test_wide_programs_are_valid_and_mostly_faulty() -> None:
+    baselines = [Baseline(program) for program in wide_sample(100)]
+    assert sum(each.invalidity is not None for each in baselines) <= 3
+    assert sum(each.before.error is not None for each in baselines) >= 75

@@ -12,6 +12,11 @@ import torch
 
 from .generator import sample
 from .judge import Verdict, survey
+from .wide import generator as wide_generator
+from .wide import judge as wide_judge
+from .wide import report
+
+Groups = dict[str, list[Verdict]]
 
 
 def save(verdict: Verdict, folder: Path) -> None:
@@ -24,29 +29,54 @@ def save(verdict: Verdict, folder: Path) -> None:
             (folder / name).write_text(text, encoding="utf-8")
 
 
+def run_narrow(count: int, seed: int) -> Groups:
+    started = time.process_time()
+    tally = survey(sample(count, seed))
+    print(pace(tally.programs, started))
+    print(f"{tally.raising} raise, {tally.patched} get a safe fix")
+    print(", ".join(f"{rule} {number}" for rule, number in tally.rules.most_common()))
+    return tally.groups
+
+
+def run_wide(count: int, seed: int, keep: int) -> Groups:
+    started = time.process_time()
+    tally = wide_judge.survey(wide_generator.sample(count, seed))
+    if examples := report.failures(tally, keep):
+        print(examples)
+    print(pace(tally.programs, started))
+    print(report.counts(tally))
+    return tally.groups
+
+
+def pace(programs: int, started: float) -> str:
+    each = 1000 * (time.process_time() - started) / programs
+    return f"{programs} programs, {each:.0f} ms of CPU each"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
     parser.add_argument("count", type=int, help="how many programs")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--wide", action="store_true", help="go beyond the analyser's model, and fail only on harm"
+    )
     parser.add_argument("--out", type=Path, help="folder for the smallest program of each kind")
-    parser.add_argument("--keep", type=int, default=1, help="programs to write of each kind")
+    parser.add_argument("--keep", type=int, default=1, help="programs to show of each kind")
     args = parser.parse_args()
     if args.count < 1:
         parser.error("count must be at least 1")
 
     torch.set_num_threads(1)
-    started = time.process_time()
-    tally = survey(sample(args.count, args.seed))
-    each = 1000 * (time.process_time() - started) / tally.programs
-    print(f"{tally.programs} programs, {each:.0f} ms of CPU each")
-    print(f"{tally.raising} raise, {tally.patched} get a safe fix")
-    print(", ".join(f"{rule} {number}" for rule, number in tally.rules.most_common()))
-    for kind, group in sorted(tally.groups.items(), key=lambda item: -len(item[1])):
+    if args.wide:
+        groups = run_wide(args.count, args.seed, args.keep)
+    else:
+        groups = run_narrow(args.count, args.seed)
+    for kind, group in sorted(groups.items(), key=lambda item: -len(item[1])):
         print(f"{len(group):6}  {kind}")
         if args.out:
             for rank, verdict in enumerate(group[: args.keep], 1):
                 save(verdict, args.out / re.sub(r"\W+", "-", f"{kind} {rank}"))
-    return int(bool(tally.groups))
+    return int(bool(groups))
 
 
 if __name__ == "__main__":

@@ -31,6 +31,8 @@ class Run:
     """What a safe fix must keep: gradients at each step, final weights, output, random state."""
     passes: Record = field(default_factory=lambda: defaultdict(list))
     """The gradients after each backward pass, whether or not a step goes on to use them."""
+    modules: Record = field(default_factory=dict)
+    """The final weights and buffers of every module, trained or not."""
 
     @property
     def autograd_error(self) -> str | None:
@@ -47,7 +49,8 @@ def difference(first: Record, second: Record, tolerance: float = 1e-4) -> str | 
     for key in sorted(first.keys() | second.keys()):
         ours, theirs = first.get(key, []), second.get(key, [])
         if len(ours) != len(theirs) or not all(
-            a.shape == b.shape and torch.allclose(a, b, rtol=tolerance, atol=tolerance / 10)
+            (a.shape, a.dtype) == (b.shape, b.dtype)
+            and torch.allclose(a, b, rtol=tolerance, atol=tolerance / 10)
             for a, b in zip(ours, theirs, strict=True)
         ):
             return key
@@ -62,7 +65,19 @@ def gradients(parameters: list[torch.Tensor]) -> torch.Tensor:
 @contextmanager
 def recording(run: Run, *, keep_graphs: bool) -> Iterator[None]:
     trained: list[torch.Tensor] = []
+    modules: list[torch.nn.Module] = []
     construct, backward = torch.optim.Optimizer.__init__, torch.autograd.backward
+    build, restore = torch.nn.Module.__init__, torch.nn.Module.__setstate__
+    grad = torch.autograd.grad
+
+    def watched_build(self: torch.nn.Module) -> None:
+        build(self)
+        modules.append(self)
+
+    def watched_restore(self: torch.nn.Module, state: Any) -> None:
+        """A deep copy is never built."""
+        restore(self, state)
+        modules.append(self)
 
     def watched_construct(self: torch.optim.Optimizer, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
@@ -78,17 +93,31 @@ def recording(run: Run, *, keep_graphs: bool) -> Iterator[None]:
         backward(tensors, seeds, keep_graphs or retain_graph, *args, **kwargs)
         run.passes["gradients"].append(gradients(trained))
 
+    def watched_grad(*args: Any, retain_graph: Any = None, **kwargs: Any) -> Any:
+        return grad(*args, **{**kwargs, "retain_graph": keep_graphs or retain_graph})
+
     with (
+        patch.object(torch.nn.Module, "__init__", watched_build),
+        patch.object(torch.nn.Module, "__setstate__", watched_restore),
+        patch.object(torch.autograd, "grad", watched_grad),
         patch.object(torch.optim.Optimizer, "__init__", watched_construct),
         patch.object(torch.autograd, "backward", watched_backward),
     ):
         yield
     run.results["weights"] = [p.detach() for p in trained]
+    run.modules["weights"] = [p.detach() for m in modules for p in m.parameters(recurse=False)]
+    run.modules["buffers"] = [b.detach() for m in modules for b in m.buffers(recurse=False)]
     run.results["random state"] = [torch.rand(4)]
 
 
-def execute(text: str, *, reference: bool = False, seed: int = 0) -> Run:
-    """With `reference`, each backward pass sees what its forward pass saved, and frees nothing."""
+def execute(
+    text: str, *, reference: bool = False, keep_graphs: bool | None = None, seed: int = 0
+) -> Run:
+    """With `reference`, each backward pass sees what its forward pass saved, and frees nothing.
+
+    `keep_graphs` decides the second half of that alone.
+    """
+    keep_graphs = reference if keep_graphs is None else keep_graphs
     run = Run()
 
     def record_print(*values: Any) -> None:
@@ -97,7 +126,7 @@ def execute(text: str, *, reference: bool = False, seed: int = 0) -> Run:
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(torch.random.fork_rng(devices=[]))
-        stack.enter_context(recording(run, keep_graphs=reference))
+        stack.enter_context(recording(run, keep_graphs=keep_graphs))
         if reference:
             hooks = torch.autograd.graph.saved_tensors_hooks
             stack.enter_context(hooks(lambda t: t.detach().clone(), lambda t: t))

@@ -1,0 +1,1 @@
+"""Programs that go beyond what the analyser models, to show that no safe fix does harm."""
