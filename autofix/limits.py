@@ -108,10 +108,28 @@ DETACH_PLACES = 4
 """Tried for one detach, nearest first. Each costs a run."""
 CLONE_PLACES = 8
 """The same for a clone."""
+LATEST_READS = 2
+"""Tried for a detach besides the last read in each function, should a container hide that."""
+SHARED_TERM_PLACES = 2
+"""The latest reads of a term that two losses share. Earlier ones belong to the first loss."""
+MOVE_ANCHORS = 2
+"""Earlier `zero_grad` calls above which an update is tried, nearest first."""
+CALLS_IN_A_HOOK = 4
+"""Between a framework's hook and the write. A hook further out does much else besides."""
 READS_IN_A_STORE = 40
 """Expressions before a store that may belong to its statement."""
 REPEATED_STATEMENTS = 10
 """A longer piece of a forward pass is the author's to repeat."""
+SAVING_CALLS = 2
+"""The innermost calls of a recorded save, whose operands are tried for a clone."""
+LATER_USES = 2
+"""Of a recorded call's result, tried for a detach. Each costs a run of the real program."""
+TRIAL_STEPS = 3
+"""That a scratch run takes beyond the step at which the last bug showed."""
+TRIAL_SECONDS, TRIAL_SLOWDOWN = 60, 5
+"""A scratch run gets this long to start, and so many times what the first run took."""
+SUSPICIONS = 3
+"""Shown for a crash log that no finding fits. They are alternatives, so more only confuse."""
 CANDIDATES = 40
 """Tried for one hazard."""
 EDITS_IN_A_FIX = 8

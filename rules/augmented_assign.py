@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, WriteKind
-from autofix.repair import copies
+from autofix.repair import clone, out_of_place
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule, saved_by
 
@@ -57,11 +57,11 @@ class AugmentedAssign(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        yield from copies.out_of_place(context)
-        yield from copies.clone_before_write(context)
-        yield from copies.clone_at_save(context)
-        yield from copies.clone_result(context)
-        yield from copies.clone_before_write(context, attributes=True)
+        yield from out_of_place.compute_anew(context)
+        yield from clone.before_write(context)
+        yield from clone.at_save(context)
+        yield from clone.result(context)
+        yield from clone.before_write(context, attributes=True)
 
 
 RULE = AugmentedAssign()

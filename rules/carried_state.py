@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, HazardKind, Retainer
-from autofix.repair import truncating
+from autofix.repair import truncate
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
 
@@ -66,7 +66,7 @@ class CarriedState(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        yield from truncating.repairs_for_outlived(context)
+        yield from truncate.outlived_graph(context)
 
 
 RULE = CarriedState()

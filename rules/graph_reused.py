@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, HazardKind, Retainer
-from autofix.repair import detaching, recomputing, truncating
+from autofix.repair import detach, recompute, retain_graph, truncate
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
 
@@ -68,11 +68,11 @@ class GraphReused(Rule):
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         if context.hazard.kind is HazardKind.OUTLIVED:
-            yield from truncating.repairs_for_outlived(context)
+            yield from truncate.outlived_graph(context)
             return
-        yield from detaching.detach_dead_paths(context)
-        yield from detaching.retain_graph(context)
-        yield from recomputing.recompute_after_write(context)
+        yield from detach.unused_paths(context)
+        yield from retain_graph.for_second_pass(context)
+        yield from recompute.after_update(context)
 
 
 RULE = GraphReused()

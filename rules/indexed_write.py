@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, WriteKind
-from autofix.repair import copies
+from autofix.repair import clone
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule, saved_by
 
@@ -54,11 +54,11 @@ class IndexedWrite(Rule):
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         if context.hazard.saves_and_writes_in_one_statement:
-            yield from copies.clone_at_save(context)
-        yield from copies.clone_before_write(context)
-        yield from copies.clone_at_save(context)
-        yield from copies.clone_result(context)
-        yield from copies.clone_before_write(context, attributes=True)
+            yield from clone.at_save(context)
+        yield from clone.before_write(context)
+        yield from clone.at_save(context)
+        yield from clone.result(context)
+        yield from clone.before_write(context, attributes=True)
 
 
 RULE = IndexedWrite()

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, HazardKind
-from autofix.repair import copies
-from autofix.repair.candidates import Candidate, RepairContext, edits_of
-from autofix.rewrite import statements
+from autofix.repair import clone, no_grad, out_of_place
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
 PAGE = """\
@@ -60,32 +59,10 @@ class LeafWrite(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        yield from _under_no_grad(context)
-        yield from copies.out_of_place(context)
-        yield from copies.clear_flag(context)
-        yield from copies.clone_before_write(context)
-
-
-def _under_no_grad(context: RepairContext) -> Iterator[Candidate]:
-    located = context.locate(context.hazard.blame)
-    if located is None:
-        return
-    source, first = located[0], located[0].statement(located[1])
-    others = [diagnosis.hazard for diagnosis in context.replay.diagnoses] if context.replay else []
-    refused = {
-        h.blame.statement_line for h in others if RULE.claims(h) and h.blame.path == source.path
-    }
-    siblings = source.block(first)
-    run = [first]
-    for statement in siblings[siblings.index(first) + 1 :]:
-        if source.origin(statement.lineno) not in refused:
-            break
-        run.append(statement)
-    name, imports = statements.torch_name(source, "no_grad")
-    reason = "The write changes the tensor's values, and was never part of a loss."
-    for chosen in (run, run[:1]):
-        edits = edits_of(statements.wrap_in(source, chosen, f"with {name}():"), imports)
-        yield Candidate(edits, f"Write under `{name}()`.", reason)
+        yield from no_grad.around_write(context)
+        yield from out_of_place.compute_anew(context)
+        yield from out_of_place.clear_flag(context)
+        yield from clone.before_write(context)
 
 
 RULE = LeafWrite()

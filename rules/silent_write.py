@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, HazardKind
-from autofix.repair import copies, ordering
+from autofix.repair import clone, out_of_place, reorder
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule, saved_by
 
@@ -56,14 +56,14 @@ class SilentWrite(Rule):
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         if not context.hazard.on_weights:
-            yield from copies.out_of_place(context)
-            yield from copies.clone_before_write(context)
-        yield from ordering.write_after_backward(context)
-        yield from ordering.swap_updates(context)
-        yield from copies.clone_at_save(context)
-        yield from copies.clone_result(context)
-        yield from copies.clone_before_write(context, attributes=True)
-        yield from ordering.defer_step(context)
+            yield from out_of_place.compute_anew(context)
+            yield from clone.before_write(context)
+        yield from reorder.write_after_backward(context)
+        yield from reorder.swap_updates(context)
+        yield from clone.at_save(context)
+        yield from clone.result(context)
+        yield from clone.before_write(context, attributes=True)
+        yield from reorder.defer_step(context)
 
 
 RULE = SilentWrite()

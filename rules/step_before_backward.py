@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, WriteKind
-from autofix.repair import detaching, ordering, recomputing
+from autofix.repair import detach, recompute, reorder
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
@@ -72,12 +72,12 @@ class StepBeforeBackward(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        yield from ordering.swap_updates(context)
-        yield from detaching.detach_dead_paths(context)
-        yield from ordering.step_after_own_backward(context)
-        yield from detaching.detach_shared_term(context)
-        yield from ordering.defer_step(context)
-        yield from recomputing.recompute_after_write(context)
+        yield from reorder.swap_updates(context)
+        yield from detach.unused_paths(context)
+        yield from reorder.step_after_own_backward(context)
+        yield from detach.shared_term(context)
+        yield from reorder.defer_step(context)
+        yield from recompute.after_update(context)
 
 
 RULE = StepBeforeBackward()

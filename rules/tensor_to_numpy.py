@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
-from autofix import limits
-from autofix.domain.trace import Read
 from autofix.model.hazards import Hazard, HazardKind
-from autofix.repair.candidates import Candidate, RepairContext, quote
-from autofix.repair.detaching import can_detach
-from autofix.rewrite import expressions
+from autofix.repair import to_numpy
+from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
 PAGE = """\
@@ -70,41 +66,7 @@ class TensorToNumpy(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        if context.diagnosis is None:
-            return
-        violation, is_norm = context.diagnosis.violations[0], bool(context.hazard.saver)
-        reads = [
-            read
-            for read in context.trace.reads
-            if read.storage is violation.storage
-            if read.point.time < violation.point.time and can_detach(read)
-        ]
-        is_method = getattr(getattr(violation.point.node, "func", None), "attr", "") == "numpy"
-        call = "item()" if is_norm else "detach()" if is_method else "detach().cpu()"
-        # A norm is converted where it is logged; anything else as late as possible.
-        ordered = [*reads[1:], *reads[:1]] if is_norm else reads[::-1]
-        if not is_method:
-            # A shared logger is given plain numbers too, so its parameter must be left alone.
-            ordered = [read for read in ordered if not _is_parameter(read)]
-        if is_norm and violation.origin is not None:
-            ordered = [
-                read for read in ordered if read.point.frame.host is violation.origin.frame.host
-            ]
-        for read in list({read.point.node: read for read in ordered}.values())[
-            : limits.DETACH_PLACES
-        ]:
-            source, node = read.point.frame.source, read.point.node
-            assert isinstance(node, ast.expr)
-            if not (is_method and source.segment(node).endswith(".cpu()")):
-                edits = (expressions.call_method_on(source, node, call),)
-                summary = f"Call `.{call}` on {quote(source, node)}."
-                yield Candidate(edits, summary, "The values are the same.")
-
-
-def _is_parameter(read: Read) -> bool:
-    function = read.point.frame.definition
-    parts = ast.walk(function.args) if function else ()
-    return any(getattr(part, "arg", "") == getattr(read.point.node, "id", None) for part in parts)
+        yield from to_numpy.convert(context)
 
 
 RULE = TensorToNumpy()

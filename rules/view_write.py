@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, HazardKind
-from autofix.repair import copies
+from autofix.repair import clone, index_rows, out_of_place
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
@@ -58,10 +58,10 @@ class ViewWrite(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        yield from copies.out_of_place(context)
-        yield from copies.clear_flag(context)
-        yield from copies.clone_before_write(context)
-        yield from copies.index_instead_of_iterating(context)
+        yield from out_of_place.compute_anew(context)
+        yield from out_of_place.clear_flag(context)
+        yield from clone.before_write(context)
+        yield from index_rows.index_instead_of_iterating(context)
 
 
 RULE = ViewWrite()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, WriteKind
-from autofix.repair import copies, detaching, ordering, recomputing
+from autofix.repair import clone, detach, lightning_hook, recompute, reorder
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
@@ -62,14 +62,14 @@ class WeightsOverwritten(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        yield from ordering.write_after_backward(context)
-        yield from ordering.hook_after_backward(context)
-        yield from detaching.detach_dead_paths(context)
-        yield from copies.clone_at_save(context)
-        yield from ordering.swap_updates(context)
-        yield from copies.clone_before_write(context, attributes=True)
-        yield from ordering.defer_step(context)
-        yield from recomputing.recompute_after_write(context)
+        yield from reorder.write_after_backward(context)
+        yield from lightning_hook.after_backward(context)
+        yield from detach.unused_paths(context)
+        yield from clone.at_save(context)
+        yield from reorder.swap_updates(context)
+        yield from clone.before_write(context, attributes=True)
+        yield from reorder.defer_step(context)
+        yield from recompute.after_update(context)
 
 
 RULE = WeightsOverwritten()

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
+from autofix import limits
 from autofix.checking.choosing import Choice
 from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest, Format
@@ -24,9 +25,6 @@ from autofix.runtime.tracing.hazards import claims_of
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import ProjectFiles, Workspace, open_workspace
 
-_TRIAL_STEPS = 3
-"""Beyond the step at which the last bug showed."""
-
 
 class _ScratchRuns:
     """Runs versions of the project in scratch copies, a limited number of times."""
@@ -34,11 +32,11 @@ class _ScratchRuns:
     def __init__(
         self, command: Command, project: ProjectFiles, first: Recording, most: int
     ) -> None:
-        steps = first.progress + _TRIAL_STEPS
+        steps = first.progress + limits.TRIAL_STEPS
         self._command = replace(
             command,
             steps=min(steps, command.steps or steps),
-            timeout=command.timeout or 60 + 5 * first.seconds,
+            timeout=command.timeout or limits.TRIAL_SECONDS + limits.TRIAL_SLOWDOWN * first.seconds,
         )
         self._project = project
         self._most = 0 if first.ending is Ending.INTERRUPTED else most

@@ -1,94 +1,192 @@
-"""Finding the fix for one finding: the first safe candidate, or else the first defensible one."""
+"""Finding the fix for one finding: the first proved candidate, or else the first unproved one.
+
+The search is given its checker. The interpreter's is here; `runtime` has one that runs the program.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
+from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Change, Fix, Safety
 from autofix.proof.prover import judge
 from autofix.proof.refutation import Trial
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.repair.candidates import Candidate, RepairContext
+from autofix.repair.evidence import Evidence
+from autofix.repair.interpreted.evidence import InterpreterEvidence
 from autofix.rewrite.edits import Edit
 from autofix.rule import Rule
 
 _SILENT = "The program runs today with wrong gradients, and will train differently with right ones."
 _AMBIGUOUS = "The write may mean a new value or a lasting change to the leaf, and this picks one."
 
+_Version = TypeVar("_Version")
+"""What a checker knows of one version of the project."""
+
+
+class Attempt(ABC, Generic[_Version]):
+    """One set of edits, applied. Candidates that differ only in what they tolerate share it."""
+
+    project: Project
+
+    @abstractmethod
+    def quick_check(self, candidate: Candidate) -> Equivalence:
+        """The best that `judge` can answer."""
+
+    @abstractmethod
+    def judge(self, candidate: Candidate) -> Judgement: ...
+
+    @abstractmethod
+    def result(self) -> _Version: ...
+
+    def grounds(self, candidate: Candidate) -> str:
+        """Why a proved candidate is safe."""
+        return candidate.reason
+
+    def ends_search(self, candidate: Candidate) -> bool:
+        """Whether to settle for it unproved, as further attempts are not worth their cost."""
+        return False
+
 
 @dataclass(frozen=True)
-class FixStep:
+class FixTask(Generic[_Version]):
+    """One hazard in one version of the project."""
+
+    rule: Rule
+    context: RepairContext
+    checker: Callable[[tuple[Edit, ...]], Attempt[_Version] | None]
+    """None stands for edits that cannot be made, or cannot be checked."""
+
+
+@dataclass(frozen=True)
+class _Repair(Generic[_Version]):
     summary: str
     effect: str
     is_safe: bool
-    analysis: AnalysisResult
+    attempt: Attempt[_Version]
 
 
-def find_fix(
-    analysis: AnalysisResult, rule: Rule, remaining: Callable[[AnalysisResult], list[Witness]]
-) -> tuple[Fix, AnalysisResult] | None:
-    """The fix that clears all of a finding's hazards, and the survey once it is applied."""
-    steps: list[FixStep] = []
-    current = analysis
-    while witnesses := remaining(current):
-        step = _step(current, rule, witnesses[0]) if len(steps) < limits.EDITS_IN_A_FIX else None
-        if step is None:
+def search(
+    version: _Version, next_task: Callable[[_Version], FixTask[_Version] | None]
+) -> tuple[Fix, _Version] | None:
+    """The fix that leaves no task, and the version once it is applied."""
+    repairs: list[_Repair[_Version]] = []
+    first = task = next_task(version)
+    while task:
+        repair = _repair(task) if len(repairs) < limits.EDITS_IN_A_FIX else None
+        if repair is None:
             return None
-        steps.append(step)
-        current = step.analysis
-    unsafe = [step for step in steps if not step.is_safe]
+        repairs.append(repair)
+        version = repair.attempt.result()
+        task = next_task(version)
+    if first is None:
+        return None
+    unsafe = [repair for repair in repairs if not repair.is_safe]
     fix = Fix(
         Safety.UNSAFE if unsafe else Safety.SAFE,
-        " ".join(dict.fromkeys(step.summary for step in steps)),
-        " ".join(dict.fromkeys(step.effect for step in unsafe or steps)),
-        _changes(analysis, current),
+        " ".join(dict.fromkeys(repair.summary for repair in repairs)),
+        " ".join(dict.fromkeys(repair.effect for repair in unsafe or repairs)),
+        _changes(first.context.project, repairs[-1].attempt.project),
     )
-    return fix, current
+    return fix, version
 
 
-def _changes(before: AnalysisResult, after: AnalysisResult) -> tuple[Change, ...]:
+def _changes(before: Project, after: Project) -> tuple[Change, ...]:
     changes = []
-    for path, new in sorted(after.project.edits.items()):
-        old = before.project.source(path)
+    for path, new in sorted(after.edits.items()):
+        old = before.source(path)
         if old is not None and old.text != new.text:
             changes.append(Change(path, old.text, new.text))
     return tuple(changes)
 
 
-def _step(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixStep | None:
-    hazard = witness.hazard
+def _attempts(task: FixTask[_Version]) -> Iterator[tuple[Candidate, Attempt[_Version]]]:
+    """The candidates that pass the quick check."""
+    made: dict[tuple[Edit, ...], Attempt[_Version] | None] = {}
+    for candidate in task.rule.repairs(task.context):
+        if candidate.edits and candidate.edits not in made and len(made) < limits.CANDIDATES:
+            made[candidate.edits] = task.checker(candidate.edits)
+        attempt = made.get(candidate.edits)
+        if attempt and attempt.quick_check(candidate) >= candidate.tolerance:
+            yield candidate, attempt
+
+
+def _repair(task: FixTask[_Version]) -> _Repair[_Version] | None:
+    hazard = task.context.hazard
     always = _SILENT if hazard.is_silent else _AMBIGUOUS if hazard.is_ambiguous else ""
-    trials: dict[tuple[Edit, ...], Trial | None] = {}
-    fallbacks: list[tuple[Candidate, Trial]] = []
-    for candidate in rule.repairs(RepairContext(analysis.project, hazard, witness.record)):
-        if candidate.edits not in trials and len(trials) < limits.CANDIDATES:
-            trials[candidate.edits] = Trial.of(analysis, witness, candidate.edits)
-        trial = trials.get(candidate.edits)
-        if trial is None or trial.quick_check() < candidate.tolerance:
-            continue
-        if candidate.is_all_or_nothing and trial.leaves_cause():
-            continue
-        is_hopeful = trial.quick_check() is Equivalence.SAME and not candidate.doubt
-        if is_hopeful and _judge(trial, candidate).verdict is Verdict.PROVED:
-            return FixStep(
-                candidate.summary, always or candidate.reason, not always, trial.result()
-            )
-        fallbacks.append((candidate, trial))
-    # What matches in all the code that ran comes before what is known to train differently.
-    for candidate, trial in sorted(
-        fallbacks, key=lambda pair: pair[1].quick_check() < Equivalence.SAME_IN_SIGHT
-    ):
-        judgement = _judge(trial, candidate)
+    judged: dict[tuple[object, ...], Judgement] = {}
+
+    def judgement_of(candidate: Candidate, attempt: Attempt[_Version]) -> Judgement:
+        key = candidate.edits, candidate.tolerance  # rules reach one edit in several ways
+        if key not in judged:
+            judged[key] = attempt.judge(candidate)
+        return judged[key]
+
+    fallbacks: list[tuple[Candidate, Attempt[_Version]]] = []
+    for candidate, attempt in _attempts(task):
+        is_hopeful = attempt.quick_check(candidate) is Equivalence.SAME and not candidate.doubt
+        if is_hopeful and judgement_of(candidate, attempt).verdict is Verdict.PROVED:
+            effect = always or attempt.grounds(candidate)
+            return _Repair(candidate.summary, effect, not always, attempt)
+        fallbacks.append((candidate, attempt))
+        if attempt.ends_search(candidate):
+            break
+    # What is the same in all the code that ran comes before what is known to train differently.
+    fallbacks.sort(key=lambda pair: pair[1].quick_check(pair[0]) < Equivalence.SAME_IN_SIGHT)
+    for candidate, attempt in fallbacks:
+        judgement = judgement_of(candidate, attempt)
         if judgement.verdict is not Verdict.REFUTED:
             is_same = judgement.equivalence >= Equivalence.SAME_IN_SIGHT
             effect = (candidate.doubt or judgement.doubt) if is_same else candidate.change
-            return FixStep(candidate.summary, always or effect, False, trial.result())
+            return _Repair(candidate.summary, always or effect, False, attempt)
     return None
 
 
-def _judge(trial: Trial, candidate: Candidate) -> Judgement:
-    return judge(trial, candidate.tolerance, candidate.must_run, rebinds=candidate.rebinds)
+class _InterpretedAttempt(Attempt[AnalysisResult]):
+    def __init__(self, trial: Trial) -> None:
+        self.project = trial.project
+        self._trial = trial
+
+    def quick_check(self, candidate: Candidate) -> Equivalence:
+        if candidate.is_all_or_nothing and self._trial.leaves_cause():
+            return Equivalence.BROKEN
+        return self._trial.quick_check()
+
+    def judge(self, candidate: Candidate) -> Judgement:
+        return judge(
+            self._trial, candidate.tolerance, candidate.must_run, rebinds=candidate.rebinds
+        )
+
+    def result(self) -> AnalysisResult:
+        return self._trial.result()
+
+
+def find_fix(
+    analysis: AnalysisResult, rule: Rule, remaining: Callable[[AnalysisResult], list[Witness]]
+) -> tuple[Fix, AnalysisResult] | None:
+    """The search, with the interpreter for its evidence and its checker."""
+
+    def next_task(current: AnalysisResult) -> FixTask[AnalysisResult] | None:
+        witnesses = remaining(current)
+        return _interpreted_task(current, rule, witnesses[0]) if witnesses else None
+
+    return search(analysis, next_task)
+
+
+def _interpreted_task(
+    analysis: AnalysisResult, rule: Rule, witness: Witness
+) -> FixTask[AnalysisResult]:
+    def check(edits: tuple[Edit, ...]) -> _InterpretedAttempt | None:
+        trial = Trial.of(analysis, witness, edits)
+        return _InterpretedAttempt(trial) if trial else None
+
+    project, hazard, record = analysis.project, witness.hazard, witness.record
+    evidence = InterpreterEvidence(project, hazard, record) if record else Evidence()
+    return FixTask(rule, RepairContext(project, hazard, evidence), check)

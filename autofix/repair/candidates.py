@@ -5,17 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
-from autofix.analysis.diagnosis import Diagnosis
-from autofix.analysis.records import RunRecord
-from autofix.analysis.runs import Run, run
-from autofix.domain.graph import Node, reaching
-from autofix.domain.trace import Trace
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Location
+from autofix.repair.evidence import Evidence, Expression
+from autofix.rewrite import expressions
 from autofix.rewrite.edits import Edit
 from autofix.syntax.source import Located, Source, span_of
 
@@ -28,9 +24,9 @@ class Candidate:
     reason: str
     """Why the gradients stay the same, should the check confirm it."""
     tolerance: Equivalence = Equivalence.SAME_IN_SIGHT
-    """The worst match at which it is still worth offering, as an unsafe fix."""
+    """The worst equivalence at which it is still worth offering, as an unsafe fix."""
     change: str = ""
-    """What changes in that diagnosis."""
+    """What changes in that case."""
     doubt: str = ""
     """Why it is unsafe even if the check finds no difference."""
     rebinds: bool = False
@@ -51,38 +47,16 @@ def edits_of(*parts: Edit | Iterable[Edit] | None) -> tuple[Edit, ...]:
     return tuple(edits)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RepairContext:
     """A hazard in the project as it stands."""
 
     project: Project
     hazard: Hazard
-    record: RunRecord | None
-    """The run that shows the hazard; None when it was found another way."""
-
-    @cached_property
-    def replay(self) -> Run | None:
-        record = self.record
-        return run(self.project, record.entry, record.plan, traced=True) if record else None
-
-    @cached_property
-    def diagnosis(self) -> Diagnosis | None:
-        diagnoses = self.replay.diagnoses if self.replay else []
-        return next((each for each in diagnoses if each.hazard.key == self.hazard.key), None)
-
-    @cached_property
-    def tainted(self) -> set[Node]:
-        """The nodes through which the first failing backward pass reaches one at fault."""
-        assert self.diagnosis is not None and self.diagnosis.violations[0].backward is not None
-        faulty = [each.node for each in self.diagnosis.violations if each.node]
-        return reaching(self.diagnosis.violations[0].backward.visited, faulty)
-
-    @property
-    def trace(self) -> Trace:
-        return (self.replay and self.replay.machine.log.trace) or Trace()
+    evidence: Evidence
 
     def locate(self, location: Location) -> tuple[Source, Located] | None:
-        """The innermost piece of syntax with the spot's span."""
+        """The innermost piece of syntax with the location's span."""
         source = self.project.source(location.path)
         near = source.parents.near(location.span[0]) if source else ()
         found = [
@@ -99,3 +73,10 @@ def quote(source: Source, node: Located, limit: int = 48) -> str:
     """The code in backquotes, cut to fit a sentence."""
     text = " ".join(source.segment(node).split())
     return f"`{text}`" if len(text) <= limit else f"`{text[: limit - 3]}...`"
+
+
+def call_on(call: str, chosen: Iterable[Expression]) -> tuple[tuple[Edit, ...], str]:
+    """The edits that call a method on each expression, and those expressions as words."""
+    unique = dict.fromkeys(chosen)
+    edits = tuple(expressions.call_method_on(*each, call) for each in unique)
+    return edits, " and ".join(dict.fromkeys(quote(*each) for each in unique))

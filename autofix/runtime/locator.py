@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from autofix.index.project import Project
 from autofix.model.locations import Location, Stack
+from autofix.repair.idioms import is_write_syntax
 from autofix.runtime.recording import RecordedFrame, RecordedStack
 from autofix.syntax.locating import location
 from autofix.syntax.source import Located, Source, span_of
@@ -63,42 +64,6 @@ def _node_at(source: Source, level: RecordedFrame, is_write: bool) -> Located | 
     writes = [node for node in own if is_write and is_write_syntax(node)]
     active = [node for node in own if isinstance(node, _ACTIVE) and not is_write_syntax(node)]
     return next(iter([*writes, *active]), statement)
-
-
-def is_write_syntax(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        name = called_name(node)
-        is_flagged = any(
-            each.arg in ("inplace", "out") and getattr(each.value, "value", True) is not False
-            for each in node.keywords
-        )
-        return is_flagged or (name.endswith("_") and not name.startswith("__"))
-    is_store = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
-    return is_store or isinstance(node, ast.AugAssign)
-
-
-def called_name(node: ast.AST) -> str:
-    function = getattr(node, "func", None)
-    return getattr(function, "attr", "") or getattr(function, "id", "")
-
-
-def written_by(node: ast.AST) -> ast.expr | None:
-    """The variable or attribute whose tensor a write goes to."""
-    target: ast.AST | None = getattr(node, "target", node)
-    if isinstance(node, ast.Call):
-        out = next((each.value for each in node.keywords if each.arg == "out"), None)
-        is_method = called_name(node).endswith("_") and isinstance(node.func, ast.Attribute)
-        target = out or (node if is_method else next(iter(node.args), None))
-    while True:
-        match target:
-            case ast.Subscript(value=inner) | ast.Attribute(value=inner, attr="data"):
-                target = inner
-            case ast.Call(func=ast.Attribute(value=inner)):
-                target = inner
-            case ast.Name() | ast.Attribute():
-                return target
-            case _:
-                return None
 
 
 def shared_depth(first: Stack, second: Stack) -> int:

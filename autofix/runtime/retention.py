@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from autofix.model.hazards import Retainer
 from autofix.model.locations import Location, Stack
-from autofix.runtime.locator import Locator, called_name, shared_depth
+from autofix.repair.idioms import called_name
+from autofix.runtime.locator import Locator, shared_depth
 from autofix.syntax.locating import location
 from autofix.syntax.source import Source
 

@@ -6,23 +6,28 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from autofix import limits
 from autofix.engine.describe import describe
-from autofix.model.findings import Finding, Fix, Outcome, Safety
+from autofix.engine.search import Attempt, FixTask, search
+from autofix.index.project import Project
+from autofix.model.equivalence import Equivalence
+from autofix.model.findings import Finding, Fix, Outcome
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.model.locations import Stack
-from autofix.rewrite.edits import apply_edits
-from autofix.runtime.candidates import candidates_for
+from autofix.proof.verdicts import Judgement, Verdict
+from autofix.repair.candidates import Candidate
+from autofix.repair.idioms import called_name, is_write_syntax, written_by
+from autofix.rewrite.edits import Edit, apply_edits
 from autofix.runtime.claims import Claim, claimed, refused_at, write_kind_of
 from autofix.runtime.crashlog.explain import Subject, subject_of
 from autofix.runtime.crashlog.ranking import PlacedLog
-from autofix.runtime.locator import Locator, called_name, is_write_syntax, shared_depth, written_by
+from autofix.runtime.locator import Locator, shared_depth
 from autofix.runtime.messages import operation_of
 from autofix.runtime.retention import bound_by, retention_of
-from autofix.runtime.tracing.checker import changes_between
+from autofix.runtime.stack_evidence import context_of
 from autofix.syntax.locating import location
 from autofix.syntax.source import Located, Source
 
-_MOST_SUSPICIONS = 3
 _UNCHECKED = "It rests on the log and the syntax alone; `autofix run` can confirm and check it."
 _WEIGHT_WRITERS = {"step": WriteKind.STEP, "load_state_dict": WriteKind.LOAD}
 
@@ -47,20 +52,39 @@ def add_suspicions(
             outcome = replace(outcome, sources=sources, applied=(*outcome.applied, fix))
             finding = replace(finding, fixed=True)
         found.append(replace(finding, message=f"suspicion: {finding.message}", fix=fix))
-        if len(found) == _MOST_SUSPICIONS:
+        if len(found) == limits.SUSPICIONS:
             break
     return outcome, found
 
 
+class _UncheckedAttempt(Attempt[Project]):
+    """A log cannot be run, so the first candidate is taken on trust."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+
+    def quick_check(self, candidate: Candidate) -> Equivalence:
+        return Equivalence.SAME_IN_SIGHT
+
+    def judge(self, candidate: Candidate) -> Judgement:
+        doubt = f"{candidate.change} {_UNCHECKED}".strip()
+        return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, doubt)
+
+    def result(self) -> Project:
+        return self.project
+
+    def ends_search(self, candidate: Candidate) -> bool:
+        return True
+
+
 def _unchecked_fix(locator: Locator, claim: Claim, editable: set[str]) -> Fix | None:
-    for candidate in candidates_for(locator, claim)[:1]:
-        edited = apply_edits(locator.project, candidate.edits)
-        if edited and edited.edits.keys() <= editable:
-            effect = f"{candidate.change} {_UNCHECKED}".strip()
-            return Fix(
-                Safety.UNSAFE, candidate.summary, effect, changes_between(locator.project, edited)
-            )
-    return None
+    def apply(edits: tuple[Edit, ...]) -> _UncheckedAttempt | None:
+        edited = apply_edits(locator.project, edits)
+        return _UncheckedAttempt(edited) if edited and edited.edits.keys() <= editable else None
+
+    task = FixTask(claim.rule, context_of(locator, claim), apply)
+    found = search(locator.project, lambda project: task if project is locator.project else None)
+    return found[0] if found else None
 
 
 def _suspects(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:

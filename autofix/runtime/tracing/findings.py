@@ -11,7 +11,7 @@ from autofix.model.findings import Finding, Fix, Outcome, Safety
 from autofix.model.hazards import HazardKind, WriteKind
 from autofix.runtime.claims import Claim, is_at, is_lifetime_rule
 from autofix.runtime.line_changes import origins
-from autofix.runtime.tracing.checker import Identity, Runner, TracedVersion, doubted, find_fix
+from autofix.runtime.tracing.checker import Identity, Runner, TracedVersion, find_traced_fix
 from autofix.syntax.source import Source
 
 
@@ -80,31 +80,46 @@ class TracedFixer:
 
     def fix(self, project: Project, static: Outcome, own: dict[Identity, Finding]) -> Outcome:
         """Each fix is sought on top of the static ones, and of those found before it."""
-        state = TracedVersion.of(with_texts(project, static.sources), self._run)
-        if state and static.sources and not state.recording.has_failed:
+        version = TracedVersion.of(with_texts(project, static.sources), self._run)
+        if version and static.sources and not version.recording.has_failed:
             # What the static fixes have cured along the way was no cause of its own.
-            left = {(path, rule) for path, _, rule in (each.identity for each in state.claims)}
+            left = {(path, rule) for path, _, rule in (each.identity for each in version.claims)}
             own = {key: finding for key, finding in own.items() if (key[0], key[2]) in left}
         fixes: dict[Identity, Fix] = {}
         for identity in own:
-            is_open = state and state.of_identity(identity)
-            if state and is_open and (found := find_fix(state, identity, self._editable)):
-                cured = (k for k in own if state.of_identity(k) and not found[1].of_identity(k))
+            is_open = version and version.of_identity(identity)
+            if (
+                version
+                and is_open
+                and (found := find_traced_fix(version, identity, self._editable))
+            ):
+                cured = (k for k in own if version.of_identity(k) and not found[1].of_identity(k))
                 fixes |= dict.fromkeys(cured, found[0])
-                state = found[1]
-        if state and state.claims:
-            fixes = {identity: doubted(fix, state.claims) for identity, fix in fixes.items()}
-        # They were proven together, so they land together.
+                version = found[1]
+        if version and version.claims:
+            fixes = {identity: _doubted(fix, version.claims) for identity, fix in fixes.items()}
+        # They were proved together, so they land together.
         is_applied = self._unsafe_fixes or all(f.safety is Safety.SAFE for f in fixes.values())
         findings = tuple(
             replace(finding, fix=fixes.get(identity), fixed=is_applied and identity in fixes)
             for identity, finding in own.items()
         )
         outcome = replace(static, findings=(*static.findings, *findings))
-        if not (state and fixes and is_applied):
+        if not (version and fixes and is_applied):
             return outcome
         return replace(
             outcome,
-            sources={path: source.text for path, source in state.project.edits.items()},
+            sources={path: source.text for path, source in version.project.edits.items()},
             applied=(*static.applied, *dict.fromkeys(fixes.values())),
         )
+
+
+def _doubted(fix: Fix, left: list[Claim]) -> Fix:
+    """A fix is proved only by a run in which nothing is wrong any more."""
+    if fix.safety is Safety.UNSAFE:
+        return fix
+    effect = (
+        "It gave the reference gradients, but only in a run that still has the bug at "
+        f"{left[0].hazard.blame.path}:{left[0].hazard.blame.line}."
+    )
+    return replace(fix, safety=Safety.UNSAFE, effect=effect)

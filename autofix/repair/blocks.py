@@ -3,44 +3,33 @@
 from __future__ import annotations
 
 import ast
-import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 
-from autofix.analysis.locations import stack_entries
 from autofix.domain.autograd import Action
-from autofix.domain.graph import Leaf
-from autofix.domain.values import Frame, ProgramPoint
-from autofix.interpreter.machine import Machine
-from autofix.syntax.source import Located, Source
+from autofix.syntax.source import Source
 
-_BY_TEXT = {
-    Action.ZERO: re.compile(r"zero_grad\("),
-    Action.BACKWARD: re.compile(r"backward\("),
-    Action.CLIP: re.compile(r"clip_grad|unscale_\("),
-    Action.STEP: re.compile(r"\.step\(\)"),
-}
 ENDS_UPDATE = frozenset({Action.STEP, Action.WRITE_WEIGHTS})
 
 
 @dataclass(eq=False)
 class Block:
-    frame: Frame
+    source: Source
     statements: list[ast.stmt]
     actions: list[set[Action]]
-    leaves: list[set[Leaf]]
+    parameters: list[set[Hashable]]
+    """Stand-ins for the parameters that each statement concerns. Only their overlap matters."""
 
-    @property
-    def source(self) -> Source:
-        return self.frame.source
+    @classmethod
+    def around(cls, source: Source, statement: ast.stmt) -> Block:
+        """With no actions yet: those are for the evidence to fill in."""
+        siblings = source.block(statement)
+        return cls(source, siblings, [set() for _ in siblings], [set() for _ in siblings])
 
     def position(self, node: ast.AST) -> int | None:
         """Which of the statements holds the node."""
         inside = set(self.source.ancestors(node))
         return next((n for n, each in enumerate(self.statements) if each in inside), None)
-
-    def position_of(self, point: ProgramPoint) -> int | None:
-        node = next((node for frame, node in stack_entries(point) if frame is self.frame), None)
-        return None if node is None else self.position(node)
 
     def start_of_update(self, position: int) -> int:
         """Back over the zero_grad, backward and clipping that lead to this statement."""
@@ -61,7 +50,7 @@ class Block:
             if (
                 stepped is not None
                 and Action.ZERO in actions
-                and not self.leaves[later] & self.leaves[stepped]
+                and not self.parameters[later] & self.parameters[stepped]
             ):
                 break
             if actions & ENDS_UPDATE and stepped is None:
@@ -70,40 +59,14 @@ class Block:
         return ends[::-1]
 
 
-def block_around(m: Machine, frame: Frame, statement: ast.stmt) -> Block:
-    source = frame.source
-    siblings = source.block(statement)
-    block = Block(frame, siblings, [set() for _ in siblings], [set() for _ in siblings])
-    for event in m.autograd.events:
-        if (position := block.position_of(event.point)) is not None:
-            block.actions[position].add(event.action)
-            block.leaves[position].update(event.leaves)
-    for sibling, actions in zip(siblings, block.actions, strict=True):
-        # An arm that this run did not take may hold a part of the update too.
-        if not actions and isinstance(sibling, ast.If | ast.Expr):
-            text = source.segment(sibling)
-            actions.update(action for action, pattern in _BY_TEXT.items() if pattern.search(text))
-    return block
-
-
-def common_block(
-    m: Machine, first: ProgramPoint, second: ProgramPoint
-) -> tuple[Block, int, int] | None:
-    """The innermost block in which two sites lie in different statements, and their positions."""
-    others: dict[Frame, Located] = dict(stack_entries(second))
-    frame, node = next(
-        ((f, n) for f, n in reversed(stack_entries(first)) if f in others), (None, None)
-    )
-    if frame is None or node is None:
-        return None
-    around_second = set(frame.source.ancestors(others[frame]))
-    for statement in frame.source.ancestors(node):
-        if isinstance(statement, ast.stmt) and around_second & set(frame.source.block(statement)):
-            block = block_around(m, frame, statement)
-            positions = block.position(node), block.position(others[frame])
-            if positions[0] is None or positions[1] is None or positions[0] == positions[1]:
-                return None
-            return block, positions[0], positions[1]
+def common_block(source: Source, first: ast.AST, second: ast.AST) -> tuple[Block, int, int] | None:
+    """The innermost block that holds both nodes, if the first is in an earlier statement."""
+    around_second = set(source.ancestors(second))
+    for statement in source.ancestors(first):
+        if isinstance(statement, ast.stmt) and around_second & set(source.block(statement)):
+            block = Block.around(source, statement)
+            above, below = block.statements.index(statement), block.position(second)
+            return (block, above, below) if below is not None and above < below else None
     return None
 
 

@@ -1,0 +1,49 @@
+"""Confining a backward pass to the parameters that it is meant to train."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from autofix.repair.candidates import Candidate, RepairContext
+from autofix.repair.evidence import OwnedParameters, ParameterHolder
+from autofix.repair.idioms import may_freeze, uses_checkpointing
+from autofix.rewrite import expressions
+from autofix.syntax.source import Source
+
+_CHECKPOINTED = "Under reentrant checkpointing, `inputs=` silently drops the gradients inside it."
+
+
+def with_inputs(context: RepairContext) -> Iterator[Candidate]:
+    stepped = context.evidence.stepped_pass()
+    if stepped is None:
+        return
+    source, call = stepped.call
+    if not isinstance(call, ast.Call) or not getattr(call.func, "attr", "").endswith("backward"):
+        return
+    if any(keyword.arg in ("inputs", None) for keyword in call.keywords):
+        return
+    sources = {*context.evidence.sources(), source}
+    # torch refuses an input that needs no gradient.
+    may_be_frozen = stepped.has_unseen_parameters or any(map(may_freeze, sources))
+    code = " + ".join(_listed(source, each, may_be_frozen) for each in stepped.parameters)
+    if edit := expressions.set_keyword(source, call, "inputs", code):
+        yield Candidate(
+            (edit,),
+            "Confine the backward pass to its own parameters with `inputs=`.",
+            "The gradients that it no longer computes were never used.",
+            doubt=_CHECKPOINTED if any(map(uses_checkpointing, sources)) else "",
+        )
+
+
+def _listed(source: Source, parameters: OwnedParameters, may_be_frozen: bool) -> str:
+    code, holder = parameters
+    trainable = " if p.requires_grad" if may_be_frozen else ""
+    if holder is ParameterHolder.OPTIMIZER:
+        key = "'params'" if source.text.count("'") > source.text.count('"') else '"params"'
+        return f"[p for group in {code}.param_groups for p in group[{key}]{trainable}]"
+    if holder is ParameterHolder.MODULE:
+        code = f"{code}.parameters()"
+    if trainable:
+        return f"[p for p in {code}{trainable}]"
+    return f"list({code})" if holder is ParameterHolder.MODULE else code

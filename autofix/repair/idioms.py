@@ -1,0 +1,125 @@
+"""Recognising torch's idioms in a syntax tree."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from autofix.domain.autograd import Action
+from autofix.syntax.source import Source
+
+_SINGLE_STATE_CELLS = frozenset({"GRU", "GRUCell", "RNN", "RNNCell"})
+_PAIRED_STATE_CELLS = frozenset({"LSTM", "LSTMCell"})
+
+
+def is_write_syntax(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        name = called_name(node)
+        is_flagged = any(
+            each.arg in ("inplace", "out") and getattr(each.value, "value", True) is not False
+            for each in node.keywords
+        )
+        return is_flagged or (name.endswith("_") and not name.startswith("__"))
+    is_store = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+    return is_store or isinstance(node, ast.AugAssign)
+
+
+def called_name(node: ast.AST) -> str:
+    return _last_name(getattr(node, "func", None))
+
+
+def written_by(node: ast.AST) -> ast.expr | None:
+    """The variable or attribute whose tensor a write goes to."""
+    target: ast.AST | None = getattr(node, "target", node)
+    if isinstance(node, ast.Call):
+        out = next((each.value for each in node.keywords if each.arg == "out"), None)
+        is_method = called_name(node).endswith("_") and isinstance(node.func, ast.Attribute)
+        target = out or (node if is_method else next(iter(node.args), None))
+    while True:
+        match target:
+            case ast.Subscript(value=inner) | ast.Attribute(value=inner, attr="data"):
+                target = inner
+            case ast.Call(func=ast.Attribute(value=inner)):
+                target = inner
+            case ast.Name() | ast.Attribute():
+                return target
+            case _:
+                return None
+
+
+def is_repeatable(target: ast.expr) -> bool:
+    return not any(isinstance(each, ast.Call | ast.NamedExpr) for each in ast.walk(target))
+
+
+def is_operand(source: Source, node: ast.AST) -> bool:
+    """Whether the expression is only read, as opposed to being the thing that is written."""
+    if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+        return False
+    parent = source.parents[node]
+    is_stored_to = isinstance(getattr(parent, "ctx", None), ast.Store)
+    is_written = is_stored_to and node is getattr(parent, "value", None)
+    return not is_written and not isinstance(parent, ast.Expr)
+
+
+def actions_in(node: ast.AST) -> Iterator[tuple[Action, ast.Call]]:
+    """The calls within a node that go by the name of a part of an update."""
+    for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):
+        name = called_name(call)
+        if name.endswith("zero_grad"):
+            yield Action.ZERO, call
+        elif name.endswith("backward"):
+            yield Action.BACKWARD, call
+        elif "clip_grad" in name or name == "unscale_":
+            yield Action.CLIP, call
+        elif name == "step" and isinstance(call.func, ast.Attribute) and not call.args:
+            yield Action.STEP, call
+
+
+def may_freeze(source: Source) -> bool:
+    """Whether the file may switch some parameter's gradient off."""
+    return any(map(_freezes, ast.walk(source.tree)))
+
+
+def _freezes(node: ast.AST) -> bool:
+    flags: list[ast.expr] = []
+    match node:
+        case ast.keyword(arg="requires_grad", value=flag):
+            flags = [flag]
+        case ast.Assign(targets=targets, value=flag):
+            flags = [flag for each in targets if getattr(each, "attr", "") == "requires_grad"]
+        case ast.Call() if called_name(node) == "requires_grad_":
+            flags = node.args
+        case ast.Call():
+            return any(word in called_name(node) for word in ("freeze", "toggle"))
+    return any(getattr(flag, "value", None) is not True for flag in flags)
+
+
+def uses_checkpointing(source: Source) -> bool:
+    return any(map(_names_checkpointing, ast.walk(source.tree)))
+
+
+def _names_checkpointing(node: ast.AST) -> bool:
+    match node:
+        case ast.alias(name=name):
+            return name.startswith("checkpoint") or name.endswith("utils.checkpoint")
+        case ast.ImportFrom(module=str(module)):
+            return module.endswith("utils.checkpoint")
+        case ast.Attribute(value=owner, attr="checkpoint"):
+            return _last_name(owner) == "utils"
+        case ast.Attribute(attr=name):
+            return name.endswith("checkpointing_enable")
+    return False
+
+
+def mixes_cells(source: Source) -> bool:
+    """Whether the file names recurrent layers whose states have different forms."""
+    layers = {
+        node.attr
+        for node in ast.walk(source.tree)
+        if isinstance(node, ast.Attribute) and _last_name(node.value) == "nn"
+    }
+    return bool(layers & _PAIRED_STATE_CELLS and layers & _SINGLE_STATE_CELLS)
+
+
+def _last_name(node: ast.AST | None) -> str:
+    return getattr(node, "attr", "") or getattr(node, "id", "")

@@ -1,0 +1,41 @@
+"""The repair for a loop that writes to the rows of the tensor that it runs over."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from autofix.repair.candidates import Candidate, RepairContext
+from autofix.rewrite import statements
+from autofix.rewrite.edits import replace
+
+
+def index_instead_of_iterating(context: RepairContext) -> Iterator[Candidate]:
+    """Iteration gives views that may not be written; indexing gives the same ones, writable."""
+    source, loop = context.evidence.iterating_loop() or (None, None)
+    if source is None or not isinstance(loop, ast.For):
+        return
+    taken = {getattr(node, "id", "") for node in ast.walk(source.function(loop) or source.tree)}
+    index = next((name for name in ("i", "index", "position") if name not in taken), "row_index")
+    for row, rows in _loop_bindings(loop.target, loop.iter):
+        name = source.segment(rows)
+        edits = (
+            replace(source, row, index),
+            replace(source, rows, f"range(len({name}))"),
+            statements.insert_before(source, loop.body[0], f"{row.id} = {name}[{index}]"),
+        )
+        reason = "The same parts are written, through views that autograd can follow."
+        yield Candidate(
+            edits, f"Index `{name}` instead of iterating over it.", reason, rebinds=True
+        )
+
+
+def _loop_bindings(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.Name, ast.expr]]:
+    """Each loop variable with what it runs over, through `zip` and `enumerate`."""
+    if isinstance(target, ast.Name) and isinstance(iterable, ast.Name | ast.Attribute):
+        yield target, iterable
+    elif isinstance(target, ast.Tuple) and isinstance(iterable, ast.Call):
+        skipped = {"zip": 0, "enumerate": 1}.get(getattr(iterable.func, "id", ""))
+        if skipped is not None:
+            for inner, source in zip(target.elts[skipped:], iterable.args, strict=False):
+                yield from _loop_bindings(inner, source)

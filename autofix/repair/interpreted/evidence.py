@@ -1,0 +1,105 @@
+"""The interpreter's answers to what repairs ask."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from autofix.analysis.lifetimes import Lifetime
+from autofix.analysis.records import RunRecord
+from autofix.analysis.runs import Run, run
+from autofix.domain.trace import Trace
+from autofix.index.project import Project
+from autofix.model.hazards import Hazard
+from autofix.repair.evidence import (
+    Alias,
+    CarriedValues,
+    Cut,
+    EarlyValue,
+    Evidence,
+    Expression,
+    Ordering,
+    RefilledLists,
+    Statement,
+    SteppedPass,
+)
+from autofix.repair.interpreted import graphs, retention, tensors, updates
+from autofix.repair.interpreted.replay import Replay
+from autofix.syntax.source import Source
+
+
+@dataclass(eq=False)
+class InterpreterEvidence(Evidence):
+    """The run is made again only once a repair asks, as the likeliest ones need just the syntax."""
+
+    project: Project
+    hazard: Hazard
+    record: RunRecord
+
+    @cached_property
+    def _run(self) -> Run:
+        return run(self.project, self.record.entry, self.record.plan, traced=True)
+
+    @cached_property
+    def _replay(self) -> Replay | None:
+        m, diagnoses = self._run.machine, self._run.diagnoses
+        own = next((each for each in diagnoses if each.hazard.key == self.hazard.key), None)
+        return Replay(m, m.log.trace or Trace(), own, diagnoses) if own else None
+
+    @cached_property
+    def _outlived(self) -> tuple[Replay, Lifetime] | None:
+        replay = self._replay
+        return (replay, life) if replay and (life := replay.diagnosis.lifetime) else None
+
+    @cached_property
+    def _ordering(self) -> Ordering | None:
+        return updates.ordering(self._replay) if self._replay else None
+
+    def other_hazards(self) -> Sequence[Hazard]:
+        return [diagnosis.hazard for diagnosis in self._run.diagnoses]
+
+    def sources(self) -> Iterable[Source]:
+        return {each for each in self._run.machine.log.functions.values() if not each.is_model}
+
+    def held_before_write(self) -> Iterable[Alias]:
+        return tensors.held_before_write(self._replay) if self._replay else ()
+
+    def held_at_save(self) -> Iterable[Expression]:
+        return tensors.held_at_save(self._replay, self._replay.violation) if self._replay else ()
+
+    def held_at_every_save(self) -> Iterable[Expression]:
+        return tensors.held_at_every_save(self._replay) if self._replay else ()
+
+    def made_result(self) -> Iterable[Expression]:
+        return tensors.made_result(self._replay) if self._replay else ()
+
+    def held_before_conversion(self) -> Iterable[Expression]:
+        return tensors.held_before_conversion(self._replay) if self._replay else ()
+
+    def iterating_loop(self) -> Statement | None:
+        return tensors.iterating_loop(self._replay) if self._replay else None
+
+    def unused_paths(self) -> Iterable[Cut]:
+        return graphs.unused_paths(self._replay) if self._replay else ()
+
+    def shared_terms(self) -> Iterable[Expression]:
+        return graphs.shared_terms(self._replay) if self._replay else ()
+
+    def ordering(self) -> Ordering | None:
+        return self._ordering
+
+    def stepped_pass(self) -> SteppedPass | None:
+        return updates.stepped_pass(self._replay) if self._replay else None
+
+    def stored_values(self, *, nearby: bool) -> Iterable[Cut]:
+        return retention.stored_values(*self._outlived, nearby=nearby) if self._outlived else ()
+
+    def carried_values(self) -> Iterable[CarriedValues]:
+        return retention.carried_values(*self._outlived) if self._outlived else ()
+
+    def refilled_lists(self) -> Iterable[RefilledLists]:
+        return retention.refilled_lists(*self._outlived) if self._outlived else ()
+
+    def early_value(self) -> EarlyValue | None:
+        return retention.early_value(*self._outlived) if self._outlived else None

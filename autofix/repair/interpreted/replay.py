@@ -1,0 +1,67 @@
+"""The run that shows a hazard, made again with every expression logged."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from autofix import limits
+from autofix.analysis.diagnosis import Diagnosis
+from autofix.domain.autograd import Violation
+from autofix.domain.graph import Node, reaching
+from autofix.domain.tensors import Tensor
+from autofix.domain.trace import Read, Trace
+from autofix.domain.values import ProgramPoint
+from autofix.interpreter.machine import Machine
+from autofix.repair.evidence import Cut, Expression
+
+
+@dataclass(eq=False)
+class Replay:
+    machine: Machine
+    trace: Trace
+    diagnosis: Diagnosis
+    diagnoses: list[Diagnosis]
+    """All that the run shows."""
+
+    @property
+    def violation(self) -> Violation:
+        return self.diagnosis.violations[0]
+
+    @cached_property
+    def faulty(self) -> list[Node]:
+        return [each.node for each in self.diagnosis.violations if each.node]
+
+    @cached_property
+    def tainted(self) -> set[Node]:
+        """The nodes through which the first failing backward pass reaches one at fault."""
+        backward = self.violation.backward
+        return reaching(backward.visited, self.faulty) if backward else set()
+
+
+def expression_at(point: ProgramPoint) -> Expression:
+    assert isinstance(point.node, ast.expr)
+    return Expression(point.frame.source, point.node)
+
+
+def expressions_of(reads: Iterable[Read]) -> list[Expression]:
+    """Each once, however often it ran."""
+    return list(dict.fromkeys(expression_at(read.point) for read in reads))
+
+
+def cuts_through(ways: list[list[Expression]]) -> Iterator[Cut]:
+    """The first choice for every way into the graph, then the second, and so on."""
+    for choice in range(min(limits.DETACH_PLACES, max(map(len, ways), default=0))):
+        yield [each[min(choice, len(each) - 1)] for each in ways]
+
+
+def can_detach(read: Read) -> bool:
+    node, source = read.point.node, read.point.frame.source
+    if source.is_model or not (isinstance(read.value, Tensor) and read.value.is_tensor):
+        return False
+    is_loaded = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+    parent = source.parents[node]
+    is_written = isinstance(getattr(parent, "ctx", None), ast.Store)
+    return is_loaded and not is_written and not isinstance(parent, ast.Expr)

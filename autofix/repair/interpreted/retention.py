@@ -1,0 +1,196 @@
+"""What holds a graph past its update, and in what form."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from operator import is_
+
+from autofix import limits
+from autofix.analysis.lifetimes import Lifetime
+from autofix.analysis.locations import StackEntry, stack_entries
+from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.trace import Store
+from autofix.domain.values import Dict, Frame, Instance, Seq, Value
+from autofix.interpreter.machine import Machine
+from autofix.model.hazards import Retainer
+from autofix.repair.blocks import Block
+from autofix.repair.evidence import (
+    CarriedValues,
+    Cut,
+    EarlyValue,
+    Expression,
+    Form,
+    Layer,
+    RefilledLists,
+    Statement,
+    Use,
+    Variable,
+)
+from autofix.repair.interpreted.naming import expression_for
+from autofix.repair.interpreted.replay import (
+    Replay,
+    can_detach,
+    cuts_through,
+    expression_at,
+    expressions_of,
+)
+from autofix.repair.interpreted.updates import builders, with_actions
+
+
+def stored_values(replay: Replay, life: Lifetime, *, nearby: bool) -> Iterable[Cut]:
+    tainted = replay.tainted
+    reads = [r for r in reversed(replay.trace.reads) if r.node in tainted and can_detach(r)]
+    ways: list[list[Expression]] = []
+    for store in life.retainers:
+        storing = {(f, f.source.statement(node)) for f, node in stack_entries(store.point)}
+        before = [read for read in reads if read.point.time < store.point.time]
+        held = [read for read in before if read.node in store.nodes]
+        inside = [
+            read
+            for read in before[: limits.READS_IN_A_STORE]
+            if (read.point.frame.host, read.point.frame.source.statement(read.point.node))
+            in storing
+        ]
+        if nearby:
+            # A tuple is stored whole, and each of its members needs a detach of its own.
+            members = {
+                r.node: r
+                for r in reversed(inside)
+                if r.node in store.nodes and r.node in life.crossing
+            }
+            if len(members) > 1:
+                ways += [[expression_at(read.point)] for read in members.values()]
+                continue
+        chosen = inside if nearby and isinstance(store.value, Tensor) else held
+        chosen = [read for read in chosen if read in inside] if nearby else chosen or before
+        ways.append(expressions_of(chosen))
+    return cuts_through(ways) if all(ways) else ()
+
+
+def _form(value: Value, depth: int = limits.CONTAINER_DEPTH) -> Form:
+    if isinstance(value, Tensor):
+        return (Layer.TENSOR,) if value.is_tensor else ()
+    if isinstance(value, Instance):
+        has_method = any("detach" in {**cls.members, **cls.pending} for cls in value.cls.mro)
+        return (Layer.TENSOR,) if has_method else ()
+    if isinstance(value, Dict):
+        layer, members = Layer.DICT, value.members()
+    elif isinstance(value, Seq):
+        plain = Layer.TUPLE if value.kind == "tuple" else Layer.LIST
+        layer, members = Layer.NAMED_TUPLE if value.fields else plain, value.items
+    else:
+        return ()
+    forms = {_form(member, depth - 1) for member in members} if depth else set()
+    return (layer, *forms.pop()) if len(forms) == 1 and all(forms) else ()
+
+
+def _variable(code: str, value: Value) -> Variable:
+    form = _form(value)
+    is_flat = isinstance(value, Seq) and value.kind == "tuple" and form[1:] == (Layer.TENSOR,)
+    is_object = isinstance(value, Unknown) and bool(value.attributes)
+    return Variable(code, form, is_flat or (isinstance(value, Tensor) and not is_object))
+
+
+def _spelling(store: Store, frame: Frame) -> str | None:
+    """How a function can refer to the place that the store fills."""
+    target, home = store.point.node, store.point.frame.host
+    if frame is home:
+        return home.source.segment(target)
+    owner = expression_for(frame, lambda value: value is store.owner) if store.owner else None
+    if owner and isinstance(target, ast.Attribute):
+        return f"{owner}.{target.attr}"
+    if owner and isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Constant):
+        return f"{owner}[{home.source.segment(target.slice)}]"
+    return None
+
+
+def _after_update(m: Machine, life: Lifetime) -> Iterator[tuple[Frame, ast.stmt]]:
+    for frame, node in reversed(stack_entries(life.boundary.previous.point)):
+        statement = frame.source.statement(node)
+        block = with_actions(m, Block.around(frame.source, statement), frame)
+        ending = block.statements[block.ends_of_update(block.statements.index(statement))[0]]
+        if not isinstance(ending, ast.Return):
+            yield frame, ending
+
+
+def _after_store(life: Lifetime) -> Iterator[tuple[Frame, ast.stmt]]:
+    stack: list[StackEntry] = stack_entries(life.retainers[0].point)
+    for frame, node in reversed(stack):
+        for statement in frame.source.ancestors(node):
+            if isinstance(statement, ast.Assign | ast.Expr | ast.AugAssign | ast.For | ast.If):
+                yield frame, statement
+            if isinstance(statement, ast.For | ast.FunctionDef):
+                break
+
+
+def carried_values(replay: Replay, life: Lifetime) -> Iterator[CarriedValues]:
+    if not life.retainers or life.kind is not Retainer.STATE:
+        return
+    after_store = islice(_after_store(life), limits.DETACH_PLACES)
+    for frame, anchor in (*_after_update(replay.machine, life), *after_store):
+        variables = [
+            _variable(code, store.value)
+            for store in life.retainers
+            if (code := _spelling(store, frame))
+        ]
+        if len(variables) == len(life.retainers):
+            yield CarriedValues(Statement(frame.source, anchor), variables)
+
+
+def refilled_lists(replay: Replay, life: Lifetime) -> Iterator[RefilledLists]:
+    lists = {store.owner for store in life.retainers}
+    refilled = {
+        store.owner for store in replay.trace.stores if store.point.time > life.boundary.time
+    }
+    if not lists or not all(
+        isinstance(each, Seq) and not each.sampled and each in refilled for each in lists
+    ):
+        return
+    for frame, anchor in _after_update(replay.machine, life):
+        codes = [expression_for(frame, partial(is_, each)) for each in _with_siblings(frame, lists)]
+        if all(codes):
+            yield RefilledLists(Statement(frame.source, anchor), list(filter(None, codes)))
+
+
+def _with_siblings(frame: Frame, lists: set[Value | None]) -> list[Value]:
+    """Lists on one object that grow in step, such as log-probabilities and rewards."""
+    found: dict[Value, None] = {}
+
+    def note(value: Value) -> bool:
+        own = [each for each in getattr(value, "attributes", {}).values() if isinstance(each, Seq)]
+        lengths = {len(each.items) for each in own if each in lists}
+        if isinstance(value, Instance):
+            found.update(
+                (each, None) for each in own if len(each.items) in lengths and not each.exact
+            )
+        return False
+
+    expression_for(frame, note)
+    return list({**dict.fromkeys(each for each in lists if each), **found})
+
+
+def early_value(replay: Replay, life: Lifetime) -> EarlyValue | None:
+    if len(life.retainers) != 1 or life.kind is Retainer.STATE:
+        return None
+    point, crossing = life.retainers[0].point, life.crossing
+    reads = (r for r in replay.trace.reads if r.node in crossing)
+    first = next((read for read in reads if read.point.time > life.boundary.time), None)
+    if first is None or not isinstance(point.node, ast.expr):
+        return None
+    home, source = point.frame.host, point.frame.source
+    block = with_actions(replay.machine, Block.around(source, source.statement(point.node)), home)
+    uses = [
+        Use(source.statement(node), frame is home, _hidden(home, frame))
+        for frame, node in reversed(stack_entries(first.point))
+        if frame.source is source
+    ]
+    return EarlyValue(expression_at(point), block, builders(replay, block, home), uses)
+
+
+def _hidden(home: Frame, frame: Frame) -> frozenset[str]:
+    return frozenset(
+        k for k, value in home.variables.items() if frame.variables.get(k) is not value
+    )

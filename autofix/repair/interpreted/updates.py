@@ -1,0 +1,113 @@
+"""Which statements ran which part of an update, and on which parameters."""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.analysis.locations import route, stack_entries
+from autofix.domain.tensors import OptimizerState, Tensor, Unknown
+from autofix.domain.values import Frame, Instance, ProgramPoint, Seq, Value
+from autofix.interpreter.machine import Machine
+from autofix.libraries.pytorch.modules import is_module, parameters_of
+from autofix.libraries.pytorch.optim import state_of
+from autofix.repair.blocks import Block, common_block
+from autofix.repair.evidence import (
+    Expression,
+    Ordering,
+    OwnedParameters,
+    ParameterHolder,
+    SteppedPass,
+)
+from autofix.repair.idioms import actions_in
+from autofix.repair.interpreted.naming import expression_for
+from autofix.repair.interpreted.replay import Replay
+
+
+def _position(block: Block, frame: Frame, point: ProgramPoint) -> int | None:
+    node = next((node for each, node in stack_entries(point) if each is frame), None)
+    return None if node is None else block.position(node)
+
+
+def builders(replay: Replay, block: Block, frame: Frame) -> frozenset[int]:
+    positions = (_position(block, frame, node.point) for node in replay.tainted)
+    return frozenset(position for position in positions if position is not None)
+
+
+def with_actions(m: Machine, block: Block, frame: Frame) -> Block:
+    for event in m.autograd.events:
+        if (position := _position(block, frame, event.point)) is not None:
+            block.actions[position].add(event.action)
+            block.parameters[position].update(event.leaves)
+    for statement, actions in zip(block.statements, block.actions, strict=True):
+        # An arm that this run did not take may hold a part of the update too.
+        if not actions and isinstance(statement, ast.If | ast.Expr):
+            actions.update(action for action, _ in actions_in(statement))
+    return block
+
+
+def ordering(replay: Replay) -> Ordering | None:
+    violation = replay.violation
+    cause, backward = violation.freed_by or violation.write, violation.backward
+    if cause is None or backward is None:
+        return None
+    later = dict(stack_entries(backward.point))
+    shared = [(frame, node) for frame, node in stack_entries(cause.point) if frame in later]
+    if not shared:
+        return None
+    frame, node = shared[-1]
+    if (found := common_block(frame.source, node, later[frame])) is None:
+        return None
+    block, above, below = found
+    with_actions(replay.machine, block, frame)
+    is_own = bool(block.parameters[above] & backward.used)
+    return Ordering(block, above, below, builders(replay, block, frame), is_own)
+
+
+def stepped_pass(replay: Replay) -> SteppedPass | None:
+    m, backward = replay.machine, replay.violation.backward
+    if backward is None or not stack_entries(backward.point):
+        return None
+    # Variables hold their last values, so go by the last time that this backward pass ran.
+    alike = [each for each in m.autograd.backwards if route(each.point) == route(backward.point)]
+    last = next((each for each in reversed(alike) if each in m.autograd.stepped), None)
+    if last is None:
+        return None
+    frame, call = stack_entries(last.point)[-1]
+    optimizers = dict.fromkeys(m.autograd.stepped[last])
+    named = [found for each in optimizers if (found := _parameters(m, frame, each))]
+    if len(named) < len(optimizers) or not isinstance(call, ast.Call):
+        return None
+    leaves = (each.history.leaf for optimizer in optimizers for each in optimizer.parameters)
+    is_foreign = any(leaf and leaf.is_foreign for leaf in leaves)
+    return SteppedPass(Expression(frame.source, call), named, is_foreign)
+
+
+def _parameters(
+    m: Machine, frame: Frame, optimizer_state: OptimizerState
+) -> OwnedParameters | None:
+    wanted = set(optimizer_state.parameters)
+
+    def is_their_module(value: Value) -> bool:
+        is_known = is_module(value) or (isinstance(value, Unknown) and value.weights is not None)
+        return is_known and set(parameters_of(m, value)) == wanted
+
+    def is_their_list(value: Value) -> bool:
+        tensors = {each for each in getattr(value, "items", ()) if isinstance(each, Tensor)}
+        return isinstance(value, Seq) and value.kind in ("list", "tuple") and tensors == wanted
+
+    def is_their_optimizer(value: Value) -> bool:
+        inner = value.attributes.get("optimizer") if isinstance(value, Instance) else None
+        return state_of(value) is optimizer_state or (
+            isinstance(value, Instance)
+            and "param_groups" in value.attributes
+            and state_of(inner) is optimizer_state
+        )
+
+    for holder, is_theirs in (
+        (ParameterHolder.MODULE, is_their_module),
+        (ParameterHolder.LIST, is_their_list),
+        (ParameterHolder.OPTIMIZER, is_their_optimizer),
+    ):
+        if code := expression_for(frame, is_theirs):
+            return OwnedParameters(code, holder)
+    return None

@@ -1,0 +1,32 @@
+"""The repair for a write to a leaf that is meant as an update."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from autofix.model.hazards import HazardKind
+from autofix.repair.candidates import Candidate, RepairContext, edits_of
+from autofix.rewrite import statements
+
+
+def around_write(context: RepairContext) -> Iterator[Candidate]:
+    located = context.locate(context.hazard.blame)
+    if located is None:
+        return
+    source, first = located[0], located[0].statement(located[1])
+    refused = {
+        each.blame.statement_line
+        for each in context.evidence.other_hazards()
+        if each.kind is HazardKind.LEAF_WRITE and each.blame.path == source.path
+    }
+    siblings = source.block(first)
+    writes = [first]
+    for statement in siblings[siblings.index(first) + 1 :]:
+        if source.origin(statement.lineno) not in refused:
+            break
+        writes.append(statement)
+    name, imports = statements.torch_name(source, "no_grad")
+    reason = "The write changes the tensor's values, and was never part of a loss."
+    for chosen in (writes, writes[:1]):
+        edits = edits_of(statements.wrap_in(source, chosen, f"with {name}():"), imports)
+        yield Candidate(edits, f"Write under `{name}()`.", reason)

@@ -1,0 +1,85 @@
+"""Repairs that compute a new tensor where the program wrote to an old one."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from autofix.libraries import tables
+from autofix.model.hazards import WriteKind
+from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
+from autofix.repair.idioms import is_repeatable
+from autofix.rewrite import expressions
+from autofix.rewrite.edits import Edit, replace
+from autofix.syntax.source import Source
+
+_SAME_VALUES = "The values are the same; the result just lives in a new tensor."
+
+
+def compute_anew(context: RepairContext) -> Iterator[Candidate]:
+    located = context.hazard.written and context.locate(context.hazard.written[-1])
+    if not located:
+        return
+    source, node = located
+    if isinstance(node, ast.AugAssign) and context.hazard.write is WriteKind.AUGMENTED:
+        target: ast.expr = node.target
+        if isinstance(target, ast.Attribute) and target.attr == "data":
+            target = target.value
+        if is_repeatable(target):
+            edits = edits_of(expressions.expand_augmented(source, node, target))
+            summary = f"Compute {quote(source, target)} out of place."
+            yield Candidate(edits, summary, _SAME_VALUES, rebinds=True)
+    elif isinstance(node, ast.Call):
+        yield from _out_of_place_call(source, node)
+
+
+def _out_of_place_call(source: Source, call: ast.Call) -> Iterator[Candidate]:
+    name = getattr(call.func, "attr", "")
+    spec, out = tables.op(name), next((k.value for k in call.keywords if k.arg == "out"), None)
+    if out is not None:
+        edit, written = expressions.drop_argument(source, call, "out"), out
+        summary = f"Rebind {quote(source, out)} instead of passing it as `out=`."
+    elif spec is not None and spec.out_of_place and isinstance(call.func, ast.Attribute):
+        edit, written = expressions.rename_method(source, call, spec.out_of_place), call.func.value
+        summary = f"Use `{spec.out_of_place}` instead of `{name}`."
+        while isinstance(written, ast.Call) and getattr(written.func, "attr", "").endswith("_"):
+            written = getattr(written.func, "value", written)
+    else:
+        return
+    statement = source.statement(call)
+    if getattr(written, "attr", "") == "data":
+        return  # rebinding `.data` would hide the change from autograd all the same
+    is_discarded = (
+        isinstance(statement, ast.Expr) and source.offsets(statement)[0] == source.offsets(call)[0]
+    )
+    if not is_discarded:
+        yield Candidate(edits_of(edit), summary, _SAME_VALUES, rebinds=True)
+    elif edit and isinstance(written, ast.Name | ast.Attribute) and is_repeatable(written):
+        rebound = Edit(edit.path, edit.start, edit.end, f"{source.segment(written)} = {edit.text}")
+        yield Candidate((rebound,), summary, _SAME_VALUES, rebinds=True)
+
+
+def clear_flag(context: RepairContext) -> Iterator[Candidate]:
+    source, node = context.locate(context.hazard.blame) or (None, None)
+    if source is None:
+        return
+    edit = None
+    if isinstance(node, ast.Call):
+        flag = next((each.value for each in node.keywords if each.arg == "inplace"), None)
+        last = node.args[-1] if node.args and flag is None else None
+        if isinstance(flag, ast.Constant):
+            edit = expressions.drop_argument(source, node, "inplace") or replace(
+                source, flag, "False"
+            )
+        elif flag is not None:
+            edit = replace(source, flag, "False")
+        elif isinstance(last, ast.Constant) and last.value is True:
+            edit = expressions.drop_argument(source, node, len(node.args) - 1)
+    elif isinstance(node, ast.Attribute) and isinstance(
+        setting := source.parents[node], ast.Assign
+    ):
+        edit = replace(source, setting.value, "False") if len(setting.targets) == 1 else None
+    reason = (
+        "The layer computes the same values, and nothing relies on its input being overwritten."
+    )
+    yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", reason, rebinds=True)

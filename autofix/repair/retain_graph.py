@@ -1,0 +1,32 @@
+"""The repair for two backward passes of one update that share a graph."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from autofix.model.hazards import Hazard, HazardKind
+from autofix.repair.candidates import Candidate, RepairContext, edits_of
+from autofix.repair.idioms import called_name
+from autofix.rewrite import expressions
+
+
+def for_second_pass(context: RepairContext) -> Iterator[Candidate]:
+    hazard = context.hazard
+    located = hazard.freed and context.locate(hazard.freed[-1])
+    if not located or not isinstance(call := located[1], ast.Call):
+        return
+    if is_also_overwritten(hazard, context.evidence.other_hazards()):
+        return
+    given = next((each.value for each in call.keywords if each.arg == "retain_graph"), None)
+    if called_name(call).endswith(("backward", "grad")) and isinstance(given, ast.Constant | None):
+        edit = expressions.set_keyword(located[0], call, "retain_graph", "True")
+        reason = "Both passes belong to one update, and their shared weights do not change."
+        yield Candidate(edits_of(edit), "Keep the graph for the second backward pass.", reason)
+
+
+def is_also_overwritten(hazard: Hazard, others: Iterable[Hazard]) -> bool:
+    """Keeping the graph would then only trade one error for the other."""
+    return any(
+        each.kind is HazardKind.OVERWRITTEN and each.backward == hazard.backward for each in others
+    )

@@ -1,0 +1,100 @@
+"""Repairs for a graph that outlives its update: cut it at the boundary, or drop it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from autofix.model.equivalence import Equivalence
+from autofix.repair import recompute
+from autofix.repair.candidates import Candidate, RepairContext, call_on
+from autofix.repair.detach import UNUSED
+from autofix.repair.evidence import Form, Layer, Variable
+from autofix.repair.idioms import mixes_cells
+from autofix.rewrite import statements
+from autofix.rewrite.edits import Edit
+
+_TRUNCATES = "The values are kept, but gradients stop at the boundary between updates."
+_MEMBER_NAMES = ("part", "item")
+"""One for each level of containers."""
+
+
+def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
+    """First whatever leaves an update's own gradients alone, and only then what does not."""
+    cuts = [
+        *_detach_on_the_way_in(context, nearby=True),
+        *_detach_between_updates(context),
+        *_detach_on_the_way_in(context, nearby=False),
+    ]
+    yield from cuts
+    yield from _empty_lists(context)
+    yield from recompute.where_used(context, only_from_constructor=True)
+    change = "The stored values become constants: no gradient flows back into what computed them."
+    yield from (replace(cut, tolerance=Equivalence.SAME_LOSSES, change=change) for cut in cuts)
+    yield from recompute.where_used(context, only_from_constructor=False)
+
+
+def _cut(edits: tuple[Edit, ...], summary: str) -> Candidate:
+    return Candidate(edits, summary, UNUSED, Equivalence.SAME_FIRST_UPDATE, _TRUNCATES)
+
+
+def _detach_on_the_way_in(context: RepairContext, *, nearby: bool) -> Iterator[Candidate]:
+    for cut in context.evidence.stored_values(nearby=nearby):
+        edits, codes = call_on("detach()", cut)
+        yield _cut(edits, f"Detach {codes} on the way in.")
+
+
+def _detached(code: str, form: Form, members: tuple[str, ...] = _MEMBER_NAMES) -> str | None:
+    """An expression for a value of the same form, without its graph."""
+    if form == (Layer.TENSOR,):
+        return f"{code}.detach()"
+    inner = _detached(members[0], form[1:], members[1:]) if form and members else None
+    if inner is None:
+        return None
+    if form[0] is Layer.DICT:
+        return f"{{key: {inner} for key, {members[0]} in {code}.items()}}"
+    loop = f"{inner} for {members[0]} in {code}"
+    if form[0] is Layer.NAMED_TUPLE:
+        return f"type({code})(*({loop}))"
+    return f"tuple({loop})" if form[0] is Layer.TUPLE else f"[{loop}]"
+
+
+def _in_its_form(variable: Variable) -> str | None:
+    return _detached(variable.code, variable.form)
+
+
+def _in_either_form(variable: Variable) -> str | None:
+    """For a state that is a tensor for one kind of cell and a tuple for another."""
+    if not variable.may_be_tensor_or_tuple:
+        return None
+    code = variable.code
+    each = _detached(code, (Layer.TUPLE, Layer.TENSOR))
+    return f"{each} if isinstance({code}, tuple) else {code}.detach()"
+
+
+def _detach_between_updates(context: RepairContext) -> Iterator[Candidate]:
+    places = list(context.evidence.carried_values())
+    spellings = [_in_its_form, _in_either_form]
+    # An option that no run took may pick the other kind of cell.
+    if places and any(map(mixes_cells, context.evidence.sources())):
+        spellings.reverse()
+    for after, variables in places:
+        for spell in spellings:
+            values = dict.fromkeys((each.code, spell(each)) for each in variables)
+            if all(value for _, value in values):
+                edits = tuple(statements.insert_after(*after, f"{c} = {v}") for c, v in values)
+                named = _listed(code for code, _ in values)
+                yield _cut(edits, f"Detach {named} between updates.")
+
+
+def _empty_lists(context: RepairContext) -> Iterator[Candidate]:
+    """A list that is consumed whole by each update, and refilled, was meant to start empty."""
+    for after, codes in context.evidence.refilled_lists():
+        edits = tuple(statements.insert_after(*after, f"{code}.clear()") for code in codes)
+        summary = f"Empty {_listed(codes)} after each update."
+        change = "Each update then uses only what was stored since the one before."
+        yield Candidate(edits, summary, UNUSED, Equivalence.SAME_FIRST_UPDATE, change)
+
+
+def _listed(codes: Iterable[str]) -> str:
+    return " and ".join(f"`{code}`" for code in dict.fromkeys(codes))
