@@ -8,7 +8,7 @@ TYPED := $(wildcard autofix rules scripts)
 .PHONY: test tools lint format demo clean
 
 test: lint tools
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --cov
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -54,4 +54,4 @@ $(DEMO_VENV)/.installed: pyproject.toml
 
 clean:
 	rm -rf .venv .venv-demo .tools build dist *.egg-info
-	rm -rf .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .coverage .hypothesis .mypy_cache .pytest_cache .ruff_cache
