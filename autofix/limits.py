@@ -128,6 +128,12 @@ TRIAL_STEPS = 3
 """That a scratch run takes beyond the step at which the last bug showed."""
 TRIAL_SECONDS, TRIAL_SLOWDOWN = 60, 5
 """A scratch run gets this long to start, and so many times what the first run took."""
+LARGEST_COPY = 16 << 20
+"""Bytes of one file in a scratch copy. Larger ones are data or weights, and are linked."""
+COPIED_BYTES = 256 << 20
+"""In all, as the copy is made again for each run."""
+COPIED_DATA_FILES = 2_000
+"""A folder with more files and no code is a data set, and is linked whole."""
 SUSPICIONS = 3
 """Shown for a crash log that no finding fits. They are alternatives, so more only confuse."""
 CANDIDATES = 40

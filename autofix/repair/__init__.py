@@ -1,1 +1,1 @@
-"""Edits that may cure a hazard. None of them decides whether it is safe."""
+"""Edits that may cure a hazard, each written once from `Evidence`. None decides if it is safe."""

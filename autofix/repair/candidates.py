@@ -1,4 +1,4 @@
-"""A proposed repair, and what the search for one may look at."""
+"""A proposed repair, and what a rule may look at to propose one."""
 
 from __future__ import annotations
 

@@ -8,9 +8,8 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-_LARGEST_COPY = 16 << 20
-_COPY_BUDGET = 256 << 20
-_MOST_DATA_FILES = 2000
+from autofix import limits
+
 _LINKED_NAMES = frozenset({".git", ".hg", "node_modules", "site-packages", "dist-packages"})
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 _LEFT_OUT = frozenset({"__pycache__", ".autofix"})
@@ -19,7 +18,7 @@ _LEFT_OUT = frozenset({"__pycache__", ".autofix"})
 def copy_project(root: Path, copy: Path, contents: Mapping[str, bytes | None]) -> None:
     """`contents` replaces files, or with None removes them. Bulky data is linked, not copied."""
     needed = {root / folder for name in contents for folder in Path(name).parents}
-    budget, pending = _COPY_BUDGET, [root]
+    budget, pending = limits.COPIED_BYTES, [root]
     while pending:
         folder = pending.pop()
         target = copy / folder.relative_to(root)
@@ -62,13 +61,13 @@ def _is_bulk(folder: Path, entries: list[os.DirEntry[str]]) -> bool:
     names = [entry.name for entry in entries]
     if folder.name in _LINKED_NAMES or not _ENVIRONMENT_MARKERS.isdisjoint(names):
         return True
-    return len(names) > _MOST_DATA_FILES and not any(name.endswith(".py") for name in names)
+    return len(names) > limits.COPIED_DATA_FILES and not any(name.endswith(".py") for name in names)
 
 
 def _is_worth_copying(entry: os.DirEntry[str], budget: int) -> bool:
     if not entry.is_file() or not os.access(entry.path, os.R_OK):
         return False
-    return entry.name.endswith(".py") or entry.stat().st_size <= min(budget, _LARGEST_COPY)
+    return entry.name.endswith(".py") or entry.stat().st_size <= min(budget, limits.LARGEST_COPY)
 
 
 def _replace(copy: Path, name: str, content: bytes | None) -> None:

@@ -83,7 +83,7 @@ def test_with_no_fix_there_is_nothing_to_compare(folder):
 
 def test_a_scratch_run_cannot_write_to_the_tree(folder, monkeypatch):
     write({"big.dat": b"x" * 99, "keep.txt": b"kept", "env/pyvenv.cfg": b"", "lib/a.py": b"V = 1"})
-    monkeypatch.setattr("autofix.runtime.scratch._LARGEST_COPY", 10)
+    monkeypatch.setattr("autofix.limits.LARGEST_COPY", 10)
     monkeypatch.setenv("PYTHONPATH", str(folder / "lib"))
     Path("main.py").write_text(
         f"import a, os; root = {str(folder)!r}\n"

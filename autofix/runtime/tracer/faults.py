@@ -55,7 +55,7 @@ def _is_old(current: Pass, fault: Fault) -> bool:
 
 
 def _made_at(node: Node) -> Stack:
-    return local.sites.get(graphs.number_of(node) or 0, ())
+    return local.node_stacks.get(graphs.number_of(node) or 0, ())
 
 
 def _key(current: Pass, fault: Fault) -> object:

@@ -23,7 +23,7 @@ class ThreadState(threading.local):
     def __init__(self) -> None:
         self.is_stepping = False
         self.last_node = -1
-        self.sites: dict[int, Stack] = {}
+        self.node_stacks: dict[int, Stack] = {}
         """Where the latest nodes were made."""
 
 

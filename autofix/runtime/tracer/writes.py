@@ -12,7 +12,7 @@ from torch.utils import _python_dispatch
 from . import stacks
 from .saves import before_write, local, next_node_number
 
-_MOST_SITES = 100_000
+_MOST_STACKS = 100_000
 _OWN_BOOKKEEPING = ("noise", "running_mean", "running_var")
 """rrelu and batch norm write these after saving them, and their gradients are right."""
 _dispatch: Any = _python_dispatch
@@ -66,12 +66,12 @@ class WriteWatcher(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
 
 
 def _note_node(following: int) -> None:
-    local.last_node, sites = following, local.sites
-    sites[following - 1] = stacks.here()
-    if len(sites) > _MOST_SITES:
+    local.last_node, node_stacks = following, local.node_stacks
+    node_stacks[following - 1] = stacks.here()
+    if len(node_stacks) > _MOST_STACKS:
         # The very first nodes stay: constructors and set-up code make graphs that live long.
-        for number in list(islice(sites, _MOST_SITES // 10, _MOST_SITES // 2)):
-            del sites[number]
+        for number in list(islice(node_stacks, _MOST_STACKS // 10, _MOST_STACKS // 2)):
+            del node_stacks[number]
 
 
 @contextmanager
