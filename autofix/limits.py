@@ -36,7 +36,7 @@ PATHS = 14
 """For one entry. Paths double with each option, so only some can be run."""
 ELIF_CHAIN = 4
 """Decisions that are reversed because reversing the last one uncovered them."""
-PATH_STEPS = {"train": 3_000, "framework": 2_000, "forward": 300, "screen": 200, "probe": 6_000}
+PATH_STEPS = {"train": 3_000, "framework": 2_000, "forward": 300, "screen": 200}
 """By mode: after this many statements of an entry, only its essential paths are begun."""
 ESSENTIAL_PATIENCE = 2
 """The paths that hide a write or an update may take this many times as long."""
@@ -146,8 +146,21 @@ RERUNS = 20
 """Runs through the edited code that are made again for one candidate."""
 RERUN_STEPS = 5_000
 """After this many statements, a run that covers nothing new is left out."""
-PROBED_CALLERS = 6
-"""Callers that no run reached, which are run to see whether they notice an edit."""
+
+# Proving a fix
+
+TRACED_RERUNS = 6
+"""Runs through the edited code that are traced, before and after, for what they show of it."""
+FORCED_RUNS = 16
+"""Further runs that take an arm which none took. What is left over lowers the verdict."""
+FORCED_STEPS = 40_000
+"""Statements in those runs."""
+SUMMARY_DEPTH = 12
+"""Nested calls that are read for what they keep. A deeper one is taken to keep everything."""
+FILES_IN_IMPORT_GRAPH = 600
+"""In a larger project, every file is taken to be part of the program, which saves parsing all."""
+QUOTED_IN_A_DOUBT = 60
+"""Characters of code in a sentence."""
 
 # Memory and cores
 

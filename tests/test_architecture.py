@@ -46,9 +46,6 @@ LAYERS = [
     "__main__",
 ]
 PURE_LAYERS = LAYERS[: LAYERS.index("workspace")]
-# Faults that are still to be mended. Add nothing to these two.
-UPWARD_IMPORTS = {("autofix.index.call_graph", "autofix.analysis.entries")}
-SHARED_CLASS_NAMES = {"Kind"}
 
 IO_MODULES = ["glob", "httpx", "logging", "os", "pathlib", "shutil", "socket", "subprocess"]
 IO_MODULES += ["tempfile", "urllib", "importlib.resources", "sys.stdin", "sys.stdout", "sys.stderr"]
@@ -172,11 +169,11 @@ def test_the_table_lists_every_layer() -> None:
 
 
 def test_a_layer_imports_only_from_those_before_it() -> None:
-    assert upward(imports(files_in("autofix"))) - UPWARD_IMPORTS == set()
+    assert upward(imports(files_in("autofix"))) == set()
 
 
 def test_no_modules_or_packages_import_each_other() -> None:
-    assert cycle(imports(files_in("autofix")) - UPWARD_IMPORTS) == []
+    assert cycle(imports(files_in("autofix"))) == []
 
 
 def test_the_prover_knows_no_repair() -> None:
@@ -186,8 +183,7 @@ def test_the_prover_knows_no_repair() -> None:
 def test_class_names_are_unique() -> None:
     # The tracer runs in the user's process, and so repeats what it cannot import.
     files = {path: tree for path, tree in files_in("autofix").items() if "/tracer/" not in path}
-    shared = shared_class_names(files)
-    assert {name: shared[name] for name in shared.keys() - SHARED_CLASS_NAMES} == {}
+    assert shared_class_names(files) == {}
 
 
 @pytest.mark.parametrize(

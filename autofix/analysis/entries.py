@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import StrEnum
 from typing import NamedTuple
 
-from autofix.index.function_facts import FunctionFacts
+from autofix.index.function_facts import FunctionFacts, is_test_name
 
 
 class Mode(StrEnum):
@@ -17,8 +17,6 @@ class Mode(StrEnum):
     """A framework's training loop calls it."""
     SCREEN = "screen"
     """A helper, run only to see whether the forward passes that call it are worth running."""
-    PROBE = "probe"
-    """It is run only to see whether a repair changes the values that it computes."""
 
 
 class Entry(NamedTuple):
@@ -29,7 +27,7 @@ class Entry(NamedTuple):
 
     @property
     def is_test(self) -> bool:
-        return (self.name or "").startswith(("test_", "_test_"))
+        return is_test_name(self.name)
 
     @classmethod
     def of(cls, routine: FunctionFacts, mode: Mode) -> Entry:

@@ -156,7 +156,7 @@ def _call(
     ]
     skip = int(entry.class_name is not None and "staticmethod" not in decorators)
     is_training = entry.mode is Mode.TRAIN
-    m.chooser.takes_unknowns_for_tensors = entry.mode in (Mode.PROBE, Mode.SCREEN)
+    m.chooser.takes_unknowns_for_tensors = entry.mode is Mode.SCREEN
     m.nesting.forwards = int(entry.name == "forward")
     for _ in range(2 if is_training and skip else 1):
         before = len(m.autograd.backwards)

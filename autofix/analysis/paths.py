@@ -44,8 +44,7 @@ class _Exploration:
         )
         if is_spent or any(plan == record.plan for record in self.records):
             return None
-        is_probe = self.entry.mode is Mode.PROBE
-        latest = run(self.project, self.entry, plan, observed=is_probe)
+        latest = run(self.project, self.entry, plan)
         m, branches = latest.machine, latest.machine.chooser.branches
         self.records.append(latest.record)
         self.steps += m.budget.steps
@@ -58,11 +57,7 @@ class _Exploration:
             if key[0].endswith(NO_SETTING) and "core" not in roles:
                 continue
             core += [key] * ("core" in roles)
-            if (
-                is_probe
-                or roles & {"central", "core"}
-                or (own in branch.users and m.autograd.writes)
-            ):
+            if roles & {"central", "core"} or (own in branch.users and m.autograd.writes):
                 central.append(key)
             elif "flags" in roles or (writes_itself and _is_in_constructor(branch, self.entry)):
                 flags.append(key)

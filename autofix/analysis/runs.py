@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
+import ast
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from autofix.analysis.diagnosis import Diagnosis, TraceNeededError, diagnose
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.harness import launch
 from autofix.analysis.records import Behaviour, RunRecord
+from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward
 from autofix.domain.trace import Trace, tensors_in
@@ -23,6 +25,13 @@ from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line
 
 _TORCH = Torch()
+_BUDGETS = {
+    Gap.STEP_LIMIT: "steps",
+    Gap.DEPTH_LIMIT: "depth",
+    Gap.HELPER_LIMIT: "depth",
+    Gap.MODULE_LIMIT: "modules",
+}
+"""The limits that `--statistics` counts, by the names that it gives them."""
 
 
 @dataclass(slots=True, eq=False)
@@ -39,25 +48,28 @@ def run(
     *,
     traced: bool = False,
     observed: bool = False,
+    forced: BranchPlan | None = None,
+    known_tensors: frozenset[ast.AST] = frozenset(),
 ) -> Run:
     """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
     source = project.source(entry.path)
     assert source is not None
     m = Interpreter(project, _TORCH, source, plan)
+    m.chooser.forced, m.chooser.known_tensors = forced or {}, known_tensors
     m.log.trace = Trace() if traced else None
     m.log.executed = {} if observed else None
     m.budget.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
     exposed: list[Value] = []
     results: list[Value] = []
-    with contextlib.suppress(RunEndedError, RecursionError):
+    try:
         launch(m, entry, exposed, results)
+    except RunEndedError:
+        pass
+    except RecursionError:
+        m.assume(Gap.STEP_LIMIT)
     _use_unseen_gradients(m)
     try:
-        diagnoses = (
-            diagnose(m)
-            if m.autograd.violations and entry.mode not in (Mode.PROBE, Mode.SCREEN)
-            else []
-        )
+        diagnoses = diagnose(m) if m.autograd.violations and entry.mode is not Mode.SCREEN else []
     except TraceNeededError:
         return run(project, entry, plan, traced=True, observed=observed)
     if entry.mode is Mode.FORWARD:
@@ -83,10 +95,17 @@ def run(
         any(leaf.is_owned for each in passes for leaf in each.used),
         m.budget.is_brief and _may_spoil_caller(m, entry, exposed),
         m.budget.steps,
-        dict(m.budget.spent),
+        _spent(m),
         _behaviour(m, exposed, results) if observed else None,
     )
     return Run(m, diagnoses, record)
+
+
+def _spent(m: Machine) -> dict[str, int]:
+    spent: Counter[str] = Counter()
+    for gap, name in _BUDGETS.items():
+        spent[name] += m.log.gaps[gap]
+    return dict(+spent)
 
 
 def _may_spoil_caller(m: Machine, entry: Entry, exposed: list[Value]) -> bool:

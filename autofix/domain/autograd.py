@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from autofix.domain.graph import MODULUS, Backward, Leaf, Node, Saved, consumers_first, reaching
 from autofix.domain.storage import Storage, ViewStep, Write
 from autofix.domain.tensors import OptimizerState, Restriction, Tensor, alias, detached, fresh
-from autofix.domain.values import ProgramPoint
+from autofix.domain.values import ProgramPoint, Value
 from autofix.model.hazards import HazardKind, WriteKind
 
 
@@ -47,6 +47,8 @@ class Violation:
     origin: ProgramPoint | None = None
     """Where the tensor at fault was made, for an error that is raised on the spot."""
     operation: str = ""
+    sources: Sequence[Node] = ()
+    """For a write to a leaf, the nodes of what is written."""
     is_latent: bool = False
     is_ambiguous: bool = False
 
@@ -66,10 +68,20 @@ class Autograd:
     violations: list[Violation] = field(default_factory=list)
     observed: list[int] = field(default_factory=list)
     """Every gradient that was used, in no particular order."""
+    optimizers: dict[OptimizerState, ProgramPoint] = field(default_factory=dict)
+    """Each with where it was built."""
     stepped: dict[Backward, list[OptimizerState]] = field(default_factory=dict)
     """The optimizers that step between each backward pass and the next."""
     gradient_owners: dict[Storage, Leaf] = field(default_factory=dict)
     """The leaf behind each `.grad` that the program has read."""
+    retained: dict[Tensor, int | None] = field(default_factory=dict)
+    """The gradient of each tensor that was told to `retain_grad`."""
+    arrays: dict[Value, Tensor] = field(default_factory=dict)
+    """The tensor that shares each numpy array's memory."""
+    is_accumulating: bool = False
+    """Whether a framework holds back the optimizers' `zero_grad` for now."""
+    ranks_drift: bool = False
+    """Whether a step has used a gradient that was not averaged over the ranks."""
     _twins: dict[int, int] = field(default_factory=dict)
 
     def draw(self) -> int:
@@ -172,8 +184,10 @@ class Autograd:
         self.events.append(Event(Action.BACKWARD, backward.point))
         flow = dict.fromkeys(order, 0)
         for root in backward.roots:
-            flow[root] = flow.get(root, 0) + 1
+            flow[root] = flow.get(root, 0) + backward.seed
         for node in order:
+            for hook in node.hooks:
+                flow[node] = hook(flow[node])
             runs = False
             for parent, factor in node.edges:
                 if parent in flow:
@@ -205,13 +219,21 @@ class Autograd:
                 self.violations.append(violation)
 
     def accumulate(self, backward: Backward, flow: dict[Node, int]) -> None:
-        for node, gradient in flow.items():
-            leaf = node.leaf
-            if leaf is not None and leaf.requires_grad:
-                leaf.gradient = ((leaf.gradient or 0) + gradient) % MODULUS
-                leaf.pending.append(backward)
-                if gradient:
-                    backward.gradients[leaf] = gradient
+        reached = [(n.leaf, each) for n, each in flow.items() if n.leaf and n.leaf.requires_grad]
+        for leaf, gradient in reached:
+            leaf.gradient = ((leaf.gradient or 0) + gradient) % MODULUS
+            leaf.pending.append(backward)
+            leaf.is_unreduced = leaf.reducer is not None and not leaf.reducer.is_armed
+            if gradient:
+                backward.gradients[leaf] = gradient
+        for tensor, before in self.retained.items():
+            if (node := tensor.node) is not None and node in flow:
+                self.retained[tensor] = ((before or 0) + flow[node]) % MODULUS
+        for leaf, _ in reached:
+            if leaf.reducer is not None:
+                leaf.reducer.is_armed = False
+            for hook in leaf.hooks:
+                hook()
 
     def use_gradient(self, leaf: Leaf) -> None:
         for backward in leaf.pending:
@@ -229,6 +251,7 @@ class Autograd:
         for leaf in leaves:
             if leaf.gradient is not None:
                 leaf.gradient, leaf.pending = None if to_none else 0, []
+                leaf.is_unreduced = False
 
     def clip(self, leaves: Iterable[Leaf], limit: int) -> int:
         """Rescale the gradients together, and return the term of their norm."""
@@ -241,6 +264,7 @@ class Autograd:
 
     def step(self, optimizer_state: OptimizerState, rates: int) -> None:
         self.note(Action.STEP, leaves_of(optimizer_state.parameters))
+        optimizer_state.has_stepped = True
         if self.backwards:
             self.stepped.setdefault(self.backwards[-1], []).append(optimizer_state)
         point, settings = self.here(), hash((optimizer_state.schedule, rates))
@@ -249,6 +273,7 @@ class Autograd:
             if leaf is None or leaf.gradient is None:
                 continue
             self.use_gradient(leaf)
+            self.ranks_drift |= leaf.is_unreduced
             storage, version = (
                 parameter.storage,
                 None if optimizer_state.is_fused else parameter.version,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from autofix.domain.storage import Storage, ViewPath
@@ -25,6 +25,8 @@ class Saved:
 
 
 Edge = tuple["Node", int]
+Hook = Callable[[int], int]
+"""Is given the gradient that reaches a node, and returns the one to go on with."""
 
 
 class Node:
@@ -32,6 +34,7 @@ class Node:
         "edges",
         "freed_by",
         "holds_buffers",
+        "hooks",
         "is_freeable",
         "is_sure",
         "layer_point",
@@ -48,6 +51,7 @@ class Node:
         self.operation = operation
         self.saved: list[Saved] = []
         self.holds_buffers = False
+        self.hooks: tuple[Hook, ...] = ()
         self.is_freeable = True
         self.layer_point: ProgramPoint | None = None
         """Where its layer is listed, when a Sequential calls that."""
@@ -59,6 +63,13 @@ class Node:
             if parent.is_sure:
                 self.is_sure = True
                 break
+
+
+@dataclass(slots=True, eq=False)
+class Reducer:
+    """DistributedDataParallel's: it averages only the first backward pass after a forward."""
+
+    is_armed: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -78,6 +89,11 @@ class Leaf:
     pending: list[Backward] = field(default_factory=list)
     """The backward passes whose gradients it holds."""
     node: Node | None = None
+    hooks: tuple[Callable[[], object], ...] = ()
+    """Called once a gradient has been accumulated."""
+    reducer: Reducer | None = None
+    is_unreduced: bool = False
+    """Whether its gradient differs between the ranks."""
 
 
 @dataclass(slots=True, eq=False)
@@ -88,6 +104,8 @@ class Backward:
     """When the current round of each enclosing loop began, outermost first."""
     retains: bool
     is_assumed: bool = False
+    seed: int = 1
+    """The gradient that it starts from."""
     visited: list[Node] = field(default_factory=list)
     """Consumers before producers."""
     gradients: dict[Leaf, int] = field(default_factory=dict)

@@ -11,6 +11,9 @@ from autofix.domain.graph import Edge, Leaf, Node, point_of
 from autofix.domain.storage import Storage, ViewPath, shared_length
 from autofix.domain.values import NO_HINT, Instance, ProgramPoint, Value
 
+UNSEEN_DTYPE = "unseen"
+"""The dtype of what comes from out of sight. Finding bugs takes it for the default."""
+
 
 class Layout(Enum):
     CONTIGUOUS = auto()
@@ -159,6 +162,7 @@ class OptimizerState:
     parameters: list[Tensor]
     is_fused: bool = False
     schedule: int = 0
+    has_stepped: bool = False
 
 
 class Unknown(Tensor):
@@ -179,7 +183,7 @@ class Unknown(Tensor):
     )
 
     def __init__(self, identity: int, node: Node | None = None) -> None:
-        Tensor.__init__(self, Storage(identity), GradHistory(node))
+        Tensor.__init__(self, Storage(identity), GradHistory(node), UNSEEN_DTYPE)
         self.is_tensor = False
         self.identity = identity
         self.attributes: dict[str, Value] = {}

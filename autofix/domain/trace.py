@@ -1,14 +1,15 @@
-"""A log of which expressions held which tensors. Repairs are looked for in it."""
+"""A log of what each expression held and called. Repairs and proofs are looked for in it."""
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from autofix import limits
 from autofix.domain.graph import Node
-from autofix.domain.storage import Storage
+from autofix.domain.storage import Storage, Write
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Dict, Instance, ProgramPoint, Seq, Value
 
@@ -45,8 +46,15 @@ class Store:
 class Trace:
     reads: list[Read] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
+    values: dict[ast.AST, list[Value]] = field(default_factory=dict)
+    callees: dict[ast.AST, list[Value]] = field(default_factory=dict)
+    writes: list[tuple[Write, Tensor]] = field(default_factory=list)
+
+    def call(self, node: ast.AST, callee: Value) -> None:
+        self.callees.setdefault(node, []).append(callee)
 
     def read(self, point: ProgramPoint, value: Value) -> None:
+        self.values.setdefault(point.node, []).append(value)
         if isinstance(value, Tensor):
             self.reads.append(Read(point, value, value.node, value.storage, set()))
         elif isinstance(value, (Seq, Dict)) or _is_record(value):

@@ -1,7 +1,7 @@
 """Abstract values of plain Python.
 
-Every value has a *term*: a hash of how it was computed. Two runs that give equal terms computed
-equal values, which is how a repair is shown to change nothing.
+Every value has a *term*: a hash of how it was computed. Runs of a program and of its edit that
+give different terms refute the edit.
 """
 
 from __future__ import annotations
@@ -136,7 +136,8 @@ class Dict(Value):
         return [value for _, value in self.entries.values()]
 
     def term(self, depth: int = limits.TERM_DEPTH) -> int:
-        return hash(tuple([value.term(depth - 1) for value in self.members()])) if depth else 0
+        entries = self.entries.items() if depth else ()
+        return hash(tuple([(key, value.term(depth - 1)) for key, (_, value) in entries]))
 
 
 @dataclass(slots=True, eq=False)
@@ -196,7 +197,7 @@ class Arguments:
 
     def term(self) -> int:
         values = self.all() if self.named else self.positional
-        return hash(tuple([value.term() for value in values]))
+        return hash((*[value.term() for value in values], *self.named))
 
 
 @dataclass(slots=True, eq=False)
@@ -228,6 +229,9 @@ class Class(Value):
     fields: list[str] = field(default_factory=list)
     """The fields of a dataclass or named tuple."""
     is_tuple: bool = False
+    is_frozen: bool = False
+    setters: frozenset[str] = frozenset()
+    """The properties that can be assigned to."""
     mro: list[Class] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -160,9 +160,7 @@ class _InterpretedAttempt(Attempt[AnalysisResult]):
         return self._trial.quick_check()
 
     def judge(self, candidate: Candidate) -> Judgement:
-        return judge(
-            self._trial, candidate.tolerance, candidate.must_run, rebinds=candidate.rebinds
-        )
+        return judge(self._trial, candidate.tolerance)
 
     def result(self) -> AnalysisResult:
         return self._trial.result()

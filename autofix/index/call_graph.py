@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from autofix import limits
-from autofix.analysis.entries import Entry, Mode
-from autofix.index.function_facts import FunctionFacts, called_names, has_flag
+from autofix.index.function_facts import FunctionFacts, called_names, has_flag, is_test_name
 
 _TOO_COMMON = frozenset({"__init__", "forward", "backward", "apply", "get", "__call__"})
 _TRAIN = re.compile(r"\b(?:(\w++)\.)?train\s*[(,)]")
@@ -126,9 +125,7 @@ class CallGraph:
     def needs_caller(self, update: FunctionFacts) -> bool:
         """A script, a test or a `main()` with its own loop gets nothing from whoever calls it."""
         is_closed = update.name == "main" and self.text(update).startswith("def main():")
-        return (
-            update.name is not None and not is_closed and not Entry.of(update, Mode.TRAIN).is_test
-        )
+        return update.name is not None and not is_closed and not is_test_name(update.name)
 
     def callers(self, update: FunctionFacts) -> list[FunctionFacts]:
         """By name alone; first the nearby ones that nothing calls in turn, as they see the most."""

@@ -51,6 +51,10 @@ class FunctionFacts(NamedTuple):
     bases: tuple[str, ...] = ()
 
 
+def is_test_name(name: str | None) -> bool:
+    return (name or "").startswith(("test_", "_test_"))
+
+
 def text_of(source: Source, node: ast.stmt | ast.expr) -> str:
     return "".join(source.lines[node.lineno - 1 : node.end_lineno])
 

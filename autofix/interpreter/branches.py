@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,6 +29,10 @@ class Branch:
 @dataclass(slots=True)
 class Chooser:
     plan: BranchPlan
+    forced: BranchPlan = field(default_factory=dict)
+    """The outcomes of `if` tests that hold whatever their values, to reach what no plan can."""
+    known_tensors: frozenset[ast.AST] = frozenset()
+    """Expressions that an edit shows to be tensors, for a fair comparison with the edited run."""
     facts: dict[int, bool] = field(default_factory=dict)
     """The truth of each condition decided so far, by its term."""
     constants: dict[int, Any] = field(default_factory=dict)
@@ -40,6 +45,10 @@ class Chooser:
     takes_unknowns_for_tensors: bool = False
     latest: Branch | None = None
     branches: dict[BranchKey, Branch] = field(default_factory=dict)
+
+
+def branch_key(source: Source, node: Located) -> BranchKey:
+    return source.path, source.origin(node.lineno), (node.end_col_offset or 0) - node.col_offset
 
 
 def setting_key(option: BranchKey, value: str) -> BranchKey:

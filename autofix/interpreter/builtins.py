@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix import limits
-from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.tensors import Tensor, Unknown, fresh, join
 from autofix.domain.values import (
     FALSE,
     NO_HINT,
@@ -221,7 +221,11 @@ def _extreme(pick: Callable[[list[Any]], Any]) -> Handler:
         options = given if len(given) > 1 else m.collect(arguments.first()).items
         tensors = [each for each in options if isinstance(each, Tensor) and each.node]
         if tensors:
-            chosen = m.autograd.clone(tensors[0])
+            # Any of them may be the one, so the result depends on them all.
+            term = hash((pick.__name__, *[each.term() for each in options]))
+            edges = [(each.node, hash((term, n))) for n, each in enumerate(tensors)]
+            node = join(edges, m.here()) if m.autograd.grad_enabled else None
+            chosen = m.assume_copy(fresh(term, node, tensors[0].dtype), *tensors)
             chosen.may_be_number = len(tensors) < len(options)
             return chosen
         numbers = [likely(each) for each in options]

@@ -7,6 +7,7 @@ import re
 from dataclasses import replace
 
 from autofix import limits
+from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     NONE,
@@ -66,11 +67,14 @@ def define_function(m: Machine, node: FunctionNode) -> None:
         wrapper = m.evaluate(decorator)
         if isinstance(wrapper, (External, Unknown)):
             wrapper = guessed_manager(m, decorator) or wrapper
+        m.node, wrapped = decorator, None
         if isinstance(wrapper, (Function, Builtin, Instance, Bound)):
-            m.node = decorator
             wrapped = m.call(wrapper, Arguments([value]))
-            # A decorator that we cannot follow most likely calls the function.
-            value = wrapped if isinstance(wrapped, (Function, Builtin)) else value
+        if isinstance(wrapped, (Function, Builtin)):
+            value = wrapped
+        else:
+            m.node = decorator
+            m.assume(Gap.UNSEEN_DECORATOR)  # it most likely calls the function
     m.frame.variables[node.name] = value
 
 
@@ -139,6 +143,7 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
     if isinstance(callee, NonTensor):
         result = m.unique(hash((callee.identity, arguments.term())))
         m.log.effects.append(result)
+        m.assume(Gap.UNSEEN_CALL, *arguments.all())
         return NonTensor(result, callee.kind)
     return m.library.call(m, Unknown(callee.term()), arguments)
 
@@ -165,6 +170,8 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
     node = m.node
     method = attribute(m, receiver, name)
     m.node = node
+    if m.log.trace is not None and getattr(getattr(node, "func", None), "attr", "") == name:
+        m.log.trace.call(node, method)
     return call(m, method, arguments)
 
 
@@ -173,14 +180,14 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
     if caller.depth >= limits.CALL_DEPTH or (
         node in m.log.functions and _is_too_recursive(caller, function)
     ):
-        m.budget.spent["depth"] += 1
+        m.assume(Gap.DEPTH_LIMIT, function, *arguments.all())
         return m.unknown("deep")
     if (
         m.nesting.forwards
         and caller.depth > limits.HELPER_DEPTH[m.budget.is_brief]
         and _is_deep_helper(function, arguments)
     ):
-        m.budget.spent["depth"] += 1
+        m.assume(Gap.HELPER_LIMIT, *arguments.all())
         return m.library.call(m, Unknown(function.scope.source.origin(node.lineno)), arguments)
     frame = Frame(function.scope.source, function.scope, caller, call_node, function)
     if node in m.log.functions:
@@ -227,7 +234,10 @@ def _is_too_recursive(frame: Frame | None, function: Function) -> bool:
 
 def _run(m: Machine, frame: Frame, node: FunctionNode | ast.Lambda) -> Value:
     caller, call_node = m.frame, m.node
-    m.frame = frame
+    m.frame, nesting, is_compiled = frame, m.nesting, node in m.globals.compiled
+    nesting.compilers += is_compiled
+    if nesting.compilers:
+        m.log.compiled_functions.add(node)
     try:
         if isinstance(node, ast.Lambda):
             return m.evaluate(node.body)
@@ -235,6 +245,7 @@ def _run(m: Machine, frame: Frame, node: FunctionNode | ast.Lambda) -> Value:
         return m.unknown("raised") if m.execute(node.body) is Flow.RAISE else frame.result
     finally:
         m.frame, m.node = caller, call_node
+        nesting.compilers -= is_compiled
 
 
 def _bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arguments) -> None:

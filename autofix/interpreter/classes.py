@@ -37,6 +37,8 @@ class _ClassBody(NamedTuple):
     members: dict[str, ast.stmt]
     annotated: list[str]
     is_dataclass: bool
+    is_frozen: bool
+    setters: frozenset[str]
 
 
 def define_class(m: Machine, node: ast.ClassDef) -> None:
@@ -53,7 +55,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     if is_open and (implied := m.library.implied_base(node)) is not None:
         bases.append(implied)
     cls = Class(node.name, {}, bases, is_open, Frame(m.frame.source, enclosing=m.frame))
-    members, annotated, is_dataclass = _read_body(m.frame.source, node)
+    members, annotated, is_dataclass, cls.is_frozen, cls.setters = _read_body(m.frame.source, node)
     cls.pending.update(members)
     if is_tuple or is_dataclass:
         inherited = [name for base in bases for name in base.fields]
@@ -79,7 +81,15 @@ def _read_body(source: Source, node: ast.ClassDef) -> _ClassBody:
             if statement.value is not None:
                 members[statement.target.id] = statement
     is_dataclass = any("dataclass" in ast.unparse(each) for each in node.decorator_list)
-    return _ClassBody(members, annotated, is_dataclass)
+    options = [each for call in node.decorator_list for each in getattr(call, "keywords", ())]
+    is_frozen = any(k.arg == "frozen" and getattr(k.value, "value", True) for k in options)
+    setters = frozenset(
+        statement.name
+        for statement in node.body
+        if isinstance(statement, FunctionNode)
+        if any(getattr(each, "attr", "") == "setter" for each in statement.decorator_list)
+    )
+    return _ClassBody(members, annotated, is_dataclass, is_frozen, setters)
 
 
 def own_member(m: Machine, cls: Class, name: str) -> Value | None:
@@ -201,6 +211,8 @@ def _inherited(m: Machine, owner: Instance, name: str) -> Value:
     member = member_of(m, owner.cls, name)
     if member is not None:
         return _bind(m, member, owner, owner.cls)
+    if name == "__setattr__":
+        return Bound(Builtin(plain_setattr), owner)
     if name == "__class__":
         return owner.cls
     if name == "__dict__":
@@ -220,7 +232,17 @@ def has_attribute(m: Machine, owner: Instance, name: str) -> bool:
     return (found is not None and not is_guessed) or member_of(m, owner.cls, name) is not None
 
 
+def _is_read_only(m: Machine, owner: Value, name: str) -> bool:
+    if not isinstance(owner, Instance):
+        return isinstance(owner, Seq)
+    is_property = getattr(member_of(m, owner.cls, name), "binding", "") == "property"
+    has_setter = any(name in cls.setters for cls in owner.cls.mro)
+    return any(cls.is_frozen for cls in owner.cls.mro) or (is_property and not has_setter)
+
+
 def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
+    if m.log.executed is not None and _is_read_only(m, owner, name):
+        m.fault(f"{name} cannot be assigned to")
     hook = member_of(m, owner.cls, "__setattr__") if isinstance(owner, Instance) else None
     if isinstance(hook, Function):
         m.call(hook, Arguments([owner, Const(name), value]))

@@ -21,7 +21,13 @@ from autofix.domain.values import (
     Test,
     Value,
 )
-from autofix.interpreter.branches import NO_SETTING, Branch, BranchKey, planned_setting, setting_key
+from autofix.interpreter.branches import (
+    NO_SETTING,
+    Branch,
+    branch_key,
+    planned_setting,
+    setting_key,
+)
 from autofix.interpreter.machine import Machine
 
 _ORDERINGS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
@@ -98,16 +104,11 @@ def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm:
     return equal
 
 
-def _key(m: Machine) -> BranchKey:
-    node, source = m.node, m.frame.source
-    return source.path, source.origin(node.lineno), (node.end_col_offset or 0) - node.col_offset
-
-
 def _offer_setting(m: Machine, term: int, wanted: str) -> None:
     """A plan may set an option to any string that it is compared with, however far down a chain."""
     chooser = m.chooser
     if term not in chooser.options:
-        chooser.options[term] = _key(m)
+        chooser.options[term] = branch_key(m.frame.source, m.node)
         if (planned := planned_setting(chooser.plan, chooser.options[term])) is not None:
             chooser.constants[term] = planned
     if term in chooser.constants:
@@ -127,7 +128,7 @@ def take_default(m: Machine, option: Value) -> None:
 def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm: bool) -> bool:
     chooser = m.chooser
     if term not in chooser.facts:
-        key, source = _key(m), m.frame.source
+        key, source = branch_key(m.frame.source, m.node), m.frame.source
         if firm and default is not None:
             choice = default
         else:
@@ -158,6 +159,17 @@ def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool 
     value = m.evaluate(node)
     m.node = node
     return truth(m, value, default, firm=firm)
+
+
+def choose_arm(
+    m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool = False
+) -> bool:
+    """The test of an `if`, as a statement or as an expression."""
+    outcome = test(m, node, default, firm=firm)
+    if m.log.trace is not None:
+        outcome = m.chooser.forced.get(branch_key(m.frame.source, node), outcome)
+        m.log.arms.setdefault((node, outcome), tuple(m.nesting.iterations))
+    return outcome
 
 
 def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from autofix import limits
-from autofix.domain.tensors import Tensor, Unknown, fresh, join
-from autofix.domain.trace import Holder
+from autofix.domain.assumptions import Gap
+from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, fresh, join
+from autofix.domain.trace import Holder, tensors_in
 from autofix.domain.values import (
     NO_HINT,
     NONE,
@@ -56,6 +57,7 @@ def _position(m: Machine, sequence: Seq, key: Value) -> int | None:
         return index if -length <= index < length else None
     if not length:
         return None
+    m.assume(Gap.PICKED_MEMBER, sequence)
     # One unknown index picks matching members of parallel lists; two pick different ones.
     return m.chooser.positions.setdefault(key.term(), len(m.chooser.positions)) % length
 
@@ -80,7 +82,8 @@ def _sequence_item(m: Machine, sequence: Seq, key: Value) -> Value:
         if not sequence.exact and len(nodes) == len(sequence.items) > 1:
             # Any member may be drawn, so the result depends on them all.
             term = hash((sequence.term(), key.term()))
-            return fresh(term, join([(node, term + n) for n, node in enumerate(nodes)], m.here()))
+            node = join([(node, term + n) for n, node in enumerate(nodes)], m.here())
+            return m.assume_copy(fresh(term, node, UNSEEN_DTYPE), *tensors_in(sequence, 1, None))
     if position is None:
         return Unknown(hash((sequence.term(), key.term())))
     return sequence.items[position]
@@ -92,7 +95,10 @@ def _entry(m: Machine, dictionary: Dict, key: Value) -> Value | None:
             return found[1]
     first = next(iter(dictionary.members()), None)
     is_registry = isinstance(first, (Class, Function, Instance))
-    return first if is_registry and isinstance(key, (NonTensor, Unknown)) else None
+    if not isinstance(key, (NonTensor, Unknown)):
+        return None
+    m.assume(Gap.PICKED_MEMBER, dictionary)
+    return first if is_registry else None
 
 
 def _dictionary_item(m: Machine, dictionary: Dict, key: Value) -> Value:
@@ -125,6 +131,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
         elif (position := _position(m, owner, key)) is not None:
             owner.items[position] = value
     else:
+        m.assume(Gap.UNSEEN_CALL, value)
         m.log.effects.append(hash((owner.term(), key.term(), value.term())))
 
 
@@ -141,6 +148,8 @@ def add(m: Machine, sequence: Seq, value: Value, position: int | None = None) ->
     m.note_store(Holder.APPENDED, sequence, value)
     if len(sequence.items) < limits.LIST_LENGTH:
         sequence.items.insert(len(sequence.items) if position is None else position, value)
+    else:
+        m.assume(Gap.SIZE_LIMIT, value)
     if sequence.limit is not None:
         del sequence.items[: max(0, len(sequence.items) - sequence.limit)]
     sequence.exact &= not m.nesting.cut_loops and len(sequence.items) < limits.LIST_LENGTH
@@ -184,6 +193,7 @@ def sequence_method(m: Machine, sequence: Seq, name: str, arguments: Arguments) 
             replaced.fields = sequence.fields
             return replaced
         case _:
+            m.assume(Gap.UNSEEN_CALL, sequence, *arguments.all())
             return NonTensor(hash((sequence.term(), name, arguments.term())))
     return NONE
 
@@ -234,6 +244,7 @@ def dictionary_method(m: Machine, dictionary: Dict, name: str, arguments: Argume
             copy.exact = dictionary.exact
             return copy
         case _:
+            m.assume(Gap.UNSEEN_CALL, dictionary, *arguments.all())
             return m.unknown()
     return NONE
 

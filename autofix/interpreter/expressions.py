@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from autofix import limits
+from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     NONE,
@@ -23,6 +24,7 @@ from autofix.domain.values import (
     Value,
     tuple_of,
 )
+from autofix.index.scopes import local_names
 from autofix.interpreter import calls, classes, conditions, containers, loops, operators
 from autofix.interpreter.builtins import BUILTINS
 from autofix.interpreter.imports import global_in
@@ -44,11 +46,14 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
         value = _HANDLERS[type(node)](m, node)
     if m.log.trace is not None:
         m.node = node
+        if node in m.chooser.known_tensors and isinstance(value, Tensor):
+            value.is_tensor = True
         m.log.trace.read(m.here(), value)
     return value
 
 
 def _unsupported(m: Machine, node: ast.expr) -> Value:
+    m.assume(Gap.UNSEEN_CALL, *m.frame.variables.values())
     return m.unknown()
 
 
@@ -63,6 +68,9 @@ def _constant(m: Machine, node: ast.Constant) -> Value:
 def _name(m: Machine, node: ast.Name) -> Value:
     name = node.id
     frame: Frame = m.frame
+    if m.log.executed is not None and _is_unbound(frame, name):
+        m.node = node
+        m.fault(f"{name} is local, and has no value yet")
     while frame.enclosing is not None:
         if name in frame.variables:
             return frame.variables[name]
@@ -81,6 +89,13 @@ def _name(m: Machine, node: ast.Name) -> Value:
     return m.globals.externals.setdefault(f"global {name}", Unknown(hash(name)))
 
 
+def _is_unbound(frame: Frame, name: str) -> bool:
+    function = frame.definition
+    return (
+        function is not None and frame.host is frame and name in local_names(frame.source, function)
+    )
+
+
 def _call(m: Machine, node: ast.Call) -> Value:
     target = node.func
     if type(target) is ast.Attribute:
@@ -91,6 +106,8 @@ def _call(m: Machine, node: ast.Call) -> Value:
     callee = evaluate(m, target)
     arguments = calls.evaluate_arguments(m, node)
     m.node = node
+    if m.log.trace is not None:
+        m.log.trace.call(node, callee)
     return calls.call(m, callee, arguments)
 
 
@@ -141,7 +158,7 @@ def _compare(m: Machine, node: ast.Compare) -> Value:
 
 
 def _conditional(m: Machine, node: ast.IfExp) -> Value:
-    return evaluate(m, node.body if conditions.test(m, node.test) else node.orelse)
+    return evaluate(m, node.body if conditions.choose_arm(m, node.test) else node.orelse)
 
 
 def _subscript(m: Machine, node: ast.Subscript) -> Value:
@@ -156,9 +173,15 @@ def _slice(m: Machine, node: ast.Slice) -> Value:
     return Slice((lower, upper, evaluate(m, node.step) if node.step else NONE))
 
 
+def _fits(m: Machine, members: list[ast.expr]) -> bool:
+    if len(members) > limits.LITERAL_LENGTH:
+        m.assume(Gap.SIZE_LIMIT)
+    return len(members) <= limits.LITERAL_LENGTH
+
+
 def _sequence(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
     result = Seq([], "tuple" if isinstance(node, ast.Tuple) else "list")
-    result.exact = len(node.elts) <= limits.LITERAL_LENGTH
+    result.exact = _fits(m, node.elts)
     for element in node.elts[: limits.LITERAL_LENGTH]:
         if type(element) is ast.Starred:
             spread = m.collect(evaluate(m, element.value))
@@ -171,7 +194,7 @@ def _sequence(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
 
 def _dictionary(m: Machine, node: ast.Dict) -> Value:
     result = Dict()
-    result.exact = len(node.keys) <= limits.LITERAL_LENGTH
+    result.exact = _fits(m, node.values)
     for key_node, value_node in zip(node.keys[: limits.LITERAL_LENGTH], node.values, strict=False):
         key = evaluate(m, key_node) if key_node else None
         value = evaluate(m, value_node)

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 
 from autofix import limits
+from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     NONE,
@@ -88,6 +89,8 @@ def each(m: Machine, iterable: Value, consume: Consumer) -> None:
         )
         and source.kind != "range"
     )
+    if is_cut:
+        m.assume(Gap.SHORT_LOOP)
     m.nesting.cut_loops += is_cut
     try:
         if isinstance(source, Stream):
@@ -188,6 +191,7 @@ def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
         if flow is not None and flow is not Flow.CONTINUE:
             raise _LeftLoopError(run_round, flow)
         if updates > 1 and m.budget.steps > limits.STEPS // 4:
+            m.assume(Gap.SHORT_LOOP)
             raise _LeftLoopError(run_round, Flow.BREAK)
 
     m.node = node.iter
@@ -204,6 +208,7 @@ def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
 def run_while(m: Machine, node: ast.While) -> Flow | None:
     backwards = m.autograd.backwards
     before = latest = len(backwards)
+    m.assume(Gap.SHORT_LOOP)
     m.nesting.cut_loops += 1
     try:
         for number in range(3):

@@ -8,7 +8,9 @@ from collections import Counter
 from enum import Enum, auto
 
 from autofix import limits
+from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.autograd import Autograd
+from autofix.domain.reach import reachable
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.trace import Holder
 from autofix.domain.values import (
@@ -120,8 +122,26 @@ class Machine(ABC):
 
     def check_budget(self) -> None:
         if self.budget.steps > (limits.BRIEF_STEPS if self.budget.is_brief else limits.STEPS):
-            self.budget.spent["steps"] += 1
+            self.assume(Gap.STEP_LIMIT)
             raise RunEndedError
+
+    def assume(self, gap: Gap, *concerned: Value) -> None:
+        """Record a guess or a spent limit. Every one of them goes through here."""
+        self.log.gaps[gap] += 1
+        if self.log.trace is not None:
+            reached = reachable(concerned)
+            storages = frozenset(each.storage for each in reached if isinstance(each, Tensor))
+            objects = tuple(each for each in reached if isinstance(each, (Instance, Function)))
+            self.log.assumptions.append(Assumption(gap, self.here(), storages, objects))
+
+    def assume_copy(self, copy: Tensor, *originals: Tensor) -> Tensor:
+        """Take a result for a copy, though it may be a view of one of the originals."""
+        self.assume(Gap.MAYBE_VIEW, copy, *originals)
+        if self.log.trace is not None:
+            for original in originals:
+                copy.storage.maybe_shares += (original.storage,)
+                original.storage.maybe_shares += (copy.storage,)
+        return copy
 
     def unique(self, term: int) -> int:
         """A term for something that differs each time that it is computed."""

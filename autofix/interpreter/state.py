@@ -6,6 +6,7 @@ import ast
 from collections import Counter
 from dataclasses import dataclass, field
 
+from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.trace import Trace
 from autofix.domain.values import Class, Namespace, Value
 from autofix.syntax.source import Located, Source
@@ -21,7 +22,6 @@ class Budget:
     followed: Counter[Class] = field(default_factory=Counter)
     """The modules called within the current outermost one, by class."""
     built: Counter[Class] = field(default_factory=Counter)
-    spent: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(slots=True)
@@ -34,6 +34,8 @@ class Nesting:
     """How many of the loops run fewer iterations than the real ones."""
     is_later_iteration: bool = False
     forwards: int = 0
+    compilers: int = 0
+    """How many of the enclosing calls are of compiled code."""
 
 
 @dataclass(slots=True)
@@ -44,6 +46,8 @@ class Globals:
     externals: dict[str, Value] = field(default_factory=dict)
     patches: dict[tuple[Class, str], Value] = field(default_factory=dict)
     """Members set on our own classes, which all runs share and so none may change."""
+    compiled: set[object] = field(default_factory=set)
+    """The modules, and the definitions of the functions, that were given to a compiler."""
 
 
 @dataclass(slots=True)
@@ -57,6 +61,13 @@ class Log:
     calls: dict[ast.AST, set[Located]] = field(default_factory=dict)
     """For each function that ran, the places that called it."""
     functions: dict[Located, Source] = field(default_factory=dict)
+    gaps: Counter[Gap] = field(default_factory=Counter)
+    compiled_functions: set[ast.AST] = field(default_factory=set)
+    """Those that ran inside compiled code."""
     executed: dict[ast.stmt, Source] | None = None
     executed_with_grad: set[ast.stmt] = field(default_factory=set)
     trace: Trace | None = None
+    assumptions: list[Assumption] = field(default_factory=list)
+    """Kept in a traced run; any other only counts their gaps."""
+    arms: dict[tuple[ast.AST, bool], tuple[int, ...]] = field(default_factory=dict)
+    """In a traced run, each outcome of an `if`, with the iterations in which it first came."""

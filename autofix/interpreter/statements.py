@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix import limits
+from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Holder
 from autofix.domain.values import NONE, Const, Frame, Instance, NonTensor, Seq, Stream, Value
 from autofix.index.function_facts import may_write, text_of
 from autofix.interpreter import calls, classes, containers, imports, loops, operators
-from autofix.interpreter.conditions import compare, test, truth
+from autofix.interpreter.conditions import choose_arm, compare, test, truth
 from autofix.interpreter.expressions import evaluate
 from autofix.interpreter.machine import Flow, Machine
 from autofix.syntax.source import Source, per_source
@@ -147,7 +148,7 @@ def _if(m: Machine, node: ast.If) -> Flow | None:
             m.nesting.is_later_iteration
         )  # what ends an episode does happen, but not before its first step
     m.chooser.latest = None
-    taken = test(m, node.test, default, firm=firm)
+    taken = choose_arm(m, node.test, default, firm=firm)
     if m.chooser.latest and not node.orelse and taken == (default is False) and not firm:
         m.chooser.latest.hides_code = True
         m.chooser.latest.hides_write |= not taken and _holds_write(m.frame.source, node)
@@ -214,12 +215,15 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | 
     manager = evaluate(m, item.context_expr)
     m.node = item.context_expr
     if isinstance(manager, Tensor):
+        m.assume(Gap.UNSEEN_MANAGER, manager)
         manager = calls.guessed_manager(m, item.context_expr) or manager
     _within(m, manager, body)
     return flow
 
 
 def _try(m: Machine, node: ast.Try | ast.TryStar) -> Flow | None:
+    if node.handlers:
+        m.assume(Gap.SKIPPED_HANDLER)
     flow = execute(m, node.body)
     if node.handlers and flow is Flow.RAISE:
         handler = node.handlers[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from autofix import limits
+from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     NONE,
@@ -136,6 +137,7 @@ def _deep_copy(m: Machine, value: Value, copies: dict[int, Value], depth: int) -
     if id(value) in copies:
         return copies[id(value)]
     if not depth:
+        m.assume(Gap.SIZE_LIMIT, value)
         return m.unknown("copy")
     copy = value
     if isinstance(value, Tensor):
@@ -182,6 +184,7 @@ def _spawn(m: Machine, arguments: Arguments) -> Value:
     target = arguments.named.get("target")
     if target is not None:
         given = m.collect(arguments.named.get("args") or Seq([])).items
+        m.assume(Gap.CONCURRENCY, target, *given)
         m.call(target, Arguments(given, is_open=True))
     return NonTensor(m.unique(hash("process")))
 

@@ -2,24 +2,111 @@
 
 from __future__ import annotations
 
-from autofix.model.equivalence import Equivalence
-from autofix.model.locations import Line
-from autofix.proof.refutation import Trial
-from autofix.proof.verdicts import Judgement, Verdict
+import ast
+from collections.abc import Callable
 
-_OUT_OF_SIGHT = (
-    "The code that was analysed trains the same, but code that was not may notice the edit."
+from autofix.domain.assumptions import Gap
+from autofix.index.mentions import imported_name, last_name
+from autofix.model.equivalence import Equivalence
+from autofix.proof import copies, flags, gradients, leaf_writes
+from autofix.proof.callees import Callees
+from autofix.proof.changes import Difference, EditKind
+from autofix.proof.doubts import Doubts, code_at, place
+from autofix.proof.flow import summarise
+from autofix.proof.refutation import Trial
+from autofix.proof.sight import Sight
+from autofix.proof.verdicts import Judgement, Verdict
+from autofix.syntax.source import span_of
+
+_ARGUMENTS: dict[EditKind, Callable[[Callees, Difference], Doubts]] = {
+    EditKind.CLONE: copies.clone,
+    EditKind.OUT_OF_PLACE: copies.out_of_place,
+    EditKind.INDEXED_LOOP: copies.indexed_loop,
+    EditKind.CLEARED_FLAG: flags.cleared_flag,
+    EditKind.NO_GRAD: leaf_writes.no_grad,
+    EditKind.MOVE: gradients.move,
+    EditKind.DETACH: gradients.detach,
+    EditKind.INPUTS: gradients.inputs,
+    EditKind.RETAIN_GRAPH: gradients.retain_graph,
+}
+_REORDERS_PASSES = (EditKind.MOVE, EditKind.RETAIN_GRAPH, EditKind.INPUTS)
+_PLAIN_DECORATORS = (
+    *("abc.", "absl.", "beartype.", "click.", "contextlib.", "functools.", "gin.", "hydra."),
+    *("jaxtyping.", "overrides.", "pytest.", "typeguard.", "typer.", "typing.", "unittest."),
+    *("typing_extensions.", "transformers.", "torch.jit.ignore", "torch.jit.unused"),
+    *("torch.amp.", "torch.cuda.amp.", "torch.compiler.disable", "torch.distributed.elastic."),
+)
+"""These call a function's body as it stands."""
+_CALLER_MAY_NOTICE = (
+    "a caller out of sight may see other values in its arguments, or other gradients"
 )
 
 
-def judge(
-    trial: Trial, tolerance: Equivalence, must_run: frozenset[Line], *, rebinds: bool
-) -> Judgement:
+def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     """`tolerance` is the worst equivalence at which the edit is still worth offering."""
-    equivalence = trial.verdict(tolerance, must_run, rebinds=rebinds)
-    if equivalence < tolerance:
+    equivalence = trial.worst(tolerance)
+    sight = Sight(trial)
+    if equivalence < tolerance or _lets_ranks_drift(sight):
         return Judgement(Verdict.REFUTED, equivalence)
-    if equivalence is Equivalence.SAME:
+    if equivalence < Equivalence.SAME_IN_SIGHT:
+        return Judgement(Verdict.UNPROVED, equivalence)
+    doubt = next(_doubts(sight), None if equivalence is Equivalence.SAME else _CALLER_MAY_NOTICE)
+    if doubt is None:
         return Judgement(Verdict.PROVED, equivalence)
-    is_same = equivalence is Equivalence.SAME_IN_SIGHT
-    return Judgement(Verdict.UNPROVED, equivalence, _OUT_OF_SIGHT if is_same else "")
+    sentence = f"The code that was analysed trains the same, but {doubt}."
+    return Judgement(Verdict.UNPROVED, equivalence, sentence)
+
+
+def _lets_ranks_drift(sight: Sight) -> bool:
+    """The reference may drift too, where the original crashes. No fix may make that silent."""
+    is_reordered = any(each.kind in _REORDERS_PASSES for each in sight.trial.differences)
+    return is_reordered and any(p.after.machine.autograd.ranks_drift for p in sight.coverage.pairs)
+
+
+def _doubts(sight: Sight) -> Doubts:
+    yield from _handler_doubts(sight)
+    callees = Callees(sight, summarise)
+    for change in sight.trial.differences:
+        if change.kind is EditKind.RENAMED_ARGUMENT:
+            continue  # the old name raises, and the new one means the same
+        if change.kind not in _ARGUMENTS or sight.trial.witness.record is None:
+            yield "no argument shows that an edit of this kind does so everywhere"
+            continue
+        yield from _decorator_doubts(sight, change)
+        yield from _ARGUMENTS[change.kind](callees, change)
+
+
+def _handler_doubts(sight: Sight) -> Doubts:
+    """A program that swallows the error runs today, and any cure changes what it does."""
+    hazard, project = sight.hazard, sight.trial.analysis.project
+    for location in hazard.backward or hazard.written:
+        source = project.source(location.path)
+        line = location.span[0]
+        if source is None:
+            continue
+        for node in source.parents.near(line):
+            if isinstance(node, ast.Try) and node.lineno <= line <= span_of(node.body[-1])[2]:
+                for handler in filter(_swallows_errors, node.handlers):
+                    yield f"the handler at {place(source, handler)} hides the error today"
+
+
+def _swallows_errors(handler: ast.ExceptHandler) -> bool:
+    caught = {last_name(each) for each in ast.walk(handler.type)} if handler.type else {"Exception"}
+    gives_up = any(
+        isinstance(each, ast.Raise) or last_name(each) in ("exit", "quit")
+        for each in ast.walk(handler)
+    )
+    return not gives_up and not caught.isdisjoint({"RuntimeError", "Exception", "BaseException"})
+
+
+def _decorator_doubts(sight: Sight, change: Difference) -> Doubts:
+    source = change.after
+    around = {
+        d for each in source.ancestors(change.new[0]) for d in getattr(each, "decorator_list", ())
+    }
+    for assumption in sight.coverage.assumptions(Gap.UNSEEN_DECORATOR) if around else ():
+        decorator = assumption.point.node
+        named = decorator.func if isinstance(decorator, ast.Call) else decorator
+        is_plain = (imported_name(source, named) or "").startswith(_PLAIN_DECORATORS)
+        if decorator in around and not is_plain:
+            yield f"the decorator {code_at(source, decorator)} may compile the function"

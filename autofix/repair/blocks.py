@@ -105,16 +105,3 @@ def may_cross(moved: list[ast.stmt], crossed: list[ast.stmt]) -> bool:
     return not (
         bound & (other_bound | names(crossed, ast.Load)) or other_bound & names(moved, ast.Load)
     )
-
-
-def calls_within(block: Block, positions: range) -> frozenset[tuple[str, int]]:
-    """The statements there that could observe the weights, and are no part of an update."""
-    source = block.source
-    return frozenset(
-        (source.path, source.origin(node.lineno))
-        for position in positions
-        if not block.actions[position]
-        for node in ast.walk(block.statements[position])
-        if isinstance(node, ast.Expr | ast.Assign | ast.AugAssign)
-        and any(isinstance(inner, ast.Call) for inner in ast.walk(node))
-    )

@@ -29,12 +29,8 @@ class Candidate:
     """What changes in that case."""
     doubt: str = ""
     """Why it is unsafe even if the check finds no difference."""
-    rebinds: bool = False
-    """Whether it changes which tensors share memory, so that callers must be checked too."""
     is_all_or_nothing: bool = False
     """Whether it is pointless unless it ends the hazard's whole cause."""
-    must_run: frozenset[tuple[str, int]] = frozenset()
-    """Statements that the check has to have run for the fix to be safe."""
 
 
 def edits_of(*parts: Edit | Iterable[Edit] | None) -> tuple[Edit, ...]:

@@ -36,10 +36,10 @@ def _clones(context: RepairContext, alias: Alias, attributes: bool) -> Iterator[
             anchor = outer  # a handler may well repeat the write
         edit = statements.insert_before(source, anchor, f"{name} = {name}.clone()")
         summary = f"Clone `{name}` before it is written."
-        yield Candidate((edit,), summary, _WRITES_COPY, rebinds=True)
+        yield Candidate((edit,), summary, _WRITES_COPY)
     elif not attributes and is_operand(source, node) and not _would_lose_write(context, node):
         edits, code = call_on("clone()", [alias.expression])
-        yield Candidate(edits, f"Clone {code} before it is written.", _WRITES_COPY, rebinds=True)
+        yield Candidate(edits, f"Clone {code} before it is written.", _WRITES_COPY)
 
 
 def _would_lose_write(context: RepairContext, node: ast.expr) -> bool:
@@ -57,9 +57,9 @@ def at_save(context: RepairContext) -> Iterator[Candidate]:
         return
     for operand in islice(dict.fromkeys(context.evidence.held_at_save()), limits.CLONE_PLACES):
         edits, code = call_on("clone()", [operand])
-        yield Candidate(edits, f"Clone {code} where it is saved.", _SAVES_COPY, rebinds=True)
+        yield Candidate(edits, f"Clone {code} where it is saved.", _SAVES_COPY)
     edits, _ = call_on("clone()", context.evidence.held_at_every_save())
-    yield Candidate(edits, "Clone the tensor wherever it is saved.", _SAVES_COPY, rebinds=True)
+    yield Candidate(edits, "Clone the tensor wherever it is saved.", _SAVES_COPY)
 
 
 def result(context: RepairContext) -> Iterator[Candidate]:
@@ -69,4 +69,4 @@ def result(context: RepairContext) -> Iterator[Candidate]:
     for made in context.evidence.made_result():
         if is_operand(*made):
             edits, code = call_on("clone()", [made])
-            yield Candidate(edits, f"Clone the result of {code}.", _KEEPS_ORIGINAL, rebinds=True)
+            yield Candidate(edits, f"Clone the result of {code}.", _KEEPS_ORIGINAL)

@@ -25,9 +25,7 @@ def index_instead_of_iterating(context: RepairContext) -> Iterator[Candidate]:
             statements.insert_before(source, loop.body[0], f"{row.id} = {name}[{index}]"),
         )
         reason = "The same parts are written, through views that autograd can follow."
-        yield Candidate(
-            edits, f"Index `{name}` instead of iterating over it.", reason, rebinds=True
-        )
+        yield Candidate(edits, f"Index `{name}` instead of iterating over it.", reason)
 
 
 def _loop_bindings(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.Name, ast.expr]]:

@@ -28,7 +28,7 @@ def compute_anew(context: RepairContext) -> Iterator[Candidate]:
         if is_repeatable(target):
             edits = edits_of(expressions.expand_augmented(source, node, target))
             summary = f"Compute {quote(source, target)} out of place."
-            yield Candidate(edits, summary, _SAME_VALUES, rebinds=True)
+            yield Candidate(edits, summary, _SAME_VALUES)
     elif isinstance(node, ast.Call):
         yield from _out_of_place_call(source, node)
 
@@ -53,10 +53,10 @@ def _out_of_place_call(source: Source, call: ast.Call) -> Iterator[Candidate]:
         isinstance(statement, ast.Expr) and source.offsets(statement)[0] == source.offsets(call)[0]
     )
     if not is_discarded:
-        yield Candidate(edits_of(edit), summary, _SAME_VALUES, rebinds=True)
+        yield Candidate(edits_of(edit), summary, _SAME_VALUES)
     elif edit and isinstance(written, ast.Name | ast.Attribute) and is_repeatable(written):
         rebound = Edit(edit.path, edit.start, edit.end, f"{source.segment(written)} = {edit.text}")
-        yield Candidate((rebound,), summary, _SAME_VALUES, rebinds=True)
+        yield Candidate((rebound,), summary, _SAME_VALUES)
 
 
 def clear_flag(context: RepairContext) -> Iterator[Candidate]:
@@ -82,4 +82,4 @@ def clear_flag(context: RepairContext) -> Iterator[Candidate]:
     reason = (
         "The layer computes the same values, and nothing relies on its input being overwritten."
     )
-    yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", reason, rebinds=True)
+    yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", reason)

@@ -10,7 +10,7 @@ from autofix import limits
 from autofix.domain.autograd import Action
 from autofix.model.equivalence import Equivalence
 from autofix.repair import confine
-from autofix.repair.blocks import Block, calls_within, may_cross
+from autofix.repair.blocks import Block, may_cross
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.rewrite import statements
 
@@ -25,7 +25,7 @@ def _moved(block: Block, first: int, last: int, anchor: int, summary: str) -> Ca
     moved, edits = block.statements[first : last + 1], None
     if crossed and may_cross(moved, block.statements[crossed.start : crossed.stop]):
         edits = statements.move(block.source, moved, block.statements[anchor], after=is_down)
-    return Candidate(edits_of(edits), summary, _SAME_FEED, must_run=calls_within(block, crossed))
+    return Candidate(edits_of(edits), summary, _SAME_FEED)
 
 
 def _subject(block: Block, position: int) -> str:

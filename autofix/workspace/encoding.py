@@ -81,7 +81,7 @@ def _declared_encoding(content: bytes) -> str:
 
 
 def _has_stray_bytes_only_in_comments(text: str) -> bool:
-    from autofix.syntax.dialects.lexing import Kind, tokens
+    from autofix.syntax.dialects.lexing import TokenKind, tokens
 
-    code = "".join(token.text for token in tokens(text) if token.kind is not Kind.COMMENT)
+    code = "".join(token.text for token in tokens(text) if token.kind is not TokenKind.COMMENT)
     return _TO_STAND_INS.keys().isdisjoint(map(ord, code))

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from autofix.model.findings import Finding
-from autofix.syntax.dialects.lexing import Kind, logical_lines
+from autofix.syntax.dialects.lexing import TokenKind, logical_lines
 from autofix.syntax.dialects.marks import CELL_MARK
 from autofix.syntax.source import split_lines
 from autofix.workspace.settings import ALL_RULES, names_rule
@@ -38,7 +38,7 @@ def suppressions(text: str) -> list[Suppression]:
     found = []
     waiting: list[frozenset[str]] = []
     for line in logical_lines(text, ipython=CELL_MARK in text):
-        for comment in (token for token in line if token.kind is Kind.COMMENT):
+        for comment in (token for token in line if token.kind is TokenKind.COMMENT):
             for match in _COMMENT.finditer(comment.text):
                 names = ALL_RULES if match["rules"] is None else match["rules"]
                 rules = frozenset(names.replace(",", " ").split())
@@ -46,7 +46,7 @@ def suppressions(text: str) -> list[Suppression]:
                     found.append(Suppression(range(len(starts)), rules))
                 else:
                     waiting.append(rules)
-        if line[0].kind is not Kind.COMMENT:
+        if line[0].kind is not TokenKind.COMMENT:
             first, last = (
                 bisect_right(starts, line[0].start),
                 bisect_right(starts, line[-1].end - 1),

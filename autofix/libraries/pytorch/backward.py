@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from autofix.domain.graph import Backward, Edge, Node
+from autofix.domain.graph import MODULUS, Backward, Edge, Node
 from autofix.domain.tensors import GradHistory, Restriction, Tensor, Unknown, alias, fresh
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
@@ -24,6 +24,8 @@ from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Handler, native_class
 from autofix.libraries.pytorch.writes import grad_mode
 
+_SEED_KEYWORDS = ("gradient", "grad_tensors", "grad_outputs")
+
 
 def _nodes(value: Value | None) -> list[Node]:
     return [node for each in tensors_in(value or NONE, width=None) if (node := each.node)]
@@ -39,7 +41,11 @@ def _start(m: Machine, outputs: Value | None, arguments: Arguments, position: in
     if retain is None or constant(retain, True) is None:
         retain = arguments.get(position + 1, "create_graph")
     retains = _is_set(m, retain) or arguments.is_open
-    return Backward(m.here(), _nodes(outputs), tuple(m.nesting.iterations), retains)
+    run = Backward(m.here(), _nodes(outputs), tuple(m.nesting.iterations), retains)
+    seeds = [arguments.get(position - 1), *map(arguments.named.get, _SEED_KEYWORDS)]
+    if seed := next((each for each in seeds if constant(each or NONE, True) is not None), None):
+        run.seed = seed.term() % MODULUS
+    return run
 
 
 def backward(m: Machine, arguments: Arguments) -> Value:
@@ -79,7 +85,8 @@ def grad(m: Machine, arguments: Arguments) -> Value:
         term = hash(("grad", flow.get(tensor.node) if tensor.node else 0))
         edges: list[Edge] = [(root, term) for root in run.roots]
         is_recorded = edges and constant(arguments.get(4, "create_graph")) is True
-        gradients.append(fresh(term, Node(edges, run.point, "grad") if is_recorded else None))
+        node = Node(edges, run.point, "grad") if is_recorded else None
+        gradients.append(fresh(term, node, tensor.dtype))
     return Seq(gradients, "tuple", exact=not any(isinstance(each, Unknown) for each in inputs))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autofix.domain.assumptions import Gap
 from autofix.domain.storage import ViewStep
 from autofix.domain.tensors import Layout, Tensor, Unknown, fresh
 from autofix.domain.values import (
@@ -47,6 +48,7 @@ def _is_basic(key: Value) -> bool:
     return all(
         isinstance(index, (Const, Slice))
         or (isinstance(index, NonTensor) and index.kind is Kind.NUMBER)
+        or (isinstance(index, Tensor) and (index.rank, index.dtype) == (0, "int"))
         for index in _indices(key)
     )
 
@@ -59,7 +61,9 @@ def _view(m: Machine, tensor: Tensor, key: Value) -> Tensor:
         view.layout = view.layout if view.layout is Layout.PERMUTED else Layout.SLICED
     rank = tensor.rank or (len(indices) if len(indices) > 2 else None)
     if rank is not None:
-        dropped = sum(isinstance(i, NonTensor) or type(constant(i)) is int for i in indices)
+        dropped = sum(
+            isinstance(i, (NonTensor, Tensor)) or type(constant(i)) is int for i in indices
+        )
         view.rank = rank - dropped + sum(constant(index, 0) is None for index in indices)
     return view
 
@@ -82,15 +86,18 @@ def item(m: Machine, tensor: Tensor, key: Value) -> Value:
         term, record(m, _GATHER, {"input": tensor, "indices": key}, term)[0], tensor.dtype
     )
     result.is_tensor = tensor.is_tensor
-    return result
+    # An integer, or a tensor with no dimensions, gives a view.
+    is_copy = any(isinstance(i, Seq) or getattr(i, "dtype", "") == "bool" for i in _indices(key))
+    return result if is_copy else m.assume_copy(result, tensor)
 
 
 def set_item(m: Machine, tensor: Tensor, key: Value, value: Value) -> None:
     is_index = isinstance(key, Seq) or (isinstance(key, Tensor) and key.is_tensor)
     if isinstance(tensor, Unknown) and _is_container(tensor, key) and not is_index:
+        m.assume(Gap.MAYBE_WRITE, tensor)
         tensor.items[item_label(key)] = value
     elif not (tensor.is_tensor or is_index or m.chooser.takes_unknowns_for_tensors):
-        return
+        m.assume(Gap.MAYBE_WRITE, tensor)
     elif _is_basic(key):
         copy_into(m, _view(m, tensor, key), value, WriteKind.INDEXED, None)
     else:
@@ -123,6 +130,8 @@ def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
 
 def augment(m: Machine, operator: str, target: Tensor, operand: Value) -> Value:
     is_write = target.is_tensor or m.chooser.takes_unknowns_for_tensors
+    if not is_write or target.may_be_number:
+        m.assume(Gap.MAYBE_WRITE, target)
     if not is_write or operator == "matmul" or target.may_be_number:
         return operate(m, operator, [target, operand])
     if isinstance(operand, NonTensor) and operand.kind is Kind.ARRAY:

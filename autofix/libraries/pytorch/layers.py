@@ -7,7 +7,7 @@ from functools import cache
 
 from autofix.domain.graph import Node
 from autofix.domain.storage import Role
-from autofix.domain.tensors import Tensor, detached, fresh
+from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, detached, fresh
 from autofix.domain.values import (
     FALSE,
     NONE,
@@ -120,12 +120,25 @@ def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value
         weights.items.append(weight)
     for name in spec.buffers:
         operands[name] = layer.attributes.get(name, NONE)
-    draw = m.autograd.draw() if spec.random else 0
-    term = hash((layer.identity, draw, arguments.term(), weights.term()))
+    is_training = likely(layer.attributes.get("training"), True)
+    has_dropout = is_training and likely(layer.attributes.get("dropout") or FALSE, True)
+    draw = m.autograd.draw() if spec.random or has_dropout else 0
+    buffers = Seq([operands[name] for name in spec.buffers])
+    statistics = 0 if is_training else buffers.term()
+    term = hash((layer.identity, draw, arguments.term(), weights.term(), statistics))
+    if is_training:
+        ops.update_statistics(buffers.items, term)
     node, saved = record(m, spec, operands, term)
     subject = arguments.first()
     dtype = (_unusual_dtype(weights.items[0]) if weights.items else None) or _unusual_dtype(subject)
-    dtype = HALF if m.autograd.autocast and spec.autocast else dtype
+    if m.autograd.autocast and spec.autocast:
+        dtype = HALF
+    elif dtype is None and isinstance(subject, Tensor) and subject.dtype == UNSEEN_DTYPE:
+        # A product raises unless its input has the dtype of its weights.
+        subject.dtype = None if spec.autocast else UNSEEN_DTYPE
+        dtype = None if weights.items else UNSEEN_DTYPE
+    elif dtype is None and not weights.items and getattr(subject, "dtype", "") == ops.FROM_NUMPY:
+        dtype = UNSEEN_DTYPE
     first = fresh(term, node, dtype)
     save_results(m, node, saved, first)
     if spec.returns not in ("pair", "lstm"):

@@ -22,11 +22,14 @@ def refuse_leaf(
     the tensor to write: a copy, when the leaf itself must survive the forward pass.
     """
     violation = Violation(HazardKind.LEAF_WRITE, event.point, write=event, storage=target.storage)
-    violation.origin = point_of(leaf.node)
+    violation.origin, violation.sources = point_of(leaf.node), sources
     m.autograd.violations.append(violation)
-    learns = any(node.leaf not in (None, leaf) for node in consumers_first(sources))
+    added = consumers_first(sources)
+    # A gradient that was taken with `create_graph` is there to be differentiated.
+    is_inner_step = any(node.operation == "grad" for node in added)
+    learns = is_inner_step or any(node.leaf not in (None, leaf) for node in added)
     is_parameter = target.storage.role is Role.PARAMETER
-    is_alias = _is_alias(m, target)
+    is_alias = _is_alias(m, target, is_inner_step)
     is_temporary = is_alias and _is_computed_on(m)
     if not (m.nesting.forwards or is_temporary) and (is_parameter or not learns):
         violation.is_ambiguous = is_alias
@@ -57,7 +60,7 @@ def _receiver(node: ast.AST) -> ast.expr | None:
     return node.target if isinstance(node, ast.AugAssign) else getattr(node, "value", None)
 
 
-def _is_alias(m: Machine, target: Tensor) -> bool:
+def _is_alias(m: Machine, target: Tensor, is_inner_step: bool) -> bool:
     """Whether the leaf is written under a second name, by something other than an update."""
     source, name = m.frame.source, _written_name(m.node)
     if source.is_model or m.frame.variables.get(name or "") is not target:
@@ -65,7 +68,8 @@ def _is_alias(m: Machine, target: Tensor) -> bool:
     if any("init" in frame.name or "reset" in frame.name for frame, _ in m.here().stack()):
         return False
     statement = source.statement(m.node)
-    return "grad" not in source.segment(statement) and any(
+    is_update = "grad" in source.segment(statement) and not is_inner_step
+    return not is_update and any(
         isinstance(node, ast.Assign)
         and node.lineno < statement.lineno
         and getattr(node.targets[0], "id", None) == name

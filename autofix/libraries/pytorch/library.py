@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 from functools import cache
 
-from autofix.domain.autograd import Action
+from autofix.domain.assumptions import Gap
+from autofix.domain.reach import reachable
 from autofix.domain.storage import Role
-from autofix.domain.tensors import Tensor, Unknown, detached, fresh
+from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, detached, fresh
+from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
     NONE,
     TRUE,
@@ -38,6 +40,7 @@ from autofix.libraries.pytorch import (
     tensor_api,
     unseen,
 )
+from autofix.libraries.pytorch.abstract import ABSTRACT
 from autofix.libraries.pytorch.backward import AUTOGRAD, CUDA_AUTOCAST, FUNCTION
 from autofix.libraries.pytorch.layers import InPlaceFlag, layer_class, make_parameter
 from autofix.libraries.pytorch.writes import overwrite
@@ -80,7 +83,8 @@ class Torch(Library):
                 term, Kind.NUMBER if package == "math" else Kind.ARRAY if is_array else Kind.OTHER
             )
         if package == "torch" and last.endswith("Tensor"):
-            return _new_tensor(m, arguments, ops.dtype_named(External(last), None))
+            tensor = _new_tensor(m, arguments, ops.dtype_named(External(last), None))
+            return m.assume_copy(tensor, *tensors_in(arguments.first(), 0))
         return unseen.call_unseen(m, hash(name), arguments, None)
 
     def call(self, m: Machine, callee: Tensor, arguments: Arguments) -> Value:
@@ -189,7 +193,8 @@ def _initialise(m: Machine, arguments: Arguments) -> Value:
 
 def _parameter(m: Machine, arguments: Arguments) -> Value:
     wanted = m.truth(arguments.get(1, "requires_grad") or TRUE)
-    return make_parameter(m, arguments.first(), requires_grad=wanted)
+    parameter = make_parameter(m, arguments.first(), requires_grad=wanted)
+    return m.assume_copy(parameter, *tensors_in(arguments.first(), 0))
 
 
 def _variable(m: Machine, arguments: Arguments) -> Value:
@@ -201,7 +206,7 @@ def _variable(m: Machine, arguments: Arguments) -> Value:
     return tensor
 
 
-def _new_tensor(m: Machine, arguments: Arguments, dtype: str | None = None) -> Value:
+def _new_tensor(m: Machine, arguments: Arguments, dtype: str | None = None) -> Tensor:
     data = arguments.first()
     dtype = ops.dtype_named(arguments.named.get("dtype"), dtype)
     tensor = fresh(hash(("tensor", arguments.term())), None, dtype)
@@ -213,14 +218,23 @@ def _new_tensor(m: Machine, arguments: Arguments, dtype: str | None = None) -> V
 def _dtype_of_data(data: Value) -> str | None:
     if isinstance(data, Tensor):
         return data.dtype
-    return ops.FROM_NUMPY if isinstance(data, NonTensor) and data.kind is Kind.ARRAY else None
+    if isinstance(data, NonTensor) and data.kind is Kind.ARRAY:
+        return ops.FROM_NUMPY
+    is_literal = all(isinstance(each, (Const, Seq)) for each in reachable([data]))
+    return None if is_literal else UNSEEN_DTYPE
 
 
 def _as_tensor(m: Machine, arguments: Arguments) -> Value:
     data = arguments.first()
     if isinstance(data, Tensor) and (data.is_tensor or data.node):
         return m.call_method(data, "to", arguments.rest())
-    return _new_tensor(m, arguments, _dtype_of_data(data))
+    tensor = _new_tensor(m, arguments, _dtype_of_data(data))
+    m.assume(Gap.NUMPY_ALIAS, tensor)
+    return m.assume_copy(tensor, *tensors_in(m.autograd.arrays.get(data, data)))
+
+
+def _from_numpy(m: Machine, arguments: Arguments) -> Value:
+    return numpy_bridge.tensor_on(m, arguments.first(), _new_tensor(m, arguments, ops.FROM_NUMPY))
 
 
 def _is_tensor(m: Machine, arguments: Arguments) -> Value:
@@ -232,12 +246,10 @@ def _is_tensor(m: Machine, arguments: Arguments) -> Value:
 
 def _rearrange(m: Machine, arguments: Arguments) -> Value:
     """einops copies or not, depending on strides that we cannot know. A copy is the quiet guess."""
-    return ops.apply(m, "roll", arguments) or NONE
-
-
-def _bookkeeping(m: Machine, arguments: Arguments) -> Value:
-    m.autograd.note(Action.SCHEDULE)
-    return NonTensor(m.unique(hash("scale")), Kind.NUMBER)
+    result = ops.apply(m, "roll", arguments) or NONE
+    if isinstance(result, Tensor):
+        m.assume_copy(result, *tensors_in(arguments.first()))
+    return result
 
 
 _INERT_TORCH = (
@@ -248,25 +260,12 @@ _INERT_TORCH = (
 _FUNCTIONS: dict[str, Handler] = {
     "torch.tensor": lambda m, a: _new_tensor(m, a, _dtype_of_data(a.first())),
     "torch.as_tensor": _as_tensor,
-    "torch.from_numpy": lambda m, a: _new_tensor(m, a, ops.FROM_NUMPY),
+    "torch.from_numpy": _from_numpy,
     "torch.is_tensor": _is_tensor,
     "torch.jit.is_scripting": lambda m, a: Const(False),
     "torch.jit.is_tracing": lambda m, a: Const(False),
     "torch.utils.data.DataLoader": lambda m, a: endless(m, m.unknown),
     "einops.rearrange": _rearrange,
     "einops.repeat": _rearrange,
-    # What the descriptions in libraries/models may use besides torch.
-    "abstract.anything": lambda m, a: m.unknown(),
-    "abstract.batches": lambda m, a: endless(m, m.unknown),
-    "abstract.scale": _bookkeeping,
-    "abstract.rescale": optim.rescale,
-    "abstract.is_optimizer": lambda m, a: Const(optim.state_of(a.first()) is not None),
-    "abstract.parameter_count": lambda m, a: Const(_parameter_count(a.first())),
-    "abstract.show": lambda m, a: m.call(External("logging.info"), Arguments([Seq(a.all())])),
+    **ABSTRACT,
 }
-
-
-def _parameter_count(method: Value) -> int:
-    function = getattr(method, "function", None)
-    signature = getattr(getattr(function, "node", None), "args", None)
-    return len(signature.args) - 1 if signature else 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from autofix import limits
+from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import leaves_of
 from autofix.domain.storage import Role
 from autofix.domain.tensors import Tensor, Unknown, detached
@@ -10,6 +11,7 @@ from autofix.domain.values import (
     NONE,
     TRUE,
     Arguments,
+    Bound,
     Class,
     Const,
     Dict,
@@ -27,7 +29,7 @@ from autofix.interpreter.classes import member_of
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Method, native_class, nothing
 from autofix.interpreter.visibility import visible_term
-from autofix.libraries.pytorch import unseen
+from autofix.libraries.pytorch import hooks, unseen
 from autofix.libraries.pytorch.ops import dtype_named
 from autofix.libraries.pytorch.writes import overwrite
 from autofix.model.hazards import WriteKind
@@ -139,22 +141,21 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
             m.budget.followed[module.cls] > 2
             and m.budget.followed.total() > limits.FOLLOWED_MODULES[m.budget.is_brief]
         ):
-            m.budget.spent["modules"] += 1
+            m.assume(Gap.MODULE_LIMIT)
             forward = None
     if forward is None:
         return unseen.call_module(m, parameters_of(m, module), arguments, module.identity)
-    node = m.node
-    m.nesting.forwards += 1
+    nesting, is_compiled = m.nesting, module in m.globals.compiled
+    nesting.forwards += 1
+    nesting.compilers += is_compiled
     try:
-        result = m.call_method(module, "forward", arguments)
-        hooks = module.attributes.get("_forward_hooks")
-        for hook in hooks.items if isinstance(hooks, Seq) else ():
-            m.node = node
-            changed = m.call(hook, Arguments([module, Seq(arguments.positional, "tuple"), result]))
-            result = changed if isinstance(changed, (Tensor, Seq)) else result
+        arguments = hooks.before_forward(m, module, arguments)
+        return hooks.after_forward(
+            m, module, arguments, m.call_method(module, "forward", arguments)
+        )
     finally:
-        m.nesting.forwards -= 1
-    return result
+        nesting.forwards -= 1
+        nesting.compilers -= is_compiled
 
 
 def stand_in(m: Machine, cls: Class) -> Value | None:
@@ -172,7 +173,7 @@ def stand_in(m: Machine, cls: Class) -> Value | None:
         or m.budget.built.total() <= limits.BUILT_MODULES[m.budget.is_brief]
     ):
         return None
-    m.budget.spent["modules"] += 1
+    m.assume(Gap.MODULE_LIMIT)
     unknown = m.unknown(cls.name)
     unseen.parameters(m, unknown)
     return unknown
@@ -238,36 +239,28 @@ def _apply(m: Machine, module: Instance, arguments: Arguments) -> Value:
     for count, part in enumerate(reversed(_tree(module))):
         seen[part.cls] = seen.get(part.cls, 0) + 1
         if m.budget.steps - start > limits.APPLY_STEPS * (count + limits.APPLY_GRACE):
-            m.budget.spent["modules"] += 1
+            m.assume(Gap.MODULE_LIMIT)
             break
         if seen[part.cls] <= 2 or is_needed_by_all:
             m.node = node
             m.call(function, Arguments([part]))
+        else:
+            m.assume(Gap.SHORT_LOOP)
     return module
 
 
 def _sets_flags(function: Function) -> bool:
     text = function.scope.source.segment(function.node)
-    return any(word in text for word in ("inplace", "requires_grad", "eval("))
+    return any(word in text for word in ("inplace", "requires_grad", "eval(", "_hook("))
 
 
-def _register_hook(m: Machine, module: Instance, arguments: Arguments) -> Value:
-    hooks = module.attributes.setdefault("_forward_hooks", Seq([]))
-    assert isinstance(hooks, Seq)
-    hooks.items.append(arguments.first())
-    handle = Instance(_HANDLE, m.unique(hash("handle")))
-    handle.attributes.update(hooks=hooks, hook=arguments.first())
-    return handle
+def compile_later(m: Machine, target: Value) -> Value:
+    """What is given to a compiler runs as it stands, but is known to be compiled."""
+    inner = target.function if isinstance(target, Bound) else target
+    m.globals.compiled.add(inner.node if isinstance(inner, Function) else inner)
+    return target
 
 
-def _remove_hook(m: Machine, handle: Instance, arguments: Arguments) -> Value:
-    hooks = handle.attributes["hooks"]
-    assert isinstance(hooks, Seq)
-    hooks.items[:] = [hook for hook in hooks.items if hook is not handle.attributes["hook"]]
-    return NONE
-
-
-_HANDLE = native_class("RemovableHandle", {"remove": _remove_hook})
 _SHARED = (
     *("parameters", "buffers", "named_parameters", "named_buffers"),
     *("state_dict", "load_state_dict", "zero_grad", "requires_grad_"),
@@ -290,7 +283,8 @@ MODULE = native_class(
         "children": _submodules(deep=False, named=False),
         "named_children": _submodules(deep=False, named=True),
         "apply": _apply,
-        "register_forward_hook": _register_hook,
+        "compile": lambda m, module, _: compile_later(m, module),
+        **hooks.MODULE_HOOKS,
     },
 )
 MODULE.members["training"] = TRUE

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Violation
 from autofix.domain.graph import Node, point_of
-from autofix.domain.tensors import Tensor
+from autofix.domain.tensors import Tensor, detached
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import Arguments, Kind, NonTensor, Value
 from autofix.interpreter.machine import Machine
@@ -41,10 +42,27 @@ def convert(m: Machine, tensor: Tensor) -> NonTensor:
     return NonTensor(tensor.term(), Kind.ARRAY)
 
 
+def share(m: Machine, array: Value, tensor: Tensor) -> Value:
+    m.autograd.arrays[array] = tensor
+    m.assume(Gap.NUMPY_ALIAS, tensor)
+    return array
+
+
+def tensor_on(m: Machine, array: Value, own: Tensor) -> Tensor:
+    """A tensor on an array's memory: `own`, unless another is known to be there already."""
+    other = m.autograd.arrays.get(array) if isinstance(array, NonTensor) else None
+    if other is not None:
+        own = detached(other)
+        own.version = own  # torch does not know that the two are one
+    share(m, array, own)
+    return own
+
+
 def call(m: Machine, name: str, arguments: Arguments) -> Value:
     if name.removeprefix("numpy.") in _CONVERTS_ITS_ARGUMENT:
         for tensor in tensors_in(arguments.first()):
             convert(m, tensor)
+    m.assume(Gap.NUMPY_ALIAS, *arguments.all())
     term = hash((name, arguments.term()))
     if ".random." in name:
         term = m.unique(term)

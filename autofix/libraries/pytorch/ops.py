@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from autofix import limits
 from autofix.domain.graph import Node
 from autofix.domain.storage import ViewStep
-from autofix.domain.tensors import Layout, Restriction, Tensor, Unknown, fresh
+from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Restriction, Tensor, Unknown, fresh
+from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
     Arguments,
     Const,
@@ -23,6 +24,7 @@ from autofix.domain.values import (
 )
 from autofix.interpreter.machine import Machine
 from autofix.libraries import tables
+from autofix.libraries.op_traits import MAY_RETURN_INPUT
 from autofix.libraries.pytorch.recording import HALF, Operands, record, save_results
 from autofix.libraries.pytorch.writes import copy_into, write
 from autofix.libraries.tables import Spec
@@ -41,6 +43,7 @@ _OVERLOADED = frozenset(
     {"max", "min", "median", "nanmedian", "mul", "mul_", "div", "div_", "pow", "pow_"}
     | {"pad", "where"}
 )
+_KEEPS_STATISTICS = ("batch_norm", "instance_norm")
 _SHAPED = frozenset({"zeros", "ones", "randn", "rand", "empty", "view", "reshape", "new_zeros"})
 _DTYPES = {
     **dict.fromkeys(("float", "float32", "FloatTensor"), None),
@@ -51,12 +54,20 @@ _DTYPES = {
 }
 FROM_NUMPY = "numpy"
 """The dtype of a tensor made from an array, which may well be float64."""
-_WIDEST_FIRST = ("double", FROM_NUMPY, None, HALF, "int", "bool", None)
+_WIDEST_FIRST = ("double", FROM_NUMPY, UNSEEN_DTYPE, None, HALF, "int", "bool", None)
 """The last is for an op that is given no tensor."""
 _WIDTHS = {dtype: _WIDEST_FIRST.index(dtype) for dtype in _WIDEST_FIRST}
 
 
+class UnseenDtype(External):
+    """The `.dtype` of a tensor from out of sight. It compares equal to the default."""
+
+    __slots__ = ()
+
+
 def dtype_named(value: Value | None, otherwise: str | None) -> str | None:
+    if isinstance(value, UnseenDtype):
+        return UNSEEN_DTYPE
     if isinstance(value, External):
         return _DTYPES.get(value.name.rpartition(".")[2], otherwise)
     return otherwise
@@ -69,11 +80,16 @@ def is_cast(name: str) -> bool:
 def cast(m: Machine, tensor: Tensor, dtype: str | None) -> Tensor:
     if dtype == tensor.dtype:
         return tensor
+    if {dtype, tensor.dtype} == {None, UNSEEN_DTYPE}:
+        tensor.dtype = UNSEEN_DTYPE
+        return tensor
     term = hash(("cast", dtype, tensor.term()))
     spec = _CAST if dtype not in ("int", "bool") else _CAST_TO_INTEGER
     result = fresh(term, record(m, spec, {"input": tensor}, term)[0], dtype)
     result.rank = tensor.rank
-    return result
+    # Each of these stands for several dtypes, so the cast may have nothing to do.
+    is_vague = tensor.dtype in (FROM_NUMPY, UNSEEN_DTYPE)
+    return m.assume_copy(result, tensor) if is_vague else result
 
 
 def _is_number(value: Value | None) -> bool:
@@ -131,7 +147,9 @@ def _term(m: Machine, spec: Spec, arguments: Arguments, operands: Operands) -> i
         if value is not flag:
             terms.append(value.term())
     if arguments.named:
-        terms += [v.term() for key, v in arguments.named.items() if key not in ("inplace", "out")]
+        terms += [
+            hash((k, v.term())) for k, v in arguments.named.items() if k not in ("inplace", "out")
+        ]
     if spec.overwrites:
         del terms[:1]
     return hash((spec.family, m.autograd.draw() if spec.random else 0, tuple(terms)))
@@ -172,7 +190,12 @@ def apply(
             plain.shape_of = subject
         return plain
     if spec.returns in ("new", "tuple") or not isinstance(subject, Tensor):
-        return _compute(m, spec, operands, term, arguments)
+        if name in _KEEPS_STATISTICS and likely(operands.get("training"), True):
+            update_statistics([operands.get("running_mean"), operands.get("running_var")], term)
+        result = _compute(m, spec, operands, term, arguments)
+        if spec.stem in MAY_RETURN_INPUT and isinstance(result, Tensor):
+            m.assume_copy(result, *tensors_in(Seq(arguments.all())))
+        return result
     if spec.returns == "written":
         if not spec.bumps:
             return subject
@@ -187,13 +210,20 @@ def apply(
             and not splits
             and name in (*_COPIES_IF_STRIDED, "contiguous")
         ):
-            subject = m.autograd.clone(subject)
+            subject = m.assume_copy(m.autograd.clone(subject), subject)
         if spec.returns == "same":
             return subject
     family = _family(name, subject, arguments)
     if spec.returns == "view":
         return _view(m, name, subject, family, arguments)
     return parts(m, subject, name, family, _part_count(name, arguments), spec.returns == "parts")
+
+
+def update_statistics(buffers: Iterable[Value | None], batch: int) -> None:
+    """A norm's running statistics move with no write that autograd would notice."""
+    for buffer in buffers:
+        if isinstance(buffer, Tensor):
+            buffer.storage.store(buffer.path, hash((buffer.term(), batch)))
 
 
 def _family(name: str, subject: Tensor, arguments: Arguments) -> int:
@@ -217,6 +247,8 @@ def _rank(name: str, tensors: list[Tensor], arguments: Arguments) -> int | None:
             if tensor.rank is not None and tensor.rank > rank:
                 rank = tensor.rank
         return rank or None
+    if name in ("argmax", "argmin") and len(arguments.all()) == 1:
+        return 0
     if name not in _SHAPED or arguments.is_open:
         return None
     return _rank_of_shape(arguments, tensors[0] if tensors else None)
@@ -271,6 +303,8 @@ def _promoted(m: Machine, spec: Spec, tensors: list[Tensor]) -> str | None:
         return HALF
     if spec.name == "embedding":
         return None
+    if spec.autocast and any(each.dtype is None for each in tensors):
+        return None  # a product's operands have one dtype
     widest = len(_WIDEST_FIRST) - 1
     for tensor in tensors:
         if (width := _WIDTHS.get(tensor.dtype, widest)) < widest:

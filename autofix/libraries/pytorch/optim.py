@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from autofix import limits
+from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Action, leaves_of
-from autofix.domain.graph import MODULUS
+from autofix.domain.graph import MODULUS, Reducer
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown, fresh
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
@@ -25,7 +26,7 @@ from autofix.interpreter.builtins import BUILTINS
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, native_class, nothing
 from autofix.interpreter.visibility import visible_term
-from autofix.libraries.pytorch import unseen
+from autofix.libraries.pytorch import hooks, unseen
 
 
 def state_of(value: Value | None) -> OptimizerState | None:
@@ -60,6 +61,7 @@ def _add_group(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
 
 def _init(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     optimizer.state = OptimizerState([], likely(arguments.named.get("fused")) is True)
+    m.autograd.optimizers[optimizer.state] = m.here()
     defaults = arguments.get(1, "defaults")
     if not isinstance(defaults, Dict):
         defaults = Dict.of({"lr": NonTensor(hash("lr"), Kind.NUMBER)})
@@ -81,23 +83,32 @@ def _step(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     if isinstance(closure, (Function, Bound, Builtin)):
         loss = m.call(closure, Arguments([]))
         m.node = node
-    groups = optimizer.attributes.get("param_groups")
-    if (optimizer_state := state_of(optimizer)) and isinstance(groups, Seq):
-        rates = [
-            group.named().get("lr", NONE).term()
-            for group in groups.items
-            if isinstance(group, Dict)
+    hooks.around_step(m, optimizer, hooks.BEFORE_STEP)
+    if optimizer_state := state_of(optimizer):
+        settings = [
+            (name, value.term())
+            for group in _groups(optimizer)
+            for name, value in group.named().items()
+            if name != "params"
         ]
-        m.autograd.step(optimizer_state, hash(tuple(rates)))
+        m.autograd.step(optimizer_state, hash(tuple(settings)))
+    hooks.around_step(m, optimizer, hooks.AFTER_STEP)
     return loss or NONE
+
+
+def _groups(optimizer: Value | None) -> list[Dict]:
+    groups = optimizer.attributes.get("param_groups") if isinstance(optimizer, Instance) else None
+    return [g for g in groups.items if isinstance(g, Dict)] if isinstance(groups, Seq) else []
 
 
 def _zero_grad(m: Machine, optimizer: Value, arguments: Arguments) -> Value:
     optimizer_state = state_of(optimizer) or getattr(optimizer, "wraps", None)
     to_none = bool(constant(arguments.get(0, "set_to_none"), True))
-    m.autograd.zero(
-        leaves_of(optimizer_state.parameters if optimizer_state else []), to_none=to_none
-    )
+    owned = optimizer_state.parameters if optimizer_state else []
+    if m.autograd.is_accumulating:
+        m.autograd.note(Action.ZERO, leaves_of(owned))
+    else:
+        m.autograd.zero(leaves_of(owned), to_none=to_none)
     return NONE
 
 
@@ -123,6 +134,7 @@ def unknown_method(m: Machine, unknown: Unknown, name: str, arguments: Arguments
     elif unknown.wraps is not None:
         _advance(m, unknown.wraps, arguments.term())
     elif not arguments.all():
+        m.assume(Gap.UNSEEN_STEP, unknown)
         m.autograd.note(Action.STEP)
         for leaf in m.autograd.leaves:
             if not leaf.is_owned:
@@ -142,7 +154,11 @@ def _init_scheduler(m: Machine, scheduler: Instance, arguments: Arguments) -> Va
 
 
 def _step_scheduler(m: Machine, scheduler: Instance, arguments: Arguments) -> Value:
-    return _advance(m, state_of(scheduler.attributes.get("optimizer")), arguments.term())
+    optimizer = scheduler.attributes.get("optimizer")
+    for group in _groups(optimizer):
+        rate = hash((group.named().get("lr", NONE).term(), scheduler.identity, arguments.term()))
+        group.entries.update(Dict.of({"lr": NonTensor(rate, Kind.NUMBER)}).entries)
+    return _advance(m, state_of(optimizer), arguments.term())
 
 
 def _rates(m: Machine, scheduler: Instance, arguments: Arguments) -> Value:
@@ -164,6 +180,25 @@ def clip_gradients(m: Machine, arguments: Arguments) -> Value:
     return norm
 
 
+def wrap_for_ranks(m: Machine, arguments: Arguments) -> Value:
+    """What DistributedDataParallel does to a module's parameters when it is built."""
+    m.assume(Gap.DISTRIBUTED, arguments.first())
+    reducer, arming = Reducer(), Instance(_REDUCER, 0)
+    for leaf in leaves_of(tensors_in(m.collect(arguments.first()), width=None)):
+        leaf.reducer = reducer
+    arming.state = reducer
+    return arming
+
+
+def _arm(m: Machine, arming: Instance, arguments: Arguments) -> Value:
+    if isinstance(arming.state, Reducer) and m.autograd.grad_enabled:
+        arming.state.is_armed = True
+    return NONE
+
+
+_REDUCER = native_class("Reducer", {"arm": _arm})
+
+
 def rescale(m: Machine, arguments: Arguments) -> Value:
     """What a GradScaler does to an optimizer's gradients."""
     m.autograd.note(Action.CLIP)
@@ -183,6 +218,7 @@ OPTIMIZER = native_class(
         "add_param_group": _add_group,
         "state_dict": _state_dict,
         "load_state_dict": nothing,
+        **hooks.OPTIMIZER_HOOKS,
     },
 )
 SCHEDULER = native_class(

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from autofix.domain.graph import Edge, Node
 from autofix.domain.storage import Role
-from autofix.domain.tensors import Layout, Tensor
+from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Tensor
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import Dict, Seq, Value
 from autofix.interpreter.machine import Machine
@@ -88,7 +88,7 @@ def _save_operands(
 
 
 def _saves_a_copy(m: Machine, spec: Spec, tensor: Tensor) -> bool:
-    if m.autograd.autocast and spec.autocast and tensor.dtype is None:
+    if m.autograd.autocast and spec.autocast and tensor.dtype in (None, UNSEEN_DTYPE):
         return True
     if spec.name not in _FOLDS_BATCHES or tensor.layout is Layout.CONTIGUOUS:
         return False

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from autofix.domain.autograd import Action
 from autofix.domain.storage import Role
-from autofix.domain.tensors import Tensor, Unknown, detached, fresh
+from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, detached, fresh
+from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
     FALSE,
     NONE,
@@ -21,12 +22,10 @@ from autofix.domain.values import (
 from autofix.interpreter.classes import method_of
 from autofix.interpreter.machine import Machine
 from autofix.libraries import tables
-from autofix.libraries.pytorch import modules, numpy_bridge, ops, optim, unseen
+from autofix.libraries.pytorch import hooks, modules, numpy_bridge, ops, optim, unseen
 from autofix.libraries.pytorch.backward import backward
 from autofix.libraries.pytorch.loggers import follow_logged_norm
 
-EVIDENCE = "__is_a_tensor__"
-"""A method that shows its receiver to be a tensor, as `clone` does, and has no other effect."""
 _TENSOR_ONLY = frozenset(
     {"view", "view_as", "unsqueeze", "permute", "contiguous", "detach", "clone", "dim", "expand"}
     | {"expand_as", "gather", "masked_fill", "pow", "numpy", "long", "chunk", "unbind", "type_as"}
@@ -36,6 +35,7 @@ _ALSO_ON_ARRAYS = frozenset(
     {"mean", "sum", "max", "min", "reshape", "transpose", "squeeze", "flatten", "std", "argmax"}
     | {"item", "tolist", "size", "repeat", "any", "all", "abs", "sqrt", "exp"}
 )
+_SPECIAL_METHODS = ("cuda", "backward", "numpy", "register_hook", "retain_grad")
 _DTYPE_NAMES = {"double": "float64", "half": "float16", "int": "int64", "bool": "bool"}
 
 
@@ -49,6 +49,8 @@ def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
             return shape
         case "ndim" | "is_cuda" | "device" | "is_sparse" | "is_leaf":
             return NonTensor(hash(name), Kind.NUMBER if name == "ndim" else Kind.OTHER)
+        case "dtype" if tensor.is_tensor and tensor.dtype == UNSEEN_DTYPE:
+            return ops.UnseenDtype("torch.float32")
         case "dtype" if tensor.is_tensor and tensor.dtype != ops.FROM_NUMPY:
             return External(f"torch.{_DTYPE_NAMES.get(tensor.dtype or '', 'float32')}")
         case "data" if tensor.is_tensor or tensor.node:
@@ -75,6 +77,9 @@ def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
 
 def _gradient(m: Machine, tensor: Tensor) -> Value:
     leaf = tensor.history.leaf
+    if leaf is None and tensor in m.autograd.retained:
+        gradient = m.autograd.retained[tensor]
+        return NONE if gradient is None else fresh(gradient)
     if leaf is None:
         return m.unknown("grad")
     m.autograd.use_gradient(leaf)
@@ -93,14 +98,12 @@ def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
     elif name == "data" and tensor.is_tensor:
         # The tensor gets new storage. What was saved keeps the old, or is changed on purpose.
         tensor.storage.store(tensor.path, value.term())
+        m.assume_copy(tensor, *tensors_in(value))
     elif isinstance(tensor, Unknown):
         tensor.attributes[name] = value
 
 
 def call_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> Value:
-    if name == EVIDENCE:
-        tensor.is_tensor = True
-        return tensor
     if isinstance(tensor, Unknown) and not tensor.is_tensor:
         result = _on_unknown(m, tensor, name, arguments)
         if result is not None:
@@ -146,7 +149,7 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
     if name == "backward" and any(isinstance(each, Tensor) for each in arguments.positional):
         # `engine.backward(loss)`, as distributed wrappers offer it.
         return backward(m, arguments) if unknown.node is None else None
-    is_op = tables.op(name) is not None or name in ("cuda", "backward", "numpy")
+    is_op = tables.op(name) is not None or name in _SPECIAL_METHODS
     is_evident = name in _TENSOR_ONLY or name in _ALSO_ON_ARRAYS or name.endswith("_")
     has_text = any(isinstance(constant(each), str) for each in arguments.positional)
     if is_op and (is_evident or (unknown.node is not None and not has_text)):
@@ -178,10 +181,13 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
             return tensor
         case "numpy":
             is_forced = constant(arguments.named.get("force") or FALSE, True)
-            return numpy_bridge.convert(m, fresh(tensor.term()) if is_forced else tensor)
+            array = numpy_bridge.convert(m, fresh(tensor.term()) if is_forced else tensor)
+            return numpy_bridge.share(m, array, tensor)
         case "item":
             return NonTensor(tensor.term(), Kind.NUMBER)
-        case "cuda" | "pin_memory" | "retain_grad" | "share_memory_":
+        case "register_hook" | "register_post_accumulate_grad_hook" | "retain_grad":
+            return hooks.on_tensor(m, tensor, name, arguments)
+        case "cuda" | "pin_memory" | "share_memory_":
             m.autograd.uses_accelerator |= name == "cuda"
             return tensor
         case "cpu":
@@ -202,7 +208,8 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
 
 
 def _to_cpu(m: Machine, tensor: Tensor) -> Tensor:
-    return m.autograd.clone(tensor) if m.autograd.uses_accelerator or tensor.norm_point else tensor
+    is_elsewhere = m.autograd.uses_accelerator or tensor.norm_point
+    return m.assume_copy(m.autograd.clone(tensor), tensor) if is_elsewhere else tensor
 
 
 def deep_copy(m: Machine, tensor: Tensor) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from autofix.domain.assumptions import Gap
 from autofix.domain.graph import Edge, Node
 from autofix.domain.storage import Role
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown, fresh
@@ -96,12 +97,14 @@ def call_module(m: Machine, weights: list[Tensor], arguments: Arguments, term: i
     """A module that we cannot follow depends on its inputs, and saves its own weights."""
     term = hash((term, m.autograd.draw(), arguments.term(), *[each.term() for each in weights]))
     inputs = list(tensors_in(Seq(arguments.all()), 4, None))
+    m.assume(Gap.UNSEEN_MODULE, *inputs)
     node = _link(m, inputs + weights, term, MODULE_CALL)
     if node is not None and not m.autograd.autocast:
         for tensor in weights:
             m.autograd.save(node, tensor)
     result = Unknown(term, node)
     result.is_used = result.is_computed = True
+    m.assume_copy(result, *inputs)
     return result
 
 
@@ -140,10 +143,18 @@ def call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool 
         if result.node is not None and not is_forward:
             result.node.operation = METHOD_CALL
         return result
-    return call_unseen(m, callee.identity, arguments, callee.owner)
+    is_module = is_forward and any(tensors_in(Seq(arguments.all())))
+    return call_unseen(m, callee.identity, arguments, callee.owner, is_module=is_module)
 
 
-def call_unseen(m: Machine, identity: int, arguments: Arguments, receiver: Value | None) -> Unknown:
+def call_unseen(
+    m: Machine,
+    identity: int,
+    arguments: Arguments,
+    receiver: Value | None,
+    *,
+    is_module: bool = False,
+) -> Unknown:
     given = arguments.all()
     seen = visible_term(m, given, with_gradients=True)
     term = m.unique(hash((identity, seen, visible_term(m, [receiver] if receiver else []))))
@@ -154,6 +165,10 @@ def call_unseen(m: Machine, identity: int, arguments: Arguments, receiver: Value
     inputs += [receiver] if isinstance(receiver, Tensor) else []
     result = Unknown(term, None if owned else _link(m, inputs, term, UNSEEN_CALL))
     result.optimizer_state = OptimizerState(owned) if owned else None
+    # What holds a module, such as a list, is not handed to it.
+    holder = [] if receiver is None or is_module else [receiver]
+    m.assume(Gap.UNSEEN_OPTIMIZER if owned else Gap.UNSEEN_CALL, *given, *holder)
+    m.assume_copy(result, *inputs)
     for value in given:
         state = (
             value.state if isinstance(value, Instance) else getattr(value, "optimizer_state", None)

@@ -38,6 +38,8 @@ def write(
     """Run an in-place operation, and return the tensor that holds its result."""
     target.is_tensor = True
     event = Write(kind, m.here(), target.version, spec.stem, flag_point)
+    if m.log.trace is not None:
+        m.log.trace.writes.append((event, target))
     if target.storage.role is not Role.ACTIVATION:
         m.autograd.note(Action.WRITE_WEIGHTS)
     elif target.storage in m.autograd.gradient_owners:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class TokenKind(StrEnum):
     COMMENT = "comment"
     NEWLINE = "newline"
     STRING = "string"
@@ -21,7 +21,7 @@ class Kind(StrEnum):
 
 @dataclass(slots=True)
 class Token:
-    kind: Kind
+    kind: TokenKind
     text: str
     start: int
     depth: int
@@ -59,14 +59,14 @@ def tokens(text: str, position: int = 0, *, ipython: bool = False) -> Iterator[T
     """Never fails: what is wrong with the text is for the parser to say."""
     depth, previous = 0, "\n"
     while match := _TOKEN.match(text, position):
-        kind = Kind(match.lastgroup or Kind.OPERATOR)
+        kind = TokenKind(match.lastgroup or TokenKind.OPERATOR)
         start, position = match.span(kind)
         fields: list[tuple[int, int]] = []
         pattern = _MAGIC_VALUE if previous == "=" else _MAGIC_LINE
         may_be_magic = ipython and not depth and previous in ("=", "\n", "\r", "\r\n")
         if may_be_magic and (magic := pattern.match(text, start)):
-            kind, position = Kind.MAGIC, magic.end()
-        elif kind is Kind.STRING:
+            kind, position = TokenKind.MAGIC, magic.end()
+        elif kind is TokenKind.STRING:
             prefix = text[start : match.start("quote")].lower()
             position = _end_of_string(text, position, prefix, match["quote"], fields)
         previous = text[start:position]
@@ -79,7 +79,7 @@ def logical_lines(text: str, *, ipython: bool = False) -> Iterator[list[Token]]:
     """The tokens of each, comments included and line ends not."""
     line: list[Token] = []
     for token in tokens(text, ipython=ipython):
-        if token.kind is not Kind.NEWLINE:
+        if token.kind is not TokenKind.NEWLINE:
             line.append(token)
         elif line and not token.depth:
             yield line

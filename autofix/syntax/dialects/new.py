@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, takewhile
 
 from autofix.syntax.dialects.draft import Draft, closing
-from autofix.syntax.dialects.lexing import Kind, Token, tokens
+from autofix.syntax.dialects.lexing import Token, TokenKind, tokens
 
 
 def translate_statement(draft: Draft, statement: Sequence[Token]) -> None:
@@ -23,7 +23,7 @@ def translate_statement(draft: Draft, statement: Sequence[Token]) -> None:
 
 def translate_tokens(draft: Draft, line: Sequence[Token]) -> None:
     for index, token in enumerate(line):
-        if token.kind is Kind.MAGIC:
+        if token.kind is TokenKind.MAGIC:
             _translate_magic(draft, token, is_statement=index == 0)
         elif token.text == "[" and index > 1 and line[index - 2].text in ("def", "class"):
             _drop_type_parameters(draft, line, index)
@@ -58,7 +58,7 @@ def _drop_type_parameters(draft: Draft, line: Sequence[Token], opening: int) -> 
 
 def _translate_strings(draft: Draft, line: Iterable[Token]) -> None:
     """An f-string or t-string that does not parse becomes the list of its expressions."""
-    for is_string, group in groupby(line, key=lambda token: token.kind is Kind.STRING):
+    for is_string, group in groupby(line, key=lambda token: token.kind is TokenKind.STRING):
         adjacent = list(group)
         if not is_string or all(map(_is_understood, adjacent)):
             continue

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from autofix.syntax.dialects.draft import Draft, closing
-from autofix.syntax.dialects.lexing import Kind, Token
+from autofix.syntax.dialects.lexing import Token, TokenKind
 
 ASYNC_STAND_IN = "aSyNc"
 
@@ -30,7 +30,7 @@ def translate_statement(draft: Draft, statement: Sequence[Token]) -> None:
 
 
 def _starts_operand(token: Token) -> bool:
-    return token.kind is not Kind.OPERATOR or token.text in ("[", "{", "`", "~")
+    return token.kind is not TokenKind.OPERATOR or token.text in ("[", "{", "`", "~")
 
 
 def translate_tokens(draft: Draft, line: Sequence[Token]) -> None:
@@ -47,11 +47,11 @@ def translate_tokens(draft: Draft, line: Sequence[Token]) -> None:
             draft.put(token.start, "()"[backquotes % 2])
             draft.note(token, "backquotes")
             backquotes += 1
-        elif token.kind is Kind.NUMBER and (integer := _OLD_INTEGER.fullmatch(token.text)):
+        elif token.kind is TokenKind.NUMBER and (integer := _OLD_INTEGER.fullmatch(token.text)):
             digits = str(int(integer[1], 8)) if integer[1] else token.text[:-1]
             draft.blank(token.start, token.end, digits)
             draft.note(token, "an octal or long integer")
-        elif token.kind is Kind.STRING:
+        elif token.kind is TokenKind.STRING:
             _translate_string(draft, token)
         elif token.text == "lambda":
             _translate_parameters(draft, line, index + 1, token.depth)

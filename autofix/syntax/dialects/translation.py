@@ -8,7 +8,7 @@ from itertools import groupby
 
 from autofix.syntax.dialects import new, old
 from autofix.syntax.dialects.draft import Draft
-from autofix.syntax.dialects.lexing import Kind, Token, logical_lines
+from autofix.syntax.dialects.lexing import Token, TokenKind, logical_lines
 from autofix.syntax.dialects.marks import CELL_MARK, OldSyntax
 
 _BLOCK_OPENERS = frozenset(
@@ -21,7 +21,7 @@ def parse_translated(text: str) -> tuple[ast.Module, list[OldSyntax]]:
     draft = Draft(text)
     first_lines = []
     for line in logical_lines(draft.original, ipython=CELL_MARK in text):
-        if code := [token for token in line if token.kind is not Kind.COMMENT]:
+        if code := [token for token in line if token.kind is not TokenKind.COMMENT]:
             first_lines.append(draft.position(code[0].start)[0])
             old.translate_tokens(draft, code)
             new.translate_tokens(draft, code)

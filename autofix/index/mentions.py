@@ -1,0 +1,67 @@
+"""Where a file spells a name: as a variable, an attribute, a keyword, an import or a string."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterable, Iterator
+
+from autofix.index.bindings import bindings
+from autofix.index.project import Project
+from autofix.syntax.source import Source, per_source
+
+Mention = tuple[Source, ast.AST]
+
+
+def mentions(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Mention]:
+    for path in paths:
+        text = project.original_text(path)
+        # A file that lacks the letters need not be parsed.
+        if any(name in text for name in names) and (source := project.source(path)):
+            index = _by_name(source, source.tree)
+            yield from ((source, node) for name in sorted(names) for node in index.get(name, ()))
+
+
+@per_source
+def _by_name(source: Source, tree: ast.Module) -> dict[str, list[ast.AST]]:
+    found: dict[str, list[ast.AST]] = {}
+    for node in ast.walk(tree):
+        for name in _spelt_in(node):
+            found.setdefault(name, []).append(node)
+    return found
+
+
+def _spelt_in(node: ast.AST) -> Iterable[str]:
+    match node:
+        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
+            return (name,)
+        case ast.Constant(value=str(text)) if text.isidentifier():
+            return (text,)
+        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
+            dotted = [getattr(node, "module", None) or "", *(alias.name for alias in aliases)]
+            return {part for each in dotted for part in each.split(".")}
+    return ()
+
+
+def last_name(node: ast.AST) -> str:
+    """`c` for `a.b.c`, and for a call of it."""
+    named = node.func if isinstance(node, ast.Call) else node
+    return getattr(named, "attr", "") or getattr(named, "id", "")
+
+
+def imported_name(source: Source, node: ast.AST) -> str | None:
+    """The full name of `F.relu`, going by the imports at the top of its file."""
+    if isinstance(node, ast.Attribute):
+        owner = imported_name(source, node.value)
+        return owner and f"{owner}.{node.attr}"
+    name = getattr(node, "id", "")
+    meanings = {_meaning(each, name) for each in bindings(source).by_name.get(name, ())}
+    return meanings.pop() if len(meanings) == 1 else None
+
+
+def _meaning(statement: ast.stmt, name: str) -> str | None:
+    if isinstance(statement, ast.Import):
+        return next((alias.name for alias in statement.names if alias.asname == name), name)
+    if isinstance(statement, ast.ImportFrom):
+        alias = next(each for each in statement.names if (each.asname or each.name) == name)
+        return f"{'.' * statement.level}{statement.module or ''}.{alias.name}"
+    return None

@@ -1,0 +1,62 @@
+"""Which files can be part of one program with a given file."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Callable, Iterable
+
+from autofix import limits
+from autofix.index.project import Project, module_path
+from autofix.syntax.source import Source, per_source
+
+_DYNAMIC_IMPORTS = ("importlib", "__import__", "instantiate", "runpy", "pydoc")
+
+
+def neighbours(project: Project, paths: Iterable[str]) -> list[str]:
+    """The files that import these, directly or not, and all that any of those import."""
+    everything = project.paths
+    if len(everything) > limits.FILES_IN_IMPORT_GRAPH or any(
+        word in project.original_text(path) for path in everything for word in _DYNAMIC_IMPORTS
+    ):
+        return everything
+
+    def importers(path: str) -> Iterable[str]:
+        stem = posixpath.basename(module_path(path))
+        is_package = path.endswith("__init__.py")
+        likely = (p for p in everything if is_package or stem in project.original_text(p))
+        return (each for each in likely if path in _imported_files(project, each))
+
+    return sorted(_closure(_closure(paths, importers), lambda p: _imported_files(project, p)))
+
+
+def _closure(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+    found = set(start)
+    pending = list(found)
+    while pending:
+        new = set(step(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _imported_files(project: Project, path: str) -> set[str]:
+    source, files = project.source(path), set()
+    for dotted, level in _imports(source, source.tree) if source else ():
+        module = project.resolve(path, dotted, level)
+        while module:  # each package on the way is imported too
+            files.add(project.file_of(module))
+            module = posixpath.dirname(module)
+    return {each for each in files if each}
+
+
+@per_source
+def _imports(source: Source, tree: ast.Module) -> list[tuple[str, int]]:
+    found = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            found += [(alias.name, 0) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            inner = [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
+            found += [(name, node.level) for name in (node.module or "", *inner)]
+    return found

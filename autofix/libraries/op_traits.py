@@ -1,0 +1,40 @@
+"""What the probed tables do not say about an op, and a proof has to know."""
+
+MAY_RETURN_INPUT = frozenset(
+    {"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"}
+    | {"bfloat16", "bool", "byte", "char", "double", "half", "int", "long", "short"}
+    | {"cartesian_prod", "einsum", "from_numpy", "new"}
+)
+"""The tables call their results new, but for some arguments they are the input or a view of it."""
+
+MAY_WRITE_INPUT = frozenset({"batch_norm", "instance_norm", "embedding", "embedding_bag"})
+"""They update running statistics, or renormalise a weight."""
+
+CONTIGUOUS_RESULT = frozenset(
+    {"addmm", "arange", "baddbmm", "bmm", "contiguous", "embedding", "empty", "eye", "full"}
+    | {"layer_norm", "linear", "log_softmax", "masked_fill", "mm", "new_full", "new_ones"}
+    | {"new_zeros", "ones", "rand", "randint", "randn", "repeat", "softmax", "zeros"}
+)
+CONTIGUOUS_LAYERS = frozenset({"Embedding", "LayerNorm", "Linear", "LogSoftmax", "Softmax"})
+KEEPS_ORDER = frozenset({"detach", "flatten", "reshape", "squeeze", "unsqueeze", "view", "view_as"})
+"""Views that are contiguous if their base is."""
+
+KEEPS_DTYPE_UNDER_AUTOCAST = frozenset(
+    {"abs", "add", "celu", "clamp", "clamp_max", "clamp_min", "clip", "div", "dropout"}
+    | {"dropout1d", "dropout2d", "dropout3d", "elu", "hardsigmoid", "hardswish", "hardtanh"}
+    | {"leaky_relu", "masked_fill", "mish", "mul", "neg", "relu", "relu6", "selu", "sigmoid"}
+    | {"silu", "sqrt", "sub", "tanh", "threshold"}
+)
+"""Autocast has no rule for these. It casts others, but never their in-place forms."""
+
+KEEPS_STRIDES = (KEEPS_DTYPE_UNDER_AUTOCAST - {"masked_fill"}) | frozenset(
+    {"addcdiv", "addcmul", "bitwise_and", "bitwise_or", "bitwise_xor", "exp", "floor_divide"}
+    | {"lerp", "log", "pow", "reciprocal", "remainder", "rsqrt", "square"}
+)
+"""The result's dimensions lie in memory in the order of the first operand's."""
+
+TAKES_FIRST_DTYPE = frozenset(
+    {"index_add", "index_copy", "index_fill", "masked_fill", "masked_scatter", "scatter"}
+    | {"scatter_add"}
+)
+"""The other operands never promote the result."""

@@ -1,0 +1,137 @@
+"""Hooks on modules, tensors and optimizers."""
+
+from __future__ import annotations
+
+from autofix.domain.assumptions import Gap
+from autofix.domain.graph import MODULUS, Node
+from autofix.domain.tensors import Tensor, fresh
+from autofix.domain.trace import tensors_in
+from autofix.domain.values import NONE, Arguments, Dict, Instance, Seq, Value, likely, tuple_of
+from autofix.interpreter.machine import Machine
+from autofix.interpreter.native import Method, native_class
+from autofix.libraries.pytorch.writes import grad_mode
+
+BEFORE_FORWARD, AFTER_FORWARD = "_forward_pre_hooks", "_forward_hooks"
+BEFORE_STEP, AFTER_STEP = "_optimizer_step_pre_hooks", "_optimizer_step_post_hooks"
+_BACKWARD, _BEFORE_BACKWARD = "_backward_hooks", "_backward_pre_hooks"
+
+
+def _remove(m: Machine, handle: Instance, arguments: Arguments) -> Value:
+    handle.attributes["is_removed"] = NONE
+    return NONE
+
+
+_HANDLE = native_class("RemovableHandle", {"remove": _remove})
+
+
+def _handle(m: Machine, arguments: Arguments) -> Instance:
+    handle = Instance(_HANDLE, m.unique(hash("handle")))
+    handle.attributes.update(arguments.named, hook=arguments.first())
+    return handle
+
+
+def handles(owner: Instance, kind: str) -> list[Instance]:
+    """One for each hook that was ever registered, removed or not."""
+    listed = owner.attributes.get(kind)
+    return [h for h in listed.items if isinstance(h, Instance)] if isinstance(listed, Seq) else []
+
+
+def _call(m: Machine, handle: Instance, *given: Value) -> Value:
+    node = m.node
+    is_removed = "is_removed" in handle.attributes
+    result = NONE if is_removed else m.call(handle.attributes["hook"], Arguments(list(given)))
+    m.node = node
+    return result
+
+
+def _registrar(kind: str) -> Method:
+    def register(m: Machine, owner: Instance, arguments: Arguments) -> Value:
+        if kind not in (BEFORE_FORWARD, AFTER_FORWARD):
+            m.assume(Gap.GRADIENT_HOOK, owner)
+        handle = _handle(m, arguments)
+        owner.attributes[kind] = Seq([*handles(owner, kind), handle])
+        return handle
+
+    return register
+
+
+def _inputs(handle: Instance, arguments: Arguments) -> list[Value]:
+    named = [Dict.of(arguments.named)] if likely(handle.attributes.get("with_kwargs")) else []
+    return [tuple_of(*arguments.positional), *named]
+
+
+def before_forward(m: Machine, module: Instance, arguments: Arguments) -> Arguments:
+    for handle in handles(module, BEFORE_FORWARD):
+        inputs = _inputs(handle, arguments)
+        changed, named = _call(m, handle, module, *inputs), arguments.named
+        if len(inputs) == 2 and isinstance(changed, Seq) and len(changed.items) == 2:
+            changed, keywords = changed.items
+            named = keywords.named() if isinstance(keywords, Dict) else named
+        if isinstance(changed, (Tensor, Seq)):
+            given = list(changed.items) if isinstance(changed, Seq) else [changed]
+            arguments = Arguments(list(given), named, arguments.is_open)
+    return arguments
+
+
+def after_forward(m: Machine, module: Instance, arguments: Arguments, result: Value) -> Value:
+    for handle in handles(module, AFTER_FORWARD):
+        changed = _call(m, handle, module, *_inputs(handle, arguments), result)
+        result = changed if isinstance(changed, (Tensor, Seq)) else result
+    for kind, count in ((_BEFORE_BACKWARD, 1), (_BACKWARD, 2)):
+        for handle in handles(module, kind):
+            for node in [each.node for each in tensors_in(result) if each.node][:1]:
+                _attach(m, node, handle, module, count)
+    return result
+
+
+def _attach(m: Machine, node: Node, handle: Instance, module: Instance | None, count: int) -> None:
+    """A module's hook is given `count` tuples of gradients, and a tensor's the gradient itself."""
+
+    def hook(gradient: int) -> int:
+        tensor = fresh(gradient)
+        given = [module, *[tuple_of(tensor)] * count] if module else [tensor]
+        with grad_mode(m, False):
+            changed = _call(m, handle, *given)
+        return (tensor if changed is NONE else changed).term() % MODULUS
+
+    node.hooks += (hook,)
+
+
+def on_tensor(m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> Value:
+    """`register_hook`, `register_post_accumulate_grad_hook` and `retain_grad`."""
+    m.assume(Gap.GRADIENT_HOOK, tensor)
+    node, leaf = tensor.node, tensor.history.leaf
+    if name == "retain_grad":
+        m.autograd.retained.setdefault(tensor, None)
+        return NONE
+    handle = _handle(m, arguments)
+
+    def after_accumulation() -> None:
+        with grad_mode(m, False):
+            _call(m, handle, tensor)
+
+    if node is None:
+        m.fault("a hook on a tensor that needs no gradient")
+    elif name == "register_hook":
+        _attach(m, node, handle, None, 1)
+    elif leaf is not None:
+        leaf.hooks += (after_accumulation,)
+    return handle
+
+
+def around_step(m: Machine, optimizer: Instance, kind: str) -> None:
+    for handle in handles(optimizer, kind):
+        _call(m, handle, optimizer, tuple_of(), Dict())
+
+
+MODULE_HOOKS = {
+    "register_forward_pre_hook": _registrar(BEFORE_FORWARD),
+    "register_forward_hook": _registrar(AFTER_FORWARD),
+    "register_backward_hook": _registrar(_BACKWARD),
+    "register_full_backward_hook": _registrar(_BACKWARD),
+    "register_full_backward_pre_hook": _registrar(_BEFORE_BACKWARD),
+}
+OPTIMIZER_HOOKS = {
+    "register_step_pre_hook": _registrar(BEFORE_STEP),
+    "register_step_post_hook": _registrar(AFTER_STEP),
+}

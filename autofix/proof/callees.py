@@ -1,0 +1,381 @@
+"""What a call may do with its arguments: keep them, write to them, or hand them back."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import or_
+
+from autofix import limits
+from autofix.domain.assumptions import Gap
+from autofix.domain.values import FALSE, Bound, Class, Const, Function, Instance, Seq, Value
+from autofix.index.mentions import Mention, imported_name, last_name
+from autofix.index.packages import ARRAY_LIBRARIES
+from autofix.index.scopes import Scope, parameters, scope_of
+from autofix.interpreter.native import Builtin
+from autofix.libraries import op_traits, tables
+from autofix.libraries.pytorch import hooks
+from autofix.libraries.pytorch.backward import FUNCTION
+from autofix.libraries.pytorch.layers import CONTAINERS
+from autofix.libraries.pytorch.modules import is_module
+from autofix.proof.holdings import Trait
+from autofix.proof.sight import Sight, called_as, may_be_same_attribute
+from autofix.syntax.source import FunctionNode, Source
+
+Selection = frozenset[int | str]
+"""Arguments, by position or keyword. "*" stands for all."""
+NONE: Selection = frozenset()
+FIRST: Selection = frozenset({0, "input"})
+EVERY: Selection = frozenset("*")
+
+
+@dataclass(frozen=True)
+class Effect:
+    keeps: Selection = NONE
+    writes: Selection = NONE
+    returns: Selection = NONE
+    """The arguments that the result may share storage with."""
+    is_result_held: bool = False
+    """Whether something else may hold the result."""
+    writes_elsewhere: bool = False
+    traits: Trait = Trait.NONE
+    inherits_strides: bool = False
+    passes_numbers: bool = False
+    """Whether a number that it is given may come back as one."""
+    parts_may_overlap: bool = True
+    """Of a result that is unpacked."""
+
+    def __or__(self, other: Effect) -> Effect:
+        return Effect(*map(or_, vars(self).values(), vars(other).values()))
+
+
+UNKNOWN = Effect(EVERY, EVERY, EVERY, True, True, Trait.STRIDED | Trait.OPAQUE)
+_NEW = Effect(inherits_strides=True)
+_VIEW = Effect(returns=EVERY, traits=Trait.STRIDED)
+_READS = Effect(traits=Trait.NUMBER)
+_PASSES_ON = Effect(returns=EVERY, traits=Trait.CONTAINER)
+_FUNCTIONS = {
+    **dict.fromkeys(("len", "print", "float", "int", "bool", "str", "repr", "round"), _READS),
+    **dict.fromkeys(("isinstance", "hasattr", "range", "type", "torch.is_tensor"), _READS),
+    **dict.fromkeys(("list", "tuple", "zip", "enumerate", "reversed", "dict"), _PASSES_ON),
+    **dict.fromkeys(("max", "min"), Effect(returns=EVERY, passes_numbers=True)),
+    **dict.fromkeys(("abs", "sum"), replace(_NEW, traits=Trait.NUMBER)),
+    **dict.fromkeys(("einops.rearrange", "einops.repeat", "torch.autograd.Variable"), _VIEW),
+}
+_METHODS = {
+    "backward": _READS,
+    **dict.fromkeys(("cuda", "pin_memory"), Effect(returns=FIRST)),
+    "numpy": Effect(returns=FIRST, traits=Trait.OPAQUE),
+}
+_OP_PREFIXES = ("torch.nn.functional.", "torch.Tensor.", "torch.")
+_FORWARD_HOOKS = (
+    *("register_forward_hook", "register_forward_pre_hook"),
+    *("register_module_forward_hook", "register_module_forward_pre_hook"),
+)
+
+
+def op_effect(name: str, call: ast.Call, *, is_method: bool) -> Effect:
+    spec = (is_method and tables.op(f"{name}.method")) or tables.op(name)
+    if is_method and name in _METHODS:
+        return _METHODS[name]
+    if spec is None or any(each.arg in ("out", None) for each in call.keywords):
+        return UNKNOWN
+    given = dict(zip(spec.params[is_method:], call.args, strict=False))
+    flag = (given | {each.arg: each.value for each in call.keywords}).get("inplace")
+    if spec.returns == "written" or (flag and getattr(flag, "value", True) is not False):
+        is_reshaped = not spec.bumps and name != "requires_grad_"
+        return Effect(
+            writes=FIRST, returns=FIRST, traits=Trait.STRIDED if is_reshaped else Trait.NONE
+        )
+    if spec.returns == "python":
+        return _READS
+    if spec.returns == "same" or name in op_traits.KEEPS_ORDER:
+        return Effect(returns=FIRST)
+    if spec.returns in ("view", "views", "parts"):
+        one_base = replace(_VIEW, returns=FIRST, parts_may_overlap=spec.returns != "parts")
+        return _VIEW if spec.returns == "views" else one_base
+    if name in op_traits.MAY_RETURN_INPUT:
+        return _VIEW if name in ("einsum", "new", "cartesian_prod") else Effect(returns=FIRST)
+    if name in op_traits.MAY_WRITE_INPUT:
+        return replace(_NEW, writes=frozenset({1, 2, "weight", "running_mean", "running_var"}))
+    if name in op_traits.CONTIGUOUS_RESULT:
+        return Effect()
+    return (
+        _NEW if name in op_traits.KEEPS_STRIDES or name == "clone" else Effect(traits=Trait.STRIDED)
+    )
+
+
+def function_effect(dotted: str, call: ast.Call) -> Effect:
+    """Of a function from outside the project."""
+    if dotted in _FUNCTIONS:
+        return _FUNCTIONS[dotted]
+    package = dotted.partition(".")[0]
+    if package == "math":
+        return _READS
+    if package in ARRAY_LIBRARIES:
+        return replace(UNKNOWN, traits=UNKNOWN.traits | Trait.NUMBER)
+    prefix = next((each for each in _OP_PREFIXES if dotted.startswith(each)), None)
+    return op_effect(dotted.removeprefix(prefix), call, is_method=False) if prefix else UNKNOWN
+
+
+def layers_of(module: Value) -> list[Value] | None:
+    """The members of a Sequential that runs them as torch's own does."""
+    sequential = CONTAINERS["Sequential"]
+    if (
+        not isinstance(module, Instance)
+        or _member(module, "forward") is not sequential.members["forward"]
+    ):
+        return None
+    return module.state.items if isinstance(module.state, Seq) else []
+
+
+def _member(instance: Instance, name: str) -> Value | None:
+    found = (cls.members[name] for cls in instance.cls.mro if name in cls.members)
+    return instance.attributes.get(name) or next(found, None)
+
+
+def in_turn(effects: list[Effect]) -> Effect:
+    """Of calling each on the result of the last."""
+    total = Effect(returns=FIRST)
+    for effect in effects:
+        is_input, is_passed = bool(total.returns), bool(effect.returns)
+        traits = effect.traits | (
+            total.traits if is_passed or effect.inherits_strides else Trait.NONE
+        )
+        total = Effect(
+            FIRST if total.keeps or (is_input and effect.keeps) else NONE,
+            FIRST if total.writes or (is_input and effect.writes) else NONE,
+            FIRST if is_input and is_passed else NONE,
+            effect.is_result_held or (is_passed and (total.is_result_held or bool(effect.keeps))),
+            total.writes_elsewhere or effect.writes_elsewhere,
+            traits,
+            (is_input or total.inherits_strides) and (is_passed or effect.inherits_strides),
+        )
+    return total
+
+
+Summariser = Callable[["Callees", Source, Scope, int], Effect]
+"""Reads a function's effect off its source. The number of parameters to skip is given."""
+
+
+class Callees:
+    """The runs show what was called; the source shows whether it could be something else."""
+
+    def __init__(self, sight: Sight, summarise: Summariser) -> None:
+        self.sight = sight
+        self._summarise = summarise
+        self._summaries: dict[tuple[Scope, int], Effect] = {}
+        self._modules: dict[Value, Effect] = {}
+        self._depth = 0
+
+    def effect(self, source: Source, call: ast.Call) -> Effect | None:
+        """None if no run made the call."""
+        seen = dict.fromkeys(self.sight.coverage.callees.get(call, ()))
+        if not seen:
+            return None
+        effect = reduce(or_, (self._of_value(each, call) for each in seen))
+        is_library = all(isinstance(each, Builtin) for each in seen)
+        if (
+            not effect.returns
+            and not source.is_model
+            and self._may_be_other(source, call, is_library)
+        ):
+            effect = replace(effect, returns=FIRST)
+        return effect
+
+    def _of_value(self, callee: Value, call: ast.Call | None) -> Effect:
+        if isinstance(callee, Instance) and is_module(callee):
+            return self.of_module(callee)
+        if isinstance(callee, Function):
+            return self._of_function(callee.scope.source, callee.node, 0)
+        if isinstance(callee, Bound) and isinstance(inner := callee.function, Function):
+            return self._of_function(inner.scope.source, inner.node, 1)
+        if isinstance(callee, Bound) and isinstance(cls := callee.receiver, Class):
+            forward = cls.members.get("forward") if cls.inherits(FUNCTION) else None
+            if isinstance(forward, Function) and "setup_context" not in {
+                **cls.members,
+                **cls.pending,
+            }:
+                return self._of_function(forward.scope.source, forward.node, 1)
+        name = getattr(callee, "name", "")
+        return function_effect(name, call) if name and call else UNKNOWN
+
+    def _of_function(self, source: Source, function: Scope, skip: int) -> Effect:
+        if (function, skip) not in self._summaries:
+            self._summaries[function, skip] = UNKNOWN  # for a call of itself
+            if self._depth < limits.SUMMARY_DEPTH:
+                self._depth += 1
+                self._summaries[function, skip] = self._summarise(self, source, function, skip)
+                self._depth -= 1
+        return self._summaries[function, skip]
+
+    def of_module(self, module: Value) -> Effect:
+        if module not in self._modules:
+            self._modules[module] = UNKNOWN
+            if not isinstance(module, Instance) or not is_module(module):
+                return UNKNOWN
+            if not self.is_watched(module):
+                self._modules[module] = self._of_forward(module)
+        return self._modules[module]
+
+    def _of_forward(self, module: Instance) -> Effect:
+        if (layers := layers_of(module)) is not None:
+            return in_turn([self.of_module(each) for each in layers])
+        forward = _member(module, "forward")
+        if isinstance(_member(module, "__call__"), Function) or "forward" in module.attributes:
+            return UNKNOWN
+        if isinstance(forward, Function):
+            return self._of_function(forward.scope.source, forward.node, 1)
+        spec = next(
+            filter(None, (tables.layer(c.name) for c in module.cls.mro if not c.scope)), None
+        )
+        if spec is None:
+            return UNKNOWN
+        flag = module.attributes.get("inplace", FALSE)
+        if not isinstance(flag, Const) or flag.value:
+            return Effect(writes=FIRST, returns=FIRST)
+        if spec.returns in ("same", "view") or spec.op in op_traits.MAY_RETURN_INPUT:
+            return Effect(returns=FIRST)
+        if spec.name in op_traits.CONTIGUOUS_LAYERS:
+            return Effect()
+        return _NEW if spec.op in op_traits.KEEPS_STRIDES else Effect(traits=Trait.STRIDED)
+
+    def is_watched(self, module: Instance) -> bool:
+        """Whether a forward hook may keep or change the module's input or output."""
+        own = [
+            *hooks.handles(module, hooks.BEFORE_FORWARD),
+            *hooks.handles(module, hooks.AFTER_FORWARD),
+        ]
+        return (
+            any(self._keeps(handle.attributes["hook"]) for handle in own)
+            or module in self._handed_over
+            or self.unseen_hook is not None
+        )
+
+    def _keeps(self, hook: Value) -> bool:
+        effect = self._of_value(hook, None)
+        return bool(effect.keeps or effect.returns or effect.is_result_held)
+
+    @cached_property
+    def _handed_over(self) -> set[Value]:
+        """Code out of sight may put hooks on any module that it is given."""
+        given = self.sight.coverage.assumptions(Gap.UNSEEN_CALL)
+        return {each for assumption in given for each in assumption.objects}
+
+    @cached_property
+    def unseen_hook(self) -> Mention | None:
+        """A forward hook that may keep a tensor, on a module that the runs cannot vouch for."""
+        coverage = self.sight.coverage
+        for source, node in self.sight.mentions(*_FORWARD_HOOKS):
+            call, owner = called_as(source, node), getattr(node, "value", node)
+            owners = coverage.values.get(owner, ()) if call and coverage.has_run(call) else ()
+            if call and owners and all(map(is_module, owners)) and _is_fixed_path(source, owner):
+                continue
+            seen = coverage.values.get(call.args[0], ()) if call and call.args else ()
+            if seen and not any(map(self._keeps, seen)):
+                continue
+            if not (call and call.args and _only_looks(source, call.args[0])):
+                return source, call or node
+        return None
+
+    def _may_be_other(self, source: Source, call: ast.Call, is_library: bool) -> bool:
+        """Whether an option may put something there that hands its input back."""
+        callee: ast.expr = call.func
+        while isinstance(callee, ast.Subscript):
+            callee = callee.value
+        bound = list(self._bindings(source, callee))
+        for home, target in bound:
+            value = getattr(home.parents[target], "value", None)
+            if not self.sight.has_run(home, target) or isinstance(value, (ast.IfExp, ast.BoolOp)):
+                return True
+        is_imported = is_library and not bound and isinstance(call.func, ast.Attribute)
+        is_built = bound and callee is call.func and all(self._is_built(*each) for each in bound)
+        is_defined = not bound and not self._is_given(source, callee)
+        return not (is_imported or is_built or is_defined) and self._has_pass_through
+
+    def _is_given(self, source: Source, callee: ast.expr) -> bool:
+        given = {each.arg for each in parameters(scope_of(source, callee))}
+        return not isinstance(callee, (ast.Name, ast.Attribute)) or last_name(callee) in given
+
+    def _bindings(self, source: Source, callee: ast.expr) -> Iterator[Mention]:
+        if imported_name(source, callee):
+            return
+        for home, node in self.sight.mentions(last_name(callee) or "\0"):
+            if type(node) is not type(callee) or not isinstance(getattr(node, "ctx", 0), ast.Store):
+                continue
+            if isinstance(node, ast.Attribute):
+                is_same = may_be_same_attribute((source, callee), (home, node))
+            else:
+                scope = scope_of(home, node)
+                is_same = home.path == source.path and (
+                    isinstance(scope, ast.Module)
+                    or home.scope_name(node) == source.scope_name(callee)
+                )
+            if is_same:
+                yield home, node
+
+    def _is_built(self, source: Source, target: ast.AST) -> bool:
+        """Whether it is assigned a layer that is spelt out there."""
+        value = getattr(source.parents[target], "value", None)
+        calls = [each for each in ast.walk(value) if isinstance(each, ast.Call)] if value else []
+        return bool(calls) and all(
+            (imported_name(source, each.func) or "").startswith("torch.")
+            and not any(isinstance(inner, (ast.Starred, ast.IfExp)) for inner in each.args)
+            for each in calls
+        )
+
+    @cached_property
+    def _has_pass_through(self) -> bool:
+        for source, node in self.sight.mentions("Identity", "identity", "Sequential"):
+            call = called_as(source, node)
+            if last_name(node) != "Sequential" or (call and not call.args):
+                return True
+        return any(
+            _returns_its_argument(node)
+            for source in set(self.sight.coverage.scopes.values())
+            for node in ast.walk(source.tree)
+        )
+
+
+def _returns_its_argument(node: ast.AST) -> bool:
+    if not isinstance(node, (ast.Lambda, FunctionNode)):
+        return False
+    first = node.body if isinstance(node, ast.Lambda) else node.body[0]
+    result = first.value if isinstance(first, ast.Return) else first
+    return isinstance(result, ast.Name) and result.id in {each.arg for each in parameters(node)}
+
+
+def _is_fixed_path(source: Source, owner: ast.AST) -> bool:
+    """`model.layers[0]`, as against a module that is looked up or picked in a loop."""
+    is_conditional = any(
+        isinstance(each, (ast.For, ast.ListComp)) for each in source.ancestors(owner)
+    )
+    parts = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.UnaryOp, ast.USub, ast.Load)
+    keys = [each.slice for each in ast.walk(owner) if isinstance(each, ast.Subscript)]
+    return (
+        not is_conditional
+        and all(isinstance(each, parts) for each in ast.walk(owner))
+        and all(isinstance(each, (ast.Constant, ast.UnaryOp)) for each in keys)
+    )
+
+
+def _only_looks(source: Source, hook: ast.expr) -> bool:
+    """Whether a hook that is defined in this file asks its tensors for their sizes alone."""
+    named = [n for n in ast.walk(source.tree) if getattr(n, "name", None) == last_name(hook)]
+    functions = [
+        n for n in ([hook] if isinstance(hook, ast.Lambda) else named) if isinstance(n, Scope)
+    ]
+    for function in functions:
+        given = [each.arg for each in parameters(function) if each.arg != "self"][1:]
+        for node in ast.walk(function):
+            if isinstance(node, ast.Name) and node.id in given:
+                user = next(
+                    each
+                    for each in source.ancestors(node)
+                    if each is not node and not isinstance(each, ast.Subscript)
+                )
+                if getattr(user, "attr", "") not in ("shape", "size", "numel", "dim", "dtype"):
+                    return False
+    return bool(functions)

@@ -1,0 +1,232 @@
+"""What an edit does, read from the two syntax trees. Whoever proposed it is not asked."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from autofix.index.mentions import imported_name, last_name
+from autofix.libraries import tables
+from autofix.syntax.source import Source
+
+
+class EditKind(Enum):
+    CLONE = auto()
+    DETACH = auto()
+    """With or without `.cpu()`; `.item()` too."""
+    OUT_OF_PLACE = auto()
+    CLEARED_FLAG = auto()
+    INDEXED_LOOP = auto()
+    NO_GRAD = auto()
+    MOVE = auto()
+    RETAIN_GRAPH = auto()
+    INPUTS = auto()
+    RENAMED_ARGUMENT = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    kind: EditKind
+    before: Source
+    after: Source
+    old: tuple[ast.AST, ...]
+    new: tuple[ast.AST, ...]
+    """For a move, every statement that passes another. For most kinds, one expression."""
+
+
+_Found = Iterator[tuple[EditKind, tuple[ast.AST, ...], tuple[ast.AST, ...]]]
+_BLOCKS = ("body", "orelse", "finalbody")
+_ADDED_CALLS = {
+    ("clone",): EditKind.CLONE,
+    **dict.fromkeys([("detach",), ("detach", "cpu"), ("item",)], EditKind.DETACH),
+}
+
+
+def differences(before: Source, after: Source) -> list[Difference]:
+    found = _Comparison(before, after).blocks(before.tree.body, after.tree.body)
+    return [Difference(kind, before, after, old, new) for kind, old, new in found]
+
+
+def _shape(node: ast.AST) -> str:
+    return ast.dump(node).replace("Store()", "Load()")
+
+
+def _same(old: ast.AST, new: ast.AST) -> bool:
+    return type(old) is type(new) and _shape(old) == _shape(new)
+
+
+def _added_calls(old: ast.AST, new: ast.AST) -> EditKind | None:
+    """`x` has become `x.clone()`, or the like."""
+    names: tuple[str, ...] = ()
+    while isinstance(new, ast.Call) and isinstance(new.func, ast.Attribute):
+        if new.args or new.keywords:
+            break
+        names, new = (new.func.attr, *names), new.func.value
+        if names in _ADDED_CALLS and _same(old, new):
+            return _ADDED_CALLS[names]
+    return None
+
+
+def _keywords(call: ast.Call) -> dict[str | None, str]:
+    return {each.arg: ast.unparse(each.value) for each in call.keywords}
+
+
+def _changed_call(old: ast.Call, new: ast.Call) -> EditKind | None:
+    was, now = _keywords(old), _keywords(new)
+    given, kept = [_shape(each) for each in old.args], [_shape(each) for each in new.args]
+    if not _same(old.func, new.func):
+        spec, receivers = (
+            tables.op(last_name(old)),
+            [getattr(c.func, "value", c) for c in (old, new)],
+        )
+        is_twin = spec is not None and spec.out_of_place == last_name(new)
+        is_rest_same = (was, given) == (now, kept) and _same(*receivers)
+        return EditKind.OUT_OF_PLACE if is_twin and is_rest_same else None
+    changed = {name for name in was.keys() | now.keys() if was.get(name) != now.get(name)}
+    if not changed and old.args and given[:-1] == kept and ast.unparse(old.args[-1]) == "True":
+        return EditKind.CLEARED_FLAG
+    if given != kept:
+        return None
+    if changed == {"inplace"} and now.get("inplace", "False") == "False":
+        return EditKind.CLEARED_FLAG
+    if changed == {"retain_graph"} and now.get("retain_graph") == "True":
+        return EditKind.RETAIN_GRAPH
+    if changed == {"inputs"} and "inputs" not in was:
+        return EditKind.INPUTS
+    if changed == {"retain_variables", "retain_graph"} and "retain_graph" not in was:
+        is_renamed = was.get("retain_variables") == now["retain_graph"]
+        return EditKind.RENAMED_ARGUMENT if is_renamed else None
+    return None
+
+
+def _written_tensor(call: ast.expr) -> ast.expr:
+    """The `x` of `x.mul_(2).add_(1)`."""
+    while isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+        spec = tables.op(call.func.attr)
+        if spec is None or spec.returns != "written":
+            break
+        call = call.func.value
+    return call
+
+
+def _is_expansion(old: ast.AugAssign, new: ast.Assign) -> bool:
+    expanded = ast.BinOp(old.target, old.op, old.value)
+    return _same(old.target, new.targets[0]) and _same(expanded, new.value)
+
+
+def _is_indexed_loop(old: ast.For, new: ast.For) -> bool:
+    """`for row in rows:` has become `for i in range(len(rows)):` and `row = rows[i]`."""
+    match new.body[0]:
+        case ast.Assign([ast.Name(row)], ast.Subscript(rows, ast.Name(index))):
+            names, counted = ast.unparse(old.target), ast.unparse(rows)
+            return (
+                ast.unparse(new.target).replace(index, row) == names.replace(index, row)
+                and ast.unparse(new.iter).replace(f"range(len({counted}))", counted)
+                == ast.unparse(old.iter)
+                and not _same(old.iter, new.iter)
+                and list(map(_shape, old.body + old.orelse))
+                == list(map(_shape, new.body[1:] + new.orelse))
+            )
+    return False
+
+
+@dataclass
+class _Comparison:
+    before: Source
+    after: Source
+
+    def blocks(self, old: list[ast.stmt], new: list[ast.stmt]) -> _Found:
+        unmatched: dict[int, list[ast.stmt]] = {}
+        for statement in old:
+            unmatched.setdefault(self.before.origin(statement.lineno), []).append(statement)
+        partners: dict[ast.stmt, ast.stmt] = {}
+        for is_partner in (self._is_untouched, self._is_edited):
+            for statement in new:
+                near = unmatched.get(self.after.origin(statement.lineno), [])
+                found = [each for each in near if is_partner(each, statement)]
+                if found and statement not in partners:
+                    near.remove(partners.setdefault(statement, found[0]))
+        left = [statement for near in unmatched.values() for statement in near]
+        for position, statement in enumerate(new):
+            if statement not in partners:
+                following = next((partners[s] for s in new[position:] if s in partners), None)
+                yield from self._added(statement, left, following)
+            elif not self._is_untouched(partners[statement], statement):
+                yield from self._nodes(partners[statement], statement)
+        yield from ((EditKind.OTHER, (each,), ()) for each in left)
+        kept = set(partners.values())
+        order = [each for each in old if each in kept]
+        pairs = zip(order, [each for each in new if each in partners], strict=True)
+        if moved := [now for was, now in pairs if partners[now] is not was]:
+            window = new[new.index(moved[0]) : new.index(moved[-1]) + 1]
+            yield EditKind.MOVE, tuple(partners[s] for s in window if s in partners), tuple(window)
+
+    def _is_untouched(self, old: ast.stmt, new: ast.stmt) -> bool:
+        is_same_text = self.before.segment(old) == self.after.segment(new)
+        return is_same_text and not hasattr(old, "decorator_list")
+
+    def _is_edited(self, old: ast.stmt, new: ast.stmt) -> bool:
+        if isinstance(new, ast.Assign) and _added_calls(new.targets[0], new.value):
+            return isinstance(old, ast.Assign) and _same(old.value, new.targets[0])
+        is_rebinding = isinstance(old, (ast.AugAssign, ast.Expr)) and isinstance(new, ast.Assign)
+        return type(old) is type(new) or is_rebinding
+
+    def _added(self, new: ast.stmt, left: list[ast.stmt], following: ast.stmt | None) -> _Found:
+        match new:
+            case ast.Import([ast.alias("torch", None)]):
+                return
+            case ast.Assign([target], value) if kind := _added_calls(target, value):
+                later = ast.walk(following) if following else ()
+                yield kind, tuple(each for each in later if _same(each, target)), (value,)
+                return
+            case ast.With([ast.withitem(ast.Call(manager, [], []), None)], body):
+                wrapped = left[: len(body)]
+                is_whole = list(map(_shape, wrapped)) == list(map(_shape, body))
+                if is_whole and imported_name(self.after, manager) == "torch.no_grad":
+                    del left[: len(body)]
+                    yield EditKind.NO_GRAD, tuple(wrapped), tuple(body)
+                    return
+        yield EditKind.OTHER, (), (new,)
+
+    def _nodes(self, old: ast.AST, new: ast.AST) -> _Found:
+        if isinstance(old, ast.expr) and _same(old, new):
+            return
+        if isinstance(old, ast.expr) and (kind := _added_calls(old, new)):
+            yield kind, (old,), (new,)
+            return
+        match old, new:
+            case ast.Call(), ast.Call() if kind := _changed_call(old, new):
+                yield kind, (old,), (new,)
+            case ast.AugAssign(), ast.Assign([_]) if _is_expansion(old, new):
+                yield EditKind.OUT_OF_PLACE, (old,), (new.value,)
+            case ast.Expr(call), ast.Assign([name]) if _same(_written_tensor(call), name):
+                yield from self._nodes(call, new.value)
+            case ast.Assign([ast.Attribute(attr="inplace") as flag]), ast.Assign(
+                [same], ast.Constant(False)
+            ) if _same(flag, same):
+                yield EditKind.CLEARED_FLAG, (flag,), (same,)
+            case ast.For(), ast.For() if _is_indexed_loop(old, new):
+                yield EditKind.INDEXED_LOOP, (old,), (new,)
+            case _ if type(old) is type(new):
+                yield from self._fields(old, new)
+            case _:
+                yield EditKind.OTHER, (old,), (new,)
+
+    def _fields(self, old: ast.AST, new: ast.AST) -> _Found:
+        for name, was in ast.iter_fields(old):
+            now = getattr(new, name)
+            if name in _BLOCKS and isinstance(was, list):
+                yield from self.blocks(was, now)
+                continue
+            olds, news = (each if isinstance(each, list) else [each] for each in (was, now))
+            if len(olds) != len(news):
+                yield EditKind.OTHER, (old,), (new,)
+                continue
+            for one, other in zip(olds, news, strict=True):
+                if isinstance(one, ast.AST) and isinstance(other, ast.AST):
+                    yield from self._nodes(one, other)
+                elif repr(one) != repr(other):
+                    yield EditKind.OTHER, (old,), (new,)

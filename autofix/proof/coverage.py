@@ -1,0 +1,203 @@
+"""Traced runs of the original and of the edited program, and what they did and did not reach."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeGuard
+
+from autofix import limits
+from autofix.analysis.entries import Entry
+from autofix.analysis.runs import Run, behaviour_of, run
+from autofix.domain.assumptions import Assumption, Gap
+from autofix.domain.trace import Trace
+from autofix.domain.values import Value
+from autofix.index.bindings import is_main_guard
+from autofix.index.scopes import Scope, own_nodes
+from autofix.interpreter.branches import BranchKey, BranchPlan, branch_key
+from autofix.model.equivalence import Equivalence
+from autofix.proof.refutation import Trial, equivalence
+from autofix.syntax.source import Source
+
+Branching = ast.If | ast.IfExp
+Arm = tuple[Source, Branching, bool]
+_JUMPS = (ast.Return, ast.Continue, ast.Break)
+
+
+@dataclass(frozen=True, eq=False)
+class RunPair:
+    before: Run
+    after: Run
+    forced: BranchPlan
+
+
+def trace_of(one: Run) -> Trace:
+    assert one.machine.log.trace is not None
+    return one.machine.log.trace
+
+
+class Coverage:
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self.pairs: list[RunPair] = []
+        self.differing: list[Arm] = []
+        """Arms that were forced, and on which the two programs parted."""
+        self.values: dict[ast.AST, list[Value]] = {}
+        self.callees: dict[ast.AST, list[Value]] = {}
+        self.arms: set[tuple[ast.AST, bool]] = set()
+        self.scopes: dict[Scope, Source] = {}
+        """The user's functions and scripts that ran in the edited program."""
+        self._executed: set[ast.AST] = set()
+        self._settled: set[tuple[ast.AST, bool]] = set()
+        self._tried: set[tuple[ast.AST, bool]] = set()
+        self._forced_steps = 0
+        records = [each for each in trial.chosen_records() if not trial.is_guesswork(each)]
+        if trial.witness.record and trial.witness.record.entry.name is None:
+            # A script shows what a function that it calls is really given.
+            records = [r for r in records if r.entry.name is None or not trial.has_caller(r)]
+        records.sort(key=lambda record: record is not trial.witness.record)
+        for record in records[: limits.TRACED_RERUNS]:
+            self._add(self._run_both(record.entry, record.plan, {}))
+
+    def has_run(self, node: ast.AST) -> bool:
+        return node in self._executed or node in self.values
+
+    def assumptions(self, *gaps: Gap) -> Iterator[Assumption]:
+        for pair in self.pairs:
+            yield from (each for each in pair.after.machine.log.assumptions if each.gap in gaps)
+
+    def unrun(self, nodes: Iterable[ast.AST]) -> Iterator[ast.stmt | ast.expr]:
+        """The outermost statements, and arms of expressions, that no run reached."""
+        for node in nodes:
+            if isinstance(node, ast.stmt) and not self.has_run(node):
+                yield node
+            elif isinstance(node, (ast.IfExp, ast.BoolOp)):
+                parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
+                for part in parts:
+                    is_reached = any(map(self.has_run, ast.walk(part)))
+                    yield from self.unrun([part]) if is_reached else [part]
+            elif not isinstance(node, (Scope, ast.ClassDef)):
+                yield from self.unrun(ast.iter_child_nodes(node))
+
+    def widen(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Arm | None:
+        """Force each arm that matters and has not been seen. Returns one that is left over."""
+        while arm := next(self._open_arms(matters), None):
+            if len(self._tried) >= limits.FORCED_RUNS or self._forced_steps > limits.FORCED_STEPS:
+                return arm
+            source, branching, outcome = arm
+            self._tried.add((branching.test, outcome))
+            tests = {(branching.test, True), (branching.test, False)}
+            start = next(pair for pair in self.pairs if tests & _arms(pair))
+            forced = {**start.forced, branch_key(source, branching.test): outcome}
+            pair = self._run_both(start.after.record.entry, _plan_for(start, arm), forced)
+            self._forced_steps += pair.after.record.steps
+            self._add(pair)
+            if not self._agrees(pair):
+                self.differing.append(arm)
+                break
+        return None
+
+    def _open_arms(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Iterator[Arm]:
+        for scope, source in list(self.scopes.items()):
+            for node in own_nodes(scope):
+                if isinstance(node, Branching) and (outcomes := self._unsettled(node)):
+                    parts = [node, *(_rest_of(source, scope, node) if _leaves(node) else ())]
+                    if any(matters(source, scope, each) for each in parts):
+                        yield source, node, outcomes[0]
+
+    def _unsettled(self, node: Branching) -> list[bool]:
+        """Of a test that ran. An arm that only raises needs no run."""
+        has_run = (node.test, True) in self.arms or (node.test, False) in self.arms
+        if not has_run or (isinstance(node, ast.If) and is_main_guard(node)):
+            return []
+        return [
+            outcome
+            for outcome, arm in ((True, node.body), (False, node.orelse))
+            if (node.test, outcome) not in self._settled and (node.test, outcome) not in self._tried
+            if not (isinstance(arm, list) and arm and isinstance(arm[-1], ast.Raise))
+        ]
+
+    def _run_both(self, entry: Entry, plan: BranchPlan, forced: BranchPlan) -> RunPair:
+        trial = self._trial
+        before, after = (
+            run(
+                project, entry, plan, traced=True, observed=True, forced=forced, known_tensors=known
+            )
+            for project, known in (
+                (trial.analysis.project, trial.known_tensors),
+                (trial.project, frozenset[ast.AST]()),
+            )
+        )
+        return RunPair(before, after, forced)
+
+    def _agrees(self, pair: RunPair) -> bool:
+        trial, before, after = self._trial, pair.before.record, pair.after.record
+        behaviours = (
+            behaviour_of(trial.analysis.project, before),
+            behaviour_of(trial.project, after),
+        )
+        known = trial.analysis.causes | {hazard.cause for hazard in before.hazards}
+        is_same = equivalence(*behaviours, has_caller=trial.has_caller(before)) is Equivalence.SAME
+        return is_same and all(hazard.cause in known for hazard in after.hazards)
+
+    def _add(self, pair: RunPair) -> None:
+        self.pairs.append(pair)
+        for one in (pair.before, pair.after):
+            trace, log = trace_of(one), one.machine.log
+            for merged, own in ((self.values, trace.values), (self.callees, trace.callees)):
+                for node, found in own.items():
+                    merged.setdefault(node, []).extend(found)
+            self._executed.update(log.executed or ())
+            self.arms.update(log.arms)
+            self._settled.update(_settled_arms(one))
+        m = pair.after.machine
+        for node, source in m.log.functions.items():
+            if isinstance(node, Scope) and not source.is_model:
+                self.scopes[node] = source
+        entry = pair.after.record.entry
+        if entry.name is None and (script := m.project.source(entry.path)):
+            self.scopes[script.tree] = script
+
+
+def _arms(pair: RunPair) -> set[tuple[ast.AST, bool]]:
+    return {*pair.after.machine.log.arms, *pair.before.machine.log.arms}
+
+
+def _settled_arms(one: Run) -> Iterator[tuple[ast.AST, bool]]:
+    """An arm that came only in the last iteration has not shown what it does to the next."""
+    passes = [each.iterations for each in one.machine.autograd.backwards if each.iterations]
+    loops = {each[0] for each in passes}
+    for arm, iterations in one.machine.log.arms.items():
+        if not iterations or iterations[0] not in loops or _is_followed(iterations, passes):
+            yield arm
+
+
+def _is_followed(iterations: tuple[int, ...], passes: list[tuple[int, ...]]) -> bool:
+    """By an update in a later iteration of one of the loops around it."""
+    return any(each[: len(iterations)] > iterations[: len(each)] for each in passes)
+
+
+def _leaves(node: Branching) -> TypeGuard[ast.If]:
+    """Whether an arm jumps away, so that the test also decides on what follows it."""
+    return isinstance(node, ast.If) and any(isinstance(each, _JUMPS) for each in ast.walk(node))
+
+
+def _rest_of(source: Source, scope: Scope, branching: ast.If) -> Iterator[ast.stmt]:
+    """What follows it in its function."""
+    for outer in source.ancestors(branching):
+        if outer is scope:
+            return
+        if isinstance(outer, ast.stmt):
+            yield from (each for each in source.block(outer) if each.lineno > outer.lineno)
+
+
+def _plan_for(start: RunPair, arm: Arm) -> dict[BranchKey, bool]:
+    """Reverse the decision too, where it was one, so that other tests of it agree."""
+    source, branching, outcome = arm
+    test = branching.test
+    operand = test.operand if isinstance(test, ast.UnaryOp) else test
+    key, plan = branch_key(source, operand), start.after.record.plan
+    branch = start.after.machine.chooser.branches.get(key)
+    is_seen = (test, outcome) in _arms(start)
+    return {**plan, key: not branch.taken} if branch and not is_seen else plan

@@ -1,0 +1,97 @@
+"""Whether an operation, taken out of place, gives the dtype that its in-place form keeps."""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.domain.tensors import UNSEEN_DTYPE, Tensor
+from autofix.index.mentions import last_name
+from autofix.index.scopes import own_nodes, scope_of
+from autofix.libraries import op_traits, tables
+from autofix.libraries.pytorch.ops import FROM_NUMPY
+from autofix.proof.doubts import Doubts, code_at
+from autofix.proof.sight import Sight
+from autofix.syntax.source import Source
+
+_OPERATORS: dict[type[ast.operator], str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.Pow: "pow",
+    ast.Mod: "remainder",
+    ast.FloorDiv: "floor_divide",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+}
+_OTHER_PRECISIONS = (
+    *("double", "float64", "half", "float16", "bfloat16", "DoubleTensor", "HalfTensor"),
+    *("complex", "complex64", "cfloat", "set_default_dtype", "set_default_tensor_type"),
+    *("autocast", "amp", "torch_dtype", "bf16", "fp16", "mixed_precision"),
+    # These take their precision from the command line, or from a file.
+    *("accelerate", "apex", "deepspeed", "fastai", "lightning", "mmengine", "pytorch_lightning"),
+    *("lightning_fabric", "TrainingArguments"),
+)
+
+
+def operation_name(operation: ast.BinOp | ast.Call) -> str:
+    if isinstance(operation, ast.BinOp):
+        return _OPERATORS.get(type(operation.op), "this operator")
+    return last_name(operation)
+
+
+def operands_of(operation: ast.BinOp | ast.Call) -> list[ast.expr]:
+    """The one that the in-place form writes comes first."""
+    if isinstance(operation, ast.BinOp):
+        return [operation.left, operation.right]
+    receiver = getattr(operation.func, "value", operation.func)
+    return [receiver, *operation.args, *(each.value for each in operation.keywords)]
+
+
+def dtype_doubts(sight: Sight, source: Source, operation: ast.BinOp | ast.Call) -> Doubts:
+    name = operation_name(operation)
+    spec = tables.op(name)
+    if spec is None or spec.dtype is not None:
+        yield f"`{name}` may give another dtype"
+    target, *operands = operands_of(operation)
+    if name in op_traits.TAKES_FIRST_DTYPE:
+        operands = []
+    values = sight.coverage.values
+    tensors = [
+        each for each in operands if any(isinstance(v, Tensor) for v in values.get(each, ()))
+    ]
+    yield from _unrun_bindings(sight, source, operands)
+    if not tensors and name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST:
+        return
+    if sight.hazard.is_assumed:
+        yield "no caller is in sight, and under autocast the result may have another dtype"
+    for home, node in sight.mentions(*_OTHER_PRECISIONS):
+        yield f"with {code_at(home, node)}, the result may have another dtype"
+    if tensors:
+        yield from _unrun_bindings(sight, source, [target])
+    own = _dtypes(sight, target)
+    for operand in tensors:
+        theirs = _dtypes(sight, operand)
+        is_float = own <= {None} and theirs <= {None, "int", "bool"}
+        if not (is_float or theirs == {"bool"}):
+            unknown = operand if theirs & {UNSEEN_DTYPE, FROM_NUMPY} or own <= {None} else target
+            yield f"the dtype of {code_at(source, unknown)} is not known"
+
+
+def _dtypes(sight: Sight, node: ast.expr) -> set[str | None]:
+    return {each.dtype for each in sight.coverage.values.get(node, ()) if isinstance(each, Tensor)}
+
+
+def _unrun_bindings(sight: Sight, source: Source, operands: list[ast.expr]) -> Doubts:
+    """On a branch that no run took, an operand may be something else."""
+    coverage = sight.coverage
+    for operand in operands:
+        yield from (f"{code_at(source, each)} was not run" for each in coverage.unrun([operand]))
+        names = {node.id for node in ast.walk(operand) if isinstance(node, ast.Name)}
+        for node in own_nodes(scope_of(source, operand)):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id in names:
+                statement = source.statement(node)
+                parts = [statement] if not isinstance(statement, ast.For) else []
+                for unrun in coverage.unrun(parts):
+                    yield f"{code_at(source, unrun)} was not run, and may change a dtype"

@@ -1,0 +1,143 @@
+"""Arguments for edits that change where and when gradients flow."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from autofix.analysis.runs import Run
+from autofix.domain.graph import Node
+from autofix.domain.tensors import Tensor
+from autofix.index.mentions import imported_name, last_name
+from autofix.model.hazards import WriteKind
+from autofix.model.locations import Line
+from autofix.proof.callees import Callees
+from autofix.proof.changes import Difference
+from autofix.proof.closed_world import ClosedWorld, ranks_doubts
+from autofix.proof.copies import number_doubts
+from autofix.proof.coverage import trace_of
+from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.flow import copy_report
+from autofix.syntax.source import Source
+
+_SUMS = ("add", "add_", "sub", "sub_")
+_SCALINGS = ("neg", "mul", "div")
+_CHECKPOINTS = ("checkpoint", "checkpoint_sequential", "gradient_checkpointing")
+_CHECKPOINTS_ON = ("gradient_checkpointing_enable", "activation_checkpointing_enable")
+
+
+def retain_graph(callees: Callees, change: Difference) -> Doubts:
+    """Freeing nothing is what the reference does, so only what counts passes can tell."""
+    sight = callees.sight
+    yield from ranks_doubts(sight)
+    call = change.new[0]
+    assert isinstance(call, ast.Call)
+    if last_name(call) not in ("backward", "manual_backward", "grad"):
+        yield f"it is not known what {code_at(change.after, call)} does with the argument"
+
+
+def inputs(callees: Callees, change: Difference) -> Doubts:
+    for source, node in callees.sight.mentions(*_CHECKPOINTS, *_CHECKPOINTS_ON):
+        is_torchs = (imported_name(source, node) or "").startswith("torch.utils.checkpoint")
+        if is_torchs or last_name(node) not in ("checkpoint", ""):
+            yield f"`inputs=` fails under reentrant checkpoints, as in {code_at(source, node)}"
+    yield from ClosedWorld(callees.sight, change).doubts()
+
+
+def move(callees: Callees, change: Difference) -> Doubts:
+    yield from _jump_doubts(change)
+    yield from ClosedWorld(callees.sight, change).doubts()
+    moved = {node for statement in change.new for node in ast.walk(statement)}
+    for pair in callees.sight.coverage.pairs[:1]:
+        yield from _idle_writes(pair.after, moved)
+
+
+def _jump_doubts(change: Difference) -> Doubts:
+    for statement in change.new:
+        for node in ast.walk(statement):
+            if isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom, ast.Break, ast.Continue)):
+                loops = [
+                    n for n in change.after.ancestors(node) if isinstance(n, (ast.For, ast.While))
+                ]
+                is_inner = isinstance(node, (ast.Break, ast.Continue)) and loops[0] in ast.walk(
+                    statement
+                )
+                if not is_inner:
+                    yield f"{code_at(change.after, node)} may leave between the moved statements"
+
+
+def _idle_writes(one: Run, moved: set[ast.AST]) -> Doubts:
+    """A write that no forward pass sees before the next was most likely meant to be seen."""
+    backwards = one.machine.autograd.backwards
+    forwards = [node.point.time for each in backwards for node in each.visited if not node.leaf]
+    for write, target in trace_of(one).writes:
+        route = [node for _, node in write.point.stack()]
+        if moved.isdisjoint(route):
+            continue
+        later = [
+            each
+            for each in target.storage.writes
+            if each.point.time > write.point.time and each.kind is not WriteKind.STEP
+            if moved.isdisjoint(node for _, node in each.point.stack())
+        ]
+        if later and not any(write.point.time < t < later[0].point.time for t in forwards):
+            yield f"what {code_of(write.point)} writes is replaced before a forward pass sees it"
+
+
+def detach(callees: Callees, change: Difference) -> Doubts:
+    sight, call, source = callees.sight, change.new[0], change.after
+    assert isinstance(call, ast.Call)
+    first = (
+        call.func.value
+        if last_name(call) == "cpu" and isinstance(call.func, ast.Attribute)
+        else call
+    )
+    assert isinstance(first, ast.Call) and isinstance(first.func, ast.Attribute)
+    if _is_converted(source, call):
+        return  # only a tensor has `.numpy()`, and an array has no graph either way
+    yield from number_doubts(sight, source, first, copy_report(callees, source, first))
+    seen = sight.coverage.values.get(first.func.value, ())
+    is_norm = bool(seen) and all(isinstance(each, Tensor) and each.norm_point for each in seen)
+    if is_norm or _is_given_to_numpy(source, call):
+        return  # no gradient flows through either
+    yield from ClosedWorld(sight, change).doubts()
+    for pair in sight.coverage.pairs:
+        for path, line in sorted(_loss_terms(pair.before) - _loss_terms(pair.after)):
+            yield f"the loss term at {path}:{line} would be left with no effect"
+
+
+def _is_converted(source: Source, call: ast.Call) -> bool:
+    node: ast.AST = call
+    while isinstance(method := source.parents[node], ast.Attribute) and method.attr == "cpu":
+        node = source.parents[method]
+    return getattr(method, "attr", "") == "numpy"
+
+
+def _is_given_to_numpy(source: Source, call: ast.Call) -> bool:
+    user = source.parents[call]
+    return isinstance(user, ast.Call) and (imported_name(source, user.func) or "").startswith(
+        "numpy."
+    )
+
+
+def _loss_terms(one: Run) -> set[Line]:
+    """Where the scalars are made that a loss is the sum of."""
+    roots = [root for each in one.machine.autograd.backwards for root in each.roots]
+    return {
+        (frame.source.path, frame.source.origin(node.lineno))
+        for root in roots
+        for term in _addends(root)
+        for frame, node in term.point.user_stack()[-1:]
+    }
+
+
+def _addends(node: Node) -> Iterator[Node]:
+    pending, seen = [node], set()
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            is_scaled = node.operation in _SCALINGS and len(node.edges) == 1 and not node.saved
+            if node.operation in _SUMS or is_scaled:
+                pending += [parent for parent, _ in node.edges]
+            else:
+                yield node

@@ -1,0 +1,87 @@
+"""All that an argument may look at: the runs, and the source that no run reached."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from autofix.domain.tensors import Tensor
+from autofix.index.mentions import Mention, last_name, mentions
+from autofix.index.neighbours import neighbours
+from autofix.index.scopes import Scope
+from autofix.proof.coverage import Coverage
+from autofix.proof.refutation import Trial
+from autofix.syntax.source import FunctionNode, Source
+
+
+class Sight:
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self.hazard = trial.witness.hazard
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage(self.trial)
+
+    @cached_property
+    def is_whole_program(self) -> bool:
+        """Whether the runs began at the top of a script, and not at a function with no caller."""
+        record = self.trial.witness.record
+        return record is not None and record.entry.name is None
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """The files that can be part of one program with the edited ones, those that ran first."""
+        project, ran = self.trial.project, {each.path for each in self.coverage.scopes.values()}
+        ran |= {edit.path for edit in self.trial.edits}
+        return [*sorted(ran), *(each for each in neighbours(project, ran) if each not in ran)]
+
+    def mentions(self, *names: str) -> Iterator[Mention]:
+        return mentions(self.trial.project, self.paths, names)
+
+    def unrun_mentions(self, names: Collection[str]) -> Iterator[Mention]:
+        """Uses of variables and attributes of these names that no run evaluated."""
+        for source, node in self.mentions(*names):
+            if isinstance(node, (ast.Name, ast.Attribute)) and not self.has_run(source, node):
+                yield source, node
+
+    def has_run(self, source: Source, node: ast.AST) -> bool:
+        if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            return self.coverage.has_run(source.statement(node))
+        return self.coverage.has_run(called_as(source, node) or node)
+
+    def unrun_callers(self, function: Scope) -> Iterator[Mention]:
+        """Going by its name. Any module may call a `forward`, so that has none to find."""
+        if isinstance(function, FunctionNode) and function.name not in ("forward", "__init__"):
+            yield from self.unrun_mentions([function.name])
+
+    def is_always_tensor(self, node: ast.AST) -> bool:
+        seen = self.coverage.values.get(node, ())
+        return bool(seen) and all(isinstance(each, Tensor) and each.is_tensor for each in seen)
+
+
+def called_as(source: Source, node: ast.AST) -> ast.Call | None:
+    """The call whose callee the node is."""
+    parent = source.parents.get(node)
+    return parent if isinstance(parent, ast.Call) and parent.func is node else None
+
+
+def class_around(source: Source, node: ast.AST) -> ast.ClassDef | None:
+    return next((each for each in source.ancestors(node) if isinstance(each, ast.ClassDef)), None)
+
+
+def may_be_same_attribute(first: Mention, second: Mention) -> bool:
+    """`self.x` in two unrelated classes are two things. Any other pair may be one."""
+    owners = [
+        class_around(source, node) if last_name(getattr(node, "value", node)) == "self" else None
+        for source, node in (first, second)
+    ]
+    one, other = owners
+    if one is None or other is None:
+        return True
+    lineages = [{each.name, *map(last_name, each.bases)} - _ROOT_CLASSES for each in (one, other)]
+    return not lineages[0].isdisjoint(lineages[1])
+
+
+_ROOT_CLASSES = {"Module", "object", "LightningModule", "ABC", "Sequential"}
