@@ -10,11 +10,15 @@ from differential.generator import sample
 from differential.judge import Tally, survey
 from differential.wide.generator import sample as wide_sample
 from differential.wide.harm import Baseline
+from differential.wide.judge import Tally as WideTally
+from differential.wide.judge import survey as wide_survey
+from differential.wide.report import counts, failures
 from differential.wide.script import WideProgram
 
 from autofix.rule import load_rules
 
 PROGRAMS = 250
+WIDE_PROGRAMS = 300
 UNREACHABLE = {"removed-argument"}  # a TypeError, so no valid program has it
 
 
@@ -76,3 +80,18 @@ def test_wide_programs_are_valid_and_mostly_faulty() -> None:
     baselines = [Baseline(program) for program in wide_sample(100)]
     assert sum(each.invalidity is not None for each in baselines) <= 3
     assert sum(each.before.error is not None for each in baselines) >= 75
+
+
+@pytest.fixture(scope="module")
+def wide_tally() -> WideTally:
+    return wide_survey(wide_sample(WIDE_PROGRAMS))
+
+
+def test_no_safe_fix_harms_a_wide_program(wide_tally: WideTally) -> None:
+    if wide_tally.groups:
+        pytest.fail(f"{failures(wide_tally)}\n{counts(wide_tally)}", pytrace=False)
+
+
+def test_many_wide_programs_get_a_safe_fix(wide_tally: WideTally) -> None:
+    """Offering no fix at all would do no harm either."""
+    assert wide_tally.patched >= WIDE_PROGRAMS * 0.35, counts(wide_tally)
