@@ -151,9 +151,9 @@ RERUN_STEPS = 5_000
 
 TRACED_RERUNS = 6
 """Runs through the edited code that are traced, before and after, for what they show of it."""
-FORCED_RUNS = 16
+FORCED_RUNS = 24
 """Further runs that take an arm which none took. What is left over lowers the verdict."""
-FORCED_STEPS = 40_000
+FORCED_STEPS = 250_000
 """Statements in those runs."""
 SUMMARY_DEPTH = 12
 """Nested calls that are read for what they keep. A deeper one is taken to keep everything."""

@@ -7,18 +7,28 @@ import posixpath
 from collections.abc import Callable, Iterable
 
 from autofix import limits
+from autofix.index.mentions import mentions
 from autofix.index.project import Project, module_path
 from autofix.syntax.source import Source, per_source
 
-_DYNAMIC_IMPORTS = ("importlib", "__import__", "instantiate", "runpy", "pydoc")
+_DYNAMIC_IMPORTS = (
+    "import_module",
+    "__import__",
+    "spec_from_file_location",
+    "instantiate",
+    "runpy",
+)
 
 
-def neighbours(project: Project, paths: Iterable[str]) -> list[str]:
-    """The files that import these, directly or not, and all that any of those import."""
+def neighbours(project: Project, paths: Iterable[str], *, has_script: bool) -> list[str]:
+    """The files that import these, directly or not, and all that any of those import.
+
+    With no script among the paths, an import by a computed name may bring any files together.
+    """
     everything = project.paths
-    if len(everything) > limits.FILES_IN_IMPORT_GRAPH or any(
-        word in project.original_text(path) for path in everything for word in _DYNAMIC_IMPORTS
-    ):
+    if len(everything) > limits.FILES_IN_IMPORT_GRAPH:
+        return everything
+    if not has_script and any(mentions(project, everything, _DYNAMIC_IMPORTS)):
         return everything
 
     def importers(path: str) -> Iterable[str]:

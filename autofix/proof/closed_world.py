@@ -11,7 +11,7 @@ from autofix.analysis.locations import route
 from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.autograd import Action
 from autofix.domain.reach import reachable
-from autofix.domain.storage import Role, possible_aliases
+from autofix.domain.storage import Role, Storage, possible_aliases
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Function, ProgramPoint, Value, likely
 from autofix.index.mentions import Mention, imported_name, last_name
@@ -32,7 +32,7 @@ _LAUNCHERS = ("accelerate", "colossalai", "deepspeed", "fairscale", "horovod")
 _TRAINING = frozenset(
     {"backward", "manual_backward", "grad", "_grad", "zero_grad", "step", "add_param_group"}
     | {"clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "requires_grad_", "optim"}
-    | {"parameters", "named_parameters", "param_groups", *_GRADIENT_HOOKS}
+    | {"param_groups", *_GRADIENT_HOOKS}
 )
 _ONLY_LOOKS = frozenset({"item", "shape", "size", "dim", "tolist", "eval", "train", "device"})
 _UNSEEN = {
@@ -84,7 +84,7 @@ class ClosedWorld:
         for each in self._coverage.assumptions(*_UNSEEN):
             yield _UNSEEN[each.gap].format(code_of(each.point))
         for each in self._coverage.assumptions(Gap.UNSEEN_CALL, Gap.SIZE_LIMIT):
-            if _concerns_weights(each):
+            if self._concerns_weights(each):
                 yield f"{code_of(each.point)} is out of sight, and can reach the parameters"
             elif self._is_in_window(each.point) and self._may_call_back(each):
                 yield f"{code_of(each.point)} is out of sight, and may read the weights"
@@ -93,8 +93,21 @@ class ClosedWorld:
             self._coverage.assumptions(Gap.NUMPY_ALIAS, Gap.MAYBE_WRITE) if self._window else ()
         ):
             is_kept = each.gap is Gap.NUMPY_ALIAS or self._is_in_window(each.point)
-            if is_kept and _concerns_weights(each):
+            if is_kept and self._concerns_weights(each):
                 yield f"{code_of(each.point)} may share the weights' memory, out of sight"
+
+    def _concerns_weights(self, assumption: Assumption) -> bool:
+        trained = set[Storage]()
+        for autograd in (pair.after.machine.autograd for pair in self._coverage.pairs):
+            reached = {leaf for each in autograd.backwards for leaf in each.gradients}
+            # An unknown gets weights in case it is a module. Only a gradient shows that it is.
+            trained.update(
+                leaf.storage
+                for leaf in autograd.leaves
+                if leaf.is_owned or leaf.storage.role is Role.PARAMETER
+                if leaf in reached or not leaf.is_foreign
+            )
+        return any(trained & possible_aliases(each) for each in assumption.storages)
 
     def _may_call_back(self, assumption: Assumption) -> bool:
         """A library sees only what it is given; a callback or a collaborator may hold anything."""
@@ -155,8 +168,7 @@ class ClosedWorld:
         is_near = scope in self._central or piece in self._reordered
         for node in spelt_in(piece):
             name = last_name(node)
-            is_frozen = name == "requires_grad" and isinstance(node.ctx, ast.Store)
-            if name in _TRAINING or is_frozen or self._may_train(name):
+            if self._is_training(source, node):
                 return True
             if is_near and name in self._handles and not _is_only_looked_at(source, node):
                 return True
@@ -166,23 +178,29 @@ class ClosedWorld:
         return False
 
     @cached_property
-    def _definitions(self) -> dict[str, list[FunctionNode]]:
-        found: dict[str, list[FunctionNode]] = {}
+    def _definitions(self) -> dict[str, list[Mention]]:
+        found: dict[str, list[Mention]] = {}
         for source in set(self._coverage.scopes.values()):
             for node in ast.walk(source.tree):
                 if isinstance(node, FunctionNode):
-                    found.setdefault(node.name, []).append(node)
+                    found.setdefault(node.name, []).append((source, node))
         return found
 
-    def _may_train(self, name: str) -> bool:
-        """Whether a function of this name, or one that it calls, holds a part of an update."""
+    def _is_training(self, source: Source, node: ast.Name | ast.Attribute) -> bool:
+        """Whether it names a part of an update, or a function that may lead to one."""
+        name, call = last_name(node), called_as(source, node)
+        if isinstance(node, ast.Name) and not call and name in ("step", "grad"):
+            return False
+        if name == "step" and call and call.args:  # an environment's, unless it names an optimizer
+            return any(last_name(each) in self._handles for each in spelt_in(call))
+        if name in _TRAINING or (name == "requires_grad" and isinstance(node.ctx, ast.Store)):
+            return True
         if name not in self._trains:
             self._trains[name] = False
-            used = {
-                last_name(n) for each in self._definitions.get(name, ()) for n in spelt_in(each)
-            }
             self._trains[name] = name not in _ONLY_LOOKS and any(
-                each in _TRAINING or self._may_train(each) for each in used
+                self._is_training(home, each)
+                for home, function in self._definitions.get(name, ())
+                for each in spelt_in(function)
             )
         return self._trains[name]
 
@@ -266,11 +284,6 @@ class ClosedWorld:
             if getattr(node, "id", "") in given
             for each in self._coverage.values.get(node, ())
         )
-
-
-def _concerns_weights(assumption: Assumption) -> bool:
-    storages = (other for each in assumption.storages for other in possible_aliases(each))
-    return any(each.role is Role.PARAMETER for each in storages)
 
 
 def _unrun_caller(mention: Mention) -> str:

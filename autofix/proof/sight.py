@@ -35,7 +35,8 @@ class Sight:
         """The files that can be part of one program with the edited ones, those that ran first."""
         project, ran = self.trial.project, {each.path for each in self.coverage.scopes.values()}
         ran |= {edit.path for edit in self.trial.edits}
-        return [*sorted(ran), *(each for each in neighbours(project, ran) if each not in ran)]
+        around = neighbours(project, ran, has_script=self.is_whole_program)
+        return [*sorted(ran), *(each for each in around if each not in ran)]
 
     def mentions(self, *names: str) -> Iterator[Mention]:
         return mentions(self.trial.project, self.paths, names)
