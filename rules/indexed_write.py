@@ -31,8 +31,8 @@ earlier must see the write, the clone goes where the tensor is saved.
 
 ## When it is unsafe
 
-A fix that matches in all the code that was analysed is still unsafe when the function's callers
-are out of sight and it changes what they would see in an argument.
+The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
+what is saved, which is unsafe only if a hook or a compiler may interfere.
 """
 
 

@@ -32,8 +32,8 @@ forward pass, so the fix clones the tensor between the save and the write.
 
 ## When it is unsafe
 
-A fix that matches in all the code that was analysed is still unsafe when the function's callers
-are out of sight and it changes what they would see in an argument.
+Clearing the flag is safe only if nothing holds the layer's input at any of its calls. Otherwise
+the fix clones what is saved, which is unsafe only if a hook or a compiler may interfere.
 """
 
 

@@ -36,6 +36,8 @@ written into it would never learn.
 When a parameter is written under a second name, with an operand that needs no gradient, the
 code may mean a temporary value or a lasting change. The fix takes the first reading if the name
 is then computed on, and the second if not.
+
+`no_grad` is unsafe inside a forward pass, and when what is written needs a gradient.
 """
 
 

@@ -48,6 +48,9 @@ When no reordering keeps the gradients, the fix changes them and says how: it st
 from leaking into another network's next step, detaches a term that two losses share, computes
 the loss again after the step, or moves a step below its own backward pass. `inputs=` is unsafe
 in code that uses checkpointing.
+
+It is also unsafe when the gradients pass something that was not seen: a hook, a wrapper such as
+DistributedDataParallel, or code that no run reached.
 """
 
 

@@ -32,8 +32,8 @@ tensor is made to index the rows instead.
 
 ## When it is unsafe
 
-A fix that matches in all the code that was analysed is still unsafe when the function's callers
-are out of sight and it changes what they would see in an argument.
+When anything else may hold the tensor that was split, and is used after the write: the caller, a
+container, or another name.
 """
 
 

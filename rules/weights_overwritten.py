@@ -40,6 +40,9 @@ Writing through `.data` removes the error and leaves the gradients wrong.
 
 When none of these keeps the results, the fix computes the loss again after the write, with the
 new weights.
+
+It is also unsafe when the gradients pass something that was not seen: a hook, a wrapper such as
+DistributedDataParallel, or code that no run reached.
 """
 
 

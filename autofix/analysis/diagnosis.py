@@ -1,4 +1,4 @@
-"""Turning a run's incidents into hazards."""
+"""Turning a run's violations into hazards."""
 
 from __future__ import annotations
 

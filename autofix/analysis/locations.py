@@ -15,7 +15,7 @@ StackEntry = tuple[Frame, Located]
 
 
 def stack_entries(point: ProgramPoint | None) -> list[StackEntry]:
-    """The user's part of a site's stack. The call that starts a run is ours, not theirs."""
+    """The user's part of a point's stack. The call that starts a run is ours, not theirs."""
     return [
         (frame, node)
         for frame, node in (point.user_stack() if point else ())
@@ -42,10 +42,10 @@ def is_optimizer_method(frame: Frame) -> bool:
 def caller_of_helpers(
     m: Machine, point: ProgramPoint, related: ProgramPoint | None
 ) -> StackEntry | None:
-    """The site, or the call of the shared helper that it lies in.
+    """The point, or the call of the shared helper that it lies in.
 
     A helper acts on what it is given, or is called from several places. The climb stops at the
-    function that also holds the related site.
+    function that also holds the related point.
     """
     own, home = stack_entries(point), {frame for frame, _ in stack_entries(related)}
     while len(own) > 1 and own[-1][0] not in home and _is_helper(m, *own[-1]):

@@ -337,7 +337,7 @@ class ProgramPoint:
     time: int
 
     def stack(self) -> list[tuple[Frame, Located]]:
-        """The calls that lead here and then the site itself, outermost first."""
+        """The calls that lead here and then the point itself, outermost first."""
         stack = [(self.frame.host, self.node)]
         frame = self.frame
         while frame.caller is not None and frame.call is not None:

@@ -118,7 +118,7 @@ class _Session:
         self._declined: set[Identity] = set()
         self._fingerprints: set[str] = set()
         self._grouped: dict[int, tuple[AnalysisResult, dict[Identity, list[Witness]]]] = {}
-        """The open findings of the current survey, and of the latest proposed one."""
+        """The open findings of the current analysis, and of the latest proposed one."""
         self._searched: Counter[str] = Counter()
 
     def _rule_for(self, hazard: Hazard) -> Rule | None:

@@ -111,7 +111,7 @@ class CallGraph:
         return files
 
     def mentioning(self, name: str) -> list[FunctionFacts]:
-        """The routines that call something of this name, or hand it on."""
+        """The functions that call something of this name, or hand it on."""
         if name not in self._mentions:
             pattern = re.compile(rf"{name}(?<!\w{name})(?<!def {name})\s*[(,)]")
             found = self._mentions[name] = []

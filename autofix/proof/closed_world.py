@@ -64,6 +64,8 @@ class ClosedWorld:
         self._trains: dict[str, bool] = {}
 
     def doubts(self) -> Doubts:
+        if not self._coverage.pairs:
+            yield "later steps, or other options, may use the gradients differently"
         yield from ranks_doubts(self._sight)
         if self._sight.hazard.is_assumed:
             yield "no training loop is in sight"

@@ -57,10 +57,7 @@ def dtype_doubts(sight: Sight, source: Source, operation: ast.BinOp | ast.Call) 
     target, *operands = operands_of(operation)
     if name in op_traits.TAKES_FIRST_DTYPE:
         operands = []
-    values = sight.coverage.values
-    tensors = [
-        each for each in operands if any(isinstance(v, Tensor) for v in values.get(each, ()))
-    ]
+    tensors = [each for each in operands if _may_be_tensor(sight, each)]
     yield from _unrun_bindings(sight, source, operands)
     if not tensors and name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST:
         return
@@ -79,8 +76,15 @@ def dtype_doubts(sight: Sight, source: Source, operation: ast.BinOp | ast.Call) 
             yield f"the dtype of {code_at(source, unknown)} is not known"
 
 
+def _may_be_tensor(sight: Sight, node: ast.expr) -> bool:
+    seen = sight.coverage.values.get(node, ())
+    is_literal = not any(isinstance(each, ast.Name) for each in ast.walk(node))
+    return any(isinstance(each, Tensor) for each in seen) or not (seen or is_literal)
+
+
 def _dtypes(sight: Sight, node: ast.expr) -> set[str | None]:
-    return {each.dtype for each in sight.coverage.values.get(node, ()) if isinstance(each, Tensor)}
+    seen = sight.coverage.values.get(node, ())
+    return {each.dtype for each in seen if isinstance(each, Tensor)} or {UNSEEN_DTYPE}
 
 
 def _unrun_bindings(sight: Sight, source: Source, operands: list[ast.expr]) -> Doubts:

@@ -268,7 +268,8 @@ class Ownership:
         if isinstance(callee, ast.Attribute):
             receivers = seen.get(callee.value, ())
             is_tensor = not owner.traits & (Trait.OPAQUE | Trait.CONTAINER)
-            if is_tensor and all(isinstance(each, Tensor) for each in receivers):
+            is_added = call is self._copier and callee.attr in ("clone", "detach", "item")
+            if is_added or (is_tensor and all(isinstance(each, Tensor) for each in receivers)):
                 return op_effect(callee.attr, call, is_method=True), True
         if (effect := self.callees.effect(self.source, call)) is not None:
             return effect, False

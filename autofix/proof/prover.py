@@ -5,9 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
+from autofix.analysis.result import AnalysisResult, Witness
 from autofix.domain.assumptions import Gap
 from autofix.index.mentions import imported_name, last_name
+from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
+from autofix.model.hazards import Hazard
 from autofix.proof import copies, flags, gradients, leaf_writes
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference, EditKind
@@ -16,7 +19,8 @@ from autofix.proof.flow import summarise
 from autofix.proof.refutation import Trial
 from autofix.proof.sight import Sight
 from autofix.proof.verdicts import Judgement, Verdict
-from autofix.syntax.source import span_of
+from autofix.rewrite.edits import Edit
+from autofix.syntax.source import FunctionNode, span_of
 
 _ARGUMENTS: dict[EditKind, Callable[[Callees, Difference], Doubts]] = {
     EditKind.CLONE: copies.clone,
@@ -34,6 +38,8 @@ _PLAIN_DECORATORS = (
     *("abc.", "absl.", "beartype.", "click.", "contextlib.", "functools.", "gin.", "hydra."),
     *("jaxtyping.", "overrides.", "pytest.", "typeguard.", "typer.", "typing.", "unittest."),
     *("typing_extensions.", "transformers.", "torch.jit.ignore", "torch.jit.unused"),
+    *("builtins.staticmethod", "builtins.classmethod", "builtins.property"),
+    *("torch.no_grad", "torch.enable_grad", "torch.autocast"),
     *("torch.amp.", "torch.cuda.amp.", "torch.compiler.disable", "torch.distributed.elastic."),
 )
 """These call a function's body as it stands."""
@@ -57,6 +63,13 @@ def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     return Judgement(Verdict.UNPROVED, equivalence, sentence)
 
 
+def doubt_from_source(original: Project, hazard: Hazard, edits: tuple[Edit, ...]) -> str | None:
+    """For a hazard that the interpreter does not see: None if the source alone proves the edit."""
+    analysis = AnalysisResult(original, frozenset(edit.path for edit in edits), ())
+    trial = Trial.of(analysis, Witness(hazard, None), edits)
+    return next(_doubts(Sight(trial)), None) if trial else "the edit could not be read"
+
+
 def _lets_ranks_drift(sight: Sight) -> bool:
     """The reference may drift too, where the original crashes. No fix may make that silent."""
     is_reordered = any(each.kind in _REORDERS_PASSES for each in sight.trial.differences)
@@ -69,7 +82,7 @@ def _doubts(sight: Sight) -> Doubts:
     for change in sight.trial.differences:
         if change.kind is EditKind.RENAMED_ARGUMENT:
             continue  # the old name raises, and the new one means the same
-        if change.kind not in _ARGUMENTS or sight.trial.witness.record is None:
+        if change.kind not in _ARGUMENTS:
             yield "no argument shows that an edit of this kind does so everywhere"
             continue
         yield from _decorator_doubts(sight, change)
@@ -100,13 +113,12 @@ def _swallows_errors(handler: ast.ExceptHandler) -> bool:
 
 
 def _decorator_doubts(sight: Sight, change: Difference) -> Doubts:
-    source = change.after
-    around = {
-        d for each in source.ancestors(change.new[0]) for d in getattr(each, "decorator_list", ())
-    }
-    for assumption in sight.coverage.assumptions(Gap.UNSEEN_DECORATOR) if around else ():
-        decorator = assumption.point.node
-        named = decorator.func if isinstance(decorator, ast.Call) else decorator
-        is_plain = (imported_name(source, named) or "").startswith(_PLAIN_DECORATORS)
-        if decorator in around and not is_plain:
-            yield f"the decorator {code_at(source, decorator)} may compile the function"
+    source, coverage = change.after, sight.coverage
+    for outer in source.ancestors(change.new[0]):
+        for decorator in outer.decorator_list if isinstance(outer, FunctionNode) else ():
+            unseen = (each.point.node for each in coverage.assumptions(Gap.UNSEEN_DECORATOR))
+            named = decorator.func if isinstance(decorator, ast.Call) else decorator
+            dotted = imported_name(source, named) or f"builtins.{last_name(named)}"
+            is_followed = coverage.has_run(decorator) and decorator not in unseen
+            if not (is_followed or dotted.startswith(_PLAIN_DECORATORS)):
+                yield f"the decorator {code_at(source, decorator)} may compile the function"

@@ -11,6 +11,7 @@ from autofix.engine.search import Attempt, FixTask, search
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Fix
+from autofix.proof.prover import doubt_from_source
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.repair.candidates import Candidate
 from autofix.report.style import counted
@@ -99,7 +100,11 @@ def _attempt(
         return None
     edited = apply_edits(before.project, edits)
     after = TracedVersion.of(edited, before.run) if edited else None
-    return _TracedAttempt(before, after) if after and _cures(before, after, claim) else None
+    return (
+        _TracedAttempt(before, after, claim, edits)
+        if after and _cures(before, after, claim)
+        else None
+    )
 
 
 def _cures(before: TracedVersion, after: TracedVersion, claim: Claim) -> bool:
@@ -118,8 +123,11 @@ def _cures(before: TracedVersion, after: TracedVersion, claim: Claim) -> bool:
 
 
 class _TracedAttempt(Attempt[TracedVersion]):
-    def __init__(self, before: TracedVersion, after: TracedVersion) -> None:
+    def __init__(
+        self, before: TracedVersion, after: TracedVersion, claim: Claim, edits: tuple[Edit, ...]
+    ) -> None:
         self.project = after.project
+        self._doubt = doubt_from_source(before.project, claim.hazard, edits)
         self._before, self._after = before, after
         self._comparison = compare(before.recording, after.recording)
 
@@ -138,6 +146,10 @@ class _TracedAttempt(Attempt[TracedVersion]):
                 return _unproved(candidate, _NO_STEP)
             if _prints_differently(self._before, new):
                 return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, _PRINTS_OTHERWISE)
+            if self._doubt is not None:
+                # A few steps under one command can refute an edit, and cannot prove it.
+                doubt = f"{self._agreement()}, but {self._doubt}."
+                return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, doubt)
             return Judgement(Verdict.PROVED, Equivalence.SAME)
         if candidate.tolerance < Equivalence.SAME_IN_SIGHT:
             # A run does not tell the losses apart, so "each optimizer still learns" has to do.
@@ -152,8 +164,11 @@ class _TracedAttempt(Attempt[TracedVersion]):
         return self._after
 
     def grounds(self, candidate: Candidate) -> str:
+        return f"{candidate.reason} {self._agreement()}."
+
+    def _agreement(self) -> str:
         steps = counted(self._comparison.steps, "step")
-        return f"{candidate.reason} A traced run gave the reference gradients at {steps}."
+        return f"A traced run gave the reference gradients at {steps}"
 
     def ends_search(self, candidate: Candidate) -> bool:
         """All findings share a few runs: go on only if the first update or the output changed."""

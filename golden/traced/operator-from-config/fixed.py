@@ -14,11 +14,11 @@ activation, score = getattr(torch, CONFIG["activation"]), eval(CONFIG["score"])
 for step in range(4):
     x = torch.randn(8, 4)
     out = activation(layer(x))
-    out = out + x  # bug: augmented-assign, safe
+    out = out + x  # bug: augmented-assign, unsafe
     values = head(out)
     scores = score(values)
     values = values.clone()
-    values[:, 0] = 0.0  # bug: indexed-write, safe
+    values[:, 0] = 0.0  # bug: indexed-write, unsafe
     loss = scores.mean() + values.pow(2).mean()
     optimizer.zero_grad()
     loss.backward()

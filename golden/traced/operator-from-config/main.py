@@ -14,10 +14,10 @@ activation, score = getattr(torch, CONFIG["activation"]), eval(CONFIG["score"])
 for step in range(4):
     x = torch.randn(8, 4)
     out = activation(layer(x))
-    out += x  # bug: augmented-assign, safe
+    out += x  # bug: augmented-assign, unsafe
     values = head(out)
     scores = score(values)
-    values[:, 0] = 0.0  # bug: indexed-write, safe
+    values[:, 0] = 0.0  # bug: indexed-write, unsafe
     loss = scores.mean() + values.pow(2).mean()
     optimizer.zero_grad()
     loss.backward()

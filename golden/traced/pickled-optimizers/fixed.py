@@ -24,6 +24,6 @@ for step in range(4):
 
     critic_optimizer.zero_grad()
     critic_loss.backward()
-    critic_optimizer.step()  # bug: step-before-backward, safe
+    critic_optimizer.step()  # bug: step-before-backward, unsafe
 
     print(step, actor_loss.item(), critic_loss.item())

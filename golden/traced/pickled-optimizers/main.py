@@ -20,7 +20,7 @@ for step in range(4):
 
     critic_optimizer.zero_grad()
     critic_loss.backward()
-    critic_optimizer.step()  # bug: step-before-backward, safe
+    critic_optimizer.step()  # bug: step-before-backward, unsafe
 
     actor_optimizer.zero_grad()
     actor_loss.backward()
