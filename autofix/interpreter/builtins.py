@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix import limits
+from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown, fresh, join
 from autofix.domain.values import (
     FALSE,
@@ -190,6 +191,18 @@ def sequence_maker(kind: str) -> Handler:
     return make
 
 
+def _sorted(m: Machine, arguments: Arguments) -> Value:
+    result = sequence_maker("list")(m, arguments)
+    if isinstance(result, Seq):
+        kinds = {type(constant(item)) for item in result.items}
+        reverse = constant(arguments.named.get("reverse", FALSE))
+        if kinds in ({int}, {str}) and "key" not in arguments.named and reverse is not None:
+            result.items.sort(key=constant, reverse=bool(reverse))
+        else:
+            m.assume(Gap.PICKED_MEMBER, result)
+    return result
+
+
 def _reversed(m: Machine, arguments: Arguments) -> Value:
     result = m.collect(arguments.first())
     result.items.reverse()
@@ -228,7 +241,9 @@ def _extreme(pick: Callable[[list[Any]], Any]) -> Handler:
             chosen = m.assume_copy(fresh(term, node, tensors[0].dtype), *tensors)
             chosen.may_be_number = len(tensors) < len(options)
             return chosen
-        numbers = [likely(each) for each in options]
+        if any(isinstance(each, Tensor) for each in options):
+            m.assume(Gap.PICKED_MEMBER, *options)
+        numbers = [None if "key" in arguments.named else likely(each) for each in options]
         best = (
             pick(numbers) if options and all(type(n) in (int, float) for n in numbers) else NO_HINT
         )
@@ -248,9 +263,9 @@ def _converter(convert: Callable[[Any], Any], kind: Kind) -> Handler:
             hint = NO_HINT if likely(value) is None else convert(likely(value))
         except (TypeError, ValueError, OverflowError):
             hint = NO_HINT
-        if isinstance(value, Const) and hint is not NO_HINT:
+        if isinstance(value, Const) and hint is not NO_HINT and len(arguments.all()) == 1:
             return Const(hint)
-        return NonTensor(hash((convert.__name__, value.term())), kind, hint)
+        return NonTensor(hash((convert.__name__, arguments.term())), kind, hint)
 
     return converted
 
@@ -381,7 +396,7 @@ _HANDLERS: dict[str, Handler] = {
     "map": _map,
     "filter": _filter,
     "list": sequence_maker("list"),
-    "sorted": sequence_maker("list"),
+    "sorted": _sorted,
     "tuple": sequence_maker("tuple"),
     "set": sequence_maker("set"),
     "frozenset": sequence_maker("set"),

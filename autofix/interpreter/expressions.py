@@ -229,7 +229,11 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
         evaluate(m, getattr(p, "value", p) if type(p) is not ast.Constant else p)
         for p in node.values
     ]
-    if all(isinstance(part, Const) for part in parts):
+    is_formatted = any(
+        isinstance(p, ast.FormattedValue) and (p.format_spec or p.conversion != -1)
+        for p in node.values
+    )
+    if not is_formatted and all(isinstance(part, Const) for part in parts):
         return Const("".join(str(getattr(part, "value", "")) for part in parts))
     return NonTensor(tuple_of(*parts).term())
 
