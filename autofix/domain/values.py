@@ -230,8 +230,8 @@ class Class(Value):
     """The fields of a dataclass or named tuple."""
     is_tuple: bool = False
     is_frozen: bool = False
-    setters: frozenset[str] = frozenset()
-    """The properties that can be assigned to."""
+    setters: dict[str, FunctionNode] = field(default_factory=dict)
+    """Those of the properties that can be assigned to."""
     mro: list[Class] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -38,7 +38,7 @@ class _ClassBody(NamedTuple):
     annotated: list[str]
     is_dataclass: bool
     is_frozen: bool
-    setters: frozenset[str]
+    setters: dict[str, FunctionNode]
 
 
 def define_class(m: Machine, node: ast.ClassDef) -> None:
@@ -83,12 +83,12 @@ def _read_body(source: Source, node: ast.ClassDef) -> _ClassBody:
     is_dataclass = any("dataclass" in ast.unparse(each) for each in node.decorator_list)
     options = [each for call in node.decorator_list for each in getattr(call, "keywords", ())]
     is_frozen = any(k.arg == "frozen" and getattr(k.value, "value", True) for k in options)
-    setters = frozenset(
-        statement.name
+    setters = {
+        statement.name: statement
         for statement in node.body
         if isinstance(statement, FunctionNode)
         if any(getattr(each, "attr", "") == "setter" for each in statement.decorator_list)
-    )
+    }
     return _ClassBody(members, annotated, is_dataclass, is_frozen, setters)
 
 
@@ -240,12 +240,23 @@ def _is_read_only(m: Machine, owner: Value, name: str) -> bool:
     return any(cls.is_frozen for cls in owner.cls.mro) or (is_property and not has_setter)
 
 
+def _setter(cls: Class, name: str) -> Function | None:
+    for ancestor in cls.mro:
+        if name in ancestor.setters and ancestor.scope and ancestor.scope.enclosing:
+            return Function(ancestor.setters[name], ancestor.scope.enclosing, ancestor)
+        if name in ancestor.members or name in ancestor.pending:
+            break
+    return None
+
+
 def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
     if m.log.executed is not None and _is_read_only(m, owner, name):
         m.fault(f"{name} cannot be assigned to")
     hook = member_of(m, owner.cls, "__setattr__") if isinstance(owner, Instance) else None
     if isinstance(hook, Function):
         m.call(hook, Arguments([owner, Const(name), value]))
+    elif isinstance(owner, Instance) and (setter := _setter(owner.cls, name)):
+        m.call(setter, Arguments([owner, value]))
     else:
         store_attribute(m, owner, name, value)
 

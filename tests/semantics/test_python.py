@@ -179,6 +179,16 @@ PROGRAMS = {
         a.size = 4
         result = [a.double, A.size, a.same(3), a.name()]
     """,
+    "a property's setter": """
+        class A:
+            @property
+            def v(self): return self._v
+            @v.setter
+            def v(self, new): self._v = new * 2
+        a = A()
+        a.v = 1
+        result = a.v
+    """,
     "special methods": """
         class A:
             def __call__(self, v): return v + 1
