@@ -204,6 +204,9 @@ def _static_attribute(m: Machine, owner: Value, name: str) -> Value | None:
         return owner.items[owner.fields.index(name)]
     if isinstance(owner, Dict) and not hasattr(dict, name):
         return m.item(owner, Const(name))
+    if isinstance(owner, Builtin) and "." in owner.name:  # as in `chain.from_iterable`
+        inner = m.library.imported(m, f"{owner.name}.{name}")
+        return inner if isinstance(inner, Builtin) else None
     return None
 
 

@@ -238,6 +238,10 @@ PROGRAMS = {
         minus = functools.partial(lambda a, b: a - b, 5)
         result = [minus(1), functools.reduce(operator.mul, [2, 3], 4)]
     """,
+    "chain": """
+        from itertools import chain
+        result = [list(chain([1], (2,))), list(chain.from_iterable([[1], [2]]))]
+    """,
     "copies": """
         import copy
         a = [[1]]
