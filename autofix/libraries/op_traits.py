@@ -7,6 +7,9 @@ MAY_RETURN_INPUT = frozenset(
 )
 """The tables call their results new, but for some arguments they are the input or a view of it."""
 
+LAYERS_MAY_RETURN_INPUT = frozenset({"AlphaDropout", "FeatureAlphaDropout"})
+"""The same for the layers that the table links to no op."""
+
 MAY_WRITE_INPUT = frozenset({"batch_norm", "instance_norm", "embedding", "embedding_bag"})
 """They update running statistics, or renormalise a weight."""
 

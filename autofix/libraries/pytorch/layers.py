@@ -30,6 +30,7 @@ from autofix.interpreter.classes import new_instance
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Method, native_class, nothing
 from autofix.libraries import tables
+from autofix.libraries.op_traits import LAYERS_MAY_RETURN_INPUT
 from autofix.libraries.pytorch import ops
 from autofix.libraries.pytorch.modules import MODULE
 from autofix.libraries.pytorch.recording import HALF, record, save_results
@@ -107,6 +108,9 @@ def _forward(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> V
             kind=WriteKind.LAYER,
             flag_point=flag.point if isinstance(flag, InPlaceFlag) else None,
         )
+        is_unsure = not isinstance(settings.get("inplace", FALSE), Const)
+        if is_unsure and isinstance(result, Tensor) and isinstance(subject, Tensor):
+            m.assume_copy(result, subject)
         if result is not None:
             return result
     return _run(m, spec, layer, arguments)
@@ -141,6 +145,8 @@ def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value
         dtype = UNSEEN_DTYPE
     first = fresh(term, node, dtype)
     save_results(m, node, saved, first)
+    if spec.name in LAYERS_MAY_RETURN_INPUT and isinstance(subject, Tensor):
+        m.assume_copy(first, subject)
     if spec.returns not in ("pair", "lstm"):
         if isinstance(subject, Tensor) and ("Norm" in spec.name or spec.name == "Linear"):
             first.rank = subject.rank

@@ -43,6 +43,7 @@ _OVERLOADED = frozenset(
     {"max", "min", "median", "nanmedian", "mul", "mul_", "div", "div_", "pow", "pow_"}
     | {"pad", "where"}
 )
+_VIEWS_EACH_OPERAND = ("broadcast_tensors", "meshgrid", "atleast_1d", "atleast_2d", "atleast_3d")
 _KEEPS_STATISTICS = ("batch_norm", "instance_norm")
 _SHAPED = frozenset({"zeros", "ones", "randn", "rand", "empty", "view", "reshape", "new_zeros"})
 _DTYPES = {
@@ -193,9 +194,17 @@ def apply(
         if name in _KEEPS_STATISTICS and likely(operands.get("training"), True):
             update_statistics([operands.get("running_mean"), operands.get("running_var")], term)
         result = _compute(m, spec, operands, term, arguments)
-        if spec.stem in MAY_RETURN_INPUT and isinstance(result, Tensor):
-            m.assume_copy(result, *tensors_in(Seq(arguments.all())))
+        if (
+            spec.stem in MAY_RETURN_INPUT
+            or name in _VIEWS_EACH_OPERAND
+            or (flag is not None and not isinstance(flag, Const))
+            or type(operands.get("out")) is Seq
+        ):
+            for each in tensors_in(result):
+                m.assume_copy(each, *tensors_in(Seq(arguments.all())))
         return result
+    if name in _VIEWS_EACH_OPERAND and len(arguments.positional) > 1:
+        m.assume_copy(subject, *tensors_in(Seq(arguments.positional[1:])))
     if spec.returns == "written":
         if not spec.bumps:
             return subject

@@ -66,7 +66,7 @@ def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
                 if node is None or node.is_sure
                 else NonTensor(tensor.term())
             )
-        case "T" | "mT":
+        case "T" | "mT" | "H" | "mH" if name[-1] == "T" or tensor.is_tensor:
             return ops.apply(m, "t", Arguments([tensor])) or tensor
         case "real" | "imag":
             return ops.apply(m, "select", Arguments([tensor, Const(name)])) or tensor
@@ -83,7 +83,11 @@ def _gradient(m: Machine, tensor: Tensor) -> Value:
     if leaf is None:
         return m.unknown("grad")
     m.autograd.use_gradient(leaf)
-    return NONE if leaf.gradient is None else m.autograd.gradient_tensor(leaf)
+    if leaf.gradient is None:
+        return NONE
+    read = m.autograd.gradient_tensor(leaf)
+    first = m.autograd.first_gradients.setdefault(leaf, read)
+    return read if first is read else m.assume_copy(read, first)
 
 
 def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
@@ -201,7 +205,8 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
             moved = ops.cast(m, tensor, dtype)
             return m.autograd.clone(moved) if likely(arguments.named.get("copy")) else moved
         case "new":
-            return fresh(hash((name, arguments.term())), None, tensor.dtype)
+            made = fresh(hash((name, arguments.term())), None, tensor.dtype)
+            return m.assume_copy(made, first) if isinstance(first, Tensor) else made
     if ops.is_cast(name):
         return ops.cast(m, tensor, ops.dtype_named(External(name), None))
     return None

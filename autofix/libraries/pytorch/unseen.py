@@ -30,6 +30,9 @@ def _child(parent: Unknown, label: int) -> Unknown:
         node.is_sure &= whole.leaf is None
     child = Unknown(identity, node)
     child.owner, parent.is_used = parent, True
+    if parent.storage.maybe_shares:  # a part of a result may be an argument, as the whole may
+        child.storage.maybe_shares = (parent.storage,)
+        parent.storage.maybe_shares += (child.storage,)
     return child
 
 
