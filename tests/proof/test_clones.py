@@ -1,0 +1,132 @@
+"""A clone keeps every alias if the copy is only read, or if nothing else holds the original."""
+
+from proving import assert_doubted, assert_proved, assert_refuted, each_case, never
+
+OPERAND = "- y = net(x)\n+ y = net(x.clone())\nx += 1\ny.sum().backward()\n"
+SCALE = """
+def scale(h, by{}):
+    - return h * by
+    + return h * by.clone()
+y = {}(net(x), x)
+x += 1
+y.sum().backward()
+"""
+ROWS = """
+h = net(x)
+{before}
+- for row in h:
++ for i in range(len(h)):
+    + row = h[i]
+    row += 1
+    {inside}
+h.sum().backward()
+"""
+
+
+def origin(between="", after=""):
+    return (
+        "- h = net(x).sigmoid()\n+ h = net(x).sigmoid().clone()\n"
+        f"{between}\nh *= 2\n{after}\nh.sum().backward()"
+    )
+
+
+def late(between, after=""):
+    return f"h = net(x).sigmoid()\n{between}\n+ h = h.clone()\nh *= 2\n{after}\nh.sum().backward()"
+
+
+PROVED = {
+    "the saved operand": OPERAND,
+    "the saved operand, which unseen code holds too": "unseen.keep(x)\n" + OPERAND,
+    "the result where it is made": origin(),
+    "whatever then holds it": origin("unseen.keep(h)\nold = h[0]", never("print(old)")),
+    "a statement of its own": late(""),
+    "in a helper": SCALE.format("", "scale"),
+    "a tensor by its annotation": SCALE.format(": torch.Tensor", "scale") + never("scale(x, x)"),
+    "under a decorator that only calls": "import functools\n@functools.cache"
+    + SCALE.format("", "scale"),
+    "a loop by index": ROWS.format(before="", inside="pass"),
+}
+
+REFUTED = {
+    "after an alias is taken": late("old = h[0]", "print(old)"),
+    "the write goes to a copy that is dropped": (
+        "h = net(x).sigmoid()\n- h.mul_(2)\n+ h.clone().mul_(2)\nh.sum().backward()"
+    ),
+    "another tensor than the saved one": OPERAND.replace("net(x.clone())", "net(x).clone()"),
+    "with a detach": origin().replace(".clone()", ".detach().clone()"),
+    "a list": "x = [x]\n- y = net(x[0])\n+ y = net(x.clone()[0])\nx[0] += 1\ny.sum().backward()",
+}
+
+DOUBTED = {
+    "after an alias that only a handler reads": ("`old`", late("old = h[0]", never("print(old)"))),
+    "after unseen code got it": ("unseen.keep(h)", late("unseen.keep(h)")),
+    "a callee that may write to the copy": (
+        "outside",
+        """
+        def project(v):
+            try:
+                pass
+            except OSError:
+                v.zero_()
+            return net(v)
+        def step():
+            - y = project(x)
+            + y = project(x.clone())
+            x.add_(1)
+            y.sum().backward()
+        step()
+        """,
+    ),
+    "the body of a class": (
+        "followed",
+        "class A:\n    - y = net(x)\n    + y = net(x.clone())\ny = A.y\nx += 1\ny.sum().backward()",
+    ),
+    "compiled code": ("compile", SCALE.format("", "torch.compile(scale)")),
+    "code that may be compiled": (
+        "torch.compile",
+        SCALE.format("", "scale") + never("torch.compile(net)"),
+    ),
+    "a default that is a number": ("`by`", SCALE.format("=1.0", "scale")),
+    "a caller that may pass a number": ("`by`", SCALE.format("", "scale") + never("scale(x, 2)")),
+    "an attribute that may be a number": (
+        "head.by = 1.0",
+        "head.by = x\n"
+        + never("head.by = 1.0")
+        + "\n- y = net(x * 1) * head.by\n+ y = net(x * 1) * head.by.clone()\n"
+        + "x += 1\ny.sum().backward()",
+    ),
+    "after unseen code that no run reached": (
+        "unseen.keep(h)",
+        late("kept = None\n" + never("unseen.keep(h)")),
+    ),
+    "a loop whose index is taken": ("`i`", ROWS.format(before="i = 0", inside="pass")),
+    "a loop that rebinds its tensor": ("`h`", ROWS.format(before="", inside="h = h")),
+    "a loop over what may be no tensor": (
+        "`h`",
+        """
+        def shift(h):
+            - for row in h:
+            + for i in range(len(h)):
+                + row = h[i]
+                row += 1
+            return h
+        shift([x.clone()])
+        shift(net(x)).sum().backward()
+        """,
+    ),
+}
+
+
+@each_case(PROVED)
+def test_proved(text):
+    assert_proved(text)
+
+
+@each_case(REFUTED)
+def test_refuted(text):
+    assert_refuted(text)
+
+
+@each_case(DOUBTED)
+def test_doubted(cause, text):
+    assert_doubted(text, cause)

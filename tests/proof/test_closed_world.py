@@ -1,0 +1,261 @@
+"""Moves, detaches, `inputs=` and `retain_graph` need a world in which all was seen."""
+
+from textwrap import indent
+
+from proving import assert_doubted, assert_proved, assert_refuted, each_case, never
+
+from autofix import limits
+
+MOVE = """\
+own, other = head(x).mean(), head(net(x)).sum()
+head_opt.zero_grad()
+own.backward()
+- head_opt.step()
+{between}
+opt.zero_grad()
+- other.backward()
++ other.backward(inputs=list(net.parameters()))
++ head_opt.step()
+opt.step()
+"""
+DETACH = """\
+z = net(x).tanh()
+opt.zero_grad()
+z.sum().backward()
+opt.step()
+head_opt.zero_grad()
+- head(z).sum().backward()
++ head(z.detach()).sum().backward()
+head_opt.step()
+"""
+RETAIN = """\
+z = net(x).tanh()
+opt.zero_grad()
+- z.sum().backward()
++ z.sum().backward(retain_graph=True)
+z.mean().backward()
+opt.step()
+"""
+LATER = """\
+y = head(net(x))
+- nn.init.normal_(head.weight)
+{}
+opt.zero_grad()
+y.sum().backward()
++ nn.init.normal_(head.weight)
+opt.step()
+head_opt.step()
+"""
+SKIP = "if unseen.skip():\n    continue"
+ENDLESS = "w = 'abcdefgh'\n[1 for a in w for b in w for c in w for d in w for e in w for f in w]"
+DDP = "net = nn.parallel.DistributedDataParallel(net)\n"
+
+
+def loop(body, before="", after=""):
+    return f"{before}\nfor n in range(100):\n{indent(body, '    ')}\n{after}"
+
+
+def moved(between="", before="", after=""):
+    return loop(MOVE.format(between=between), before, after)
+
+
+def detached(before="", after="", inside=""):
+    return loop(DETACH + inside, before, after)
+
+
+PROVED = {
+    "a step moves below a pass that is confined": moved(),
+    "a write moves below the pass": loop(LATER.format("")),
+    "past a line that only logs a loss": moved("print(own.item())"),
+    "a detach of a gradient that is cleared unused": detached(),
+    "both arms of an option agree": detached(inside="if unseen.verbose():\n    print(z.mean())"),
+    "unseen code that is given a number": detached(inside="unseen.log(z.mean().item())"),
+    "retain_graph within one update": loop(RETAIN),
+    "retain_graph, whatever hooks there are": loop(RETAIN, "net.bias.register_hook(print)"),
+    "a detach before numpy()": "- print(net(x).numpy())\n+ print(net(x).detach().numpy())\n"
+    "net(x).sum().backward()",
+    "a renamed argument": (
+        "- net(x).sum().backward(retain_variables=True)\n+ net(x).sum().backward(retain_graph=True)"
+    ),
+}
+
+REFUTED = {
+    "the step moves, and the pass is not confined": moved().replace(
+        "inputs=list(net.parameters())", ""
+    ),
+    "the pass is confined to the wrong network": moved().replace("list(net.", "list(head."),
+    "a reader of the weights is passed": moved("print(head.weight)"),
+    "a scheduler is passed": moved(
+        "rates.step()", "rates = torch.optim.lr_scheduler.StepLR(head_opt, 1)"
+    ),
+    "a change of the rate is passed": moved("head_opt.param_groups[0]['lr'] *= 0.5"),
+    "a detach of a gradient that is used": detached().replace("    opt.zero_grad()\n", ""),
+    "a detach of a gradient that is printed": detached(inside="print(net.weight.grad)"),
+    "a detach of a retained gradient": detached(inside="print(z.grad)").replace(
+        "    opt.zero_grad()", "    z.retain_grad()\n    opt.zero_grad()"
+    ),
+    ".data for a clone": "h = net(x).exp()\n- h += 1\n+ h.data += 1\nh.sum().backward()",
+    "a second pass on one forward of DDP": loop(RETAIN, DDP),
+}
+
+DOUBTED = {
+    "a wrapper that never ran": (
+        "DistributedDataParallel",
+        loop(RETAIN, never("nn.parallel.DistributedDataParallel(net)")),
+    ),
+    "a framework that may use DDP": (
+        "L.Fabric()",
+        loop(RETAIN, "import lightning as L\nL.Fabric()"),
+    ),
+    "retain_graph given to a helper": (
+        "learn(",
+        """
+        def learn(loss, **options):
+            loss.backward(**options)
+        z = net(x).tanh()
+        - learn(z.sum())
+        + learn(z.sum(), retain_graph=True)
+        z.mean().backward()
+        """,
+    ),
+    "inputs= beside a checkpoint": (
+        "checkpoint",
+        moved(before="from torch.utils.checkpoint import checkpoint\ncheckpoint(net, x)"),
+    ),
+    "a jump between the moved statements": ("`continue`", loop(LATER.format(SKIP))),
+    "a program too long to follow": ("too long", detached(after=ENDLESS)),
+    "accumulation by a framework": (
+        "L.Trainer(",
+        detached("import lightning as L\nL.Trainer(devices=1, accumulate_grad_batches=2)"),
+    ),
+    "a write that no forward pass would see": (
+        "nn.init.normal_(head.weight)",
+        loop(LATER.format("") + "nn.init.zeros_(head.weight)"),
+    ),
+    "a loss term that would train nothing": (
+        "loss term",
+        """
+        for n in range(100):
+            z = net(x).tanh()
+            opt.zero_grad()
+            z.sum().backward()
+            opt.step()
+            head_opt.zero_grad()
+            penalty = z.mean()
+            - (head(x).sum() + penalty).backward()
+            + (head(x).sum() + penalty.detach()).backward()
+            head_opt.step()
+        """,
+    ),
+    "no training loop": (
+        "loop",
+        """
+        # alone
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer = nn.Linear(4, 4)
+            def forward(self, x):
+                h = self.layer(x).exp()
+                - size = h.shape
+                + size = h.detach().shape
+                - h *= 2
+                + h = h * 2
+                return h.view(size)
+        """,
+    ),
+    "an option under which the gradient is used": (
+        "mode == 1",
+        detached("mode = 0", inside="if mode == 1:\n    opt.step()"),
+    ),
+    "more options than can be tried": (
+        "mode ==",
+        detached(
+            "mode = 0",
+            inside="".join(
+                f"if mode == {n}:\n    print(z)\n" for n in range(1, limits.FORCED_RUNS + 2)
+            ),
+        ),
+    ),
+    "a hook": ("register_hook", detached("head.bias.register_hook(lambda g: None)")),
+    "recursion": ("f(net)", detached("def f(net):\n    f(net)\nf(x)")),
+    "an unseen optimizer": ("other.step()", detached("other = unseen.make()\nother.step()")),
+    "unseen code that holds the network": ("unseen.watch(net)", detached("unseen.watch(net)")),
+    "a callback between the moved statements": ("report()", moved("report()", "report = input()")),
+    "an array on the weights": ("numpy()", moved(before="v = head.weight.detach().numpy()")),
+    "a step in a handler": ("opt.step()", detached(inside=never("opt.step()"))),
+    "a callback that no run called": (
+        "opt.step()",
+        detached("def late():\n    unseen.opt.step()\nunseen.at_exit(late)"),
+    ),
+    "an optimizer that never stepped": (
+        "Adam",
+        detached("spare = torch.optim.Adam(net.parameters())"),
+    ),
+    "a counter that frees a parameter": (
+        "requires_grad_(n > 50)",
+        detached(inside="head.bias.requires_grad_(n > 50)"),
+    ),
+    "gradients that are cleared only sometimes": (
+        "head.zero_grad()",
+        detached(inside="if unseen.clears():\n    head.zero_grad()"),
+    ),
+    "another file reads a gradient": (
+        "plot.py:3",
+        detached() + "\n# file: plot.py\nimport main\ndef plot(model):\n    print(model.bias.grad)",
+    ),
+    "another file trains through the edited function": (
+        "other.py:3",
+        """
+        def features(z):
+            - return head(z)
+            + return head(z.detach())
+        for n in range(100):
+            z = net(x).tanh()
+            opt.zero_grad()
+            z.sum().backward()
+            opt.step()
+            head_opt.zero_grad()
+            features(z).sum().backward()
+            head_opt.step()
+        # file: other.py
+        import main
+        def learn(losses):
+            losses.total.backward()
+        """,
+    ),
+    "another caller may pass another graph": (
+        "probe(",
+        """
+        def probe(z):
+            head_opt.zero_grad()
+            - head(z).sum().backward()
+            + head(z.detach()).sum().backward()
+            head_opt.step()
+        for n in range(100):
+            z = net(x).tanh()
+            opt.zero_grad()
+            z.sum().backward()
+            opt.step()
+            probe(z)
+        def later(z):
+            return lambda: probe(z)
+        """,
+    ),
+}
+
+
+@each_case(PROVED)
+def test_proved(text):
+    assert_proved(text)
+
+
+@each_case(REFUTED)
+def test_refuted(text):
+    assert_refuted(text)
+
+
+@each_case(DOUBTED)
+def test_doubted(cause, text, monkeypatch):
+    monkeypatch.setattr(limits, "STEPS", limits.BRIEF_STEPS)
+    assert_doubted(text, cause)

@@ -1,0 +1,67 @@
+"""`no_grad` may go around a write to a leaf only if no gradient was meant to pass through it."""
+
+from proving import assert_doubted, assert_proved, assert_refuted, each_case
+
+PASS = "net(x).sum().backward()\n"
+LEAF = "w = torch.zeros(4, 4, requires_grad=True)\n"
+
+
+def wrapped(write, indent=""):
+    return f"{indent}- {write}\n{indent}+ with torch.no_grad():\n{indent}    + {write}\n"
+
+
+PROVED = {
+    "an initialisation": wrapped("net.bias.fill_(1)") + PASS,
+    "one row": wrapped("net.weight[0] = 0") + PASS,
+    "a step by hand": LEAF + "(w * x).sum().backward()\n" + wrapped("w -= 0.1 * w.grad"),
+    "an average of weights": PASS + "opt.step()\n" + wrapped("head.bias += 0.1 * net.bias"),
+    "a sum that leaves the parameter alone": (
+        "h = net.bias\n- h += head(x)[0]\n+ h = h + head(x)[0]\n"
+        "loss = h.sum()\nloss.backward()\nopt.step()"
+    ),
+}
+
+REFUTED = {
+    "a term of the loss": LEAF + wrapped("w += net(x)") + "w.sum().backward()\nopt.step()",
+    "an inner step that is differentiated": "fast = net.bias\n"
+    "(g,) = torch.autograd.grad(net(x).pow(2).sum(), fast, create_graph=True)\n"
+    + wrapped("fast -= g")
+    + "loss = fast.sum()\nloss.backward()\nopt.step()",
+}
+
+DOUBTED = {
+    "a statement that does more": ("y = net.bias", wrapped("y = net.bias.fill_(1)") + PASS),
+    "an arm that never ran": ("head(x)", wrapped("net.weight += x if net else head(x)") + PASS),
+    "a write that is to no leaf": (
+        "x += 1",
+        "- net.bias += 1\n- x += 1\n+ with torch.no_grad():\n    + net.bias += 1\n    + x += 1\n"
+        + PASS,
+    ),
+    "a helper that also gets an activation": (
+        "v += 1",
+        "def shift(v):\n" + wrapped("v += 1", "    ") + "shift(net.bias)\nshift(head(x))\n" + PASS,
+    ),
+    "what is added needs a gradient": ("head(x)", wrapped("net.weight += head(x)") + PASS),
+    "inside a forward pass": (
+        "net.bias.clamp_(0, 1)",
+        "class Model(nn.Module):\n    def forward(self, v):\n"
+        + wrapped("net.bias.clamp_(0, 1)", " " * 8)
+        + "        return net(v)\nModel()(x).sum().backward()",
+    ),
+    "a loss reads what is written": ("w *= 2", LEAF + wrapped("w *= 2") + "w.sum().backward()"),
+}
+
+
+@each_case(PROVED)
+def test_proved(text):
+    assert_proved(text)
+
+
+@each_case(REFUTED)
+def test_refuted(text):
+    assert_refuted(text)
+
+
+@each_case(DOUBTED)
+def test_doubted(cause, text):
+    assert_doubted(text, cause)
