@@ -266,10 +266,13 @@ class Autograd:
 
     def step(self, optimizer_state: OptimizerState, rates: int) -> None:
         self.note(Action.STEP, leaves_of(optimizer_state.parameters))
-        optimizer_state.has_stepped = True
+        optimizer_state.steps += 1
         if self.backwards:
             self.stepped.setdefault(self.backwards[-1], []).append(optimizer_state)
-        point, settings = self.here(), hash((optimizer_state.schedule, rates))
+        point, settings = (
+            self.here(),
+            hash((optimizer_state.schedule, optimizer_state.steps, rates)),
+        )
         for parameter in optimizer_state.parameters:
             leaf = parameter.history.leaf
             if leaf is None or leaf.gradient is None:

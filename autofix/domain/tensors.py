@@ -162,7 +162,7 @@ class OptimizerState:
     parameters: list[Tensor]
     is_fused: bool = False
     schedule: int = 0
-    has_stepped: bool = False
+    steps: int = 0
 
 
 class Unknown(Tensor):

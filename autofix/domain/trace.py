@@ -46,7 +46,8 @@ class Store:
 class Trace:
     reads: list[Read] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
-    values: dict[ast.AST, list[Value]] = field(default_factory=dict)
+    values: list[tuple[ast.AST, Value]] = field(default_factory=list)
+    """Of every expression, in the order in which they were computed."""
     callees: dict[ast.AST, list[Value]] = field(default_factory=dict)
     writes: list[tuple[Write, Tensor]] = field(default_factory=list)
 
@@ -54,7 +55,7 @@ class Trace:
         self.callees.setdefault(node, []).append(callee)
 
     def read(self, point: ProgramPoint, value: Value) -> None:
-        self.values.setdefault(point.node, []).append(value)
+        self.values.append((point.node, value))
         if isinstance(value, Tensor):
             self.reads.append(Read(point, value, value.node, value.storage, set()))
         elif isinstance(value, (Seq, Dict)) or _is_record(value):

@@ -129,7 +129,8 @@ class Machine(ABC):
         """Record a guess or a spent limit. Every one of them goes through here."""
         self.log.gaps[gap] += 1
         if self.log.trace is not None:
-            reached = reachable(concerned)
+            is_about_holders = gap not in (Gap.MAYBE_VIEW, Gap.UNSEEN_MODULE)
+            reached = reachable(concerned) if is_about_holders else concerned
             storages = frozenset(each.storage for each in reached if isinstance(each, Tensor))
             objects = tuple(each for each in reached if isinstance(each, (Instance, Function)))
             self.log.assumptions.append(Assumption(gap, self.here(), storages, objects))

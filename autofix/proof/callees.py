@@ -10,18 +10,19 @@ from operator import or_
 
 from autofix import limits
 from autofix.domain.assumptions import Gap
-from autofix.domain.values import FALSE, Bound, Class, Const, Function, Instance, Seq, Value
-from autofix.index.mentions import Mention, imported_name, last_name
+from autofix.domain.values import FALSE, Bound, Class, Const, Dict, Function, Instance, Seq, Value
+from autofix.domain.values import NONE as NO_VALUE
+from autofix.index.mentions import Mention, last_name
 from autofix.index.packages import ARRAY_LIBRARIES
 from autofix.index.scopes import Scope, parameters, scope_of
-from autofix.interpreter.native import Builtin
 from autofix.libraries import op_traits, tables
 from autofix.libraries.pytorch import hooks
 from autofix.libraries.pytorch.backward import FUNCTION
 from autofix.libraries.pytorch.layers import CONTAINERS
 from autofix.libraries.pytorch.modules import is_module
 from autofix.proof.holdings import Trait
-from autofix.proof.sight import Sight, called_as, may_be_same_attribute
+from autofix.proof.sight import Sight, called_as
+from autofix.proof.stores import assignments, is_from_torch
 from autofix.syntax.source import FunctionNode, Source
 
 Selection = frozenset[int | str]
@@ -131,6 +132,18 @@ def layers_of(module: Value) -> list[Value] | None:
     return module.state.items if isinstance(module.state, Seq) else []
 
 
+def members_of(table: Value) -> list[Value]:
+    """Of a list, a dictionary, or torch's modules of those."""
+    inner = table.state if isinstance(table, Instance) else table
+    return (
+        inner.items
+        if isinstance(inner, Seq)
+        else inner.members()
+        if isinstance(inner, Dict)
+        else []
+    )
+
+
 def _member(instance: Instance, name: str) -> Value | None:
     found = (cls.members[name] for cls in instance.cls.mro if name in cls.members)
     return instance.attributes.get(name) or next(found, None)
@@ -168,22 +181,17 @@ class Callees:
         self._summarise = summarise
         self._summaries: dict[tuple[Scope, int], Effect] = {}
         self._modules: dict[Value, Effect] = {}
+        self._calls: dict[ast.Call, Effect] = {}
         self._depth = 0
 
     def effect(self, source: Source, call: ast.Call) -> Effect | None:
         """None if no run made the call."""
-        seen = dict.fromkeys(self.sight.coverage.callees.get(call, ()))
-        if not seen:
-            return None
-        effect = reduce(or_, (self._of_value(each, call) for each in seen))
-        is_library = all(isinstance(each, Builtin) for each in seen)
-        if (
-            not effect.returns
-            and not source.is_model
-            and self._may_be_other(source, call, is_library)
-        ):
-            effect = replace(effect, returns=FIRST)
-        return effect
+        if call not in self._calls and (seen := self.sight.coverage.callees.get(call)):
+            self._calls[call] = UNKNOWN  # for a call of itself
+            effects = [self._of_value(each, call) for each in dict.fromkeys(seen)]
+            effects += self._alternatives(source, call) if not source.is_model else ()
+            self._calls[call] = reduce(or_, effects)
+        return self._calls.get(call)
 
     def _of_value(self, callee: Value, call: ast.Call | None) -> Effect:
         if isinstance(callee, Instance) and is_module(callee):
@@ -280,51 +288,38 @@ class Callees:
                 return source, call or node
         return None
 
-    def _may_be_other(self, source: Source, call: ast.Call, is_library: bool) -> bool:
-        """Whether an option may put something there that hands its input back."""
-        callee: ast.expr = call.func
+    def _alternatives(self, source: Source, call: ast.Call) -> Iterator[Effect]:
+        """What else an option, or a later step, may put in the callee's place."""
+        callee, values = call.func, self.sight.coverage.values
         while isinstance(callee, ast.Subscript):
-            callee = callee.value
-        bound = list(self._bindings(source, callee))
-        for home, target in bound:
-            value = getattr(home.parents[target], "value", None)
-            if not self.sight.has_run(home, target) or isinstance(value, (ast.IfExp, ast.BoolOp)):
-                return True
-        is_imported = is_library and not bound and isinstance(call.func, ast.Attribute)
-        is_built = bound and callee is call.func and all(self._is_built(*each) for each in bound)
-        is_defined = not bound and not self._is_given(source, callee)
-        return not (is_imported or is_built or is_defined) and self._has_pass_through
-
-    def _is_given(self, source: Source, callee: ast.expr) -> bool:
-        given = {each.arg for each in parameters(scope_of(source, callee))}
-        return not isinstance(callee, (ast.Name, ast.Attribute)) or last_name(callee) in given
-
-    def _bindings(self, source: Source, callee: ast.expr) -> Iterator[Mention]:
-        if imported_name(source, callee):
-            return
-        for home, node in self.sight.mentions(last_name(callee) or "\0"):
-            if type(node) is not type(callee) or not isinstance(getattr(node, "ctx", 0), ast.Store):
-                continue
-            if isinstance(node, ast.Attribute):
-                is_same = may_be_same_attribute((source, callee), (home, node))
-            else:
-                scope = scope_of(home, node)
-                is_same = home.path == source.path and (
-                    isinstance(scope, ast.Module)
-                    or home.scope_name(node) == source.scope_name(callee)
+            if not isinstance(callee.slice, ast.Constant):
+                holders = values.get(callee.value, ())
+                yield from (
+                    self._of_value(each, call) for one in holders for each in members_of(one)
                 )
-            if is_same:
-                yield home, node
-
-    def _is_built(self, source: Source, target: ast.AST) -> bool:
-        """Whether it is assigned a layer that is spelt out there."""
-        value = getattr(source.parents[target], "value", None)
-        calls = [each for each in ast.walk(value) if isinstance(each, ast.Call)] if value else []
-        return bool(calls) and all(
-            (imported_name(source, each.func) or "").startswith("torch.")
-            and not any(isinstance(inner, (ast.Starred, ast.IfExp)) for inner in each.args)
-            for each in calls
-        )
+            callee = callee.value
+        found = list(assignments(self.sight, source, callee))
+        for home, statement, value in found:
+            if value is not None and value in values:
+                given = [each for each in values[value] if each is not NO_VALUE]
+                given = (
+                    [m for each in given for m in members_of(each)]
+                    if callee is not call.func
+                    else given
+                )
+                yield from (self._of_value(each, call) for each in dict.fromkeys(given))
+            elif is_from_torch(home, value):
+                yield Effect(returns=FIRST)
+            elif not isinstance(value, ast.Constant) and (
+                value or not self.sight.coverage.has_run(statement)
+            ):
+                yield UNKNOWN
+        given_names = {each.arg for each in parameters(scope_of(source, callee))}
+        is_chosen = callee is not call.func or not isinstance(callee, (ast.Name, ast.Attribute))
+        is_chosen |= isinstance(callee, ast.Name) and callee.id in given_names
+        is_chosen |= not all(is_from_torch(home, value) for home, _, value in found)
+        if is_chosen and self._has_pass_through:
+            yield Effect(returns=FIRST)
 
     @cached_property
     def _has_pass_through(self) -> bool:

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from autofix.analysis.locations import route
 from autofix.domain.assumptions import Assumption, Gap
-from autofix.domain.autograd import Action
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role, Storage, possible_aliases
 from autofix.domain.tensors import Tensor
-from autofix.domain.values import Function, ProgramPoint, Value, likely
+from autofix.domain.values import Function, ProgramPoint, Value
 from autofix.index.mentions import Mention, imported_name, last_name
 from autofix.index.scopes import Scope, own_nodes, parameters, scope_of
-from autofix.proof.changes import Difference, EditKind
-from autofix.proof.coverage import Branching
+from autofix.libraries import tables
+from autofix.proof.changes import Difference
 from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.late_changes import late_change_doubts
 from autofix.proof.sight import Sight, called_as, class_around
 from autofix.syntax.source import FunctionNode, Source
 
@@ -58,7 +57,9 @@ def spelt_in(node: ast.AST) -> Iterator[ast.Name | ast.Attribute]:
 
 
 class ClosedWorld:
-    def __init__(self, sight: Sight, change: Difference) -> None:
+    def __init__(self, sight: Sight, change: Difference, window: Iterable[ast.AST] = ()) -> None:
+        """`window` holds the statements whose order matters to the edit."""
+        self._window = {node for each in window for node in ast.walk(each)}
         self._sight, self._change, self._coverage = sight, change, sight.coverage
         self._edited = scope_of(change.after, change.new[0])
         self._trains: dict[str, bool] = {}
@@ -77,10 +78,25 @@ class ClosedWorld:
         if left_over is not None:
             yield f"{code_at(left_over[0], left_over[1].test)} went only one way"
         yield from self._assumption_doubts()
-        yield from self._unrun_doubts()
-        yield from self._switch_doubts()
-        yield from self._zeroing_doubts()
+        yield from self._unrun_doubts(self._matters)
+        yield from late_change_doubts(self._sight)
+        yield from self._backward_doubts()
         yield from self._outside_doubts()
+
+    def window_doubts(self) -> Doubts:
+        """Only whether something in the window may write to the weights, unseen."""
+
+        def matters(source: Source, scope: Scope, piece: ast.AST) -> bool:
+            return piece in self._reordered and self._matters(source, scope, piece)
+
+        self._coverage.widen(matters)
+        for source, branching, _ in self._coverage.differing:
+            yield f"with the other arm of {code_at(source, branching.test)}, the results may differ"
+        yield from self._unrun_doubts(matters)
+        yield from self._alias_doubts()
+        for each in self._coverage.assumptions(Gap.UNSEEN_CALL, Gap.DEPTH_LIMIT):
+            if self._is_in_window(each.point) and self._concerns_weights(each):
+                yield f"{code_of(each.point)} is out of sight, and may write to the weights"
 
     def _assumption_doubts(self) -> Doubts:
         for each in self._coverage.assumptions(*_UNSEEN):
@@ -91,9 +107,11 @@ class ClosedWorld:
             elif self._is_in_window(each.point) and self._may_call_back(each):
                 yield f"{code_of(each.point)} is out of sight, and may read the weights"
 
-        for each in (
-            self._coverage.assumptions(Gap.NUMPY_ALIAS, Gap.MAYBE_WRITE) if self._window else ()
-        ):
+        if self._window:
+            yield from self._alias_doubts()
+
+    def _alias_doubts(self) -> Doubts:
+        for each in self._coverage.assumptions(Gap.NUMPY_ALIAS, Gap.MAYBE_WRITE):
             is_kept = each.gap is Gap.NUMPY_ALIAS or self._is_in_window(each.point)
             if is_kept and self._concerns_weights(each):
                 yield f"{code_of(each.point)} may share the weights' memory, out of sight"
@@ -115,12 +133,6 @@ class ClosedWorld:
         """A library sees only what it is given; a callback or a collaborator may hold anything."""
         frame, callee = assumption.point.frame, getattr(assumption.point.node, "func", None)
         return callee is None or not (frame.source.is_model or imported_name(frame.source, callee))
-
-    @cached_property
-    def _window(self) -> set[ast.AST]:
-        """The code that a move reorders."""
-        is_move = self._change.kind is EditKind.MOVE
-        return {node for each in self._change.new for node in ast.walk(each)} if is_move else set()
 
     def _is_in_window(self, point: ProgramPoint) -> bool:
         return any(node in self._window for _, node in point.stack())
@@ -206,11 +218,11 @@ class ClosedWorld:
             )
         return self._trains[name]
 
-    def _unrun_doubts(self) -> Doubts:
+    def _unrun_doubts(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Doubts:
         for scope, source in [*self._coverage.scopes.items(), *self._uncalled()]:
             body: Iterable[ast.AST] = [scope.body] if isinstance(scope, ast.Lambda) else scope.body
             for piece in self._coverage.unrun(body):
-                if self._matters(source, scope, piece):
+                if matters(source, scope, piece):
                     yield f"{code_at(source, piece)} was not run, and may touch the gradients"
 
     def _uncalled(self) -> Iterator[tuple[Scope, Source]]:
@@ -228,37 +240,16 @@ class ClosedWorld:
                 found |= {each: source for each in home.body if isinstance(each, FunctionNode)}
         return ((k, v) for k, v in found.items() if k not in self._coverage.scopes)
 
-    def _switch_doubts(self) -> Doubts:
-        """A counter can change the training with no `if`, later than the runs go."""
-        autograds = [pair.after.machine.autograd for pair in self._coverage.pairs]
-        built = [each for autograd in autograds for each in autograd.optimizers.items()]
-        stepped = {route(made) for optimizer, made in built if optimizer.has_stepped}
-        for _, made in built:
-            if route(made) not in stepped:
-                yield f"no run saw {code_of(made)} take a step"
-        for source, node in self._sight.mentions("requires_grad", "requires_grad_"):
-            user = source.parents.get(node)
-            given = getattr(user, "args", ()) if isinstance(user, ast.Call) else ()
-            given = (
-                [user.value] if isinstance(user, ast.Assign) and node is not user.value else given
-            )
-            is_computed = any(isinstance(n, ast.Compare) for each in given for n in ast.walk(each))
-            if is_computed and any(self._is_counted(each) for each in given):
-                yield f"{code_at(source, user or node)} may freeze or free parameters later on"
-
-    def _is_counted(self, test: ast.expr) -> bool:
-        seen = (value for node in ast.walk(test) for value in self._coverage.values.get(node, ()))
-        return any(type(likely(each)) in (int, float) for each in seen)
-
-    def _zeroing_doubts(self) -> Doubts:
-        """A run takes a test the same way each time, and would miss gradients that pile up."""
-        events = [e for pair in self._coverage.pairs for e in pair.after.machine.autograd.events]
-        passes = [set(_guards(e.point)) for e in events if e.action is Action.BACKWARD]
-        for event in events:
-            guards = set(_guards(event.point)) if event.action is Action.ZERO else set()
-            varying = {each for each in guards if _varies(each[0])}
-            if varying and not any(varying <= each for each in passes):
-                yield f"{code_of(event.point)} runs only sometimes, so gradients may pile up"
+    def _backward_doubts(self) -> Doubts:
+        """A custom Function's `backward` is a hook, unless it only computes."""
+        for scope, source in self._coverage.scopes.items():
+            owner = class_around(source, scope) if getattr(scope, "name", "") == "forward" else None
+            for method in owner.body if owner else ():
+                if isinstance(method, FunctionNode) and method.name == "backward":
+                    for node in (
+                        filter(_has_effect, ast.walk(method)) if method.decorator_list else ()
+                    ):
+                        yield f"{code_at(source, node)} has an effect during the backward pass"
 
     def _outside_doubts(self) -> Doubts:
         sight = self._sight
@@ -295,6 +286,16 @@ def _unrun_caller(mention: Mention) -> str:
     )
 
 
+def _has_effect(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        spec = tables.op(last_name(node))
+        return spec.random or spec.returns == "written" if spec else last_name(node) != "len"
+    is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+    return isinstance(node, (ast.Global, ast.Nonlocal)) or (
+        is_stored and isinstance(node, ast.Attribute)
+    )
+
+
 def _is_trained(value: Value) -> bool:
     return any(
         isinstance(each, Tensor) and (each.storage.role is Role.PARAMETER or each.node is not None)
@@ -306,35 +307,3 @@ def _is_only_looked_at(source: Source, node: ast.expr) -> bool:
     parent = source.parents[node]
     is_printed = isinstance(parent, ast.FormattedValue) or last_name(parent) in ("float", "len")
     return is_printed or getattr(parent, "attr", "") in _ONLY_LOOKS
-
-
-def _guards(point: ProgramPoint) -> Iterator[tuple[ast.expr, bool | None]]:
-    """The tests that decide whether the point is reached, each with the arm that it lies in."""
-    for frame, node in point.user_stack():
-        source, inner = frame.source, None
-        for outer in source.ancestors(node):
-            if isinstance(outer, Branching) and inner is not outer.test:
-                body = outer.body if isinstance(outer.body, list) else [outer.body]
-                yield outer.test, inner in body
-            if isinstance(outer, Scope):
-                break
-            if isinstance(outer, ast.stmt):
-                siblings = source.block(outer)
-                for earlier in siblings[: siblings.index(outer)]:
-                    yield from ((each.test, None) for each in _jumps_in(earlier))
-            inner = outer
-
-
-def _jumps_in(statement: ast.stmt) -> Iterator[ast.If]:
-    """The `if`s in it that skip what follows it, and come back."""
-    if isinstance(statement, ast.If) and any(
-        isinstance(each, (ast.Continue, ast.Return)) for each in ast.walk(statement)
-    ):
-        yield statement
-
-
-def _varies(test: ast.expr) -> bool:
-    """Any test may, but `x is None` holds for a whole run."""
-    inner = test.operand if isinstance(test, ast.UnaryOp) else test
-    is_identity = isinstance(inner, ast.Compare) and isinstance(inner.ops[0], (ast.Is, ast.IsNot))
-    return not is_identity and last_name(getattr(test, "left", test)) != "__name__"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 
 from autofix.domain.assumptions import Gap
-from autofix.domain.storage import Role, Sharing, sharing
+from autofix.domain.storage import Role, Storage, possible_aliases
 from autofix.index.mentions import imported_name, last_name
-from autofix.index.scopes import own_nodes, parameters, scope_of
+from autofix.index.scopes import own_nodes, scope_of
 from autofix.libraries import op_traits
 from autofix.model.hazards import HazardKind
 from autofix.proof.callees import Callees
@@ -18,7 +18,8 @@ from autofix.proof.dtypes import dtype_doubts, operands_of, operation_name
 from autofix.proof.flow import copy_report
 from autofix.proof.holdings import Trait
 from autofix.proof.ownership import CopyReport
-from autofix.proof.sight import Sight, may_be_same_attribute
+from autofix.proof.receivers import receiver_doubts
+from autofix.proof.sight import Sight
 from autofix.syntax.source import Source
 
 _MAY_KEEP = (Gap.UNSEEN_CALL, Gap.NUMPY_ALIAS, Gap.DEPTH_LIMIT, Gap.CONCURRENCY)
@@ -31,7 +32,7 @@ def clone(callees: Callees, change: Difference) -> Doubts:
     assert isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
     report = copy_report(callees, source, call)
     yield from _compiler_doubts(callees.sight, change)
-    yield from number_doubts(callees.sight, source, call, report)
+    yield from receiver_doubts(callees.sight, source, call, report)
     if report.users:
         yield from _alias_doubts(callees, change, call.func.value, report)
 
@@ -60,15 +61,15 @@ def _alias_doubts(
         yield f"the hook of {code_at(*callees.unseen_hook)} may keep the tensor"
     yield from report.sharers
     for pair in sight.coverage.pairs:
-        reads = [each for each in trace_of(pair.after).reads if each.point.node is original]
-        for assumption in pair.after.machine.log.assumptions:
-            if assumption.gap in _MAY_KEEP and any(
-                sharing(read.storage, storage) is not Sharing.DISTINCT
-                for read in reads
-                if read.storage and assumption.point.time < read.point.time
-                for storage in assumption.storages
+        copied: dict[Storage, int] = {}
+        for read in trace_of(pair.after).reads:
+            if read.point.node is original and read.storage is not None:
+                copied |= dict.fromkeys(possible_aliases(read.storage), read.point.time)
+        for each in pair.after.machine.log.assumptions:
+            if each.gap in _MAY_KEEP and any(
+                each.point.time < copied.get(s, 0) for s in each.storages
             ):
-                yield f"{code_of(assumption.point)} may keep the tensor's memory"
+                yield f"{code_of(each.point)} may keep the tensor's memory"
 
 
 def _leaf_must_survive(sight: Sight, change: Difference) -> bool:
@@ -112,41 +113,6 @@ def _compiler_doubts(sight: Sight, change: Difference) -> Doubts:
     for source, node in sight.unrun_mentions(_COMPILERS):
         if (imported_name(source, node) or "").startswith(("torch.compile", "torch.jit.")):
             yield f"{code_at(source, node)} may compile the function, and drop the clone"
-
-
-def number_doubts(sight: Sight, source: Source, call: ast.Call, report: CopyReport) -> Doubts:
-    """Only a tensor has the method that the edit calls."""
-    assert isinstance(call.func, ast.Attribute)
-    receiver, user = call.func.value, source.parents[call]
-    code, scope = code_at(source, receiver), scope_of(source, call)
-    if Trait.NUMBER in report.traits and not isinstance(receiver, ast.Subscript):
-        yield f"{code} may be a plain number"
-    if isinstance(user, ast.Call) and user.args[:1] == [call] and report.users == []:
-        return  # the first operand of a layer or an op is a tensor
-    if isinstance(receiver, ast.Attribute):
-        for home, node in sight.mentions(receiver.attr):
-            is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
-            if is_stored and may_be_same_attribute((source, receiver), (home, node)):
-                value = getattr(home.parents[node], "value", node)
-                if any(map(_is_number, _alternatives(value))):
-                    yield f"{code} is a plain number after {code_at(home, home.parents[node])}"
-    given = {each.arg: each for each in parameters(scope)}.get(getattr(receiver, "id", ""))
-    if given is not None and "Tensor" not in last_name(given.annotation or given):
-        for home, node in sight.unrun_callers(scope):
-            yield f"{code_at(home, node)} may be given a number for `{given.arg}`"
-
-
-def _alternatives(value: ast.AST) -> list[ast.AST]:
-    if isinstance(value, ast.IfExp):
-        return [*_alternatives(value.body), *_alternatives(value.orelse)]
-    return [*value.values] if isinstance(value, ast.BoolOp) else [value]
-
-
-def _is_number(node: ast.AST) -> bool:
-    is_literal = isinstance(node, ast.Constant) and isinstance(node.value, (int, float))
-    return is_literal or (
-        isinstance(node, ast.Call) and last_name(node) in ("float", "int", "item")
-    )
 
 
 def indexed_loop(callees: Callees, change: Difference) -> Doubts:

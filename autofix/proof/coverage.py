@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeGuard
 
 from autofix import limits
@@ -14,22 +15,47 @@ from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.trace import Trace
 from autofix.domain.values import Value
 from autofix.index.bindings import is_main_guard
+from autofix.index.project import Project
 from autofix.index.scopes import Scope, own_nodes
 from autofix.interpreter.branches import BranchKey, BranchPlan, branch_key
 from autofix.model.equivalence import Equivalence
+from autofix.proof.changes import EditKind
 from autofix.proof.refutation import Trial, equivalence
 from autofix.syntax.source import Source
 
 Branching = ast.If | ast.IfExp
 Arm = tuple[Source, Branching, bool]
+_ABOUT_ORIGINAL = (EditKind.CLEARED_FLAG, EditKind.NO_GRAD)
 _JUMPS = (ast.Return, ast.Continue, ast.Break)
 
 
 @dataclass(frozen=True, eq=False)
 class RunPair:
-    before: Run
-    after: Run
+    """One path through both programs. Most proofs of a copy never look at the original's."""
+
+    trial: Trial
+    entry: Entry
+    plan: BranchPlan
     forced: BranchPlan
+
+    @cached_property
+    def before(self) -> Run:
+        return self._run(self.trial.analysis.project, self.trial.known_tensors)
+
+    @cached_property
+    def after(self) -> Run:
+        return self._run(self.trial.project, frozenset())
+
+    def _run(self, project: Project, known: frozenset[ast.AST]) -> Run:
+        return run(
+            project,
+            self.entry,
+            self.plan,
+            traced=True,
+            observed=True,
+            forced=self.forced,
+            known_tensors=known,
+        )
 
 
 def trace_of(one: Run) -> Trace:
@@ -58,7 +84,7 @@ class Coverage:
             records = [r for r in records if r.entry.name is None or not trial.has_caller(r)]
         records.sort(key=lambda record: record is not trial.witness.record)
         for record in records[: limits.TRACED_RERUNS]:
-            self._add(self._run_both(record.entry, record.plan, {}))
+            self._add(RunPair(trial, record.entry, record.plan, {}))
 
     def has_run(self, node: ast.AST) -> bool:
         return node in self._executed or node in self.values
@@ -90,7 +116,7 @@ class Coverage:
             tests = {(branching.test, True), (branching.test, False)}
             start = next(pair for pair in self.pairs if tests & _arms(pair))
             forced = {**start.forced, branch_key(source, branching.test): outcome}
-            pair = self._run_both(start.after.record.entry, _plan_for(start, arm), forced)
+            pair = RunPair(self._trial, start.entry, _plan_for(start, arm), forced)
             self._forced_steps += pair.after.record.steps
             self._add(pair)
             if not self._agrees(pair):
@@ -118,19 +144,6 @@ class Coverage:
             if not (isinstance(arm, list) and arm and isinstance(arm[-1], ast.Raise))
         ]
 
-    def _run_both(self, entry: Entry, plan: BranchPlan, forced: BranchPlan) -> RunPair:
-        trial = self._trial
-        before, after = (
-            run(
-                project, entry, plan, traced=True, observed=True, forced=forced, known_tensors=known
-            )
-            for project, known in (
-                (trial.analysis.project, trial.known_tensors),
-                (trial.project, frozenset[ast.AST]()),
-            )
-        )
-        return RunPair(before, after, forced)
-
     def _agrees(self, pair: RunPair) -> bool:
         trial, before, after = self._trial, pair.before.record, pair.after.record
         behaviours = (
@@ -143,11 +156,13 @@ class Coverage:
 
     def _add(self, pair: RunPair) -> None:
         self.pairs.append(pair)
-        for one in (pair.before, pair.after):
+        is_about_original = any(each.kind in _ABOUT_ORIGINAL for each in self._trial.differences)
+        for one in (pair.before, pair.after) if is_about_original else (pair.after,):
             trace, log = trace_of(one), one.machine.log
-            for merged, own in ((self.values, trace.values), (self.callees, trace.callees)):
-                for node, found in own.items():
-                    merged.setdefault(node, []).extend(found)
+            for node, value in trace.values:
+                self.values.setdefault(node, []).append(value)
+            for node, found in trace.callees.items():
+                self.callees.setdefault(node, []).extend(found)
             self._executed.update(log.executed or ())
             self.arms.update(log.arms)
             self._settled.update(_settled_arms(one))

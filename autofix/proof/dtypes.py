@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor
+from autofix.domain.values import NONE, Const, NonTensor, Value
 from autofix.index.mentions import last_name
-from autofix.index.scopes import own_nodes, scope_of
 from autofix.libraries import op_traits, tables
 from autofix.libraries.pytorch.ops import FROM_NUMPY
 from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.sight import Sight
+from autofix.proof.stores import assignments
 from autofix.syntax.source import Source
 
 _OPERATORS: dict[type[ast.operator], str] = {
@@ -33,6 +34,9 @@ _OTHER_PRECISIONS = (
     *("accelerate", "apex", "deepspeed", "fastai", "lightning", "mmengine", "pytorch_lightning"),
     *("lightning_fabric", "TrainingArguments"),
 )
+
+
+_WIDER = ("double", FROM_NUMPY, UNSEEN_DTYPE)
 
 
 def operation_name(operation: ast.BinOp | ast.Call) -> str:
@@ -58,7 +62,7 @@ def dtype_doubts(sight: Sight, source: Source, operation: ast.BinOp | ast.Call) 
     if name in op_traits.TAKES_FIRST_DTYPE:
         operands = []
     tensors = [each for each in operands if _may_be_tensor(sight, each)]
-    yield from _unrun_bindings(sight, source, operands)
+    yield from _other_values(sight, source, operands)
     if not tensors and name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST:
         return
     if sight.hazard.is_assumed:
@@ -66,7 +70,7 @@ def dtype_doubts(sight: Sight, source: Source, operation: ast.BinOp | ast.Call) 
     for home, node in sight.mentions(*_OTHER_PRECISIONS):
         yield f"with {code_at(home, node)}, the result may have another dtype"
     if tensors:
-        yield from _unrun_bindings(sight, source, [target])
+        yield from _other_values(sight, source, [target])
     own = _dtypes(sight, target)
     for operand in tensors:
         theirs = _dtypes(sight, operand)
@@ -87,15 +91,35 @@ def _dtypes(sight: Sight, node: ast.expr) -> set[str | None]:
     return {each.dtype for each in seen if isinstance(each, Tensor)} or {UNSEEN_DTYPE}
 
 
-def _unrun_bindings(sight: Sight, source: Source, operands: list[ast.expr]) -> Doubts:
-    """On a branch that no run took, an operand may be something else."""
-    coverage = sight.coverage
-    for operand in operands:
-        yield from (f"{code_at(source, each)} was not run" for each in coverage.unrun([operand]))
-        names = {node.id for node in ast.walk(operand) if isinstance(node, ast.Name)}
-        for node in own_nodes(scope_of(source, operand)):
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id in names:
-                statement = source.statement(node)
-                parts = [statement] if not isinstance(statement, ast.For) else []
-                for unrun in coverage.unrun(parts):
-                    yield f"{code_at(source, unrun)} was not run, and may change a dtype"
+def _other_values(sight: Sight, source: Source, operands: list[ast.expr]) -> Doubts:
+    """On a branch that no run took, or later than the runs go, an operand may be something else."""
+    coverage, pending = sight.coverage, list(operands)
+    followed: set[str] = set()
+    while pending:
+        expression = pending.pop()
+        yield from (f"{code_at(source, each)} was not run" for each in coverage.unrun([expression]))
+        for node in ast.walk(expression):
+            if not isinstance(node, (ast.Name, ast.Attribute)) or ast.unparse(node) in followed:
+                continue
+            followed.add(ast.unparse(node))
+            if not any(
+                isinstance(v, (Tensor, Const, NonTensor)) for v in coverage.values.get(node, [NONE])
+            ):
+                continue  # a module, or a table
+            for home, statement, value in assignments(sight, source, node):
+                has_run = coverage.has_run(value or statement) or isinstance(value, ast.Constant)
+                seen = (
+                    coverage.values.get(value, ())
+                    if value and isinstance(node, ast.Attribute)
+                    else ()
+                )
+                if not has_run or any(
+                    getattr(v, "dtype", None) in _WIDER for v in seen if _is_tensor(v)
+                ):
+                    yield f"{code_at(home, statement)} may bring in another dtype"
+                elif value and isinstance(node, ast.Name) and home is source:
+                    pending.append(value)
+
+
+def _is_tensor(value: Value) -> bool:
+    return isinstance(value, Tensor) and value.is_tensor

@@ -15,6 +15,7 @@ from autofix.proof.coverage import trace_of
 from autofix.proof.doubts import Doubts, code_at, code_of
 from autofix.proof.flow import copy_report
 from autofix.proof.sight import called_as, may_be_same_attribute
+from autofix.proof.stores import assignments, is_from_torch
 
 _LISTS_PARTS = ("children", "modules", "named_children", "named_modules", "_modules")
 
@@ -40,6 +41,9 @@ def cleared_flag(callees: Callees, change: Difference) -> Doubts:
             continue
         if any(before is None for before in places):
             yield f"a hook or an earlier layer may keep the input in {code_of(point)}"
+        for home, statement, value in assignments(sight, point.frame.source, call.func):
+            if not sight.coverage.has_run(statement) and not is_from_torch(home, value):
+                yield f"{code_at(home, statement)} may put another layer there, and was not run"
         takes_input = any(before for before in places)
         if takes_input:
             yield from copy_report(callees, point.frame.source, call).sharers

@@ -102,7 +102,10 @@ def _traits_of(function: Scope, parameter: ast.arg) -> Trait:
     is_number = isinstance(getattr(default, "value", None), (int, float)) or any(
         last_name(each) in ("int", "float") for each in hints
     )
-    return OUTSIDE.traits | (Trait.NUMBER if is_number else Trait.NONE)
+    is_optional = isinstance(default, ast.Constant) and default.value is None
+    return OUTSIDE.traits | (
+        Trait.NUMBER if is_number else Trait.MISSING if is_optional else Trait.NONE
+    )
 
 
 @dataclass

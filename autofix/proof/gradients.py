@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import combinations, pairwise
 
 from autofix.analysis.runs import Run
 from autofix.domain.graph import Node
 from autofix.domain.tensors import Tensor
 from autofix.index.mentions import imported_name, last_name
-from autofix.model.hazards import WriteKind
+from autofix.index.scopes import own_nodes, scope_of
+from autofix.model.hazards import HazardKind, WriteKind
 from autofix.model.locations import Line
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference
 from autofix.proof.closed_world import ClosedWorld, ranks_doubts
-from autofix.proof.copies import number_doubts
+from autofix.proof.conversions import conversion_doubts
 from autofix.proof.coverage import trace_of
 from autofix.proof.doubts import Doubts, code_at, code_of
 from autofix.proof.flow import copy_report
+from autofix.proof.receivers import receiver_doubts
+from autofix.proof.sight import Sight
 from autofix.syntax.source import Source
 
 _SUMS = ("add", "add_", "sub", "sub_")
@@ -34,6 +38,29 @@ def retain_graph(callees: Callees, change: Difference) -> Doubts:
     assert isinstance(call, ast.Call)
     if last_name(call) not in ("backward", "manual_backward", "grad"):
         yield f"it is not known what {code_at(change.after, call)} does with the argument"
+    yield from ClosedWorld(sight, change, _until_next_pass(sight, call)).window_doubts()
+
+
+def _until_next_pass(sight: Sight, call: ast.Call) -> Iterator[ast.stmt]:
+    """The statements that run after the call, on the way to the backward pass that follows it."""
+    for pair in sight.coverage.pairs:
+        for first, second in pairwise(pair.after.machine.autograd.backwards):
+            if first.point.node is call or any(node is call for _, node in first.point.stack()):
+                later = dict(second.point.user_stack())
+                for frame, node in first.point.user_stack():
+                    if later.get(frame) is not node:
+                        end = later[frame].lineno if frame in later else None
+                        yield from _between(frame.source, node, node.lineno, end)
+                for frame, node in later.items() - dict(first.point.user_stack()).items():
+                    if frame not in dict(first.point.user_stack()):
+                        yield from _between(frame.source, node, 0, node.lineno)
+
+
+def _between(source: Source, node: ast.AST, start: int, end: int | None) -> Iterator[ast.stmt]:
+    if node in source.parents:
+        for each in own_nodes(scope_of(source, node)):
+            if isinstance(each, ast.stmt) and start < each.lineno < (end or each.lineno + 1):
+                yield each
 
 
 def inputs(callees: Callees, change: Difference) -> Doubts:
@@ -46,7 +73,8 @@ def inputs(callees: Callees, change: Difference) -> Doubts:
 
 def move(callees: Callees, change: Difference) -> Doubts:
     yield from _jump_doubts(change)
-    yield from ClosedWorld(callees.sight, change).doubts()
+    yield from _crossing_doubts(change)
+    yield from ClosedWorld(callees.sight, change, change.new).doubts()
     moved = {node for statement in change.new for node in ast.walk(statement)}
     for pair in callees.sight.coverage.pairs[:1]:
         yield from _idle_writes(pair.after, moved)
@@ -64,6 +92,45 @@ def _jump_doubts(change: Difference) -> Doubts:
                 )
                 if not is_inner:
                     yield f"{code_at(change.after, node)} may leave between the moved statements"
+
+
+def _crossing_doubts(change: Difference) -> Doubts:
+    """On no branch may a statement pass another that sets what it uses."""
+    was_at = {change.before.origin(getattr(s, "lineno", 0)): n for n, s in enumerate(change.old)}
+    order = [was_at.get(change.after.origin(getattr(each, "lineno", 0)), -1) for each in change.new]
+    for (one, first), (other, second) in combinations(zip(change.new, order, strict=True), 2):
+        for setter, user in ((one, other), (other, one)) if first > second else ():
+            used = {_path(each) for each in ast.walk(user) if _is_whole_path(change.after, each)}
+            for node in ast.walk(setter):
+                is_set = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
+                is_set |= getattr(node, "attr", "") == "state"  # an optimizer's, which no run sees
+                path = _path(getattr(node, "value", node) if last_name(node) == "state" else node)
+                if is_set and path and any(p[: len(path)] == path[: len(p)] for p in used if p):
+                    yield f"{code_at(change.after, user)} passes {code_at(change.after, node)}"
+
+
+def _is_whole_path(source: Source, node: ast.AST) -> bool:
+    parent = source.parents.get(node)
+    is_inner = isinstance(parent, (ast.Attribute, ast.Subscript)) and parent.value is node
+    is_looped = any(
+        isinstance(each, (ast.ListComp, ast.GeneratorExp)) for each in source.ancestors(node)
+    )
+    is_own = is_looped and isinstance(getattr(node, "ctx", None), ast.Store)
+    return (
+        isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and not is_inner and not is_own
+    )
+
+
+def _path(node: ast.AST) -> tuple[object, ...]:
+    """`a.b["c"]` as its parts, up to the first index that is computed."""
+    parts: list[object] = []
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
+        if isinstance(node, ast.Attribute):
+            parts.append(node.attr)
+        else:
+            parts = [*parts, node.slice.value] if isinstance(node.slice, ast.Constant) else []
+        node = node.value
+    return (node.id, *reversed(parts)) if isinstance(node, ast.Name) else ()
 
 
 def _idle_writes(one: Run, moved: set[ast.AST]) -> Doubts:
@@ -93,13 +160,19 @@ def detach(callees: Callees, change: Difference) -> Doubts:
         else call
     )
     assert isinstance(first, ast.Call) and isinstance(first.func, ast.Attribute)
-    if _is_converted(source, call):
-        return  # only a tensor has `.numpy()`, and an array has no graph either way
-    yield from number_doubts(sight, source, first, copy_report(callees, source, first))
+    if _is_converted(source, call):  # only a tensor has `.numpy()`
+        yield from conversion_doubts(sight, source, call)
+        return
+    yield from receiver_doubts(sight, source, first, copy_report(callees, source, first))
     seen = sight.coverage.values.get(first.func.value, ())
     is_norm = bool(seen) and all(isinstance(each, Tensor) and each.norm_point for each in seen)
-    if is_norm or _is_given_to_numpy(source, call):
-        return  # no gradient flows through either
+    if is_norm:
+        return  # it has no graph
+    yield from (
+        conversion_doubts(sight, source, call) if sight.hazard.kind is HazardKind.TO_NUMPY else ()
+    )
+    if _is_given_to_numpy(source, call):
+        return
     yield from ClosedWorld(sight, change).doubts()
     for pair in sight.coverage.pairs:
         for path, line in sorted(_loss_terms(pair.before) - _loss_terms(pair.after)):

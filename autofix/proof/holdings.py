@@ -17,6 +17,8 @@ class Trait(Flag):
     NONE = 0
     STRIDED = auto()
     NUMBER = auto()
+    MISSING = auto()
+    """None."""
     CONTAINER = auto()
     OPAQUE = auto()
     """An object of any class, whose methods are not a tensor's."""
@@ -85,6 +87,7 @@ class Holding:
 
 NOTHING = Holding()
 NUMBER = Holding(traits=Trait.NUMBER)
+MISSING = Holding(traits=Trait.MISSING)
 OUTSIDE = Holding.made_by(None, Trait.STRIDED | Trait.OPAQUE)
 
 

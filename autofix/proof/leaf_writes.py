@@ -9,11 +9,13 @@ from autofix.domain.autograd import Violation
 from autofix.domain.graph import consumers_first
 from autofix.domain.storage import Role
 from autofix.index.mentions import last_name
+from autofix.index.scopes import own_nodes, scope_of
 from autofix.model.hazards import HazardKind
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference
 from autofix.proof.coverage import trace_of
 from autofix.proof.doubts import Doubts, code_at
+from autofix.syntax.source import Source
 
 
 def no_grad(callees: Callees, change: Difference) -> Doubts:
@@ -25,6 +27,7 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
         yield from (
             f"{code_at(change.before, each)} was not run" for each in coverage.unrun([statement])
         )
+        yield from _second_name_doubts(change.before, statement, change.old)
         refused = [
             (pair.before, each)
             for pair in coverage.pairs
@@ -45,6 +48,24 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
                     yield f"{code} also writes to a tensor that is no leaf"
         for one, violation in refused:
             yield from _write_doubts(one, violation, code, inside)
+
+
+def _second_name_doubts(source: Source, statement: ast.AST, wrapped: tuple[ast.AST, ...]) -> Doubts:
+    """`w = net.weight; w -= step` may mean a value of its own, if `w` is then used."""
+    if not isinstance(statement, ast.AugAssign) or not isinstance(statement.target, ast.Name):
+        return
+    name, inside = statement.target.id, {node for each in wrapped for node in ast.walk(each)}
+    uses = [n for n in own_nodes(scope_of(source, statement)) if getattr(n, "id", "") == name]
+    is_second = any(
+        isinstance(assign := source.parents[each], ast.Assign)
+        and each in assign.targets
+        and isinstance(assign.value, (ast.Name, ast.Attribute, ast.Subscript))
+        for each in uses
+    )
+    for use in uses if is_second else ():
+        is_later = use not in inside and getattr(use, "lineno", 0) > statement.lineno
+        if is_later and last_name(source.parents[use]) != "grad":
+            yield f"`{name}` is a second name for the leaf, and may mean a new value"
 
 
 def _is_bare_write(statement: ast.AST) -> bool:

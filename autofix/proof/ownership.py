@@ -14,7 +14,17 @@ from autofix.index.mentions import imported_name
 from autofix.index.scopes import Scope, captured_names, local_names
 from autofix.proof.callees import UNKNOWN, Callees, Effect, Selection, function_effect, op_effect
 from autofix.proof.doubts import code_at, place
-from autofix.proof.holdings import NOTHING, NUMBER, OUTSIDE, Holders, Holding, Origin, Trait, union
+from autofix.proof.holdings import (
+    MISSING,
+    NOTHING,
+    NUMBER,
+    OUTSIDE,
+    Holders,
+    Holding,
+    Origin,
+    Trait,
+    union,
+)
 from autofix.syntax.source import Source
 
 _METADATA = frozenset({"shape", "dtype", "device", "ndim", "is_cuda", "size", "dim", "numel"})
@@ -97,14 +107,14 @@ class Ownership:
     def _split(self, original: Holding) -> Holding:
         report, state = self.report, self.state
         report.original, report.traits = original, report.traits | original.traits
+        if Origin(None) in original.origins:
+            report.sharers.append("something outside this function may hold the tensor")
         for origin in original.origins:
             if isinstance(origin.maker, ast.arg):
                 report.parameters.add(origin.maker)
                 report.sharers.append(f"a caller may still hold `{origin.maker.arg}`")
             elif origin in state.kept and origin.maker is not None:
                 report.sharers.append(f"{code_at(self.source, state.kept[origin])} may keep it")
-        if Origin(None) in original.origins:
-            report.sharers.append("something outside this function may hold the tensor")
         if original.overlaps(union(self._pending)):
             report.sharers.append("the same expression uses the tensor twice")
         for name, holding in state.names.items():
@@ -140,7 +150,8 @@ class Ownership:
             case ast.Name(name):
                 return self.read(name, node)
             case ast.Constant(value):
-                return NUMBER if isinstance(value, (int, float)) else NOTHING
+                is_number = isinstance(value, (int, float))
+                return NUMBER if is_number else MISSING if value is None else NOTHING
             case ast.Attribute(owner, name):
                 return self._attribute(owner, name)
             case ast.Subscript(owner, key):
@@ -298,7 +309,7 @@ class Ownership:
         # Aged last, as an argument may be what this call made the time before.
         passed = selected(effect.returns)
         if not effect.passes_numbers:
-            passed = passed.minus(Trait.NUMBER)
+            passed = passed.minus(Trait.NUMBER | Trait.MISSING)
         if not effect.parts_may_overlap:
             self.disjoint.add(call)
         self.state.names["<result>"] = passed

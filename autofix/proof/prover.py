@@ -14,13 +14,14 @@ from autofix.model.hazards import Hazard
 from autofix.proof import copies, flags, gradients, leaf_writes
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference, EditKind
-from autofix.proof.doubts import Doubts, code_at, place
+from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.flow import summarise
+from autofix.proof.handlers import handler_doubts
 from autofix.proof.refutation import Trial
 from autofix.proof.sight import Sight
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.rewrite.edits import Edit
-from autofix.syntax.source import FunctionNode, span_of
+from autofix.syntax.source import FunctionNode
 
 _ARGUMENTS: dict[EditKind, Callable[[Callees, Difference], Doubts]] = {
     EditKind.CLONE: copies.clone,
@@ -77,7 +78,7 @@ def _lets_ranks_drift(sight: Sight) -> bool:
 
 
 def _doubts(sight: Sight) -> Doubts:
-    yield from _handler_doubts(sight)
+    yield from handler_doubts(sight)
     callees = Callees(sight, summarise)
     for change in sight.trial.differences:
         if change.kind is EditKind.RENAMED_ARGUMENT:
@@ -87,29 +88,6 @@ def _doubts(sight: Sight) -> Doubts:
             continue
         yield from _decorator_doubts(sight, change)
         yield from _ARGUMENTS[change.kind](callees, change)
-
-
-def _handler_doubts(sight: Sight) -> Doubts:
-    """A program that swallows the error runs today, and any cure changes what it does."""
-    hazard, project = sight.hazard, sight.trial.analysis.project
-    for location in hazard.backward or hazard.written:
-        source = project.source(location.path)
-        line = location.span[0]
-        if source is None:
-            continue
-        for node in source.parents.near(line):
-            if isinstance(node, ast.Try) and node.lineno <= line <= span_of(node.body[-1])[2]:
-                for handler in filter(_swallows_errors, node.handlers):
-                    yield f"the handler at {place(source, handler)} hides the error today"
-
-
-def _swallows_errors(handler: ast.ExceptHandler) -> bool:
-    caught = {last_name(each) for each in ast.walk(handler.type)} if handler.type else {"Exception"}
-    gives_up = any(
-        isinstance(each, ast.Raise) or last_name(each) in ("exit", "quit")
-        for each in ast.walk(handler)
-    )
-    return not gives_up and not caught.isdisjoint({"RuntimeError", "Exception", "BaseException"})
 
 
 def _decorator_doubts(sight: Sight, change: Difference) -> Doubts:

@@ -72,11 +72,16 @@ def class_around(source: Source, node: ast.AST) -> ast.ClassDef | None:
     return next((each for each in source.ancestors(node) if isinstance(each, ast.ClassDef)), None)
 
 
-def may_be_same_attribute(first: Mention, second: Mention) -> bool:
-    """`self.x` in two unrelated classes are two things. Any other pair may be one."""
+def may_be_same_attribute(first: Mention, second: Mention, owner: ast.AST | None = None) -> bool:
+    """`self.x` in two unrelated classes are two things. Any other pair may be one.
+
+    `owner` is the object, where the second names its attribute by a string.
+    """
     owners = [
-        class_around(source, node) if last_name(getattr(node, "value", node)) == "self" else None
-        for source, node in (first, second)
+        class_around(source, node)
+        if last_name(given or getattr(node, "value", node)) == "self"
+        else None
+        for (source, node), given in ((first, None), (second, owner))
     ]
     one, other = owners
     if one is None or other is None:

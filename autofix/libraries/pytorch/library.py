@@ -208,7 +208,7 @@ def _variable(m: Machine, arguments: Arguments) -> Value:
 
 def _new_tensor(m: Machine, arguments: Arguments, dtype: str | None = None) -> Tensor:
     data = arguments.first()
-    dtype = ops.dtype_named(arguments.named.get("dtype"), dtype)
+    dtype = ops.dtype_given(arguments.named.get("dtype"), dtype)
     tensor = fresh(hash(("tensor", arguments.term())), None, dtype)
     if likely(arguments.named.get("requires_grad")) is True:
         m.autograd.make_leaf(tensor)

@@ -10,6 +10,7 @@ from autofix.domain.storage import ViewStep
 from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Restriction, Tensor, Unknown, fresh
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
+    NONE,
     Arguments,
     Const,
     External,
@@ -23,6 +24,7 @@ from autofix.domain.values import (
     tuple_of,
 )
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.native import Builtin
 from autofix.libraries import tables
 from autofix.libraries.op_traits import MAY_RETURN_INPUT
 from autofix.libraries.pytorch.recording import HALF, Operands, record, save_results
@@ -71,7 +73,16 @@ def dtype_named(value: Value | None, otherwise: str | None) -> str | None:
         return UNSEEN_DTYPE
     if isinstance(value, External):
         return _DTYPES.get(value.name.rpartition(".")[2], otherwise)
+    if isinstance(text := constant(value), str):  # as in `.type("torch.DoubleTensor")`
+        return _DTYPES.get(text.rpartition(".")[2], otherwise)
+    if isinstance(value, Builtin):
+        return {"float": "double", "int": "int", "bool": "bool"}.get(value.name, otherwise)
     return otherwise
+
+
+def dtype_given(value: Value | None, default: str | None) -> str | None:
+    """For `dtype=`, where what is not recognised is still a dtype."""
+    return default if value in (None, NONE) else dtype_named(value, UNSEEN_DTYPE)
 
 
 def is_cast(name: str) -> bool:
@@ -277,7 +288,7 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
         tensors += [value for value in listed.items if isinstance(value, Tensor)]
     dtype = spec.dtype or _promoted(m, spec, tensors)
     if "dtype" in operands:
-        dtype = spec.dtype or dtype_named(operands["dtype"], dtype)
+        dtype = spec.dtype or dtype_given(operands["dtype"], dtype)
     if spec.returns == "tuple":
         results = _outputs(spec, term, node, dtype)
         save_results(m, node, saved, *results)

@@ -24,7 +24,7 @@ from autofix.domain.values import (
 )
 from autofix.interpreter.builtins import BUILTINS
 from autofix.interpreter.machine import Machine
-from autofix.interpreter.native import Builtin, native_class, nothing
+from autofix.interpreter.native import Builtin, native_class
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch import hooks, unseen
 
@@ -166,6 +166,12 @@ def _rates(m: Machine, scheduler: Instance, arguments: Arguments) -> Value:
     return NonTensor(hash(("rates", optimizer_state and optimizer_state.schedule)), Kind.NUMBER)
 
 
+def _load_state(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
+    if state := state_of(optimizer):
+        state.schedule = arguments.term()
+    return NONE
+
+
 def _state_dict(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     return NonTensor(visible_term(m, [optimizer]))
 
@@ -217,7 +223,7 @@ OPTIMIZER = native_class(
         "zero_grad": _zero_grad,
         "add_param_group": _add_group,
         "state_dict": _state_dict,
-        "load_state_dict": nothing,
+        "load_state_dict": _load_state,
         **hooks.OPTIMIZER_HOOKS,
     },
 )

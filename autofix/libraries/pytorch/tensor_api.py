@@ -103,6 +103,8 @@ def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
         # The tensor gets new storage. What was saved keeps the old, or is changed on purpose.
         tensor.storage.store(tensor.path, value.term())
         m.assume_copy(tensor, *tensors_in(value))
+        if getattr(value, "dtype", None) in ("double", ops.FROM_NUMPY):
+            tensor.dtype = UNSEEN_DTYPE
     elif isinstance(tensor, Unknown):
         tensor.attributes[name] = value
 

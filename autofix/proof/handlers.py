@@ -1,0 +1,72 @@
+"""A program that swallows the error runs today, and any cure changes what it does."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+
+from autofix.index.mentions import last_name
+from autofix.proof.doubts import Doubts, place
+from autofix.proof.sight import Sight
+from autofix.syntax.source import span_of
+
+
+def handler_doubts(sight: Sight) -> Doubts:
+    hazard, project = sight.hazard, sight.trial.analysis.project
+    for location in hazard.backward or hazard.written:
+        source, line = project.source(location.path), location.span[0]
+        if source is None:
+            continue
+        for node in source.parents.near(line):
+            is_around = (
+                isinstance(node, (ast.Try, ast.With))
+                and node.lineno <= line <= span_of(node.body[-1])[2]
+            )
+            if is_around and _swallows(node):
+                yield f"the block at {place(source, node)} may hide the error today"
+
+
+def _swallows(node: ast.AST) -> bool:
+    if isinstance(node, ast.With):
+        managers = [each.context_expr for each in node.items]
+        return any(
+            isinstance(each, ast.Call)
+            and last_name(each) in ("suppress", "raises")
+            and any(map(_may_catch, each.args))
+            for each in managers
+        )
+    assert isinstance(node, ast.Try)
+    handler = next((each for each in node.handlers if _may_catch(each.type)), None)
+    return handler is not None and not _gives_up(handler.body)
+
+
+def _may_catch(caught: ast.expr | None) -> bool:
+    if isinstance(caught, ast.Tuple):
+        return any(map(_may_catch, caught.elts))
+    name = last_name(caught) if caught else "BaseException"
+    known = vars(builtins).get(name)
+    return issubclass(RuntimeError, known) if isinstance(known, type) else "OutOfMemory" not in name
+
+
+def _gives_up(block: list[ast.stmt]) -> bool:
+    """On every path that autograd's error can take."""
+    for statement in block:
+        if isinstance(statement, ast.If) and (is_about := _asks_about_memory(statement.test)):
+            arm = statement.orelse if is_about is ast.In else statement.body
+            if arm:
+                return _gives_up(arm)
+        elif isinstance(statement, ast.Raise) or (
+            isinstance(statement, ast.Expr) and last_name(statement.value) in ("exit", "quit")
+        ):
+            return True
+        elif any(isinstance(n, (ast.Return, ast.Continue, ast.Break)) for n in ast.walk(statement)):
+            return False
+    return False
+
+
+def _asks_about_memory(test: ast.expr) -> type[ast.cmpop] | None:
+    """The operator of `"out of memory" in str(error)`, the usual reason for such a handler."""
+    match test:
+        case ast.Compare(ast.Constant(str(text)), [ast.In() | ast.NotIn() as operator]):
+            return type(operator) if "memory" in text.lower() else None
+    return None

@@ -1,0 +1,96 @@
+"""Everything that the program may put in a variable or an attribute, in runs or out of them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from autofix.index.mentions import imported_name, last_name
+from autofix.index.scopes import local_names, scope_of
+from autofix.proof.sight import Sight, may_be_same_attribute
+from autofix.syntax.source import Source
+
+_SETTERS = ("setattr", "__setattr__", "add_module", "register_buffer", "register_parameter")
+
+
+class Assignment(NamedTuple):
+    source: Source
+    statement: ast.stmt
+    value: ast.expr | None
+    """One of the alternatives that it assigns. None for a loop's variable, or an unpacked part."""
+
+
+def assignments(sight: Sight, source: Source, named: ast.AST) -> Iterator[Assignment]:
+    """To a name or an attribute, to an item of it, or to its `.data`."""
+    name = last_name(named)
+    if not isinstance(named, (ast.Name, ast.Attribute)) or imported_name(source, named):
+        return
+    for home, node in sight.mentions(name):
+        target, parent = node, home.parents.get(node)
+        if isinstance(node, ast.Constant) and isinstance(named, ast.Attribute):
+            if isinstance(parent, ast.Call) and last_name(parent) in _SETTERS:
+                given = parent.args[parent.args.index(node) + 1 :] if node in parent.args else []
+                owner = (
+                    parent.args[0]
+                    if last_name(parent) == "setattr"
+                    else getattr(parent.func, "value", node)
+                )
+                if given and may_be_same_attribute((source, named), (home, node), owner):
+                    yield from _each(home, node, given[0])
+            continue
+        if getattr(parent, "attr", "") == "data" or (
+            isinstance(parent, ast.Subscript)
+            and parent.value is node
+            and _is_container(sight, node)
+        ):
+            target = parent if _is_stored(parent) and parent else node
+        if type(node) is type(named) and _is_stored(target) and _is_same(source, named, home, node):
+            statement = home.parents[target]
+            if not isinstance(statement, ast.AugAssign):
+                is_whole = isinstance(statement, (ast.Assign, ast.AnnAssign, ast.NamedExpr))
+                yield from _each(
+                    home, node, getattr(statement, "value", None) if is_whole else None
+                )
+
+
+def _is_container(sight: Sight, node: ast.AST) -> bool:
+    """An item of a tensor is written, not replaced."""
+    return not sight.is_always_tensor(node)
+
+
+def _is_stored(node: ast.AST | None) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def _is_same(source: Source, named: ast.AST, home: Source, node: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute):
+        return may_be_same_attribute((source, named), (home, node))
+    name, scope = last_name(node), scope_of(home, node)
+    if home.path != source.path:
+        return False
+    is_global = isinstance(scope, ast.Module) or name not in local_names(home, scope)
+    own = scope_of(source, named)
+    is_local = not isinstance(own, ast.Module) and name in local_names(source, own)
+    is_around = source.scope_name(named).startswith(home.scope_name(node))
+    return home.scope_name(node) == source.scope_name(named) if is_local else is_global or is_around
+
+
+def _each(source: Source, node: ast.AST, value: ast.expr | None) -> Iterator[Assignment]:
+    if isinstance(value, ast.IfExp):
+        yield from _each(source, node, value.body)
+        yield from _each(source, node, value.orelse)
+    elif isinstance(value, ast.BoolOp):
+        yield from (each for part in value.values for each in _each(source, node, part))
+    else:
+        yield Assignment(source, source.statement(node), value)
+
+
+def is_from_torch(source: Source, value: ast.expr | None) -> bool:
+    """Whether it is a call of torch's, with nothing from elsewhere called or spread inside it."""
+    calls = [each for each in ast.walk(value) if isinstance(each, ast.Call)] if value else []
+    return isinstance(value, ast.Call) and all(
+        (imported_name(source, each.func) or "").startswith("torch.")
+        and not any(isinstance(inner, ast.Starred) for inner in each.args)
+        for each in calls
+    )
