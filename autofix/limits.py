@@ -154,7 +154,7 @@ TRACED_RERUNS = 6
 FORCED_RUNS = 24
 """Further runs that take an arm which none took. What is left over lowers the verdict."""
 FORCED_STEPS = 250_000
-"""Statements in those runs."""
+"""Statements in those runs, for all of a hazard's candidates together."""
 SUMMARY_DEPTH = 12
 """Nested calls that are read for what they keep. A deeper one is taken to keep everything."""
 FILES_IN_IMPORT_GRAPH = 600

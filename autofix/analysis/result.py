@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from autofix import limits
@@ -26,6 +27,8 @@ class AnalysisResult:
     project: Project
     targets: frozenset[str]
     records: tuple[RunRecord, ...]
+    proof_steps: Counter[object] = field(default_factory=Counter)
+    """By hazard, the statements that proofs of its candidates have run so far."""
 
     @cached_property
     def called(self) -> frozenset[Line]:

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
+from autofix.engine.cpython import collect_if_due
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Change, Fix, Safety
@@ -160,6 +161,7 @@ class _InterpretedAttempt(Attempt[AnalysisResult]):
         return self._trial.quick_check()
 
     def judge(self, candidate: Candidate) -> Judgement:
+        collect_if_due()  # a proof's runs leave much behind
         return judge(self._trial, candidate.tolerance)
 
     def result(self) -> AnalysisResult:

@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 from operator import or_
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
+from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.values import FALSE, Bound, Class, Const, Dict, Function, Instance, Seq, Value
 from autofix.domain.values import NONE as NO_VALUE
 from autofix.index.mentions import Mention, last_name
@@ -20,6 +20,7 @@ from autofix.libraries.pytorch import hooks
 from autofix.libraries.pytorch.backward import FUNCTION
 from autofix.libraries.pytorch.layers import CONTAINERS
 from autofix.libraries.pytorch.modules import is_module
+from autofix.proof.forward_hooks import unseen_hooks
 from autofix.proof.holdings import Trait
 from autofix.proof.sight import Sight, called_as
 from autofix.proof.stores import assignments, is_from_torch
@@ -28,7 +29,7 @@ from autofix.syntax.source import FunctionNode, Source
 Selection = frozenset[int | str]
 """Arguments, by position or keyword. "*" stands for all."""
 NONE: Selection = frozenset()
-FIRST: Selection = frozenset({0, "input"})
+FIRST: Selection = frozenset({0, "input", "data", "obj"})
 EVERY: Selection = frozenset("*")
 
 
@@ -62,7 +63,8 @@ _FUNCTIONS = {
     **dict.fromkeys(("isinstance", "hasattr", "range", "type", "torch.is_tensor"), _READS),
     **dict.fromkeys(("list", "tuple", "zip", "enumerate", "reversed", "dict"), _PASSES_ON),
     **dict.fromkeys(("max", "min"), Effect(returns=EVERY, passes_numbers=True)),
-    **dict.fromkeys(("abs", "sum"), replace(_NEW, traits=Trait.NUMBER)),
+    "abs": _NEW,
+    "sum": Effect(returns=frozenset({1, "start"}), traits=Trait.NUMBER, inherits_strides=True),
     **dict.fromkeys(("einops.rearrange", "einops.repeat", "torch.autograd.Variable"), _VIEW),
 }
 _METHODS = {
@@ -71,10 +73,6 @@ _METHODS = {
     "numpy": Effect(returns=FIRST, traits=Trait.OPAQUE),
 }
 _OP_PREFIXES = ("torch.nn.functional.", "torch.Tensor.", "torch.")
-_FORWARD_HOOKS = (
-    *("register_forward_hook", "register_forward_pre_hook"),
-    *("register_module_forward_hook", "register_module_forward_pre_hook"),
-)
 
 
 def op_effect(name: str, call: ast.Call, *, is_method: bool) -> Effect:
@@ -92,6 +90,8 @@ def op_effect(name: str, call: ast.Call, *, is_method: bool) -> Effect:
         )
     if spec.returns == "python":
         return _READS
+    if name.startswith("atleast_"):
+        return _VIEW
     if spec.returns == "same" or name in op_traits.KEEPS_ORDER:
         return Effect(returns=FIRST)
     if spec.returns in ("view", "views", "parts"):
@@ -110,6 +110,8 @@ def op_effect(name: str, call: ast.Call, *, is_method: bool) -> Effect:
 
 def function_effect(dotted: str, call: ast.Call) -> Effect:
     """Of a function from outside the project."""
+    if dotted == "sum" and any(isinstance(each, (ast.List, ast.Tuple)) for each in call.args[1:]):
+        return _PASSES_ON  # it joins lists
     if dotted in _FUNCTIONS:
         return _FUNCTIONS[dotted]
     package = dotted.partition(".")[0]
@@ -211,6 +213,8 @@ class Callees:
         return function_effect(name, call) if name and call else UNKNOWN
 
     def _of_function(self, source: Source, function: Scope, skip: int) -> Effect:
+        if not self._unseen_decorators.isdisjoint(getattr(function, "decorator_list", ())):
+            return UNKNOWN  # it may well cache the result
         if (function, skip) not in self._summaries:
             self._summaries[function, skip] = UNKNOWN  # for a call of itself
             if self._depth < limits.SUMMARY_DEPTH:
@@ -218,6 +222,14 @@ class Callees:
                 self._summaries[function, skip] = self._summarise(self, source, function, skip)
                 self._depth -= 1
         return self._summaries[function, skip]
+
+    @cached_property
+    def _unseen_decorators(self) -> set[ast.AST]:
+        return {each.point.node for each in self._assumptions(Gap.UNSEEN_DECORATOR)}
+
+    def _assumptions(self, gap: Gap) -> Iterator[Assumption]:
+        for one in self.sight.coverage.runs:
+            yield from (each for each in one.machine.log.assumptions if each.gap is gap)
 
     def of_module(self, module: Value) -> Effect:
         if module not in self._modules:
@@ -246,6 +258,8 @@ class Callees:
             return Effect(writes=FIRST, returns=FIRST)
         if spec.returns in ("same", "view") or spec.op in op_traits.MAY_RETURN_INPUT:
             return Effect(returns=FIRST)
+        if spec.name in op_traits.LAYERS_MAY_RETURN_INPUT:
+            return Effect(returns=FIRST)
         if spec.name in op_traits.CONTIGUOUS_LAYERS:
             return Effect()
         return _NEW if spec.op in op_traits.KEEPS_STRIDES else Effect(traits=Trait.STRIDED)
@@ -269,24 +283,17 @@ class Callees:
     @cached_property
     def _handed_over(self) -> set[Value]:
         """Code out of sight may put hooks on any module that it is given."""
-        given = self.sight.coverage.assumptions(Gap.UNSEEN_CALL)
-        return {each for assumption in given for each in assumption.objects}
+        return {each for given in self._assumptions(Gap.UNSEEN_CALL) for each in given.objects}
 
     @cached_property
     def unseen_hook(self) -> Mention | None:
-        """A forward hook that may keep a tensor, on a module that the runs cannot vouch for."""
-        coverage = self.sight.coverage
-        for source, node in self.sight.mentions(*_FORWARD_HOOKS):
-            call, owner = called_as(source, node), getattr(node, "value", node)
-            owners = coverage.values.get(owner, ()) if call and coverage.has_run(call) else ()
-            if call and owners and all(map(is_module, owners)) and _is_fixed_path(source, owner):
-                continue
-            seen = coverage.values.get(call.args[0], ()) if call and call.args else ()
-            if seen and not any(map(self._keeps, seen)):
-                continue
-            if not (call and call.args and _only_looks(source, call.args[0])):
-                return source, call or node
-        return None
+        return next(unseen_hooks(self.sight, self._keeps), None)
+
+    def without_unseen_hook(self) -> Callees:
+        """To tell whether that hook is all that stands in the way."""
+        other = Callees(self.sight, self._summarise)
+        other.unseen_hook = None
+        return other
 
     def _alternatives(self, source: Source, call: ast.Call) -> Iterator[Effect]:
         """What else an option, or a later step, may put in the callee's place."""
@@ -340,37 +347,3 @@ def _returns_its_argument(node: ast.AST) -> bool:
     first = node.body if isinstance(node, ast.Lambda) else node.body[0]
     result = first.value if isinstance(first, ast.Return) else first
     return isinstance(result, ast.Name) and result.id in {each.arg for each in parameters(node)}
-
-
-def _is_fixed_path(source: Source, owner: ast.AST) -> bool:
-    """`model.layers[0]`, as against a module that is looked up or picked in a loop."""
-    is_conditional = any(
-        isinstance(each, (ast.For, ast.ListComp)) for each in source.ancestors(owner)
-    )
-    parts = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.UnaryOp, ast.USub, ast.Load)
-    keys = [each.slice for each in ast.walk(owner) if isinstance(each, ast.Subscript)]
-    return (
-        not is_conditional
-        and all(isinstance(each, parts) for each in ast.walk(owner))
-        and all(isinstance(each, (ast.Constant, ast.UnaryOp)) for each in keys)
-    )
-
-
-def _only_looks(source: Source, hook: ast.expr) -> bool:
-    """Whether a hook that is defined in this file asks its tensors for their sizes alone."""
-    named = [n for n in ast.walk(source.tree) if getattr(n, "name", None) == last_name(hook)]
-    functions = [
-        n for n in ([hook] if isinstance(hook, ast.Lambda) else named) if isinstance(n, Scope)
-    ]
-    for function in functions:
-        given = [each.arg for each in parameters(function) if each.arg != "self"][1:]
-        for node in ast.walk(function):
-            if isinstance(node, ast.Name) and node.id in given:
-                user = next(
-                    each
-                    for each in source.ancestors(node)
-                    if each is not node and not isinstance(each, ast.Subscript)
-                )
-                if getattr(user, "attr", "") not in ("shape", "size", "numel", "dim", "dtype"):
-                    return False
-    return bool(functions)

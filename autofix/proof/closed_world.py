@@ -10,14 +10,14 @@ from functools import cached_property
 from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role, Storage, possible_aliases
-from autofix.domain.tensors import Tensor
-from autofix.domain.values import Function, ProgramPoint, Value
+from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.values import Function, Instance, ProgramPoint, Value
 from autofix.index.mentions import Mention, imported_name, last_name
 from autofix.index.scopes import Scope, own_nodes, parameters, scope_of
 from autofix.libraries import tables
-from autofix.proof.changes import Difference
+from autofix.proof.changes import Difference, EditKind
 from autofix.proof.doubts import Doubts, code_at, code_of
-from autofix.proof.late_changes import late_change_doubts
+from autofix.proof.late_changes import holds_parameters, late_change_doubts
 from autofix.proof.sight import Sight, called_as, class_around
 from autofix.syntax.source import FunctionNode, Source
 
@@ -173,7 +173,23 @@ class ClosedWorld:
             for node, seen in self._coverage.values.items()
             if isinstance(node, (ast.Name, ast.Attribute))
             if any(verdicts[id(each)] for each in seen)
-        } - {"self"}
+        } - {"self"} | self._deep_handles
+
+    @cached_property
+    def _deep_handles(self) -> set[str]:
+        """Deep in a model, a part that is brought in may lose its gradient to a cut."""
+        if self._change.kind is EditKind.MOVE:
+            return set()
+        objects = {
+            v for seen in self._coverage.values.values() for v in seen if isinstance(v, Instance)
+        }
+        return {
+            name
+            for each in objects
+            if each.cls.scope is not None
+            for name, part in each.attributes.items()
+            if not isinstance(part, Unknown) and holds_parameters(part)
+        }
 
     def _matters(self, source: Source, scope: Scope, piece: ast.AST) -> bool:
         """Whether the code could change a gradient, or see a change of one."""
@@ -184,7 +200,9 @@ class ClosedWorld:
             name = last_name(node)
             if self._is_training(source, node):
                 return True
-            if is_near and name in self._handles and not _is_only_looked_at(source, node):
+            if name in (
+                self._handles if is_near else self._deep_handles
+            ) and not _is_only_looked_at(source, node):
                 return True
             is_own_call = called_as(source, node) and not imported_name(source, node)
             if piece in self._reordered and is_own_call and name not in vars(builtins):

@@ -57,7 +57,8 @@ def _alias_doubts(
     yield from _gradient_doubts(sight, change.after, original)
     if _leaf_must_survive(sight, change):
         return
-    if report.sharers and callees.unseen_hook:  # the likelier cause, and the harder to guess
+    if report.sharers and callees.unseen_hook:
+        yield from copy_report(callees.without_unseen_hook(), change.after, change.new[0]).sharers
         yield f"the hook of {code_at(*callees.unseen_hook)} may keep the tensor"
     yield from report.sharers
     for pair in sight.coverage.pairs:

@@ -67,6 +67,8 @@ class Coverage:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self.pairs: list[RunPair] = []
+        self.runs: list[Run] = []
+        """Those of the pairs' runs that the fields below are gathered from."""
         self.differing: list[Arm] = []
         """Arms that were forced, and on which the two programs parted."""
         self.values: dict[ast.AST, list[Value]] = {}
@@ -77,7 +79,6 @@ class Coverage:
         self._executed: set[ast.AST] = set()
         self._settled: set[tuple[ast.AST, bool]] = set()
         self._tried: set[tuple[ast.AST, bool]] = set()
-        self._forced_steps = 0
         records = [each for each in trial.chosen_records() if not trial.is_guesswork(each)]
         if trial.witness.record and trial.witness.record.entry.name is None:
             # A script shows what a function that it calls is really given.
@@ -108,16 +109,18 @@ class Coverage:
 
     def widen(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Arm | None:
         """Force each arm that matters and has not been seen. Returns one that is left over."""
+        spent, key = self._trial.analysis.proof_steps, self._trial.witness.hazard.key
         while arm := next(self._open_arms(matters), None):
-            if len(self._tried) >= limits.FORCED_RUNS or self._forced_steps > limits.FORCED_STEPS:
+            if len(self._tried) >= limits.FORCED_RUNS or spent[key] > limits.FORCED_STEPS:
                 return arm
             source, branching, outcome = arm
             self._tried.add((branching.test, outcome))
             tests = {(branching.test, True), (branching.test, False)}
-            start = next(pair for pair in self.pairs if tests & _arms(pair))
+            starts = [pair for pair in self.pairs if tests & _arms(pair)]
+            start = next((p for p in starts if (branching.test, outcome) in _arms(p)), starts[0])
             forced = {**start.forced, branch_key(source, branching.test): outcome}
             pair = RunPair(self._trial, start.entry, _plan_for(start, arm), forced)
-            self._forced_steps += pair.after.record.steps
+            spent[key] += pair.after.record.steps
             self._add(pair)
             if not self._agrees(pair):
                 self.differing.append(arm)
@@ -158,6 +161,7 @@ class Coverage:
         self.pairs.append(pair)
         is_about_original = any(each.kind in _ABOUT_ORIGINAL for each in self._trial.differences)
         for one in (pair.before, pair.after) if is_about_original else (pair.after,):
+            self.runs.append(one)
             trace, log = trace_of(one), one.machine.log
             for node, value in trace.values:
                 self.values.setdefault(node, []).append(value)

@@ -10,7 +10,17 @@ from autofix.domain.values import Bound
 from autofix.index.mentions import last_name
 from autofix.index.scopes import Scope, parameters, scope_of
 from autofix.proof.callees import Callees, Effect, Selection
-from autofix.proof.holdings import NUMBER, OUTSIDE, Holders, Holding, Origin, Trait, joined, union
+from autofix.proof.holdings import (
+    MISSING,
+    NUMBER,
+    OUTSIDE,
+    Holders,
+    Holding,
+    Origin,
+    Trait,
+    joined,
+    union,
+)
 from autofix.proof.ownership import CopyReport, Ownership
 from autofix.proof.sight import called_as
 from autofix.syntax.source import FunctionNode, Source
@@ -90,22 +100,21 @@ def summarise(callees: Callees, source: Source, function: Scope, skip: int) -> E
     )
 
 
-def _traits_of(function: Scope, parameter: ast.arg) -> Trait:
+def _as_given(function: Scope, parameter: ast.arg, maker: ast.AST) -> Holding:
     assert not isinstance(function, ast.Module)
     signature = function.args
     ordered = [*signature.posonlyargs, *signature.args]
-    defaults = dict(zip(reversed(ordered), reversed(signature.defaults), strict=False))
-    default = defaults.get(parameter) or dict(
+    defaults: dict[ast.arg, ast.expr | None] = dict(
         zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
-    ).get(parameter)
+    )
+    defaults.update(zip(reversed(ordered), reversed(signature.defaults), strict=False))
+    holding, default = Holding.made_by(maker, OUTSIDE.traits), defaults.get(parameter)
     hints = ast.walk(parameter.annotation) if parameter.annotation else ()
-    is_number = isinstance(getattr(default, "value", None), (int, float)) or any(
-        last_name(each) in ("int", "float") for each in hints
-    )
-    is_optional = isinstance(default, ast.Constant) and default.value is None
-    return OUTSIDE.traits | (
-        Trait.NUMBER if is_number else Trait.MISSING if is_optional else Trait.NONE
-    )
+    if any(last_name(each) in ("int", "float") for each in hints):
+        holding |= NUMBER
+    if isinstance(default, ast.Constant):
+        return holding | (MISSING if default.value is None else NUMBER)
+    return holding | OUTSIDE if default else holding  # all calls share a default
 
 
 @dataclass
@@ -123,8 +132,7 @@ class _Flow(Ownership):
         """For each `try` around the current point, the states in which it may be left."""
         for parameter in parameters(self.scope):
             maker = ast.Pass() if parameter in given_up else parameter
-            holding = Holding.made_by(maker, _traits_of(self.scope, parameter))
-            self.bind(parameter.arg, holding, self.scope)
+            self.bind(parameter.arg, _as_given(self.scope, parameter, maker), self.scope)
         if isinstance(self.scope, ast.Lambda):
             self._return(self.scope.body)
         else:

@@ -1,24 +1,23 @@
-"""Arguments for edits that change where and when gradients flow."""
+"""Arguments for edits that change where gradients flow."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 from autofix.analysis.runs import Run
 from autofix.domain.graph import Node
 from autofix.domain.tensors import Tensor
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.scopes import own_nodes, scope_of
-from autofix.model.hazards import HazardKind, WriteKind
+from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference
 from autofix.proof.closed_world import ClosedWorld, ranks_doubts
 from autofix.proof.conversions import conversion_doubts
-from autofix.proof.coverage import trace_of
-from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.flow import copy_report
 from autofix.proof.receivers import receiver_doubts
 from autofix.proof.sight import Sight
@@ -38,6 +37,10 @@ def retain_graph(callees: Callees, change: Difference) -> Doubts:
     assert isinstance(call, ast.Call)
     if last_name(call) not in ("backward", "manual_backward", "grad"):
         yield f"it is not known what {code_at(change.after, call)} does with the argument"
+    hazards = (each for record in sight.trial.analysis.records for each in record.hazards)
+    for other in hazards:
+        if other.kind is HazardKind.OVERWRITTEN and other.backward == sight.hazard.backward:
+            yield f"on some paths, {other.blame.path}:{other.blame.line} spoils the kept graph"
     yield from ClosedWorld(sight, change, _until_next_pass(sight, call)).window_doubts()
 
 
@@ -69,86 +72,6 @@ def inputs(callees: Callees, change: Difference) -> Doubts:
         if is_torchs or last_name(node) not in ("checkpoint", ""):
             yield f"`inputs=` fails under reentrant checkpoints, as in {code_at(source, node)}"
     yield from ClosedWorld(callees.sight, change).doubts()
-
-
-def move(callees: Callees, change: Difference) -> Doubts:
-    yield from _jump_doubts(change)
-    yield from _crossing_doubts(change)
-    yield from ClosedWorld(callees.sight, change, change.new).doubts()
-    moved = {node for statement in change.new for node in ast.walk(statement)}
-    for pair in callees.sight.coverage.pairs[:1]:
-        yield from _idle_writes(pair.after, moved)
-
-
-def _jump_doubts(change: Difference) -> Doubts:
-    for statement in change.new:
-        for node in ast.walk(statement):
-            if isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom, ast.Break, ast.Continue)):
-                loops = [
-                    n for n in change.after.ancestors(node) if isinstance(n, (ast.For, ast.While))
-                ]
-                is_inner = isinstance(node, (ast.Break, ast.Continue)) and loops[0] in ast.walk(
-                    statement
-                )
-                if not is_inner:
-                    yield f"{code_at(change.after, node)} may leave between the moved statements"
-
-
-def _crossing_doubts(change: Difference) -> Doubts:
-    """On no branch may a statement pass another that sets what it uses."""
-    was_at = {change.before.origin(getattr(s, "lineno", 0)): n for n, s in enumerate(change.old)}
-    order = [was_at.get(change.after.origin(getattr(each, "lineno", 0)), -1) for each in change.new]
-    for (one, first), (other, second) in combinations(zip(change.new, order, strict=True), 2):
-        for setter, user in ((one, other), (other, one)) if first > second else ():
-            used = {_path(each) for each in ast.walk(user) if _is_whole_path(change.after, each)}
-            for node in ast.walk(setter):
-                is_set = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
-                is_set |= getattr(node, "attr", "") == "state"  # an optimizer's, which no run sees
-                path = _path(getattr(node, "value", node) if last_name(node) == "state" else node)
-                if is_set and path and any(p[: len(path)] == path[: len(p)] for p in used if p):
-                    yield f"{code_at(change.after, user)} passes {code_at(change.after, node)}"
-
-
-def _is_whole_path(source: Source, node: ast.AST) -> bool:
-    parent = source.parents.get(node)
-    is_inner = isinstance(parent, (ast.Attribute, ast.Subscript)) and parent.value is node
-    is_looped = any(
-        isinstance(each, (ast.ListComp, ast.GeneratorExp)) for each in source.ancestors(node)
-    )
-    is_own = is_looped and isinstance(getattr(node, "ctx", None), ast.Store)
-    return (
-        isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and not is_inner and not is_own
-    )
-
-
-def _path(node: ast.AST) -> tuple[object, ...]:
-    """`a.b["c"]` as its parts, up to the first index that is computed."""
-    parts: list[object] = []
-    while isinstance(node, (ast.Attribute, ast.Subscript)):
-        if isinstance(node, ast.Attribute):
-            parts.append(node.attr)
-        else:
-            parts = [*parts, node.slice.value] if isinstance(node.slice, ast.Constant) else []
-        node = node.value
-    return (node.id, *reversed(parts)) if isinstance(node, ast.Name) else ()
-
-
-def _idle_writes(one: Run, moved: set[ast.AST]) -> Doubts:
-    """A write that no forward pass sees before the next was most likely meant to be seen."""
-    backwards = one.machine.autograd.backwards
-    forwards = [node.point.time for each in backwards for node in each.visited if not node.leaf]
-    for write, target in trace_of(one).writes:
-        route = [node for _, node in write.point.stack()]
-        if moved.isdisjoint(route):
-            continue
-        later = [
-            each
-            for each in target.storage.writes
-            if each.point.time > write.point.time and each.kind is not WriteKind.STEP
-            if moved.isdisjoint(node for _, node in each.point.stack())
-        ]
-        if later and not any(write.point.time < t < later[0].point.time for t in forwards):
-            yield f"what {code_of(write.point)} writes is replaced before a forward pass sees it"
 
 
 def detach(callees: Callees, change: Difference) -> Doubts:

@@ -23,7 +23,7 @@ def handler_doubts(sight: Sight) -> Doubts:
                 and node.lineno <= line <= span_of(node.body[-1])[2]
             )
             if is_around and _swallows(node):
-                yield f"the block at {place(source, node)} may hide the error today"
+                yield f"the handler of the block at {place(source, node)} may hide the error today"
 
 
 def _swallows(node: ast.AST) -> bool:

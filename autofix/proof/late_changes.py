@@ -10,9 +10,10 @@ from autofix.domain.autograd import Action
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role
 from autofix.domain.tensors import Tensor
-from autofix.domain.values import Bound, Function, ProgramPoint, Value, likely
+from autofix.domain.values import Bound, Dict, Function, ProgramPoint, Seq, Value, likely
 from autofix.index.mentions import last_name
 from autofix.index.scopes import Scope, own_nodes
+from autofix.libraries.pytorch.optim import state_of
 from autofix.proof.callees import members_of
 from autofix.proof.coverage import Branching, Coverage
 from autofix.proof.doubts import Doubts, code_at, code_of
@@ -29,12 +30,20 @@ def late_change_doubts(sight: Sight) -> Doubts:
 
 
 def _idle_optimizers(coverage: Coverage) -> Doubts:
+    """One that waits in a list may get its turn, with no statement of its own to show it."""
     built = [
         each for pair in coverage.pairs for each in pair.after.machine.autograd.optimizers.items()
     ]
     stepped = {route(made) for optimizer, made in built if optimizer.steps}
-    for _, made in built:
-        if route(made) not in stepped:
+    seen = (value for values in coverage.values.values() for value in values)
+    listed = {
+        state_of(each)
+        for value in seen
+        if isinstance(value, (Seq, Dict))
+        for each in members_of(value)
+    }
+    for optimizer, made in built:
+        if optimizer in listed and route(made) not in stepped:
             yield f"no run saw {code_of(made)} take a step"
 
 
@@ -83,10 +92,12 @@ def _unpicked_members(coverage: Coverage) -> Doubts:
 
 
 def _can_train(member: Value) -> bool:
-    return isinstance(member, (Function, Bound)) or any(
-        isinstance(each, Tensor) and each.storage.role is Role.PARAMETER
-        for each in reachable([member])
-    )
+    return isinstance(member, (Function, Bound)) or holds_parameters(member)
+
+
+def holds_parameters(value: Value) -> bool:
+    tensors = (each for each in reachable([value]) if isinstance(each, Tensor))
+    return any(each.storage.role is Role.PARAMETER for each in tensors)
 
 
 def _rare_zeroing(coverage: Coverage) -> Doubts:

@@ -11,7 +11,7 @@ from autofix.domain.tensors import Tensor
 from autofix.domain.values import Dict, Instance, Seq
 from autofix.index.bindings import bindings
 from autofix.index.mentions import imported_name
-from autofix.index.scopes import Scope, captured_names, local_names
+from autofix.index.scopes import Scope, captured_names, local_names, parameters
 from autofix.proof.callees import UNKNOWN, Callees, Effect, Selection, function_effect, op_effect
 from autofix.proof.doubts import code_at, place
 from autofix.proof.holdings import (
@@ -107,14 +107,14 @@ class Ownership:
     def _split(self, original: Holding) -> Holding:
         report, state = self.report, self.state
         report.original, report.traits = original, report.traits | original.traits
-        if Origin(None) in original.origins:
+        origins = original.origins
+        passers = [by for origin, by in state.kept.items() if origin.maker and origin in origins]
+        report.sharers += [f"{code_at(self.source, by)} may keep it" for by in passers]
+        if Origin(None) in origins:
             report.sharers.append("something outside this function may hold the tensor")
-        for origin in original.origins:
-            if isinstance(origin.maker, ast.arg):
-                report.parameters.add(origin.maker)
-                report.sharers.append(f"a caller may still hold `{origin.maker.arg}`")
-            elif origin in state.kept and origin.maker is not None:
-                report.sharers.append(f"{code_at(self.source, state.kept[origin])} may keep it")
+        for parameter in (each for each in parameters(self.scope) if Origin(each) in origins):
+            report.parameters.add(parameter)
+            report.sharers.append(f"a caller may still hold `{parameter.arg}`")
         if original.overlaps(union(self._pending)):
             report.sharers.append("the same expression uses the tensor twice")
         for name, holding in state.names.items():

@@ -10,8 +10,8 @@ from autofix.domain.assumptions import Gap
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
-from autofix.model.hazards import Hazard
-from autofix.proof import copies, flags, gradients, leaf_writes
+from autofix.model.hazards import Hazard, HazardKind
+from autofix.proof import copies, flags, gradients, leaf_writes, moves
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.doubts import Doubts, code_at
@@ -29,7 +29,7 @@ _ARGUMENTS: dict[EditKind, Callable[[Callees, Difference], Doubts]] = {
     EditKind.INDEXED_LOOP: copies.indexed_loop,
     EditKind.CLEARED_FLAG: flags.cleared_flag,
     EditKind.NO_GRAD: leaf_writes.no_grad,
-    EditKind.MOVE: gradients.move,
+    EditKind.MOVE: moves.move,
     EditKind.DETACH: gradients.detach,
     EditKind.INPUTS: gradients.inputs,
     EditKind.RETAIN_GRAPH: gradients.retain_graph,
@@ -53,7 +53,7 @@ def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     """`tolerance` is the worst equivalence at which the edit is still worth offering."""
     equivalence = trial.worst(tolerance)
     sight = Sight(trial)
-    if equivalence < tolerance or _lets_ranks_drift(sight):
+    if equivalence < tolerance or _lets_ranks_drift(sight) or _keeps_old_graph(sight):
         return Judgement(Verdict.REFUTED, equivalence)
     if equivalence < Equivalence.SAME_IN_SIGHT:
         return Judgement(Verdict.UNPROVED, equivalence)
@@ -75,6 +75,12 @@ def _lets_ranks_drift(sight: Sight) -> bool:
     """The reference may drift too, where the original crashes. No fix may make that silent."""
     is_reordered = any(each.kind in _REORDERS_PASSES for each in sight.trial.differences)
     return is_reordered and any(p.after.machine.autograd.ranks_drift for p in sight.coverage.pairs)
+
+
+def _keeps_old_graph(sight: Sight) -> bool:
+    """Keeping a graph alive from one update to the next is never right."""
+    is_kept = any(each.kind is EditKind.RETAIN_GRAPH for each in sight.trial.differences)
+    return is_kept and sight.hazard.kind is HazardKind.OUTLIVED
 
 
 def _doubts(sight: Sight) -> Doubts:

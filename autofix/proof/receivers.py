@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 
-from autofix.domain.tensors import Tensor
 from autofix.domain.values import NONE
 from autofix.index.mentions import last_name
 from autofix.index.scopes import local_names, parameters, scope_of
@@ -33,7 +32,7 @@ def receiver_doubts(sight: Sight, source: Source, call: ast.Call, report: CopyRe
     for origin in _origins(sight, source, receiver):
         for home, statement, value in assignments(sight, source, origin):
             seen = sight.coverage.values.get(value, ()) if value else ()
-            is_tensor = all(isinstance(v, Tensor) or (v is NONE and not is_optional) for v in seen)
+            is_tensor = all(getattr(v, "is_tensor", v is NONE and not is_optional) for v in seen)
             is_evident = value is not None and (_is_tensor(home, value, is_optional))
             has_run = value in sight.coverage.values if value else sight.coverage.has_run(statement)
             if not (is_tensor if has_run else is_evident):

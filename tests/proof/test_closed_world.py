@@ -190,7 +190,7 @@ DOUBTED = {
     ),
     "an optimizer that never stepped": (
         "Adam",
-        detached("spare = torch.optim.Adam(net.parameters())"),
+        detached("spare = [torch.optim.Adam(net.parameters())]"),
     ),
     "a counter that frees a parameter": (
         "requires_grad_(n > 50)",
