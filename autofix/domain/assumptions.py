@@ -33,6 +33,8 @@ class Gap(Enum):
     """What is written may be a tensor, and was taken for something else."""
     PICKED_MEMBER = auto()
     """One member of a container stands for whichever the program picks."""
+    ITERATOR = auto()
+    """`next` gave a first item again, as an iterator's position is not kept."""
     SKIPPED_HANDLER = auto()
     """A `try` block was taken to raise nothing."""
 

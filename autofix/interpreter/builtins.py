@@ -360,6 +360,7 @@ def _next(m: Machine, arguments: Arguments) -> Value:
         return m.unknown("next")
     if isinstance(source, Seq) and source.kind == "iterator" and source.items:
         return source.items.pop(0)
+    m.assume(Gap.ITERATOR, source)
     return first_item(m, source) or arguments.get(1) or m.unknown("next")
 
 

@@ -12,7 +12,7 @@ from autofix import limits
 from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.values import FALSE, Bound, Class, Const, Dict, Function, Instance, Seq, Value
 from autofix.domain.values import NONE as NO_VALUE
-from autofix.index.mentions import Mention, last_name
+from autofix.index.mentions import Mention
 from autofix.index.packages import ARRAY_LIBRARIES
 from autofix.index.scopes import Scope, parameters, scope_of
 from autofix.libraries import op_traits, tables
@@ -20,11 +20,12 @@ from autofix.libraries.pytorch import hooks
 from autofix.libraries.pytorch.backward import FUNCTION
 from autofix.libraries.pytorch.layers import CONTAINERS
 from autofix.libraries.pytorch.modules import is_module
+from autofix.proof import rewiring
 from autofix.proof.forward_hooks import unseen_hooks
-from autofix.proof.holdings import Trait
-from autofix.proof.sight import Sight, called_as
+from autofix.proof.holdings import VIEWED, Trait
+from autofix.proof.sight import Sight
 from autofix.proof.stores import assignments, is_from_torch
-from autofix.syntax.source import FunctionNode, Source
+from autofix.syntax.source import Source
 
 Selection = frozenset[int | str]
 """Arguments, by position or keyword. "*" stands for all."""
@@ -53,9 +54,9 @@ class Effect:
         return Effect(*map(or_, vars(self).values(), vars(other).values()))
 
 
-UNKNOWN = Effect(EVERY, EVERY, EVERY, True, True, Trait.STRIDED | Trait.OPAQUE)
+UNKNOWN = Effect(EVERY, EVERY, EVERY, True, True, VIEWED | Trait.OPAQUE)
 _NEW = Effect(inherits_strides=True)
-_VIEW = Effect(returns=EVERY, traits=Trait.STRIDED)
+_VIEW = Effect(returns=EVERY, traits=VIEWED)
 _READS = Effect(traits=Trait.NUMBER)
 _PASSES_ON = Effect(returns=EVERY, traits=Trait.CONTAINER)
 _FUNCTIONS = {
@@ -237,7 +238,11 @@ class Callees:
             if not isinstance(module, Instance) or not is_module(module):
                 return UNKNOWN
             if not self.is_watched(module):
-                self._modules[module] = self._of_forward(module)
+                effect = self._of_forward(module)
+                may_be_gone = module in self._maybe_empty or self.surgery is not None
+                self._modules[module] = (
+                    replace(effect, returns=effect.returns | FIRST) if may_be_gone else effect
+                )
         return self._modules[module]
 
     def _of_forward(self, module: Instance) -> Effect:
@@ -330,20 +335,12 @@ class Callees:
 
     @cached_property
     def _has_pass_through(self) -> bool:
-        for source, node in self.sight.mentions("Identity", "identity", "Sequential"):
-            call = called_as(source, node)
-            if last_name(node) != "Sequential" or (call and not call.args):
-                return True
-        return any(
-            _returns_its_argument(node)
-            for source in set(self.sight.coverage.scopes.values())
-            for node in ast.walk(source.tree)
-        )
+        return rewiring.has_pass_through(self.sight)
 
+    @cached_property
+    def surgery(self) -> Mention | None:
+        return rewiring.surgery(self.sight)
 
-def _returns_its_argument(node: ast.AST) -> bool:
-    if not isinstance(node, (ast.Lambda, FunctionNode)):
-        return False
-    first = node.body if isinstance(node, ast.Lambda) else node.body[0]
-    result = first.value if isinstance(first, ast.Return) else first
-    return isinstance(result, ast.Name) and result.id in {each.arg for each in parameters(node)}
+    @cached_property
+    def _maybe_empty(self) -> set[Value]:
+        return rewiring.maybe_empty(self.sight)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from autofix.domain.assumptions import Assumption, Gap
+from autofix.domain.autograd import Action
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role, Storage, possible_aliases
 from autofix.domain.tensors import Tensor, Unknown
@@ -17,7 +18,7 @@ from autofix.index.scopes import Scope, own_nodes, parameters, scope_of
 from autofix.libraries import tables
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.doubts import Doubts, code_at, code_of
-from autofix.proof.late_changes import holds_parameters, late_change_doubts
+from autofix.proof.late_changes import holds_parameters, late_change_doubts, switch_doubts
 from autofix.proof.sight import Sight, called_as, class_around
 from autofix.syntax.source import FunctionNode, Source
 
@@ -93,6 +94,9 @@ class ClosedWorld:
         for source, branching, _ in self._coverage.differing:
             yield f"with the other arm of {code_at(source, branching.test)}, the results may differ"
         yield from self._unrun_doubts(matters)
+        events = (e for pair in self._coverage.pairs for e in pair.after.machine.autograd.events)
+        if any(e.action is Action.STEP and self._is_in_window(e.point) for e in events):
+            yield from switch_doubts(self._sight)
         yield from self._alias_doubts()
         for each in self._coverage.assumptions(Gap.UNSEEN_CALL, Gap.DEPTH_LIMIT):
             if self._is_in_window(each.point) and self._concerns_weights(each):
@@ -109,6 +113,9 @@ class ClosedWorld:
 
         if self._window:
             yield from self._alias_doubts()
+        for each in self._coverage.assumptions(Gap.ITERATOR):
+            if self._is_in_window(each.point):
+                yield f"{code_of(each.point)} may now get another item"
 
     def _alias_doubts(self) -> Doubts:
         for each in self._coverage.assumptions(Gap.NUMPY_ALIAS, Gap.MAYBE_WRITE):

@@ -8,16 +8,26 @@ from collections.abc import Iterator
 from autofix.analysis.runs import Run
 from autofix.domain.reach import reachable
 from autofix.domain.tensors import Tensor
-from autofix.domain.values import Const, Dict, NonTensor, Seq, Value
+from autofix.domain.values import Const, Dict, Seq, Value
 from autofix.index.mentions import imported_name, last_name
-from autofix.model.hazards import WriteKind
+from autofix.index.scopes import scope_of
 from autofix.proof.coverage import trace_of
 from autofix.proof.doubts import Doubts, code_at
-from autofix.proof.sight import Sight
+from autofix.proof.sight import Sight, called_as
 from autofix.syntax.source import Source
 
 _COMPUTING = ("numpy.", "torch.", "math.", "scipy.")
 _KEEPS_MEMORY = ("numpy", "cpu", "asarray", "reshape", "squeeze", "ravel", "transpose", "T")
+_READING_METHODS = frozenset(
+    {"abs", "all", "any", "argmax", "argmin", "argsort", "array", "astype", "average", "clip"}
+    | {"concatenate", "copy", "dot", "dtype", "exp", "flatten", "float", "hstack", "int", "isnan"}
+    | {"item", "len", "log", "max", "mean", "median", "min", "ndim", "norm", "percentile", "print"}
+    | {"round", "save", "savetxt", "shape", "size", "sqrt", "stack", "std", "str", "sum", "tolist"}
+    | {"var", "vstack"}
+)
+"""Functions too. Their results are new."""
+_READING_PACKAGES = ("math", "matplotlib", "scipy", "seaborn", "sklearn", "wandb")
+_READING_SYNTAX = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.FormattedValue, ast.Expr)
 
 
 def conversion_doubts(sight: Sight, source: Source, detached: ast.Call) -> Doubts:
@@ -31,7 +41,7 @@ def conversion_doubts(sight: Sight, source: Source, detached: ast.Call) -> Doubt
             for v in _derived(sight, pair.after, detached)
         ):
             yield f"a loss depends on {code}, and gets no gradient through it"
-        yield from _sharing_doubts(sight, pair.after, source, detached)
+        yield from _sharing_doubts(pair.after, source, detached)
 
 
 def _derived(sight: Sight, one: Run, start: ast.AST) -> Iterator[Value]:
@@ -57,25 +67,55 @@ def _derived(sight: Sight, one: Run, start: ast.AST) -> Iterator[Value]:
                 yield value
 
 
-def _sharing_doubts(sight: Sight, one: Run, source: Source, detached: ast.Call) -> Doubts:
+def _sharing_doubts(one: Run, source: Source, detached: ast.Call) -> Doubts:
     """On the CPU the array is the tensor's own memory, which the error kept the program from."""
-    outer: ast.AST = detached
-    while last_name(parent := source.parents[outer]) in _KEEPS_MEMORY:
-        outer = parent
+    autograd = one.machine.autograd
     values = trace_of(one).values
-    arrays = {value for node, value in values if node is outer and isinstance(value, NonTensor)}
-    for node, value in values:
-        for home in set(sight.coverage.scopes.values()) if value in arrays else ():
-            user = home.parents.get(node)
-            is_stored = isinstance(getattr(user, "ctx", None), ast.Store)
-            if (is_stored and getattr(user, "value", None) is node) or getattr(
-                user, "target", None
-            ) is node:
-                yield f"{code_at(home, home.statement(node))} writes to the tensor's own memory"
-    tensors = [value for node, value in values if node is detached and isinstance(value, Tensor)]
-    user = source.parents[outer]
-    is_kept = last_name(user) in ("append", "insert", "add") or isinstance(
-        user, (ast.Assign, ast.Tuple, ast.List, ast.Dict)
-    )
-    if is_kept and any(w.kind is WriteKind.STEP for each in tensors for w in each.storage.writes):
-        yield f"{code_at(source, outer)} is kept, and changes whenever the weights do"
+    storages = {v.storage for node, v in values if node is detached and isinstance(v, Tensor)}
+    saved = {s.storage for each in autograd.backwards for node in each.visited for s in node.saved}
+    lasting = {leaf.storage for leaf in autograd.leaves} | {
+        each for each in storages if each.writes
+    }
+    if storages.isdisjoint(saved | lasting):
+        return
+    for use in _other_uses(source, detached, may_name=storages.isdisjoint(lasting)):
+        yield f"{code_at(source, use)} may keep or change the array, which is the tensor's memory"
+
+
+def _other_uses(source: Source, array: ast.AST, *, may_name: bool) -> Iterator[ast.AST]:
+    """Those that may do more than read it on the spot. A name is followed within its function."""
+    user = source.parents[array]
+    if isinstance(user, ast.Attribute):
+        is_called = called_as(source, user)
+        if user.attr in _KEEPS_MEMORY:
+            yield from _other_uses(source, is_called or user, may_name=may_name)
+        elif user.attr not in _READING_METHODS:
+            yield is_called or user
+    elif isinstance(user, (ast.List, ast.Tuple)):
+        is_argument = isinstance(source.parents[user], ast.Call)
+        yield from _other_uses(source, user, may_name=False) if is_argument else [user]
+    elif (isinstance(user, ast.Subscript) and isinstance(user.ctx, ast.Load)) or (
+        isinstance(user, ast.Call) and last_name(user) in _KEEPS_MEMORY
+    ):
+        yield from _other_uses(source, user, may_name=may_name)
+    elif isinstance(user, ast.Call):
+        is_reading = last_name(user) in _READING_METHODS and not any(
+            k.arg == "out" for k in user.keywords
+        )
+        package = (imported_name(source, user.func) or "").partition(".")[0]
+        yield from () if is_reading or package in _READING_PACKAGES else [user]
+    elif (
+        isinstance(user, ast.Assign) and may_name and isinstance(name := user.targets[0], ast.Name)
+    ):
+        scope = scope_of(source, user)
+        for node in ast.walk(scope):
+            if isinstance(node, ast.Name) and node.id == name.id:
+                is_bound = isinstance(node.ctx, ast.Store)
+                if not is_bound or isinstance(source.parents[node], ast.AugAssign):
+                    yield from _other_uses(source, node, may_name=False)
+    elif not isinstance(user, _READING_SYNTAX) and array is not _operand_of(user):
+        yield user
+
+
+def _operand_of(statement: ast.AST) -> ast.expr | None:
+    return statement.value if isinstance(statement, ast.AugAssign) else None

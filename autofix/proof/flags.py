@@ -31,6 +31,8 @@ def cleared_flag(callees: Callees, change: Difference) -> Doubts:
         for write in writes
         if write.flag_point is not None and write.flag_point.node is setter
     }
+    if callees.surgery is not None:
+        yield f"{code_at(*callees.surgery)} may change what comes before the layer"
     if not uses:
         yield "no run showed what the edited argument does"
     for call, point in uses.items():

@@ -14,6 +14,7 @@ from autofix.proof.holdings import (
     MISSING,
     NUMBER,
     OUTSIDE,
+    VIEWED,
     Holders,
     Holding,
     Origin,
@@ -279,7 +280,7 @@ class _Flow(Ownership):
             if isinstance(node, ast.While):
                 self.value(node.test)
             else:
-                member = self.read(rest, iterable).plus(Trait.STRIDED)
+                member = self.read(rest, iterable).plus(VIEWED)
                 self._assign(node.target, NUMBER, iterable)
                 self._assign(target, member.next_piece(node), iterable)
             entered = self.state

@@ -8,6 +8,7 @@ import builtins
 from autofix.index.mentions import last_name
 from autofix.proof.doubts import Doubts, place
 from autofix.proof.sight import Sight
+from autofix.proof.stores import assignments
 from autofix.syntax.source import span_of
 
 
@@ -22,7 +23,7 @@ def handler_doubts(sight: Sight) -> Doubts:
                 isinstance(node, (ast.Try, ast.With))
                 and node.lineno <= line <= span_of(node.body[-1])[2]
             )
-            if is_around and _swallows(node):
+            if is_around and (_swallows(node) or _has_swallowing_manager(sight, node)):
                 yield f"the handler of the block at {place(source, node)} may hide the error today"
 
 
@@ -38,6 +39,26 @@ def _swallows(node: ast.AST) -> bool:
     assert isinstance(node, ast.Try)
     handler = next((each for each in node.handlers if _may_catch(each.type)), None)
     return handler is not None and not _gives_up(handler.body)
+
+
+def _has_swallowing_manager(sight: Sight, node: ast.AST) -> bool:
+    """One of the project's own, going by its name."""
+    names = {last_name(each.context_expr) for each in getattr(node, "items", ())}
+    for source, variable in list(sight.mentions(*names)):  # a manager that was made earlier
+        names |= {last_name(value) for _, _, value in assignments(sight, source, variable) if value}
+    sources = {source for source, _ in sight.mentions(*names)} | set(sight.coverage.scopes.values())
+    definitions = (
+        n for each in sources for n in ast.walk(each.tree) if getattr(n, "name", 0) in names
+    )
+    for inner in (each for definition in definitions if names for each in ast.walk(definition)):
+        if isinstance(inner, ast.Try) and any(isinstance(n, ast.Yield) for n in ast.walk(inner)):
+            if _swallows(inner):
+                return True
+        elif getattr(inner, "name", "") == "__exit__":
+            results = [n.value for n in ast.walk(inner) if isinstance(n, ast.Return) and n.value]
+            if any(not isinstance(each, ast.Constant) or each.value for each in results):
+                return True
+    return False
 
 
 def _may_catch(caught: ast.expr | None) -> bool:

@@ -16,6 +16,8 @@ class Trait(Flag):
 
     NONE = 0
     STRIDED = auto()
+    GAPPED = auto()
+    """A view that skips or repeats elements, unlike any copy of it."""
     NUMBER = auto()
     MISSING = auto()
     """None."""
@@ -24,6 +26,9 @@ class Trait(Flag):
     """An object of any class, whose methods are not a tensor's."""
     STALE = auto()
     """It would have seen the write, and after the edit it does not."""
+
+
+VIEWED = Trait.STRIDED | Trait.GAPPED
 
 
 class Origin(NamedTuple):
@@ -37,12 +42,12 @@ class Origin(NamedTuple):
         return self.maker is None or isinstance(self.maker, ast.arg)
 
 
-class Alias(NamedTuple):
+class Region(NamedTuple):
     origin: Origin
     part: tuple[ast.AST, int] | None = None
     """Which of the disjoint pieces that one `chunk` or one loop gives."""
 
-    def overlaps(self, other: Alias) -> bool:
+    def overlaps(self, other: Region) -> bool:
         if self.origin != other.origin:
             return self.origin.is_foreign and other.origin.is_foreign
         mine, theirs = self.part, other.part
@@ -51,44 +56,44 @@ class Alias(NamedTuple):
 
 @dataclass(frozen=True)
 class Holding:
-    aliases: frozenset[Alias] = frozenset()
+    regions: frozenset[Region] = frozenset()
     traits: Trait = Trait.NONE
 
     @classmethod
     def made_by(cls, maker: ast.AST | None, traits: Trait = Trait.NONE) -> Holding:
-        return cls(frozenset({Alias(Origin(maker))}), traits)
+        return cls(frozenset({Region(Origin(maker))}), traits)
 
     def __or__(self, other: Holding) -> Holding:
-        return Holding(self.aliases | other.aliases, self.traits | other.traits)
+        return Holding(self.regions | other.regions, self.traits | other.traits)
 
     @property
     def origins(self) -> set[Origin]:
-        return {alias.origin for alias in self.aliases}
+        return {region.origin for region in self.regions}
 
     def overlaps(self, other: Holding) -> bool:
-        return any(mine.overlaps(theirs) for mine in self.aliases for theirs in other.aliases)
+        return any(mine.overlaps(theirs) for mine in self.regions for theirs in other.regions)
 
     def plus(self, traits: Trait) -> Holding:
-        return Holding(self.aliases, self.traits | traits)
+        return Holding(self.regions, self.traits | traits)
 
     def minus(self, traits: Trait) -> Holding:
-        return Holding(self.aliases, self.traits & ~traits)
+        return Holding(self.regions, self.traits & ~traits)
 
     def piece(self, splitter: ast.AST, number: int) -> Holding:
         """A piece of a piece keeps the first name, which is still true of it."""
-        pieces = (Alias(each.origin, each.part or (splitter, number)) for each in self.aliases)
+        pieces = (Region(each.origin, each.part or (splitter, number)) for each in self.regions)
         return Holding(frozenset(pieces), self.traits)
 
     def next_piece(self, loop: ast.AST) -> Holding:
         """A loop's current member is piece 1, where those to come are piece 0."""
-        pieces = (Alias(a.origin, (loop, 1)) if a.part == (loop, 0) else a for a in self.aliases)
+        pieces = (Region(a.origin, (loop, 1)) if a.part == (loop, 0) else a for a in self.regions)
         return Holding(frozenset(pieces), self.traits)
 
 
 NOTHING = Holding()
 NUMBER = Holding(traits=Trait.NUMBER)
 MISSING = Holding(traits=Trait.MISSING)
-OUTSIDE = Holding.made_by(None, Trait.STRIDED | Trait.OPAQUE)
+OUTSIDE = Holding.made_by(None, VIEWED | Trait.OPAQUE)
 
 
 def union(holdings: Iterable[Holding]) -> Holding:
@@ -112,9 +117,9 @@ class Holders:
         if new in self.kept:
             self.kept.setdefault(old, self.kept.pop(new))
         for name, holding in self.names.items():
-            if any(alias.origin == new for alias in holding.aliases):
-                aged = (Alias(old, a.part) if a.origin == new else a for a in holding.aliases)
-                self.names[name] = replace(holding, aliases=frozenset(aged))
+            if any(region.origin == new for region in holding.regions):
+                aged = (Region(old, a.part) if a.origin == new else a for a in holding.regions)
+                self.names[name] = replace(holding, regions=frozenset(aged))
 
 
 def joined(*states: Holders | None) -> Holders | None:

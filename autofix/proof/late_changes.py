@@ -10,23 +10,30 @@ from autofix.domain.autograd import Action
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role
 from autofix.domain.tensors import Tensor
-from autofix.domain.values import Bound, Dict, Function, ProgramPoint, Seq, Value, likely
+from autofix.domain.values import Bound, Dict, Function, ProgramPoint, Seq, Value
 from autofix.index.mentions import last_name
-from autofix.index.scopes import Scope, own_nodes
+from autofix.index.scopes import Scope, own_nodes, parameters, scope_of
 from autofix.libraries.pytorch.optim import state_of
 from autofix.proof.callees import members_of
-from autofix.proof.coverage import Branching, Coverage
+from autofix.proof.coverage import Branching, Coverage, trace_of
 from autofix.proof.doubts import Doubts, code_at, code_of
-from autofix.proof.sight import Sight
+from autofix.proof.sight import Sight, called_as
 from autofix.proof.stores import assignments
 from autofix.syntax.source import Source
+
+_SWITCHES = ("requires_grad", "requires_grad_", "set_grad_enabled", "set_to_none")
 
 
 def late_change_doubts(sight: Sight) -> Doubts:
     yield from _idle_optimizers(sight.coverage)
-    yield from _counted_flags(sight)
-    yield from _unpicked_members(sight.coverage)
+    yield from switch_doubts(sight)
     yield from _rare_zeroing(sight.coverage)
+
+
+def switch_doubts(sight: Sight) -> Doubts:
+    """Other parameters may come to train."""
+    yield from _computed_flags(sight)
+    yield from _unpicked_members(sight.coverage)
 
 
 def _idle_optimizers(coverage: Coverage) -> Doubts:
@@ -47,32 +54,44 @@ def _idle_optimizers(coverage: Coverage) -> Doubts:
             yield f"no run saw {code_of(made)} take a step"
 
 
-def _counted_flags(sight: Sight) -> Doubts:
+def _computed_flags(sight: Sight) -> Doubts:
     """As in `p.requires_grad = epoch > 5`, which no `if` shows."""
-    for source, node in sight.mentions(
-        "requires_grad", "requires_grad_", "set_grad_enabled", "set_to_none"
-    ):
+    in_training = set[ast.AST]()
+    for pair in sight.coverage.pairs:
+        passes = {
+            n for each in pair.after.machine.autograd.backwards for _, n in each.point.stack()
+        }
+        nodes = [node for node, _ in trace_of(pair.after).values]
+        in_training.update(nodes[next((n for n, each in enumerate(nodes) if each in passes), 0) :])
+    for source, node in sight.mentions(*_SWITCHES):
         user = node if isinstance(node, ast.keyword) else source.parents[node]
         if isinstance(user, ast.Call):
             given = user.args
         else:
             given = [user.value] if isinstance(user, (ast.Assign, ast.keyword)) else []
         for flag in given:
-            if flag is not node and _is_counted(sight, source, flag):
+            if flag is not node and flag in in_training and not _is_literal(sight, source, flag):
                 yield f"{code_at(source, source.statement(node))} may switch gradients later on"
 
 
-def _is_counted(sight: Sight, source: Source, flag: ast.expr, depth: int = 2) -> bool:
-    """Whether it is computed from a number, here or where its variables are set."""
-    for node in ast.walk(flag):
-        if isinstance(node, (ast.Compare, ast.BinOp)):
-            seen = (v for each in ast.walk(node) for v in sight.coverage.values.get(each, ()))
-            if any(type(likely(each)) in (int, float) for each in seen):
-                return True
-        for home, _, value in assignments(sight, source, node) if depth else ():
-            if value is not None and _is_counted(sight, home, value, depth - 1):
-                return True
-    return False
+def _is_literal(sight: Sight, source: Source, flag: ast.expr) -> bool:
+    """Or a parameter, for which each call gives a literal."""
+    function = scope_of(source, flag)
+    if isinstance(flag, ast.Constant):
+        return True
+    if not isinstance(function, ast.FunctionDef) or any(assignments(sight, source, flag)):
+        return False
+    names = [each.arg for each in parameters(function) if each.arg != "self"]
+    if last_name(flag) not in names or not isinstance(flag, ast.Name):
+        return False
+    for home, node in sight.mentions(function.name):
+        if call := called_as(home, node):
+            given = dict(zip(names, call.args, strict=False)) | {
+                k.arg or "": k.value for k in call.keywords
+            }
+            if not isinstance(given.get(flag.id, ast.Constant(None)), ast.Constant):
+                return False
+    return True
 
 
 def _unpicked_members(coverage: Coverage) -> Doubts:
@@ -80,6 +99,12 @@ def _unpicked_members(coverage: Coverage) -> Doubts:
     for scope, source in coverage.scopes.items():
         for node in own_nodes(scope):
             match node:
+                case ast.Call(ast.Name("getattr"), [_, key, *_]) if not isinstance(
+                    key, ast.Constant
+                ):
+                    got = coverage.values.get(node, ())
+                    if any(isinstance(each, (Function, Bound)) or state_of(each) for each in got):
+                        yield f"{code_at(source, node)} may pick something else later on"
                 case ast.Subscript(table, key, ast.Load()) | ast.Call(
                     ast.Attribute(table, "get"), [key, *_]
                 ):
@@ -119,6 +144,10 @@ def _guards(point: ProgramPoint) -> Iterator[tuple[ast.expr, bool | None]]:
             if isinstance(outer, Branching) and inner is not outer.test:
                 body = outer.body if isinstance(outer.body, list) else [outer.body]
                 yield outer.test, inner in body
+            if isinstance(outer, ast.While):
+                yield outer.test, True
+            if isinstance(outer, ast.For) and _may_shrink(outer.iter):
+                yield outer.iter, True
             if isinstance(outer, Scope):
                 break
             if isinstance(outer, ast.stmt):
@@ -126,6 +155,20 @@ def _guards(point: ProgramPoint) -> Iterator[tuple[ast.expr, bool | None]]:
                 for earlier in siblings[: siblings.index(outer)]:
                     yield from ((each.test, None) for each in _jumps_in(earlier))
             inner = outer
+
+
+def _may_shrink(iterable: ast.expr) -> bool:
+    """As against a fixed list of optimizers, or a count of one."""
+    if isinstance(iterable, ast.Call) and last_name(iterable) in (
+        "range",
+        "enumerate",
+        "zip",
+        "len",
+    ):
+        return any(map(_may_shrink, iterable.args))
+    if isinstance(iterable, ast.Call):
+        return last_name(iterable) not in ("values", "items", "parameters", "optimizers")
+    return not isinstance(iterable, (ast.Name, ast.Attribute, ast.Constant, ast.List, ast.Tuple))
 
 
 def _jumps_in(statement: ast.stmt) -> Iterator[ast.If]:

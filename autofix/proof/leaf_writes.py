@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import ast
+import builtins
 
 from autofix.analysis.runs import Run
 from autofix.domain.autograd import Violation
 from autofix.domain.graph import consumers_first
 from autofix.domain.storage import Role
-from autofix.index.mentions import last_name
-from autofix.index.scopes import own_nodes, scope_of
+from autofix.domain.values import Bound, Function, Instance
+from autofix.index.mentions import imported_name, last_name
+from autofix.index.scopes import local_names, scope_of
 from autofix.model.hazards import HazardKind
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference
 from autofix.proof.coverage import trace_of
 from autofix.proof.doubts import Doubts, code_at
 from autofix.syntax.source import Source
+
+_MAKES_LEAF = ("requires_grad", "requires_grad_", "Parameter", "Variable")
+_ABOUT_LEAF = ("grad", "shape", "size", "numel", "dim", "requires_grad")
 
 
 def no_grad(callees: Callees, change: Difference) -> Doubts:
@@ -27,7 +32,7 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
         yield from (
             f"{code_at(change.before, each)} was not run" for each in coverage.unrun([statement])
         )
-        yield from _second_name_doubts(change.before, statement, change.old)
+        yield from _callee_doubts(callees, change.before, statement)
         refused = [
             (pair.before, each)
             for pair in coverage.pairs
@@ -48,24 +53,65 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
                     yield f"{code} also writes to a tensor that is no leaf"
         for one, violation in refused:
             yield from _write_doubts(one, violation, code, inside)
+        yield from _second_name_doubts(change.before, statement)
 
 
-def _second_name_doubts(source: Source, statement: ast.AST, wrapped: tuple[ast.AST, ...]) -> Doubts:
+def _second_name_doubts(source: Source, statement: ast.AST) -> Doubts:
     """`w = net.weight; w -= step` may mean a value of its own, if `w` is then used."""
-    if not isinstance(statement, ast.AugAssign) or not isinstance(statement.target, ast.Name):
+    root, scope = _written_root(statement), scope_of(source, statement)
+    if not isinstance(root, ast.Name) or root.id not in local_names(source, scope):
         return
-    name, inside = statement.target.id, {node for each in wrapped for node in ast.walk(each)}
-    uses = [n for n in own_nodes(scope_of(source, statement)) if getattr(n, "id", "") == name]
-    is_second = any(
-        isinstance(assign := source.parents[each], ast.Assign)
-        and each in assign.targets
-        and isinstance(assign.value, (ast.Name, ast.Attribute, ast.Subscript))
-        for each in uses
+    uses = [n for n in ast.walk(scope) if isinstance(n, ast.Name) and n.id == root.id]
+    if any(_makes_leaf(source, each) for each in uses):
+        return  # the leaf's own name
+    for use in uses:
+        user = source.statement(use)
+        is_written = _is_bare_write(user) and last_name(_written_root(user)) == root.id
+        is_later = user.lineno > root.lineno and isinstance(use.ctx, ast.Load)
+        if (
+            is_later
+            and not is_written
+            and getattr(source.parents[use], "attr", "") not in _ABOUT_LEAF
+        ):
+            yield f"`{root.id}` is a second name for the leaf, and may mean a new value"
+
+
+def _written_root(node: ast.AST) -> ast.AST:
+    """The `w` of `w[0].mul_(2)`. An attribute, as in `self.w`, is the leaf's own name."""
+    match node:
+        case ast.AugAssign(inner) | ast.Assign([inner]) | ast.Expr(inner) | ast.Subscript(inner):
+            return _written_root(inner)
+        case ast.Call(ast.Attribute(inner)) | ast.Attribute(inner, "T"):
+            return _written_root(inner)
+    return node
+
+
+def _makes_leaf(source: Source, name: ast.Name) -> bool:
+    user = source.parents[name]
+    if isinstance(user, ast.Assign) and name in user.targets:
+        spelt = {last_name(n) or getattr(n, "arg", "") for n in ast.walk(user.value)}
+        return not spelt.isdisjoint(_MAKES_LEAF)
+    return last_name(user) == "requires_grad_" or (
+        last_name(user) == "requires_grad" and isinstance(source.parents[user], ast.Assign)
     )
-    for use in uses if is_second else ():
-        is_later = use not in inside and getattr(use, "lineno", 0) > statement.lineno
-        if is_later and last_name(source.parents[use]) != "grad":
-            yield f"`{name}` is a second name for the leaf, and may mean a new value"
+
+
+def _callee_doubts(callees: Callees, source: Source, statement: ast.AST) -> Doubts:
+    """What the statement calls runs with gradients off too."""
+    for call in ast.walk(statement):
+        for callee in dict.fromkeys(callees.sight.coverage.callees.get(call, ())):
+            inner = callee.function if isinstance(callee, Bound) else callee
+            if isinstance(inner, Function):
+                home, calls = inner.scope.source, ast.walk(inner.node)
+                names = (
+                    imported_name(home, c.func) or last_name(c)
+                    for c in calls
+                    if isinstance(c, ast.Call)
+                )
+                if all(name.startswith("math.") or name in vars(builtins) for name in names):
+                    continue
+            if isinstance(inner, (Function, Instance)):
+                yield f"{code_at(source, call)} would run with gradients off too"
 
 
 def _is_bare_write(statement: ast.AST) -> bool:
@@ -93,7 +139,7 @@ def _write_doubts(one: Run, violation: Violation, code: str, inside: set[ast.AST
     is_trained = all(any(each in b.used for b in autograd.backwards) for each in others)
     if (others and not (is_blend and is_trained)) or any(n.operation == "grad" for n in added):
         yield f"what {code} adds needs a gradient, and would get none"
-    if any(frame.name == "forward" for frame, _ in violation.point.stack()):
+    if any(frame.name in ("forward", "__call__") for frame, _ in violation.point.stack()):
         yield f"{code} is part of a forward pass, and may mean a new value"
     is_update = any(b.point.time < time and leaf in b.used for b in autograd.backwards)
     if not is_weight and not is_update:

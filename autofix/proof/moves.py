@@ -6,6 +6,7 @@ import ast
 from itertools import combinations
 
 from autofix.analysis.runs import Run
+from autofix.domain.tensors import Tensor
 from autofix.domain.values import Dict, Seq
 from autofix.index.mentions import last_name
 from autofix.model.hazards import WriteKind
@@ -25,14 +26,15 @@ def move(callees: Callees, change: Difference) -> Doubts:
     for pair in callees.sight.coverage.pairs[:1]:
         yield from _idle_writes(pair.after, moved)
     if any(
-        _containers(pair.before) - _containers(pair.after) for pair in callees.sight.coverage.pairs
+        _final_values(pair.before) - _final_values(pair.after)
+        for pair in callees.sight.coverage.pairs
     ):
-        yield "a list or a dictionary is filled differently"
+        yield "some value comes out differently, though no run goes on to use it"
 
 
-def _containers(one: Run) -> set[int]:
-    """What they hold in the end, whether or not the run goes on to use it."""
-    seen = {value for _, value in trace_of(one).values if isinstance(value, (Seq, Dict))}
+def _final_values(one: Run) -> set[int]:
+    """Of all that was computed, whether or not it reached a gradient or the output."""
+    seen = {value for _, value in trace_of(one).values if isinstance(value, (Seq, Dict, Tensor))}
     return {each.term() for each in seen}
 
 

@@ -10,7 +10,7 @@ from itertools import combinations
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Dict, Instance, Seq
 from autofix.index.bindings import bindings
-from autofix.index.mentions import imported_name
+from autofix.index.mentions import imported_name, last_name
 from autofix.index.scopes import Scope, captured_names, local_names, parameters
 from autofix.proof.callees import UNKNOWN, Callees, Effect, Selection, function_effect, op_effect
 from autofix.proof.doubts import code_at, place
@@ -19,6 +19,7 @@ from autofix.proof.holdings import (
     NOTHING,
     NUMBER,
     OUTSIDE,
+    VIEWED,
     Holders,
     Holding,
     Origin,
@@ -32,6 +33,8 @@ _VIEWS = frozenset({"T", "mT", "H", "mH", "data", "real", "imag", "values", "ind
 _SEES_VARIABLES = ("locals", "vars", "globals", "eval", "exec")
 Copier = tuple[ast.AST, ast.expr | None]
 """An operation, and the operand that it gets a copy of. None stands for the first."""
+_COPIES_IF_GAPPED = ("contiguous", "flatten", "ravel", "reshape", "reshape_as", "rearrange")
+_RESHAPED = "<reshaped>"
 _Given = dict[int | str, Holding]
 
 
@@ -74,6 +77,7 @@ class Ownership:
 
     def keep(self, holding: Holding, by: ast.AST) -> None:
         self.use(holding, by)
+        self._check_reshaped(holding, by)
         self.kept |= holding.origins
         for origin in holding.origins:
             self.state.kept.setdefault(origin, by)
@@ -84,9 +88,26 @@ class Ownership:
 
     def write(self, holding: Holding, by: ast.AST, waiting: Iterable[Holding] = ()) -> None:
         self.use(holding, by)
+        self._check_reshaped(holding, by)
         self.written |= holding.origins
         if self.report.original and holding.overlaps(self.report.original):
             self.use(union([*self._pending, *waiting]), by)
+
+    def _reshape(self, holding: Holding, by: ast.AST) -> None:
+        """What copies a view with gaps may hand back its compact copy as it is."""
+        makers = (self._copier, self._copy.maker)
+        compact = frozenset(each for each in holding.regions if each.origin.maker in makers)
+        if compact and Trait.GAPPED in self.report.traits:
+            self.state.names[_RESHAPED] = self.state.names.get(_RESHAPED, NOTHING) | Holding(
+                compact
+            )
+            if not holding.origins.isdisjoint(self.state.kept):
+                self._check_reshaped(holding, by)
+
+    def _check_reshaped(self, holding: Holding, by: ast.AST) -> None:
+        if holding.overlaps(self.state.names.get(_RESHAPED, NOTHING)):
+            code = code_at(self.source, by)
+            self.report.sharers.append(f"a reshape may now be a view, which {code} would notice")
 
     def bind(self, name: str, holding: Holding, by: ast.AST) -> None:
         self.use(holding, by)
@@ -156,7 +177,7 @@ class Ownership:
                 return self._attribute(owner, name)
             case ast.Subscript(owner, key):
                 holding = self.operands([owner, key])[0]
-                return holding.plus(Trait.STRIDED)
+                return holding.plus(VIEWED)
             case ast.Call():
                 return self._call(node)
             case ast.BinOp(left, _, right):
@@ -226,7 +247,7 @@ class Ownership:
         names[members] = NOTHING
         for _ in range(2):  # the second pass sees what the first has left
             for generator in node.generators:
-                member = self.value(generator.iter).plus(Trait.STRIDED)
+                member = self.value(generator.iter).plus(VIEWED)
                 for target in ast.walk(generator.target):
                     if isinstance(target, ast.Name):
                         names[target.id] = member
@@ -298,6 +319,8 @@ class Ownership:
             is_all = "*" in selection or (is_spread and selection)
             return union(each for key, each in given.items() if is_all or key in selection)
 
+        if last_name(call) in _COPIES_IF_GAPPED:
+            self._reshape(selected(effect.returns), call)
         self.keep(selected(effect.keeps), call)
         is_one_op = effect.writes == effect.returns and not effect.keeps
         self.write(selected(effect.writes), call, () if is_one_op else given.values())

@@ -16,7 +16,7 @@ _MOST_NAMES = 4
 
 
 @dataclass(frozen=True)
-class Gap:
+class ParameterDifference:
     name: str
     absolute: float | None
     """The norm of the difference; None when only one run has a finite gradient."""
@@ -31,7 +31,7 @@ class Gap:
 @dataclass(frozen=True)
 class Divergence:
     step: RecordedStep
-    gaps: tuple[Gap, ...]
+    gaps: tuple[ParameterDifference, ...]
     """The largest first; none when only one of the runs took this step."""
 
     def __str__(self) -> str:
@@ -89,12 +89,16 @@ def _may_lack(recording: Recording, step: RecordedStep) -> bool:
     return taken > 0 and (step.number == taken + 1 or is_other_worker)
 
 
-def _gap(old: Gradient, new: Gradient, floor: float) -> Gap | None:
+def _gap(old: Gradient, new: Gradient, floor: float) -> ParameterDifference | None:
     distance = dist(old.sketch, new.sketch) if len(old.sketch) == len(new.sketch) else float("nan")
     if not isfinite(distance):
-        return Gap(old.name, None, None)
+        return ParameterDifference(old.name, None, None)
     size = max(hypot(*old.sketch), hypot(*new.sketch))
-    return Gap(old.name, distance, distance / size) if distance > ROUNDING * size + floor else None
+    return (
+        ParameterDifference(old.name, distance, distance / size)
+        if distance > ROUNDING * size + floor
+        else None
+    )
 
 
 def learners(recording: Recording) -> set[tuple[str, int, int]]:

@@ -149,6 +149,40 @@ DOUBTED = {
         """.replace("\n        ", "\n")
         + detached().replace("net(x)", "trunk(x)"),
     ),
+    "a copy that turns into a view": (
+        "reshape",
+        "h = net(x).exp()[:, ::2]\n+ h = h.clone()\nb = h.contiguous()\nh *= 2\n"
+        f"h.sum().backward()\n{never('print(b)')}",
+    ),
+    "an array that is returned": (
+        "return",
+        "def snapshot(w):\n    - return w.numpy()\n    + return w.detach().numpy()\n"
+        "first = snapshot(net.weight)\nnet(x).sum().backward()\nopt.step()",
+    ),
+    "a second name that a loss reads": (
+        "`w`",
+        "def penalty(w):\n    - w.fill_diagonal_(0)\n    + with torch.no_grad():\n"
+        "    +     w.fill_diagonal_(0)\n    return w.abs().sum()\npenalty(net.weight).backward()",
+    ),
+    "a zeroing that stops": (
+        "zero_grad",
+        detached().replace("    opt.zero", "    for _ in range(max(0, 9 - step)): opt.zero"),
+    ),
+    "a flag from a table": ("requires_grad", detached("net.bias.requires_grad = unseen.warm()")),
+    "a stack of no layers": (
+        "`b`",
+        aliased("b = h\nh = nn.Sequential(*[nn.Linear(4, 4) for _ in range(unseen.n)])(b)"),
+    ),
+    "a layer that is removed": (
+        "`b`",
+        aliased("b, stack = h, nn.Sequential(head)\nh = stack(b)", "del stack[0]; print(b)"),
+    ),
+    "a manager that hides the error": (
+        "handler",
+        "import contextlib\n@contextlib.contextmanager\ndef quiet():\n    try:\n        yield\n"
+        f"    except RuntimeError:\n        pass\nh = net(x).exp()\n{SCALED}"
+        "with quiet():\n    h.sum().backward()",
+    ),
     "the second of several results": ("`b`", aliased("a, b = torch.atleast_2d(x, h)")),
     "the start of a sum": ("`b`", aliased("b = sum([], h)")),
     "an alias by keyword": ("`b`", aliased("b = torch.as_tensor(data=h)")),

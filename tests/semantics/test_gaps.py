@@ -28,6 +28,7 @@ CASES = {
         "w",
         None,
     ),
+    "an iterator": (Gap.ITERATOR, "next(v for v in [a])", "next(v for v in [a])", None),
     "recursion": (Gap.DEPTH_LIMIT, "def f(v):\n    return f(v)\nf(a)", "f(v)", "a"),
     "a deep helper": (
         Gap.HELPER_LIMIT,

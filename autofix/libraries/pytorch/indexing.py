@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from autofix.domain.assumptions import Gap
 from autofix.domain.storage import ViewStep
-from autofix.domain.tensors import Layout, Tensor, Unknown, fresh
+from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Tensor, Unknown, fresh
 from autofix.domain.values import (
     Arguments,
     Const,
@@ -125,6 +125,8 @@ def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
             may_be_number &= operand.may_be_number
     if isinstance(result, Tensor):
         result.may_be_number = may_be_number
+        is_array = any(getattr(each, "kind", None) is Kind.ARRAY for each in operands)
+        result.dtype = UNSEEN_DTYPE if is_array and result.dtype is None else result.dtype
     return result if is_tensor else ops.as_unknown(result)
 
 
