@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from autofix.analysis import lifetimes, locations
+from autofix.analysis import lifetimes, stacks
 from autofix.analysis.lifetimes import Lifetime
-from autofix.analysis.locations import StackEntry, route
+from autofix.analysis.stacks import StackEntry, route
 from autofix.domain.autograd import Violation
 from autofix.domain.graph import Backward, point_of, reaching
 from autofix.domain.storage import Role
@@ -89,7 +89,7 @@ def _outlived(
         life = lifetimes.lifetime(m.log.trace, backward, boundary, [i.node for i in loud if i.node])
         first = next((each for each in loud if each.kind is HazardKind.FREED), loud[0])
         kept = life.retainers[0].point if life.retainers else point_of(first.node)
-        hazard = _hazard(m, first, next(reversed(locations.stack_entries(kept)), None))
+        hazard = _hazard(m, first, next(reversed(stacks.stack_entries(kept)), None))
         if hazard is not None and not life.is_doubtful:
             hazard = replace(hazard, kind=HazardKind.OUTLIVED, retainer=life.kind)
             diagnoses.append(Diagnosis(hazard, loud, life))
@@ -110,8 +110,8 @@ def _write_kind(violation: Violation) -> WriteKind | None:
     if violation.write is None:
         return None
     is_step = any(
-        locations.is_optimizer_method(frame)
-        for frame, _ in locations.stack_entries(violation.write.point)
+        stacks.is_optimizer_method(frame)
+        for frame, _ in stacks.stack_entries(violation.write.point)
     )
     return WriteKind.STEP if is_step and violation.backward else violation.write.kind
 
@@ -119,17 +119,17 @@ def _write_kind(violation: Violation) -> WriteKind | None:
 def _blame(m: Machine, violation: Violation, on_weights: bool) -> StackEntry | None:
     write, saved = violation.write, point_of(violation.node)
     if violation.freed_by is not None:
-        return locations.caller_of_helpers(m, violation.freed_by.point, saved)
+        return stacks.caller_of_helpers(m, violation.freed_by.point, saved)
     if write is not None and write.point.frame.source.is_model and not on_weights:
         # A library does the writing, so only the save is the author's.
-        return next(reversed(locations.stack_entries(saved)), None)
+        return next(reversed(stacks.stack_entries(saved)), None)
     if write is not None and on_weights and violation.backward is not None:
-        return locations.caller_of_helpers(m, write.point, saved)
+        return stacks.caller_of_helpers(m, write.point, saved)
     point = (write and write.flag_point) or violation.point
     if violation.kind is HazardKind.TO_NUMPY and violation.operation:
         point = violation.origin or point
     return next(
-        reversed(locations.stack_entries(point) or locations.stack_entries(violation.point)), None
+        reversed(stacks.stack_entries(point) or stacks.stack_entries(violation.point)), None
     )
 
 
@@ -142,15 +142,15 @@ def _hazard(m: Machine, violation: Violation, blamed: StackEntry | None = None) 
         return None
     is_assumed = backward is not None and backward.is_assumed
     is_activation = violation.kind is HazardKind.OVERWRITTEN and not on_weights
-    listed = locations.stack(node.layer_point)[-1:] if node and is_activation else ()
+    listed = stacks.stack(node.layer_point)[-1:] if node and is_activation else ()
     is_numpy = violation.kind is HazardKind.TO_NUMPY
     return Hazard(
         violation.kind,
         location(blamed[0].source, blamed[1]),
-        saved=locations.stack(violation.origin or point_of(node)) + listed,
-        written=locations.stack(write.point if write else violation.point if is_numpy else None),
-        backward=locations.stack(backward.point) if backward and not is_assumed else (),
-        freed=locations.stack(point_of(violation.freed_by)),
+        saved=stacks.stack(violation.origin or point_of(node)) + listed,
+        written=stacks.stack(write.point if write else violation.point if is_numpy else None),
+        backward=stacks.stack(backward.point) if backward and not is_assumed else (),
+        freed=stacks.stack(point_of(violation.freed_by)),
         write=_write_kind(violation),
         saver=violation.operation if backward is None else node.operation if node else "",
         writer=write.operation if write else "",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from autofix.analysis.locations import route, stack_entries
+from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward, Node, reaching
 from autofix.domain.trace import Holder, Store, Trace

@@ -48,6 +48,8 @@ class Gap(Enum):
     """An optimizer stepped whose parameters are not known."""
     UNSEEN_DECORATOR = auto()
     """It was taken to call the function as it stands, and may compile it."""
+    UNSEEN_FLAG = auto()
+    """A value from another package was taken to be true."""
     UNSEEN_MANAGER = auto()
     """A context manager was taken to do nothing, or what its name says."""
 

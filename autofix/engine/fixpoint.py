@@ -13,7 +13,7 @@ from autofix.engine.cache import AnalysisCache
 from autofix.engine.cpython import collect_if_due, collecting_rarely, deep_recursion, on_roomy_stack
 from autofix.engine.describe import describe
 from autofix.engine.driver import Driver, Progress
-from autofix.engine.replay import Judges, Transcript, encode, replay
+from autofix.engine.stored_outcome import Judges, Transcript, encode, replay
 from autofix.engine.workers import InProcess, Workers
 from autofix.index.project import Project
 from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped

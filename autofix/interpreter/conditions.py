@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     FALSE,
@@ -14,6 +15,7 @@ from autofix.domain.values import (
     TRUE,
     Const,
     Dict,
+    External,
     Instance,
     Kind,
     NonTensor,
@@ -63,6 +65,8 @@ def truth(m: Machine, value: Value, default: bool | None = None, *, firm: bool =
         return bool(value.items)
     if isinstance(value, Dict):
         return bool(value.entries)
+    if isinstance(value, External):
+        m.assume(Gap.UNSEEN_FLAG)
     if not isinstance(value, (NonTensor, Tensor)):
         return True
     term = value.term()

@@ -11,7 +11,7 @@ from autofix.index.mentions import imported_name, last_name
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Hazard, HazardKind
-from autofix.proof import copies, flags, gradients, leaf_writes, moves
+from autofix.proof import backward_passes, copies, flags, leaf_writes, moves
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.doubts import Doubts, code_at
@@ -30,9 +30,9 @@ _ARGUMENTS: dict[EditKind, Callable[[Callees, Difference], Doubts]] = {
     EditKind.CLEARED_FLAG: flags.cleared_flag,
     EditKind.NO_GRAD: leaf_writes.no_grad,
     EditKind.MOVE: moves.move,
-    EditKind.DETACH: gradients.detach,
-    EditKind.INPUTS: gradients.inputs,
-    EditKind.RETAIN_GRAPH: gradients.retain_graph,
+    EditKind.DETACH: backward_passes.detach,
+    EditKind.INPUTS: backward_passes.inputs,
+    EditKind.RETAIN_GRAPH: backward_passes.retain_graph,
 }
 _REORDERS_PASSES = (EditKind.MOVE, EditKind.RETAIN_GRAPH, EditKind.INPUTS)
 _PLAIN_DECORATORS = (

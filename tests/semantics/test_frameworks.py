@@ -5,7 +5,7 @@ import torch
 from snippets import execute, interpret, plain
 
 from autofix.domain.assumptions import Gap
-from autofix.libraries.pytorch.recording import HALF
+from autofix.libraries.pytorch.saving import HALF
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -29,6 +29,7 @@ CASES = {
         None,
     ),
     "an iterator": (Gap.ITERATOR, "next(v for v in [a])", "next(v for v in [a])", None),
+    "a flag from elsewhere": (Gap.UNSEEN_FLAG, "if unseen.flag: pass", "unseen.flag", None),
     "recursion": (Gap.DEPTH_LIMIT, "def f(v):\n    return f(v)\nf(a)", "f(v)", "a"),
     "a deep helper": (
         Gap.HELPER_LIMIT,

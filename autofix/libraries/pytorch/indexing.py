@@ -18,7 +18,7 @@ from autofix.domain.values import (
 )
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch import ops
-from autofix.libraries.pytorch.recording import record
+from autofix.libraries.pytorch.saving import record
 from autofix.libraries.pytorch.unseen import item_label, member
 from autofix.libraries.pytorch.writes import copy_into
 from autofix.libraries.tables import Spec

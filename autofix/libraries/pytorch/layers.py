@@ -33,7 +33,7 @@ from autofix.libraries import tables
 from autofix.libraries.op_traits import LAYERS_MAY_RETURN_INPUT
 from autofix.libraries.pytorch import ops
 from autofix.libraries.pytorch.modules import MODULE
-from autofix.libraries.pytorch.recording import HALF, record, save_results
+from autofix.libraries.pytorch.saving import HALF, record, save_results
 from autofix.libraries.tables import Spec
 from autofix.model.hazards import WriteKind
 

@@ -27,7 +27,7 @@ from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
 from autofix.libraries import tables
 from autofix.libraries.op_traits import MAY_RETURN_INPUT
-from autofix.libraries.pytorch.recording import HALF, Operands, record, save_results
+from autofix.libraries.pytorch.saving import HALF, Operands, record, save_results
 from autofix.libraries.pytorch.writes import copy_into, write
 from autofix.libraries.tables import Spec
 from autofix.model.hazards import WriteKind

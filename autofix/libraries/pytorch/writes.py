@@ -12,7 +12,7 @@ from autofix.domain.tensors import Tensor
 from autofix.domain.values import ProgramPoint, Value
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch.leaves import refuse_leaf
-from autofix.libraries.pytorch.recording import Operands, record, save_results
+from autofix.libraries.pytorch.saving import Operands, record, save_results
 from autofix.libraries.tables import Spec
 from autofix.model.hazards import WriteKind
 

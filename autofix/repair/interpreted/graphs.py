@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix import limits
-from autofix.analysis.locations import stack_entries
+from autofix.analysis.stacks import stack_entries
 from autofix.domain.graph import Node, reaching
 from autofix.repair.evidence import Cut, Expression
 from autofix.repair.interpreted.replay import (

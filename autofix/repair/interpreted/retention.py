@@ -10,7 +10,7 @@ from operator import is_
 
 from autofix import limits
 from autofix.analysis.lifetimes import Lifetime
-from autofix.analysis.locations import StackEntry, stack_entries
+from autofix.analysis.stacks import StackEntry, stack_entries
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.trace import Store
 from autofix.domain.values import Dict, Frame, Instance, Seq, Value

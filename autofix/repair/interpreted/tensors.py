@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.locations import stack_entries
+from autofix.analysis.stacks import stack_entries
 from autofix.domain.autograd import Violation
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Read

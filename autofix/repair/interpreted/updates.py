@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from autofix.analysis.locations import route, stack_entries
+from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown
 from autofix.domain.values import Frame, Instance, ProgramPoint, Seq, Value
 from autofix.interpreter.machine import Machine
