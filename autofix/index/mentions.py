@@ -21,6 +21,14 @@ def mentions(project: Project, paths: Iterable[str], names: Collection[str]) -> 
             yield from ((source, node) for name in sorted(names) for node in index.get(name, ()))
 
 
+def definitions(project: Project, paths: Iterable[str], name: str) -> Iterator[Mention]:
+    for path in paths:
+        if name in project.original_text(path) and (source := project.source(path)):
+            yield from (
+                (source, node) for node in _by_name(source, source.tree).get(f"def {name}", ())
+            )
+
+
 @per_source
 def _by_name(source: Source, tree: ast.Module) -> dict[str, list[ast.AST]]:
     found: dict[str, list[ast.AST]] = {}
@@ -36,6 +44,8 @@ def _spelt_in(node: ast.AST) -> Iterable[str]:
             return (name,)
         case ast.Constant(value=str(text)) if text.isidentifier():
             return (text,)
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+            return (f"def {name}",)
         case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
             dotted = [getattr(node, "module", None) or "", *(alias.name for alias in aliases)]
             return {part for each in dotted for part in each.split(".")}

@@ -32,7 +32,7 @@ from autofix.domain.values import (
     tuple_of,
 )
 from autofix.interpreter import containers
-from autofix.interpreter.classes import has_attribute, member_of
+from autofix.interpreter.classes import has_attribute, member_of, shown
 from autofix.interpreter.conditions import boolean
 from autofix.interpreter.loops import first_item, iteration_index
 from autofix.interpreter.machine import Machine, RunEndedError
@@ -256,7 +256,7 @@ def _extreme(pick: Callable[[list[Any]], Any]) -> Handler:
 
 def _converter(convert: Callable[[Any], Any], kind: Kind) -> Handler:
     def converted(m: Machine, arguments: Arguments) -> Value:
-        value = arguments.first()
+        value = shown(m, arguments.first()) if convert is str else arguments.first()
         if convert is abs and isinstance(value, Tensor):
             return m.library.operate(m, "abs", [value])
         try:
@@ -338,7 +338,10 @@ def _getattr(m: Machine, arguments: Arguments) -> Value:
 
 def _setattr(m: Machine, arguments: Arguments) -> Value:
     name = _attribute_name(m, arguments.get(1) or NONE)
-    m.set_attribute(arguments.first(), name, arguments.get(2) or NONE)
+    value = arguments.get(2) or NONE
+    if not name.isidentifier() and isinstance(value, Tensor):
+        m.assume(Gap.UNSEEN_CALL, value)  # any attribute may now hold it
+    m.set_attribute(arguments.first(), name, value)
     return NONE
 
 
@@ -350,7 +353,7 @@ def _super(m: Machine, arguments: Arguments) -> Value:
 
 
 def _print(m: Machine, arguments: Arguments) -> Value:
-    m.log.effects.append(visible_term(m, arguments.all()))
+    m.log.effects.append(visible_term(m, [shown(m, each) for each in arguments.all()]))
     return NONE
 
 

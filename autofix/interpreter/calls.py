@@ -172,6 +172,7 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
     m.node = node
     if m.log.trace is not None and getattr(getattr(node, "func", None), "attr", "") == name:
         m.log.trace.call(node, method)
+        m.log.trace.values.append((getattr(node, "func", node), method))
     return call(m, method, arguments)
 
 

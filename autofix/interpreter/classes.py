@@ -229,6 +229,15 @@ def _inherited(m: Machine, owner: Instance, name: str) -> Value:
     return unseen
 
 
+def shown(m: Machine, value: Value) -> Value:
+    """What printing it shows, where its class has a say in that."""
+    if isinstance(value, Instance):
+        for name in ("__str__", "__repr__"):
+            if isinstance(member_of(m, value.cls, name), Function):
+                return m.invoke(value, name)
+    return value
+
+
 def has_attribute(m: Machine, owner: Instance, name: str) -> bool:
     found = owner.attributes.get(name)
     is_guessed = isinstance(found, Unknown) and found.holder is owner

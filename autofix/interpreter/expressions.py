@@ -235,7 +235,7 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     )
     if not is_formatted and all(isinstance(part, Const) for part in parts):
         return Const("".join(str(getattr(part, "value", "")) for part in parts))
-    return NonTensor(tuple_of(*parts).term())
+    return NonTensor(tuple_of(*[classes.shown(m, part) for part in parts]).term())
 
 
 def _named(m: Machine, node: ast.NamedExpr) -> Value:

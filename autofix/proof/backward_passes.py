@@ -37,11 +37,15 @@ def retain_graph(callees: Callees, change: Difference) -> Doubts:
     assert isinstance(call, ast.Call)
     if last_name(call) not in ("backward", "manual_backward", "grad"):
         yield f"it is not known what {code_at(change.after, call)} does with the argument"
-    hazards = (each for record in sight.trial.analysis.records for each in record.hazards)
+    yield from ClosedWorld(sight, change, _until_next_pass(sight, call)).window_doubts()
+    records = [
+        *sight.trial.analysis.records,
+        *(each.before.record for each in sight.coverage.pairs),
+    ]
+    hazards = (each for record in records for each in record.hazards)
     for other in hazards:
         if other.kind is HazardKind.OVERWRITTEN and other.backward == sight.hazard.backward:
             yield f"on some paths, {other.blame.path}:{other.blame.line} spoils the kept graph"
-    yield from ClosedWorld(sight, change, _until_next_pass(sight, call)).window_doubts()
 
 
 def _until_next_pass(sight: Sight, call: ast.Call) -> Iterator[ast.stmt]:
@@ -86,7 +90,7 @@ def detach(callees: Callees, change: Difference) -> Doubts:
     if _is_converted(source, call):  # only a tensor has `.numpy()`
         yield from conversion_doubts(sight, source, call)
         return
-    yield from receiver_doubts(sight, source, first, copy_report(callees, source, first))
+    yield from receiver_doubts(callees, source, first, copy_report(callees, source, first))
     seen = sight.coverage.values.get(first.func.value, ())
     is_norm = bool(seen) and all(isinstance(each, Tensor) and each.norm_point for each in seen)
     if is_norm:

@@ -22,8 +22,9 @@ from autofix.libraries.pytorch.layers import CONTAINERS
 from autofix.libraries.pytorch.modules import is_module
 from autofix.proof import rewiring
 from autofix.proof.forward_hooks import unseen_hooks
-from autofix.proof.holdings import VIEWED, Trait
+from autofix.proof.holdings import UNSEEN, VIEWED, Trait
 from autofix.proof.sight import Sight
+from autofix.proof.spelling import is_spelt_out
 from autofix.proof.stores import assignments, is_from_torch
 from autofix.syntax.source import Source
 
@@ -54,11 +55,11 @@ class Effect:
         return Effect(*map(or_, vars(self).values(), vars(other).values()))
 
 
-UNKNOWN = Effect(EVERY, EVERY, EVERY, True, True, VIEWED | Trait.OPAQUE)
+UNKNOWN = Effect(EVERY, EVERY, EVERY, True, True, VIEWED | UNSEEN)
 _NEW = Effect(inherits_strides=True)
 _VIEW = Effect(returns=EVERY, traits=VIEWED)
 _READS = Effect(traits=Trait.NUMBER)
-_PASSES_ON = Effect(returns=EVERY, traits=Trait.CONTAINER)
+_PASSES_ON = Effect(returns=EVERY, traits=Trait.CONTAINER | Trait.UNSURE)
 _FUNCTIONS = {
     **dict.fromkeys(("len", "print", "float", "int", "bool", "str", "repr", "round"), _READS),
     **dict.fromkeys(("isinstance", "hasattr", "range", "type", "torch.is_tensor"), _READS),
@@ -91,10 +92,15 @@ def op_effect(name: str, call: ast.Call, *, is_method: bool) -> Effect:
         )
     if spec.returns == "python":
         return _READS
+    if (
+        name in ("unfold", "expand", "expand_as", "as_strided", "broadcast_to")
+        and spec.returns == "view"
+    ):
+        return Effect(returns=FIRST, traits=VIEWED | Trait.OVERLAPPING)
     if name.startswith("atleast_"):
         return _VIEW
     if spec.returns == "same" or name in op_traits.KEEPS_ORDER:
-        return Effect(returns=FIRST)
+        return Effect(returns=FIRST, traits=Trait.VIEW)
     if spec.returns in ("view", "views", "parts"):
         one_base = replace(_VIEW, returns=FIRST, parts_may_overlap=spec.returns != "parts")
         return _VIEW if spec.returns == "views" else one_base
@@ -132,7 +138,8 @@ def layers_of(module: Value) -> list[Value] | None:
         or _member(module, "forward") is not sequential.members["forward"]
     ):
         return None
-    return module.state.items if isinstance(module.state, Seq) else []
+    members = module.state.items if isinstance(module.state, Seq) else []
+    return [each for each in members if each is not NO_VALUE]  # with one, it would not run at all
 
 
 def members_of(table: Value) -> list[Value]:
@@ -179,7 +186,9 @@ Summariser = Callable[["Callees", Source, Scope, int], Effect]
 class Callees:
     """The runs show what was called; the source shows whether it could be something else."""
 
-    def __init__(self, sight: Sight, summarise: Summariser) -> None:
+    def __init__(self, sight: Sight, summarise: Summariser, *, trusts_runs: bool) -> None:
+        self.trusts_runs = trusts_runs
+        """Whether what the runs called counts even where the source does not spell it out."""
         self.sight = sight
         self._summarise = summarise
         self._summaries: dict[tuple[Scope, int], Effect] = {}
@@ -190,7 +199,9 @@ class Callees:
     def effect(self, source: Source, call: ast.Call) -> Effect | None:
         """None if no run made the call."""
         if call not in self._calls and (seen := self.sight.coverage.callees.get(call)):
-            self._calls[call] = UNKNOWN  # for a call of itself
+            self._calls[call] = UNKNOWN  # also for a call of itself
+            if not (self.trusts_runs or source.is_model or is_spelt_out(self.sight, source, call)):
+                return UNKNOWN
             effects = [self._of_value(each, call) for each in dict.fromkeys(seen)]
             effects += self._alternatives(source, call) if not source.is_model else ()
             self._calls[call] = reduce(or_, effects)
@@ -239,6 +250,12 @@ class Callees:
                 return UNKNOWN
             if not self.is_watched(module):
                 effect = self._of_forward(module)
+                if (
+                    self.surgery is not None
+                    and not self.trusts_runs
+                    and layers_of(module) is not None
+                ):
+                    effect = UNKNOWN
                 may_be_gone = module in self._maybe_empty or self.surgery is not None
                 self._modules[module] = (
                     replace(effect, returns=effect.returns | FIRST) if may_be_gone else effect
@@ -296,7 +313,7 @@ class Callees:
 
     def without_unseen_hook(self) -> Callees:
         """To tell whether that hook is all that stands in the way."""
-        other = Callees(self.sight, self._summarise)
+        other = Callees(self.sight, self._summarise, trusts_runs=self.trusts_runs)
         other.unseen_hook = None
         return other
 

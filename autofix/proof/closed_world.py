@@ -53,12 +53,7 @@ class ClosedWorld:
         if self._sight.hazard.is_assumed:
             yield "no training loop is in sight"
         yield from self._assumption_doubts()
-        left_over = self._coverage.widen(self._relevance.matters)
-        for source, branching, outcome in self._coverage.differing:
-            test = code_at(source, branching.test)
-            yield f"if {test} is {str(outcome).lower()}, the edit may change the results"
-        if left_over is not None:
-            yield f"{code_at(left_over[0], left_over[1].test)} went only one way"
+        yield from self._coverage.widening_doubts(self._relevance.matters)
         yield from self._assumption_doubts()
         yield from self._unrun_doubts(self._relevance.matters)
         yield from late_change_doubts(self._sight)
@@ -68,9 +63,7 @@ class ClosedWorld:
     def window_doubts(self) -> Doubts:
         """Only whether something in the window may write to the weights, unseen."""
         matters = self._relevance.matters_in_window
-        self._coverage.widen(matters)
-        for source, branching, _ in self._coverage.differing:
-            yield f"with the other arm of {code_at(source, branching.test)}, the results may differ"
+        yield from self._coverage.widening_doubts(matters)
         yield from self._unrun_doubts(matters)
         events = (e for pair in self._coverage.pairs for e in pair.after.machine.autograd.events)
         if any(e.action is Action.STEP and self._relevance.is_in_window(e.point) for e in events):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Iterator
 
 from autofix.analysis.runs import Run
@@ -10,7 +11,7 @@ from autofix.domain.reach import reachable
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Const, Dict, Seq, Value
 from autofix.index.mentions import imported_name, last_name
-from autofix.index.scopes import scope_of
+from autofix.index.scopes import Scope, own_nodes, scope_of
 from autofix.proof.coverage import trace_of
 from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.sight import Sight, called_as
@@ -34,6 +35,12 @@ def conversion_doubts(sight: Sight, source: Source, detached: ast.Call) -> Doubt
     code = code_at(source, detached)
     if not sight.coverage.pairs:
         yield f"a loss may depend on {code}, and would get no gradient through it"
+    scope, names = scope_of(source, detached), _derived_names(source, detached)
+
+    def matters(home: Source, own: Scope, piece: ast.AST) -> bool:
+        return own is scope and any(last_name(each) in names for each in ast.walk(piece))
+
+    yield from sight.coverage.widening_doubts(matters)
     for pair in sight.coverage.pairs:
         trained = {node for each in pair.after.machine.autograd.backwards for node in each.visited}
         if any(
@@ -42,6 +49,24 @@ def conversion_doubts(sight: Sight, source: Source, detached: ast.Call) -> Doubt
         ):
             yield f"a loss depends on {code}, and gets no gradient through it"
         yield from _sharing_doubts(pair.after, source, detached)
+
+
+def _derived_names(source: Source, start: ast.AST) -> set[str]:
+    """The variables of its function that it may flow into, on any branch."""
+    nodes = own_nodes(scope_of(source, start))
+    statements = [each for each in nodes if isinstance(each, (ast.Assign, ast.AugAssign))]
+    names: set[str] = set()
+    while True:
+        found = {
+            last_name(each)
+            for statement in statements
+            if any(n is start or last_name(n) in names for n in ast.walk(statement.value))
+            for each in ast.walk(statement)
+            if isinstance(getattr(each, "ctx", None), ast.Store)
+        } - {""}
+        if found <= names:
+            return names
+        names |= found
 
 
 def _derived(sight: Sight, one: Run, start: ast.AST) -> Iterator[Value]:
@@ -76,7 +101,9 @@ def _sharing_doubts(one: Run, source: Source, detached: ast.Call) -> Doubts:
     lasting = {leaf.storage for leaf in autograd.leaves} | {
         each for each in storages if each.writes
     }
-    if storages.isdisjoint(saved | lasting):
+    reads = [read for read in trace_of(one).reads if read.storage in storages]
+    is_read_on = any(read.point.node.lineno > (detached.end_lineno or 0) for read in reads)
+    if storages.isdisjoint(saved | lasting) and not is_read_on:
         return
     for use in _other_uses(source, detached, may_name=storages.isdisjoint(lasting)):
         yield f"{code_at(source, use)} may keep or change the array, which is the tensor's memory"
@@ -89,7 +116,7 @@ def _other_uses(source: Source, array: ast.AST, *, may_name: bool) -> Iterator[a
         is_called = called_as(source, user)
         if user.attr in _KEEPS_MEMORY:
             yield from _other_uses(source, is_called or user, may_name=may_name)
-        elif user.attr not in _READING_METHODS:
+        elif user.attr not in _READING_METHODS or (is_called and not _has_no_output(is_called)):
             yield is_called or user
     elif isinstance(user, (ast.List, ast.Tuple)):
         is_argument = isinstance(source.parents[user], ast.Call)
@@ -99,22 +126,30 @@ def _other_uses(source: Source, array: ast.AST, *, may_name: bool) -> Iterator[a
     ):
         yield from _other_uses(source, user, may_name=may_name)
     elif isinstance(user, ast.Call):
-        is_reading = last_name(user) in _READING_METHODS and not any(
-            k.arg == "out" for k in user.keywords
-        )
+        name = last_name(user)
         package = (imported_name(source, user.func) or "").partition(".")[0]
-        yield from () if is_reading or package in _READING_PACKAGES else [user]
+        is_builtin = isinstance(user.func, ast.Name) and name in vars(builtins)
+        is_reading = name in _READING_METHODS and (is_builtin or package == "numpy")
+        if not (package in _READING_PACKAGES or (is_reading and _has_no_output(user))):
+            yield user
     elif (
-        isinstance(user, ast.Assign) and may_name and isinstance(name := user.targets[0], ast.Name)
+        isinstance(user, ast.Assign) and may_name and isinstance(bound := user.targets[0], ast.Name)
     ):
         scope = scope_of(source, user)
         for node in ast.walk(scope):
-            if isinstance(node, ast.Name) and node.id == name.id:
+            if isinstance(node, ast.Name) and node.id == bound.id:
                 is_bound = isinstance(node.ctx, ast.Store)
                 if not is_bound or isinstance(source.parents[node], ast.AugAssign):
                     yield from _other_uses(source, node, may_name=False)
     elif not isinstance(user, _READING_SYNTAX) and array is not _operand_of(user):
         yield user
+
+
+def _has_no_output(call: ast.Call) -> bool:
+    """numpy takes `out` by position too, after the operands."""
+    operands = {"clip": 3, "dot": 2, "exp": 1, "log": 1, "sqrt": 1, "abs": 1}
+    is_extra = len(call.args) > operands.get(last_name(call), len(call.args))
+    return not is_extra and not any(each.arg in ("out", "copy") for each in call.keywords)
 
 
 def _operand_of(statement: ast.AST) -> ast.expr | None:

@@ -32,7 +32,7 @@ def clone(callees: Callees, change: Difference) -> Doubts:
     assert isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
     report = copy_report(callees, source, call)
     yield from _compiler_doubts(callees.sight, change)
-    yield from receiver_doubts(callees.sight, source, call, report)
+    yield from receiver_doubts(callees, source, call, report)
     if report.users:
         yield from _alias_doubts(callees, change, call.func.value, report)
 
@@ -43,7 +43,7 @@ def out_of_place(callees: Callees, change: Difference) -> Doubts:
     assert isinstance(operation, (ast.BinOp, ast.Call))
     report = copy_report(callees, source, operation)
     yield from _alias_doubts(callees, change, operands_of(operation)[0], report)
-    yield from dtype_doubts(callees.sight, source, operation)
+    yield from dtype_doubts(callees, source, operation)
     name = operation_name(operation)
     if name not in op_traits.KEEPS_STRIDES and Trait.STRIDED in report.traits:
         yield f"`{name}` may lay its result out differently in memory"

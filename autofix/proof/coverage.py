@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import TypeGuard
 
 from autofix import limits
@@ -20,6 +21,7 @@ from autofix.index.scopes import Scope, own_nodes
 from autofix.interpreter.branches import BranchKey, BranchPlan, branch_key
 from autofix.model.equivalence import Equivalence
 from autofix.proof.changes import EditKind
+from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.refutation import Trial, equivalence
 from autofix.syntax.source import Source
 
@@ -107,10 +109,18 @@ class Coverage:
             elif not isinstance(node, (Scope, ast.ClassDef)):
                 yield from self.unrun(ast.iter_child_nodes(node))
 
-    def widen(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Arm | None:
+    def widening_doubts(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Doubts:
+        left_over = None if self.differing else self._widen(matters)
+        for source, branching, outcome in self.differing:
+            test = code_at(source, branching.test)
+            yield f"if {test} is {str(outcome).lower()}, the edit may change the results"
+        if left_over is not None:
+            yield f"{code_at(left_over[0], left_over[1].test)} went only one way"
+
+    def _widen(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Arm | None:
         """Force each arm that matters and has not been seen. Returns one that is left over."""
         spent, key = self._trial.analysis.proof_steps, self._trial.witness.hazard.key
-        while arm := next(self._open_arms(matters), None):
+        while arm := next(self.open_arms(matters), None):
             if len(self._tried) >= limits.FORCED_RUNS or spent[key] > limits.FORCED_STEPS:
                 return arm
             source, branching, outcome = arm
@@ -127,22 +137,22 @@ class Coverage:
                 break
         return None
 
-    def _open_arms(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Iterator[Arm]:
+    def open_arms(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Iterator[Arm]:
         for scope, source in list(self.scopes.items()):
             for node in own_nodes(scope):
-                if isinstance(node, Branching) and (outcomes := self._unsettled(node)):
+                if isinstance(node, Branching) and (outcomes := self._unsettled(source, node)):
                     parts = [node, *(_rest_of(source, scope, node) if _leaves(node) else ())]
                     if any(matters(source, scope, each) for each in parts):
                         yield source, node, outcomes[0]
 
-    def _unsettled(self, node: Branching) -> list[bool]:
+    def _unsettled(self, source: Source, node: Branching) -> list[bool]:
         """Of a test that ran. An arm that only raises needs no run."""
         has_run = (node.test, True) in self.arms or (node.test, False) in self.arms
         if not has_run or (isinstance(node, ast.If) and is_main_guard(node)):
             return []
         return [
             outcome
-            for outcome, arm in ((True, node.body), (False, node.orelse))
+            for outcome, arm in ((True, node.body), (False, node.orelse or _after(source, node)))
             if (node.test, outcome) not in self._settled and (node.test, outcome) not in self._tried
             if not (isinstance(arm, list) and arm and isinstance(arm[-1], ast.Raise))
         ]
@@ -200,6 +210,14 @@ def _is_followed(iterations: tuple[int, ...], passes: list[tuple[int, ...]]) -> 
 def _leaves(node: Branching) -> TypeGuard[ast.If]:
     """Whether an arm jumps away, so that the test also decides on what follows it."""
     return isinstance(node, ast.If) and any(isinstance(each, _JUMPS) for each in ast.walk(node))
+
+
+def _after(source: Source, node: ast.AST) -> list[ast.stmt]:
+    """The statement that follows an `if`, or the chain of `elif`s that it ends."""
+    while getattr(source.parents[node], "orelse", None) == [node]:
+        node = source.parents[node]
+    block = source.block(node) if isinstance(node, ast.stmt) else []
+    return [each for before, each in pairwise(block) if before is node]
 
 
 def _rest_of(source: Source, scope: Scope, branching: ast.If) -> Iterator[ast.stmt]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ast
 
+from autofix import limits
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor
 from autofix.domain.values import NONE, Const, NonTensor, Value
-from autofix.index.mentions import last_name
+from autofix.index.mentions import imported_name, last_name
+from autofix.index.scopes import parameters, scope_of
 from autofix.libraries import op_traits, tables
 from autofix.libraries.pytorch.ops import FROM_NUMPY
+from autofix.proof.callees import Callees
 from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.sight import Sight
 from autofix.proof.stores import assignments
@@ -53,8 +56,8 @@ def operands_of(operation: ast.BinOp | ast.Call) -> list[ast.expr]:
     return [receiver, *operation.args, *(each.value for each in operation.keywords)]
 
 
-def dtype_doubts(sight: Sight, source: Source, operation: ast.BinOp | ast.Call) -> Doubts:
-    name = operation_name(operation)
+def dtype_doubts(callees: Callees, source: Source, operation: ast.BinOp | ast.Call) -> Doubts:
+    sight, name = callees.sight, operation_name(operation)
     spec = tables.op(name)
     if spec is None or spec.dtype is not None:
         yield f"`{name}` may give another dtype"
@@ -63,6 +66,9 @@ def dtype_doubts(sight: Sight, source: Source, operation: ast.BinOp | ast.Call) 
         operands = []
     tensors = [each for each in operands if _may_be_tensor(sight, each)]
     yield from _other_values(sight, source, operands)
+    for operand in operands if not callees.trusts_runs else ():
+        if operand in tensors or not _is_number(sight, source, operand, limits.NAME_DEPTH):
+            yield f"the dtype of {code_at(source, operand)} is not known"
     if not tensors and name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST:
         return
     if sight.hazard.is_assumed:
@@ -78,6 +84,31 @@ def dtype_doubts(sight: Sight, source: Source, operation: ast.BinOp | ast.Call) 
         if not (is_float or theirs == {"bool"}):
             unknown = operand if theirs & {UNSEEN_DTYPE, FROM_NUMPY} or own <= {None} else target
             yield f"the dtype of {code_at(source, unknown)} is not known"
+
+
+def _is_number(sight: Sight, source: Source, node: ast.expr, depth: int) -> bool:
+    """Whether the source shows it to be one, or a setting that only a constructor sets."""
+    match node:
+        case ast.Constant():
+            return True
+        case ast.BinOp() | ast.UnaryOp():
+            parts = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+            return all(_is_number(sight, source, each, depth) for each in parts)
+        case ast.Subscript(ast.Attribute(_, "shape")):
+            return True
+        case ast.Call(callee):
+            is_math = (imported_name(source, callee) or "").startswith("math.")
+            return is_math or last_name(callee) in ("len", "float", "int", "size", "item", "numel")
+    found = list(assignments(sight, source, node)) if depth else []
+    if isinstance(node, ast.Attribute):
+        builders = (getattr(home.function(statement), "name", "") for home, statement, _ in found)
+        return bool(found) and all(each == "__init__" for each in builders)
+    is_given = last_name(node) in {each.arg for each in parameters(scope_of(source, node))}
+    return (
+        bool(found)
+        and not is_given
+        and all(v and _is_number(sight, home, v, depth - 1) for home, _, v in found)
+    )
 
 
 def _may_be_tensor(sight: Sight, node: ast.expr) -> bool:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+from itertools import pairwise
 
 from autofix.domain.values import Instance, Value
 from autofix.index.mentions import Mention, imported_name, last_name
-from autofix.index.scopes import local_names, scope_of
+from autofix.index.scopes import Scope, local_names, own_nodes, scope_of
 from autofix.libraries import tables
 from autofix.libraries.pytorch.layers import InPlaceFlag
 from autofix.proof.callees import Callees, in_turn, layers_of
@@ -14,8 +15,10 @@ from autofix.proof.changes import Difference
 from autofix.proof.coverage import trace_of
 from autofix.proof.doubts import Doubts, code_at, code_of
 from autofix.proof.flow import copy_report
-from autofix.proof.sight import called_as, may_be_same_attribute
+from autofix.proof.sight import Sight, called_as, may_be_same_attribute
+from autofix.proof.spelling import is_built
 from autofix.proof.stores import assignments, is_from_torch
+from autofix.syntax.source import Source
 
 _LISTS_PARTS = ("children", "modules", "named_children", "named_modules", "_modules")
 
@@ -33,6 +36,8 @@ def cleared_flag(callees: Callees, change: Difference) -> Doubts:
     }
     if callees.surgery is not None:
         yield f"{code_at(*callees.surgery)} may change what comes before the layer"
+    if not callees.trusts_runs and not _has_fixed_place(sight, change.before, setter):
+        yield "the layer may be used in other places too"
     if not uses:
         yield "no run showed what the edited argument does"
     for call, point in uses.items():
@@ -56,6 +61,34 @@ def cleared_flag(callees: Callees, change: Difference) -> Doubts:
             yield from _other_uses(callees, (change.before, target), statement.value is setter)
     for source, node in sight.unrun_callers(scope_of(change.before, setter)):
         yield f"{code_at(source, node)} builds such a layer, and was not run"
+
+
+def _has_fixed_place(sight: Sight, source: Source, setter: ast.AST) -> bool:
+    """Whether it is built where it stays: after a layer that is spelt out, or only to be called."""
+    user = source.parents[setter]
+    siblings: list[ast.expr] = (
+        user.args if isinstance(user, ast.Call) else getattr(user, "elts", [])
+    )
+    is_listed = any(is_built(sight, source, a) for a, b in pairwise(siblings) if b is setter)
+    holder = user.targets[0] if isinstance(user, ast.Assign) else None
+    is_only_called = holder is not None and all(
+        called_as(home, node) or not _may_be_same((source, holder), (home, node))
+        for home, node in sight.mentions(last_name(holder))
+    )
+    walks = (scope_of(home, node) for home, node in sight.unrun_mentions(_LISTS_PARTS))
+    is_looked_up = any(
+        home.path == source.path and (call := called_as(home, node)) and len(call.args) == 2
+        for home, node in sight.unrun_mentions(["getattr"])
+    )
+    return (
+        (is_listed or is_only_called) and not is_looked_up and not any(map(_calls_variable, walks))
+    )
+
+
+def _calls_variable(scope: Scope) -> bool:
+    called = {getattr(n.func, "id", "") for n in own_nodes(scope) if isinstance(n, ast.Call)}
+    looped = (n.target for n in own_nodes(scope) if isinstance(n, (ast.For, ast.comprehension)))
+    return any(last_name(each) in called - {""} for target in looped for each in ast.walk(target))
 
 
 def _flattened(module: Value) -> list[Value]:

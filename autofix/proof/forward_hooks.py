@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from autofix.domain.values import Value
 from autofix.index.mentions import Mention, last_name
-from autofix.index.scopes import Scope, parameters
+from autofix.index.scopes import Scope, parameters, scope_of
 from autofix.libraries.pytorch.modules import is_module
 from autofix.proof.sight import Sight, called_as
 from autofix.proof.stores import assignments
@@ -42,9 +42,11 @@ def _is_fixed_path(source: Source, owner: ast.AST) -> bool:
         isinstance(each, (ast.For, ast.ListComp)) for each in source.ancestors(owner)
     )
     parts = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.UnaryOp, ast.USub, ast.Load)
+    given = {each.arg for each in parameters(scope_of(source, owner))} - {"self"}
     keys = [each.slice for each in ast.walk(owner) if isinstance(each, ast.Subscript)]
     return (
         not is_conditional
+        and not given.intersection(map(last_name, ast.walk(owner)))
         and all(isinstance(each, parts) for each in ast.walk(owner))
         and all(isinstance(each, (ast.Constant, ast.UnaryOp)) for each in keys)
     )

@@ -16,6 +16,7 @@ class Trait(Flag):
 
     NONE = 0
     STRIDED = auto()
+    VIEW = auto()
     GAPPED = auto()
     """A view that skips or repeats elements, unlike any copy of it."""
     NUMBER = auto()
@@ -24,11 +25,16 @@ class Trait(Flag):
     CONTAINER = auto()
     OPAQUE = auto()
     """An object of any class, whose methods are not a tensor's."""
+    UNSURE = auto()
+    """The source does not show it to be a tensor."""
+    OVERLAPPING = auto()
+    """A view in which several elements are one."""
     STALE = auto()
     """It would have seen the write, and after the edit it does not."""
 
 
-VIEWED = Trait.STRIDED | Trait.GAPPED
+VIEWED = Trait.VIEW | Trait.STRIDED | Trait.GAPPED
+UNSEEN = Trait.OPAQUE | Trait.UNSURE
 
 
 class Origin(NamedTuple):
@@ -93,7 +99,7 @@ class Holding:
 NOTHING = Holding()
 NUMBER = Holding(traits=Trait.NUMBER)
 MISSING = Holding(traits=Trait.MISSING)
-OUTSIDE = Holding.made_by(None, VIEWED | Trait.OPAQUE)
+OUTSIDE = Holding.made_by(None, VIEWED | UNSEEN)
 
 
 def union(holdings: Iterable[Holding]) -> Holding:

@@ -159,12 +159,9 @@ def _guards(point: ProgramPoint) -> Iterator[tuple[ast.expr, bool | None]]:
 
 def _may_shrink(iterable: ast.expr) -> bool:
     """As against a fixed list of optimizers, or a count of one."""
-    if isinstance(iterable, ast.Call) and last_name(iterable) in (
-        "range",
-        "enumerate",
-        "zip",
-        "len",
-    ):
+    if isinstance(iterable, ast.Call) and last_name(iterable) == "range":
+        return not all(isinstance(n, ast.Constant) or last_name(n) == "len" for n in iterable.args)
+    if isinstance(iterable, ast.Call) and last_name(iterable) in ("enumerate", "zip"):
         return any(map(_may_shrink, iterable.args))
     if isinstance(iterable, ast.Call):
         return last_name(iterable) not in ("values", "items", "parameters", "optimizers")

@@ -12,11 +12,13 @@ from autofix.domain.storage import Role
 from autofix.domain.values import Bound, Function, Instance
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.scopes import local_names, scope_of
+from autofix.libraries.pytorch.modules import is_module
 from autofix.model.hazards import HazardKind
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference
 from autofix.proof.coverage import trace_of
 from autofix.proof.doubts import Doubts, code_at
+from autofix.proof.sight import Sight
 from autofix.syntax.source import Source
 
 _MAKES_LEAF = ("requires_grad", "requires_grad_", "Parameter", "Variable")
@@ -54,6 +56,7 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
         for one, violation in refused:
             yield from _write_doubts(one, violation, code, inside)
         yield from _second_name_doubts(change.before, statement)
+        yield from _owner_doubts(callees.sight, change.before, statement)
 
 
 def _second_name_doubts(source: Source, statement: ast.AST) -> Doubts:
@@ -74,6 +77,21 @@ def _second_name_doubts(source: Source, statement: ast.AST) -> Doubts:
             and getattr(source.parents[use], "attr", "") not in _ABOUT_LEAF
         ):
             yield f"`{root.id}` is a second name for the leaf, and may mean a new value"
+
+
+def _owner_doubts(sight: Sight, source: Source, statement: ast.AST) -> Doubts:
+    root, scope = _written_root(statement), scope_of(source, statement)
+    if isinstance(root, ast.Attribute):
+        owners = sight.coverage.values.get(root.value, ())
+        is_self = last_name(root.value) == "self"
+        if not is_self and any(
+            isinstance(each, Instance) and not is_module(each) for each in owners
+        ):
+            yield f"{code_at(source, root)} may be a second name for the leaf"
+    elif isinstance(root, ast.Name) and not isinstance(scope, ast.Module):
+        spelt = {last_name(each) for each in ast.walk(scope)}
+        for home, node in sight.unrun_callers(scope) if "parameters" not in spelt else ():
+            yield f"{code_at(home, node)} was not run, and may pass a tensor that is no leaf"
 
 
 def _written_root(node: ast.AST) -> ast.AST:

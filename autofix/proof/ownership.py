@@ -34,6 +34,7 @@ _SEES_VARIABLES = ("locals", "vars", "globals", "eval", "exec")
 Copier = tuple[ast.AST, ast.expr | None]
 """An operation, and the operand that it gets a copy of. None stands for the first."""
 _COPIES_IF_GAPPED = ("contiguous", "flatten", "ravel", "reshape", "reshape_as", "rearrange")
+_HOOKS = ("register_hook", "retain_grad")
 _RESHAPED = "<reshaped>"
 _Given = dict[int | str, Holding]
 
@@ -136,6 +137,8 @@ class Ownership:
         for parameter in (each for each in parameters(self.scope) if Origin(each) in origins):
             report.parameters.add(parameter)
             report.sharers.append(f"a caller may still hold `{parameter.arg}`")
+        if Trait.OVERLAPPING in original.traits:
+            report.sharers.append("its elements may overlap, and those of a copy do not")
         if original.overlaps(union(self._pending)):
             report.sharers.append("the same expression uses the tensor twice")
         for name, holding in state.names.items():
@@ -177,7 +180,10 @@ class Ownership:
                 return self._attribute(owner, name)
             case ast.Subscript(owner, key):
                 holding = self.operands([owner, key])[0]
-                return holding.plus(VIEWED)
+                is_tensor = isinstance(key, ast.Tuple)
+                is_member = Trait.CONTAINER in holding.traits
+                holding = holding.plus(VIEWED | (Trait.UNSURE if is_member else Trait.NONE))
+                return holding.minus(Trait.UNSURE) if is_tensor else holding
             case ast.Call():
                 return self._call(node)
             case ast.BinOp(left, _, right):
@@ -234,6 +240,8 @@ class Ownership:
             return together.minus(Trait.NUMBER)
         is_number = all(Trait.NUMBER in each.traits for each in operands)
         traits = together.traits & Trait.STRIDED | (Trait.NUMBER if is_number else Trait.NONE)
+        if all(each.traits & (Trait.NUMBER | Trait.UNSURE) for each in operands):
+            traits |= Trait.UNSURE
         return self.new(node, traits)
 
     def _comprehension(
@@ -287,11 +295,20 @@ class Ownership:
             given[keys[0]] = self._split(given[keys[0]])
             if method is not None and method.attr == "clone":
                 return given[keys[0]]
+        is_ours = any(each.maker in (self._copier, self._copy.maker) for each in owner.origins)
+        if last_name(call) in _HOOKS and is_ours and Trait.VIEW in self.report.traits:
+            # A write drops the hooks of a view, and keeps those of any other tensor.
+            self.report.sharers.append(f"{code_at(self.source, call)} would act on a view no more")
         if not is_receiver_given:
             self.keep(owner, call)
         if getattr(call.func, "id", "") in _SEES_VARIABLES:
             self.keep(union(self.state.names.values()), call)
             self.report.sharers.append(f"{code_at(self.source, call)} may read any variable")
+        first = nodes[not is_receiver_given :][:1] if given and call is not self._copier else []
+        if not effect.passes_numbers and not effect.traits & (Trait.UNSURE | Trait.NUMBER):
+            for name in (each.id for each in first if isinstance(each, ast.Name)):
+                if name in self.state.names:  # an op has taken it, so it is a tensor
+                    self.state.names[name] = self.state.names[name].minus(Trait.UNSURE)
         return self._apply(call, effect, given)
 
     def _effect(self, call: ast.Call, owner: Holding) -> tuple[Effect, bool]:
@@ -332,7 +349,7 @@ class Ownership:
         # Aged last, as an argument may be what this call made the time before.
         passed = selected(effect.returns)
         if not effect.passes_numbers:
-            passed = passed.minus(Trait.NUMBER | Trait.MISSING)
+            passed = passed.minus(Trait.NUMBER | Trait.MISSING | Trait.UNSURE)
         if not effect.parts_may_overlap:
             self.disjoint.add(call)
         self.state.names["<result>"] = passed

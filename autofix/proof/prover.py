@@ -15,6 +15,7 @@ from autofix.proof import backward_passes, copies, flags, leaf_writes, moves
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.doubts import Doubts, code_at
+from autofix.proof.exhaustion import exhaustion_doubts
 from autofix.proof.flow import summarise
 from autofix.proof.handlers import handler_doubts
 from autofix.proof.refutation import Trial
@@ -34,6 +35,7 @@ _ARGUMENTS: dict[EditKind, Callable[[Callees, Difference], Doubts]] = {
     EditKind.INPUTS: backward_passes.inputs,
     EditKind.RETAIN_GRAPH: backward_passes.retain_graph,
 }
+_COPIES = (EditKind.CLONE, EditKind.OUT_OF_PLACE, EditKind.CLEARED_FLAG)
 _REORDERS_PASSES = (EditKind.MOVE, EditKind.RETAIN_GRAPH, EditKind.INPUTS)
 _PLAIN_DECORATORS = (
     *("abc.", "absl.", "beartype.", "click.", "contextlib.", "functools.", "gin.", "hydra."),
@@ -85,7 +87,6 @@ def _keeps_old_graph(sight: Sight) -> bool:
 
 def _doubts(sight: Sight) -> Doubts:
     yield from handler_doubts(sight)
-    callees = Callees(sight, summarise)
     for change in sight.trial.differences:
         if change.kind is EditKind.RENAMED_ARGUMENT:
             continue  # the old name raises, and the new one means the same
@@ -93,7 +94,19 @@ def _doubts(sight: Sight) -> Doubts:
             yield "no argument shows that an edit of this kind does so everywhere"
             continue
         yield from _decorator_doubts(sight, change)
-        yield from _ARGUMENTS[change.kind](callees, change)
+        yield from _argument_doubts(sight, change)
+
+
+def _argument_doubts(sight: Sight, change: Difference) -> Doubts:
+    """A copy is proved from the source alone, or else from runs that have met all the code."""
+    argument = _ARGUMENTS[change.kind]
+    is_copy = change.kind in _COPIES
+    if is_copy and not any(argument(Callees(sight, summarise, trusts_runs=False), change)):
+        return
+    yield from argument(Callees(sight, summarise, trusts_runs=True), change)
+    if is_copy:
+        yield from exhaustion_doubts(sight, change)
+        yield from argument(Callees(sight, summarise, trusts_runs=True), change)  # on all they saw
 
 
 def _decorator_doubts(sight: Sight, change: Difference) -> Doubts:

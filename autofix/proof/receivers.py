@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 
+from autofix.domain.tensors import Tensor
 from autofix.domain.values import NONE
 from autofix.index.mentions import last_name
 from autofix.index.scopes import local_names, parameters, scope_of
+from autofix.proof.callees import Callees
 from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.holdings import Trait
 from autofix.proof.ownership import CopyReport
@@ -15,8 +17,9 @@ from autofix.proof.stores import assignments, is_from_torch
 from autofix.syntax.source import Source
 
 
-def receiver_doubts(sight: Sight, source: Source, call: ast.Call, report: CopyReport) -> Doubts:
+def receiver_doubts(callees: Callees, source: Source, call: ast.Call, report: CopyReport) -> Doubts:
     assert isinstance(call.func, ast.Attribute)
+    sight = callees.sight
     receiver, user = call.func.value, source.parents[call]
     code, scope = code_at(source, receiver), scope_of(source, call)
     is_first = isinstance(user, ast.Call) and user.args[:1] == [call]
@@ -29,6 +32,12 @@ def receiver_doubts(sight: Sight, source: Source, call: ast.Call, report: CopyRe
         yield f"{code} may be None"
     if is_first and not report.users:
         return  # the first operand of a layer or an op is a tensor
+    seen = sight.coverage.values.get(receiver, ())
+    if not all(isinstance(each, Tensor) for each in seen):
+        yield f"{code} is not always a tensor"
+    is_sure = callees.trusts_runs or Trait.UNSURE not in report.traits
+    if not (is_sure or _is_declared(sight, source, receiver, is_optional)):
+        yield f"{code} may be no tensor"
     for origin in _origins(sight, source, receiver):
         for home, statement, value in assignments(sight, source, origin):
             seen = sight.coverage.values.get(value, ()) if value else ()
@@ -41,6 +50,20 @@ def receiver_doubts(sight: Sight, source: Source, call: ast.Call, report: CopyRe
     if given is not None and "Tensor" not in last_name(given.annotation or given):
         for home, node in sight.unrun_callers(scope):
             yield f"{code_at(home, node)} may be given no tensor for `{given.arg}`"
+
+
+def _is_declared(sight: Sight, source: Source, receiver: ast.expr, is_optional: bool) -> bool:
+    """A parameter that is annotated as a tensor, or an attribute that is only ever given one."""
+    found = list(assignments(sight, source, receiver))
+    given = {each.arg: each for each in parameters(scope_of(source, receiver))}
+    parameter = given.get(getattr(receiver, "id", ""))
+    if parameter is not None and last_name(parameter.annotation or parameter) != "Tensor":
+        return False
+    is_layers = last_name(receiver) == "weight" and isinstance(receiver, ast.Attribute)
+    is_known = bool(found or parameter or is_layers)
+    return is_known and all(
+        value and _is_tensor(home, value, is_optional) for home, _, value in found
+    )
 
 
 def _is_sliced(node: ast.expr) -> bool:

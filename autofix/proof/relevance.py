@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -11,7 +10,7 @@ from autofix.domain.reach import reachable
 from autofix.domain.storage import Role
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import Instance, ProgramPoint, Value
-from autofix.index.mentions import Mention, imported_name, last_name
+from autofix.index.mentions import Mention, last_name
 from autofix.index.scopes import Scope, scope_of
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.late_changes import holds_parameters
@@ -102,18 +101,17 @@ class Relevance:
 
     def matters(self, source: Source, scope: Scope, piece: ast.AST) -> bool:
         """Whether the code could change a gradient, or see a change of one."""
-        if isinstance(piece, (ast.Raise, ast.Assert)):
+        if isinstance(piece, (ast.Raise, ast.Assert, ast.Pass)):
             return False
-        is_near = scope in self._central or piece in self._reordered
+        if piece in self._reordered:
+            return True
+        is_near = scope in self._central
         handles = self._handles if is_near else self._deep_handles
         for node in _spelt_in(piece):
             name = last_name(node)
             if self._is_training(source, node):
                 return True
             if name in handles and not _is_only_looked_at(source, node):
-                return True
-            is_own_call = called_as(source, node) and not imported_name(source, node)
-            if piece in self._reordered and is_own_call and name not in vars(builtins):
                 return True
         return False
 

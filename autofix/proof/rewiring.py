@@ -48,15 +48,17 @@ def surgery(sight: Sight) -> Mention | None:
         is_about_modules = not _WALKS_MODULES.isdisjoint(map(last_name, ast.walk(scope)))
         if is_setting and is_about_modules and not is_building and not _has_made(source, owner):
             return source, user
-    modules = {
-        last_name(node) for node, seen in sight.coverage.values.items() if any(map(is_module, seen))
-    }
-    for source, node in sight.mentions(*modules - {"", "self"}):
+    holders = (node for node, seen in sight.coverage.values.items() if any(map(is_module, seen)))
+    modules = {(type(node), last_name(node)) for node in holders}
+    for source, node in sight.mentions(*{name for _, name in modules} - {"", "self"}):
+        if (type(node), last_name(node)) not in modules:
+            continue
         user = source.parents.get(node, node)
         is_deleted = isinstance(getattr(user, "ctx", None), ast.Del) and isinstance(
             user, ast.Subscript
         )
-        if is_deleted or getattr(user, "attr", "") == "pop":
+        is_changed = getattr(user, "attr", "") in ("pop", "insert", "append", "extend")
+        if is_deleted or (is_changed and not sight.has_run(source, user)):
             return source, source.statement(node)
     return None
 

@@ -45,13 +45,18 @@ def assignments(sight: Sight, source: Source, named: ast.AST) -> Iterator[Assign
             and _is_container(sight, node)
         ):
             target = parent if _is_stored(parent) and parent else node
-        if type(node) is type(named) and _is_stored(target) and _is_same(source, named, home, node):
-            statement = home.parents[target]
-            if not isinstance(statement, ast.AugAssign):
-                is_whole = isinstance(statement, (ast.Assign, ast.AnnAssign, ast.NamedExpr))
-                yield from _each(
-                    home, node, getattr(statement, "value", None) if is_whole else None
-                )
+        is_rebound = _is_stored(target) and not isinstance(home.parents[target], ast.AugAssign)
+        if type(node) is type(named) and is_rebound and _is_same(source, named, home, node):
+            yield from _each(home, node, _value_for(home, target))
+
+
+def _value_for(source: Source, target: ast.AST) -> ast.expr | None:
+    outer = source.parents[target]
+    if isinstance(outer, ast.Tuple) and isinstance(whole := _value_for(source, outer), ast.Tuple):
+        is_plain = not any(isinstance(each, ast.Starred) for each in (*outer.elts, *whole.elts))
+        pairs = zip(outer.elts, whole.elts, strict=False)
+        return next((value for part, value in pairs if part is target and is_plain), None)
+    return outer.value if isinstance(outer, (ast.Assign, ast.AnnAssign, ast.NamedExpr)) else None
 
 
 def _is_container(sight: Sight, node: ast.AST) -> bool:
