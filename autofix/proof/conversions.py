@@ -17,7 +17,6 @@ from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.sight import Sight, called_as
 from autofix.syntax.source import Source
 
-_COMPUTING = ("numpy.", "torch.", "math.", "scipy.")
 _KEEPS_MEMORY = ("numpy", "cpu", "asarray", "reshape", "squeeze", "ravel", "transpose", "T")
 _READING_METHODS = frozenset(
     {"abs", "all", "any", "argmax", "argmin", "argsort", "array", "astype", "average", "clip"}
@@ -70,26 +69,40 @@ def _derived_names(source: Source, start: ast.AST) -> set[str]:
 
 
 def _derived(sight: Sight, one: Run, start: ast.AST) -> Iterator[Value]:
-    """What is computed from the expression by arithmetic, as against by a simulator."""
+    """What is computed from the expression, by any call but a simulator's step."""
     found: set[Value] = set()
     tainted: set[ast.AST] = set()
+    members: set[str] = set()  # names that a loop or an unpacking binds to parts of it
     sources = {
         node: source for scope, source in sight.coverage.scopes.items() for node in ast.walk(scope)
     }
     for node, value in trace_of(one).values:
-        inner = [each for each in ast.iter_child_nodes(node) if each in tainted]
-        is_method = isinstance(node, ast.Call) and getattr(node.func, "value", None) in tainted
-        if isinstance(node, ast.Call) and not is_method and node in sources:
-            name = imported_name(sources[node], node.func) or ""
-            is_builtin = last_name(node) in ("float", "abs", "sum", "max", "min")
-            inner = inner if is_builtin or name.startswith(_COMPUTING) else []
+        is_simulated = isinstance(node, ast.Call) and last_name(node) == "step"
+        is_computed = not is_simulated and not tainted.isdisjoint(_operands(node))
         is_held = isinstance(value, (Seq, Dict)) and not found.isdisjoint(reachable([value]))
+        is_member = isinstance(node, ast.Name) and node.id in members
         tainted.discard(node)
-        if node is start or value in found or inner or is_method or is_held:
+        if node is start or value in found or is_computed or is_held or is_member:
             tainted.add(node)
+            members.update(_member_names(sources[node].parents[node]) if node in sources else ())
             if not isinstance(value, Const) and value not in found:
                 found.add(value)
                 yield value
+
+
+def _operands(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        yield child
+        is_wrapper = not isinstance(child, ast.expr) or isinstance(child, ast.Starred)
+        if is_wrapper or (isinstance(child, ast.Attribute) and child is getattr(node, "func", 0)):
+            yield from _operands(child)
+
+
+def _member_names(user: ast.AST) -> set[str]:
+    match user:
+        case ast.For(target) | ast.comprehension(target) | ast.Assign([ast.Tuple() as target]):
+            return {each.id for each in ast.walk(target) if isinstance(each, ast.Name)}
+    return set()
 
 
 def _sharing_doubts(one: Run, source: Source, detached: ast.Call) -> Doubts:

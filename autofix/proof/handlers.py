@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 import builtins
+from collections.abc import Iterator
 
 from autofix.index.mentions import last_name
+from autofix.index.project import Project
+from autofix.model.hazards import Hazard
 from autofix.proof.doubts import Doubts, place
 from autofix.proof.sight import Sight
 from autofix.proof.stores import assignments
@@ -13,7 +16,15 @@ from autofix.syntax.source import span_of
 
 
 def handler_doubts(sight: Sight) -> Doubts:
-    hazard, project = sight.hazard, sight.trial.analysis.project
+    for block in _swallowing_blocks(sight, sight.trial.analysis.project, sight.hazard):
+        yield f"the handler of the block at {block} may hide the error today"
+    # Today this error stops the program. Without it, another one would pass in silence.
+    for hazard in (each for pair in sight.coverage.pairs for each in pair.after.record.hazards):
+        for block in _swallowing_blocks(sight, sight.trial.project, hazard):
+            yield f"the handler of the block at {block} would hide an error that remains"
+
+
+def _swallowing_blocks(sight: Sight, project: Project, hazard: Hazard) -> Iterator[str]:
     for location in hazard.backward or hazard.written:
         source, line = project.source(location.path), location.span[0]
         if source is None:
@@ -24,7 +35,7 @@ def handler_doubts(sight: Sight) -> Doubts:
                 and node.lineno <= line <= span_of(node.body[-1])[2]
             )
             if is_around and (_swallows(node) or _has_swallowing_manager(sight, node)):
-                yield f"the handler of the block at {place(source, node)} may hide the error today"
+                yield place(source, node)
 
 
 def _swallows(node: ast.AST) -> bool:

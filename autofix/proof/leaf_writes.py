@@ -19,6 +19,7 @@ from autofix.proof.changes import Difference
 from autofix.proof.coverage import trace_of
 from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.sight import Sight
+from autofix.proof.stores import assignments, is_from_torch
 from autofix.syntax.source import Source
 
 _MAKES_LEAF = ("requires_grad", "requires_grad_", "Parameter", "Variable")
@@ -56,6 +57,7 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
         for one, violation in refused:
             yield from _write_doubts(one, violation, code, inside)
         yield from _second_name_doubts(change.before, statement)
+        yield from _stored_name_doubts(callees.sight, change.before, statement)
         yield from _owner_doubts(callees.sight, change.before, statement)
 
 
@@ -79,6 +81,17 @@ def _second_name_doubts(source: Source, statement: ast.AST) -> Doubts:
             yield f"`{root.id}` is a second name for the leaf, and may mean a new value"
 
 
+def _stored_name_doubts(sight: Sight, source: Source, statement: ast.AST) -> Doubts:
+    """An attribute or a global outlives the function, so its later uses may be anywhere."""
+    root = _written_root(statement)
+    if isinstance(root, ast.Name) and root.id in local_names(source, scope_of(source, statement)):
+        return
+    for home, binding, value in assignments(sight, source, root):
+        is_data = any(last_name(each) == "data" for each in getattr(binding, "targets", ()))
+        if not (_is_new_leaf(value) or is_from_torch(home, value) or is_data):
+            yield f"{code_at(home, binding)} may give the leaf a second name"
+
+
 def _owner_doubts(sight: Sight, source: Source, statement: ast.AST) -> Doubts:
     root, scope = _written_root(statement), scope_of(source, statement)
     if isinstance(root, ast.Attribute):
@@ -95,7 +108,7 @@ def _owner_doubts(sight: Sight, source: Source, statement: ast.AST) -> Doubts:
 
 
 def _written_root(node: ast.AST) -> ast.AST:
-    """The `w` of `w[0].mul_(2)`. An attribute, as in `self.w`, is the leaf's own name."""
+    """The `w` of `w[0].mul_(2)`. An attribute, as in `self.w`, is a root too."""
     match node:
         case ast.AugAssign(inner) | ast.Assign([inner]) | ast.Expr(inner) | ast.Subscript(inner):
             return _written_root(inner)
@@ -107,11 +120,15 @@ def _written_root(node: ast.AST) -> ast.AST:
 def _makes_leaf(source: Source, name: ast.Name) -> bool:
     user = source.parents[name]
     if isinstance(user, ast.Assign) and name in user.targets:
-        spelt = {last_name(n) or getattr(n, "arg", "") for n in ast.walk(user.value)}
-        return not spelt.isdisjoint(_MAKES_LEAF)
+        return _is_new_leaf(user.value)
     return last_name(user) == "requires_grad_" or (
         last_name(user) == "requires_grad" and isinstance(source.parents[user], ast.Assign)
     )
+
+
+def _is_new_leaf(value: ast.expr | None) -> bool:
+    spelt = {last_name(n) or getattr(n, "arg", "") for n in ast.walk(value)} if value else set()
+    return not spelt.isdisjoint(_MAKES_LEAF)
 
 
 def _callee_doubts(callees: Callees, source: Source, statement: ast.AST) -> Doubts:

@@ -81,6 +81,9 @@ PROVED = {
     "a handler of other errors": guarded("except (KeyError, OSError):\n    pass"),
     "a log between two passes": TWO_PASSES.format("print(loss.item())"),
     "an array that is printed": converted("print(a)\nh.sum().backward()"),
+    "an array that a simulator is given": converted(
+        "reward = unseen.env.step(a.copy())\n(head(x) * reward).sum().backward()"
+    ),
     "a hook that ignores its tensors": ACTIVATED
     + "class Norm:\n    def __call__(self, module, inputs):\n        module.refresh()\n"
     + "def wrap(layer):\n    norm = Norm()\n    layer.register_forward_pre_hook(norm)",
@@ -122,6 +125,19 @@ DOUBTED = {
     "an array that a loss depends on": (
         "loss",
         converted("(h * torch.tensor(a * 2)).sum().backward()"),
+    ),
+    **{
+        f"a loss depends on {how}": ("loss", converted(f"(h * {how}).sum().backward()"))
+        for how in ("x.new_tensor(a)", "pow(a.mean(), 2)", "unseen.score(of=a)", "max(*a)")
+    },
+    "a loss depends on each member of an array": (
+        "loss",
+        converted("for v in a.tolist():\n    (h * v).sum().backward()"),
+    ),
+    "a handler that would hide the next error": (
+        "remains",
+        f"h = net(x).exp()\n{SCALED}h.sum().backward()\ng = head(x).exp()\ng += 1\n"
+        "try:\n    g.sum().backward()\nexcept RuntimeError:\n    pass",
     ),
     "an array that is written": ("a[0]", converted("a[0] = 0\nh.pow(2).sum().backward()")),
     "a dropout that may do nothing": (

@@ -48,6 +48,20 @@ DOUBTED = {
         + wrapped("net.bias.clamp_(0, 1)", " " * 8)
         + "        return net(v)\nModel()(x).sum().backward()",
     ),
+    "an attribute is a second name": (
+        "self.place = net.bias",
+        "class Agent:\n    def walk(self):\n        self.place = net.bias\n"
+        + wrapped("self.place += 1", " " * 8)
+        + "Agent().walk()\n"
+        + PASS,
+    ),
+    "a global is a second name": (
+        "place = net.bias",
+        "place = net.bias\ndef walk():\n    global place\n"
+        + wrapped("place += 1", "    ")
+        + "walk()\n"
+        + PASS,
+    ),
     "a loss reads what is written": ("w *= 2", LEAF + wrapped("w *= 2") + "w.sum().backward()"),
 }
 
