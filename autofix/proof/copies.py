@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from itertools import pairwise
 
 from autofix.domain.assumptions import Gap
 from autofix.domain.storage import Role, Storage, possible_aliases
@@ -19,10 +20,11 @@ from autofix.proof.flow import copy_report
 from autofix.proof.holdings import Trait
 from autofix.proof.ownership import CopyReport
 from autofix.proof.receivers import receiver_doubts
-from autofix.proof.sight import Sight
+from autofix.proof.sight import Sight, called_as
 from autofix.syntax.source import Source
 
 _MAY_KEEP = (Gap.UNSEEN_CALL, Gap.NUMPY_ALIAS, Gap.DEPTH_LIMIT, Gap.CONCURRENCY)
+_GRADIENT_OBSERVERS = ("grad", "register_hook", "register_multi_grad_hook", "retain_grad")
 _COMPILERS = ("compile", "script", "trace")
 
 
@@ -35,6 +37,8 @@ def clone(callees: Callees, change: Difference) -> Doubts:
     yield from receiver_doubts(callees, source, call, report)
     if report.users:
         yield from _alias_doubts(callees, change, call.func.value, report)
+        if not isinstance(call.func.value, ast.Call):
+            yield from _observer_doubts(callees.sight, change)
 
 
 def out_of_place(callees: Callees, change: Difference) -> Doubts:
@@ -71,6 +75,23 @@ def _alias_doubts(
                 each.point.time < copied.get(s, 0) for s in each.storages
             ):
                 yield f"{code_of(each.point)} may keep the tensor's memory"
+
+
+def _observer_doubts(sight: Sight, change: Difference) -> Doubts:
+    """Until it is written, the copy lacks the gradient from earlier uses of the original."""
+    source = change.after
+    statement = source.statement(change.new[0])
+    following = [b for a, b in pairwise(source.block(statement)) if a is statement]
+    lines = {source.origin(each.lineno) for each in (statement, *following) if _is_simple(each)}
+    if any(each.path == source.path and each.span[0] in lines for each in sight.hazard.written):
+        return
+    for home, node in sight.mentions(*_GRADIENT_OBSERVERS):
+        if call := called_as(home, node):
+            yield f"{code_at(home, call)} may see the gradient of the copy, not of the original"
+
+
+def _is_simple(statement: ast.stmt) -> bool:
+    return isinstance(statement, (ast.Assign, ast.AugAssign, ast.Expr, ast.Return))
 
 
 def _leaf_must_survive(sight: Sight, change: Difference) -> bool:

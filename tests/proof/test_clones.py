@@ -35,6 +35,7 @@ def late(between, after=""):
 
 
 PROVED = {
+    "a gradient that is watched after the write": late("", "h.retain_grad()"),
     "the saved operand": OPERAND,
     "the saved operand, which unseen code holds too": "unseen.keep(x)\n" + OPERAND,
     "the result where it is made": origin(),
@@ -58,6 +59,11 @@ REFUTED = {
 }
 
 DOUBTED = {
+    "a gradient that is watched before the write": (
+        "retain_grad",
+        "h = net(x)\ny = h.pow(2)\n+ h = h.clone()\nh.retain_grad()\nif unseen.flag:\n    h *= 2\n"
+        "(y + h).sum().backward()",
+    ),
     "after an alias that only a handler reads": ("`old`", late("old = h[0]", never("print(old)"))),
     "after unseen code got it": ("unseen.keep(h)", late("unseen.keep(h)")),
     "a callee that may write to the copy": (
