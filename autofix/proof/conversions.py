@@ -27,6 +27,8 @@ _READING_METHODS = frozenset(
 )
 """Functions too. Their results are new."""
 _READING_PACKAGES = ("math", "matplotlib", "scipy", "seaborn", "sklearn", "wandb")
+_WRITING_OPTIONS = ("out", "copy", "overwrite", "inplace")
+"""How their names begin, as in `output` and `overwrite_a`."""
 _READING_SYNTAX = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.FormattedValue, ast.Expr)
 
 
@@ -129,7 +131,7 @@ def _other_uses(source: Source, array: ast.AST, *, may_name: bool) -> Iterator[a
         is_called = called_as(source, user)
         if user.attr in _KEEPS_MEMORY:
             yield from _other_uses(source, is_called or user, may_name=may_name)
-        elif user.attr not in _READING_METHODS or (is_called and not _has_no_output(is_called)):
+        elif user.attr not in _READING_METHODS or (is_called and not _only_reads(is_called)):
             yield is_called or user
     elif isinstance(user, (ast.List, ast.Tuple)):
         is_argument = isinstance(source.parents[user], ast.Call)
@@ -143,7 +145,8 @@ def _other_uses(source: Source, array: ast.AST, *, may_name: bool) -> Iterator[a
         package = (imported_name(source, user.func) or "").partition(".")[0]
         is_builtin = isinstance(user.func, ast.Name) and name in vars(builtins)
         is_reading = name in _READING_METHODS and (is_builtin or package == "numpy")
-        if not (package in _READING_PACKAGES or (is_reading and _has_no_output(user))):
+        is_shown = package in _READING_PACKAGES and not _asks_to_write(user)
+        if not (is_shown or (is_reading and _only_reads(user))):
             yield user
     elif (
         isinstance(user, ast.Assign) and may_name and isinstance(bound := user.targets[0], ast.Name)
@@ -158,11 +161,15 @@ def _other_uses(source: Source, array: ast.AST, *, may_name: bool) -> Iterator[a
         yield user
 
 
-def _has_no_output(call: ast.Call) -> bool:
-    """numpy takes `out` by position too, after the operands."""
-    operands = {"clip": 3, "dot": 2, "exp": 1, "log": 1, "sqrt": 1, "abs": 1}
-    is_extra = len(call.args) > operands.get(last_name(call), len(call.args))
-    return not is_extra and not any(each.arg in ("out", "copy") for each in call.keywords)
+def _only_reads(call: ast.Call) -> bool:
+    """numpy takes `out` and `overwrite_input` by position too, after the operands and the axis."""
+    most = {"clip": 3, "percentile": 3, "exp": 1, "log": 1, "sqrt": 1, "abs": 1}
+    is_extra = last_name(call) != "print" and len(call.args) > most.get(last_name(call), 2)
+    return not is_extra and not _asks_to_write(call)
+
+
+def _asks_to_write(call: ast.Call) -> bool:
+    return any(each.arg is None or each.arg.startswith(_WRITING_OPTIONS) for each in call.keywords)
 
 
 def _operand_of(statement: ast.AST) -> ast.expr | None:

@@ -139,6 +139,17 @@ DOUBTED = {
         f"h = net(x).exp()\n{SCALED}h.sum().backward()\ng = head(x).exp()\ng += 1\n"
         "try:\n    g.sum().backward()\nexcept RuntimeError:\n    pass",
     ),
+    **{
+        f"an array that {call} may write": (
+            call,
+            "import numpy, scipy.linalg\n" + converted(f"{call}\nh.pow(2).sum().backward()"),
+        )
+        for call in (
+            "numpy.median(a, overwrite_input=True)",
+            "numpy.median(a, 0, None, True)",
+            "scipy.linalg.inv(a, overwrite_a=True)",
+        )
+    },
     "an array that is written": ("a[0]", converted("a[0] = 0\nh.pow(2).sum().backward()")),
     "a dropout that may do nothing": (
         "`b`",
