@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import re
 import sys
 import time
@@ -29,9 +30,17 @@ def save(verdict: Verdict, folder: Path) -> None:
             (folder / name).write_text(text, encoding="utf-8")
 
 
+def collected(programs):
+    """An analysis leaves its cycles in the oldest generation, which Python seldom collects."""
+    for number, program in enumerate(programs):
+        if number % 500 == 499:
+            gc.collect()
+        yield program
+
+
 def run_narrow(count: int, seed: int) -> Groups:
     started = time.process_time()
-    tally = survey(sample(count, seed))
+    tally = survey(collected(sample(count, seed)))
     print(pace(tally.programs, started))
     print(f"{tally.raising} raise, {tally.patched} get a safe fix")
     print(", ".join(f"{rule} {number}" for rule, number in tally.rules.most_common()))
@@ -40,7 +49,7 @@ def run_narrow(count: int, seed: int) -> Groups:
 
 def run_wide(count: int, seed: int, keep: int) -> Groups:
     started = time.process_time()
-    tally = wide_judge.survey(wide_generator.sample(count, seed))
+    tally = wide_judge.survey(collected(wide_generator.sample(count, seed)))
     if examples := report.failures(tally, keep):
         print(examples)
     print(pace(tally.programs, started))
