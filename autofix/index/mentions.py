@@ -59,13 +59,36 @@ def last_name(node: ast.AST) -> str:
 
 
 def imported_name(source: Source, node: ast.AST) -> str | None:
-    """The full name of `F.relu`, going by the imports at the top of its file."""
+    """The full name of `F.relu`, going by the imports of its file or its function."""
     if isinstance(node, ast.Attribute):
         owner = imported_name(source, node.value)
         return owner and f"{owner}.{node.attr}"
     name = getattr(node, "id", "")
-    meanings = {_meaning(each, name) for each in bindings(source).by_name.get(name, ())}
+    binders = bindings(source).by_name.get(name) or _inner_imports(source, node, name)
+    meanings = {_meaning(each, name) for each in binders}
     return meanings.pop() if len(meanings) == 1 else None
+
+
+def _inner_imports(source: Source, node: ast.AST, name: str) -> list[ast.stmt]:
+    """Those of the functions around the node, if nothing else in the file binds the name."""
+    statements = _imports_by_binding(source, source.tree).get(name)
+    if not statements or node not in _by_name(source, source.tree).get(name, ()):
+        return []
+    around = set(source.ancestors(node))
+    return [each for each in statements if source.parents[each] in around]
+
+
+@per_source
+def _imports_by_binding(source: Source, tree: ast.Module) -> dict[str, list[ast.stmt]]:
+    found: dict[str, list[ast.stmt]] = {}
+    rebound: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
+            for alias in node.names:
+                found.setdefault(alias.asname or alias.name.partition(".")[0], []).append(node)
+        elif isinstance(node, ast.arg) or isinstance(getattr(node, "ctx", None), ast.Store):
+            rebound.add(getattr(node, "arg", "") or getattr(node, "id", ""))
+    return {name: statements for name, statements in found.items() if name not in rebound}
 
 
 def _meaning(statement: ast.stmt, name: str) -> str | None:
