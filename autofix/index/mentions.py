@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Iterable, Iterator
 
 from autofix.index.bindings import bindings
@@ -14,19 +15,23 @@ Mention = tuple[Source, ast.AST]
 
 def mentions(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Mention]:
     for path in paths:
-        text = project.original_text(path)
-        # A file that lacks the letters need not be parsed.
-        if any(name in text for name in names) and (source := project.source(path)):
+        if _may_spell(project.original_text(path), names) and (source := project.source(path)):
             index = _by_name(source, source.tree)
             yield from ((source, node) for name in sorted(names) for node in index.get(name, ()))
 
 
 def definitions(project: Project, paths: Iterable[str], name: str) -> Iterator[Mention]:
     for path in paths:
-        if name in project.original_text(path) and (source := project.source(path)):
+        if _may_spell(project.original_text(path), [name]) and (source := project.source(path)):
             yield from (
                 (source, node) for node in _by_name(source, source.tree).get(f"def {name}", ())
             )
+
+
+def _may_spell(text: str, names: Iterable[str]) -> bool:
+    """A file that lacks the words need not be parsed."""
+    words = (re.escape(name) for name in names if name in text)
+    return any(re.search(rf"{word}(?!\w)(?<!\w{word})", text) for word in words)
 
 
 @per_source

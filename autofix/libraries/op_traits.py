@@ -41,3 +41,9 @@ TAKES_FIRST_DTYPE = frozenset(
     | {"scatter_add"}
 )
 """The other operands never promote the result."""
+
+TENSOR_HOOKS = (
+    *("register_hook", "register_multi_grad_hook", "register_post_accumulate_grad_hook"),
+    "retain_grad",
+)
+"""They watch the gradient of one tensor, and so tell it from a copy."""

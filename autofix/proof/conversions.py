@@ -79,7 +79,7 @@ def _derived(sight: Sight, one: Run, start: ast.AST) -> Iterator[Value]:
         node: source for scope, source in sight.coverage.scopes.items() for node in ast.walk(scope)
     }
     for node, value in trace_of(one).values:
-        is_simulated = isinstance(node, ast.Call) and last_name(node) == "step"
+        is_simulated = node in sources and _is_simulator_step(sources[node], node)
         is_computed = not is_simulated and not tainted.isdisjoint(_operands(node))
         is_held = isinstance(value, (Seq, Dict)) and not found.isdisjoint(reachable([value]))
         is_member = isinstance(node, ast.Name) and node.id in members
@@ -90,6 +90,14 @@ def _derived(sight: Sight, one: Run, start: ast.AST) -> Iterator[Value]:
             if not isinstance(value, Const) and value not in found:
                 found.add(value)
                 yield value
+
+
+def _is_simulator_step(source: Source, node: ast.AST) -> bool:
+    """Gym's protocol: `step` gives an observation, a reward, one or two flags and a record."""
+    match source.parents.get(node):
+        case ast.Assign([ast.Tuple(results)], ast.Call(ast.Attribute(attr="step"))):
+            return isinstance(node, ast.Call) and len(results) in (4, 5)
+    return False
 
 
 def _operands(node: ast.AST) -> Iterator[ast.AST]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from itertools import pairwise
 
 from autofix.domain.assumptions import Gap
 from autofix.domain.storage import Role, Storage, possible_aliases
@@ -24,7 +23,6 @@ from autofix.proof.sight import Sight, called_as
 from autofix.syntax.source import Source
 
 _MAY_KEEP = (Gap.UNSEEN_CALL, Gap.NUMPY_ALIAS, Gap.DEPTH_LIMIT, Gap.CONCURRENCY)
-_GRADIENT_OBSERVERS = ("grad", "register_hook", "register_multi_grad_hook", "retain_grad")
 _COMPILERS = ("compile", "script", "trace")
 
 
@@ -81,11 +79,11 @@ def _observer_doubts(sight: Sight, change: Difference) -> Doubts:
     """Until it is written, the copy lacks the gradient from earlier uses of the original."""
     source = change.after
     statement = source.statement(change.new[0])
-    following = [b for a, b in pairwise(source.block(statement)) if a is statement]
+    following = source.following(statement)[:1]
     lines = {source.origin(each.lineno) for each in (statement, *following) if _is_simple(each)}
     if any(each.path == source.path and each.span[0] in lines for each in sight.hazard.written):
         return
-    for home, node in sight.mentions(*_GRADIENT_OBSERVERS):
+    for home, node in sight.mentions("grad", *op_traits.TENSOR_HOOKS):
         if call := called_as(home, node):
             yield f"{code_at(home, call)} may see the gradient of the copy, not of the original"
 

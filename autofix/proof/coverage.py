@@ -6,7 +6,6 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import TypeGuard
 
 from autofix import limits
@@ -216,8 +215,7 @@ def _after(source: Source, node: ast.AST) -> list[ast.stmt]:
     """The statement that follows an `if`, or the chain of `elif`s that it ends."""
     while getattr(source.parents[node], "orelse", None) == [node]:
         node = source.parents[node]
-    block = source.block(node) if isinstance(node, ast.stmt) else []
-    return [each for before, each in pairwise(block) if before is node]
+    return source.following(node)[:1] if isinstance(node, ast.stmt) else []
 
 
 def _rest_of(source: Source, scope: Scope, branching: ast.If) -> Iterator[ast.stmt]:

@@ -12,6 +12,7 @@ from autofix.domain.values import Dict, Instance, Seq
 from autofix.index.bindings import bindings
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.scopes import Scope, captured_names, local_names, parameters
+from autofix.libraries import op_traits
 from autofix.proof.callees import UNKNOWN, Callees, Effect, Selection, function_effect, op_effect
 from autofix.proof.doubts import code_at, place
 from autofix.proof.holdings import (
@@ -34,7 +35,6 @@ _SEES_VARIABLES = ("locals", "vars", "globals", "eval", "exec")
 Copier = tuple[ast.AST, ast.expr | None]
 """An operation, and the operand that it gets a copy of. None stands for the first."""
 _COPIES_IF_GAPPED = ("contiguous", "flatten", "ravel", "reshape", "reshape_as", "rearrange")
-_HOOKS = ("register_hook", "retain_grad")
 _RESHAPED = "<reshaped>"
 _Given = dict[int | str, Holding]
 
@@ -296,7 +296,11 @@ class Ownership:
             if method is not None and method.attr == "clone":
                 return given[keys[0]]
         is_ours = any(each.maker in (self._copier, self._copy.maker) for each in owner.origins)
-        if last_name(call) in _HOOKS and is_ours and Trait.VIEW in self.report.traits:
+        if (
+            last_name(call) in op_traits.TENSOR_HOOKS
+            and is_ours
+            and Trait.VIEW in self.report.traits
+        ):
             # A write drops the hooks of a view, and keeps those of any other tensor.
             self.report.sharers.append(f"{code_at(self.source, call)} would act on a view no more")
         if not is_receiver_given:

@@ -12,15 +12,16 @@ from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import Instance, ProgramPoint, Value
 from autofix.index.mentions import Mention, last_name
 from autofix.index.scopes import Scope, scope_of
+from autofix.libraries import op_traits
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.late_changes import holds_parameters
 from autofix.proof.sight import Sight, called_as
 from autofix.syntax.source import FunctionNode, Source
 
 GRADIENT_HOOKS = (
-    *("register_hook", "register_post_accumulate_grad_hook", "register_multi_grad_hook"),
+    *op_traits.TENSOR_HOOKS,
     *("register_backward_hook", "register_full_backward_hook", "register_full_backward_pre_hook"),
-    *("register_step_pre_hook", "register_step_post_hook", "retain_grad"),
+    *("register_step_pre_hook", "register_step_post_hook"),
 )
 _TRAINING = frozenset(
     {"backward", "manual_backward", "grad", "_grad", "zero_grad", "step", "add_param_group"}

@@ -94,6 +94,10 @@ class Source:
         blocks = (getattr(parent, name, ()) for name in ("body", "orelse", "finalbody"))
         return next(list(block) for block in blocks if statement in block)
 
+    def following(self, statement: ast.stmt) -> list[ast.stmt]:
+        block = self.block(statement)
+        return block[block.index(statement) + 1 :]
+
     def function(self, node: ast.AST) -> FunctionNode | None:
         return next((each for each in self.ancestors(node) if isinstance(each, FunctionNode)), None)
 

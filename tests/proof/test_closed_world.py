@@ -183,6 +183,11 @@ DOUBTED = {
     "unseen code that holds the network": ("unseen.watch(net)", detached("unseen.watch(net)")),
     "a callback between the moved statements": ("report()", moved("report()", "report = input()")),
     "an array on the weights": ("numpy()", moved(before="v = head.weight.detach().numpy()")),
+    "an array that reaches the loss through a solver's step": (
+        "a loss depends on",
+        "- goal = unseen.step(net(x).numpy())\n+ goal = unseen.step(net(x).detach().numpy())\n"
+        "(head(x) * torch.as_tensor(goal)).sum().backward()",
+    ),
     "a step in a handler": ("opt.step()", detached(inside=never("opt.step()"))),
     "a callback that no run called": (
         "opt.step()",
