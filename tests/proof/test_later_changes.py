@@ -82,7 +82,7 @@ PROVED = {
     "a log between two passes": TWO_PASSES.format("print(loss.item())"),
     "an array that is printed": converted("print(a)\nh.sum().backward()"),
     "an array that a simulator is given": converted(
-        "reward = unseen.env.step(a.copy())\n(head(x) * reward).sum().backward()"
+        "_, reward, _, _ = unseen.env.step(a.copy())\n(head(x) * reward).sum().backward()"
     ),
     "a hook that ignores its tensors": ACTIVATED
     + "class Norm:\n    def __call__(self, module, inputs):\n        module.refresh()\n"
