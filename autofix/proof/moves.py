@@ -6,8 +6,9 @@ import ast
 from itertools import combinations
 
 from autofix.analysis.runs import Run
+from autofix.domain.storage import possible_aliases
 from autofix.domain.tensors import Tensor
-from autofix.domain.values import Dict, Seq
+from autofix.domain.values import Dict, ProgramPoint, Seq
 from autofix.index.mentions import last_name
 from autofix.model.hazards import WriteKind
 from autofix.proof.callees import Callees
@@ -25,11 +26,26 @@ def move(callees: Callees, change: Difference) -> Doubts:
     moved = {node for statement in change.new for node in ast.walk(statement)}
     for pair in callees.sight.coverage.pairs[:1]:
         yield from _idle_writes(pair.after, moved)
+    for pair in callees.sight.coverage.pairs:
+        yield from _maybe_shared_reads(pair.after, moved)
     if any(
         _final_values(pair.before) - _final_values(pair.after)
         for pair in callees.sight.coverage.pairs
     ):
         yield "some value comes out differently, though no run goes on to use it"
+
+
+def _maybe_shared_reads(one: Run, moved: set[ast.AST]) -> Doubts:
+    """What a run took for a copy sees a moved write in the real program, if it is an alias."""
+
+    def is_moved(point: ProgramPoint) -> bool:
+        return any(node in moved for _, node in point.stack())
+
+    for read in trace_of(one).reads:
+        if read.storage is not None and read.storage.maybe_shares and is_moved(read.point):
+            others = possible_aliases(read.storage) - {read.storage}
+            if any(is_moved(write.point) for each in others for write in each.writes):
+                yield f"{code_of(read.point)} may share the memory that a moved statement writes"
 
 
 def _final_values(one: Run) -> set[int]:

@@ -188,6 +188,10 @@ DOUBTED = {
         "- goal = unseen.step(net(x).numpy())\n+ goal = unseen.step(net(x).detach().numpy())\n"
         "(head(x) * torch.as_tensor(goal)).sum().backward()",
     ),
+    "a read of what may be the weight itself": (
+        "may share the memory",
+        loop("w = max(head.weight, x, key=torch.numel)\n" + LATER.format("print(w.sum())")),
+    ),
     "a step in a handler": ("opt.step()", detached(inside=never("opt.step()"))),
     "a callback that no run called": (
         "opt.step()",
