@@ -10,7 +10,7 @@ from autofix.checking.outcomes import outcomes_for
 from autofix.checking.plan import FixPlan
 from autofix.checking.request import FixRequest
 from autofix.engine.fixpoint import Options, repair
-from autofix.model.findings import Finding, Place, Safety, Skipped
+from autofix.model.findings import Examination, Finding, Place, Safety, Skipped
 from autofix.report.cells import CellPlace
 from autofix.workspace.debugging import is_debugging
 from autofix.workspace.errors import WorkspaceError
@@ -19,6 +19,7 @@ from autofix.workspace.suppression import is_suppressed, suppressions
 
 __all__ = [
     "CellPlace",
+    "Examination",
     "Finding",
     "Place",
     "Result",
@@ -37,6 +38,7 @@ class Result:
     patch: bytes
     """What `autofix --dry-run` prints."""
     _plan: FixPlan = field(repr=False, compare=False)
+    examination: Examination = field(default_factory=Examination)
 
     def write(self) -> None:
         """Apply the fixes to all the files or to none, and keep the undo patch."""
@@ -50,6 +52,7 @@ def check(
     ignore: Sequence[str] = (),
     exclude: Sequence[str] = (),
     since: str | None = None,
+    thorough: bool = False,
 ) -> Result:
     """Check files and folders as the command does, writing nothing. Raises WorkspaceError."""
     if not paths:
@@ -64,11 +67,12 @@ def check(
         ignore=tuple(ignore),
         exclude=tuple(exclude),
         since=since,
+        thorough=thorough,
     )
     workspace = open_workspace(request.paths, request.exclude)
     plan = FixPlan(request, workspace, outcomes_for(request, workspace))
     report = plan.report()
-    return Result(report.findings, report.skipped, plan.patch(), plan)
+    return Result(report.findings, report.skipped, plan.patch(), plan, report.examination)
 
 
 def fix_source(text: str, *, unsafe_fixes: bool = False) -> tuple[str, tuple[Finding, ...]]:

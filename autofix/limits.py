@@ -11,32 +11,52 @@ TREE_LINES = 300_000
 
 # Choosing entries
 
-NAMESAKES = 4
-"""A name that more functions share says nothing about which one a call means."""
-CALLER_DEPTH = 5
-"""Calls between a script and its backward pass: main, train, epoch, step, update."""
-CALLERS_A_LEVEL = 20
-"""Going by name, each level of callers can be many times the last."""
 SEARCHES_PER_INDEX = 100
 """An index of all names costs about as much as this many searches of every file."""
+NAMESAKE_FILES = 30
+"""A method's name that more files spell says nothing about which one a call means."""
+REEXPORTS = 4
+"""Modules through which a base class is traced to its definition."""
+EXPORTERS = 200
+"""Modules that are asked who imports a name from them in turn."""
+LISTED_HEIRS = 100
+"""A base of a whole library has thousands."""
 HEIRS = 3
 """Subclasses that a base class's method is run on. Further ones mostly repeat them."""
-PARENT_MODULES = 6
-"""Modules that are run because a part of theirs writes to its input."""
-CALLER_WAVES = 4
-"""Each wave waits for the one before, so they cannot share the cores."""
+CALLER_DEPTH = 6
+"""Calls between a script and its backward pass: main, run, train, epoch, step, update."""
+CALLERS_A_LEVEL = 20
+"""Each level of callers can be many times the last."""
 CALLERS_OF_AN_UPDATE = 3
 """Tried in turn, until one leads the update to its optimizer."""
+CALLERS_OF_A_WRITE = 16
+"""Run for one function's writes to its arguments, or to overrule what it shows alone."""
+CALLERS_OF_STATE = 4
+"""The same for writes to weights and state, and to what may be no tensor."""
+LOST_STEPS = 500
+"""For each of those, the statements that may be run without getting to the write."""
+ENTRY_STEPS = 10_000
+"""An entry that has taken more is not run again for the sake of a further write."""
 OVERRULING_CALLERS = 8
 """Asked whether they refute what a function showed alone. Each costs another run."""
+RELATED_FILES = 60
+"""Around the files that were named, whose updates are run too."""
+THOROUGH = 10
+"""`--thorough` multiplies the limits on callers, paths, statements and modules by this."""
 
 # Choosing paths
 
 PATHS = 14
 """For one entry. Paths double with each option, so only some can be run."""
+STEERED_PATHS = 24
+"""Further paths of one entry that head for a site which none has reached."""
+STEERED_STEPS = {False: 12_000, True: 2_500}
+"""Their statements. A caller gets fewer, as it may not lead to the site at all."""
+FORCED_PATHS = 6
+"""Those that overrule a condition to get there, one for each level of nesting."""
 ELIF_CHAIN = 4
 """Decisions that are reversed because reversing the last one uncovered them."""
-PATH_STEPS = {"train": 3_000, "framework": 2_000, "forward": 300, "screen": 200}
+PATH_STEPS = {"train": 3_000, "framework": 2_000, "forward": 800, "screen": 200}
 """By mode: after this many statements of an entry, only its essential paths are begun."""
 ESSENTIAL_PATIENCE = 2
 """The paths that hide a write or an update may take this many times as long."""
@@ -51,6 +71,8 @@ STEPS = 60_000
 """Statements: enough for two updates of a large model, in about two seconds."""
 BRIEF_STEPS = 8_000
 """The same for a run about one module, of which a library has thousands."""
+DECORATOR_STEPS = 150
+"""Enough to wrap a function. One that takes longer is writing documentation."""
 CALL_DEPTH = 32
 """Nested calls. Each takes a dozen or more of our own frames."""
 PYTHON_FRAMES = 12_000
@@ -61,6 +83,8 @@ HELPER_DEPTH = {False: 9, True: 3}
 """In a forward pass, the depth past which harmless helpers are not followed; less if brief."""
 FOLLOWED_MODULES = {False: 24, True: 8}
 """In one outermost forward pass. Past this, a class seen twice is no longer followed."""
+LAYERS_IN_A_PASS = 2_000
+"""Past this a Sequential is no longer followed, as nested ones can double without end."""
 BUILT_MODULES = {False: 60, True: 12}
 """Past this, a class built twice is no longer built."""
 APPLY_STEPS = 25
@@ -77,6 +101,8 @@ COUNTED_MEMBERS = 64
 """`range(len(x))` has to reach each member, up to this many."""
 LIST_LENGTH = 400
 """A list's term is worked out from all its members, each time."""
+JOINED_LENGTH = 2_000
+"""Lists that are added together: more than the parameters of any networks that are built."""
 LITERAL_LENGTH = 200
 """Longer literals are tables of data, such as class names."""
 PRODUCT_ROWS = 8
@@ -87,6 +113,10 @@ FOLDED_NUMBER = 1 << 40
 """Larger constants are not computed with, so that none can grow without end."""
 FOLDED_POWER = 64
 """The same for powers, shifts and repeated strings."""
+FOLDED_TEXT = 1_000
+"""Characters. The same for strings, which can double too."""
+MATCHED_TEXT = 100
+"""Characters of a pattern and of a name that it is tried on."""
 TERM_DEPTH = 4
 """Levels of containers in a term. A container may hold itself."""
 REMEMBERED_PIECES = 24

@@ -55,6 +55,14 @@ class WeightsOverwritten(Rule):
         return hazard.is_loud_overwrite and hazard.on_weights and hazard.write is not WriteKind.STEP
 
     def explain(self, hazard: Hazard) -> Explanation:
+        if hazard.writer == "broadcast_buffers":
+            return Explanation(
+                "DistributedDataParallel overwrites the buffers that an earlier call has saved",
+                "Up to torch 2.4, each call broadcasts the buffers in place, and batch norm saves "
+                "its running statistics.",
+                advice="Pass `broadcast_buffers=False`, or join the inputs and call it once.",
+                backward="this backward pass needs the old values",
+            )
         writer = "this assignment" if hazard.writer == "assignment" else f"`{hazard.writer}`"
         return Explanation(
             f"{writer} overwrites weights or a buffer that a later backward pass needs",
@@ -65,6 +73,8 @@ class WeightsOverwritten(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        if context.hazard.writer == "broadcast_buffers":
+            return
         yield from reorder.write_after_backward(context)
         yield from lightning_hook.after_backward(context)
         yield from detach.unused_paths(context)

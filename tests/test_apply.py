@@ -97,7 +97,7 @@ def test_the_hunks_of_one_fix_stay_together():
     assert (done.returncode, tree()) == (2, {"train.py": spread})
     assert b"fix 1 lacks 1 hunk" in done.stderr
     assert b"step-before-backward" in on_terminal("apply", "-i", "-", piped=patch, answers=[b"y\n"])
-    assert autofix(".").stdout == b"Checked 1 file and found no bugs.\n"
+    assert autofix(".").stdout.startswith(b"Checked 1 file and found no bugs.\n")
 
 
 @pytest.mark.parametrize(

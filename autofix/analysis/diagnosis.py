@@ -8,7 +8,7 @@ from autofix.analysis import lifetimes, stacks
 from autofix.analysis.lifetimes import Lifetime
 from autofix.analysis.stacks import StackEntry, route
 from autofix.domain.autograd import Violation
-from autofix.domain.graph import Backward, point_of, reaching
+from autofix.domain.graph import Backward, consumers_first, point_of, reaching
 from autofix.domain.storage import Role
 from autofix.interpreter.machine import Machine
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
@@ -38,7 +38,7 @@ def diagnose(m: Machine) -> list[Diagnosis]:
     old_routes: set[object] = set()
     for backward, found in by_backward.items():
         if backward is not None:
-            found = _that_matter(backward, found)
+            found = [v for v in _that_matter(backward, found) if not _is_only_maybe_shared(v)]
             old = _outlived(m, backward, found, diagnoses)
             old_routes.update(route(each.node.point) for each in old if each.node)
             found = [each for each in found if each not in old]
@@ -68,6 +68,28 @@ def _that_matter(backward: Backward, violations: list[Violation]) -> list[Violat
         return violations
     useful = reaching(backward.visited, [leaf.node for leaf in backward.used if leaf.node])
     return [each for each in violations if not _is_silent(each) or each.node in useful]
+
+
+def _is_only_maybe_shared(violation: Violation) -> bool:
+    """Two results of one unseen call need not both depend on what it was given."""
+    first, second = violation.freed_by, violation.backward
+    if first is None or second is None:
+        return False
+    earlier = set(first.visited)
+    calls = {node.whole for node in earlier if node.whole}
+    doubtful = {node for node in second.visited if node.whole in calls and node not in earlier}
+    sure = set(second.roots)
+    for node in second.visited if doubtful else ():
+        if node in sure and node not in doubtful:
+            sure.update(parent for parent, _ in node.edges)
+    return bool(doubtful) and violation.node not in sure
+
+
+def _rests_on_argument(violation: Violation) -> bool:
+    """Whether it needs a gradient only because an argument was taken to."""
+    roots = [violation.node] if violation.node else []
+    leaves = [node.leaf for node in consumers_first(roots) if node.leaf]
+    return bool(leaves) and all(leaf.is_assumed for leaf in leaves)
 
 
 def _outlived(
@@ -159,4 +181,5 @@ def _hazard(m: Machine, violation: Violation, blamed: StackEntry | None = None) 
         is_silent=_is_silent(violation),
         is_assumed=is_assumed,
         is_ambiguous=violation.is_ambiguous,
+        rests_on_argument=is_assumed and _rests_on_argument(violation),
     )

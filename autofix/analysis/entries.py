@@ -1,11 +1,13 @@
-"""Where a run starts."""
+"""Where a run starts, and what it is meant to reach."""
 
 from __future__ import annotations
 
 from enum import StrEnum
 from typing import NamedTuple
 
-from autofix.index.function_facts import FunctionFacts, is_test_name
+from autofix.index.function_facts import is_test_name
+from autofix.interpreter.branches import BranchKey
+from autofix.model.locations import Line
 
 
 class Mode(StrEnum):
@@ -16,7 +18,7 @@ class Mode(StrEnum):
     FRAMEWORK = "framework"
     """A framework's training loop calls it."""
     SCREEN = "screen"
-    """A helper, run only to see whether the forward passes that call it are worth running."""
+    """Nothing says that it is backpropagated. It is run to see whether its callers should be."""
 
 
 class Entry(NamedTuple):
@@ -24,11 +26,18 @@ class Entry(NamedTuple):
     class_name: str | None
     name: str | None
     mode: Mode
+    goals: tuple[Line, ...] = ()
+    """The sites that its paths are steered to."""
+    via: tuple[str, ...] = ()
+    """The names of the functions and classes on the way to those."""
+    hint: tuple[tuple[BranchKey, bool], ...] = ()
+    """The plan on which a callee showed a fault, to be tried from here too."""
+    is_thorough: bool = False
 
     @property
     def is_test(self) -> bool:
         return is_test_name(self.name)
 
-    @classmethod
-    def of(cls, routine: FunctionFacts, mode: Mode) -> Entry:
-        return cls(routine.path, routine.class_name, routine.name, mode)
+    @property
+    def function(self) -> tuple[str, str | None, str | None]:
+        return self.path, self.class_name, self.name

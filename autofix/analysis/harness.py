@@ -3,32 +3,39 @@
 from __future__ import annotations
 
 import ast
-import re
+from dataclasses import dataclass, field
 
 from autofix.analysis.entries import Entry, Mode
+from autofix.analysis.standings import storages_in
+from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     NO_HINT,
     NONE,
     Arguments,
+    Bound,
     Class,
     Const,
     Frame,
     Function,
     Instance,
     Kind,
+    Namespace,
     NonTensor,
-    Seq,
     Value,
 )
-from autofix.index.function_facts import text_of
+from autofix.index.bindings import bindings
+from autofix.index.function_facts import top_level_parts
+from autofix.index.mentions import last_name
 from autofix.index.project import module_path
+from autofix.index.sites import names_in, nodes_in
 from autofix.interpreter import calls, imports
 from autofix.interpreter.classes import member_of, new_instance, own_member
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.native import Builtin
 from autofix.libraries.pytorch.backward import FUNCTION, assume_backward
-from autofix.libraries.pytorch.modules import MODULE, is_module
-from autofix.syntax.source import FunctionNode
+from autofix.libraries.pytorch.modules import is_module
+from autofix.syntax.source import FunctionNode, Source, per_source
 
 _PLAIN_ANNOTATIONS = {
     "int": Kind.NUMBER,
@@ -36,93 +43,177 @@ _PLAIN_ANNOTATIONS = {
     "bool": Kind.OTHER,
     "str": Kind.OTHER,
 }
-_BUILDS_AN_OPTIMIZER = re.compile(r"self\.\w+\s*=.*\.parameters\(\)|optim\.\w+\(")
 
 
-def launch(m: Machine, entry: Entry, exposed: list[Value], results: list[Value]) -> None:
-    """Run an entry. Its caller can see `results`, and whatever it does to `exposed`."""
-    if entry.name is None:
-        _run_script(m, results)
-        return
-    space = imports.namespace(m, module_path(entry.path))
-    if space.frame is None or space.frame.source is not m.frame.source:
-        space = m.globals.namespaces[entry.path] = imports.on_demand(space.module, m.frame.source)
-    target = m.global_value(space, entry.class_name or entry.name)
-    if entry.class_name is None:
-        if target is not None:
-            _call(m, entry, target, _definition(m, entry), exposed, results)
-    elif isinstance(target, Class) and not target.inherits(FUNCTION):
-        _run_method(m, entry, target, exposed, results)
+@dataclass
+class Launch:
+    m: Machine
+    entry: Entry
+    given: list[Value] = field(default_factory=list)
+    """The caller can see whatever the entry does to these."""
+    kept: list[Value] = field(default_factory=list)
+    """The object that a method is called on."""
+    results: list[Value] = field(default_factory=list)
+    settings: list[Value] = field(default_factory=list)
+    """What that object was built from."""
+    began: int | None = None
+    """When the entry was called."""
+    has_built_module: bool = False
+
+    def start(self) -> None:
+        m, entry = self.m, self.entry
+        self._register_wanted()
+        if entry.name is None:
+            m.frame.variables["__name__"] = Const("__main__")
+            m.execute(m.frame.source.tree.body)
+            self.results += [value for value in m.frame.variables.values() if is_module(value)]
+            return
+        space = imports.namespace(m, module_path(entry.path))
+        if space.frame is None or space.frame.source is not m.frame.source:
+            space = imports.on_demand(space.module, m.frame.source)
+            m.globals.namespaces[entry.path] = space
+        target = m.global_value(space, entry.class_name or entry.name)
+        if entry.class_name is None:
+            if target is not None and (definition := self._definition(space)):
+                self._call(target, definition)
+        elif isinstance(target, Class) and target.inherits(FUNCTION):
+            self._apply(target)
+        elif isinstance(target, Class):
+            self._run_method(target, entry.name)
+
+    def _register_wanted(self) -> None:
+        """Modules run on demand, and nothing asks for a definition that only a registry holds."""
+        m, entry = self.m, self.entry
+        for path in dict.fromkeys(path for path, _ in entry.goals if entry.via):
+            source = m.project.source(path)
+            if source is None or (path == entry.path and entry.name is None):
+                continue
+            for name in entry.via:
+                binders = bindings(source).by_name.get(name, ())
+                if any(getattr(each, "decorator_list", None) for each in binders):
+                    m.global_value(imports.namespace(m, module_path(path)), name)
+
+    def is_whole(self) -> bool:
+        m = self.m
+        if m.nesting.is_later_call or not (m.autograd.backwards or m.log.gaps[Gap.STEP_LIMIT]):
+            return False
+        foreign = {leaf.storage for leaf in m.autograd.leaves if leaf.is_foreign}
+        is_trained = any(leaf.is_owned for leaf in m.autograd.leaves)
+        return is_trained and foreign.isdisjoint(storages_in([*self.given, *self.settings]))
+
+    def _definition(self, space: Namespace) -> Function | None:
+        """The function as written, without its decorators."""
+        source = self.m.frame.source
+        for node in reversed(list(top_level_parts(source.tree.body))):
+            if isinstance(node, FunctionNode) and node.name == self.entry.name:
+                return Function(node, space.frame or Frame(source))
+        return None
+
+    def _apply(self, cls: Class) -> None:
+        forward = member_of(self.m, cls, "forward")
+        if isinstance(forward, Function):
+            skip = int(not member_of(self.m, cls, "setup_context"))
+            self._call(self.m.attribute(cls, "apply"), forward, skip)
+
+    def _run_method(self, cls: Class, name: str) -> None:
+        m, mode = self.m, self.entry.mode
+        written = next((c for c in cls.mro if name in c.pending), None)
+        node = written.pending[name] if written else None
+        receiver = _construct(m, cls, self.settings)
+        self.results.append(receiver)
+        self.kept.append(receiver)
+        if name == "__init__":
+            return
+        if mode is Mode.FRAMEWORK and member_of(m, cls, "__entry__"):
+            m.invoke(receiver, "__entry__")
+            return
+        if mode in (Mode.TRAIN, Mode.FRAMEWORK):
+            _finish_construction(m, receiver, name)
+        if isinstance(node, FunctionNode) and written and written.scope:
+            definition = Function(node, written.scope, written)
+            decorators = [getattr(each, "id", "") for each in node.decorator_list]
+            is_property = any("property" in each for each in decorators)
+            callee = Bound(definition, receiver) if is_property else m.attribute(receiver, name)
+            self._call(callee, definition, int("staticmethod" not in decorators))
+        elif mode is Mode.FORWARD:
+            self._call_module(receiver)
+
+    def _call_module(self, module: Value) -> None:
+        m = self.m
+        forward = member_of(m, module.cls, "forward") if isinstance(module, Instance) else None
+        if not is_module(module) or not isinstance(forward, (Builtin, Function)):
+            return
+        self.began = m.time if self.began is None else self.began
+        self.has_built_module = True
+        if isinstance(forward, Function):
+            arguments = _arguments(m, forward, skip=1, needs_grad=True)
+        else:  # torch's own, as a Sequential's is
+            arguments = Arguments([given := m.unknown()])
+            m.autograd.make_leaf(given).is_assumed = True
+        self.given += arguments.all()
+        assume_backward(m, m.call(module, arguments))
+
+    def _call(self, callee: Value, definition: Function, skip: int = 0) -> None:
+        m, mode = self.m, self.entry.mode
+        m.entry_function = definition
+        is_training = mode is Mode.TRAIN
+        m.chooser.is_screening = mode is Mode.SCREEN
+        m.nesting.forwards = int(self.entry.name == "forward")
+        self.began = m.time
+        for _ in range(2 if is_training and skip else 1):
+            before = len(m.autograd.backwards)
+            arguments = _arguments(m, definition, skip=skip, needs_grad=not is_training)
+            self.given += [*arguments.all(), *([arguments.spread] if arguments.spread else [])]
+            m.time += 1
+            m.nesting.iterations, m.node = [m.time], definition.node
+            result = m.call(callee, arguments)
+            self.results.append(result := m.collect(result) if hasattr(result, "push") else result)
+            if not is_training:
+                assume_backward(m, result)
+            if not is_training and self.entry.name != "forward":
+                self._use(result)
+            if len(m.autograd.backwards) - before != 1 and _repeats_itself(m, before):
+                break
+            m.nesting.is_later_call = True
+
+    def _use(self, made: Value) -> None:
+        """Call the closure or the layers that a factory gives."""
+        m = self.m
+        if isinstance(made, Function) and made.scope.enclosing is not None:
+            self.given += (arguments := _arguments(m, made, skip=0, needs_grad=True)).all()
+            assume_backward(m, m.call(made, arguments))
+        elif made not in self.kept:
+            self._call_module(made)
 
 
-def _run_script(m: Machine, results: list[Value]) -> None:
-    frame = m.frame
-    frame.variables["__name__"] = Const("__main__")
-    m.execute(frame.source.tree.body)
-    results += [value for value in frame.variables.values() if is_module(value)]
-
-
-def _definition(m: Machine, entry: Entry) -> Function | None:
-    """The function as written, without its decorators."""
-    for node in ast.iter_child_nodes(m.frame.source.tree):
-        if isinstance(node, FunctionNode) and node.name == entry.name:
-            space = imports.namespace(m, module_path(entry.path))
-            return Function(node, space.frame or Frame(m.frame.source))
-    return None
-
-
-def _run_method(
-    m: Machine, entry: Entry, cls: Class, exposed: list[Value], results: list[Value]
-) -> None:
-    assert entry.name is not None
-    written = next((c for c in cls.mro if entry.name in c.pending), None)
-    node = written.pending[entry.name] if written else None
-    if entry.mode is Mode.FORWARD and written is None and not cls.inherits(MODULE):
-        return
-    receiver = _construct(m, cls)
-    results.append(receiver)
-    if entry.name == "__init__":
-        return
-    if entry.mode is Mode.FRAMEWORK and member_of(m, cls, "__entry__"):
-        m.invoke(receiver, "__entry__")
-        return
-    if (
-        entry.name == "__call__"
-        and not is_module(receiver)
-        and "loss" not in cls.name.lower()
-        and entry.mode is Mode.FORWARD
-    ):
-        return
-    if entry.mode is not Mode.FORWARD:
-        _finish_construction(m, receiver, entry.name)
-    if isinstance(node, FunctionNode) and written and written.scope:
-        definition = Function(node, written.scope, written)
-        _call(m, entry, m.attribute(receiver, entry.name), definition, exposed, results)
-    elif entry.mode is Mode.FORWARD and isinstance(receiver.state, Seq):
-        exposed.append(given := m.unknown())  # a subclass of Sequential
-        m.autograd.make_leaf(given).is_assumed = True
-        assume_backward(m, m.call(receiver, Arguments([given])))
-
-
-def _construct(m: Machine, cls: Class) -> Instance:
+def _construct(m: Machine, cls: Class, settings: list[Value]) -> Instance:
     constructor = member_of(m, cls, "__init__")
     if isinstance(constructor, Function) and not constructor.scope.source.is_model:
         instance = new_instance(m, cls)
         arguments = _arguments(m, constructor, skip=1, needs_grad=False)
+        settings += arguments.all()
         m.node = constructor.node
         m.call(constructor, arguments.after(instance))
-        _open_empty_slots(m, instance, constructor.scope.source.text)
+        source = constructor.scope.source
+        for name in instance.attributes.keys() & _empty_slots(source, source.tree):
+            if instance.attributes[name] is NONE:
+                slot = instance.attributes[name] = Unknown(hash((instance.identity, name)))
+                slot.hint = None
         return instance
     built = m.call(cls, Arguments([], is_open=True))
     return built if isinstance(built, Instance) else new_instance(m, cls)
 
 
-def _open_empty_slots(m: Machine, instance: Instance, text: str) -> None:
+@per_source
+def _empty_slots(source: Source, tree: ast.Module) -> set[str]:
     """An attribute that its own file only ever sets to None is set from outside."""
-    for name, value in instance.attributes.items():
-        if value is NONE and 0 < text.count(f"self.{name} = None") == text.count(f"self.{name} ="):
-            slot = instance.attributes[name] = m.unknown(name)
-            slot.hint = None
+    empty, stores = set(), set()
+    for node in nodes_in(tree):
+        if type(node) is ast.Assign and getattr(node.value, "value", 0) is None:
+            empty.update(node.targets)
+        elif type(node) is ast.Attribute and type(node.ctx) is ast.Store:
+            stores.update([node] if getattr(node.value, "id", "") == "self" else [])
+    return {each.attr for each in stores & empty} - {each.attr for each in stores - empty}
 
 
 def _finish_construction(m: Machine, receiver: Instance, entry_name: str) -> None:
@@ -133,52 +224,24 @@ def _finish_construction(m: Machine, receiver: Instance, entry_name: str) -> Non
         for name, node in list(cls.pending.items()):
             if name == entry_name or cls.scope is None or cls.scope.source.is_model:
                 continue
-            text = text_of(cls.scope.source, node)
-            if "backward" not in text and _BUILDS_AN_OPTIMIZER.search(text):
+            if _builds_an_optimizer(cls.scope.source, node):
                 method = own_member(m, cls, name)
                 if isinstance(method, Function) and method is member_of(m, receiver.cls, name):
                     m.call_method(receiver, name, _arguments(m, method, skip=1, needs_grad=False))
 
 
-def _call(
-    m: Machine,
-    entry: Entry,
-    callee: Value,
-    definition: Function | None,
-    exposed: list[Value],
-    results: list[Value],
-) -> None:
-    if definition is None:
-        return
-    m.entry_function = definition
-    decorators = [
-        getattr(each, "id", "") for each in getattr(definition.node, "decorator_list", [])
-    ]
-    skip = int(entry.class_name is not None and "staticmethod" not in decorators)
-    is_training = entry.mode is Mode.TRAIN
-    m.chooser.takes_unknowns_for_tensors = entry.mode is Mode.SCREEN
-    m.nesting.forwards = int(entry.name == "forward")
-    for _ in range(2 if is_training and skip else 1):
-        before = len(m.autograd.backwards)
-        arguments = _arguments(m, definition, skip=skip, needs_grad=not is_training)
-        if entry.mode is Mode.SCREEN:
-            _take_for_tensors(arguments)
-        exposed += arguments.all()
-        m.time += 1
-        m.nesting.iterations, m.node = [m.time], definition.node
-        result = m.call(callee, arguments)
-        results.append(m.collect(result) if hasattr(result, "push") else result)
-        if not is_training:
-            assume_backward(m, result)
-        if len(m.autograd.backwards) - before != 1 and _repeats_itself(m, before):
-            break
-
-
-def _take_for_tensors(arguments: Arguments) -> None:
-    """A screen must not miss anything, so every argument may need a gradient."""
-    for value in arguments.all():
-        if isinstance(value, Tensor) and (node := value.node) is not None:
-            node.is_sure = True
+@per_source
+def _builds_an_optimizer(source: Source, method: ast.stmt) -> bool:
+    names = names_in(source, method)
+    if ".backward" in names or names.isdisjoint((".parameters", "optim", ".optim")):
+        return False
+    return any(
+        last_name(getattr(node.func, "value", node)) == "optim"
+        if isinstance(node, ast.Call)
+        else isinstance(node.targets[0], ast.Attribute) and ".parameters" in names_in(source, node)
+        for node in nodes_in(method)
+        if isinstance(node, (ast.Call, ast.Assign))
+    )
 
 
 def _repeats_itself(m: Machine, since: int) -> bool:
@@ -206,7 +269,8 @@ def _arguments(m: Machine, function: Function, *, skip: int, needs_grad: bool) -
         tensors = [each for each in arguments.all() if isinstance(each, Tensor)]
         for position, tensor in enumerate(tensors):
             # Later arguments are as often masks and labels, so nothing is claimed on their account.
-            m.autograd.make_leaf(tensor, is_sure=position == 0).is_assumed = True
+            is_sure = position == 0 or m.chooser.is_screening
+            m.autograd.make_leaf(tensor, is_sure=is_sure).is_assumed = True
     return arguments
 
 

@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 from autofix import limits
 from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.records import RunRecord
+from autofix.analysis.records import RunRecord, Standing
 from autofix.analysis.runs import run
-from autofix.index.function_facts import has_backward, has_flag, may_write, text_of
+from autofix.analysis.standings import own_sites
+from autofix.analysis.steering import Obstacle, obstacle, uses
 from autofix.index.project import Project
-from autofix.interpreter.branches import NO_SETTING, Branch, BranchKey, BranchPlan, option_of
+from autofix.index.sites import SiteKind, names_in
+from autofix.interpreter.branches import (
+    NO_SETTING,
+    Branch,
+    BranchKey,
+    BranchPlan,
+    Reversal,
+    option_of,
+)
+from autofix.interpreter.state import Log
+from autofix.model.locations import Line
 from autofix.syntax.source import Located, Source, per_source
 
 
@@ -27,6 +38,7 @@ class _Path:
     flags: list[BranchKey]
     """Those that set a module up, where that may lead to a write."""
     has_written: bool
+    log: Log
 
 
 @dataclass(slots=True)
@@ -36,15 +48,39 @@ class _Exploration:
     records: list[RunRecord] = field(default_factory=list)
     taken: set[tuple[BranchKey, bool]] = field(default_factory=set)
     steps: int = 0
+    steered_steps: int = 0
+    varied: int = 1
+    paths: list[_Path] = field(default_factory=list)
+    tried: set[tuple[BranchKey, Reversal]] = field(default_factory=set)
+    """Each obstacle with the reversals that were tried against it."""
+
+    @property
+    def scale(self) -> int:
+        return limits.THOROUGH if self.entry.is_thorough else 1
+
+    def has_steering_steps(self) -> bool:
+        return self.steered_steps < limits.STEERED_STEPS[bool(self.entry.via)] * self.scale
+
+    def _detour(self, plan: BranchPlan, forced: BranchPlan | None = None) -> _Path | None:
+        steps, path = self.steps, self.run(plan, forced)
+        self.steps, self.steered_steps = steps, self.steered_steps + self.steps - steps
+        return path
 
     def follow(self, plan: BranchPlan, patience: float = 1) -> _Path | None:
         is_spent = (
-            len(self.records) >= limits.PATHS
-            or self.steps > patience * limits.PATH_STEPS[self.entry.mode]
+            self.varied >= limits.PATHS * self.scale
+            or self.steps > patience * limits.PATH_STEPS[self.entry.mode] * self.scale
         )
-        if is_spent or any(plan == record.plan for record in self.records):
+        path = None if is_spent else self.run(plan)
+        self.varied += path is not None
+        return path
+
+    def run(self, plan: BranchPlan, forced: BranchPlan | None = None) -> _Path | None:
+        if not forced and any(plan == record.plan for record in self.records):
             return None
-        latest = run(self.project, self.entry, plan)
+        latest = run(self.project, self.entry, plan, forced=forced)
+        if forced:
+            latest.record = replace(latest.record, hazards=(), is_forced=True)
         m, branches = latest.machine, latest.machine.chooser.branches
         self.records.append(latest.record)
         self.steps += m.budget.steps
@@ -61,7 +97,77 @@ class _Exploration:
                 central.append(key)
             elif "flags" in roles or (writes_itself and _is_in_constructor(branch, self.entry)):
                 flags.append(key)
-        return _Path(latest.record, branches, central, core, flags, m.autograd.writes > 0)
+        path = _Path(latest.record, branches, central, core, flags, m.autograd.writes > 0, m.log)
+        self.paths.append(path)
+        return path
+
+    def missing(self) -> list[Line]:
+        return [
+            goal
+            for goal in self.entry.goals
+            if all(each.sites.get(goal, Standing.IDLE) is Standing.IDLE for each in self.records)
+            if not any(goal in each.called for each in self.records)
+        ]
+
+    def obstacles(self, path: _Path, goals: list[Line]) -> Iterator[Obstacle]:
+        """Those before the goals or, where their functions did not run, before the way there."""
+        script = self.project.source(self.entry.path)
+        assert script is not None
+        scopes: dict[ast.AST, Source] = {
+            node: source for node, source in path.log.functions.items() if not source.is_model
+        }
+        scopes |= {script.tree: script} if self.entry.name is None else {}
+        left, files = set(goals), {file for file, _ in goals}
+        for scope, source in scopes.items():
+            for node, _ in own_sites(source, scope) if source.path in files else ():
+                if (line := (source.path, source.origin(node.lineno))) in goals:
+                    left -= set() if line in path.record.sites else {line}
+                    yield from filter(None, [obstacle(path.log, source, node)])
+        for scope, source in scopes.items() if left else ():
+            for use in uses(source, scope, self.entry.via):
+                yield from filter(None, [obstacle(path.log, source, use)])
+
+    def steer(self) -> None:
+        """Turn the branches that keep the runs from their goals, as far as a plan can."""
+        count = len(self.paths)
+        while (
+            (goals := self.missing())
+            and len(self.paths) - count < limits.STEERED_PATHS * self.scale
+            and self.has_steering_steps()
+        ):
+            turns = ((path, self._turns(path, goals)) for path in self.paths[::-1])
+            path, changes = next((each for each in turns if each[1]), (None, {}))
+            if path is None:
+                return
+            kept = {key: to for key, to in path.record.plan.items() if key not in changes}
+            self._detour(kept | changes)
+
+    def _turns(self, path: _Path, goals: list[Line]) -> dict[BranchKey, bool]:
+        changes: dict[BranchKey, Reversal] = {}
+        """By option, as that has one value at a time."""
+        wanted = [(found.key, found.reversals) for found in self.obstacles(path, goals)]
+        wanted += [
+            (key, [(key, True)])
+            for key, branch in path.branches.items()
+            if not branch.taken and branch.candidate in self.entry.via
+        ]
+        for key, reversals in wanted:
+            untried = (each for each in reversals if (key, each) not in self.tried)
+            change = next(untried, None)
+            if change and changes.setdefault(option_of(change[0]) or change[0], change) == change:
+                self.tried.add((key, change))
+        return dict(changes.values())
+
+    def force(self) -> None:
+        """Overrule the conditions that no plan turns, since what lies behind may be cleared."""
+        for path in self.paths[:1] + self.paths[1:][-1:]:
+            forced: dict[BranchKey, bool] = {}
+            for _ in range(limits.FORCED_PATHS * self.scale):
+                found = {o.key: o.wanted for o in self.obstacles(path, self.missing())}
+                if found.items() <= forced.items() or not self.has_steering_steps():
+                    break
+                forced |= found
+                path = self._detour(path.record.plan, forced) or path
 
     def flipped(self, path: _Path, keys: list[BranchKey]) -> BranchPlan:
         """The path's plan, with those of these decisions reversed that never went the other way."""
@@ -74,7 +180,7 @@ class _Exploration:
     def chain(self, path: _Path, pick: Callable[[_Path], list[BranchKey]], patience: int) -> _Path:
         """Reverse some decisions, then those that this uncovers, as along an elif chain."""
         for _ in range(limits.ELIF_CHAIN):
-            is_first = len(self.records) == 1 and patience > 1 and self.entry.mode is Mode.FORWARD
+            is_first = self.varied == 1 and patience > 1 and self.entry.mode is Mode.FORWARD
             following = self.follow(
                 self.flipped(path, pick(path)), limits.FIRST_FLIP_PATIENCE if is_first else patience
             )
@@ -104,20 +210,45 @@ def _role(source: Source, function: Located | None) -> str:
 
 @per_source
 def _role_of(source: Source, scope: Located | ast.Module) -> str:
-    if isinstance(scope, ast.Module):
-        return "core" if has_backward(source.text) else ""
-    text, name = text_of(source, scope), getattr(scope, "name", "")
-    is_setup = "init" in name or ".parameters()" in text
-    role = "flags" if is_setup or has_flag(text) else "central"
-    return "core" if has_backward(text) else role if may_write(text) else ""
+    kinds = {kind for _, kind in own_sites(source, scope)} - {SiteKind.CONVERSION}
+    if SiteKind.BACKWARD in kinds:
+        return "core"
+    if not kinds or isinstance(scope, ast.Module):
+        return ""
+    is_setup = getattr(scope, "name", "") == "__init__" or ".parameters" in names_in(source, scope)
+    return "flags" if is_setup or SiteKind.FLAG in kinds else "central"
 
 
 def explore(project: Project, entry: Entry) -> list[RunRecord]:
     exploration = _Exploration(project, entry)
-    base = exploration.follow({})
+    base = exploration.run({})
     assert base is not None
-    if entry.is_test or (entry.mode is Mode.SCREEN and base.record.writes_argument):
+    if entry.is_test:
         return exploration.records
+    exploration.run(dict(entry.hint))
+    exploration.steer()
+    steered = max(exploration.paths, key=lambda path: _goals_met(path, entry))
+    is_lost = bool(entry.via) and not _goals_met(steered, entry)
+    if entry.mode is not Mode.SCREEN or (not is_lost and _is_open(exploration)):
+        _vary(exploration, steered if not _goals_met(base, entry) else base)
+        exploration.steer()
+    if not entry.via:
+        exploration.force()
+    return exploration.records
+
+
+def _goals_met(path: _Path, entry: Entry) -> int:
+    return sum(goal in path.record.sites for goal in entry.goals)
+
+
+def _is_open(exploration: _Exploration) -> bool:
+    """Whether other paths of a screen may show more."""
+    return bool(exploration.missing()) or any(path.has_written for path in exploration.paths)
+
+
+def _vary(exploration: _Exploration, base: _Path) -> None:
+    """Reverse the decisions that may change what a write meets."""
+    entry = exploration.entry
     trains = entry.mode in (Mode.TRAIN, Mode.FRAMEWORK)
     if trains and not base.record.sees_updates:
         base = _find_training_path(exploration, base)
@@ -139,7 +270,6 @@ def explore(project: Project, entry: Entry) -> list[RunRecord]:
             base.record.plan | {key: not base.branches[key].taken},
             limits.SINGLE_FLIP_PATIENCE if trains else 1,
         )
-    return exploration.records
 
 
 def _find_training_path(exploration: _Exploration, base: _Path) -> _Path:

@@ -3,11 +3,39 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import IntEnum, auto
 
-from autofix.analysis.entries import Entry
+from autofix.analysis.entries import Entry, Mode
 from autofix.interpreter.branches import BranchKey
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
+
+
+class Standing(IntEnum):
+    """What a run shows about a site. Of several executions, the highest counts."""
+
+    PLAIN = auto()
+    """What it writes to is no tensor."""
+    UNSAVED = auto()
+    """What it writes to may be a tensor, but none that the run had saved."""
+    IDLE = auto()
+    """It built an in-place layer, which was never called."""
+    VAGUE = auto()
+    """What it writes was saved, but may be a number or an array."""
+    GIVEN_VAGUE = auto()
+    """It writes to an argument, which may be no tensor."""
+    BLIND_STEP = auto()
+    """It steps an optimizer whose parameters are not known."""
+    CLEARED_WEIGHT = auto()
+    CLEARED = auto()
+    UNSEEN_MAKER = auto()
+    """The tensor comes from code out of sight, which may have saved it."""
+    CUT_SHORT = auto()
+    KEPT = auto()
+    """It writes to weights or state, which an earlier call may have saved."""
+    GIVEN = auto()
+    """It writes to an argument, which a caller may have saved."""
+    FAULTY = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +54,7 @@ class Behaviour:
     executed: frozenset[Line]
     """The statements that ran, by their lines in the user's files."""
     executed_with_grad: frozenset[Line]
+    loads_weights: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -37,14 +66,27 @@ class RunRecord:
     """Where each function that ran begins, besides the entry."""
     start: Line | None
     """Where the entry's own function begins."""
-    updates: frozenset[tuple[str, str]]
-    """The file and name of each function that ran a backward pass."""
+    updates: frozenset[Line]
+    """Where each function begins that ran a backward pass."""
     backward_passes: int
     sees_updates: bool
     """Whether it followed some loss all the way to the parameters of a known optimizer."""
-    writes_argument: bool
+    sites: dict[Line, Standing]
+    is_trainable: bool
+    """Whether a screen met a fault on its way to a loss, or in a module that it built."""
+    is_whole: bool
+    """Whether it holds its own training loop and networks, so that a caller would add nothing."""
     steps: int
     spent: dict[str, int]
     """How often each budget ran out."""
+    is_forced: bool = False
+    """It overruled a condition, so it can clear a write but not report one."""
     behaviour: Behaviour | None = None
     """Only worked out when a finding makes it matter. Terms differ between processes."""
+
+
+def trust(record: RunRecord) -> tuple[bool, bool, bool, int]:
+    """Sorts the run that assumes the least first."""
+    entry = record.entry
+    is_assumed = entry.mode is Mode.FORWARD
+    return is_assumed, not record.backward_passes, entry.name is not None, len(record.plan)

@@ -6,23 +6,29 @@ import ast
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from autofix import limits
 from autofix.analysis.diagnosis import Diagnosis, TraceNeededError, diagnose
 from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.harness import launch
+from autofix.analysis.harness import Launch
 from autofix.analysis.records import Behaviour, RunRecord
+from autofix.analysis.standings import standings
 from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward
-from autofix.domain.trace import Trace, tensors_in
-from autofix.domain.values import Seq, Value
+from autofix.domain.trace import Trace
+from autofix.domain.values import Value
+from autofix.index.bindings import bindings
 from autofix.index.project import Project
 from autofix.interpreter.branches import BranchPlan
+from autofix.interpreter.conditions import is_taken_for_given
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.python import Interpreter
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch.library import Torch
-from autofix.model.hazards import HazardKind
+from autofix.libraries.pytorch.losses import is_reduction
+from autofix.model.hazards import HazardKind, WriteKind
 from autofix.model.locations import Line
+from autofix.syntax.source import Source
 
 _TORCH = Torch()
 _BUDGETS = {
@@ -59,10 +65,14 @@ def run(
     m.log.trace = Trace() if traced else None
     m.log.executed = {} if observed else None
     m.budget.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
-    exposed: list[Value] = []
-    results: list[Value] = []
+    m.budget.scale = limits.THOROUGH if entry.is_thorough else 1
+    m.budget.last_step = (
+        limits.BRIEF_STEPS if m.budget.is_brief else limits.STEPS
+    ) * m.budget.scale
+    m.chooser.wanted_names = frozenset(entry.via)
+    call = Launch(m, entry)
     try:
-        launch(m, entry, exposed, results)
+        call.start()
     except RunEndedError:
         pass
     except RecursionError:
@@ -71,14 +81,18 @@ def run(
     try:
         diagnoses = diagnose(m) if m.autograd.violations and entry.mode is not Mode.SCREEN else []
     except TraceNeededError:
-        return run(project, entry, plan, traced=True, observed=observed)
+        return run(project, entry, plan, traced=True, observed=observed, forced=forced)
     if entry.mode is Mode.FORWARD:
         # Only a caller can tell whether a conversion to numpy runs with gradients on.
         diagnoses = [
             diagnosis for diagnosis in diagnoses if diagnosis.hazard.kind is not HazardKind.TO_NUMPY
         ]
         for diagnosis in diagnoses:
-            diagnosis.hazard = replace(diagnosis.hazard, is_assumed=True)
+            diagnosis.hazard = replace(
+                diagnosis.hazard,
+                is_assumed=not diagnosis.hazard.backward,
+                needs_optional_argument=any(is_taken_for_given(m, each) for each in call.given),
+            )
     own, passes = m.entry_function, [each for each in m.autograd.backwards if not each.is_assumed]
     start = (own.scope.source.path, own.scope.source.origin(own.node.lineno)) if own else None
     called = {
@@ -93,10 +107,12 @@ def run(
         frozenset(_function_of(each) for each in passes if each.roots),
         sum(bool(each.roots) for each in passes),
         any(leaf.is_owned for each in passes for leaf in each.used),
-        m.budget.is_brief and _may_spoil_caller(m, entry, exposed),
+        standings(m, source, call.given, call.kept, call.began),
+        entry.mode is Mode.SCREEN and _is_trainable(m, source, call),
+        entry.mode is Mode.TRAIN and call.is_whole(),
         m.budget.steps,
         _spent(m),
-        _behaviour(m, exposed, results) if observed else None,
+        behaviour=_behaviour(m, call.given, call.results) if observed else None,
     )
     return Run(m, diagnoses, record)
 
@@ -108,15 +124,12 @@ def _spent(m: Machine) -> dict[str, int]:
     return dict(+spent)
 
 
-def _may_spoil_caller(m: Machine, entry: Entry, exposed: list[Value]) -> bool:
-    given = list(tensors_in(Seq(exposed)))
-    given += [
-        part
-        for each in given
-        for part in tensors_in(Seq(list(getattr(each, "items", {}).values())))
-    ]
-    is_faulty = entry.mode is Mode.SCREEN and bool(m.autograd.violations)
-    return is_faulty or any(each.storage.writes for each in given)
+def _is_trainable(m: Machine, source: Source, call: Launch) -> bool:
+    may_be_faulty = "torch" in bindings(source).by_name and any(t.was_saved for t in m.log.writes)
+    if not (m.autograd.violations or may_be_faulty):
+        return False
+    roots = [node for each in m.autograd.backwards if each.is_assumed for node in each.roots]
+    return call.has_built_module or any(map(is_reduction, roots))
 
 
 def behaviour_of(project: Project, record: RunRecord) -> Behaviour:
@@ -126,12 +139,14 @@ def behaviour_of(project: Project, record: RunRecord) -> Behaviour:
     return record.behaviour
 
 
-def _function_of(backward: Backward) -> tuple[str, str]:
+def _function_of(backward: Backward) -> Line:
     """The top-level function or method, though the call be in a function nested in that."""
     frame = (backward.point.user_stack() or backward.point.stack())[-1][0]
     while frame.enclosing is not None and frame.enclosing.function is not None:
         frame = frame.enclosing
-    return frame.source.path, frame.name
+    return frame.source.path, frame.source.origin(
+        frame.definition.lineno
+    ) if frame.definition else 0
 
 
 def _lines(backward: Backward) -> tuple[Line, ...]:
@@ -174,4 +189,5 @@ def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behavi
         frozenset(m.log.faults),
         frozenset(lines_run.values()),
         frozenset(line for s, line in lines_run.items() if s in m.log.executed_with_grad),
+        any(w.kind is WriteKind.LOAD for leaf in autograd.leaves for w in leaf.storage.writes),
     )

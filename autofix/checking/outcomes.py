@@ -15,6 +15,7 @@ from autofix.workspace.debugging import is_debugging
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import ProjectFiles, Workspace
 from autofix.workspace.settings import require_rules
+from autofix.workspace.torch_version import torch_version_of
 
 if TYPE_CHECKING:
     from autofix.engine.driver import Progress
@@ -101,6 +102,8 @@ def _outcome(
         asks_user=ask is not None,
         progress=progress,
         debug=is_debugging(),
+        thorough=request.thorough,
+        torch_version=torch_version_of(project.root, workspace.configuration),
     )
     outcome = repair(project.sources, project.targets, options)
     if cache:

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autofix.checking.presenting import notes, shown_findings, shown_sources
+from autofix.checking.presenting import notes, shown_examination, shown_findings, shown_sources
 from autofix.checking.request import FixRequest
 from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.report.contents import Note, Report
@@ -104,6 +104,8 @@ class FixPlan:
             unsafe_fixes=self.request.unsafe_fixes,
             base=None if workspace.base_is_current else str(workspace.base),
             notes=tuple(remarks),
+            examination=shown_examination(workspace, self.results),
+            is_thorough=self.request.thorough,
         )
 
 

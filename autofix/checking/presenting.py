@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from autofix.model.findings import Finding
-from autofix.report.cells import cell_name, in_cells
+from autofix.model.findings import Examination, Finding, Outcome
+from autofix.report.cells import cell_name, in_cell, in_cells
 from autofix.report.contents import Note, places_of
 from autofix.report.relocate import relocated
 from autofix.syntax.parsing import UnparsableError, old_syntax
@@ -25,6 +26,21 @@ def shown_findings(
     if notebooks := _notebooks(project, _mentioned(findings)):
         findings = [in_cells(finding, notebooks) for finding in findings]
     return relocated(findings, partial(workspace.shown_path, project))
+
+
+def shown_examination(
+    workspace: Workspace, results: Iterable[tuple[ProjectFiles, Outcome]]
+) -> Examination:
+    """Of all the projects together."""
+    decided, left = 0, []
+    for project, outcome in results:
+        decided += outcome.examination.decided
+        unexamined = outcome.examination.unexamined
+        notebooks = _notebooks(project, (each.place.path for each in unexamined))
+        for each in unexamined:
+            path = workspace.shown_path(project, each.place.path)
+            left.append(replace(each, place=replace(in_cell(each.place, notebooks), path=path)))
+    return Examination(decided, tuple(left))
 
 
 def shown_sources(

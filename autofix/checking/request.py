@@ -30,3 +30,4 @@ class FixRequest:
     jobs: int | None = None
     """None stands for every core."""
     statistics: bool = False
+    thorough: bool = False

@@ -120,7 +120,14 @@ def fix_command(
     ] = None,
     statistics: Annotated[
         bool,
-        typer.Option("--statistics", help="Also show findings by rule, times and spent budgets."),
+        typer.Option(
+            "--statistics",
+            help="Also show findings by rule, the writes that were not decided, and times.",
+        ),
+    ] = False,
+    thorough: Annotated[
+        bool,
+        typer.Option("--thorough", help="Run ten times as many callers, paths and statements."),
     ] = False,
     version: Annotated[
         bool,
@@ -153,6 +160,7 @@ def fix_command(
         since=since,
         jobs=jobs,
         statistics=statistics,
+        thorough=thorough,
     )
     raise typer.Exit(fix(request))
 

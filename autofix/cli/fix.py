@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 from autofix.checking.outcomes import Ask, outcomes_for
+from autofix.checking.presenting import shown_examination
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.delivery import deliver
 from autofix.cli.progress import ProgressBar
@@ -43,7 +44,8 @@ def fix(request: FixRequest) -> Status:
     statistics = gather(outcomes, discovery=discovery, total=time.perf_counter() - start)
     status = deliver(request, workspace, outcomes, extras={"statistics": asdict(statistics)})
     if request.format is not Format.JSON:
-        write_text(sys.stderr, render_statistics(statistics))
+        examination = shown_examination(workspace, zip(workspace.projects, outcomes, strict=True))
+        write_text(sys.stderr, render_statistics(statistics, examination))
     return status
 
 

@@ -147,6 +147,7 @@ class Autograd:
         self, node: Node, tensor: Tensor, *, is_result: bool = False, is_read: bool = True
     ) -> None:
         storage = tensor.storage
+        storage.is_saved = True
         node.saved.append(
             Saved(
                 storage,
@@ -197,6 +198,8 @@ class Autograd:
                     runs = True
             if runs and node.holds_buffers:
                 self._check(node, backward)
+            if runs and node.own_backward is not None:
+                node.own_backward(flow[node])
         return flow
 
     def _check(self, node: Node, backward: Backward) -> None:
@@ -213,6 +216,11 @@ class Autograd:
             loud = [write for write in writes if write.version is saved.version]
             # A write that torch does not notice matters only if it reaches the saved view.
             is_spoiled = saved.is_read and saved.storage.read(saved.path) != saved.term
+            earlier = saved.storage.writes[: saved.writes_before][-1:]
+            if earlier and all(
+                w.is_projection and w.point.node is earlier[0].point.node for w in writes
+            ):
+                is_spoiled = False
             for position, write in enumerate(loud or (writes if is_spoiled else ())):
                 violation = Violation(
                     HazardKind.OVERWRITTEN, write.point, node, saved, write, backward

@@ -40,8 +40,10 @@ class Node:
         "layer_point",
         "leaf",
         "operation",
+        "own_backward",
         "point",
         "saved",
+        "whole",
     )
 
     def __init__(self, edges: list[Edge], point: ProgramPoint, operation: str = "") -> None:
@@ -52,6 +54,10 @@ class Node:
         self.saved: list[Saved] = []
         self.holds_buffers = False
         self.hooks: tuple[Hook, ...] = ()
+        self.own_backward: Callable[[int], object] | None = None
+        """A custom Function's, to be called with the gradient."""
+        self.whole: Node | None = None
+        """For one of the results of an unseen call, that call."""
         self.is_freeable = True
         self.layer_point: ProgramPoint | None = None
         """Where its layer is listed, when a Sequential calls that."""
@@ -115,7 +121,7 @@ class Backward:
     """The nodes whose gradients `autograd.grad` hands back."""
 
 
-def consumers_first(roots: Iterable[Node]) -> list[Node]:
+def consumers_first(roots: Iterable[Node], since: int = 0) -> list[Node]:
     """Every node that the roots reach, each before the nodes that feed it."""
     order: list[Node] = []
     seen: set[Node] = set()
@@ -125,7 +131,7 @@ def consumers_first(roots: Iterable[Node]) -> list[Node]:
         node = stack.pop()
         if node is None:  # all that feeds the latest unfinished node is done
             order.append(unfinished.pop())
-        elif node not in seen:
+        elif node not in seen and node.point.time >= since:
             seen.add(node)
             unfinished.append(node)
             stack.append(None)

@@ -9,13 +9,13 @@ from autofix.domain.tensors import OptimizerState, Tensor, Unknown
 from autofix.domain.values import Bound, Dict, Frame, Function, Instance, Seq, Value
 
 
-def reachable(values: Iterable[Value]) -> list[Value]:
+def reachable(values: Iterable[Value], *, through_functions: bool = True) -> list[Value]:
     """The values, and all that they hold. A function holds the variables that it names."""
     found: dict[int, Value] = {}
     pending = list(values)
     while pending:
         value = pending.pop()
-        if id(value) not in found:
+        if id(value) not in found and (through_functions or type(value) is not Function):
             found[id(value)] = value
             pending += _held_by(value)
     return list(found.values())

@@ -46,6 +46,8 @@ class Write:
     operation: str = ""
     flag_point: ProgramPoint | None = None
     """Where an in-place layer got its flag."""
+    is_projection: bool = False
+    """Whether doing it twice is the same as doing it once, as with a mask."""
 
 
 def shared_length(path: ViewPath, written: ViewPath) -> int | None:
@@ -60,7 +62,7 @@ def shared_length(path: ViewPath, written: ViewPath) -> int | None:
 class Storage:
     """The values of a storage, and who wrote to it."""
 
-    __slots__ = ("maybe_shares", "pieces", "role", "shape", "whole", "writes")
+    __slots__ = ("is_saved", "maybe_shares", "pieces", "role", "shape", "whole", "writes")
 
     def __init__(self, whole: int) -> None:
         self.whole = self.shape = whole
@@ -68,6 +70,7 @@ class Storage:
         """Writes through views since the last write to the whole."""
         self.writes: list[Write] = []
         self.role = _ACTIVATION
+        self.is_saved = False
         self.maybe_shares: tuple[Storage, ...] = ()
         """Storages that may be this one: copies for finding bugs, aliases for proving fixes."""
 

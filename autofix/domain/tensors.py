@@ -174,6 +174,7 @@ class Unknown(Tensor):
         "holder",
         "identity",
         "is_computed",
+        "is_data",
         "is_used",
         "items",
         "optimizer_state",
@@ -196,6 +197,8 @@ class Unknown(Tensor):
         """It was called or looked into, so it is not None."""
         self.is_computed = False
         """It came out of arithmetic, so it is no module."""
+        self.is_data = False
+        """It came from a loader, so it is no module, and may hold integers."""
         self.weights: Tensor | None = None
         """Stands for all its parameters, should it be a module."""
         self.optimizer_state: OptimizerState | None = None

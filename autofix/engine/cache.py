@@ -8,17 +8,13 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.records import RunRecord
-from autofix.index.function_facts import FunctionFacts
+from autofix.analysis.entries import Entry
+from autofix.analysis.records import RunRecord, Standing
+from autofix.index.function_facts import FileFacts, FunctionFacts
 from autofix.index.project import METHOD_SOUGHT, MODULE_SOUGHT, Project
+from autofix.index.sites import SiteKind
 from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
 from autofix.model.locations import Location
-
-
-class Scan(NamedTuple):
-    function_facts: list[FunctionFacts]
-    failure: str = ""
 
 
 class Exploration(NamedTuple):
@@ -91,32 +87,46 @@ class AnalysisCache:
         self.is_changed |= row != self._outcome
         self._outcome = row
 
-    def scan(self, path: str) -> Scan | None:
+    def scan(self, path: str) -> FileFacts | None:
         try:
-            _, _, rows, failure = self._recall(path)
-            function_facts = [
+            _, _, rows, imports, failure = self._recall(path)
+            functions = [
                 FunctionFacts(
-                    path, owner, name, tuple(map(tuple, spans)), back, write, flag, tuple(bases)
+                    path,
+                    owner,
+                    name,
+                    line,
+                    tuple((number, SiteKind(kind)) for number, kind in sites),
+                    frozenset(names),
+                    tuple(bases),
+                    takes,
+                    *map(tuple, more),
                 )
-                for owner, name, spans, back, write, flag, bases in rows
+                for owner, name, line, sites, names, bases, takes, *more in rows
             ]
-            return Scan(function_facts, failure)
+            return FileFacts(functions, list(map(tuple, imports)), failure)
         except (TypeError, ValueError, LookupError, AttributeError):
             return None
 
-    def keep_scan(self, path: str, scan: Scan) -> None:
-        self._keep(path, [path], [routine[1:] for routine in scan.function_facts], scan.failure)
+    def keep_scan(self, path: str, facts: FileFacts) -> None:
+        rows = [[*each[1:5], sorted(each.names), *each[6:]] for each in facts.functions]
+        self._keep(path, [path], rows, facts.imports, facts.failure)
+
+    def _key(self, entry: Entry) -> str:
+        return f"{entry.path}\0{_digest(json.dumps([entry, self._project.torch_version]))}"
 
     def exploration(self, entry: Entry) -> Exploration | None:
         try:
-            _, consulted, rows = self._recall(_key(entry))
+            _, consulted, rows = self._recall(self._key(entry))
             return Exploration([_record(entry, row) for row in rows], consulted)
         except (TypeError, ValueError, LookupError, AttributeError):
             return None
 
     def keep_exploration(self, entry: Entry, exploration: Exploration) -> None:
         if not exploration.failure:
-            self._keep(_key(entry), exploration.consulted, [_row(r) for r in exploration.records])
+            self._keep(
+                self._key(entry), exploration.consulted, [_row(r) for r in exploration.records]
+            )
 
 
 def _encoded(data: object) -> bytes:
@@ -128,34 +138,47 @@ def _seal(body: bytes) -> bytes:
     return blake2b(body, digest_size=12).hexdigest().encode()
 
 
-def _key(entry: Entry) -> str:
-    return f"{entry.path}\0{entry.class_name}\0{entry.name}\0{Mode(entry.mode).value}"
-
-
 def _row(record: RunRecord) -> list[object]:
     called: dict[str, list[int]] = {}
     for path, line in sorted(record.called):
         called.setdefault(path, []).append(line)
     plan = [[*key, taken] for key, taken in record.plan.items()]
-    counts = record.backward_passes, record.sees_updates, record.writes_argument, record.steps
+    counts = record.backward_passes, record.sees_updates, record.is_trainable, record.is_whole
     hazards = [astuple(hazard) for hazard in record.hazards]
-    return [plan, hazards, called, record.start, sorted(record.updates), counts, record.spent]
+    sites = [[*site, standing] for site, standing in record.sites.items()]
+    updates = sorted(record.updates)
+    return [
+        plan,
+        hazards,
+        called,
+        record.start,
+        updates,
+        sites,
+        counts,
+        record.steps,
+        record.spent,
+        record.is_forced,
+    ]
 
 
 def _record(entry: Entry, row: list[Any]) -> RunRecord:
-    plan, hazards, called, start, updates, (passes, sees_updates, writes, steps), spent = row
+    plan, hazards, called, start, updates, sites, counts, steps, spent, is_forced = row
+    passes, sees_updates, is_trainable, is_whole = counts
     return RunRecord(
         entry,
         {(path, line, width): taken for path, line, width, taken in plan},
         tuple(_hazard(values) for values in hazards),
         frozenset([(path, line) for path, lines in called.items() for line in lines]),
         start and (start[0], start[1]),
-        frozenset((path, name) for path, name in updates),
+        frozenset((path, line) for path, line in updates),
         passes,
         sees_updates,
-        writes,
+        {(path, line): Standing(standing) for path, line, standing in sites},
+        is_trainable,
+        is_whole,
         steps,
         spent,
+        is_forced,
     )
 
 

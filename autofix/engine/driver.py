@@ -11,26 +11,25 @@ from functools import partial
 
 from autofix import limits
 from autofix.analysis.entries import Entry
+from autofix.analysis.examination import examine
+from autofix.analysis.launchers import functions_around, is_fed_with_data
 from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult
-from autofix.analysis.schedule import Schedule
-from autofix.engine.cache import AnalysisCache, Exploration, Scan
+from autofix.analysis.worklist import Worklist
+from autofix.engine.cache import AnalysisCache, Exploration
 from autofix.engine.cpython import collect_if_due, keep_all
 from autofix.engine.workers import InProcess, Workers
-from autofix.index.function_facts import FunctionFacts, function_facts
+from autofix.index.call_graph import CallGraph
+from autofix.index.catalogue import Catalogue
+from autofix.index.function_facts import FileFacts, file_facts
 from autofix.index.project import Project
+from autofix.model.findings import Examination
 
 Progress = Callable[[str, int, int], None]
 """Told the phase, how much of it is done, and how much there is."""
 Explorer = Callable[[Project, Entry], list[RunRecord]]
 
 _WORKER_DIED = "the process that analysed it died"
-
-
-def _is_idle_test(path: str, scan: Scan) -> bool:
-    """Nothing imports such a file, so its memory had better serve the next one."""
-    is_test = path.rpartition("/")[2].startswith("test_")
-    return is_test and not any(each.has_backward and each.has_write for each in scan.function_facts)
 
 
 @dataclass
@@ -46,21 +45,33 @@ class Driver:
     """False once a failure of our own has cost a file, which the next run should try again."""
     statistics: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
+    is_thorough: bool = False
+    examination: Examination = field(default_factory=Examination)
+    _facts: dict[str, FileFacts] = field(default_factory=dict)
 
     def analyse(self, targets: Collection[str]) -> AnalysisResult:
         records: list[RunRecord] = []
         with self.timed("scan"):
-            found = self._scan_all(sorted(targets))
+            self._scan_all(sorted(targets))
         with self.timed("analyse"):
-            texts = {path: self.project.original_text(path) for path in targets}
-            for wave in Schedule(found, texts).waves(records):
-                records += self._explore_all(wave)
+            catalogue = Catalogue(self.project, self._facts_of)
+            functions = functions_around(catalogue, targets)
+            graph = CallGraph(catalogue)
+            worklist = Worklist(graph, functions, is_thorough=self.is_thorough)
+            wave = worklist.first_wave()
+            while wave:
+                records += (latest := self._explore_all(wave))
+                wave = worklist.next_wave(latest)
+            self.examination = examine(worklist.pursuits, records, targets)
         self.statistics.update(
             runs=len(records), statements=sum(record.steps for record in records)
         )
         for record in records:
             self.statistics.update({f"spent.{name}": n for name, n in record.spent.items()})
-        return AnalysisResult(self.project, frozenset(targets), tuple(records))
+        kept = tuple(each for each in records if not each.is_forced)
+        suspects = {r.entry[:2] for r in kept if any(h.rests_on_argument for h in r.hazards)}
+        fed = frozenset(each for each in suspects if is_fed_with_data(graph, *each))
+        return AnalysisResult(self.project, frozenset(targets), kept, fed)
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
@@ -68,29 +79,36 @@ class Driver:
         yield
         self.seconds[phase] = self.seconds.get(phase, 0) + time.perf_counter() - start
 
-    def _scan(self, path: str) -> Scan:
+    def _scan(self, path: str) -> FileFacts:
         source = self.project.original(path)
-        scan = Scan(function_facts(source)) if source else Scan([], self.project.failures[path])
-        if _is_idle_test(path, scan):
-            self.project.forget_tree(path)
+        facts = file_facts(source) if source else FileFacts([], [], self.project.failures[path])
         self.project.forget_trees(limits.TREE_LINES)
         keep_all()  # trees hold no cycles
-        return scan
+        return facts
 
-    def _scan_all(self, paths: list[str]) -> list[FunctionFacts]:
-        scans = {path: scan for path in paths if self.cache and (scan := self.cache.scan(path))}
+    def _scan_all(self, paths: list[str]) -> None:
+        scans = self._facts
+        scans |= {path: scan for path in paths if self.cache and (scan := self.cache.scan(path))}
         missing = [path for path in paths if path not in scans]
         size = sum(len(self.project.original_text(path)) for path in missing)
         at_most = None if size > limits.SCANNED_IN_ONE_PROCESS else 1
         for path, scan in self.workers.run(self._scan, missing, at_most):
-            scans[path] = scan or Scan([], _WORKER_DIED)
+            scans[path] = scan or FileFacts([], [], _WORKER_DIED)
             self.is_repeatable &= scan is not None
             if self.cache and scan:
                 self.cache.keep_scan(path, scan)
             if self.progress:
                 self.progress("Reading", len(scans), len(paths))
         self.failures.update({path: scan.failure for path, scan in scans.items() if scan.failure})
-        return [routine for path in paths for routine in scans[path].function_facts]
+
+    def _facts_of(self, path: str) -> FileFacts:
+        """Of a target, or of a file that only gives one its context."""
+        facts = self._facts.get(path) or (self.cache and self.cache.scan(path))
+        if not facts:
+            facts = self._scan(path)
+            if self.cache:
+                self.cache.keep_scan(path, facts)
+        return facts
 
     def _explore(self, explore: Explorer, entry: Entry) -> Exploration:
         self.project.consulted.clear()

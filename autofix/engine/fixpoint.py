@@ -15,7 +15,7 @@ from autofix.engine.describe import describe
 from autofix.engine.driver import Driver, Progress
 from autofix.engine.stored_outcome import Judges, Transcript, encode, replay
 from autofix.engine.workers import InProcess, Workers
-from autofix.index.project import Project
+from autofix.index.project import Project, TorchVersion
 from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.rule import Rule, has_rule_pack, load_rules
 
@@ -55,6 +55,9 @@ class Options:
     """Whether a callback asks a person, who must not get a question twice."""
     debug: bool = False
     """Whether a failure of our own is raised, rather than reported as a skipped file or fix."""
+    thorough: bool = False
+    torch_version: TorchVersion | None = None
+    """None stands for a current release."""
 
     @property
     def judges(self) -> Judges:
@@ -65,17 +68,20 @@ def repair(
     sources: Mapping[str, str], targets: Collection[str], options: Options | None = None
 ) -> Outcome:
     """Analyse the targets, with the other sources as their context, and fix what can be fixed."""
+    given = options or Options()
+    project = Project(sources, given.torch_version)
     with deep_recursion(), collecting_rarely():
-        return on_roomy_stack(lambda: _repair(Project(sources), targets, options or Options()))
+        return on_roomy_stack(lambda: _repair(project, targets, given))
 
 
 def _repair(project: Project, targets: Collection[str], options: Options) -> Outcome:
     cache = AnalysisCache(project, options.cache.load()) if options.cache else None
-    request = sorted(targets), options.unsafe_fixes
+    request = sorted(targets), options.unsafe_fixes, options.thorough, options.torch_version
     may_replay = options.rules is None and not options.asks_user
     if cache and may_replay and (known := _replayed(cache.outcome(request), options)):
         return known
     driver = Driver(project, cache, options.workers or InProcess(), options.progress, options.debug)
+    driver.is_thorough = options.thorough
     session = _Session(driver.analyse(targets), options)
     with driver.timed("repair"):
         session.fix_all()
@@ -85,6 +91,7 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
         tuple(session.applied),
         tuple(Skipped(path, reason) for path, reason in sorted(driver.failures.items())),
         {**driver.statistics, **{f"seconds.{k}": v for k, v in driver.seconds.items()}},
+        driver.examination,
     )
     if options.cache and cache:
         has_hazards = bool(session.initial.witnesses)

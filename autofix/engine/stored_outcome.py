@@ -7,7 +7,17 @@ from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from autofix import limits
-from autofix.model.findings import Change, Finding, Fix, Outcome, Place, Safety, Skipped
+from autofix.model.findings import (
+    Change,
+    Examination,
+    Finding,
+    Fix,
+    Outcome,
+    Place,
+    Safety,
+    Skipped,
+    Unexamined,
+)
 
 Judge = Callable[[Finding], bool]
 Judges = Mapping[str, Judge | None]
@@ -52,13 +62,18 @@ def encode(outcome: Outcome, transcript: Transcript) -> list[Any] | None:
         [fix_row(fix) for fix in outcome.applied],
         [astuple(each) for each in outcome.skipped],
         {k: 0 if k.startswith("seconds.") else v for k, v in outcome.statistics.items()},
+        outcome.examination.decided,
+        [
+            [each.place.path, each.place.line, each.reason]
+            for each in outcome.examination.unexamined
+        ],
     ]
     return [list(texts), *rows] if sum(map(len, texts)) <= limits.CACHED_TEXT else None
 
 
 def replay(data: list[Any], judges: Judges) -> Outcome | None:
     """The outcome that was encoded, unless a judge now answers differently."""
-    texts, answers, findings, sources, applied, skipped, statistics = data
+    texts, answers, findings, sources, applied, skipped, statistics, decided, left = data
 
     def fix_of(row: list[Any]) -> Fix:
         safety, summary, effect, rows = row
@@ -78,6 +93,7 @@ def replay(data: list[Any], judges: Judges) -> Outcome | None:
         tuple(map(fix_of, applied)),
         tuple(Skipped(*row) for row in skipped),
         statistics | {"entries.cached": statistics.get("entries", 0)},
+        Examination(decided, tuple(Unexamined(Place(path, n), why) for path, n, why in left)),
     )
 
 

@@ -15,20 +15,20 @@ Mention = tuple[Source, ast.AST]
 
 def mentions(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Mention]:
     for path in paths:
-        if _may_spell(project.original_text(path), names) and (source := project.source(path)):
+        if may_spell(project.original_text(path), names) and (source := project.source(path)):
             index = _by_name(source, source.tree)
             yield from ((source, node) for name in sorted(names) for node in index.get(name, ()))
 
 
 def definitions(project: Project, paths: Iterable[str], name: str) -> Iterator[Mention]:
     for path in paths:
-        if _may_spell(project.original_text(path), [name]) and (source := project.source(path)):
+        if may_spell(project.original_text(path), [name]) and (source := project.source(path)):
             yield from (
                 (source, node) for node in _by_name(source, source.tree).get(f"def {name}", ())
             )
 
 
-def _may_spell(text: str, names: Iterable[str]) -> bool:
+def may_spell(text: str, names: Iterable[str]) -> bool:
     """A file that lacks the words need not be parsed."""
     words = (re.escape(name) for name in names if name in text)
     return any(re.search(rf"{word}(?!\w)(?<!\w{word})", text) for word in words)

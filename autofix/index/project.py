@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from autofix.index.packages import is_known_library
 from autofix.syntax.parsing import UnparsableError
@@ -14,8 +15,15 @@ MODULE_SOUGHT, METHOD_SOUGHT = "\0?", "\0!"
 _LINE_LENGTH = 40
 
 
+class TorchVersion(NamedTuple):
+    release: tuple[int, int]
+    is_exact: bool
+    """False for a pin in the requirements, as old code is often run on a newer torch."""
+
+
 class Project:
-    def __init__(self, texts: Mapping[str, str]) -> None:
+    def __init__(self, texts: Mapping[str, str], torch_version: TorchVersion | None = None) -> None:
+        self.torch_version = torch_version
         self._texts = texts
         self._paths = frozenset(texts)
         self._lines_held = 0
@@ -41,6 +49,9 @@ class Project:
         clone.__dict__.update(self.__dict__)
         clone._edited = {**self._edited, **sources}
         return clone
+
+    def uses_torch_before(self, release: tuple[int, int]) -> bool:
+        return self.torch_version is not None and self.torch_version.release < release
 
     @property
     def edits(self) -> Mapping[str, Source]:

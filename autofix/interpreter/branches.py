@@ -12,6 +12,8 @@ from autofix.syntax.source import Located, Source
 BranchKey = tuple[str, int, int]
 """A condition's file, original line and width, which edits elsewhere leave alone."""
 BranchPlan = Mapping[BranchKey, bool]
+Reversal = tuple[BranchKey, bool]
+"""An entry for a plan."""
 NO_SETTING = "\1"
 """A value that matches no comparison, so that a run sees every string down an elif chain."""
 
@@ -24,6 +26,8 @@ class Branch:
     hides_code: bool = False
     """Whether the choice skipped a block, or left a function early."""
     hides_write: bool = False
+    candidate: str = ""
+    """The name of the class or function that this value of an option picks."""
 
 
 @dataclass(slots=True)
@@ -42,7 +46,14 @@ class Chooser:
     """Where each unknown was first compared with a string."""
     positions: dict[int, int] = field(default_factory=dict)
     """The position that each unknown index stands for."""
-    takes_unknowns_for_tensors: bool = False
+    is_screening: bool = False
+    """Whether every argument is taken to need a gradient, which then shows none to be a tensor."""
+    wanted_names: frozenset[str] = frozenset()
+    """The classes and functions that the run is meant to reach."""
+    keys: dict[int, BranchKey] = field(default_factory=dict)
+    """Where each condition was decided, by its term."""
+    reversals: list[Reversal] | None = None
+    """While the test of an `if` is evaluated, what would change the decisions that it uses."""
     latest: Branch | None = None
     branches: dict[BranchKey, Branch] = field(default_factory=dict)
 

@@ -22,6 +22,7 @@ from autofix.domain.values import (
     Instance,
     Kind,
     Length,
+    Namespace,
     NonTensor,
     Seq,
     Stream,
@@ -31,10 +32,11 @@ from autofix.domain.values import (
     likely,
     tuple_of,
 )
+from autofix.index.project import module_path
 from autofix.interpreter import containers
 from autofix.interpreter.classes import has_attribute, member_of, shown
 from autofix.interpreter.conditions import boolean
-from autofix.interpreter.loops import first_item, iteration_index
+from autofix.interpreter.loops import first_item, iteration_index, next_index
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.native import Builtin, Handler
 from autofix.interpreter.visibility import visible_term
@@ -85,11 +87,17 @@ def _enumerate(m: Machine, arguments: Arguments) -> Value:
 
     def push(consume: Consumer) -> None:
         count, cut_before = 0, m.nesting.cut_loops
+        index: Value = NONE
 
         def number(item: Value) -> None:
-            nonlocal count
+            nonlocal count, index
             is_exact = not count or m.nesting.cut_loops == cut_before
-            index = Const(start + count) if is_exact else iteration_index(m, start + count, start)
+            if isinstance(index, NonTensor):
+                index = next_index(m, index, start)
+            else:
+                index = (
+                    Const(start + count) if is_exact else iteration_index(m, start + count, start)
+                )
             count += 1
             consume(tuple_of(index, item))
 
@@ -331,9 +339,19 @@ def _attribute_name(m: Machine, name: Value) -> str:
 def _getattr(m: Machine, arguments: Arguments) -> Value:
     owner, name = arguments.first(), _attribute_name(m, arguments.get(1) or NONE)
     default = arguments.get(2)
+    if isinstance(owner, Namespace):
+        return containers.member_by_option(m, owner, arguments.get(1) or NONE)
     if default and isinstance(owner, Instance) and not has_attribute(m, owner, name):
         return default
     return m.attribute(owner, name)
+
+
+def _globals(m: Machine, arguments: Arguments) -> Value:
+    frame = m.frame
+    while frame.enclosing is not None:
+        frame = frame.enclosing
+    m.assume(Gap.UNSEEN_CALL, *frame.variables.values())
+    return Namespace(module_path(frame.source.path), frame)
 
 
 def _setattr(m: Machine, arguments: Arguments) -> Value:
@@ -420,6 +438,7 @@ _HANDLERS: dict[str, Handler] = {
     "hasattr": _hasattr,
     "getattr": _getattr,
     "setattr": _setattr,
+    "globals": _globals,
     "super": _super,
     "print": _print,
     "next": _next,

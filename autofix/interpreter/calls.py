@@ -26,16 +26,16 @@ from autofix.domain.values import (
     Stream,
     Value,
 )
-from autofix.index.function_facts import is_generator, may_write, text_of
+from autofix.index.function_facts import is_generator
+from autofix.index.sites import names_in, nodes_in, sites_in
 from autofix.interpreter import containers
 from autofix.interpreter.classes import attribute, instantiate, member_of
-from autofix.interpreter.machine import Flow, Machine
+from autofix.interpreter.machine import Flow, Machine, RunEndedError
 from autofix.interpreter.native import Builtin
 from autofix.syntax.source import FunctionNode, Source, per_source
 
-_CUTS = re.compile(r"detach|no_grad|\.data\b|\.item\(|numpy")
+_CUTS = frozenset({".detach", ".no_grad", "no_grad", ".data", ".item", ".numpy", ".inference_mode"})
 _TURNS_GRADIENTS_OFF = re.compile(r"no_?grad|inference")
-_WRAPS = re.compile(r"no_grad|inference_mode|grad_enabled|wraps\(|\(\*\w+, \*\*")
 _BINDINGS = {
     "staticmethod": "staticmethod",
     "classmethod": "classmethod",
@@ -62,27 +62,47 @@ def define_function(m: Machine, node: FunctionNode) -> None:
         if name in _BINDINGS and isinstance(value, (Function, Builtin)):
             value = replace(value, binding=_BINDINGS[name])
             continue
-        if "docstring" in name and _only_documents(m, decorator):
-            continue  # it may take thousands of steps
-        wrapper = m.evaluate(decorator)
-        if isinstance(wrapper, (External, Unknown)):
-            wrapper = guessed_manager(m, decorator) or wrapper
-        m.node, wrapped = decorator, None
-        if isinstance(wrapper, (Function, Builtin, Instance, Bound)):
-            wrapped = m.call(wrapper, Arguments([value]))
+        wrapped = _decorated(m, decorator, value)
         if isinstance(wrapped, (Function, Builtin)):
             value = wrapped
         else:
             m.node = decorator
             m.assume(Gap.UNSEEN_DECORATOR)  # it most likely calls the function
+            value = m.unknown(node.name) if is_kernel(m.frame.source, node) else value
     m.frame.variables[node.name] = value
 
 
-def _only_documents(m: Machine, decorator: ast.expr) -> bool:
-    function = m.evaluate(decorator.func if isinstance(decorator, ast.Call) else decorator)
-    if not isinstance(function, Function):
-        return False
-    return not _WRAPS.search(text_of(function.scope.source, function.node))
+@per_source
+def is_kernel(source: Source, node: FunctionNode) -> bool:
+    """Under a decorator, it only fills its arguments element by element: a compiler's input."""
+    given, names = {each.arg for each in node.args.args}, names_in(source, node)
+    targets = [getattr(each, "target", each) for each, _ in sites_in(source, node)]
+    fills = all(getattr(getattr(each, "value", None), "id", "") in given for each in targets)
+    fills &= all(isinstance(each, ast.Subscript) for each in targets)
+    return bool(targets) and fills and names.isdisjoint(("return", "torch", "self"))
+
+
+def _decorated(m: Machine, decorator: ast.expr, function: Value) -> Value | None:
+    """Some decorators work for thousands of steps, as on a docstring, and are given up on."""
+    budget, frame, reversals = m.budget, m.frame, m.chooser.reversals
+    last_step = budget.last_step
+    budget.last_step = min(last_step, budget.steps + limits.DECORATOR_STEPS * budget.scale)
+    cuts = m.log.gaps[Gap.STEP_LIMIT]
+    try:
+        wrapper = m.evaluate(decorator)
+        if isinstance(wrapper, (External, Unknown)):
+            wrapper = guessed_manager(m, decorator) or wrapper
+        m.node = decorator
+        is_seen = isinstance(wrapper, (Function, Builtin, Instance, Bound))
+        return m.call(wrapper, Arguments([function])) if is_seen else None
+    except RunEndedError:
+        if budget.steps <= budget.last_step or budget.last_step == last_step:
+            raise
+        m.frame, m.chooser.reversals, m.log.gaps[Gap.STEP_LIMIT] = frame, reversals, cuts
+        m.log.assumptions = [each for each in m.log.assumptions if each.gap is not Gap.STEP_LIMIT]
+        return None
+    finally:
+        budget.last_step = last_step
 
 
 def _last_name(node: ast.expr) -> str:
@@ -179,14 +199,15 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
 def call_function(m: Machine, function: Function, arguments: Arguments) -> Value:
     node, caller, call_node = function.node, m.frame, m.node
     if caller.depth >= limits.CALL_DEPTH or (
-        node in m.log.functions and _is_too_recursive(caller, function)
+        node in m.log.functions and _is_too_recursive(caller, function, arguments)
     ):
         m.assume(Gap.DEPTH_LIMIT, function, *arguments.all())
         return m.unknown("deep")
     if (
         m.nesting.forwards
-        and caller.depth > limits.HELPER_DEPTH[m.budget.is_brief]
+        and caller.depth > limits.HELPER_DEPTH[m.budget.is_brief] * m.budget.scale
         and _is_deep_helper(function, arguments)
+        and getattr(node, "name", "") not in m.chooser.wanted_names
     ):
         m.assume(Gap.HELPER_LIMIT, *arguments.all())
         return m.library.call(m, Unknown(function.scope.source.origin(node.lineno)), arguments)
@@ -207,7 +228,7 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
 
 
 def _is_deep_helper(function: Function, arguments: Arguments) -> bool:
-    """A plain function on tensors whose text neither writes nor cuts a graph."""
+    """A plain function on tensors that neither writes nor cuts a graph."""
     source, node = function.scope.source, function.node
     if function.owner is not None or source.is_model or function.scope.enclosing is not None:
         return False
@@ -218,11 +239,11 @@ def _is_deep_helper(function: Function, arguments: Arguments) -> bool:
 
 @per_source
 def _is_inert(source: Source, node: FunctionNode | ast.Lambda) -> bool:
-    text = text_of(source, node)
-    return not may_write(text) and not _CUTS.search(text) and "return" in text
+    returns = isinstance(node, ast.Lambda) or ast.Return in map(type, nodes_in(node))
+    return returns and not sites_in(source, node) and _CUTS.isdisjoint(names_in(source, node))
 
 
-def _is_too_recursive(frame: Frame | None, function: Function) -> bool:
+def _is_too_recursive(frame: Frame | None, function: Function, arguments: Arguments) -> bool:
     if function.scope.source.is_model:
         return False
     depth, node = 0, function.node
@@ -230,7 +251,9 @@ def _is_too_recursive(frame: Frame | None, function: Function) -> bool:
         if frame.function is not None and frame.function.node is node:
             depth += 1
         frame = frame.caller
-    return depth >= limits.RECURSION
+    # A walk down an unknown only meets more unknowns.
+    is_blind = getattr(arguments.first(), "owner", None) is not None
+    return depth >= limits.RECURSION - is_blind
 
 
 def _run(m: Machine, frame: Frame, node: FunctionNode | ast.Lambda) -> Value:

@@ -63,6 +63,11 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     assert cls.scope is not None
     cls.scope.defines = cls
     m.frame.variables[node.name] = cls
+    # Only a registry's is worth running, for a class that is to be looked up there.
+    for decorator in node.decorator_list if node.name in m.chooser.wanted_names else ():
+        if isinstance(register := m.evaluate(decorator), (Function, Bound)):
+            m.node = decorator
+            m.call(register, Arguments([cls]))
 
 
 @per_source
@@ -188,7 +193,7 @@ def method_of(owner: Value, name: str) -> Builtin:
 
 def _static_attribute(m: Machine, owner: Value, name: str) -> Value | None:
     if isinstance(owner, Namespace):
-        return m.global_value(owner, name)
+        return owner if name == "__dict__" else m.global_value(owner, name)
     if isinstance(owner, Class):
         member = Const(owner.name) if name == "__name__" else member_of(m, owner, name)
         return member and _bind(m, member, owner, owner)

@@ -23,9 +23,11 @@ from autofix.domain.values import (
     Test,
     Value,
 )
+from autofix.index.options import exclusive_options
 from autofix.interpreter.branches import (
     NO_SETTING,
     Branch,
+    Reversal,
     branch_key,
     planned_setting,
     setting_key,
@@ -89,13 +91,24 @@ def _equality(term: int, constant: Any) -> int:
     return hash(("equals", term, repr(constant)))
 
 
+def is_taken_for_given(m: Machine, value: Value) -> bool:
+    """Whether the run decided against a default of None."""
+    facts, term = m.chooser.facts, value.term()
+    return _hint(value) is None and (facts.get(term) or not facts.get(_equality(term, None), True))
+
+
 def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm: bool) -> bool:
     chooser, term = m.chooser, subject.term()
     if isinstance(wanted, str) and not m.frame.source.is_model:
         _offer_setting(m, term, wanted)
     if term in chooser.constants:
         _note_use(m, _equality(term, chooser.constants[term]))
+        if chooser.reversals is not None and isinstance(wanted, str) and term in chooser.options:
+            other = NO_SETTING if chooser.constants[term] == wanted else wanted
+            chooser.reversals.append((setting_key(chooser.options[term], other), True))
         return bool(chooser.constants[term] == wanted)
+    if wanted is None and chooser.reversals is not None and chooser.facts.get(term):
+        _note_use(m, term)
     if wanted is None and (chooser.facts.get(term) or getattr(subject, "is_used", False)):
         return False
     if isinstance(wanted, bool):
@@ -129,22 +142,40 @@ def take_default(m: Machine, option: Value) -> None:
         m.chooser.constants.setdefault(option.term(), hint)
 
 
+def choose_candidate(m: Machine, option: Value, candidates: dict[str, str]) -> str:
+    """One of the words that pick a class or a function, each given with the name of that."""
+    chooser, term = m.chooser, option.term()
+    hint = _hint(option)
+    for word, name in candidates.items():
+        _offer_setting(m, term, word)
+        if term not in chooser.constants:
+            chooser.constants[term] = hint if hint in candidates else word
+            _offer_setting(m, term, word)
+        chooser.branches[setting_key(chooser.options[term], word)].candidate = name
+    chosen = chooser.constants[term]
+    return chosen if chosen in candidates else next(iter(candidates))
+
+
 def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm: bool) -> bool:
     chooser = m.chooser
     if term not in chooser.facts:
         key, source = branch_key(m.frame.source, m.node), m.frame.source
         if firm and default is not None:
-            choice = default
+            choice = default if chooser.reversals is None else chooser.plan.get(key, default)
         else:
             choice = chooser.plan.get(key, hint if hint is not None else default is not False)
             if not source.is_model:
                 chooser.deciders[term] = chooser.branches.setdefault(key, Branch(choice))
         chooser.facts[term] = choice
+        if not source.is_model and (chooser.reversals is not None or not firm):
+            chooser.keys[term] = key
     _note_use(m, term)
     return chooser.facts[term]
 
 
 def _note_use(m: Machine, term: int) -> None:
+    if m.chooser.reversals is not None and term in m.chooser.keys:
+        m.chooser.reversals.append((m.chooser.keys[term], not m.chooser.facts[term]))
     if branch := m.chooser.deciders.get(term):
         m.chooser.latest = branch
         branch.users[m.frame.definition] = m.frame.source
@@ -162,6 +193,10 @@ def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool 
         return not test(m, node.operand, None if default is None else not default, firm=firm)
     value = m.evaluate(node)
     m.node = node
+    if type(node) is ast.Attribute and type(value) is NonTensor:
+        source = m.frame.source
+        if group := exclusive_options(source, source.tree).get(node.attr):
+            return _equals(m, NonTensor(hash((source.path, group))), node.attr, default, firm)
     return truth(m, value, default, firm=firm)
 
 
@@ -169,9 +204,17 @@ def choose_arm(
     m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool = False
 ) -> bool:
     """The test of an `if`, as a statement or as an expression."""
+    chooser = m.chooser
+    outer, reversals = chooser.reversals, list[Reversal]()
+    chooser.reversals = reversals
     outcome = test(m, node, default, firm=firm)
+    chooser.reversals = outer
+    if outer is not None:
+        outer += reversals
+    if chooser.forced:
+        outcome = chooser.forced.get(branch_key(m.frame.source, node), outcome)
+    m.log.tests.setdefault((node, outcome), reversals)
     if m.log.trace is not None:
-        outcome = m.chooser.forced.get(branch_key(m.frame.source, node), outcome)
         m.log.arms.setdefault((node, outcome), tuple(m.nesting.iterations))
     return outcome
 
@@ -202,6 +245,8 @@ def _same(left: Value, right: Value) -> Value:
             return FALSE
         if isinstance(left, NonTensor) and right.value is None and left.kind is not Kind.OTHER:
             return FALSE
+        if isinstance(left, External) and right.value is not None:
+            return Test(NonTensor(left.term()), right.value, negated=False)
         if isinstance(left, NonTensor) or (isinstance(left, Unknown) and not left.is_tensor):
             return Test(left, right.value, negated=False)
         return FALSE

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from autofix import limits
@@ -18,6 +19,7 @@ from autofix.domain.values import (
     External,
     Function,
     Instance,
+    Namespace,
     NonTensor,
     Seq,
     Slice,
@@ -26,9 +28,10 @@ from autofix.domain.values import (
     likely,
     tuple_of,
 )
-from autofix.interpreter.conditions import take_default
+from autofix.interpreter.conditions import choose_candidate, take_default
 from autofix.interpreter.machine import Machine
 
+_WIDE_FIELD = re.compile(r"\d{4}|:[^}]*\{|%\W*\*")
 _TEXT_METHODS = frozenset(
     {"lower", "upper", "strip", "startswith", "endswith", "split", "replace", "format", "find"}
 )
@@ -45,10 +48,25 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
         return m.invoke(owner, "__getitem__", key)
     if isinstance(owner, (Class, External)):
         return owner
+    if isinstance(owner, Namespace):  # as `globals()` and a module's `__dict__` give it
+        return member_by_option(m, owner, key)
     identity = hash((owner.term(), key.term()))
     if isinstance(owner, NonTensor):
         return NonTensor(identity, owner.kind)
     return NonTensor(identity) if isinstance(constant(owner), str) else Unknown(identity)
+
+
+def member_by_option(m: Machine, space: Namespace, key: Value) -> Value:
+    """A global whose name may be an option. It is then any that the run was sent to reach."""
+    name = m.chooser.constants.get(key.term(), constant(key))
+    if not isinstance(key, Const) and not m.frame.source.is_model:
+        m.assume(Gap.PICKED_MEMBER, space)
+        words = [*sorted(m.chooser.wanted_names), likely(key)]
+        found = [each for each in words if isinstance(each, str) and m.global_value(space, each)]
+        name = choose_candidate(m, key, {each: each for each in found}) if found else name
+    if isinstance(name, str):
+        return m.attribute(space, name)
+    return Unknown(hash((space.module, key.term())))
 
 
 def _position(m: Machine, sequence: Seq, key: Value) -> int | None:
@@ -90,15 +108,37 @@ def _sequence_item(m: Machine, sequence: Seq, key: Value) -> Value:
 
 
 def _entry(m: Machine, dictionary: Dict, key: Value) -> Value | None:
+    if key.term() not in dictionary.entries:
+        _offer_candidates(m, dictionary, key)
     for candidate in (key, Const(m.chooser.constants.get(key.term(), likely(key, NO_HINT)))):
         if found := dictionary.entries.get(candidate.term()):
             return found[1]
-    first = next(iter(dictionary.members()), None)
-    is_registry = isinstance(first, (Class, Function, Instance))
     if not isinstance(key, (NonTensor, Unknown)):
         return None
     m.assume(Gap.PICKED_MEMBER, dictionary)
-    return first if is_registry else None
+    first = next(iter(dictionary.members()), None)
+    return first if isinstance(first, (Class, Function, Instance)) else None
+
+
+def _candidate_name(value: Value) -> str:
+    match value:
+        case Class():
+            return value.name
+        case Instance():
+            return value.cls.name
+        case Function():
+            return getattr(value.node, "name", "lambda")
+        case Namespace():
+            return value.module.rpartition("/")[2]
+    return ""
+
+
+def _offer_candidates(m: Machine, dictionary: Dict, key: Value) -> None:
+    """A dictionary of classes or functions makes its key an option."""
+    if isinstance(key, (NonTensor, Unknown)) and not m.frame.source.is_model:
+        names = {word: _candidate_name(value) for word, value in dictionary.named().items()}
+        if candidates := {word: name for word, name in names.items() if name}:
+            choose_candidate(m, key, candidates)
 
 
 def _dictionary_item(m: Machine, dictionary: Dict, key: Value) -> Value:
@@ -249,12 +289,25 @@ def dictionary_method(m: Machine, dictionary: Dict, name: str, arguments: Argume
     return NONE
 
 
+def can_fold_text(*parts: object, is_format: bool = False) -> bool:
+    """Whether computing with them stays small. A format can ask for any width."""
+    if any(isinstance(each, (str, bytes)) and len(each) > limits.FOLDED_TEXT for each in parts):
+        return False
+    return not (is_format and _WIDE_FIELD.search(str(parts[0])))
+
+
 def constant_method(m: Machine, owner: Const, name: str, arguments: Arguments) -> Value:
     if not hasattr(owner.value, name):
         m.fault(f"{type(owner.value).__name__} has no {name}")
         return m.unknown()
     values = arguments.positional
-    if name in _TEXT_METHODS and not arguments.named and all(type(v) is Const for v in values):
+    is_plain = not arguments.named and all(type(v) is Const for v in values)
+    given = map(constant, values)
+    if (
+        name in _TEXT_METHODS
+        and is_plain
+        and can_fold_text(owner.value, *given, is_format=name == "format")
+    ):
         method: Callable[..., object] = getattr(owner.value, name)
         try:
             result = method(*[constant(value) for value in values])

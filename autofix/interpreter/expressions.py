@@ -22,6 +22,7 @@ from autofix.domain.values import (
     Seq,
     Slice,
     Value,
+    constant,
     tuple_of,
 )
 from autofix.index.scopes import local_names
@@ -185,8 +186,9 @@ def _sequence(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
     for element in node.elts[: limits.LITERAL_LENGTH]:
         if type(element) is ast.Starred:
             spread = m.collect(evaluate(m, element.value))
-            result.items += spread.items
-            result.exact &= spread.exact
+            result = operators.joined(
+                m, result.items + spread.items, result.kind, result.exact and spread.exact
+            )
         else:
             result.items.append(evaluate(m, element))
     return result
@@ -233,7 +235,8 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
         isinstance(p, ast.FormattedValue) and (p.format_spec or p.conversion != -1)
         for p in node.values
     )
-    if not is_formatted and all(isinstance(part, Const) for part in parts):
+    is_plain = not is_formatted and all(isinstance(part, Const) for part in parts)
+    if is_plain and containers.can_fold_text(*map(constant, parts)):
         return Const("".join(str(getattr(part, "value", "")) for part in parts))
     return NonTensor(tuple_of(*[classes.shown(m, part) for part in parts]).term())
 

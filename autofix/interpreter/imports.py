@@ -9,6 +9,7 @@ from autofix.domain.values import External, Frame, Namespace, Value
 from autofix.index.bindings import bindings, statements_binding
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.state import Nesting
+from autofix.syntax.dialects.marks import WRITTEN_MODULE
 from autofix.syntax.source import Source
 
 
@@ -90,6 +91,13 @@ def _starred(m: Machine, frame: Frame, name: str) -> Value | None:
 
 
 def _module(m: Machine, source: Source, dotted: str | None, level: int = 0) -> Value:
+    written = bindings(source).by_name.get(WRITTEN_MODULE, ())
+    last = (dotted or "").rpartition(".")[2]
+    if any(isinstance(s, ast.Assign) and getattr(s.value, "value", "") == last for s in written):
+        frame = m.frame
+        while frame.enclosing is not None:
+            frame = frame.enclosing
+        return Namespace(last, frame)  # its cell is part of the notebook's program
     module = None if source.is_model else m.project.resolve(source.path, dotted, level)
     if module is not None:
         return namespace(m, module)

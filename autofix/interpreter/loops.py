@@ -41,6 +41,28 @@ def iteration_index(m: Machine, number: int, first: int | None = None) -> NonTen
     return index
 
 
+def next_index(m: Machine, latest: Value, first: int | None) -> NonTensor:
+    """It has the term of `latest + 1`, so that tests of `n + 1` and of the next `n` agree."""
+    index = NonTensor(m.operate("add", latest, Const(1)).term(), Kind.NUMBER, likely(latest, 0) + 1)
+    index.above = first
+    return index
+
+
+def widened(m: Machine, old: Value, new: Value) -> Value:
+    """A counter's value in a round that stands for all later ones."""
+    is_cut = m.nesting.cut_loops or m.nesting.is_later_call
+    before, after = likely(old), likely(new)
+    if not is_cut or type(before) is not int or type(after) is not int or after <= before:
+        return new
+    counter = NonTensor(
+        hash(("counter", new.term())) if type(new) is Const else new.term(), Kind.NUMBER, after
+    )
+    counter.above = (
+        before if isinstance(old, Const) or getattr(old, "above", None) is not None else None
+    )
+    return counter
+
+
 def _resolve(m: Machine, iterable: Value) -> Seq | Stream:
     if isinstance(iterable, (Seq, Stream)):
         return iterable
@@ -112,7 +134,7 @@ def _each_item(m: Machine, source: Seq, consume: Consumer, limit: int | None) ->
     # A loop whose updates begin in its last round gets one more, to see two of them.
     if before == latest < len(backwards) and not source.exact and len(items) > 1:
         if source.kind == "range":
-            consume(iteration_index(m, likely(items[-1], 0) + 1, likely(items[0])))
+            consume(next_index(m, items[-1], likely(items[0])))
         elif source.kind == "open":
             consume(m.unknown())
 
@@ -177,22 +199,18 @@ def _iterate(m: Machine, frame: Frame, body: list[ast.stmt], is_later: bool) -> 
 
 def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
     frame, iterable = m.frame, m.evaluate(node.iter)
-    rounds = updates = 0
+    rounds = 0
 
     def run_round(item: Value) -> None:
-        nonlocal rounds, updates
-        producer, before = m.frame, len(m.autograd.backwards)
+        nonlocal rounds
+        producer = m.frame
         m.frame = frame
         m.assign(node.target, item)
         m.frame = producer
         flow = _iterate(m, frame, node.body, rounds > 0)
         rounds += 1
-        updates += len(m.autograd.backwards) > before
         if flow is not None and flow is not Flow.CONTINUE:
             raise _LeftLoopError(run_round, flow)
-        if updates > 1 and m.budget.steps > limits.STEPS // 4:
-            m.assume(Gap.SHORT_LOOP)
-            raise _LeftLoopError(run_round, Flow.BREAK)
 
     m.node = node.iter
     try:

@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from enum import Enum, auto
 
-from autofix import limits
 from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.autograd import Autograd
 from autofix.domain.reach import reachable
@@ -27,7 +26,7 @@ from autofix.domain.values import (
 )
 from autofix.index.project import Project
 from autofix.interpreter.branches import BranchPlan, Chooser
-from autofix.interpreter.state import Budget, Globals, Log, Nesting
+from autofix.interpreter.state import Budget, Globals, Log, Nesting, Touch
 from autofix.syntax.source import Located, Source
 
 
@@ -121,7 +120,7 @@ class Machine(ABC):
         return ProgramPoint(self.frame, self.node, self.time)
 
     def check_budget(self) -> None:
-        if self.budget.steps > (limits.BRIEF_STEPS if self.budget.is_brief else limits.STEPS):
+        if self.budget.steps > self.budget.last_step:
             self.assume(Gap.STEP_LIMIT)
             raise RunEndedError
 
@@ -143,6 +142,18 @@ class Machine(ABC):
                 copy.storage.maybe_shares += (original.storage,)
                 original.storage.maybe_shares += (copy.storage,)
         return copy
+
+    def touch(self, point: ProgramPoint, target: Tensor | None, *, is_sure: bool = True) -> None:
+        """Record what a write or a step met, from which its site is decided."""
+        node = target.history.whole if target else None
+        was_saved = target is not None and target.storage.is_saved
+        self.log.writes.append(
+            Touch(point, target, is_sure, was_saved, node.operation if node else "")
+        )
+
+    def assume_no_write(self, target: Tensor) -> None:
+        self.assume(Gap.MAYBE_WRITE, target)
+        self.touch(self.here(), target, is_sure=False)
 
     def unique(self, term: int) -> int:
         """A term for something that differs each time that it is computed."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix import limits
+from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import (
     NO_HINT,
@@ -21,7 +22,7 @@ from autofix.domain.values import (
     likely,
 )
 from autofix.interpreter.classes import member_of
-from autofix.interpreter.containers import extend
+from autofix.interpreter.containers import can_fold_text, extend
 from autofix.interpreter.machine import Machine
 
 NAMES: dict[type[ast.operator], str] = {
@@ -88,6 +89,10 @@ def _fold(name: str, left: Any, right: Any) -> Any:
     limit = limits.FOLDED_POWER if grows_fast else limits.FOLDED_NUMBER
     if (is_left_number and abs(left) > limit) or (is_right_number and abs(right) > limit):
         return NO_HINT
+    if isinstance(left, (str, bytes)) and not can_fold_text(left, right, is_format=name == "mod"):
+        return NO_HINT
+    if isinstance(right, (str, bytes)) and not can_fold_text(right):
+        return NO_HINT
     try:
         return _FUNCTIONS[name](left, right)
     except (ArithmeticError, TypeError, ValueError, MemoryError):
@@ -101,8 +106,15 @@ def _on_sequences(m: Machine, name: str, left: Value, right: Value) -> Value:
         count = likely(other)
         is_short = isinstance(count, int) and count <= limits.EXACT_ITERATIONS
         exact = is_short and isinstance(other, Const) and sequence.exact
-        return Seq(sequence.items * (count if is_short else 2), sequence.kind, exact=exact)
+        return joined(m, sequence.items * (count if is_short else 2), sequence.kind, exact)
     if name in ("add", "or"):
         first, second = m.collect(left), m.collect(right)
-        return Seq(first.items + second.items, sequence.kind, exact=first.exact and second.exact)
+        return joined(m, first.items + second.items, sequence.kind, first.exact and second.exact)
     return NonTensor(hash((name, left.term(), right.term())))
+
+
+def joined(m: Machine, items: list[Value], kind: str, is_exact: bool) -> Seq:
+    most = limits.JOINED_LENGTH
+    if len(items) > most:
+        m.assume(Gap.SIZE_LIMIT, *items[most:])
+    return Seq(items[:most], kind, exact=is_exact and len(items) <= most)

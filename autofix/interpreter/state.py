@@ -5,10 +5,14 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from autofix import limits
 from autofix.domain.assumptions import Assumption, Gap
+from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Trace
-from autofix.domain.values import Class, Namespace, Value
+from autofix.domain.values import Class, Namespace, ProgramPoint, Value
+from autofix.interpreter.branches import Reversal
 from autofix.syntax.source import Located, Source
 
 
@@ -17,10 +21,15 @@ class Budget:
     """What a run has used of its limits."""
 
     steps: int = 0
+    last_step: int = limits.STEPS
+    scale: int = 1
+    """How many times the usual limits it has."""
     is_brief: bool = False
     """Whether the run is about one module, so that little of what is below it matters."""
     followed: Counter[Class] = field(default_factory=Counter)
     """The modules called within the current outermost one, by class."""
+    layers: int = 0
+    """How many that is, torch's own included."""
     built: Counter[Class] = field(default_factory=Counter)
 
 
@@ -33,9 +42,15 @@ class Nesting:
     cut_loops: int = 0
     """How many of the loops run fewer iterations than the real ones."""
     is_later_iteration: bool = False
+    is_later_call: bool = False
+    """Whether the entry has been called before, as one round of an unseen loop."""
     forwards: int = 0
     compilers: int = 0
     """How many of the enclosing calls are of compiled code."""
+
+    @property
+    def is_later(self) -> bool:
+        return self.is_later_iteration or self.is_later_call
 
 
 @dataclass(slots=True)
@@ -50,6 +65,18 @@ class Globals:
     """The modules, and the definitions of the functions, that were given to a compiler."""
 
 
+class Touch(NamedTuple):
+    """A write or a step, or what may be one."""
+
+    point: ProgramPoint
+    target: Tensor | None
+    """None stands for an optimizer's parameters, or for a layer's input when it is built."""
+    is_sure: bool
+    was_saved: bool = False
+    maker: str = ""
+    """The operation that made the target, if that has a graph."""
+
+
 @dataclass(slots=True)
 class Log:
     """What a run has done. Nothing in it steers the run."""
@@ -58,6 +85,10 @@ class Log:
     """What the world outside saw, in order."""
     faults: set[tuple[str, int, str]] = field(default_factory=set)
     """Things that would raise, which a repair must not add to."""
+    statements: set[ast.stmt] = field(default_factory=set)
+    tests: dict[tuple[ast.AST, bool], list[Reversal]] = field(default_factory=dict)
+    """Each outcome of an `if`, with the decisions that might reverse it."""
+    writes: list[Touch] = field(default_factory=list)
     calls: dict[ast.AST, set[Located]] = field(default_factory=dict)
     """For each function that ran, the places that called it."""
     functions: dict[Located, Source] = field(default_factory=dict)

@@ -6,13 +6,14 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from autofix import limits
 from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Holder
 from autofix.domain.values import NONE, Const, Frame, Instance, NonTensor, Seq, Stream, Value
-from autofix.index.function_facts import may_write, text_of
+from autofix.index.mentions import last_name
+from autofix.index.sites import nodes_in, sites_in
 from autofix.interpreter import calls, classes, containers, imports, loops, operators
+from autofix.interpreter.branches import branch_key
 from autofix.interpreter.conditions import choose_arm, compare, test, truth
 from autofix.interpreter.expressions import evaluate
 from autofix.interpreter.machine import Flow, Machine
@@ -22,9 +23,10 @@ from autofix.syntax.source import Source, per_source
 def execute(m: Machine, block: list[ast.stmt]) -> Flow | None:
     for statement in block:
         m.budget.steps += 1
-        if m.budget.steps > limits.BRIEF_STEPS:
+        if m.budget.steps > m.budget.last_step:
             m.check_budget()
         m.node = statement
+        m.log.statements.add(statement)
         if m.log.executed is not None:
             m.log.executed[statement] = m.frame.source
             if m.autograd.grad_enabled:
@@ -78,8 +80,21 @@ def _expression(m: Machine, node: ast.Expr) -> None:
 
 def _assign(m: Machine, node: ast.Assign) -> None:
     value = evaluate(m, node.value)
+    if type(node.value) is ast.BinOp and m.nesting.is_later and _counts(m.frame.source, node):
+        value = loops.widened(m, evaluate(m, node.value.left), value)
     for target in node.targets:
         assign(m, target, value)
+
+
+@per_source
+def _counts(source: Source, node: ast.Assign) -> bool:
+    """`n = n + 1`."""
+    match node:
+        case ast.Assign([target], ast.BinOp(left, ast.Add(), ast.Constant())):
+            return isinstance(left, (ast.Name, ast.Attribute)) and ast.unparse(left) == ast.unparse(
+                target
+            )
+    return False
 
 
 def _annotated(m: Machine, node: ast.AnnAssign) -> None:
@@ -92,6 +107,8 @@ def _augmented(m: Machine, node: ast.AugAssign) -> None:
     old, operand = evaluate(m, target), evaluate(m, node.value)
     m.node = node
     new = operators.augment(m, operators.NAMES[type(node.op)], old, operand)
+    if m.nesting.is_later:
+        new = loops.widened(m, old, new)
     is_view = isinstance(old, Tensor) and old.made is not None and old.made.node is target
     if new is not old or (isinstance(target, ast.Subscript) and not is_view):
         assign(m, target, new)
@@ -123,22 +140,27 @@ def _gives_up(arm: list[ast.stmt]) -> bool:
     return isinstance(last, ast.Raise) or (is_bare and len(arm) == 1)
 
 
+def _checkpoints(source: Source, arm: list[ast.stmt]) -> bool:
+    if "checkpoint" not in source.text or len(arm) > 3:
+        return False
+    calls = (each for statement in arm for each in nodes_in(statement) if type(each) is ast.Call)
+    return any(last_name(each) == "checkpoint" for each in calls)
+
+
 @per_source
 def _expectation(source: Source, node: ast.If) -> tuple[bool | None, bool]:
     """The likelier outcome, and whether the other is not worth a run."""
     if _gives_up(node.body) or _gives_up(node.orelse):
         return not _gives_up(node.body), True
+    arms = [_checkpoints(source, arm) for arm in (node.body, node.orelse)]
+    if arms[0] != arms[1]:
+        return arms[1], False  # more is saved without a checkpoint
     last = node.body[-1]
     leaves = isinstance(last, (ast.Return, ast.Continue)) and not node.orelse
     if isinstance(last, ast.Return) and (function := source.function(node)):
         # In a row of `if ...: return`, with nothing or an error at its end, one of them is taken.
         leaves &= not isinstance(function.body[-1], (ast.Raise, ast.If))
     return False if leaves else None, isinstance(last, ast.Break)
-
-
-@per_source
-def _holds_write(source: Source, node: ast.If) -> bool:
-    return may_write(text_of(source, node))
 
 
 def _if(m: Machine, node: ast.If) -> Flow | None:
@@ -151,7 +173,7 @@ def _if(m: Machine, node: ast.If) -> Flow | None:
     taken = choose_arm(m, node.test, default, firm=firm)
     if m.chooser.latest and not node.orelse and taken == (default is False) and not firm:
         m.chooser.latest.hides_code = True
-        m.chooser.latest.hides_write |= not taken and _holds_write(m.frame.source, node)
+        m.chooser.latest.hides_write |= not taken and bool(sites_in(m.frame.source, node))
     return execute(m, node.body if taken else node.orelse)
 
 
@@ -224,9 +246,12 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | 
 def _try(m: Machine, node: ast.Try | ast.TryStar) -> Flow | None:
     if node.handlers:
         m.assume(Gap.SKIPPED_HANDLER)
-    flow = execute(m, node.body)
+    source, plan = m.frame.source, m.chooser.plan
+    planned = [each for each in node.handlers if plan.get(branch_key(source, each.body[0]))]
+    # What is planned to fail does so at once, so that no part of the work is done twice.
+    flow = Flow.RAISE if planned else execute(m, node.body)
     if node.handlers and flow is Flow.RAISE:
-        handler = node.handlers[0]
+        handler = (planned or node.handlers)[0]
         if handler.name:
             m.frame.variables[handler.name] = NonTensor(hash("error"))
         flow = execute(m, handler.body)

@@ -13,6 +13,9 @@ from autofix.syntax.source import Source
 
 MODELS = {
     "torch.distributions": "distributions",
+    "torch.jit": "export",
+    "torch.onnx": "export",
+    "torch.export": "export",
     "torch": "torch",
     "torchvision": "torchvision",
     "lightning": "lightning",
@@ -27,9 +30,11 @@ MODELS = {
 
 
 def model_for(dotted: str) -> str | None:
-    if dotted == "torch.utils.checkpoint":
+    if dotted in ("torch.utils.checkpoint", "torch.export"):
         return None  # the module, which holds a function of the same name
-    return next((model for name, model in MODELS.items() if dotted.startswith(f"{name}.")), None)
+    last = dotted.rpartition(".")[2]
+    models = (model for name, model in MODELS.items() if dotted.startswith(f"{name}."))
+    return next((model for model in models if _describes(model, last)), None)
 
 
 @cache
@@ -38,7 +43,7 @@ def _model_source(model: str) -> Source:
     return Source(f"<{model}>", text, is_model=True)
 
 
-def describes(model: str, name: str) -> bool:
+def _describes(model: str, name: str) -> bool:
     return name in bindings(_model_source(model)).by_name
 
 

@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
+import warnings
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
 from autofix import limits
 from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
@@ -27,6 +33,8 @@ from autofix.interpreter.classes import new_instance, plain_setattr
 from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Handler
+
+_MAY_BACKTRACK = re.compile(r"\)[*+{]|(?:[*+?{][^*+?{]*){4}")
 
 
 def _first(m: Machine, arguments: Arguments) -> Value:
@@ -179,6 +187,23 @@ def _operator(name: str) -> Handler:
     return lambda m, arguments: m.operate(name, arguments.first(), arguments.get(1) or NONE)
 
 
+def _matcher(match: Callable[[str, str], object]) -> Handler:
+    """Parameters are often frozen by a pattern on their names."""
+
+    def matches(m: Machine, arguments: Arguments) -> Value:
+        texts = [constant(each) for each in arguments.all()]
+        is_short = all(isinstance(each, str) and len(each) < limits.MATCHED_TEXT for each in texts)
+        if len(texts) == 2 and is_short and not _MAY_BACKTRACK.search(texts[0] + texts[1]):
+            with contextlib.suppress(re.error), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                if not match(*texts):
+                    return NONE
+                m.chooser.facts[arguments.term()] = True
+        return NonTensor(arguments.term())
+
+    return matches
+
+
 def _spawn(m: Machine, arguments: Arguments) -> Value:
     """A thread or process: its target runs at once."""
     target = arguments.named.get("target")
@@ -224,6 +249,8 @@ STDLIB: dict[str, Handler] = {
         f"random.{name}": _random_number
         for name in ("random", "randint", "randrange", "uniform", "gauss")
     },
+    **{f"re.{name}": _matcher(getattr(re, name)) for name in ("match", "search", "fullmatch")},
+    "fnmatch.fnmatch": _matcher(fnmatchcase),
     "copy.copy": _shallow_copy,
     "copy.deepcopy": lambda m, a: _deep_copy(m, a.first(), {}, limits.COPY_DEPTH),
     "object.__setattr__": plain_setattr,

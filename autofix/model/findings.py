@@ -78,6 +78,21 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class Unexamined:
+    """A write or a step that may be a bug, for all that the analysis could tell."""
+
+    place: Place
+    reason: str
+
+
+@dataclass(frozen=True)
+class Examination:
+    decided: int = 0
+    """How many tensor writes and steps were found to be bugs, or cleared."""
+    unexamined: tuple[Unexamined, ...] = ()
+
+
+@dataclass(frozen=True)
 class Outcome:
     findings: tuple[Finding, ...]
     """Sorted by place."""
@@ -87,3 +102,4 @@ class Outcome:
     """In the order of application."""
     skipped: tuple[Skipped, ...] = ()
     statistics: Mapping[str, float] = field(default_factory=dict)
+    examination: Examination = field(default_factory=Examination)

@@ -67,6 +67,10 @@ class Hazard:
     """No caller is in sight: the function's result is taken to be backpropagated."""
     is_ambiguous: bool = False
     """The code does not make plain what the failing write means."""
+    rests_on_argument: bool = False
+    """Without a gradient on the function's argument, which is assumed, nothing would be saved."""
+    needs_optional_argument: bool = False
+    """It showed only once an argument whose default is None was taken to be given."""
 
     @property
     def keeper(self) -> Retainer | None:

@@ -286,6 +286,13 @@ class Callees:
             return Effect()
         return _NEW if spec.op in op_traits.KEEPS_STRIDES else Effect(traits=Trait.STRIDED)
 
+    def runs_only(self, module: Value, forward: Scope) -> bool:
+        """Whether calling the module hands its arguments to this function, and to nothing else."""
+        if not isinstance(module, Instance) or not is_module(module) or self.is_watched(module):
+            return False
+        is_plain = not isinstance(_member(module, "__call__"), Function)
+        return is_plain and getattr(_member(module, "forward"), "node", None) is forward
+
     def is_watched(self, module: Instance) -> bool:
         """Whether a forward hook may keep or change the module's input or output."""
         own = [

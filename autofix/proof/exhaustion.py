@@ -13,6 +13,7 @@ from autofix.domain.assumptions import Gap
 from autofix.domain.reach import reachable
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Dict, Function, NonTensor, Seq, Value, constant
+from autofix.index.bindings import bindings
 from autofix.index.mentions import last_name
 from autofix.index.scopes import Scope, own_nodes, scope_of
 from autofix.proof.callees import members_of
@@ -42,7 +43,7 @@ def exhaustion_doubts(sight: Sight, change: Difference) -> Doubts:
     function = scope_of(change.after, change.new[0])
     names = {getattr(each, "name", "") for each in (function, class_around(change.after, function))}
     for source, node in sight.unrun_mentions(names - {"", "forward", "__init__"}):
-        if not _is_dead(coverage, source, node):
+        if not _is_dead(coverage, source, node) and not _is_namesake(source, node, change.after):
             yield f"{code_at(source, node)} uses this code too, and was not run"
 
 
@@ -76,6 +77,12 @@ def _unrun(sight: Sight) -> Iterator[tuple[Source, ast.AST]]:
             is_binding |= all(isinstance(t, ast.Name) for t in getattr(piece, "targets", [piece]))
             if not is_binding and _acts(source, source.tree, piece):
                 yield source, piece
+
+
+def _is_namesake(source: Source, node: ast.AST, edited: Source) -> bool:
+    binders = bindings(source).by_name.get(getattr(node, "id", ""), ())
+    is_defined = all(isinstance(each, (FunctionNode, ast.ClassDef)) for each in binders)
+    return source.path != edited.path and bool(binders) and is_defined
 
 
 def _is_dead(coverage: Coverage, source: Source, node: ast.AST) -> bool:

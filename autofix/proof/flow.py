@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from autofix.domain.values import Bound
+from autofix.domain.values import Bound, Instance
 from autofix.index.mentions import last_name
 from autofix.index.scopes import Scope, parameters, scope_of
 from autofix.proof.callees import Callees, Effect, Selection
@@ -54,21 +54,40 @@ def _is_given_up(callees: Callees, source: Source, function: Scope, parameter: a
         or sight.hazard.is_assumed
     ):
         return False
-    if function.name == "forward" or function.name.startswith("__"):
-        return False  # called by no name
     ordered = [*function.args.posonlyargs, *function.args.args]
-    uses = [(s, n) for s, n in sight.mentions(function.name) if not isinstance(n, ast.ImportFrom)]
-    for home, node in uses:
-        call = called_as(home, node)
+    uses = _calls_of(callees, function)
+    for home, call in uses:
         seen = sight.coverage.callees.get(call, ()) if call else ()
         if call is None or not seen or any(isinstance(each, ast.Starred) for each in call.args):
             return False
-        positions = dict(zip(ordered[isinstance(seen[0], Bound) :], call.args, strict=False))
+        positions = dict(
+            zip(ordered[isinstance(seen[0], (Bound, Instance)) :], call.args, strict=False)
+        )
         named = {each.arg: each.value for each in call.keywords}
         argument = positions.get(parameter) or named.get(parameter.arg)
         if argument is None or copy_report(callees, home, call, argument).sharers:
             return False
     return bool(uses)
+
+
+def _calls_of(callees: Callees, function: ast.FunctionDef) -> list[tuple[Source, ast.Call | None]]:
+    """None stands for a use that is no plain call."""
+    sight, coverage = callees.sight, callees.sight.coverage
+    if function.name != "forward":
+        found = () if function.name.startswith("__") else sight.mentions(function.name)
+        return [(s, called_as(s, n)) for s, n in found if not isinstance(n, ast.ImportFrom)]
+    # It is called by no name, so only runs that have met all the code can list its calls.
+    made = {call for one in coverage.runs for call in one.machine.log.calls.get(function, ())}
+    calls: list[tuple[Source, ast.Call | None]] = []
+    for call in made if callees.trusts_runs else ():
+        home = next((each for each in coverage.scopes.values() if call in each.parents), None)
+        if home is None or not isinstance(call, ast.Call):
+            return []
+        is_direct = all(
+            callees.runs_only(each, function) for each in coverage.callees.get(call, ())
+        )
+        calls.append((home, call if is_direct else None))
+    return calls
 
 
 def summarise(callees: Callees, source: Source, function: Scope, skip: int) -> Effect:

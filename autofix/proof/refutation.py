@@ -138,7 +138,9 @@ class Trial:
             else record
             for record in self.analysis.records
         )
-        return AnalysisResult(self.project, self.analysis.targets, records)
+        return AnalysisResult(
+            self.project, self.analysis.targets, records, self.analysis.fed_with_data
+        )
 
     def _edited_scopes(self) -> Iterator[tuple[Source, FunctionNode | None]]:
         for edit in self.edits:

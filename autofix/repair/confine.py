@@ -11,7 +11,7 @@ from autofix.repair.idioms import may_freeze, uses_checkpointing
 from autofix.rewrite import expressions
 from autofix.syntax.source import Source
 
-_CHECKPOINTED = "Under reentrant checkpointing, `inputs=` silently drops the gradients inside it."
+_CHECKPOINTED = "Under reentrant checkpointing, `inputs=` makes the backward pass raise."
 
 
 def with_inputs(context: RepairContext) -> Iterator[Candidate]:

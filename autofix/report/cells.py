@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from autofix.model.findings import Change, Finding, Place
@@ -39,18 +40,19 @@ def document_name(place: Place) -> str:
     return cell_name(place.path, place.cell) if isinstance(place, CellPlace) else place.path
 
 
+def in_cell(place: Place, notebooks: Mapping[str, Notebook]) -> Place:
+    place = replace(place, via=tuple(in_cell(each, notebooks) for each in place.via))
+    if (notebook := notebooks.get(place.path)) is None:
+        return place
+    cell, line = notebook.locate(place.line)
+    end_line = place.end_line and place.end_line - place.line + line
+    fields = vars(replace(place, line=line, end_line=end_line))
+    return CellPlace(**fields, cell=cell.number, line_in_file=notebook.line_in_file(cell, line))
+
+
 def in_cells(finding: Finding, notebooks: Mapping[str, Notebook]) -> Finding:
     """The engine sees a notebook as one program; this is the finding as its author sees it."""
-
-    def move(place: Place) -> Place:
-        place = replace(place, via=tuple(map(move, place.via)))
-        if (notebook := notebooks.get(place.path)) is None:
-            return place
-        cell, line = notebook.locate(place.line)
-        end_line = place.end_line and place.end_line - place.line + line
-        fields = vars(replace(place, line=line, end_line=end_line))
-        return CellPlace(**fields, cell=cell.number, line_in_file=notebook.line_in_file(cell, line))
-
+    move = partial(in_cell, notebooks=notebooks)
     fix = finding.fix
     return replace(
         finding,

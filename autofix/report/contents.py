@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from autofix.model.findings import Finding, Place, Skipped
+from autofix.model.findings import Examination, Finding, Place, Skipped
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Report:
     """The named command that made the report, with its arguments. It writes only with `--fix`."""
     extras: Mapping[str, object] = field(default_factory=dict)
     """More keys for the JSON report."""
+    examination: Examination = field(default_factory=Examination)
+    is_thorough: bool = False
 
     @property
     def remaining(self) -> tuple[Finding, ...]:

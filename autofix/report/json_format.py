@@ -20,6 +20,10 @@ def render_json(report: Report) -> str:
         "findings": [_finding(finding, fixes) for finding in report.findings],
         "skipped": [{"path": entry.path, "reason": entry.reason} for entry in report.skipped],
         "notes": [{"path": note.path, "text": note.text} for note in report.notes],
+        "decided": report.examination.decided,
+        "unexamined": [
+            {**_line(each.place), "reason": each.reason} for each in report.examination.unexamined
+        ],
         "undo": list(report.undo),
         **report.extras,
     }

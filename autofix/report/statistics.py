@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from autofix.model.findings import Outcome
+from autofix.model.findings import Examination, Outcome
+from autofix.report.cells import document_name
+from autofix.report.style import harmless
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def _under(prefix: str, sums: Mapping[str, float]) -> dict[str, float]:
     return {name.removeprefix(prefix): n for name, n in sums.items() if name.startswith(prefix)}
 
 
-def render_statistics(statistics: Statistics) -> str:
+def render_statistics(statistics: Statistics, examination: Examination) -> str:
     work = {
         "entries": statistics.entries,
         "entries from the cache": statistics.cached_entries,
@@ -63,4 +65,9 @@ def render_statistics(statistics: Statistics) -> str:
     for title, rows in sections.items():
         lines.append(title if rows else f"{title}: none")
         lines += [f"  {name:<{width}} {value:>10}" for name, value in rows.items()]
+    lines.append("Not decided" if examination.unexamined else "Not decided: none")
+    lines += [
+        harmless(f"  {document_name(each.place)}:{each.place.line}: {each.reason}")
+        for each in examination.unexamined
+    ]
     return "\n".join(lines) + "\n"

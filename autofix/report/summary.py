@@ -16,10 +16,13 @@ def summary(report: Report, style: Style) -> Iterator[str]:
     if report.findings:
         found = counted(len(report.findings), "bug")
         yield style.paint(f"Checked {files}{skipped} and found {found}.", Tone.STRONG)
+        yield from _what_was_decided(report, style)
         yield from _what_was_fixed(report, style)
         yield from _what_is_left(report, style)
     elif report.checked:
-        yield style.paint(f"Checked {files}{skipped} and found no bugs.", Tone.GOOD)
+        tone = Tone.STRONG if report.examination.unexamined else Tone.GOOD
+        yield style.paint(f"Checked {files}{skipped} and found no bugs.", tone)
+        yield from _what_was_decided(report, style)
     else:
         yield style.paint(f"No Python file was checked{skipped}.", Tone.WARNING)
     if report.base is not None and (report.findings or report.skipped):
@@ -27,6 +30,16 @@ def summary(report: Report, style: Style) -> Iterator[str]:
         if report.dry_run and report.changed:
             command = f"git -C {shlex.quote(report.base)} apply < PATCH"
             yield f"  Apply a saved patch there: {style.paint(command, Tone.STRONG)}"
+
+
+def _what_was_decided(report: Report, style: Style) -> Iterator[str]:
+    decided, left = report.examination.decided, len(report.examination.unexamined)
+    if decided or left:
+        line = f"Tensor writes and steps decided: {decided:,} of {decided + left:,}."
+        yield style.paint(f"{line} A bug may hide in the rest.", Tone.WARNING) if left else line
+    if left:
+        further = "" if report.is_thorough else ", and --thorough searches further"
+        yield f"  --statistics lists them{further}."
 
 
 def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from autofix.syntax.dialects.marks import CELL_MARK
+from autofix.syntax.dialects.marks import CELL_MARK, WRITTEN_MODULE
 from autofix.syntax.parsing import UnparsableError, parse
 from autofix.syntax.source import split_lines
 from autofix.workspace import jsontext
@@ -20,7 +20,10 @@ from autofix.workspace.errors import WorkspaceError
 
 # A statement opens each cell, since a comment would move along with the code below it.
 _OPENER, _OPENER_OF_INDENTED = f"pass  {CELL_MARK}\n", f"if 1:  {CELL_MARK}\n"
-_OPENERS = re.compile(f"^(?:{_OPENER}|{_OPENER_OF_INDENTED})", re.MULTILINE)
+_OPENERS = re.compile(
+    rf"^(?:{_OPENER}|{_OPENER_OF_INDENTED}|{WRITTEN_MODULE} = '\w+'  {CELL_MARK}\n)", re.MULTILINE
+)
+_WRITES_A_MODULE = re.compile(r"\s*%%(?:writefile|file)\s.*?(\w+)\.py\W*$")
 _CELL_TYPES = frozenset({"code", "heading", "markdown", "raw"})
 _CELL_MAGIC = re.compile(r"\s*%%(\w*)[^\n]*\n?")
 _MAGICS_THAT_RUN_THE_CELL = frozenset({"capture", "prun", "time", "timeit", "wandb"})
@@ -37,6 +40,8 @@ class Cell(NamedTuple):
     @property
     def code(self) -> str:
         opener = _OPENER_OF_INDENTED if _INDENTED.match(self.body) else _OPENER
+        if written := _WRITES_A_MODULE.match(self.header):
+            opener = f"{WRITTEN_MODULE} = '{written[1]}'  {CELL_MARK}\n"
         return opener + self.body + self.added_ending
 
     @property
@@ -157,7 +162,7 @@ def _code_cells(data: Any) -> list[Cell]:
             magic = _CELL_MAGIC.match(source)
             header = magic[0] if magic else ""
             if source[len(header) :].strip() and (
-                not magic or magic[1] in _MAGICS_THAT_RUN_THE_CELL
+                not magic or magic[1] in _MAGICS_THAT_RUN_THE_CELL or _WRITES_A_MODULE.match(header)
             ):
                 cells.append(Cell(number, header, source[len(header) :]))
     return cells

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from autofix.workspace.errors import WorkspaceError, cause_of, did_you_mean
 from autofix.workspace.patterns import Patterns, is_pattern
 
 ALL_RULES = "ALL"
-_KEYS = ("exclude", "ignore", "per-file-ignores", "select")
+_KEYS = ("exclude", "ignore", "per-file-ignores", "select", "torch-version")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Settings:
     ignore: tuple[str, ...] = ()
     exclude: Patterns | None = None
     per_file_ignores: tuple[tuple[Patterns, tuple[str, ...]], ...] = ()
+    torch_version: tuple[int, int] | None = None
 
     def ignores_in(self, path: Path, rule: str) -> bool:
         return any(
@@ -116,7 +118,15 @@ def _settings(table: object, folder: Path, where: str) -> Settings:
             (compile_patterns(folder, [pattern], where), _rules(rules, pattern, where))
             for pattern, rules in per_file.items()
         ),
+        torch_version=_version(table["torch-version"], where) if "torch-version" in table else None,
     )
+
+
+def _version(value: object, where: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,3})\.(\d{1,3})(\..+)?", value) if isinstance(value, str) else None
+    if found is None:
+        raise WorkspaceError(f'{where}: `torch-version` must be a string such as "1.13"')
+    return int(found[1]), int(found[2])
 
 
 def _strings(value: object, key: str, where: str) -> tuple[str, ...]:

@@ -54,6 +54,11 @@ class Case:
         (target / "pyproject.toml").touch()
         return target
 
+    def sources(self) -> dict[str, str]:
+        root = self.folder / "program"
+        files = sorted(root.rglob("*.py"))
+        return {each.relative_to(root).as_posix(): each.read_text("utf-8") for each in files}
+
     def expected(self, name: str) -> str:
         path = self.folder / name
         return path.read_bytes().decode() if path.exists() else ""

@@ -27,7 +27,7 @@ _MARKED = re.compile(r"( *)(?:([-+]) )?(.*\n)")
 
 
 def never(statement):
-    """Code that no run reaches, so that only the source can speak for it."""
+    """Code that a run reaches only for a write or a step, so that the source has to speak."""
     return f"try:\n    pass\nexcept OSError:\n    {statement}"
 
 

@@ -80,6 +80,7 @@ PROVED = {
 }
 
 REFUTED = {
+    "a step in a handler": detached(inside=never("opt.step()")),
     "the step moves, and the pass is not confined": moved().replace(
         "inputs=list(net.parameters())", ""
     ),
@@ -192,7 +193,6 @@ DOUBTED = {
         "may share the memory",
         loop("w = max(head.weight, x, key=torch.numel)\n" + LATER.format("print(w.sum())")),
     ),
-    "a step in a handler": ("opt.step()", detached(inside=never("opt.step()"))),
     "a callback that no run called": (
         "opt.step()",
         detached("def late():\n    unseen.opt.step()\nunseen.at_exit(late)"),

@@ -160,22 +160,6 @@ DOUBTED = {
         "import functools\n@functools.cache\ndef table(n):\n    return torch.ones(n)\n"
         f"h = table(4)\ny = net(x) * h\n{SCALED}y.sum().backward()",
     ),
-    "a part that a counter brings in": (
-        "self.calls",
-        """
-        class Trunk(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.calls, self.stem, self.late = 0, net, head
-            def forward(self, v):
-                self.calls += 1
-                if self.calls > 50:
-                    v = self.late(v)
-                return self.stem(v)
-        trunk = Trunk()
-        """.replace("\n        ", "\n")
-        + detached().replace("net(x)", "trunk(x)"),
-    ),
     "a copy that turns into a view": (
         "reshape",
         "h = net(x).exp()[:, ::2]\n+ h = h.clone()\nb = h.contiguous()\nh *= 2\n"
@@ -235,4 +219,22 @@ def test_a_graph_is_never_kept_from_one_update_to_the_next():
             + (head(x) * target).sum().backward(retain_graph=True)
             head_opt.step()
         """
+    )
+
+
+def test_a_part_that_a_counter_brings_in_refutes():
+    assert_refuted(
+        """
+        class Trunk(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.calls, self.stem, self.late = 0, net, head
+            def forward(self, v):
+                self.calls += 1
+                if self.calls > 50:
+                    v = self.late(v)
+                return self.stem(v)
+        trunk = Trunk()
+        """.replace("\n        ", "\n")
+        + detached().replace("net(x)", "trunk(x)")
     )

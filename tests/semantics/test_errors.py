@@ -24,6 +24,7 @@ class Square(torch.autograd.Function):
     def backward(ctx, g):
         return g * ctx.saved_tensors[0]
 """
+CHECKPOINT = "from torch.utils.checkpoint import checkpoint\n"
 
 
 def around(forward, write):
@@ -32,6 +33,20 @@ def around(forward, write):
 
 HAZARDS = {
     HazardKind.OVERWRITTEN: {
+        "a checkpoint's input": CHECKPOINT
+        + around("checkpoint(torch.relu, h, use_reentrant=False)", "h += 1"),
+        "fused attention's output": around(
+            "F.scaled_dot_product_attention(*[h.view(1, 1, 4, 4)] * 3)", "y += 1"
+        ),
+        "a foreach op": around(
+            "net(h)", "with torch.no_grad():\n    torch._foreach_mul_(list(net.parameters()), 2)"
+        ),
+        "an averaged model": "mean = torch.optim.swa_utils.AveragedModel(net)\n"
+        + around("mean(h)", "mean.update_parameters(net)"),
+        "an embedding's max_norm": "e = nn.Embedding(4, 4, max_norm=1.0)\n"
+        + around("h * e.weight", "e(torch.arange(4))"),
+        "a custom Function's own backward": CUSTOM.replace("[0]", "[0].mul_(2)")
+        + around("Square.apply(h.exp())", "pass"),
         "a saved result": around("h.sigmoid()", "y += 1"),
         "a saved operand": around("h.pow(2)", "h.mul_(2)"),
         "the other factor": around("h * x", "x.zero_()"),
@@ -62,6 +77,7 @@ HAZARDS = {
         "after autograd.grad": around("h.exp()", "torch.autograd.grad(y.mean(), h)"),
     },
     HazardKind.LEAF_WRITE: {
+        "an instance norm's weight": "nn.InstanceNorm1d(4, affine=True).weight.add_(1)",
         "a weight": "net.weight += 1",
         "a view of a weight": "net.weight[0].zero_()",
         "enable_grad again": "with torch.no_grad(), torch.enable_grad():\n    net.bias += 1",
@@ -100,6 +116,20 @@ HARMLESS = {
     "a chunk without a graph": "x.chunk(2)[0].add_(1)",
     "numpy after detach": "net(x).detach().numpy()",
     "numpy by force": "net(x).numpy(force=True)",
+    "a checkpoint keeps no result": CHECKPOINT
+    + around("checkpoint(torch.relu, h, use_reentrant=False)", "y += 1"),
+    "a copy of a permuted result": around("h.t().relu().contiguous()", "y += 1"),
+    "an embedding without max_norm": "e = nn.Embedding(4, 4)\n"
+    + around("h * e.weight", "e(torch.arange(4))"),
+    "a mask that is applied again": "m = nn.Module()\n"
+    "m.register_buffer('mask', x.tril().sign().abs())\n"
+    "def masked(v):\n    net.weight.data *= m.mask\n    return v @ net.weight\n"
+    "masked(masked(net(x))).sum().backward()",
+    "a flag in a buffer": "done = torch.tensor(0)\ndef once():\n    if done.item() == 0:\n"
+    "        net.weight.data.mul_(2)\n        done.fill_(1)\nonce()\n" + around("net(h)", "once()"),
+    "weights frozen by a pattern": "import re\nfor name, p in net.named_parameters():\n"
+    "    if re.match('w|b', name) and not re.search('x', name):\n        p.requires_grad_(False)\n"
+    "net.weight += 1",
     "a closure that only reads": "def f():\n    return x + 1\nf()",
     "a field of a dataclass": "import dataclasses\n@dataclasses.dataclass(frozen=False)\n"
     "class A:\n    v: int\nA(1).v = 2",

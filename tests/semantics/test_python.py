@@ -69,7 +69,6 @@ PROGRAMS = {
         else:
             result.append('else')
     """,
-    "a short while": "result = 0\nwhile result < 2:\n    result += 1",
     "match": """
         match 'b':
             case 'a':
@@ -268,6 +267,7 @@ PROGRAMS = {
 }
 
 BEYOND_THE_MODEL = {
+    "a short while": "result = 0\nwhile result < 2:\n    result += 1",
     "digits of round": "result = round(2.567, 1)",
     "base of int": "result = int('11', 2)",
     "format of an f-string": "result = f'{3:02d}'",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Action
+from autofix.domain.storage import Role
 from autofix.domain.values import (
     NONE,
     Arguments,
@@ -16,10 +17,13 @@ from autofix.domain.values import (
     constant,
     likely,
 )
-from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Handler
-from autofix.libraries.pytorch import modules, optim
+from autofix.libraries.pytorch import modules, optim, unseen
+from autofix.libraries.pytorch.checkpoints import checkpoint
+from autofix.libraries.pytorch.writes import overwrite
+from autofix.libraries.read_facts import DDP_KEEPS_VERSIONS
+from autofix.model.hazards import WriteKind
 
 
 def _bookkeeping(m: Machine, arguments: Arguments) -> Value:
@@ -55,9 +59,24 @@ def _accumulate(m: Machine, arguments: Arguments) -> Value:
     return NONE
 
 
+def _torch_before(m: Machine, arguments: Arguments) -> Value:
+    major, minor = map(constant, arguments.positional)
+    return Const(m.project.uses_torch_before((major, minor)))
+
+
+def _broadcast_buffers(m: Machine, arguments: Arguments) -> Value:
+    if m.project.uses_torch_before(DDP_KEEPS_VERSIONS):
+        for _, buffer in modules.tensors_of(m, arguments.first(), Role.BUFFER):
+            overwrite(m, buffer, buffer.term(), WriteKind.LOAD, "broadcast_buffers")
+    return NONE
+
+
 ABSTRACT: dict[str, Handler] = {
+    "abstract.checkpoint": checkpoint,
+    "abstract.torch_before": _torch_before,
+    "abstract.broadcast_buffers": _broadcast_buffers,
     "abstract.anything": lambda m, a: m.unknown(),
-    "abstract.batches": lambda m, a: endless(m, m.unknown),
+    "abstract.batches": unseen.batches,
     "abstract.scale": _bookkeeping,
     "abstract.rescale": optim.rescale,
     "abstract.is_optimizer": lambda m, a: Const(optim.state_of(a.first()) is not None),

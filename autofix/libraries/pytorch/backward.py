@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from autofix.domain.graph import MODULUS, Backward, Edge, Node
 from autofix.domain.tensors import GradHistory, Restriction, Tensor, Unknown, alias, fresh
 from autofix.domain.trace import tensors_in
@@ -11,6 +13,7 @@ from autofix.domain.values import (
     Arguments,
     Const,
     Consumer,
+    Frame,
     Function,
     Instance,
     Seq,
@@ -19,10 +22,12 @@ from autofix.domain.values import (
     constant,
     tuple_of,
 )
+from autofix.index.sites import sites_in
 from autofix.interpreter.classes import new_instance
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Handler, native_class
 from autofix.libraries.pytorch.writes import grad_mode
+from autofix.syntax.source import Located
 
 _SEED_KEYWORDS = ("gradient", "grad_tensors", "grad_outputs")
 
@@ -170,8 +175,9 @@ def _set_grad_enabled(m: Machine, arguments: Arguments) -> Value:
     return manager
 
 
-def _autocast(position: int) -> Handler:
+def _autocast(position: int, *, is_cudas: bool = False) -> Handler:
     def make(m: Machine, arguments: Arguments) -> Value:
+        m.autograd.uses_accelerator |= is_cudas
         enabled = arguments.get(position, "enabled")
         return _mode_manager(m, "autocast", enabled is None or m.truth(enabled, False))
 
@@ -194,6 +200,7 @@ def _apply_function(m: Machine, arguments: Arguments) -> Value:
     node = Node([(p, hash((output.term(), n))) for p, n in edges], m.here(), "custom function")
     for tensor in tensors_in(context.attributes.get("saved_tensors", NONE)):
         m.autograd.save(node, tensor, is_result=tensor in list(tensors_in(output)))
+    node.own_backward = partial(_run_own_backward, m, cls, context, m.frame, m.node)
     dirty = list(tensors_in(context.attributes.get("dirty", NONE)))
 
     def attach(value: Value) -> Value:
@@ -213,6 +220,20 @@ def _apply_function(m: Machine, arguments: Arguments) -> Value:
         return result
 
     return tuple_of(*map(attach, output.items)) if isinstance(output, Seq) else attach(output)
+
+
+def _run_own_backward(
+    m: Machine, cls: Value, context: Instance, frame: Frame, call: Located, gradient: int
+) -> None:
+    """Only for what it writes: it may spoil a tensor that an earlier op saved too."""
+    method = m.attribute(cls, "backward")
+    if isinstance(method, Function) and sites_in(method.scope.source, method.node):
+        count = max(1, len(method.node.args.args) - 1)
+        gradients: list[Value] = [fresh(hash((gradient, n))) for n in range(count)]
+        before, (m.frame, m.node) = (m.frame, m.node), (frame, call)
+        with grad_mode(m, False):
+            m.call(method, Arguments([context, *gradients]))
+        m.frame, m.node = before
 
 
 def _keep(name: str) -> Handler:
@@ -240,4 +261,4 @@ AUTOGRAD: dict[str, Handler] = {
     "grad": grad,
     "autocast": _autocast(2),
 }
-CUDA_AUTOCAST = _autocast(0)
+CPU_AUTOCAST, CUDA_AUTOCAST = _autocast(0), _autocast(0, is_cudas=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autofix.domain.assumptions import Gap
 from autofix.domain.storage import ViewStep
 from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Tensor, Unknown, fresh
 from autofix.domain.values import (
@@ -94,10 +93,10 @@ def item(m: Machine, tensor: Tensor, key: Value) -> Value:
 def set_item(m: Machine, tensor: Tensor, key: Value, value: Value) -> None:
     is_index = isinstance(key, Seq) or (isinstance(key, Tensor) and key.is_tensor)
     if isinstance(tensor, Unknown) and _is_container(tensor, key) and not is_index:
-        m.assume(Gap.MAYBE_WRITE, tensor)
+        m.assume_no_write(tensor)
         tensor.items[item_label(key)] = value
-    elif not (tensor.is_tensor or is_index or m.chooser.takes_unknowns_for_tensors):
-        m.assume(Gap.MAYBE_WRITE, tensor)
+    elif not (tensor.is_tensor or is_index):
+        m.assume_no_write(tensor)
     elif _is_basic(key):
         copy_into(m, _view(m, tensor, key), value, WriteKind.INDEXED, None)
     else:
@@ -131,9 +130,9 @@ def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
 
 
 def augment(m: Machine, operator: str, target: Tensor, operand: Value) -> Value:
-    is_write = target.is_tensor or m.chooser.takes_unknowns_for_tensors
+    is_write = target.is_tensor
     if not is_write or target.may_be_number:
-        m.assume(Gap.MAYBE_WRITE, target)
+        m.assume_no_write(target)
     if not is_write or operator == "matmul" or target.may_be_number:
         return operate(m, operator, [target, operand])
     if isinstance(operand, NonTensor) and operand.kind is Kind.ARRAY:

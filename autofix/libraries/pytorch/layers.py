@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -33,7 +34,8 @@ from autofix.libraries import tables
 from autofix.libraries.op_traits import LAYERS_MAY_RETURN_INPUT
 from autofix.libraries.pytorch import ops
 from autofix.libraries.pytorch.modules import MODULE
-from autofix.libraries.pytorch.saving import HALF, record, save_results
+from autofix.libraries.pytorch.saving import HALF, is_raised, record, save_results
+from autofix.libraries.pytorch.writes import renormalise
 from autofix.libraries.tables import Spec
 from autofix.model.hazards import WriteKind
 
@@ -64,6 +66,11 @@ def _defaults(layer: str) -> dict[str, Value]:
     return {name: Const(value) for name, value in spec.defaults.items()} if spec else {}
 
 
+def _weights(spec: Spec) -> Sequence[str]:
+    """The table has those of a layer's defaults, under which an instance norm has none."""
+    return ("weight", "bias") if spec.name.startswith("InstanceNorm") else spec.weights
+
+
 def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value:
     settings = _defaults(spec.name).copy()
     settings.update(zip(spec.init, arguments.positional, strict=False))
@@ -72,7 +79,9 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
     has_bias = likely(settings.pop("bias", None), True)
     layer.attributes.update(settings)
     layer.made = m.here()
-    for name in spec.weights:
+    if likely(settings.get("max_norm")) is not None:
+        m.touch(layer.made, None, is_sure=False)
+    for name in _weights(spec):
         is_present = is_affine and (has_bias or "bias" not in name)
         layer.attributes[name] = _as_parameter(m, fresh(m.autograd.draw())) if is_present else NONE
     for name in spec.buffers:
@@ -80,6 +89,8 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
         buffer.storage.role = Role.BUFFER
     if "inplace" in settings:
         layer.state = InPlaceFlag(m.here())
+        if likely(settings["inplace"]) is True:
+            m.touch(layer.state.point, None, is_sure=False)
     return NONE
 
 
@@ -119,7 +130,8 @@ def _forward(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> V
 def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value:
     operands = ops.by_name(spec.params, arguments)
     weights = operands["weights"] = Seq([])
-    for name in spec.weights:
+    renormalise(m, layer.attributes.get("weight"), layer.attributes.get("max_norm"), layer.made)
+    for name in _weights(spec):
         weight = operands[name] = layer.attributes.get(name, NONE)
         weights.items.append(weight)
     for name in spec.buffers:
@@ -137,6 +149,8 @@ def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value
     dtype = (_unusual_dtype(weights.items[0]) if weights.items else None) or _unusual_dtype(subject)
     if m.autograd.autocast and spec.autocast:
         dtype = HALF
+    elif is_raised(m, spec):
+        dtype = UNSEEN_DTYPE
     elif dtype is None and isinstance(subject, Tensor) and subject.dtype == UNSEEN_DTYPE:
         # A product raises unless its input has the dtype of its weights.
         subject.dtype = None if spec.autocast else UNSEEN_DTYPE

@@ -65,7 +65,7 @@ def _is_alias(m: Machine, target: Tensor, is_inner_step: bool) -> bool:
     source, name = m.frame.source, _written_name(m.node)
     if source.is_model or m.frame.variables.get(name or "") is not target:
         return False
-    if any("init" in frame.name or "reset" in frame.name for frame, _ in m.here().stack()):
+    if any(frame.name == "__init__" for frame, _ in m.here().stack()):
         return False
     statement = source.statement(m.node)
     is_update = "grad" in source.segment(statement) and not is_inner_step

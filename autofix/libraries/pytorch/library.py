@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from functools import cache
+from functools import cache, partial
 
 from autofix.domain.assumptions import Gap
 from autofix.domain.reach import reachable
@@ -25,12 +25,11 @@ from autofix.domain.values import (
     likely,
 )
 from autofix.index.packages import ARRAY_LIBRARIES, INERT_LIBRARIES
-from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Library, Machine
 from autofix.interpreter.native import Builtin, Handler
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries import descriptions, tables
-from autofix.libraries.descriptions import describes, model_value
+from autofix.libraries.descriptions import model_value
 from autofix.libraries.pytorch import (
     indexing,
     modules,
@@ -41,7 +40,7 @@ from autofix.libraries.pytorch import (
     unseen,
 )
 from autofix.libraries.pytorch.abstract import ABSTRACT
-from autofix.libraries.pytorch.backward import AUTOGRAD, CUDA_AUTOCAST, FUNCTION
+from autofix.libraries.pytorch.backward import AUTOGRAD, CPU_AUTOCAST, CUDA_AUTOCAST, FUNCTION
 from autofix.libraries.pytorch.layers import InPlaceFlag, layer_class, make_parameter
 from autofix.libraries.pytorch.writes import overwrite
 from autofix.libraries.stdlib import STDLIB
@@ -128,10 +127,12 @@ class Torch(Library):
 def _meaning(name: str) -> tuple[str | None, str, Value]:
     """The model that describes a dotted name, its last part, and what it stands for otherwise."""
     model, last = descriptions.model_for(name), name.rpartition(".")[2]
-    return model if model and describes(model, last) else None, last, _native(name, last)
+    return model, last, _native(name, last)
 
 
 def _native(name: str, last: str) -> Value:
+    if name in ("sys.argv", "os.environ"):
+        return NonTensor(hash(name))
     handler = STDLIB.get(name) or _FUNCTIONS.get(name)
     if handler is None and name.startswith("torch."):
         found = _torch_class(name, last)
@@ -145,7 +146,7 @@ def _torch_class(name: str, last: str) -> Class | None:
     if not last.lstrip("_")[:1].isupper():
         return None
     if name.startswith("torch.optim."):
-        return optim.SCHEDULER if "lr_scheduler" in name else optim.OPTIMIZER
+        return optim.SCHEDULER if "lr_scheduler" in name or last == "SWALR" else optim.OPTIMIZER
     if name.startswith("torch.autograd.") and last == "Function":
         return FUNCTION
     return layer_class(last) if name.startswith(("torch.nn.", "torch.jit.")) else None
@@ -153,11 +154,14 @@ def _torch_class(name: str, last: str) -> Class | None:
 
 def _torch_function(name: str, last: str) -> Handler | None:
     if last in AUTOGRAD and not name.startswith("torch.nn"):
-        return CUDA_AUTOCAST if name.startswith(("torch.cuda.", "torch.cpu.")) else AUTOGRAD[last]
+        by_device = {"cuda": CUDA_AUTOCAST, "cpu": CPU_AUTOCAST}
+        return by_device.get(name.split(".")[1], AUTOGRAD[last])
     if name.startswith("torch.nn.init.") and not last.startswith(("calculate", "_calculate")):
         return _initialise
     if last.startswith("clip_grad_"):
         return optim.clip_gradients
+    if last.startswith("_foreach_"):
+        return partial(_for_each, last.removeprefix("_foreach_"))
     if last == "Parameter":
         return _parameter
     if last == "Variable":
@@ -182,6 +186,18 @@ def _torch_function(name: str, last: str) -> Handler | None:
         return result
 
     return apply
+
+
+def _for_each(name: str, m: Machine, arguments: Arguments) -> Value:
+    """`torch._foreach_mul_` and its like: the op on each member of the lists in turn."""
+    first = arguments.first()
+    if not isinstance(first, Seq) or tables.op(name) is None:
+        return unseen.call_unseen(m, hash(name), arguments, None)
+    results = []
+    for number in range(len(first.items)):
+        row = [m.item(v, Const(number)) if isinstance(v, Seq) else v for v in arguments.positional]
+        results.append(ops.apply(m, name, Arguments(row, arguments.named)) or NONE)
+    return Seq(results, exact=first.exact)
 
 
 def _initialise(m: Machine, arguments: Arguments) -> Value:
@@ -264,7 +280,7 @@ _FUNCTIONS: dict[str, Handler] = {
     "torch.is_tensor": _is_tensor,
     "torch.jit.is_scripting": lambda m, a: Const(False),
     "torch.jit.is_tracing": lambda m, a: Const(False),
-    "torch.utils.data.DataLoader": lambda m, a: endless(m, m.unknown),
+    "torch.utils.data.DataLoader": unseen.batches,
     "einops.rearrange": _rearrange,
     "einops.repeat": _rearrange,
     **ABSTRACT,

@@ -6,8 +6,8 @@ import ast
 
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import Arguments, Class, Instance, Seq
-from autofix.index.function_facts import text_of
 from autofix.index.project import module_path
+from autofix.index.sites import names_in
 from autofix.interpreter.imports import namespace
 from autofix.interpreter.machine import Machine
 
@@ -44,7 +44,7 @@ def _log_and_report(m: Machine, method: str, arguments: Arguments) -> None:
         if (
             isinstance(member, ast.FunctionDef)
             and member.name not in (method, "__init__")
-            and any(prefix in text_of(source, member) for prefix in ("np.", "numpy."))
+            and not names_in(source, member).isdisjoint(("np", "numpy"))
         ):
             m.node = call
             m.call_method(logger, member.name, Arguments([], is_open=True))

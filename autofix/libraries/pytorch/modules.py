@@ -25,6 +25,7 @@ from autofix.domain.values import (
     likely,
     tuple_of,
 )
+from autofix.index.sites import names_in
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Method, native_class, nothing
@@ -133,13 +134,19 @@ def _shared(name: str) -> Method:
 
 def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
     forward = module.attributes.get("forward") or member_of(m, module.cls, "forward")
-    if not m.nesting.forwards and m.budget.followed:
+    if not m.nesting.forwards:
         m.budget.followed.clear()
+        m.budget.layers = 0
+    m.budget.layers += 1
+    if m.budget.layers > limits.LAYERS_IN_A_PASS and isinstance(module.state, Seq):
+        m.assume(Gap.MODULE_LIMIT)
+        forward = None
     if isinstance(forward, Function) and not forward.scope.source.is_model:
         m.budget.followed[module.cls] += 1
         if (
             m.budget.followed[module.cls] > 2
-            and m.budget.followed.total() > limits.FOLLOWED_MODULES[m.budget.is_brief]
+            and m.budget.followed.total()
+            > limits.FOLLOWED_MODULES[m.budget.is_brief] * m.budget.scale
         ):
             m.assume(Gap.MODULE_LIMIT)
             forward = None
@@ -170,7 +177,7 @@ def stand_in(m: Machine, cls: Class) -> Value | None:
     m.budget.built[cls] += 1
     if (
         m.budget.built[cls] <= 2
-        or m.budget.built.total() <= limits.BUILT_MODULES[m.budget.is_brief]
+        or m.budget.built.total() <= limits.BUILT_MODULES[m.budget.is_brief] * m.budget.scale
     ):
         return None
     m.assume(Gap.MODULE_LIMIT)
@@ -250,8 +257,11 @@ def _apply(m: Machine, module: Instance, arguments: Arguments) -> Value:
 
 
 def _sets_flags(function: Function) -> bool:
-    text = function.scope.source.segment(function.node)
-    return any(word in text for word in ("inplace", "requires_grad", "eval(", "_hook("))
+    names = names_in(function.scope.source, function.node)
+    return any(
+        each.endswith(("inplace", "requires_grad", "requires_grad_", ".eval", "_hook"))
+        for each in names
+    )
 
 
 def compile_later(m: Machine, target: Value) -> Value:

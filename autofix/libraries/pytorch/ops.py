@@ -26,9 +26,16 @@ from autofix.domain.values import (
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
 from autofix.libraries import tables
-from autofix.libraries.op_traits import MAY_RETURN_INPUT
-from autofix.libraries.pytorch.saving import HALF, Operands, record, save_results
-from autofix.libraries.pytorch.writes import copy_into, write
+from autofix.libraries.op_traits import KEEPS_STRIDES, MAY_RETURN_INPUT
+from autofix.libraries.pytorch.saving import (
+    HALF,
+    Operands,
+    is_lowered,
+    is_raised,
+    record,
+    save_results,
+)
+from autofix.libraries.pytorch.writes import copy_into, renormalise, write
 from autofix.libraries.tables import Spec
 from autofix.model.hazards import WriteKind
 
@@ -93,6 +100,8 @@ def cast(m: Machine, tensor: Tensor, dtype: str | None) -> Tensor:
     if dtype == tensor.dtype:
         return tensor
     if {dtype, tensor.dtype} == {None, UNSEEN_DTYPE}:
+        if dtype is None and tensor.node is None and getattr(tensor, "is_data", False):
+            return m.assume_copy(fresh(tensor.term(), None, UNSEEN_DTYPE), tensor)
         tensor.dtype = UNSEEN_DTYPE
         return tensor
     term = hash(("cast", dtype, tensor.term()))
@@ -204,6 +213,8 @@ def apply(
     if spec.returns in ("new", "tuple") or not isinstance(subject, Tensor):
         if name in _KEEPS_STATISTICS and likely(operands.get("training"), True):
             update_statistics([operands.get("running_mean"), operands.get("running_var")], term)
+        if name == "embedding":
+            renormalise(m, operands.get("weight"), operands.get("max_norm"))
         result = _compute(m, spec, operands, term, arguments)
         if (
             spec.stem in MAY_RETURN_INPUT
@@ -221,6 +232,8 @@ def apply(
             return subject
         if _would_promote(subject, operands) and not spec.overwrites:
             term = hash(("cast", term))
+        if name == "fill_" and isinstance(filling := arguments.get(1), Const):
+            m.chooser.constants[term] = filling.value  # a flag that is kept in a buffer
         return write(m, subject, spec, operands, term, kind, flag_point)
     if spec.returns == "same" or name in _COPIES_IF_STRIDED:
         # `x.reshape(*x.shape[:-1], -1, 2)` only splits a dimension, which any strides allow.
@@ -299,6 +312,8 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
     if tensors and tables.has_in_place_form(spec.stem):
         result.storage.shape = tensors[0].shape  # as its in-place form would leave it
     result.rank = _rank(spec.stem, tensors, arguments)
+    if tensors and tensors[0].layout is Layout.PERMUTED and len(tensors) == 1:
+        result.layout = Layout.PERMUTED if spec.stem in KEEPS_STRIDES else result.layout
     if "out" in operands and isinstance(out := operands["out"], Tensor):
         copy_into(m, out, result, WriteKind.METHOD, None)
         return out
@@ -319,8 +334,10 @@ def _outputs(spec: Spec, term: int, node: Node | None, dtype: str | None) -> lis
 
 
 def _promoted(m: Machine, spec: Spec, tensors: list[Tensor]) -> str | None:
-    if m.autograd.autocast and spec.autocast:
+    if m.autograd.autocast and is_lowered(m, spec):
         return HALF
+    if m.autograd.autocast and is_raised(m, spec):
+        return UNSEEN_DTYPE  # the device is only a guess
     if spec.name == "embedding":
         return None
     if spec.autocast and any(each.dtype is None for each in tensors):

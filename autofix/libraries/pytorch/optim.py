@@ -91,6 +91,7 @@ def _step(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
             for name, value in group.named().items()
             if name != "params"
         ]
+        m.touch(m.here(), None, is_sure=bool(optimizer_state.parameters))
         m.autograd.step(optimizer_state, hash(tuple(settings)))
     hooks.around_step(m, optimizer, hooks.AFTER_STEP)
     return loss or NONE
@@ -130,11 +131,13 @@ def unknown_method(m: Machine, unknown: Unknown, name: str, arguments: Arguments
     if unknown.optimizer_state is not None:
         for leaf in leaves_of(unknown.optimizer_state.parameters):
             leaf.is_owned = True
+        m.touch(m.here(), None)
         m.autograd.step(unknown.optimizer_state, 0)
     elif unknown.wraps is not None:
         _advance(m, unknown.wraps, arguments.term())
     elif not arguments.all():
         m.assume(Gap.UNSEEN_STEP, unknown)
+        m.touch(m.here(), None, is_sure=False)
         m.autograd.note(Action.STEP)
         for leaf in m.autograd.leaves:
             if not leaf.is_owned:

@@ -10,6 +10,7 @@ from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Tensor
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import Dict, Seq, Value
 from autofix.interpreter.machine import Machine
+from autofix.libraries import read_facts
 from autofix.libraries.tables import Spec
 
 HALF = "half"
@@ -36,6 +37,7 @@ def record(
     """The operation's node, if it needs one, and which of its results it is going to save."""
     if not m.autograd.grad_enabled:
         return _NOTHING
+    spec = _as_run(m, spec, operands)
     edges: list[Edge] = []
     triggers: list[tuple[str, Tensor, bool]] = []
     position = 0
@@ -51,13 +53,37 @@ def record(
                 edges.append((parent, 0 if is_lost else 1 if is_sum else hash((term, position))))
                 if items:
                     triggers.append((name, tensor, parent.is_sure))
-                tensor.is_tensor |= parent.is_sure
+                tensor.is_tensor |= parent.is_sure and not m.chooser.is_screening
                 if tensor.restriction is not None:
                     m.autograd.check_view(tensor)
     if not edges:
         return _NOTHING
     node = Node(edges, m.here(), spec.stem)
     return node, _save_operands(m, spec, operands, node, triggers) if triggers else ()
+
+
+def _as_run(m: Machine, spec: Spec, operands: Operands) -> Spec:
+    """For the kernel, the device and the release that the program gets."""
+    if spec.name == "scaled_dot_product_attention":
+        is_fused = all(each.rank in (None, 4) for each in _tensors(operands.get("query")))
+        return read_facts.fused_attention() if is_fused else spec
+    release, is_exact = m.project.torch_version or (None, False)
+    if not read_facts.differs(spec.name, release):
+        return spec
+    # With no script in sight, the device is taken to be the one that people train on.
+    on_gpu = m.autograd.uses_accelerator or m.entry_function is not None
+    return read_facts.spec_for(spec.name, release, is_exact=is_exact, on_gpu=on_gpu)
+
+
+def is_lowered(m: Machine, spec: Spec) -> bool:
+    is_cudas = m.autograd.uses_accelerator and spec.stem in read_facts.LOWERED_UNDER_CUDA_AUTOCAST
+    return m.autograd.autocast and (spec.autocast or is_cudas)
+
+
+def is_raised(m: Machine, spec: Spec) -> bool:
+    """Whether autocast runs it in float32."""
+    is_cudas = m.autograd.autocast and m.autograd.uses_accelerator
+    return is_cudas and spec.stem in read_facts.FLOAT32_UNDER_CUDA_AUTOCAST
 
 
 def _save_operands(
@@ -88,7 +114,11 @@ def _save_operands(
 
 
 def _saves_a_copy(m: Machine, spec: Spec, tensor: Tensor) -> bool:
-    if m.autograd.autocast and spec.autocast and tensor.dtype in (None, UNSEEN_DTYPE):
+    if m.autograd.autocast and (
+        is_raised(m, spec)
+        if tensor.dtype == HALF
+        else is_lowered(m, spec) and tensor.dtype in (None, UNSEEN_DTYPE)
+    ):
         return True
     if spec.name not in _FOLDS_BATCHES or tensor.layout is Layout.CONTIGUOUS:
         return False

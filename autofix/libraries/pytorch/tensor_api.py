@@ -25,6 +25,7 @@ from autofix.libraries import tables
 from autofix.libraries.pytorch import hooks, modules, numpy_bridge, ops, optim, unseen
 from autofix.libraries.pytorch.backward import backward
 from autofix.libraries.pytorch.loggers import follow_logged_norm
+from autofix.libraries.pytorch.writes import grad_mode
 
 _TENSOR_ONLY = frozenset(
     {"view", "view_as", "unsqueeze", "permute", "contiguous", "detach", "clone", "dim", "expand"}
@@ -133,6 +134,8 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
     known = unknown.attributes.get(name)
     if known is not None and not (isinstance(known, Unknown) and known.owner is unknown):
         return m.call(known, arguments)
+    if name == "float" and unknown.is_data:
+        return None
     if name in (*modules.MOVES, "eval", "train") and unknown.node is None:
         m.autograd.uses_accelerator |= name == "cuda"
         is_move = name not in ("eval", "train") or len(arguments.all()) < 2
@@ -160,6 +163,9 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
     has_text = any(isinstance(constant(each), str) for each in arguments.positional)
     if is_op and (is_evident or (unknown.node is not None and not has_text)):
         return None
+    if name == "sample" and unknown.node is not None and not arguments.all():
+        with grad_mode(m, False):  # as that of a distribution
+            return unseen.call_unseen(m, hash(name), arguments, unknown)
     if name == "get" and arguments.positional:
         return unseen.member(unknown, arguments.first())
     follow_logged_norm(m, name, arguments)

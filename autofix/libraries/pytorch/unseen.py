@@ -10,6 +10,7 @@ from autofix.domain.storage import Role
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown, fresh
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import Arguments, Const, Instance, Seq, Value, likely
+from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.visibility import visible_term
 
@@ -24,16 +25,26 @@ def _child(parent: Unknown, label: int) -> Unknown:
         # The outputs of one call need not share a graph, nor use the same submodules.
         own = Node(node.edges, node.point, node.operation)
         own.saved, own.holds_buffers = node.saved[:1] * (len(node.saved) == 1), True
-        node = own
+        own.whole, node = node, own
     elif node is not None:
         whole, node = node, Node([(node, identity)], node.point, UNSEEN_CALL)
         node.is_sure &= whole.leaf is None
+        node.whole = whole if whole.operation == UNSEEN_CALL else None
     child = Unknown(identity, node)
-    child.owner, parent.is_used = parent, True
+    child.owner, child.is_data, parent.is_used = parent, parent.is_data, True
     if parent.storage.maybe_shares:  # a part of a result may be an argument, as the whole may
         child.storage.maybe_shares = (parent.storage,)
         parent.storage.maybe_shares += (child.storage,)
     return child
+
+
+def batches(m: Machine, arguments: Arguments) -> Value:
+    def batch() -> Value:
+        made = m.unknown()
+        made.is_data = True
+        return made
+
+    return endless(m, batch)
 
 
 def item_label(key: Value) -> int:

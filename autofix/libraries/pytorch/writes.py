@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 from autofix.domain.autograd import Action
 from autofix.domain.storage import Role, Write
-from autofix.domain.tensors import Tensor
-from autofix.domain.values import ProgramPoint, Value
+from autofix.domain.tensors import UNSEEN_DTYPE, Tensor
+from autofix.domain.values import ProgramPoint, Value, likely
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch.leaves import refuse_leaf
 from autofix.libraries.pytorch.saving import Operands, record, save_results
@@ -38,6 +39,10 @@ def write(
     """Run an in-place operation, and return the tensor that holds its result."""
     target.is_tensor = True
     event = Write(kind, m.here(), target.version, spec.stem, flag_point)
+    event.is_projection = _is_projection(spec, operands)
+    m.touch(event.point, target)
+    if flag_point is not None:
+        m.touch(replace(flag_point, time=m.time), target)
     if m.log.trace is not None:
         m.log.trace.writes.append((event, target))
     if target.storage.role is not Role.ACTIVATION:
@@ -51,6 +56,7 @@ def write(
             for operand in operands.values()
             if isinstance(operand, Tensor) and operand is not target and (node := operand.node)
         ]
+        _forget_stale_leaf(m, target)
         leaf = target.history.leaf
         if leaf is not None and leaf.requires_grad and not leaf.is_assumed:
             meant = refuse_leaf(m, target, leaf, event, sources)
@@ -70,6 +76,29 @@ def write(
     return target
 
 
+def _is_projection(spec: Spec, operands: Operands) -> bool:
+    if spec.name != "mul_":
+        return spec.family in _PROJECTIONS
+    mask = operands.get("other")
+    return isinstance(mask, Tensor) and (mask.storage.role is Role.BUFFER or mask.dtype == "bool")
+
+
+def _forget_stale_leaf(m: Machine, target: Tensor) -> None:
+    """An unknown gives the same members each epoch, where a loader makes new ones."""
+    leaf, backwards = target.history.leaf, m.autograd.backwards
+    if leaf is None or leaf.node is None or not backwards or not m.nesting.iterations:
+        return
+    made = leaf.node.point.time
+    first = next((each for each in backwards if each.point.time > made), None)
+    is_old = first is not None and any(start < made for start in first.iterations[1:])
+    is_old &= made < m.nesting.iterations[0]
+    if is_old and target.dtype == UNSEEN_DTYPE and not (leaf.is_owned or leaf.is_foreign):
+        leaf.requires_grad = False
+
+
+_PROJECTIONS = frozenset(
+    {"abs", "clamp", "clamp_max", "clamp_min", "clip", "masked_fill", "sign", "tril", "triu"}
+)
 _plain_write = cache(Spec)
 
 
@@ -93,3 +122,15 @@ def copy_into(
 
 _ASSIGN = Spec("assignment", saves={"input": (), "values": ()}, overwrites=True)
 _PUT = Spec("assignment", saves={"input": ("indices",), "values": ("indices",)})
+
+
+def renormalise(
+    m: Machine, weight: Value | None, max_norm: Value | None, built: ProgramPoint | None = None
+) -> None:
+    """What an embedding with `max_norm` does to its weight at each call."""
+    if isinstance(weight, Tensor) and likely(max_norm) is not None:
+        with grad_mode(m, False):
+            term = hash((weight.term(), "max_norm"))
+            write(m, weight, _plain_write("max_norm"), {}, term, WriteKind.METHOD)
+        if built is not None:
+            m.touch(replace(built, time=m.time), weight)

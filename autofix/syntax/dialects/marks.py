@@ -9,3 +9,7 @@ CELL_MARK = "# \U0010fd00 cell"
 class OldSyntax(NamedTuple):
     line: int
     description: str
+
+
+WRITTEN_MODULE = "__writefile__"
+"""Is assigned the module's name at the top of a `%%writefile` cell."""

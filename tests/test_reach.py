@@ -1,15 +1,14 @@
-"""Work that is left out for speed, and the findings that must survive it."""
+"""The search gets to a write wherever the code hides it."""
 
-import ast
 import string
+from textwrap import indent
 
 import pytest
+from golden_support.cases import load_cases
 
 from autofix.engine.driver import Driver
-from autofix.engine.fixpoint import repair
-from autofix.index.function_facts import has_backward, has_flag, may_write
+from autofix.engine.fixpoint import Options, repair
 from autofix.index.project import Project
-from autofix.syntax.source import Source
 
 START = """\
 import torch
@@ -112,55 +111,6 @@ def test_a_bug_that_only_a_later_round_steers_into_is_found(name):
     assert len(rules_in({"a.py": START + LATER_ROUNDS[name]})) == 1
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "x[i] = 0",
-        "x[top : top + height,\n  left:right] = 0",
-        "x[names['(']] = 0",
-        "x[i] \\\n  = 0",
-        "torch.add(x, y, out = x)",
-        "x[:, 1:][mask]=y",
-        "x[i], y = y, x[i]",
-        "(x[0], y) = pair",
-        "[x[0], y] = pair",
-        "x[i], x[j] = x[j], x[i]",
-        "y = x[i] = 0",
-        "if done: x[i] = 0",
-        "else: x[i] = 0",
-        "y: int = 0; x[i] = 0",
-        "x[\n    i, j\n] = 0",
-        "x[i,\n  j], y = pair",
-        "torch.add(x, y, out=x)",
-    ],
-)
-def test_a_write_is_seen_in_the_text(text):
-    assert may_write(text)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "def forward(self, mask: Optional[Tensor] = None):",
-        "    mask: Optional[Tensor] = None,",
-        "self.parts: list[Tensor] = []",
-        "y = torch.cat([x, y], dim=1)",
-        "    [x, y], dim=1",
-        "    x, y], dim=1)",
-        "Block(dropout=0.1)",
-    ],
-)
-def test_a_look_alike_is_not_taken_for_a_write(text):
-    assert not may_write(text)
-
-
-def test_flags_and_backward_passes_are_told_from_their_look_alikes():
-    assert all(map(has_flag, ["ReLU(inplace=True)", "nn.ReLU(True)", "LeakyReLU(0.2, True)"]))
-    assert not has_flag("Linear(3, 3, bias=True)")
-    assert has_backward("loss.backward()")
-    assert not has_backward("ctx.save_for_backward(x)")
-
-
 def test_setting_a_modules_mode_is_no_call_of_a_training_function():
     text = """\
 def train(model, x):
@@ -178,7 +128,10 @@ def start(model):
     [
         ("def train():\n    loss.backward()\n", "import engine\nengine.train()\n"),
         ("def train():\n    loss.backward()\n", "import engine as e\ne.train()\n"),
-        ("class A:\n  def train(self, fast):\n    loss.backward()\n", "agent.train(True)\n"),
+        (
+            "class A:\n  def train(self, fast):\n    loss.backward()\n",
+            "from engine import A\nagent.train(True)\n",
+        ),
     ],
 )
 def test_a_call_that_looks_like_setting_a_mode_is_followed(callee, caller):
@@ -255,23 +208,6 @@ def test_callers_are_found_alike_with_and_without_the_index_of_names():
     assert len(entries_of(sources)) == 300
 
 
-def test_an_update_in_a_nested_function_needs_only_one_caller():
-    text = """\
-import torch
-def fit(net, optimizer):
-    def closure():
-        net(torch.ones(3)).sum().backward()
-    closure()
-    optimizer.step()
-"""
-    caller = """\
-def {}():
-    net = torch.nn.Linear(3, 3)
-    fit(net, torch.optim.SGD(net.parameters(), 0.1))
-"""
-    assert len(entries_of({"a.py": text + caller.format("one") + caller.format("two")})) == 2
-
-
 @pytest.mark.parametrize(
     "setting_up",
     [
@@ -300,9 +236,148 @@ class Net(torch.nn.Module):
     assert rules_in({"a.py": text}) == ["inplace-method"]
 
 
-def test_parents_that_are_linked_on_demand_are_the_true_ones():
-    source = Source("a.py", "@wrap(1)\ndef f(x):\n    return [y for y in x]\na = (1,\n 2); b = 3\n")
-    for node in reversed(list(ast.walk(source.tree))):
-        for child in ast.iter_child_nodes(node):
-            assert source.parents[child] is node or isinstance(child, ast.expr_context)
-    assert source.tree not in source.parents
+def findings_in(sources, targets=None, **options):
+    outcome = repair(sources, targets or list(sources), Options(debug=True, **options))
+    return [(each.place.path, each.place.line) for each in outcome.findings]
+
+
+NETWORK = """\
+import torch
+class Net(torch.nn.Module):
+    def __init__(self, kind="plain", scale=None, deep=False):
+        super().__init__()
+        self.layer, self.calls = torch.nn.Linear(3, 3), 0
+        self.kind, self.scale, self.extra = kind, scale, torch.nn.Tanh() if deep else None
+    def forward(self, x):
+        y = self.layer(x).sigmoid()
+{}
+        return y
+"""
+HIDING_PLACES = {
+    "no hiding": "y += 1",
+    "an option's other arm": "if self.scale is not None:\n    y *= self.scale",
+    "a part that the constructor may leave out": "if self.extra is not None:\n    y += 1",
+    "the end of a chain": "".join(f"if self.kind == 'k{n}':\n    x = x + 1\nel" for n in range(9))
+    + "if self.kind == 'last':\n    y += 1",
+    "nested options": "".join(f"{'    ' * n}if not x.flag{n}:\n" for n in range(7))
+    + " " * 28
+    + "y += 1",
+    "behind an early return": "if self.kind == 'plain':\n    return y\ny += 1",
+    "before a break": "for n in range(9):\n    if x.done:\n        y += 1\n        break",
+    "a handler": "try:\n    y = x.fast(y)\nexcept RuntimeError:\n    y += 1",
+    "a case": "match self.kind:\n    case 'plain':\n        pass\n    case 'odd':\n        y += 1",
+    "a conditional expression": "y = y if self.scale is None else y.mul_(self.scale)",
+}
+
+
+@pytest.mark.parametrize("place", HIDING_PLACES.values(), ids=HIDING_PLACES)
+def test_a_write_in_a_forward_pass_is_reached(place):
+    assert len(findings_in({"a.py": NETWORK.format(indent(place, " " * 8))})) == 1
+
+
+def test_each_of_several_siblings_is_reported():
+    chain = "el".join(f"if self.kind == 'k{n}':\n    y += {n}\n" for n in range(12))
+    assert len(findings_in({"a.py": NETWORK.format(indent(chain, " " * 8))})) == 12
+
+
+PARTS = """\
+import torch
+class Plain(torch.nn.Module):
+    def forward(self, x):
+        return x + 1
+{decorator}
+class Eager(torch.nn.Module):
+    def forward(self, x):
+        x += 1
+        return x
+"""
+REGISTRY = """\
+PARTS = {}
+def register(name):
+    def add(cls):
+        PARTS[name] = cls
+        return cls
+    return add
+def build(name):
+    return PARTS[name]()
+"""
+CHOICES = {
+    "a dictionary": "import parts\npart = {'a': parts.Plain, 'b': parts.Eager}[sys.argv[1]]()",
+    "getattr": "import parts\npart = getattr(parts, sys.argv[1])()\nusual = 'Eager'",
+    "a module's __dict__": "import parts\npart = parts.__dict__[sys.argv[1]]()",
+    "an import": "if sys.argv[1] == 'a':\n    from parts import Plain as Part\n"
+    "else:\n    from parts import Eager as Part\npart = Part()",
+    "a registry": "import parts\nfrom registry import build\npart = build(sys.argv[1])",
+    "a patched forward": "import parts\ndef eager(self, x):\n    return x.add_(1)\n"
+    "parts.Plain.forward = eager\npart = parts.Plain()",
+}
+
+
+@pytest.mark.parametrize("choice", CHOICES.values(), ids=CHOICES)
+def test_a_part_that_is_chosen_by_configuration_is_tried(choice):
+    decorator = "from registry import register\n@register('b')" * ("registry" in choice)
+    sources = {
+        "parts.py": PARTS.format(decorator=decorator),
+        "registry.py": REGISTRY,
+        "main.py": f"import sys\n{START}{choice}\npart(net(x).exp()).sum().backward()\n",
+    }
+    assert len(findings_in(sources)) == 1
+
+
+def test_a_counter_on_an_object_goes_both_ways():
+    text = f"""{START}\
+class Agent:
+    def __init__(self):
+        self.calls = 0
+    def update(self):
+        self.calls = self.calls + 1
+        y = net(x).exp()
+        if self.calls % 50 == 0:
+            y += 1
+        y.sum().backward()
+"""
+    assert findings_in({"a.py": text}) == [("a.py", 12)]
+
+
+@pytest.mark.parametrize(
+    ("line", "rule"), [("net.weight[0] = 1", "leaf-write"), ("net(x).numpy()", "tensor-to-numpy")]
+)
+def test_a_script_with_no_backward_pass_is_run(line, rule):
+    assert rules_in({"a.py": f"{START}{line}\n"}) == [rule]
+
+
+@pytest.mark.parametrize(("result", "count"), [("error.mean()", 1), ("error", 0)])
+def test_a_function_with_no_caller_is_backpropagated_only_if_it_gives_a_loss(result, count):
+    text = f"import torch\ndef f(y):\n    error = y.exp()\n    error -= 1\n    return {result}\n"
+    assert len(findings_in({"a.py": text})) == count
+
+
+def test_a_file_named_alone_gets_what_it_gets_with_the_whole_project():
+    cases = [each for each in load_cases() if len(list(each.folder.glob("program/*.py"))) > 1]
+    assert len(cases) > 10
+    for case in cases:
+        sources = case.sources()
+        alone = [each for path in sorted(sources) for each in places_in(sources, [path])]
+        assert alone == places_in(sources, sorted(sources)), case.name
+
+
+def places_in(sources, targets):
+    witnesses = Driver(Project(sources), debug=True).analyse(targets).witnesses
+    blamed = {each.hazard.blame for each in witnesses if not each.hazard.is_latent}
+    return sorted({(each.path, each.line) for each in blamed if each.path in targets})
+
+
+def test_an_in_place_layer_on_a_blocks_input_is_run_from_the_parent():
+    block = """\
+from torch import nn
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.act = nn.LeakyReLU(0.2, True)
+    def forward(self, x):
+        return self.act(x)
+"""
+    parent = MODEL.format(
+        top="from block import Block", default="Block()", call="self.act", rest=""
+    )
+    assert findings_in({"block.py": block, "model.py": parent}) == [("block.py", 5)]

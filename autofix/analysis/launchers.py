@@ -1,0 +1,168 @@
+"""The entries that stand for a function, and for its callers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from autofix import limits
+from autofix.analysis.entries import Entry, Mode
+from autofix.index.call_graph import CallGraph, closeness
+from autofix.index.catalogue import Catalogue, Owner
+from autofix.index.function_facts import FunctionFacts, is_test_file, is_test_name
+from autofix.index.sites import SiteKind
+
+_FRAMEWORK_HOOKS = ("training_step", "compute_loss")
+_TRAINERS = ("Trainer", ".Trainer", "Seq2SeqTrainer", ".Seq2SeqTrainer")
+_BUILDERS = ("", "__init__", "__post_init__")
+
+
+class Start(NamedTuple):
+    """A function, on the class that it is run on, with the names that lead from it to a goal."""
+
+    function: FunctionFacts
+    owner: Owner | None
+    via: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, function: FunctionFacts) -> Start:
+        return cls(function, (function.path, function.class_name) if function.class_name else None)
+
+    @property
+    def entry(self) -> Entry:
+        function, (path, class_name) = self.function, self.owner or (self.function.path, None)
+        is_module = class_name is not None and function.name in (*_BUILDERS, "forward", "backward")
+        name = "forward" if is_module and not is_update(function) else function.name
+        if class_name and name in _FRAMEWORK_HOOKS:
+            mode = Mode.FRAMEWORK
+        elif (
+            name is None
+            or is_update(function)
+            or (class_name is None and _is_main(function) and not is_test_name(name))
+        ):
+            mode = Mode.TRAIN
+        else:
+            mode = Mode.FORWARD if is_module else Mode.SCREEN
+        return Entry(path, class_name, name or None, mode, via=self.via)
+
+
+def is_update(function: FunctionFacts) -> bool:
+    """A `backward` that calls `backward` only hands on what its caller asks for."""
+    is_trainer = ".train" in function.names and not function.names.isdisjoint(_TRAINERS)
+    return (function.has(SiteKind.BACKWARD) or is_trainer) and function.name not in ("backward", "")
+
+
+def is_hook(function: FunctionFacts) -> bool:
+    return function.class_name is not None and function.name in _FRAMEWORK_HOOKS
+
+
+def on_heirs(graph: CallGraph, start: Start) -> Iterator[Start]:
+    """A base class's method also runs on subclasses, which supply its hooks and its parts."""
+    name = start.function.name or ""
+    heirs = graph.heirs(start.owner) if start.owner else []
+    keeping = (each for each in heirs if graph.method(each, name) is start.function)
+    for _, heir in zip(range(limits.HEIRS), keeping, strict=False):
+        yield start._replace(owner=heir)
+
+
+def callers_of(graph: CallGraph, start: Start) -> Iterator[Start]:
+    function, owner = start.function, start.owner
+    own = (*start.via, owner[1]) if owner else start.via
+    module = function.path.removesuffix("/__init__.py").removesuffix(".py").rpartition("/")[2]
+    for caller, name in graph.callers(function, owner):
+        if caller.name is None and caller.path == function.path and _is_main(function):
+            continue
+        found = Start.of(caller)._replace(via=tuple(sorted({*own, name, module})))
+        if owner and found.owner in graph.lineage(owner):
+            found = found._replace(owner=owner)
+        if found.owner and caller.name in _BUILDERS and not graph.method(found.owner, "forward"):
+            yield from _users_of_parts(graph, found)
+        yield found
+
+
+def _is_main(function: FunctionFacts) -> bool:
+    """Its script has nothing to give it, and it has nothing to give back."""
+    return not function.takes_arguments and "return" not in function.names
+
+
+def _users_of_parts(graph: CallGraph, builder: Start) -> Iterator[Start]:
+    """The methods of a trainer or an agent that may use what its constructor builds."""
+    assert builder.owner is not None
+    for owner in graph.lineage(builder.owner):
+        for method in graph.catalogue.members(*owner).values():
+            if is_update(method) or is_hook(method) or method.name == "__call__":
+                yield builder._replace(function=method)
+
+
+def outermost_callers(graph: CallGraph, update: Start) -> list[Start]:
+    """First the nearby ones that nothing calls in turn, as they see the most."""
+    found, level = {update[:2]: (0, update)}, [update]
+    tops = set()
+    for depth in range(1, limits.CALLER_DEPTH + 1):
+        above: dict[tuple[object, ...], Start] = {}
+        for start in level:
+            callers = list(callers_of(graph, start))
+            tops.update([] if callers else [start[:2]])
+            above |= {each[:2]: each for each in callers[::-1] if each[:2] not in found}
+        level = sorted(above.values(), key=lambda each: _distance(each, update))
+        del level[limits.CALLERS_A_LEVEL :]
+        found |= {each[:2]: (depth, each) for each in level}
+    del found[update[:2]]
+
+    def rank(each: tuple[int, Start]) -> tuple[object, ...]:
+        is_test, far = _distance(each[1], update)
+        path = each[1].function.path
+        sees_it = path in graph.scopes(
+            *(update.owner or (update.function.path, update.function.name or ""))
+        )
+        return is_test, each[1][:2] not in tops, far, not sees_it, each[0]
+
+    ranked = sorted(found.values(), key=rank)
+    # Should the outermost lose its way, the direct caller may still get there.
+    direct = [each for each in ranked[1:] if each[0] == 1 and not _distance(each[1], update)[0]]
+    return list(dict.fromkeys(start for _, start in [*ranked[:1], *direct[:1], *ranked[1:]]))
+
+
+def _distance(caller: Start, callee: Start) -> tuple[bool, int]:
+    path = caller.function.path
+    return is_test_file(path) or caller.entry.is_test, -closeness(path, callee.function.path)
+
+
+def functions_around(catalogue: Catalogue, targets: Collection[str]) -> list[FunctionFacts]:
+    """Those of the targets, and those of related files, whose runs may show a bug in a target."""
+    related = dict.fromkeys(sorted(targets))
+    most = len(related) + limits.RELATED_FILES
+    if not related.keys() >= set(catalogue.project.paths):
+        for step in (catalogue.all_importers, catalogue.imported_files):
+            pending = list(related)
+            while pending and len(related) < most:
+                new = [each for each in step(pending.pop(0)) if each not in related]
+                related |= dict.fromkeys(new[: most - len(related)])
+                pending += new
+    return [
+        function
+        for path in sorted(related)
+        for function in catalogue.facts(path).functions
+        if path in targets or len(related) < most or is_update(function)
+    ]
+
+
+def is_fed_with_data(graph: CallGraph, path: str, class_name: str | None) -> bool:
+    """Whether a module is a whole network of the project's training, and no part of another."""
+    catalogue = graph.catalogue
+    body = catalogue.members(path, class_name).get("")
+    if body is None:
+        return False
+    start = Start.of(body)
+    if any(each.entry.mode is Mode.FORWARD for each in callers_of(graph, start)):
+        return False
+    callers = [each.function for each in outermost_callers(graph, start)]
+    if callers := [each for each in callers if not is_test_file(each.path) and each.path != path]:
+        return any(map(is_update, callers))
+    if body.decorators:
+        return False  # it may be registered as a part
+    is_imported = any(not is_test_file(each) for each in catalogue.all_importers(path))
+    by_name = (
+        p for word in ("import_module", "__import__") for p in catalogue.files_spelling(word)
+    )
+    return not is_imported and any(not is_test_file(each) for each in by_name)

@@ -1,0 +1,102 @@
+"""What a function shows when it is run alone yields to what its real callers show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from autofix import limits
+from autofix.analysis.entries import Mode
+from autofix.analysis.records import Behaviour, RunRecord, Standing, trust
+from autofix.analysis.runs import behaviour_of
+from autofix.index.function_facts import is_test_file
+from autofix.index.project import Project
+from autofix.model.hazards import Hazard, HazardKind
+from autofix.model.locations import Line
+
+
+@dataclass(frozen=True)
+class Overruling:
+    project: Project
+    records: Sequence[RunRecord]
+    fed_with_data: frozenset[tuple[str, str | None]]
+    """The networks that a training script uses whole, by a way that no run could follow."""
+
+    def refutes(self, hazard: Hazard, shown_by: RunRecord, depth: int = 0) -> bool:
+        is_carried = hazard.kind is HazardKind.OUTLIVED
+        if hazard.backward and not is_carried:
+            return False
+        place = hazard.written[-1] if hazard.written and not is_carried else hazard.blame
+        line = place.path, place.statement_line
+        every = self._callers(shown_by, hazard)
+        callers = [r for r in every[: limits.OVERRULING_CALLERS] if line in self._ran(r).executed]
+        training = [
+            r for r in callers if r.backward_passes > is_carried and r.entry.mode is not Mode.SCREEN
+        ]
+        if training or is_carried or (hazard.on_weights and hazard.kind is HazardKind.OVERWRITTEN):
+            return bool(training) and not any(_shows(each, hazard) for each in training)
+        if (
+            hazard.needs_optional_argument
+            and not callers
+            and any(not _is_test(each) for each in every)
+        ):
+            return True  # no caller passes it
+        is_refuted = hazard.rests_on_argument and shown_by.entry[:2] in self.fed_with_data
+        for caller in callers:
+            if line not in self._ran(caller).executed_with_grad:
+                is_refuted |= not _is_test(caller) and not self._is_trained_elsewhere(
+                    hazard, caller
+                )
+            elif Standing.PLAIN in map(caller.sites.get, _sites(hazard)):
+                is_refuted = True
+            elif caller.entry.mode is Mode.FORWARD or _shows(caller, hazard):
+                own = next((h for h in caller.hazards if h.cause == hazard.cause), hazard)
+                is_faulty = Standing.FAULTY in map(caller.sites.get, _sites(hazard))
+                if not (hazard.rests_on_argument and not is_faulty) and (
+                    depth > limits.CALLER_DEPTH or not self.refutes(own, caller, depth + 1)
+                ):
+                    return False
+                is_refuted = True
+        return is_refuted
+
+    def _ran(self, record: RunRecord) -> Behaviour:
+        return behaviour_of(self.project, record)
+
+    def _callers(self, callee: RunRecord, hazard: Hazard) -> list[RunRecord]:
+        """First those that are known to have met the write."""
+        sites = _sites(hazard)
+
+        def rank(record: RunRecord) -> tuple[object, ...]:
+            is_silent = not _shows(record, hazard)
+            return (
+                sites.isdisjoint(record.sites),
+                is_silent,
+                record.entry.mode is Mode.SCREEN,
+                trust(record),
+            )
+
+        ranked = sorted((each for each in self.records if callee.start in each.called), key=rank)
+        # Each entry is heard before the further paths of any.
+        first = {each.entry[:4]: each for each in reversed(ranked)}
+        return sorted(ranked, key=lambda each: first[each.entry[:4]] is not each)
+
+    def _is_trained_elsewhere(self, hazard: Hazard, caller: RunRecord) -> bool:
+        """A project that loads weights and trains nothing has left its training code out."""
+        return (
+            self._ran(caller).loads_weights
+            and not hazard.rests_on_argument
+            and not any(each.updates or each.entry.mode is Mode.FRAMEWORK for each in self.records)
+        )
+
+
+def _sites(hazard: Hazard) -> set[Line]:
+    return {(each.path, each.line) for each in (*hazard.written[-1:], hazard.blame)}
+
+
+def _shows(record: RunRecord, hazard: Hazard) -> bool:
+    return any(each.cause[:2] == hazard.cause[:2] for each in record.hazards if not each.is_latent)
+
+
+def _is_test(record: RunRecord) -> bool:
+    """A test that runs a model without gradients says nothing of how others use it."""
+    return record.entry.is_test or is_test_file(record.entry.path)

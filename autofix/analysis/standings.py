@@ -1,0 +1,127 @@
+"""What one run shows about each site that it reached."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from autofix.analysis.records import Standing
+from autofix.domain.assumptions import Gap
+from autofix.domain.reach import reachable
+from autofix.domain.storage import Role, Storage
+from autofix.domain.tensors import Tensor
+from autofix.domain.values import ProgramPoint, Value
+from autofix.index.function_facts import top_level_parts
+from autofix.index.sites import Site, sites_in
+from autofix.interpreter.machine import Machine
+from autofix.interpreter.state import Log, Touch
+from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
+from autofix.model.locations import Line
+from autofix.syntax.source import FunctionNode, Source, per_source
+
+_UNSEEN_MAKERS = (MODULE_CALL, METHOD_CALL, UNSEEN_CALL)
+
+
+def standings(
+    m: Machine, script: Source, given: list[Value], kept: list[Value], called_at: int | None
+) -> dict[Line, Standing]:
+    """`given` and `kept` outlive the call, which began at `called_at`. A script has neither."""
+    found = {_line(source, node): Standing.PLAIN for source, node in _reached_sites(m, script)}
+    is_open = called_at is not None and any(t.point.time > called_at for t in m.log.writes)
+    shared = [storages_in(given), storages_in(kept)] if is_open else [set(), set()]
+    latest = m.autograd.backwards[-1].point.time if m.autograd.backwards else 0
+    for touch in m.log.writes:
+        standing = _standing(touch, *(shared if touch.point.time > (called_at or 0) else ((), ())))
+        if m.log.gaps[Gap.STEP_LIMIT] and touch.was_saved and touch.point.time > latest:
+            standing = Standing.CUT_SHORT
+        line = line_of(touch.point)
+        if line in found and (standing is not Standing.IDLE or found[line] is Standing.PLAIN):
+            found[line] = standing if found[line] is Standing.IDLE else max(found[line], standing)
+    for violation in m.autograd.violations:
+        for point in (violation.point, violation.write and violation.write.flag_point):
+            if point and (line := line_of(point)) in found:
+                found[line] = Standing.FAULTY
+    return found
+
+
+def storages_in(values: list[Value]) -> set[Storage]:
+    held = reachable(values, through_functions=False)
+    return {each.storage for each in held if isinstance(each, Tensor)}
+
+
+def _standing(
+    touch: Touch, given: set[Storage] | tuple[()], kept: set[Storage] | tuple[()]
+) -> Standing:
+    target = touch.target
+    if target is None:
+        is_step = getattr(getattr(touch.point.node, "func", None), "attr", "") == "step"
+        return (
+            Standing.CLEARED if touch.is_sure else Standing.BLIND_STEP if is_step else Standing.IDLE
+        )
+    is_weight = target.storage.role is not Role.ACTIVATION
+    if not touch.is_sure:
+        if target.storage in given:
+            return Standing.GIVEN_VAGUE
+        return Standing.VAGUE if touch.was_saved else Standing.UNSAVED
+    if target.storage in given and not is_weight:
+        return Standing.GIVEN
+    if touch.maker in _UNSEEN_MAKERS:
+        return Standing.UNSEEN_MAKER
+    if target.storage in kept or target.storage in given:
+        return Standing.KEPT
+    return Standing.CLEARED_WEIGHT if is_weight else Standing.CLEARED
+
+
+def line_of(point: ProgramPoint) -> Line | None:
+    """For a point in a library's description, that of the user's call."""
+    if not point.frame.source.is_model:
+        return _line(point.frame.source, point.node)
+    return next((_line(frame.source, node) for frame, node in point.user_stack()[-1:]), None)
+
+
+def _line(source: Source, node: ast.expr | ast.stmt) -> Line:
+    return source.path, source.origin(node.lineno)
+
+
+def _reached_sites(m: Machine, script: Source) -> Iterator[tuple[Source, ast.expr | ast.stmt]]:
+    scopes: list[tuple[ast.AST, Source]] = [*m.log.functions.items(), (script.tree, script)]
+    modules = [each.frame.source for each in m.globals.namespaces.values() if each.frame]
+    scopes += [(each.tree, each) for each in modules]
+    for scope, source in scopes:
+        if not source.is_model:
+            for node, _ in own_sites(source, scope):
+                if has_reached(m.log, source, node):
+                    yield source, node
+
+
+@per_source
+def own_sites(source: Source, scope: ast.AST) -> list[Site]:
+    if not isinstance(scope, ast.Module):
+        return sites_in(source, scope)
+    parts = top_level_parts(scope.body)
+    loose = [each for each in parts if not isinstance(each, (FunctionNode, ast.ClassDef))]
+    return [site for each in loose for site in sites_in(source, each)]
+
+
+@per_source
+def _conditions(
+    source: Source, node: ast.AST
+) -> tuple[ast.stmt, list[tuple[ast.AST, bool]], list[ast.AST]]:
+    """Its statement, and the conditional expressions and lambdas between the two."""
+    arms, lambdas = [], list[ast.AST]()
+    while not isinstance(node, ast.stmt):
+        parent = source.parents[node]
+        if isinstance(parent, ast.IfExp) and node is not parent.test:
+            arms.append((parent.test, node is parent.body))
+        lambdas += [parent] if isinstance(parent, ast.Lambda) else []
+        node = parent
+    return node, list(arms), lambdas
+
+
+def has_reached(log: Log, source: Source, node: ast.AST) -> bool:
+    statement, arms, lambdas = _conditions(source, node)
+    return (
+        statement in log.statements
+        and all(arm in log.tests for arm in arms)
+        and all(each in log.functions for each in lambdas)
+    )

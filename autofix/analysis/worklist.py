@@ -1,0 +1,247 @@
+"""The search: each site is run in its own function, and then from callers until it is decided."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from autofix import limits
+from autofix.analysis.entries import Entry, Mode
+from autofix.analysis.launchers import (
+    Start,
+    callers_of,
+    is_hook,
+    is_update,
+    on_heirs,
+    outermost_callers,
+)
+from autofix.analysis.records import RunRecord, Standing
+from autofix.index.call_graph import CallGraph
+from autofix.index.function_facts import FunctionFacts, is_test_file
+from autofix.index.sites import SiteKind
+from autofix.interpreter.branches import Reversal
+from autofix.model.locations import Line
+
+CLEARED = (Standing.CLEARED, Standing.CLEARED_WEIGHT)
+_CLOSED = (*CLEARED, Standing.PLAIN, Standing.UNSAVED, Standing.CUT_SHORT)
+_NEEDS_EVERY_CALLER = (Standing.GIVEN, Standing.FAULTY)
+
+
+@dataclass(eq=False)
+class Pursuit:
+    """One function's sites, on their way up through its callers."""
+
+    origin: Start
+    waiting: list[tuple[Start, Entry, frozenset[Line]]] = field(default_factory=list)
+    """Each start whose runs are due, with the goals that it is asked about."""
+    seen: set[tuple[object, ...]] = field(default_factory=set)
+    doubted: set[Line] = field(default_factory=set)
+    """The goals that one caller may turn into a bug though another does not."""
+    followed: set[Line] = field(default_factory=set)
+    """Those that a caller's run has reached."""
+    steps: int = 0
+    """Statements that callers have run without getting to any of them."""
+    has_callers: bool = False
+    is_cut: bool = False
+    """Whether callers were left over."""
+
+
+class Worklist:
+    def __init__(
+        self, graph: CallGraph, functions: Iterable[FunctionFacts], *, is_thorough: bool
+    ) -> None:
+        self._graph = graph
+        self._is_thorough = is_thorough
+        self._scale = limits.THOROUGH if is_thorough else 1
+        self.pursuits = [Pursuit(Start.of(each)) for each in functions if _needs_run(each)]
+        self._records: dict[Entry, list[RunRecord]] = {}
+        """By the entry without its goals."""
+        self._asked: dict[Entry, set[Line]] = {}
+        self._wave: dict[Entry, Entry] = {}
+        self._helpers: list[Pursuit] = []
+        self._cleared: set[Line] = set()
+        self._settled: set[Line] = set()
+        """The sites that no other caller can make a bug of."""
+        self._seen_updates: set[Line] = set()
+        self._update_callers: dict[FunctionFacts, list[Start]] = {}
+
+    def first_wave(self) -> list[Entry]:
+        """The forward passes and the updates, which decide much for the helpers below them."""
+        for pursuit in self.pursuits:
+            origin = pursuit.origin
+            if origin.entry.mode is Mode.SCREEN:
+                self._helpers.append(pursuit)
+                continue
+            self._send(pursuit, origin, origin.entry, _goals(origin.function))
+            for heir in () if origin.function.name == "__init__" else on_heirs(self._graph, origin):
+                self._send(pursuit, heir, heir.entry, _goals(origin.function, SiteKind.BACKWARD))
+        return self._take_wave() or self.next_wave(())
+
+    def next_wave(self, records: Iterable[RunRecord]) -> list[Entry]:
+        """Given the last wave's records. An empty one ends the search."""
+        for record in records:
+            self._note(record)
+        while True:
+            for pursuit in self.pursuits:
+                self._advance(pursuit)
+                self._seek_caller_of_update(pursuit.origin)
+            for pursuit in self._helpers:
+                if goals := _goals(pursuit.origin.function) - self._settled:
+                    self._send(pursuit, pursuit.origin, pursuit.origin.entry, goals)
+            self._helpers = []
+            if self._wave or not any(each.waiting for each in self.pursuits):
+                return self._take_wave()
+
+    def _note(self, record: RunRecord) -> None:
+        self._records.setdefault(_bare(record.entry), []).append(record)
+        for site, standing in () if record.is_forced else record.sites.items():
+            if standing in CLEARED:
+                self._cleared.add(site)
+            if standing in (Standing.PLAIN, Standing.CLEARED_WEIGHT):
+                self._settled.add(site)
+        if record.sees_updates or record.is_whole:
+            self._seen_updates |= record.updates - {record.start}
+        if record.is_whole and record.start:
+            self._seen_updates.add(record.start)
+
+    def _take_wave(self) -> list[Entry]:
+        wave, self._wave = list(self._wave.values()), {}
+        return wave
+
+    def _send(self, pursuit: Pursuit, start: Start, entry: Entry, goals: frozenset[Line]) -> None:
+        pursuit.seen.add(_bare(entry))
+        pursuit.waiting.append((start, entry, goals))
+        self._ask(entry, goals | frozenset(entry.goals))
+
+    def _ask(self, entry: Entry, goals: frozenset[Line]) -> None:
+        """Have it run, unless its earlier runs have met these goals or were sent to."""
+        bare = _bare(entry)
+        met = {
+            line
+            for record in self._records.get(bare, ())
+            for line in (*record.sites, *record.called)
+        }
+        new = goals - met - self._asked.get(bare, set())
+        if bare not in self._asked or (new and self._has_patience(bare)):
+            self._asked.setdefault(bare, set()).update(new)
+            known = self._wave.get(bare, bare)
+            self._wave[bare] = known._replace(
+                goals=tuple(sorted({*known.goals, *new})),
+                via=tuple(sorted({*known.via, *entry.via})),
+                hint=tuple((dict(entry.hint) | dict(known.hint)).items()),
+                is_thorough=self._is_thorough,
+            )
+
+    def _has_patience(self, entry: Entry) -> bool:
+        """Each further goal costs all of an entry's runs again."""
+        return _steps(self._records.get(entry, ())) < limits.ENTRY_STEPS * self._scale
+
+    def _advance(self, pursuit: Pursuit) -> None:
+        answered, pursuit.waiting = pursuit.waiting, []
+        for start, entry, goals in answered:
+            if _bare(entry) in self._wave and _bare(entry) not in self._records:
+                pursuit.waiting.append((start, entry, goals))
+                continue
+            records = self._records.get(_bare(entry), [])
+            shown = {goal: highest(records, goal) for goal in goals}
+            if start.function is not pursuit.origin.function:
+                pursuit.steps += 0 if any(shown.values()) else _steps(records)
+                pursuit.followed.update(goal for goal in goals if shown[goal])
+            is_sure = entry.mode in (Mode.TRAIN, Mode.FRAMEWORK)
+            if is_sure and any(each.sees_updates for each in records):
+                shown = {goal: standing for goal, standing in shown.items() if not standing}
+            pursuit.doubted.update(
+                g for g, standing in shown.items() if standing in _NEEDS_EVERY_CALLER
+            )
+            left = frozenset(
+                goal
+                for goal, standing in shown.items()
+                if standing not in _CLOSED
+                and (goal in pursuit.doubted or goal not in self._cleared)
+            )
+            if mode := self._better_mode(start, entry, records):
+                self._send(pursuit, start, entry._replace(mode=mode), goals)
+            elif left and not entry.is_test and not any(each.is_whole for each in records):
+                # A caller may meet the site through another callee, so this one is a goal too.
+                is_doubted = any(shown[goal] in _NEEDS_EVERY_CALLER for goal in left)
+                passed = tuple({r.start for r in records if r.start and is_doubted}) or entry.goals
+                hint = _faulty_plan(records, left) or entry.hint
+                self._climb(pursuit, start, left, entry._replace(goals=passed, hint=hint))
+
+    def _better_mode(self, start: Start, entry: Entry, records: list[RunRecord]) -> Mode | None:
+        """What a screen shows a function to be: part of the training, or a loss."""
+        if entry.mode is not Mode.SCREEN or entry.is_test:
+            return None
+        if any(each.backward_passes for each in records):
+            return Mode.TRAIN
+        if any(each.is_trainable for each in records):
+            return Mode.FORWARD
+        return None
+
+    def _climb(self, pursuit: Pursuit, start: Start, goals: frozenset[Line], below: Entry) -> None:
+        is_doubted = not pursuit.doubted.isdisjoint(goals)
+        most = limits.CALLERS_OF_A_WRITE if is_doubted else limits.CALLERS_OF_STATE
+        for caller in callers_of(self._graph, start):
+            entry = caller.entry._replace(goals=below.goals, hint=below.hint)
+            is_test = is_test_file(caller.function.path)
+            if _bare(entry) in pursuit.seen or (is_test and not is_test_file(start.function.path)):
+                continue
+            pursuit.has_callers = True
+            if (
+                len(pursuit.seen) > most * self._scale
+                or pursuit.steps > limits.LOST_STEPS * most * self._scale
+            ):
+                pursuit.is_cut = True
+                return
+            self._send(pursuit, caller, entry, goals)
+
+    def _seek_caller_of_update(self, update: Start) -> None:
+        """Its caller may keep a graph between updates, or be the one that knows the optimizer."""
+        function = update.function
+        is_seen = (function.path, function.line) in self._seen_updates
+        if is_seen or function.name is None or update.entry.is_test:
+            return
+        if not is_update(function) and function.name != "compute_loss":
+            return
+        if function not in self._update_callers:
+            callers = outermost_callers(self._graph, update)
+            self._update_callers[function] = callers[: limits.CALLERS_OF_AN_UPDATE * self._scale]
+        waiting = self._update_callers[function]
+        while waiting:
+            entry = waiting.pop(0).entry
+            entry = entry._replace(mode=Mode.TRAIN) if entry.mode is not Mode.FRAMEWORK else entry
+            self._ask(entry, _goals(function, SiteKind.BACKWARD))
+            if _bare(entry) in self._wave:
+                return
+
+
+def highest(records: Iterable[RunRecord], site: Line) -> Standing | None:
+    """Over the paths of one entry."""
+    shown = {each.sites[site] for each in records if site in each.sites}
+    return max(shown, default=None)
+
+
+def _faulty_plan(records: list[RunRecord], goals: frozenset[Line]) -> tuple[Reversal, ...]:
+    faulty = (r for r in records if any(r.sites.get(goal) is Standing.FAULTY for goal in goals))
+    return next((tuple(each.plan.items()) for each in faulty), ())
+
+
+def _steps(records: Iterable[RunRecord]) -> int:
+    return sum(each.steps for each in records)
+
+
+def _needs_run(function: FunctionFacts) -> bool:
+    if is_test_file(function.path) and Start.of(function).entry.is_test:
+        # A test that only backpropagates shows nothing that the code under test does not.
+        return function.has(SiteKind.WRITE, SiteKind.FLAG, SiteKind.STEP)
+    return bool(function.sites) or is_hook(function) or is_update(function)
+
+
+def _goals(function: FunctionFacts, *kinds: SiteKind) -> frozenset[Line]:
+    return frozenset(
+        (function.path, line) for line, kind in function.sites if not kinds or kind in kinds
+    )
+
+
+def _bare(entry: Entry) -> Entry:
+    return Entry(*entry[:4])

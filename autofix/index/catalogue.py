@@ -1,0 +1,118 @@
+"""The facts of a project's files. A file is read only once it may bear on a question."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from autofix import limits
+from autofix.index.function_facts import FileFacts, FunctionFacts
+from autofix.index.mentions import may_spell
+from autofix.index.project import Project, module_path
+
+Owner = tuple[str, str]
+"""A class: its file and its name."""
+
+_TAKES_ANY_NAME = ("import *", "getattr(", "__dict__[")
+_WORD = re.compile(r"\w+")
+
+
+class Catalogue:
+    def __init__(self, project: Project, scan: Callable[[str], FileFacts]) -> None:
+        self.project = project
+        self._scan = scan
+        self._files: dict[str, FileFacts] = {}
+        self._members: dict[tuple[str, str | None], dict[str | None, FunctionFacts]] = {}
+        self._spellers: dict[str, list[str]] = {}
+        self._importers: dict[str, dict[str, list[tuple[str, str]]]] = {}
+
+    def facts(self, path: str) -> FileFacts:
+        if path not in self._files:
+            self._files[path] = self._scan(path)
+            for each in self._files[path].functions:
+                self._members.setdefault((path, each.class_name), {})[each.name] = each
+        return self._files[path]
+
+    def members(self, path: str, class_name: str | None) -> dict[str | None, FunctionFacts]:
+        self.facts(path)
+        return self._members.get((path, class_name), {})
+
+    def defines(self, path: str, name: str) -> bool:
+        return name in self.members(path, None) or bool(self.members(path, name))
+
+    @cached_property
+    def _files_by_word(self) -> dict[str, list[str]]:
+        files: dict[str, list[str]] = {}
+        for path in self.project.paths:
+            for word in set(_WORD.findall(self.project.original_text(path))):
+                files.setdefault(word, []).append(path)
+        return files
+
+    def files_spelling(self, word: str) -> list[str]:
+        """No other file can use that name, so no other need be parsed."""
+        if word not in self._spellers:
+            if len(self._spellers) > limits.SEARCHES_PER_INDEX:
+                return self._files_by_word.get(word, [])
+            paths, text = self.project.paths, self.project.original_text
+            self._spellers[word] = [each for each in paths if may_spell(text(each), [word])]
+        return self._spellers[word]
+
+    def imports(self, path: str) -> Iterator[tuple[str, str, str]]:
+        """Each imported file of the project, the name that is taken from it, and its new name."""
+        project = self.project
+        for dotted, level, name, alias in self.facts(path).imports:
+            module = project.resolve(path, dotted, level)
+            if module is None:
+                continue
+            if inner := name and project.file_of(posixpath.join(module, name)):
+                yield inner, "", alias
+            while (file := project.file_of(module)) or module:
+                if file:
+                    yield file, name, alias
+                if name or not module:
+                    break
+                module = posixpath.dirname(module)  # `import a.b` binds `a` too
+
+    def importers(self, path: str, word: str) -> Iterator[tuple[str, str, str]]:
+        """As `imports`, from the other side. Only packages and files with the word are read."""
+        module = module_path(path)
+        near = set(self.files_spelling(posixpath.basename(module)))
+        wanted = set(self.files_spelling(word)) if word else near
+        if path.endswith("__init__.py"):  # a relative import need not name its package
+            near |= {each for each in wanted if each.startswith(module)}
+        for other in sorted(near - {path}):
+            text = self.project.original_text(other)
+            if other in wanted or any(each in text for each in _TAKES_ANY_NAME):
+                if other not in self._importers:
+                    self._importers[other] = {}
+                    for file, name, alias in self.imports(other):
+                        self._importers[other].setdefault(file, []).append((name, alias))
+                yield from ((other, *each) for each in self._importers[other].get(path, ()))
+
+    def all_importers(self, path: str) -> list[str]:
+        return list(dict.fromkeys(each for each, _, _ in self.importers(path, "")))
+
+    def imported_files(self, path: str) -> list[str]:
+        return list(dict.fromkeys(each for each, _, _ in self.imports(path)))
+
+    def origin(self, path: str, name: str) -> tuple[str, str]:
+        """The file and the name of a global, past the imports that hand it on."""
+        for _ in range(limits.REEXPORTS):
+            found = ((file, taken) for file, taken, alias in self.imports(path) if alias == name)
+            path, name = next((each for each in found if each[1]), (path, name))
+        return path, name
+
+    def home(self, path: str, name: str, depth: int = limits.REEXPORTS) -> Owner | None:
+        """Where a class that a file calls by this name is defined."""
+        if self.members(path, name):
+            return path, name
+        for file, taken, alias in self.imports(path) if depth else ():
+            if alias == name and taken:
+                return self.home(file, taken, depth - 1)
+        for file, taken, _ in self.imports(path) if depth else ():
+            may_hold = taken in ("", "*") and may_spell(self.project.original_text(file), [name])
+            if may_hold and (found := self.home(file, name, depth - 1)):
+                return found
+        return None

@@ -1,0 +1,152 @@
+"""The places that the search has to decide, read off the syntax tree."""
+
+from __future__ import annotations
+
+import ast
+from enum import StrEnum
+
+from autofix.index.plain_values import Plain, is_plain_write, kind_of, plain_locals
+from autofix.syntax.source import Source, per_source
+
+
+class SiteKind(StrEnum):
+    WRITE = "write"
+    FLAG = "flag"
+    """It asks for an in-place layer or function."""
+    STEP = "step"
+    BACKWARD = "backward"
+    CONVERSION = "conversion"
+    """`.numpy()`, which a tensor with a graph refuses."""
+
+
+_METHODS = {
+    **dict.fromkeys(("backward", "manual_backward", "fit"), SiteKind.BACKWARD),
+    **dict.fromkeys(("load_state_dict", "update_parameters"), SiteKind.WRITE),
+    "step": SiteKind.STEP,
+}
+_KEEP_VALUES = frozenset(
+    {"requires_grad_", "detach_", "share_memory_", "rename_", "clip_grad_norm_", "clip_grad_value_"}
+)
+"""They end as torch's in-place operations do, and change no value that a graph saves."""
+_FLAG_IS_LAST = frozenset(
+    {"relu", "relu6", "leakyrelu", "rrelu", "elu", "celu", "selu", "silu", "mish", "threshold"}
+    | {"hardtanh", "hardswish", "hardsigmoid", "dropout", "dropout1d", "dropout2d", "dropout3d"}
+)
+"""torch's layers and functions that take `inplace` by position, without case and underscores."""
+_IN_PLACE_FUNCTIONS = frozenset({"relu_", "leaky_relu_", "elu_", "selu_", "tanh_", "sigmoid_"})
+
+Site = tuple[ast.expr | ast.stmt, SiteKind]
+
+
+def nodes_in(root: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, at a third of its cost."""
+    nodes = [root]
+    for node in nodes:
+        if type(node) is ast.Name or type(node) is ast.Constant:
+            continue
+        for name in node._fields:
+            child = getattr(node, name, None)
+            if type(child) is list:
+                nodes += [each for each in child if isinstance(each, ast.AST)]
+            elif name != "ctx" and isinstance(child, ast.AST):
+                nodes.append(child)
+    return nodes
+
+
+def sites_among(nodes: list[ast.AST]) -> list[Site]:
+    found: list[Site] = []
+    named: set[ast.AST] = set()
+    """Callees and augmented targets, which count with the node around them."""
+    for node in nodes:
+        if type(node) is ast.Call:
+            named.add(node.func)
+            if kind := _kind_of_call(node):
+                found.append((node, kind))
+        elif type(node) is ast.Attribute:
+            is_set = node.attr == "inplace" and type(node.ctx) is ast.Store
+            if is_set or (node.attr in _IN_PLACE_FUNCTIONS and node not in named):
+                found.append((node, SiteKind.FLAG))
+        elif type(node) is ast.AugAssign:
+            named.add(node.target)
+            if kind_of(node.value, {}) not in (Plain.TEXT, Plain.CONTAINER):
+                found.append((node, SiteKind.WRITE))
+        elif type(node) is ast.Subscript and _is_item_write(node) and node not in named:
+            found.append((node, SiteKind.WRITE))
+    if not any(type(node) in (ast.AugAssign, ast.Subscript) for node, _ in found):
+        return found
+    plain = plain_locals(nodes)
+    return [(node, kind) for node, kind in found if not is_plain_write(node, plain)]
+
+
+@per_source
+def sites_in(source: Source, node: ast.AST) -> list[Site]:
+    return sites_among(nodes_in(node))
+
+
+def _is_item_write(node: ast.Subscript) -> bool:
+    return type(node.ctx) is ast.Store and kind_of(node.slice, {}) is not Plain.TEXT
+
+
+def _kind_of_call(call: ast.Call) -> SiteKind | None:
+    callee = call.func
+    name = getattr(callee, "attr", "") or getattr(callee, "id", "")
+    if name in _METHODS and (type(callee) is ast.Attribute or name == "backward"):
+        return _METHODS[name]
+    if name == "grad" and len(call.args) + len(call.keywords) > 1:
+        return SiteKind.BACKWARD
+    if name == "numpy":
+        inner = getattr(callee, "value", None)
+        return None if _is_detached(inner) or call.keywords else SiteKind.CONVERSION
+    if name[-1:] == "_" and name[-2:-1] not in ("_", "") and name not in _KEEP_VALUES:
+        return SiteKind.WRITE
+    for keyword in call.keywords:
+        if getattr(keyword.value, "value", True) in (False, None):
+            continue
+        if keyword.arg == "out" or (keyword.arg == "max_norm" and "mbedding" in name):
+            return SiteKind.WRITE if keyword.arg == "out" else SiteKind.FLAG
+        if keyword.arg == "inplace":
+            return SiteKind.FLAG
+    if call.args and name.lower().replace("_", "") in _FLAG_IS_LAST:
+        last = call.args[-1]
+        is_layer = name[0].isupper() and "ReLU" in name[:4]
+        is_true = getattr(last, "value", None) is True
+        return SiteKind.FLAG if is_true or (is_layer and type(last) is not ast.Constant) else None
+    return None
+
+
+def _is_detached(node: ast.AST | None) -> bool:
+    while isinstance(node, (ast.Call, ast.Attribute, ast.Subscript)):
+        if getattr(node, "attr", "") in ("detach", "data", "grad"):
+            return True
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return False
+
+
+def names_among(nodes: list[ast.AST]) -> set[str]:
+    """`x`, `.x` and `self.x` as they are used; `'x` for a string; `x.*` for a computed attribute.
+
+    `return` is among them if a value is returned.
+    """
+    names = set()
+    for node in nodes:
+        if type(node) is ast.Name:
+            names.add(node.id)
+        elif type(node) is ast.Attribute:
+            names.add(f".{node.attr}")
+            if type(node.value) is ast.Name and node.value.id in ("self", "cls"):
+                names.add(f"self.{node.attr}")
+            elif node.attr == "__dict__":
+                names.add(f"{getattr(node.value, 'id', '')}.*")
+        elif type(node) is ast.Call and getattr(node.func, "id", "") == "getattr":
+            if len(node.args) > 1 and type(node.args[1]) is not ast.Constant:
+                names.add(f"{getattr(node.args[0], 'id', '')}.*")
+        elif type(node) is ast.Constant and type(node.value) is str and node.value.isidentifier():
+            names.add(f"'{node.value}")
+        elif type(node) is ast.Return and node.value is not None:
+            names.add("return")
+    return names
+
+
+@per_source
+def names_in(source: Source, node: ast.AST) -> frozenset[str]:
+    return frozenset(names_among(nodes_in(node)))

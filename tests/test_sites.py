@@ -1,0 +1,73 @@
+"""What the index takes for a write, a flag, a step and a backward pass."""
+
+import ast
+
+import pytest
+
+from autofix.index.sites import SiteKind, sites_in
+from autofix.syntax.source import Source
+
+SITES = {
+    SiteKind.WRITE: [
+        "x += 1",
+        "x += len(y)",
+        "x[i] = 0",
+        "x[top : top + height,\n  left:right] = 0",
+        "x[names['(']] = 0",
+        "torch.add(x, y, out = x)",
+        "x[i], y = y, x[i]",
+        "[x[0], y] = pair",
+        "for x[0] in y: pass",
+        "x.mul_ (2)",
+        "torch._foreach_mul_(xs, 2)",
+        "total = 0; total += loss",
+        "xs = [a, b]; xs[0] += 1",
+        "xs = [a, b]; xs[0][1] = 1",
+        "x = {}; x = make(); x[0] = 1",
+        "n = 0; m = 0; n += m; m += loss",
+    ],
+    SiteKind.FLAG: [
+        "ReLU(inplace=True)",
+        "ReLU(inplace=options.fast)",
+        "nn.ReLU(True)",
+        "LeakyReLU(0.2, True)",
+        "layer.inplace = True",
+        "act = torch.relu_",
+        "nn.Embedding(3, 3, max_norm=1)",
+    ],
+    SiteKind.STEP: ["optimizer.step()"],
+    SiteKind.BACKWARD: ["loss.backward()", "torch.autograd.grad(y, x)", "trainer.fit(model)"],
+    SiteKind.CONVERSION: ["y.cpu().numpy()"],
+    None: [
+        "parts: list[Tensor] = []",
+        "y = torch.cat([x, y], dim=1)",
+        "Linear(3, 3, bias=True)",
+        "ReLU(inplace=False)",
+        "ctx.save_for_backward(x)",
+        "x.requires_grad_()",
+        "super().__init__()",
+        "log['loss'] = 1",
+        "names += ['a']",
+        "text += f'{x}'",
+        "n = 0; n += 1",
+        "total = 0.0; total += loss.item() * len(x)",
+        "seen = {}; seen[x] = 1",
+        "table = np.zeros(3); table[0] += x",
+        "y.detach().cpu().numpy()",
+        "'x += 1'  # x[0] = 1",
+    ],
+}
+
+
+@pytest.mark.parametrize(("kind", "text"), [(k, each) for k, all in SITES.items() for each in all])
+def test_the_kind_of_a_site(kind, text):
+    source = Source("a.py", text)
+    assert {each for _, each in sites_in(source, source.tree)} == {kind} - {None}
+
+
+def test_parents_that_are_linked_on_demand_are_the_true_ones():
+    source = Source("a.py", "@wrap(1)\ndef f(x):\n    return [y for y in x]\na = (1,\n 2); b = 3\n")
+    for node in reversed(list(ast.walk(source.tree))):
+        for child in ast.iter_child_nodes(node):
+            assert source.parents[child] is node or isinstance(child, ast.expr_context)
+    assert source.tree not in source.parents
