@@ -1,0 +1,1 @@
+"""Bugs that are planted in real packages, and labelled by torch."""
