@@ -147,22 +147,17 @@ def functions_around(catalogue: Catalogue, targets: Collection[str]) -> list[Fun
     ]
 
 
-def is_fed_with_data(graph: CallGraph, path: str, class_name: str | None) -> bool:
-    """Whether a module is a whole network of the project's training, and no part of another."""
-    catalogue = graph.catalogue
-    body = catalogue.members(path, class_name).get("")
-    if body is None:
-        return False
-    start = Start.of(body)
-    if any(each.entry.mode is Mode.FORWARD for each in callers_of(graph, start)):
-        return False
-    callers = [each.function for each in outermost_callers(graph, start)]
-    if callers := [each for each in callers if not is_test_file(each.path) and each.path != path]:
-        return any(map(is_update, callers))
-    if body.decorators:
-        return False  # it may be registered as a part
-    is_imported = any(not is_test_file(each) for each in catalogue.all_importers(path))
-    by_name = (
-        p for word in ("import_module", "__import__") for p in catalogue.files_spelling(word)
-    )
-    return not is_imported and any(not is_test_file(each) for each in by_name)
+def trainers_above(graph: CallGraph, start: Start) -> list[Start]:
+    """The updates and forward passes that may call it: only there can a graph be waiting."""
+    found, seen, pending = [], {start[:2]}, [start]
+    for each in pending:
+        for caller in callers_of(graph, each):
+            function = caller.function
+            if caller[:2] in seen or is_test_file(function.path) or function.name in _BUILDERS:
+                continue
+            seen.add(caller[:2])
+            if is_update(function) or is_hook(function) or function.name == "forward":
+                found.append(caller)
+            elif len(pending) < limits.CALLERS_A_LEVEL * limits.CALLER_DEPTH:
+                pending.append(caller)
+    return found

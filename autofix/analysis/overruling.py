@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from autofix import limits
 from autofix.analysis.entries import Mode
-from autofix.analysis.records import Behaviour, RunRecord, Standing, trust
+from autofix.analysis.records import Behaviour, ClassUses, RunRecord, Standing, trust
 from autofix.analysis.runs import behaviour_of
 from autofix.index.function_facts import is_test_file
 from autofix.index.project import Project
@@ -19,8 +19,7 @@ from autofix.model.locations import Line
 class Overruling:
     project: Project
     records: Sequence[RunRecord]
-    fed_with_data: frozenset[tuple[str, str | None]]
-    """The networks that a training script uses whole, by a way that no run could follow."""
+    uses: ClassUses
 
     def refutes(self, hazard: Hazard, shown_by: RunRecord, depth: int = 0) -> bool:
         is_carried = hazard.kind is HazardKind.OUTLIVED
@@ -41,11 +40,11 @@ class Overruling:
             and any(not _is_test(each) for each in every)
         ):
             return True  # no caller passes it
-        is_refuted = hazard.rests_on_argument and shown_by.entry[:2] in self.fed_with_data
+        is_refuted = hazard.rests_on_argument and shown_by.entry[:2] in self.uses.fed_with_data
         for caller in callers:
             if line not in self._ran(caller).executed_with_grad:
                 is_refuted |= not _is_test(caller) and not self._is_trained_elsewhere(
-                    hazard, caller
+                    hazard, shown_by, caller
                 )
             elif Standing.PLAIN in map(caller.sites.get, _sites(hazard)):
                 is_refuted = True
@@ -80,13 +79,14 @@ class Overruling:
         first = {each.entry[:4]: each for each in reversed(ranked)}
         return sorted(ranked, key=lambda each: first[each.entry[:4]] is not each)
 
-    def _is_trained_elsewhere(self, hazard: Hazard, caller: RunRecord) -> bool:
-        """A project that loads weights and trains nothing has left its training code out."""
-        return (
-            self._ran(caller).loads_weights
-            and not hazard.rests_on_argument
-            and not any(each.updates or each.entry.mode is Mode.FRAMEWORK for each in self.records)
-        )
+    def _is_trained_elsewhere(self, hazard: Hazard, shown_by: RunRecord, caller: RunRecord) -> bool:
+        """By a library's users, or by code that a project which only loads weights has left out."""
+        if hazard.rests_on_argument:
+            return False
+        if caller.entry.mode is not Mode.TRAIN and shown_by.entry[:2] in self.uses.exported:
+            return True
+        trains = any(each.updates or each.entry.mode is Mode.FRAMEWORK for each in self.records)
+        return self._ran(caller).loads_weights and not trains
 
 
 def _sites(hazard: Hazard) -> set[Line]:

@@ -223,7 +223,7 @@ def explore(project: Project, entry: Entry) -> list[RunRecord]:
     exploration = _Exploration(project, entry)
     base = exploration.run({})
     assert base is not None
-    if entry.is_test:
+    if entry.is_test and base.record.steps > limits.PATH_STEPS[Mode.SCREEN]:
         return exploration.records
     exploration.run(dict(entry.hint))
     exploration.steer()

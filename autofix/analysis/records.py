@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from typing import NamedTuple
 
 from autofix.analysis.entries import Entry, Mode
 from autofix.interpreter.branches import BranchKey
@@ -90,3 +91,11 @@ def trust(record: RunRecord) -> tuple[bool, bool, bool, int]:
     entry = record.entry
     is_assumed = entry.mode is Mode.FORWARD
     return is_assumed, not record.backward_passes, entry.name is not None, len(record.plan)
+
+
+class ClassUses(NamedTuple):
+    """What the call graph says of the classes that show a hazard, each by its file and name."""
+
+    fed_with_data: frozenset[tuple[str, str | None]] = frozenset()
+    """The networks that a training script uses whole."""
+    exported: frozenset[tuple[str, str | None]] = frozenset()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from autofix.analysis.entries import Mode
-from autofix.analysis.records import RunRecord, trust
+from autofix.analysis.records import ClassUses, RunRecord, trust
 from autofix.analysis.removed_arguments import removed_arguments
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard
@@ -26,7 +26,7 @@ class AnalysisResult:
     project: Project
     targets: frozenset[str]
     records: tuple[RunRecord, ...]
-    fed_with_data: frozenset[tuple[str, str | None]] = frozenset()
+    uses: ClassUses = field(default_factory=ClassUses)
     proof_steps: Counter[object] = field(default_factory=Counter)
     """By hazard, the statements that proofs of its candidates have run so far."""
 
@@ -57,4 +57,4 @@ class AnalysisResult:
     def _is_refuted(self, hazard: Hazard, shown_by: RunRecord) -> bool:
         from autofix.analysis.overruling import Overruling  # a clean run never needs it
 
-        return Overruling(self.project, self.records, self.fed_with_data).refutes(hazard, shown_by)
+        return Overruling(self.project, self.records, self.uses).refutes(hazard, shown_by)

@@ -6,13 +6,15 @@ import ast
 from collections.abc import Iterator
 
 from autofix.analysis.records import Standing
+from autofix.analysis.stacks import is_optimizer_method
 from autofix.domain.assumptions import Gap
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role, Storage
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import ProgramPoint, Value
 from autofix.index.function_facts import top_level_parts
-from autofix.index.sites import Site, sites_in
+from autofix.index.mentions import last_name
+from autofix.index.sites import Site, names_in, sites_in
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.state import Log, Touch
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
@@ -58,9 +60,11 @@ def _standing(
         return (
             Standing.CLEARED if touch.is_sure else Standing.BLIND_STEP if is_step else Standing.IDLE
         )
-    is_weight = target.storage.role is not Role.ACTIVATION
+    if any(is_optimizer_method(frame) for frame, _ in touch.point.stack()):
+        return Standing.CLEARED_WEIGHT if touch.is_sure else Standing.UNSAVED  # `step` is the site
+    is_weight = target.storage.role is not Role.ACTIVATION or _names_a_weight(touch.point)
     if not touch.is_sure:
-        if target.storage in given:
+        if target.storage in given and not is_weight:
             return Standing.GIVEN_VAGUE
         return Standing.VAGUE if touch.was_saved else Standing.UNSAVED
     if target.storage in given and not is_weight:
@@ -70,6 +74,15 @@ def _standing(
     if target.storage in kept or target.storage in given:
         return Standing.KEPT
     return Standing.CLEARED_WEIGHT if is_weight else Standing.CLEARED
+
+
+def _names_a_weight(point: ProgramPoint) -> bool:
+    """Of a module that is not known: `m.weight.data.zero_()`, `nn.init.zeros_(m.bias)`."""
+    node = point.node
+    if isinstance(node, ast.Call):
+        is_initialiser = last_name(getattr(node.func, "value", node)) == "init"
+        return is_initialiser or ".data" in names_in(point.frame.source, node.func)
+    return ".data" in names_in(point.frame.source, getattr(node, "target", node))
 
 
 def line_of(point: ProgramPoint) -> Line | None:

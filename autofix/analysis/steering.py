@@ -52,6 +52,8 @@ def _before(log: Log, source: Source, outer: ast.AST, statement: ast.stmt) -> Ob
         return next(_exits(log, source, earlier[-1]), None)
     if isinstance(outer, ast.If):
         return _turn(log, source, outer.test, statement in outer.body)
+    if isinstance(outer, (FunctionNode, ast.For, ast.While)) and outer in log.statements:
+        return Obstacle(branch_key(source, outer), True, [])  # only force can enter it
     if isinstance(outer, (ast.ExceptHandler, ast.match_case)):
         key = branch_key(source, block[0])
         cases = getattr(source.parents[outer], "cases", ())

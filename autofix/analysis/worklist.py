@@ -14,6 +14,7 @@ from autofix.analysis.launchers import (
     is_update,
     on_heirs,
     outermost_callers,
+    trainers_above,
 )
 from autofix.analysis.records import RunRecord, Standing
 from autofix.index.call_graph import CallGraph
@@ -37,6 +38,8 @@ class Pursuit:
     seen: set[tuple[object, ...]] = field(default_factory=set)
     doubted: set[Line] = field(default_factory=set)
     """The goals that one caller may turn into a bug though another does not."""
+    kept: set[Line] = field(default_factory=set)
+    """Those that write to weights or state, and so matter only while a graph is waiting."""
     followed: set[Line] = field(default_factory=set)
     """Those that a caller's run has reached."""
     steps: int = 0
@@ -144,6 +147,8 @@ class Worklist:
                 continue
             records = self._records.get(_bare(entry), [])
             shown = {goal: highest(records, goal) for goal in goals}
+            if start.function is pursuit.origin.function and entry.mode is Mode.SCREEN:
+                pursuit.kept.update(goal for goal in goals if shown[goal] is Standing.KEPT)
             if start.function is not pursuit.origin.function:
                 pursuit.steps += 0 if any(shown.values()) else _steps(records)
                 pursuit.followed.update(goal for goal in goals if shown[goal])
@@ -181,7 +186,10 @@ class Worklist:
     def _climb(self, pursuit: Pursuit, start: Start, goals: frozenset[Line], below: Entry) -> None:
         is_doubted = not pursuit.doubted.isdisjoint(goals)
         most = limits.CALLERS_OF_A_WRITE if is_doubted else limits.CALLERS_OF_STATE
-        for caller in callers_of(self._graph, start):
+        is_kept = pursuit.kept >= goals
+        if is_kept and start.function is not pursuit.origin.function:
+            return
+        for caller in (trainers_above if is_kept else callers_of)(self._graph, start):
             entry = caller.entry._replace(goals=below.goals, hint=below.hint)
             is_test = is_test_file(caller.function.path)
             if _bare(entry) in pursuit.seen or (is_test and not is_test_file(start.function.path)):

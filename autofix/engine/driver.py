@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from autofix import limits
+from autofix.analysis.class_uses import class_uses
 from autofix.analysis.entries import Entry
 from autofix.analysis.examination import examine
-from autofix.analysis.launchers import functions_around, is_fed_with_data
+from autofix.analysis.launchers import functions_around
 from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult
 from autofix.analysis.worklist import Worklist
@@ -69,9 +70,7 @@ class Driver:
         for record in records:
             self.statistics.update({f"spent.{name}": n for name, n in record.spent.items()})
         kept = tuple(each for each in records if not each.is_forced)
-        suspects = {r.entry[:2] for r in kept if any(h.rests_on_argument for h in r.hazards)}
-        fed = frozenset(each for each in suspects if is_fed_with_data(graph, *each))
-        return AnalysisResult(self.project, frozenset(targets), kept, fed)
+        return AnalysisResult(self.project, frozenset(targets), kept, class_uses(graph, kept))
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from autofix.index.packages import COMPILERS
 from autofix.index.sites import SiteKind, names_among, nodes_in, sites_among
 from autofix.syntax.source import FunctionNode, Source, per_source
 
@@ -89,7 +90,11 @@ def file_facts(source: Source) -> FileFacts:
         if any(each.lineno <= line <= (each.end_lineno or 0) for line in lines)
     )
     functions.append(script._replace(flagged_globals=tuple(flagged)))
-    return FileFacts(functions, imports)
+    compilers = {alias for dotted, _, _, alias in imports if dotted.partition(".")[0] in COMPILERS}
+    return FileFacts(
+        [f if compilers.isdisjoint(f.decorators) else f._replace(sites=()) for f in functions],
+        imports,
+    )
 
 
 def top_level_parts(block: list[ast.stmt]) -> Iterator[ast.AST]:

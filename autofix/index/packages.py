@@ -12,6 +12,9 @@ INERT_LIBRARIES = ARRAY_LIBRARIES | {
 }
 """Nothing that these return carries a torch graph."""
 
+COMPILERS = frozenset({"jax", "numba", "taichi", "tensorflow", "triton", "warp"})
+"""What runs under their decorators is not torch's to record."""
+
 _NEVER_THE_PROJECTS = frozenset({"torch", "torchvision", "numpy", "scipy", "tqdm", "einops"})
 # Projects do name files after the rarer standard modules (parser, code, profile, test).
 _COMMON_STANDARD = frozenset(

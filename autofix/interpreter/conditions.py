@@ -200,6 +200,11 @@ def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool 
     return truth(m, value, default, firm=firm)
 
 
+def is_forced(m: Machine, statement: ast.stmt) -> bool:
+    """Whether an inner function or an empty loop is to be entered, to see what is in it."""
+    return bool(m.chooser.forced) and branch_key(m.frame.source, statement) in m.chooser.forced
+
+
 def choose_arm(
     m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool = False
 ) -> bool:

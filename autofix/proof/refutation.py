@@ -138,9 +138,7 @@ class Trial:
             else record
             for record in self.analysis.records
         )
-        return AnalysisResult(
-            self.project, self.analysis.targets, records, self.analysis.fed_with_data
-        )
+        return AnalysisResult(self.project, self.analysis.targets, records, self.analysis.uses)
 
     def _edited_scopes(self) -> Iterator[tuple[Source, FunctionNode | None]]:
         for edit in self.edits:

@@ -84,15 +84,17 @@ def _is_projection(spec: Spec, operands: Operands) -> bool:
 
 
 def _forget_stale_leaf(m: Machine, target: Tensor) -> None:
-    """An unknown gives the same members each epoch, where a loader makes new ones."""
-    leaf, backwards = target.history.leaf, m.autograd.backwards
-    if leaf is None or leaf.node is None or not backwards or not m.nesting.iterations:
+    """An unknown gives the same members in each round, where a loader makes new ones."""
+    leaf = target.history.leaf
+    if leaf is None or leaf.node is None or leaf.is_owned or leaf.is_foreign or leaf.is_assumed:
         return
-    made = leaf.node.point.time
-    first = next((each for each in backwards if each.point.time > made), None)
-    is_old = first is not None and any(start < made for start in first.iterations[1:])
-    is_old &= made < m.nesting.iterations[0]
-    if is_old and target.dtype == UNSEEN_DTYPE and not (leaf.is_owned or leaf.is_foreign):
+    made, iterations = leaf.node.point, m.nesting.iterations
+    is_earlier = bool(iterations) and iterations[0] < made.time < iterations[-1]
+    if (
+        is_earlier
+        and target.dtype == UNSEEN_DTYPE
+        and made.frame.definition is not m.frame.definition
+    ):
         leaf.requires_grad = False
 
 
