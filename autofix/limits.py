@@ -50,7 +50,7 @@ PATHS = 14
 """For one entry. Paths double with each option, so only some can be run."""
 STEERED_PATHS = 24
 """Further paths of one entry that head for a site which none has reached."""
-STEERED_STEPS = {False: 12_000, True: 2_500}
+STEERED_STEPS = {False: 8_000, True: 2_500}
 """Their statements. A caller gets fewer, as it may not lead to the site at all."""
 FORCED_PATHS = 6
 """Those that overrule a condition to get there, one for each level of nesting."""
@@ -71,6 +71,8 @@ STEPS = 60_000
 """Statements: enough for two updates of a large model, in about two seconds."""
 BRIEF_STEPS = 8_000
 """The same for a run about one module, of which a library has thousands."""
+PROBING_STEPS = 12_000
+"""The same for a run that only looks for a way to a site. It goes on if it finds a fault there."""
 DECORATOR_STEPS = 150
 """Enough to wrap a function. One that takes longer is writing documentation."""
 CALL_DEPTH = 32

@@ -59,10 +59,10 @@ class _Exploration:
         return limits.THOROUGH if self.entry.is_thorough else 1
 
     def has_steering_steps(self) -> bool:
-        return self.steered_steps < limits.STEERED_STEPS[bool(self.entry.via)] * self.scale
+        return self.steered_steps < limits.STEERED_STEPS[self.entry.is_probe] * self.scale
 
     def _detour(self, plan: BranchPlan, forced: BranchPlan | None = None) -> _Path | None:
-        steps, path = self.steps, self.run(plan, forced)
+        steps, path = self.steps, self.run(plan, forced, is_detour=True)
         self.steps, self.steered_steps = steps, self.steered_steps + self.steps - steps
         return path
 
@@ -75,10 +75,23 @@ class _Exploration:
         self.varied += path is not None
         return path
 
-    def run(self, plan: BranchPlan, forced: BranchPlan | None = None) -> _Path | None:
+    def run(
+        self, plan: BranchPlan, forced: BranchPlan | None = None, *, is_detour: bool = False
+    ) -> _Path | None:
         if not forced and any(plan == record.plan for record in self.records):
             return None
-        latest = run(self.project, self.entry, plan, forced=forced)
+        is_short = is_detour or self.entry.is_probe
+        last_step = limits.PROBING_STEPS * self.scale if is_short else None
+        latest = run(self.project, self.entry, plan, forced=forced, last_step=last_step)
+        if (
+            last_step
+            and latest.record.steps > last_step
+            and not forced
+            and self._is_promising(latest.record)
+        ):
+            latest = run(self.project, self.entry, plan)
+        elif last_step and latest.record.steps > last_step:
+            latest.record.is_partial = True
         if forced:
             latest.record = replace(latest.record, hazards=(), is_forced=True)
         m, branches = latest.machine, latest.machine.chooser.branches
@@ -100,6 +113,10 @@ class _Exploration:
         path = _Path(latest.record, branches, central, core, flags, m.autograd.writes > 0, m.log)
         self.paths.append(path)
         return path
+
+    def _is_promising(self, record: RunRecord) -> bool:
+        """Whether a run that was stopped early is worth seeing to its end."""
+        return bool(record.hazards) or Standing.CUT_SHORT in map(record.sites.get, self.entry.goals)
 
     def missing(self) -> list[Line]:
         return [
@@ -228,8 +245,9 @@ def explore(project: Project, entry: Entry) -> list[RunRecord]:
     exploration.run(dict(entry.hint))
     exploration.steer()
     steered = max(exploration.paths, key=lambda path: _goals_met(path, entry))
-    is_lost = bool(entry.via) and not _goals_met(steered, entry)
-    if entry.mode is not Mode.SCREEN or (not is_lost and _is_open(exploration)):
+    is_lost = entry.is_probe and not _goals_met(steered, entry)
+    is_plain = entry.mode is Mode.SCREEN and not _is_open(exploration)
+    if not is_plain and (entry.mode is Mode.FORWARD or not is_lost):
         _vary(exploration, steered if not _goals_met(base, entry) else base)
         exploration.steer()
     if not entry.via:

@@ -82,6 +82,8 @@ class RunRecord:
     """How often each budget ran out."""
     is_forced: bool = False
     """It overruled a condition, so it can clear a write but not report one."""
+    is_partial: bool = False
+    """It was stopped early, as it had shown nothing. A rerun would not be."""
     behaviour: Behaviour | None = None
     """Only worked out when a finding makes it matter. Terms differ between processes."""
 

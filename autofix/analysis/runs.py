@@ -55,6 +55,7 @@ def run(
     traced: bool = False,
     observed: bool = False,
     forced: BranchPlan | None = None,
+    last_step: int | None = None,
     known_tensors: frozenset[ast.AST] = frozenset(),
 ) -> Run:
     """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
@@ -69,6 +70,7 @@ def run(
     m.budget.last_step = (
         limits.BRIEF_STEPS if m.budget.is_brief else limits.STEPS
     ) * m.budget.scale
+    m.budget.last_step = min(m.budget.last_step, last_step or m.budget.last_step)
     m.chooser.wanted_names = frozenset(entry.via)
     call = Launch(m, entry)
     try:

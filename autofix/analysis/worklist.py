@@ -60,6 +60,8 @@ class Worklist:
         self._records: dict[Entry, list[RunRecord]] = {}
         """By the entry without its goals."""
         self._asked: dict[Entry, set[Line]] = {}
+        self._explored: set[Entry] = set()
+        """Those that were run in full, and not only as probes."""
         self._wave: dict[Entry, Entry] = {}
         self._helpers: list[Pursuit] = []
         self._cleared: set[Line] = set()
@@ -125,13 +127,16 @@ class Worklist:
             for line in (*record.sites, *record.called)
         }
         new = goals - met - self._asked.get(bare, set())
-        if bare not in self._asked or (new and self._has_patience(bare)):
+        is_first = bare not in self._asked or not (entry.is_probe or bare in self._explored)
+        self._explored.update([] if entry.is_probe else [bare])
+        if is_first or (new and self._has_patience(bare)):
             self._asked.setdefault(bare, set()).update(new)
             known = self._wave.get(bare, bare)
             self._wave[bare] = known._replace(
                 goals=tuple(sorted({*known.goals, *new})),
                 via=tuple(sorted({*known.via, *entry.via})),
                 hint=tuple((dict(entry.hint) | dict(known.hint)).items()),
+                is_probe=entry.is_probe and (known.is_probe or bare not in self._wave),
                 is_thorough=self._is_thorough,
             )
 
@@ -190,7 +195,7 @@ class Worklist:
         if is_kept and start.function is not pursuit.origin.function:
             return
         for caller in (trainers_above if is_kept else callers_of)(self._graph, start):
-            entry = caller.entry._replace(goals=below.goals, hint=below.hint)
+            entry = caller.entry._replace(goals=below.goals, hint=below.hint, is_probe=True)
             is_test = is_test_file(caller.function.path)
             if _bare(entry) in pursuit.seen or (is_test and not is_test_file(start.function.path)):
                 continue

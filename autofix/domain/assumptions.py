@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from autofix.domain.storage import Storage
 from autofix.domain.values import ProgramPoint, Value
 
 
-class Gap(Enum):
+class Gap(IntEnum):
     """A way in which a run falls short of the real program."""
 
     STEP_LIMIT = auto()

@@ -158,11 +158,12 @@ def _row(record: RunRecord) -> list[object]:
         record.steps,
         record.spent,
         record.is_forced,
+        record.is_partial,
     ]
 
 
 def _record(entry: Entry, row: list[Any]) -> RunRecord:
-    plan, hazards, called, start, updates, sites, counts, steps, spent, is_forced = row
+    plan, hazards, called, start, updates, sites, counts, steps, spent, *flags = row
     passes, sees_updates, is_trainable, is_whole = counts
     return RunRecord(
         entry,
@@ -178,7 +179,7 @@ def _record(entry: Entry, row: list[Any]) -> RunRecord:
         is_whole,
         steps,
         spent,
-        is_forced,
+        *flags,
     )
 
 

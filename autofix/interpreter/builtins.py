@@ -371,7 +371,9 @@ def _super(m: Machine, arguments: Arguments) -> Value:
 
 
 def _print(m: Machine, arguments: Arguments) -> Value:
-    m.log.effects.append(visible_term(m, [shown(m, each) for each in arguments.all()]))
+    values = [shown(m, each) for each in arguments.all()]
+    if m.log.executed is not None:
+        m.log.effects.append(visible_term(m, values))
     return NONE
 
 

@@ -111,7 +111,7 @@ class Trial:
         """A function run alone, with too little known of its arguments, though callers ran too."""
         shown_by = self.witness.record
         is_witness = shown_by is not None and shown_by.entry == record.entry
-        if record.entry.mode is Mode.SCREEN:
+        if record.entry.mode is Mode.SCREEN or record.is_partial:
             return True
         return record.start in self.analysis.called and not (is_witness or record.sees_updates)
 

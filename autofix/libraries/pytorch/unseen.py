@@ -9,7 +9,7 @@ from autofix.domain.graph import Edge, Node
 from autofix.domain.storage import Role
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown, fresh
 from autofix.domain.trace import tensors_in
-from autofix.domain.values import Arguments, Const, Instance, Seq, Value, likely
+from autofix.domain.values import Arguments, Const, Instance, NonTensor, Seq, Value, likely
 from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.visibility import visible_term
@@ -161,6 +161,10 @@ def call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool 
     return call_unseen(m, callee.identity, arguments, callee.owner, is_module=is_module)
 
 
+def _are_plain(values: list[Value]) -> bool:
+    return all(type(each) is Const or type(each) is NonTensor for each in values)
+
+
 def call_unseen(
     m: Machine,
     identity: int,
@@ -170,8 +174,11 @@ def call_unseen(
     is_module: bool = False,
 ) -> Unknown:
     given = arguments.all()
-    seen = visible_term(m, given, with_gradients=True)
-    term = m.unique(hash((identity, seen, visible_term(m, [receiver] if receiver else []))))
+    is_observed = m.log.executed is not None  # only a comparison of runs needs the terms
+    may_read = is_observed or (m.autograd.backwards and not _are_plain(given))
+    seen = visible_term(m, given, with_gradients=True) if may_read else 0
+    own = visible_term(m, [receiver]) if receiver and is_observed else 0
+    term = m.unique(hash((identity, seen, own)))
     m.log.effects.append(term)
     owned = parameter_list(arguments.get(0, "params"))
     inputs = [each for each in tensors_in(Seq(given)) if each.storage.role is not Role.PARAMETER]
