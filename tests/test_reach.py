@@ -381,3 +381,16 @@ class Block(nn.Module):
         top="from block import Block", default="Block()", call="self.act", rest=""
     )
     assert findings_in({"block.py": block, "model.py": parent}) == [("block.py", 5)]
+
+
+@pytest.mark.parametrize("is_last", ["n + 1 >= size", "n == size - 1", "not n < size - 1"])
+@pytest.mark.parametrize("loop", ["n in range(size)", "n, _ in enumerate(rows)"])
+def test_a_loops_first_round_is_not_its_last(loop, is_last):
+    text = f"""{START}\
+def fit(rows):
+    size, y = len(rows), net(x).exp()
+    for {loop}:
+        y[n].sum().backward(retain_graph=False if {is_last} else True)
+"""
+    assert findings_in({"a.py": text}) == []
+    assert findings_in({"a.py": text.replace("False if", "True if").replace("e True", "e False")})

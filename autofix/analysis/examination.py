@@ -59,7 +59,8 @@ def _verdict(pursuit: Pursuit, site: Line, shown: list[tuple[Standing, RunRecord
         return _TOO_MANY
     if not standings.isdisjoint(CLEARED):
         return _DECIDED
-    if standings and max(standings - {Standing.GIVEN_VAGUE}, default=0) <= Standing.UNSAVED:
+    is_plain = Standing.PLAIN in standings and max(standings) <= Standing.BLIND_STEP
+    if is_plain or (standings and standings <= {Standing.UNSAVED, Standing.GIVEN_VAGUE}):
         return _NO_TENSOR
     if faulty:
         return _FORCED if all(each.is_forced for each in faulty) else _UNTRAINED

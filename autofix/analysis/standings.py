@@ -69,7 +69,7 @@ def _standing(
         return Standing.VAGUE if touch.was_saved else Standing.UNSAVED
     if target.storage in given and not is_weight:
         return Standing.GIVEN
-    if touch.maker in _UNSEEN_MAKERS:
+    if touch.maker in _UNSEEN_MAKERS and not is_weight:
         return Standing.UNSEEN_MAKER
     if target.storage in kept or target.storage in given:
         return Standing.KEPT

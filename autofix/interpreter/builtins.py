@@ -35,7 +35,7 @@ from autofix.domain.values import (
 from autofix.index.project import module_path
 from autofix.interpreter import containers
 from autofix.interpreter.classes import has_attribute, member_of, shown
-from autofix.interpreter.conditions import boolean
+from autofix.interpreter.conditions import boolean, note_not_last
 from autofix.interpreter.loops import first_item, iteration_index, next_index
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.native import Builtin, Handler
@@ -58,6 +58,8 @@ def _range(m: Machine, arguments: Arguments) -> Value:
             if counts_members:
                 return Seq([NonTensor(m.unique(n), Kind.NUMBER, n) for n in numbers], exact=False)
     if start is not None and (len(given) == 1 or isinstance(given[0], Const)):
+        if step == 1 and isinstance(bound := given[len(given) > 1], NonTensor):
+            note_not_last(m, start, bound)
         items = [Const(start), iteration_index(m, start + step, start if step > 0 else None)]
     else:
         first = stop + 2 if step < 0 and stop is not None else 1 if step < 0 else 0
@@ -91,6 +93,9 @@ def _enumerate(m: Machine, arguments: Arguments) -> Value:
 
         def number(item: Value) -> None:
             nonlocal count, index
+            is_first_of_many = not (count or start) and m.nesting.cut_loops > cut_before
+            if is_first_of_many and not isinstance(iterable, Instance):
+                note_not_last(m, 0, _len(m, arguments))
             is_exact = not count or m.nesting.cut_loops == cut_before
             if isinstance(index, NonTensor):
                 index = next_index(m, index, start)

@@ -135,6 +135,14 @@ def _offer_setting(m: Machine, term: int, wanted: str) -> None:
             branch.users[m.frame.definition] = m.frame.source
 
 
+def note_not_last(m: Machine, first: int, stop: Value) -> None:
+    """A loop that is cut to two rounds takes its first for one that another follows."""
+    last = m.operate("sub", stop, Const(1))
+    for index, bound in ((first, last), (first + 1, stop)):
+        m.chooser.facts.setdefault(_order(ast.Lt, Const(index), bound).term(), True)
+        m.chooser.facts.setdefault(_equality(bound.term(), index), False)
+
+
 def take_default(m: Machine, option: Value) -> None:
     """An option that is acted on keeps its default for the rest of the run, or a planned value."""
     if isinstance(hint := _hint(option), str) and not m.frame.source.is_model:

@@ -37,10 +37,11 @@ def write(
     flag_point: ProgramPoint | None = None,
 ) -> Tensor:
     """Run an in-place operation, and return the tensor that holds its result."""
+    is_sure = target.is_tensor or kind is not WriteKind.INDEXED or target.storage.is_saved
     target.is_tensor = True
     event = Write(kind, m.here(), target.version, spec.stem, flag_point)
     event.is_projection = _is_projection(spec, operands)
-    m.touch(event.point, target)
+    m.touch(event.point, target, is_sure=is_sure)
     if flag_point is not None:
         m.touch(replace(flag_point, time=m.time), target)
     if m.log.trace is not None:
