@@ -51,7 +51,9 @@ PATHS = 14
 STEERED_PATHS = 24
 """Further paths of one entry that head for a site which none has reached."""
 STEERED_STEPS = {False: 8_000, True: 2_500}
-"""Their statements. A caller gets fewer, as it may not lead to the site at all."""
+"""Their statements. A caller that is no module gets fewer, as it may not lead there at all."""
+DEFINITIONS_BEHIND_A_TEST = 2
+"""Assignments that are followed back from a test, to the decision that it depends on."""
 FORCED_PATHS = 6
 """Those that overrule a condition to get there, one for each level of nesting."""
 ELIF_CHAIN = 4

@@ -257,6 +257,9 @@ HIDING_PLACES = {
     "no hiding": "y += 1",
     "an option's other arm": "if self.scale is not None:\n    y *= self.scale",
     "a part that the constructor may leave out": "if self.extra is not None:\n    y += 1",
+    "a part that a helper tests": "if bool(self.extra) and len([self.extra]):\n    y += 1",
+    "a variable that an option set": "part = None if x.lean else self.layer\n"
+    "if part is not None:\n    y += 1",
     "the end of a chain": "".join(f"if self.kind == 'k{n}':\n    x = x + 1\nel" for n in range(9))
     + "if self.kind == 'last':\n    y += 1",
     "nested options": "".join(f"{'    ' * n}if not x.flag{n}:\n" for n in range(7))
@@ -394,3 +397,57 @@ def fit(rows):
 """
     assert findings_in({"a.py": text}) == []
     assert findings_in({"a.py": text.replace("False if", "True if").replace("e True", "e False")})
+
+
+BUILT_LATE = {
+    "past a check of the arguments": "if not isinstance([self], tuple):\n    raise TypeError\n"
+    "self.scale = nn.Parameter(torch.ones(3))",
+    "under a key that is not known": "self.scales = nn.ParameterDict({})\n"
+    "self.scales[name] = nn.Parameter(torch.ones(3))\nself.scale = self.scales[name.other]",
+    "by a method that its user calls": "pass",
+}
+
+
+@pytest.mark.parametrize("building", BUILT_LATE.values(), ids=BUILT_LATE)
+def test_a_parameter_is_known_however_it_is_built(building):
+    later = "self.scale = nn.Parameter(torch.ones(3))" if building == "pass" else "pass"
+    text = f"""\
+import torch
+from torch import nn
+class Scaled(nn.Module):
+    def __init__(self, name):
+        super().__init__()
+{indent(building, " " * 8)}
+    def prepare(self):
+        {later}
+    def forward(self, x):
+        return self.scale.mul_(x)
+"""
+    assert rules_in({"a.py": text}) == ["leaf-write"]
+
+
+def test_a_layer_that_a_modules_own_registry_makes_is_known():
+    factory = """\
+import torch
+class Factory:
+    def __init__(self):
+        self.makers = {}
+    def offers(self, name):
+        def add(maker):
+            self.makers[name] = maker
+            return maker
+        return add
+    def __getitem__(self, name):
+        return name if callable(name) else self.makers[name]()
+LAYERS = Factory()
+@LAYERS.offers("squash")
+def squash():
+    return torch.nn.Tanh()
+"""
+    model = MODEL.format(
+        top="from factory import LAYERS",
+        default="LAYERS['squash']",
+        call="self.act",
+        rest=" + 1).mul_(2",
+    )
+    assert rules_in({"factory.py": factory, "model.py": model}) == ["inplace-method"]

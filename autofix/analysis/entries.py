@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     via: tuple[str, ...] = ()
     """The names of the functions and classes on the way to those."""
     hint: tuple[tuple[BranchKey, bool], ...] = ()
-    """The plan on which a callee showed a fault, to be tried from here too."""
+    """The plan on which a callee showed the most, to be tried from here too."""
     is_probe: bool = False
     """Whether it is run only for what it makes of a callee's writes."""
     is_thorough: bool = False

@@ -119,7 +119,11 @@ class Launch:
         m, mode = self.m, self.entry.mode
         written = next((c for c in cls.mro if name in c.pending), None)
         node = written.pending[name] if written else None
+        m.nesting.overlooks_guards = True
         receiver = _construct(m, cls, self.settings)
+        if is_module(receiver) and name != "__init__":
+            _build_missing_parts(m, receiver, name)
+        m.nesting.overlooks_guards = False
         self.results.append(receiver)
         self.kept.append(receiver)
         if name == "__init__":
@@ -214,6 +218,33 @@ def _empty_slots(source: Source, tree: ast.Module) -> set[str]:
         elif type(node) is ast.Attribute and type(node.ctx) is ast.Store:
             stores.update([node] if getattr(node.value, "id", "") == "self" else [])
     return {each.attr for each in stores & empty} - {each.attr for each in stores - empty}
+
+
+def _build_missing_parts(m: Machine, module: Instance, entry_name: str) -> None:
+    """Some modules get parameters from a method that their user has to call first."""
+    for cls in (each for each in module.cls.mro if each.scope and not each.scope.source.is_model):
+        assert cls.scope is not None
+        for name, node in list(cls.pending.items()):
+            missing = _parts_built_by(cls.scope.source, node) - module.attributes.keys()
+            if missing and name not in (entry_name, "forward", "__init__"):
+                method = own_member(m, cls, name)
+                if isinstance(method, Function) and method is member_of(m, module.cls, name):
+                    m.node = method.node
+                    m.call_method(module, name, _arguments(m, method, skip=1, needs_grad=False))
+
+
+@per_source
+def _parts_built_by(source: Source, method: ast.stmt) -> set[str]:
+    if not isinstance(method, FunctionNode) or "nn" not in names_in(source, method):
+        return set()
+    return {
+        target.attr
+        for node in nodes_in(method)
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
+        if last_name(getattr(node.value.func, "value", node)) == "nn"
+        for target in node.targets
+        if isinstance(target, ast.Attribute) and last_name(target.value) == "self"
+    }
 
 
 def _finish_construction(m: Machine, receiver: Instance, entry_name: str) -> None:

@@ -147,16 +147,26 @@ def functions_around(catalogue: Catalogue, targets: Collection[str]) -> list[Fun
     ]
 
 
-def trainers_above(graph: CallGraph, start: Start) -> list[Start]:
-    """The updates and forward passes that may call it: only there can a graph be waiting."""
+def trainers_above(graph: CallGraph, start: Start, *, by_parts: bool = False) -> list[Start]:
+    """The updates and forward passes that may call it: only there can a graph be waiting.
+
+    `by_parts` also counts the modules whose constructors are handed it.
+    """
     found, seen, pending = [], {start[:2]}, [start]
     for each in pending:
         for caller in callers_of(graph, each):
             function = caller.function
-            if caller[:2] in seen or is_test_file(function.path) or function.name in _BUILDERS:
+            is_builder = function.name in _BUILDERS
+            if caller[:2] in seen or is_test_file(function.path) or (is_builder and not by_parts):
                 continue
             seen.add(caller[:2])
-            if is_update(function) or is_hook(function) or function.name == "forward":
+            has_forward = is_builder and caller.owner and graph.method(caller.owner, "forward")
+            if (
+                is_update(function)
+                or is_hook(function)
+                or function.name == "forward"
+                or has_forward
+            ):
                 found.append(caller)
             elif len(pending) < limits.CALLERS_A_LEVEL * limits.CALLER_DEPTH:
                 pending.append(caller)

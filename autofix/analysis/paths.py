@@ -59,7 +59,11 @@ class _Exploration:
         return limits.THOROUGH if self.entry.is_thorough else 1
 
     def has_steering_steps(self) -> bool:
-        return self.steered_steps < limits.STEERED_STEPS[self.entry.is_probe] * self.scale
+        return (
+            self.steered_steps
+            < limits.STEERED_STEPS[self.entry.is_probe and self.entry.mode is not Mode.FORWARD]
+            * self.scale
+        )
 
     def _detour(self, plan: BranchPlan, forced: BranchPlan | None = None) -> _Path | None:
         steps, path = self.steps, self.run(plan, forced, is_detour=True)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
+from autofix import limits
 from autofix.index.function_facts import top_level_parts
 from autofix.index.mentions import last_name
-from autofix.index.sites import nodes_in
+from autofix.index.scopes import Scope, own_nodes
+from autofix.index.sites import names_in, nodes_in
 from autofix.interpreter.branches import BranchKey, Reversal, branch_key
 from autofix.interpreter.state import Log
 from autofix.syntax.source import FunctionNode, Source, per_source
@@ -64,9 +66,42 @@ def _before(log: Log, source: Source, outer: ast.AST, statement: ast.stmt) -> Ob
 
 def _turn(log: Log, source: Source, test: ast.expr, wanted: bool) -> Obstacle | None:
     reversals = log.tests.get((test, not wanted))
-    return (
-        None if reversals is None else Obstacle(branch_key(source, test), wanted, reversals[::-1])
-    )
+    if reversals is None:
+        return None
+    earlier = _behind(log, source, test, limits.DEFINITIONS_BEHIND_A_TEST)
+    return Obstacle(branch_key(source, test), wanted, [*reversals[::-1], *earlier])
+
+
+def _behind(log: Log, source: Source, node: ast.AST, depth: int) -> Iterator[Reversal]:
+    """What decided the values that a test reads, as in `self.gate = Gate() if gated else None`."""
+    own = source.function(node) or source.tree
+    for name in sorted(names_in(source, node)) if depth else ():
+        is_attribute = name.startswith("self.")
+        scopes = log.functions.items() if is_attribute else [(own, source)]
+        for scope, home in scopes:
+            for statement, tests in _definitions(home, scope).get(name, ()):
+                for test in tests:
+                    yield from (
+                        r for arm in (True, False) for r in log.tests.get((test, arm), ())[::-1]
+                    )
+                    yield from _behind(log, home, test, depth - 1)
+                yield from _behind(log, home, statement.value, depth - 1) if not tests else ()
+
+
+@per_source
+def _definitions(
+    source: Source, scope: ast.AST
+) -> dict[str, list[tuple[ast.Assign, list[ast.expr]]]]:
+    """By variable or attribute of `self`: each assignment, with the tests in it and around it."""
+    found: dict[str, list[tuple[ast.Assign, list[ast.expr]]]] = {}
+    for node in own_nodes(scope) if isinstance(scope, Scope) and not source.is_model else ():
+        if isinstance(node, ast.Assign):
+            around = takewhile(lambda each: each is not scope, source.ancestors(node))
+            branches = (*nodes_in(node.value), *around)
+            tests = [each.test for each in branches if isinstance(each, (ast.If, ast.IfExp))]
+            for name in names_in(source, node.targets[0]) - {"self"}:
+                found.setdefault(name, []).append((node, tests))
+    return found
 
 
 def _exits(log: Log, source: Source, statement: ast.stmt) -> Iterator[Obstacle]:

@@ -94,6 +94,9 @@ class Worklist:
                 if goals := _goals(pursuit.origin.function) - self._settled:
                     self._send(pursuit, pursuit.origin, pursuit.origin.entry, goals)
             self._helpers = []
+            if not self._wave and not any(each.waiting for each in self.pursuits):
+                for pursuit in self.pursuits:
+                    self._trust_call_graph(pursuit)
             if self._wave or not any(each.waiting for each in self.pursuits):
                 return self._take_wave()
 
@@ -175,7 +178,7 @@ class Worklist:
                 # A caller may meet the site through another callee, so this one is a goal too.
                 is_doubted = any(shown[goal] in _NEEDS_EVERY_CALLER for goal in left)
                 passed = tuple({r.start for r in records if r.start and is_doubted}) or entry.goals
-                hint = _faulty_plan(records, left) or entry.hint
+                hint = _telling_plan(records, left) or entry.hint
                 self._climb(pursuit, start, left, entry._replace(goals=passed, hint=hint))
 
     def _better_mode(self, start: Start, entry: Entry, records: list[RunRecord]) -> Mode | None:
@@ -208,6 +211,18 @@ class Worklist:
                 return
             self._send(pursuit, caller, entry, goals)
 
+    def _trust_call_graph(self, pursuit: Pursuit) -> None:
+        """A helper that no run got to is still backpropagated, if a forward pass may call it."""
+        origin, lost = pursuit.origin, pursuit.doubted - pursuit.followed
+        entry = origin.entry._replace(mode=Mode.FORWARD)
+        if not lost or _bare(entry) in pursuit.seen or origin.entry.mode is not Mode.SCREEN:
+            return
+        records = self._records.get(_bare(origin.entry), [])
+        if any(highest(records, goal) in (Standing.FAULTY, Standing.VAGUE) for goal in lost):
+            trainers = trainers_above(self._graph, origin, by_parts=True)
+            if trainers and not any(is_update(each.function) for each in trainers):
+                self._send(pursuit, origin, entry, frozenset(lost))
+
     def _seek_caller_of_update(self, update: Start) -> None:
         """Its caller may keep a graph between updates, or be the one that knows the optimizer."""
         function = update.function
@@ -234,9 +249,11 @@ def highest(records: Iterable[RunRecord], site: Line) -> Standing | None:
     return max(shown, default=None)
 
 
-def _faulty_plan(records: list[RunRecord], goals: frozenset[Line]) -> tuple[Reversal, ...]:
-    faulty = (r for r in records if any(r.sites.get(goal) is Standing.FAULTY for goal in goals))
-    return next((tuple(each.plan.items()) for each in faulty), ())
+def _telling_plan(records: list[RunRecord], goals: frozenset[Line]) -> tuple[Reversal, ...]:
+    """That of the path on which the goals stood worst."""
+    real = [each for each in records if not each.is_forced]
+    best = max(real, key=lambda r: sum(r.sites.get(goal, 0) for goal in goals), default=None)
+    return tuple(best.plan.items()) if best else ()
 
 
 def _steps(records: Iterable[RunRecord]) -> int:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from autofix.syntax.source import FunctionNode, Source, per_source
 
+_ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
+
 
 @dataclass
 class Bindings:
@@ -29,7 +31,24 @@ def _bindings(source: Source, tree: ast.Module) -> Bindings:
             found.star_imports.append(statement)
         for name in dict.fromkeys(_names_bound(statement)):
             found.by_name.setdefault(name, []).append(statement)
+        for name in _registries(found, statement):
+            found.by_name[name].append(statement)
     return found
+
+
+def _registries(found: Bindings, statement: ast.stmt) -> set[str]:
+    """The module's own variables that a definition's decorators may enter it in."""
+    names: set[str] = set()
+    for decorator in getattr(statement, "decorator_list", ()):
+        while isinstance(decorator, (ast.Call, ast.Attribute)):
+            decorator = decorator.func if isinstance(decorator, ast.Call) else decorator.value
+        names.add(name := getattr(decorator, "id", ""))
+        for function in found.by_name.get(name, ())[:1]:
+            stores = (each for each in ast.walk(function) if isinstance(each, ast.Subscript))
+            names |= {
+                getattr(each.value, "id", "") for each in stores if type(each.ctx) is ast.Store
+            }
+    return {name for name in names if isinstance(found.by_name.get(name, [None])[0], _ASSIGNMENTS)}
 
 
 def top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -15,7 +15,6 @@ from autofix.index.project import Project, module_path
 Owner = tuple[str, str]
 """A class: its file and its name."""
 
-_TAKES_ANY_NAME = ("import *", "getattr(", "__dict__[")
 _WORD = re.compile(r"\w+")
 
 
@@ -75,16 +74,18 @@ class Catalogue:
                     break
                 module = posixpath.dirname(module)  # `import a.b` binds `a` too
 
-    def importers(self, path: str, word: str) -> Iterator[tuple[str, str, str]]:
+    def importers(
+        self, path: str, word: str, *, takes_any: bool = True
+    ) -> Iterator[tuple[str, str, str]]:
         """As `imports`, from the other side. Only packages and files with the word are read."""
         module = module_path(path)
-        near = set(self.files_spelling(posixpath.basename(module)))
+        near = set(self.files_spelling(stem := posixpath.basename(module)))
         wanted = set(self.files_spelling(word)) if word else near
         if path.endswith("__init__.py"):  # a relative import need not name its package
             near |= {each for each in wanted if each.startswith(module)}
         for other in sorted(near - {path}):
             text = self.project.original_text(other)
-            if other in wanted or any(each in text for each in _TAKES_ANY_NAME):
+            if other in wanted or (takes_any and _may_take_any(text, stem)):
                 if other not in self._importers:
                     self._importers[other] = {}
                     for file, name, alias in self.imports(other):
@@ -92,7 +93,11 @@ class Catalogue:
                 yield from ((other, *each) for each in self._importers[other].get(path, ()))
 
     def all_importers(self, path: str) -> list[str]:
-        return list(dict.fromkeys(each for each, _, _ in self.importers(path, "")))
+        """Of a file that a great many import, only those that may train."""
+        stem = posixpath.basename(module_path(path))
+        is_common = len(self.files_spelling(stem)) > limits.RELATED_FILES
+        found = self.importers(path, "backward" if is_common else "", takes_any=False)
+        return list(dict.fromkeys(each for each, _, _ in found))
 
     def imported_files(self, path: str) -> list[str]:
         return list(dict.fromkeys(each for each, _, _ in self.imports(path)))
@@ -116,3 +121,9 @@ class Catalogue:
             if may_hold and (found := self.home(file, name, depth - 1)):
                 return found
         return None
+
+
+def _may_take_any(text: str, module: str) -> bool:
+    """Whether a file may use what a module defines without spelling its name."""
+    ways = f"{module} import *", f"getattr({module},", f"{module}.__dict__", f"{module} as "
+    return any(each in text for each in ways)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from autofix.index.bindings import bindings
 from autofix.index.project import Project
+from autofix.index.sites import nodes_in
 from autofix.syntax.source import Source, per_source
 
 Mention = tuple[Source, ast.AST]
@@ -37,7 +38,7 @@ def may_spell(text: str, names: Iterable[str]) -> bool:
 @per_source
 def _by_name(source: Source, tree: ast.Module) -> dict[str, list[ast.AST]]:
     found: dict[str, list[ast.AST]] = {}
-    for node in ast.walk(tree):
+    for node in nodes_in(tree):
         for name in _spelt_in(node):
             found.setdefault(name, []).append(node)
     return found

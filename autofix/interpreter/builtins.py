@@ -336,6 +336,15 @@ def _hasattr(m: Machine, arguments: Arguments) -> Value:
     return NonTensor(hash(("hasattr", arguments.term())))
 
 
+def _callable(m: Machine, arguments: Arguments) -> Value:
+    value = arguments.first()
+    if isinstance(value, (Unknown, External)) or getattr(value, "is_open", False):
+        return _plain(m, arguments)
+    if isinstance(value, Instance):
+        return boolean(member_of(m, value.cls, "__call__") is not None)
+    return boolean(not isinstance(value, (Const, Seq, Dict, NonTensor, Tensor)))
+
+
 def _attribute_name(m: Machine, name: Value) -> str:
     known = m.chooser.constants.get(name.term(), likely(name))
     return known if isinstance(known, str) else f"<{name.term()}>"
@@ -443,6 +452,7 @@ _HANDLERS: dict[str, Handler] = {
     "isinstance": _isinstance,
     "type": _type,
     "hasattr": _hasattr,
+    "callable": _callable,
     "getattr": _getattr,
     "setattr": _setattr,
     "globals": _globals,
@@ -455,7 +465,7 @@ _HANDLERS: dict[str, Handler] = {
     "exit": end_run,
     "quit": end_run,
     **dict.fromkeys(
-        ("callable", "divmod", "format", "id", "input", "issubclass", "open", "pow", "repr"), _plain
+        ("divmod", "format", "id", "input", "issubclass", "open", "pow", "repr"), _plain
     ),
 }
 BUILTINS: dict[str, Value] = {

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from autofix import limits
 from autofix.domain.assumptions import Gap
+from autofix.domain.storage import Role
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, fresh, join
 from autofix.domain.trace import Holder, tensors_in
 from autofix.domain.values import (
@@ -117,7 +118,8 @@ def _entry(m: Machine, dictionary: Dict, key: Value) -> Value | None:
         return None
     m.assume(Gap.PICKED_MEMBER, dictionary)
     first = next(iter(dictionary.members()), None)
-    return first if isinstance(first, (Class, Function, Instance)) else None
+    is_parameter = isinstance(first, Tensor) and first.storage.role is Role.PARAMETER
+    return first if is_parameter or isinstance(first, (Class, Function, Instance)) else None
 
 
 def _candidate_name(value: Value) -> str:

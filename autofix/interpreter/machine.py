@@ -151,9 +151,9 @@ class Machine(ABC):
             Touch(point, target, is_sure, was_saved, node.operation if node else "")
         )
 
-    def assume_no_write(self, target: Tensor) -> None:
+    def assume_no_write(self, target: Tensor, *, is_likely: bool = False) -> None:
         self.assume(Gap.MAYBE_WRITE, target)
-        self.touch(self.here(), target, is_sure=False)
+        self.touch(self.here(), target, is_sure=is_likely and not target.storage.is_saved)
 
     def unique(self, term: int) -> int:
         """A term for something that differs each time that it is computed."""

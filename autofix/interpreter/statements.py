@@ -10,7 +10,6 @@ from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Holder
 from autofix.domain.values import NONE, Const, Frame, Instance, NonTensor, Seq, Stream, Value
-from autofix.index.mentions import last_name
 from autofix.index.sites import nodes_in, sites_in
 from autofix.interpreter import calls, classes, containers, imports, loops, operators
 from autofix.interpreter.branches import branch_key
@@ -140,11 +139,17 @@ def _gives_up(arm: list[ast.stmt]) -> bool:
     return isinstance(last, ast.Raise) or (is_bare and len(arm) == 1)
 
 
-def _checkpoints(source: Source, arm: list[ast.stmt]) -> bool:
-    if "checkpoint" not in source.text or len(arm) > 3:
-        return False
-    calls = (each for statement in arm for each in nodes_in(statement) if type(each) is ast.Call)
-    return any(last_name(each) == "checkpoint" for each in calls)
+def _saves_less(arm: list[ast.stmt]) -> bool:
+    """Whether a short arm checkpoints or freezes, and so hides what the other would show."""
+    for node in (each for statement in arm[:3] if len(arm) <= 3 for each in nodes_in(statement)):
+        match node:
+            case ast.Call(ast.Attribute(attr="checkpoint") | ast.Name("checkpoint")):
+                return True
+            case ast.Call(ast.Attribute(attr="requires_grad_"), [ast.Constant(False)]):
+                return True
+            case ast.Assign([ast.Attribute(attr="requires_grad")], ast.Constant(False)):
+                return True
+    return False
 
 
 @per_source
@@ -152,9 +157,9 @@ def _expectation(source: Source, node: ast.If) -> tuple[bool | None, bool]:
     """The likelier outcome, and whether the other is not worth a run."""
     if _gives_up(node.body) or _gives_up(node.orelse):
         return not _gives_up(node.body), True
-    arms = [_checkpoints(source, arm) for arm in (node.body, node.orelse)]
+    arms = [_saves_less(arm) for arm in (node.body, node.orelse)]
     if arms[0] != arms[1]:
-        return arms[1], False  # more is saved without a checkpoint
+        return arms[1], False
     last = node.body[-1]
     leaves = isinstance(last, (ast.Return, ast.Continue)) and not node.orelse
     if isinstance(last, ast.Return) and (function := source.function(node)):
@@ -249,7 +254,10 @@ def _try(m: Machine, node: ast.Try | ast.TryStar) -> Flow | None:
     source, plan = m.frame.source, m.chooser.plan
     planned = [each for each in node.handlers if plan.get(branch_key(source, each.body[0]))]
     # What is planned to fail does so at once, so that no part of the work is done twice.
+    nesting, overlooked = m.nesting, m.nesting.overlooks_guards
+    nesting.overlooks_guards &= not node.handlers
     flow = Flow.RAISE if planned else execute(m, node.body)
+    nesting.overlooks_guards = overlooked
     if node.handlers and flow is Flow.RAISE:
         handler = (planned or node.handlers)[0]
         if handler.name:
@@ -258,6 +266,13 @@ def _try(m: Machine, node: ast.Try | ast.TryStar) -> Flow | None:
     elif flow is None:
         flow = execute(m, node.orelse)
     return execute(m, node.finalbody) or flow
+
+
+def _raise(m: Machine, node: ast.Raise) -> Flow | None:
+    if m.nesting.overlooks_guards and isinstance(m.frame.source.parents.get(node), ast.If):
+        m.assume(Gap.SKIPPED_HANDLER)
+        return None
+    return Flow.RAISE
 
 
 def _assert(m: Machine, node: ast.Assert) -> Flow | None:
@@ -314,7 +329,7 @@ _HANDLERS: dict[type[ast.stmt], Callable[[Machine, Any], Flow | None]] = {
     ast.Nonlocal: _outer_names,
     ast.Break: lambda m, node: Flow.BREAK,
     ast.Continue: lambda m, node: Flow.CONTINUE,
-    ast.Raise: lambda m, node: Flow.RAISE,
+    ast.Raise: _raise,
     ast.FunctionDef: calls.define_function,
     ast.AsyncFunctionDef: calls.define_function,
     ast.ClassDef: classes.define_class,

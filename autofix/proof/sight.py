@@ -86,8 +86,11 @@ def may_be_same_attribute(first: Mention, second: Mention, owner: ast.AST | None
     one, other = owners
     if one is None or other is None:
         return True
-    lineages = [{each.name, *map(last_name, each.bases)} - _ROOT_CLASSES for each in (one, other)]
-    return not lineages[0].isdisjoint(lineages[1])
+    return not lineage_of(one).isdisjoint(lineage_of(other))
+
+
+def lineage_of(cls: ast.ClassDef) -> set[str]:
+    return {cls.name, *map(last_name, cls.bases)} - _ROOT_CLASSES
 
 
 _ROOT_CLASSES = {"Module", "object", "LightningModule", "ABC", "Sequential"}

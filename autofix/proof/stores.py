@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from autofix.index.mentions import imported_name, last_name
+from autofix.index.mentions import imported_name, last_name, may_spell, mentions
 from autofix.index.scopes import local_names, scope_of
-from autofix.proof.sight import Sight, may_be_same_attribute
+from autofix.proof.sight import Sight, class_around, lineage_of, may_be_same_attribute
 from autofix.syntax.source import Source
 
 _SETTERS = ("setattr", "__setattr__", "add_module", "register_buffer", "register_parameter")
@@ -26,7 +27,9 @@ def assignments(sight: Sight, source: Source, named: ast.AST) -> Iterator[Assign
     name = last_name(named)
     if not isinstance(named, (ast.Name, ast.Attribute)) or imported_name(source, named):
         return
-    for home, node in sight.mentions(name):
+    for home, node in mentions(
+        sight.trial.project, _files_that_may_assign(sight, source, named), [name]
+    ):
         target, parent = node, home.parents.get(node)
         if isinstance(node, ast.Constant) and isinstance(named, ast.Attribute):
             if isinstance(parent, ast.Call) and last_name(parent) in _SETTERS:
@@ -48,6 +51,28 @@ def assignments(sight: Sight, source: Source, named: ast.AST) -> Iterator[Assign
         is_rebound = _is_stored(target) and not isinstance(home.parents[target], ast.AugAssign)
         if type(node) is type(named) and is_rebound and _is_same(source, named, home, node):
             yield from _each(home, node, _value_for(home, target))
+
+
+def _files_that_may_assign(sight: Sight, source: Source, named: ast.AST) -> list[str]:
+    """The others need not be parsed: all that they could assign to is their own classes'."""
+    if not isinstance(named, ast.Attribute):
+        return [source.path]
+    own = class_around(source, named) if last_name(named.value) == "self" else None
+    if own is None:
+        return sight.paths
+    name = re.escape(named.attr)
+    on_other = re.compile(rf"\.{name}\b(?<!\bself\.{name})")
+    by_string = re.compile(rf"(?:{'|'.join(_SETTERS)})\s*\((?s:.){{0,200}}?[\"']{name}[\"']")
+
+    def may_assign(text: str) -> bool:
+        if named.attr not in text:
+            return False
+        return may_spell(text, lineage_of(own)) or bool(
+            on_other.search(text) or by_string.search(text)
+        )
+
+    texts = sight.trial.project.original_text
+    return [path for path in sight.paths if path == source.path or may_assign(texts(path))]
 
 
 def _value_for(source: Source, target: ast.AST) -> ast.expr | None:

@@ -132,7 +132,9 @@ def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
 def augment(m: Machine, operator: str, target: Tensor, operand: Value) -> Value:
     is_write = target.is_tensor
     if not is_write or target.may_be_number:
-        m.assume_no_write(target)
+        m.assume_no_write(
+            target, is_likely=bool(target.node) and getattr(operand, "is_tensor", False)
+        )
     if not is_write or operator == "matmul" or target.may_be_number:
         return operate(m, operator, [target, operand])
     if isinstance(operand, NonTensor) and operand.kind is Kind.ARRAY:

@@ -208,7 +208,7 @@ def _initialise(m: Machine, arguments: Arguments) -> Value:
 
 
 def _parameter(m: Machine, arguments: Arguments) -> Value:
-    wanted = m.truth(arguments.get(1, "requires_grad") or TRUE)
+    wanted = m.truth(arguments.get(1, "requires_grad") or TRUE, True)
     parameter = make_parameter(m, arguments.first(), requires_grad=wanted)
     return m.assume_copy(parameter, *tensors_in(arguments.first(), 0))
 

@@ -121,7 +121,7 @@ def shared_method(m: Machine, module: Value, name: str, arguments: Arguments) ->
             m.autograd.zero(leaves_of(parameters_of(m, module)), to_none=bool(to_none))
             return NONE
         case "requires_grad_":
-            wanted = m.truth(arguments.get(0, "requires_grad") or TRUE)
+            wanted = m.truth(arguments.get(0, "requires_grad") or TRUE, True)
             for each in parameters_of(m, module):
                 m.autograd.set_requires_grad(each, wanted)
             return module

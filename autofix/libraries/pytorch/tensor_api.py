@@ -95,7 +95,7 @@ def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
     leaf = tensor.history.leaf
     if name == "requires_grad":
         if tensor.is_tensor or not unseen.may_be_module(tensor):
-            m.autograd.set_requires_grad(tensor, m.truth(value))
+            m.autograd.set_requires_grad(tensor, m.truth(value, True))
     elif name in ("grad", "_grad") and leaf is not None:
         is_cleared = constant(value, True) is None
         m.autograd.note(Action.ZERO if is_cleared else Action.CLIP)
@@ -159,7 +159,10 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
         # `engine.backward(loss)`, as distributed wrappers offer it.
         return backward(m, arguments) if unknown.node is None else None
     is_op = tables.op(name) is not None or name in _SPECIAL_METHODS
-    is_evident = name in _TENSOR_ONLY or name in _ALSO_ON_ARRAYS or name.endswith("_")
+    unknown.is_tensor |= is_op and "dim" in arguments.named  # numpy says `axis`
+    is_evident = (
+        unknown.is_tensor or name in _TENSOR_ONLY or name in _ALSO_ON_ARRAYS or name.endswith("_")
+    )
     has_text = any(isinstance(constant(each), str) for each in arguments.positional)
     if is_op and (is_evident or (unknown.node is not None and not has_text)):
         return None
@@ -189,7 +192,9 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
             return tensor
         case "requires_grad_":
             tensor.is_tensor = True
-            m.autograd.set_requires_grad(tensor, m.truth(arguments.get(0, "requires_grad") or TRUE))
+            m.autograd.set_requires_grad(
+                tensor, m.truth(arguments.get(0, "requires_grad") or TRUE, True)
+            )
             return tensor
         case "numpy":
             is_forced = constant(arguments.named.get("force") or FALSE, True)
