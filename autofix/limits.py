@@ -54,6 +54,8 @@ STEERED_STEPS = {False: 8_000, True: 2_500}
 """Their statements. A caller that is no module gets fewer, as it may not lead there at all."""
 DEFINITIONS_BEHIND_A_TEST = 2
 """Assignments that are followed back from a test, to the decision that it depends on."""
+TESTS_BEHIND_A_TEST = 8
+"""Followed further at each of those."""
 FORCED_PATHS = 6
 """Those that overrule a condition to get there, one for each level of nesting."""
 ELIF_CHAIN = 4

@@ -44,4 +44,8 @@ def _is_fed_with_data(graph: CallGraph, path: str, class_name: str | None) -> bo
 
 def _is_exported(graph: CallGraph, path: str, class_name: str | None) -> bool:
     scopes = graph.scopes(path, class_name) if class_name else {}
-    return any(each.endswith("__init__.py") and class_name in scopes[each] for each in scopes)
+    script = graph.catalogue.members(path, None).get(None)
+    is_listed = script is not None and script.names >= {"__all__", f"'{class_name}"}
+    return is_listed or any(
+        each.endswith("__init__.py") and class_name in scopes[each] for each in scopes
+    )

@@ -32,6 +32,8 @@ class Entry(NamedTuple):
     """The names of the functions and classes on the way to those."""
     hint: tuple[tuple[BranchKey, bool], ...] = ()
     """The plan on which a callee showed the most, to be tried from here too."""
+    is_suspect: bool = False
+    """Whether that was a hazard, which a caller can only overrule on the same path."""
     is_probe: bool = False
     """Whether it is run only for what it makes of a callee's writes."""
     is_thorough: bool = False

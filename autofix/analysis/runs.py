@@ -131,7 +131,7 @@ def _is_trainable(m: Machine, source: Source, call: Launch) -> bool:
     if not (m.autograd.violations or may_be_faulty):
         return False
     roots = [node for each in m.autograd.backwards if each.is_assumed for node in each.roots]
-    return call.has_built_module or any(map(is_reduction, roots))
+    return call.has_built_module or any(map(is_reduction, roots[:1]))
 
 
 def behaviour_of(project: Project, record: RunRecord) -> Behaviour:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator
-from itertools import pairwise, takewhile
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, pairwise, takewhile
 from typing import NamedTuple
 
 from autofix import limits
@@ -24,7 +24,7 @@ class Obstacle(NamedTuple):
 
     key: BranchKey
     wanted: bool
-    reversals: list[Reversal]
+    reversals: Iterable[Reversal]
     """The changes to the plan that may turn it, likeliest first."""
 
 
@@ -68,24 +68,32 @@ def _turn(log: Log, source: Source, test: ast.expr, wanted: bool) -> Obstacle | 
     reversals = log.tests.get((test, not wanted))
     if reversals is None:
         return None
-    earlier = _behind(log, source, test, limits.DEFINITIONS_BEHIND_A_TEST)
-    return Obstacle(branch_key(source, test), wanted, [*reversals[::-1], *earlier])
+    earlier = (
+        reversal
+        for each in _tests_behind(log, source, test)
+        for outcome in (True, False)
+        for reversal in log.tests.get((each, outcome), ())[::-1]
+    )
+    return Obstacle(branch_key(source, test), wanted, chain(reversals[::-1], earlier))
 
 
-def _behind(log: Log, source: Source, node: ast.AST, depth: int) -> Iterator[Reversal]:
-    """What decided the values that a test reads, as in `self.gate = Gate() if gated else None`."""
-    own = source.function(node) or source.tree
-    for name in sorted(names_in(source, node)) if depth else ():
-        is_attribute = name.startswith("self.")
-        scopes = log.functions.items() if is_attribute else [(own, source)]
-        for scope, home in scopes:
-            for statement, tests in _definitions(home, scope).get(name, ()):
-                for test in tests:
-                    yield from (
-                        r for arm in (True, False) for r in log.tests.get((test, arm), ())[::-1]
-                    )
-                    yield from _behind(log, home, test, depth - 1)
-                yield from _behind(log, home, statement.value, depth - 1) if not tests else ()
+def _tests_behind(log: Log, source: Source, test: ast.expr) -> Iterator[ast.expr]:
+    """Those that decided what a test reads, as in `self.gate = Gate() if gated else None`."""
+    level, seen = [(source, test)], set[tuple[object, str]]()
+    for _ in range(limits.DEFINITIONS_BEHIND_A_TEST):
+        found: list[tuple[Source, ast.expr]] = []
+        for home, node in level[: limits.TESTS_BEHIND_A_TEST]:
+            own = home.function(node) or home.tree
+            for name in sorted(names_in(home, node)):
+                is_attribute = name.startswith("self.")
+                if (key := (is_attribute or own, name)) in seen:
+                    continue
+                seen.add(key)
+                for scope, file in log.functions.items() if is_attribute else [(own, home)]:
+                    for statement, tests in _definitions(file, scope).get(name, ()):
+                        yield from tests
+                        found += [(file, each) for each in tests or [statement.value]]
+        level = found
 
 
 @per_source

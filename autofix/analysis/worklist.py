@@ -132,7 +132,10 @@ class Worklist:
         new = goals - met - self._asked.get(bare, set())
         is_first = bare not in self._asked or not (entry.is_probe or bare in self._explored)
         self._explored.update([] if entry.is_probe else [bare])
-        if is_first or (new and self._has_patience(bare)):
+        is_untried = entry.is_suspect and all(
+            dict(entry.hint) != r.plan for r in self._records.get(bare, ())
+        )
+        if is_first or is_untried or (new and self._has_patience(bare)):
             self._asked.setdefault(bare, set()).update(new)
             known = self._wave.get(bare, bare)
             self._wave[bare] = known._replace(
@@ -179,7 +182,14 @@ class Worklist:
                 is_doubted = any(shown[goal] in _NEEDS_EVERY_CALLER for goal in left)
                 passed = tuple({r.start for r in records if r.start and is_doubted}) or entry.goals
                 hint = _telling_plan(records, left) or entry.hint
-                self._climb(pursuit, start, left, entry._replace(goals=passed, hint=hint))
+                self._climb(
+                    pursuit,
+                    start,
+                    left,
+                    entry._replace(
+                        goals=passed, hint=hint, is_suspect=any(r.hazards for r in records)
+                    ),
+                )
 
     def _better_mode(self, start: Start, entry: Entry, records: list[RunRecord]) -> Mode | None:
         """What a screen shows a function to be: part of the training, or a loss."""
@@ -198,7 +208,9 @@ class Worklist:
         if is_kept and start.function is not pursuit.origin.function:
             return
         for caller in (trainers_above if is_kept else callers_of)(self._graph, start):
-            entry = caller.entry._replace(goals=below.goals, hint=below.hint, is_probe=True)
+            entry = caller.entry._replace(
+                goals=below.goals, hint=below.hint, is_suspect=below.is_suspect, is_probe=True
+            )
             is_test = is_test_file(caller.function.path)
             if _bare(entry) in pursuit.seen or (is_test and not is_test_file(start.function.path)):
                 continue
@@ -217,6 +229,8 @@ class Worklist:
         entry = origin.entry._replace(mode=Mode.FORWARD)
         if not lost or _bare(entry) in pursuit.seen or origin.entry.mode is not Mode.SCREEN:
             return
+        if origin.owner is not None:
+            return  # a method's callers are only guessed
         records = self._records.get(_bare(origin.entry), [])
         if any(highest(records, goal) in (Standing.FAULTY, Standing.VAGUE) for goal in lost):
             trainers = trainers_above(self._graph, origin, by_parts=True)
