@@ -451,3 +451,99 @@ def squash():
         rest=" + 1).mul_(2",
     )
     assert rules_in({"factory.py": factory, "model.py": model}) == ["inplace-method"]
+
+
+LOOK_ALIKES = {
+    "a graph that is kept until the last row": """
+def fit(rows):
+    y = net(x).exp().sum(0)
+    for row in rows:
+        y[row].backward(retain_graph=True if row != rows[-1] else False)
+""",
+    "a slice of an unseen result that is scaled": """
+def fit(model):
+    with torch.no_grad():
+        y = model(x)
+    y[:, :2] *= net.bias
+    y.sum().backward()
+""",
+    "a leaf that is moved to the GPU": """
+total = torch.zeros(1, requires_grad=True).to("cuda")
+total += net(x).sum()
+""",
+    "a sum along one dimension, which is no loss": """
+def merge(rows):
+    kept = rows.exp()
+    kept *= 2
+    return kept.sum(dim=0)
+""",
+    "manual optimisation that the class does not declare": """
+import lightning
+class Twins(lightning.LightningModule):
+    def configure_optimizers(self):
+        return optimizer
+    def training_step(self, batch, index):
+        loss = net(x).exp().sum()
+        self.manual_backward(loss)
+        self.optimizers().step()
+        return loss
+""",
+    "a kernel": """
+import taichi
+@taichi.kernel
+def fill(cells):
+    for n in range(3):
+        cells[n] = 1
+fill(net.bias)
+""",
+    "a module that is only exported": """
+class Rank(torch.nn.Module):
+    def forward(self, rows):
+        rows = rows.sigmoid()
+        rows *= 2
+        return rows
+torch.onnx.export(torch.nn.Sequential(net, Rank()), x, "out.onnx")
+""",
+    "two results of one unseen call": """
+def fit(criterion):
+    first, second = criterion(net(x).exp())
+    first.backward()
+    second.backward()
+""",
+    "options that exclude each other": """
+import argparse
+parser = argparse.ArgumentParser()
+group = parser.add_mutually_exclusive_group()
+group.add_argument("--one", action="store_true")
+group.add_argument("--the-other", action="store_true")
+options, loss = parser.parse_args(), net(x).exp().sum()
+if options.one:
+    loss.backward()
+if options.the_other:
+    loss.backward()
+""",
+    "windows that end where the next begins": """
+h = x
+for t in range(100):
+    if t % 5 == 0:
+        h = h.detach()
+    h = net(h).tanh()
+    if (t + 1) % 5 == 0:
+        h.sum().backward()
+        optimizer.step()
+""",
+    "an optional argument that no caller passes": """
+class Step(torch.nn.Module):
+    def forward(self, x, cache=None):
+        y = net(x).exp()
+        if cache is not None:
+            y += cache
+        return y
+Step()(x).sum().backward()
+""",
+}
+
+
+@pytest.mark.parametrize("text", LOOK_ALIKES.values(), ids=LOOK_ALIKES)
+def test_a_look_alike_is_not_reported(text):
+    assert findings_in({"a.py": START + text}) == []

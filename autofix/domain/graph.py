@@ -37,6 +37,7 @@ class Node:
         "hooks",
         "is_freeable",
         "is_sure",
+        "is_total",
         "layer_point",
         "leaf",
         "operation",
@@ -58,6 +59,8 @@ class Node:
         """A custom Function's, to be called with the gradient."""
         self.whole: Node | None = None
         """For one of the results of an unseen call, that call."""
+        self.is_total = False
+        """Whether it reduces over every dimension."""
         self.is_freeable = True
         self.layer_point: ProgramPoint | None = None
         """Where its layer is listed, when a Sequential calls that."""
@@ -91,6 +94,8 @@ class Leaf:
     is_foreign: bool = False
     """It was made out of sight, so an optimizer that we cannot see may own it."""
     is_owned: bool = False
+    may_be_copy: bool = False
+    """It was moved to a device, where it would be no leaf."""
     gradient: int | None = None
     pending: list[Backward] = field(default_factory=list)
     """The backward passes whose gradients it holds."""

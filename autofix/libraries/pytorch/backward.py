@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from functools import partial
 
 from autofix.domain.graph import MODULUS, Backward, Edge, Node
@@ -41,11 +42,18 @@ def _is_set(m: Machine, flag: Value | None) -> bool:
     return flag is not None and bool(constant(flag, True))
 
 
+def _is_guessed(m: Machine) -> bool:
+    """As in `retain_graph=True if i < last else False`, where a run only picks an arm."""
+    flags = (k.value for k in getattr(m.node, "keywords", ()) if k.arg == "retain_graph")
+    tests = [each.test for each in flags if isinstance(each, ast.IfExp)]
+    return any(m.log.tests.get((test, outcome)) for test in tests for outcome in (True, False))
+
+
 def _start(m: Machine, outputs: Value | None, arguments: Arguments, position: int) -> Backward:
     retain = arguments.get(position, "retain_graph") or arguments.named.get("retain_variables")
     if retain is None or constant(retain, True) is None:
         retain = arguments.get(position + 1, "create_graph")
-    retains = _is_set(m, retain) or arguments.is_open
+    retains = _is_set(m, retain) or arguments.is_open or _is_guessed(m)
     run = Backward(m.here(), _nodes(outputs), tuple(m.nesting.iterations), retains)
     seeds = [arguments.get(position - 1), *map(arguments.named.get, _SEED_KEYWORDS)]
     if seed := next((each for each in seeds if constant(each or NONE, True) is not None), None):

@@ -130,7 +130,8 @@ def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
 
 
 def augment(m: Machine, operator: str, target: Tensor, operand: Value) -> Value:
-    is_write = target.is_tensor
+    is_indexed = target.made is not None and target.made.node is getattr(m.node, "target", None)
+    is_write = target.is_tensor or (is_indexed and isinstance(operand, Tensor))
     if not is_write or target.may_be_number:
         m.assume_no_write(
             target, is_likely=bool(target.node) and getattr(operand, "is_tensor", False)
@@ -139,7 +140,6 @@ def augment(m: Machine, operator: str, target: Tensor, operand: Value) -> Value:
         return operate(m, operator, [target, operand])
     if isinstance(operand, NonTensor) and operand.kind is Kind.ARRAY:
         return operate(m, operator, [target, operand])
-    is_indexed = target.made is not None and target.made.node is getattr(m.node, "target", None)
     kind = WriteKind.INDEXED if is_indexed else WriteKind.AUGMENTED
     name = f"{_OPERATORS.get(operator, operator)}_"
     return ops.apply(m, name, Arguments([target, operand]), is_method=True, kind=kind) or target

@@ -11,7 +11,9 @@ _SCALINGS = frozenset({"add", "add_", "sub", "sub_", "mul", "mul_", "div", "div_
 def is_reduction(node: Node, depth: int = 4) -> bool:
     """Whether it is a sum, a mean or one of torch's losses, but for arithmetic on such things."""
     name = node.operation
-    if name in _REDUCTIONS or name.endswith(("_loss", "Loss")) or "cross_entropy" in name:
+    if name in _REDUCTIONS:
+        return node.is_total
+    if name.endswith(("_loss", "Loss")) or "cross_entropy" in name:
         return True
     if name not in _SCALINGS or not depth:
         return False

@@ -308,6 +308,8 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
         outputs = tuple_of(*results)
         outputs.fields = tuple(spec.fields)
         return outputs
+    if node is not None:
+        node.is_total = "dim" not in operands and "axis" not in operands
     result = fresh(term, node, dtype)
     if tensors and tables.has_in_place_form(spec.stem):
         result.storage.shape = tensors[0].shape  # as its in-place form would leave it

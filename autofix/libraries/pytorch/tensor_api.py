@@ -206,6 +206,7 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
             return hooks.on_tensor(m, tensor, name, arguments)
         case "cuda" | "pin_memory" | "share_memory_":
             m.autograd.uses_accelerator |= name == "cuda"
+            _note_move(m, tensor)
             return tensor
         case "cpu":
             return _to_cpu(m, tensor)
@@ -216,6 +217,7 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
             for value in arguments.all():
                 dtype = ops.dtype_named(value, dtype)
             moved = ops.cast(m, tensor, dtype)
+            _note_move(m, moved)
             return m.autograd.clone(moved) if likely(arguments.named.get("copy")) else moved
         case "new":
             made = fresh(hash((name, arguments.term())), None, tensor.dtype)
@@ -223,6 +225,13 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
     if ops.is_cast(name):
         return ops.cast(m, tensor, ops.dtype_named(External(name), None))
     return None
+
+
+def _note_move(m: Machine, tensor: Tensor) -> None:
+    leaf = tensor.history.leaf
+    is_on_gpu = m.autograd.uses_accelerator or m.entry_function is not None
+    if leaf is not None and is_on_gpu and tensor.storage.role is Role.ACTIVATION:
+        leaf.may_be_copy |= not leaf.is_owned
 
 
 def _to_cpu(m: Machine, tensor: Tensor) -> Tensor:

@@ -59,7 +59,7 @@ def write(
         ]
         _forget_stale_leaf(m, target)
         leaf = target.history.leaf
-        if leaf is not None and leaf.requires_grad and not leaf.is_assumed:
+        if leaf is not None and leaf.requires_grad and not (leaf.is_assumed or leaf.may_be_copy):
             meant = refuse_leaf(m, target, leaf, event, sources)
             tracks = meant is not None
             if meant is not None and meant is not target:
