@@ -82,6 +82,7 @@ class CallGraph:
             for function in self.catalogue.facts(file).functions
             if not spellings.isdisjoint(function.names)
             if (file, function.class_name or function.name) != (path, name)
+            if not _only_lists(function, spellings)
         ]
 
     def _callers(self, function: FunctionFacts, owner: Owner | None) -> list[Caller]:
@@ -142,6 +143,13 @@ class CallGraph:
     def _means_its_own(self, function: FunctionFacts, name: str) -> bool:
         calls_base = function.name == name and "super" in function.names
         return calls_base or f"self.{name}" in function.names
+
+
+def _only_lists(function: FunctionFacts, spellings: set[str]) -> bool:
+    """A module that has a name only as a string among its exports."""
+    is_listing = "__all__" in function.names or function.path.endswith("__init__.py")
+    used = spellings & function.names
+    return function.name is None and is_listing and all(each[0] == "'" for each in used)
 
 
 def _as_via(spellings: set[str], name: str) -> str:

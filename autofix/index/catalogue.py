@@ -25,6 +25,7 @@ class Catalogue:
         self._files: dict[str, FileFacts] = {}
         self._members: dict[tuple[str, str | None], dict[str | None, FunctionFacts]] = {}
         self._spellers: dict[str, list[str]] = {}
+        self._nearby: dict[str, tuple[set[str], set[str]]] = {}
         self._importers: dict[str, dict[str, list[tuple[str, str]]]] = {}
 
     def facts(self, path: str) -> FileFacts:
@@ -78,19 +79,26 @@ class Catalogue:
         self, path: str, word: str, *, takes_any: bool = True
     ) -> Iterator[tuple[str, str, str]]:
         """As `imports`, from the other side. Only packages and files with the word are read."""
-        module = module_path(path)
-        near = set(self.files_spelling(stem := posixpath.basename(module)))
-        wanted = set(self.files_spelling(word)) if word else near
-        if path.endswith("__init__.py"):  # a relative import need not name its package
-            near |= {each for each in wanted if each.startswith(module)}
-        for other in sorted(near - {path}):
-            text = self.project.original_text(other)
-            if other in wanted or (takes_any and _may_take_any(text, stem)):
-                if other not in self._importers:
-                    self._importers[other] = {}
-                    for file, name, alias in self.imports(other):
-                        self._importers[other].setdefault(file, []).append((name, alias))
-                yield from ((other, *each) for each in self._importers[other].get(path, ()))
+        near, taking_any = self._near(path)
+        wanted = near.intersection(self.files_spelling(word)) if word else near
+        if word and path.endswith("__init__.py"):  # a relative import need not name its package
+            wanted |= {
+                each for each in self.files_spelling(word) if each.startswith(module_path(path))
+            }
+        for other in sorted((wanted | taking_any if takes_any else wanted) - {path}):
+            if other not in self._importers:
+                self._importers[other] = {}
+                for file, name, alias in self.imports(other):
+                    self._importers[other].setdefault(file, []).append((name, alias))
+            yield from ((other, *each) for each in self._importers[other].get(path, ()))
+
+    def _near(self, path: str) -> tuple[set[str], set[str]]:
+        """The files that spell a module's name, and those of them that may use any name in it."""
+        stem = posixpath.basename(module_path(path))
+        if stem not in self._nearby:
+            near, text = set(self.files_spelling(stem)), self.project.original_text
+            self._nearby[stem] = near, {each for each in near if _may_take_any(text(each), stem)}
+        return self._nearby[stem]
 
     def all_importers(self, path: str) -> list[str]:
         """Of a file that a great many import, only those that may train."""

@@ -12,7 +12,7 @@ INERT_LIBRARIES = ARRAY_LIBRARIES | {
 }
 """Nothing that these return carries a torch graph."""
 
-COMPILERS = frozenset({"jax", "numba", "taichi", "tensorflow", "triton", "warp"})
+COMPILERS = frozenset({"jax", "numba", "taichi", "tensorflow", "tilelang", "triton", "warp"})
 """What runs under their decorators is not torch's to record."""
 
 _NEVER_THE_PROJECTS = frozenset({"torch", "torchvision", "numpy", "scipy", "tqdm", "einops"})
