@@ -547,3 +547,40 @@ Step()(x).sum().backward()
 @pytest.mark.parametrize("text", LOOK_ALIKES.values(), ids=LOOK_ALIKES)
 def test_a_look_alike_is_not_reported(text):
     assert findings_in({"a.py": START + text}) == []
+
+
+STATEFUL = """\
+import torch, weakref, registry
+class Cell(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self.state = torch.nn.Linear(3, 3), 0
+    def forward(self, x):
+        self.state = torch.tanh(self.fc(x) + self.state)
+        return self.state
+    def reset(self):
+        self.state = 0
+    def size(self):
+        return 3
+net = Cell()
+handle = weakref.ref(net)
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+for step in range(100):
+    net(torch.ones(2, 3)).sum().backward()
+    optimizer.step()
+    AFTER
+"""
+
+
+@pytest.mark.parametrize(
+    ("after", "rules"),
+    [
+        ("handle().reset()", []),
+        ("for each in registry.cells(net): each.reset()", []),
+        ("registry.cell(net).size()", ["carried-state"]),
+        ("registry.cell(net).log()", ["carried-state"]),
+        ("handle().size()", ["carried-state"]),
+    ],
+)
+def test_state_may_be_reset_through_an_object_that_is_not_known(after, rules):
+    assert rules_in({"a.py": STATEFUL.replace("AFTER", after)}) == rules

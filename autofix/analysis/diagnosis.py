@@ -112,7 +112,7 @@ def _outlived(
         first = next((each for each in loud if each.kind is HazardKind.FREED), loud[0])
         kept = life.retainers[0].point if life.retainers else point_of(first.node)
         hazard = _hazard(m, first, next(reversed(stacks.stack_entries(kept)), None))
-        if hazard is not None and not life.is_doubtful:
+        if hazard is not None and not (life.is_doubtful or lifetimes.may_be_reset(m, life)):
             hazard = replace(hazard, kind=HazardKind.OUTLIVED, retainer=life.kind)
             diagnoses.append(Diagnosis(hazard, loud, life))
     return set(old) if loud else set()

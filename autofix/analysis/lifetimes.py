@@ -9,10 +9,12 @@ from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward, Node, reaching
 from autofix.domain.trace import Holder, Store, Trace
-from autofix.domain.values import ProgramPoint
+from autofix.domain.values import Class, Instance, ProgramPoint
+from autofix.index.scopes import own_nodes
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.model.hazards import Retainer
+from autofix.syntax.source import FunctionNode
 
 _ENDS_AN_UPDATE = (Action.STEP, Action.WRITE_WEIGHTS, Action.ZERO)
 
@@ -33,12 +35,43 @@ class Lifetime:
     """The old nodes that the new round's graph consumes, and that lead to the fault."""
     retainers: list[Store]
     kind: Retainer
+    first_use: int
+    """When the new round first computes from the old graph."""
 
     @property
     def is_doubtful(self) -> bool:
         """Code that we cannot see may well detach the state or the action that it returns."""
         unseen = {UNSEEN_CALL, METHOD_CALL, *([MODULE_CALL] if self.kind is Retainer.STATE else [])}
         return all(_behind_views(node).operation in unseen for node in self.crossing)
+
+
+def may_be_reset(m: Machine, life: Lifetime) -> bool:
+    """Whether what keeps the graph may be an unknown object whose method was called meanwhile."""
+
+    def is_called(store: Store) -> bool:
+        keeper = store.point.frame.variables.get("self")
+        if not isinstance(keeper, Instance) or store.holder is Holder.VARIABLE:
+            return False
+        own = {name for cls in keeper.cls.mro if _is_users(cls) for name in _procedures(cls)}
+        since, until = life.boundary.previous.point.time, life.first_use
+        return any(since < time < until and name in own for time, name in m.log.unseen_methods)
+
+    return bool(life.retainers) and all(map(is_called, life.retainers))
+
+
+def _is_users(cls: Class) -> bool:
+    return cls.scope is not None and not cls.scope.source.is_model
+
+
+def _procedures(cls: Class) -> set[str]:
+    """The methods that are not called for their result, and so may be there to change the state."""
+    definitions = [*cls.pending.values(), *(getattr(m, "node", None) for m in cls.members.values())]
+    return {
+        each.name
+        for each in definitions
+        if isinstance(each, FunctionNode)
+        and not any(isinstance(node, ast.Return) and node.value for node in own_nodes(each))
+    }
 
 
 def _behind_views(node: Node) -> Node:
@@ -90,7 +123,13 @@ def lifetime(trace: Trace, backward: Backward, boundary: Boundary, faulty: list[
         }.values()
     )
     retainers.sort(key=lambda store: (store.holder is not Holder.APPENDED, store.point.node.lineno))
-    return Lifetime(boundary, crossing, retainers, _kind(trace, retainers, boundary))
+    uses = [
+        node.point.time
+        for node in backward.visited
+        if node.point.time > boundary.time and any(parent in crossing for parent, _ in node.edges)
+    ]
+    kind = _kind(trace, retainers, boundary)
+    return Lifetime(boundary, crossing, retainers, kind, min(uses, default=backward.point.time))
 
 
 def _handle(point: ProgramPoint) -> object:

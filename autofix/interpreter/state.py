@@ -94,6 +94,8 @@ class Log:
     calls: dict[ast.AST, set[Located]] = field(default_factory=dict)
     """For each function that ran, the places that called it."""
     functions: dict[Located, Source] = field(default_factory=dict)
+    unseen_methods: list[tuple[int, str]] = field(default_factory=list)
+    """In a traced run, when a method was called on an object that is not known, and its name."""
     gaps: Counter[Gap] = field(default_factory=Counter)
     compiled_functions: set[ast.AST] = field(default_factory=set)
     """Those that ran inside compiled code."""

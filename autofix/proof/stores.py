@@ -60,19 +60,20 @@ def _files_that_may_assign(sight: Sight, source: Source, named: ast.AST) -> list
     own = class_around(source, named) if last_name(named.value) == "self" else None
     if own is None:
         return sight.paths
-    name = re.escape(named.attr)
-    on_other = re.compile(rf"\.{name}\b(?<!\bself\.{name})")
-    by_string = re.compile(rf"(?:{'|'.join(_SETTERS)})\s*\((?s:.){{0,200}}?[\"']{name}[\"']")
+    key = named.attr, frozenset(lineage_of(own))
+    if key not in sight.assigners:
+        texts = sight.trial.project.original_text
+        sight.assigners[key] = {path for path in sight.paths if _may_assign(texts(path), *key)}
+    return [path for path in sight.paths if path == source.path or path in sight.assigners[key]]
 
-    def may_assign(text: str) -> bool:
-        if named.attr not in text:
-            return False
-        return may_spell(text, lineage_of(own)) or bool(
-            on_other.search(text) or by_string.search(text)
-        )
 
-    texts = sight.trial.project.original_text
-    return [path for path in sight.paths if path == source.path or may_assign(texts(path))]
+def _may_assign(text: str, attribute: str, lineage: frozenset[str]) -> bool:
+    if attribute not in text:
+        return False
+    name = re.escape(attribute)
+    on_other = rf"\.{name}\b(?<!\bself\.{name})"
+    by_string = rf"(?:{'|'.join(_SETTERS)})\s*\((?s:.){{0,200}}?[\"']{name}[\"']"
+    return may_spell(text, lineage) or any(re.search(each, text) for each in (on_other, by_string))
 
 
 def _value_for(source: Source, target: ast.AST) -> ast.expr | None:
