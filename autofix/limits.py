@@ -189,8 +189,8 @@ TRACED_RERUNS = 6
 """Runs through the edited code that are traced, before and after, for what they show of it."""
 FORCED_RUNS = 24
 """Further runs that take an arm which none took. What is left over lowers the verdict."""
-FORCED_STEPS = 250_000
-"""Statements in those runs, for all of a hazard's candidates together."""
+PROOF_STEPS = 350_000
+"""Statements in both kinds of run, for one hazard. After that, an unproved fix will do."""
 SUMMARY_DEPTH = 12
 """Nested calls that are read for what they keep. A deeper one is taken to keep everything."""
 FILES_IN_IMPORT_GRAPH = 600

@@ -143,6 +143,17 @@ def test_places_in_a_notebook_count_within_their_cells(folder):
     assert tree() == {"n.ipynb": FORMS["cells.ipynb"](FIXED + SECOND_BUG)}
 
 
+def test_a_cell_that_writes_a_module_is_followed_from_its_import(folder):
+    codes = [
+        "%%writefile helper.py\ndef bump(t):\n    t.add_(1)",
+        "%%time\nimport torch\nfrom helper import bump\nh = torch.nn.Linear(3, 3)(x).exp()",
+        "bump(h)\nh.sum().backward()",
+    ]
+    cells = [{"cell_type": "code", "source": code} for code in codes]
+    write({"n.ipynb": json.dumps({"cells": cells, "nbformat": 4}).encode()})
+    assert [(each["cell"], each["line"]) for each in report(".")["findings"]] == [(1, 3)]
+
+
 def test_a_notebook_that_cannot_be_read_is_skipped_with_its_cause(folder):
     causes = {
         "not valid JSON": b"<<<<<<< HEAD\n{}",

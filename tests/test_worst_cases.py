@@ -42,6 +42,11 @@ PROGRAMS = {
     "a huge list": f"x = torch.tensor([{repeated('{n}, ', 30_000)}])\n",
     "a huge dict": f"table = {{{repeated('{n}: x, ', 10_000)}}}\nx = sum(table.values())\n",
     "huge arithmetic": "a = 9 ** 9 ** 9\nb = [x] * 10 ** 10\nc = 'c' * 10 ** 11\nd = 1 << 10**11\n",
+    "doubling constants": "a, s, items = 3, 'ab', [x]\n"
+    + "a = a * a\ns = s + s\nitems = items + items\n" * 80,
+    "doubling modules": "net = layer\n"
+    + "net = torch.nn.Sequential(net, net)\n" * 60
+    + "x = net(x)\n",
 }
 
 

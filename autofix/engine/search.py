@@ -154,6 +154,7 @@ class _InterpretedAttempt(Attempt[AnalysisResult]):
     def __init__(self, trial: Trial) -> None:
         self.project = trial.project
         self._trial = trial
+        self._judged: dict[Equivalence, Judgement] = {}
 
     def quick_check(self, candidate: Candidate) -> Equivalence:
         if candidate.is_all_or_nothing and self._trial.leaves_cause():
@@ -161,8 +162,13 @@ class _InterpretedAttempt(Attempt[AnalysisResult]):
         return self._trial.quick_check()
 
     def judge(self, candidate: Candidate) -> Judgement:
-        collect_if_due()  # a proof's runs leave much behind
-        return judge(self._trial, candidate.tolerance)
+        if candidate.tolerance not in self._judged:
+            collect_if_due()  # a proof's runs leave much behind
+            self._judged[candidate.tolerance] = judge(self._trial, candidate.tolerance)
+        return self._judged[candidate.tolerance]
+
+    def ends_search(self, candidate: Candidate) -> bool:
+        return self._trial.is_spent and self.judge(candidate).verdict is not Verdict.REFUTED
 
     def result(self) -> AnalysisResult:
         return self._trial.result()

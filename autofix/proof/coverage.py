@@ -48,7 +48,7 @@ class RunPair:
         return self._run(self.trial.project, frozenset())
 
     def _run(self, project: Project, known: frozenset[ast.AST]) -> Run:
-        return run(
+        done = run(
             project,
             self.entry,
             self.plan,
@@ -57,6 +57,8 @@ class RunPair:
             forced=self.forced,
             known_tensors=known,
         )
+        self.trial.spend(done.record.steps)
+        return done
 
 
 def trace_of(one: Run) -> Trace:
@@ -118,9 +120,8 @@ class Coverage:
 
     def _widen(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Arm | None:
         """Force each arm that matters and has not been seen. Returns one that is left over."""
-        spent, key = self._trial.analysis.proof_steps, self._trial.witness.hazard.key
         while arm := next(self.open_arms(matters), None):
-            if len(self._tried) >= limits.FORCED_RUNS or spent[key] > limits.FORCED_STEPS:
+            if len(self._tried) >= limits.FORCED_RUNS or self._trial.is_spent:
                 return arm
             source, branching, outcome = arm
             self._tried.add((branching.test, outcome))
@@ -129,7 +130,6 @@ class Coverage:
             start = next((p for p in starts if (branching.test, outcome) in _arms(p)), starts[0])
             forced = {**start.forced, branch_key(source, branching.test): outcome}
             pair = RunPair(self._trial, start.entry, _plan_for(start, arm), forced)
-            spent[key] += pair.after.record.steps
             self._add(pair)
             if not self._agrees(pair):
                 self.differing.append(arm)

@@ -59,6 +59,13 @@ class Trial:
         """The verdict of the run that shows the hazard, which weeds out most candidates."""
         return self._rerun(self.witness.record)[1] if self.witness.record else Equivalence.SAME
 
+    def spend(self, steps: int) -> None:
+        self.analysis.proof_steps[self.witness.hazard.key] += steps
+
+    @property
+    def is_spent(self) -> bool:
+        return self.analysis.proof_steps[self.witness.hazard.key] > limits.PROOF_STEPS
+
     def leaves_cause(self) -> bool:
         record, cause = self.witness.record, self.witness.hazard.cause
         return record is not None and any(h.cause == cause for h in self._rerun(record)[0].hazards)

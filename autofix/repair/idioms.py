@@ -108,6 +108,8 @@ def _names_checkpointing(node: ast.AST) -> bool:
             return _last_name(owner) == "utils"
         case ast.Attribute(attr=name):
             return name.endswith("checkpointing_enable")
+        case ast.keyword(arg=str(name), value=flag) if name.endswith("_checkpointing"):
+            return getattr(flag, "value", None) is not False
     return False
 
 
