@@ -58,6 +58,8 @@ TESTS_BEHIND_A_TEST = 8
 """Followed further at each of those."""
 FORCED_PATHS = 6
 """Those that overrule a condition to get there, one for each level of nesting."""
+SIBLING_PATHS = 8
+"""Those that reverse one decision on the way to a fault, to find the fault in other arms."""
 ELIF_CHAIN = 4
 """Decisions that are reversed because reversing the last one uncovered them."""
 PATH_STEPS = {"train": 3_000, "framework": 2_000, "forward": 800, "screen": 200}
@@ -138,6 +140,8 @@ VISIBLE_OBJECTS = 3_000
 
 NAME_DEPTH = 3
 """Dots in an expression that a fix spells out. Longer ones are unreadable."""
+LINE_LENGTHS = (79, 88, 100, 120)
+"""The usual limits. A file is taken to follow the first that its longest line keeps to."""
 NAMED_OBJECTS = 600
 """Looked at for such an expression."""
 DETACH_PLACES = 4
@@ -176,8 +180,12 @@ CANDIDATES = 40
 """Tried for one hazard."""
 EDITS_IN_A_FIX = 8
 """One finding may need several: one for each save, or for each backward pass."""
-SEARCHED_CHARACTERS = 10_000_000
-"""A file's size times the searches for a fix in it, as each search parses it again."""
+CROWDED_FILE = 20
+"""With more open findings than this, a file's writes are repaired in batches."""
+BATCHED_FINDINGS = 100
+"""They share one fix, and so one hunk label and one diff in the report."""
+BATCH_ROUNDS = 3
+"""Candidates of each finding that are tried in a batch. Later ones are left to its own search."""
 RERUNS = 20
 """Runs through the edited code that are made again for one candidate."""
 RERUN_STEPS = 5_000
@@ -189,7 +197,7 @@ TRACED_RERUNS = 6
 """Runs through the edited code that are traced, before and after, for what they show of it."""
 FORCED_RUNS = 24
 """Further runs that take an arm which none took. What is left over lowers the verdict."""
-PROOF_STEPS = 350_000
+PROOF_STEPS = 150_000
 """Statements in both kinds of run, for one hazard. After that, an unproved fix will do."""
 SUMMARY_DEPTH = 12
 """Nested calls that are read for what they keep. A deeper one is taken to keep everything."""

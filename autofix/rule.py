@@ -43,6 +43,8 @@ class Rule:
     summary: str
     page: str
     """Markdown: the bug, why it happens, the repair, and when that is unsafe."""
+    has_choices = False
+    """Whether some of its repairs compute a value again and others do not, so both are sought."""
 
     def claims(self, hazard: Hazard) -> bool:
         raise NotImplementedError

@@ -45,6 +45,7 @@ class GraphReused(Rule):
     name = "graph-reused"
     summary = "A second backward pass runs through a graph that the first has freed."
     page = PAGE
+    has_choices = True
 
     def claims(self, hazard: Hazard) -> bool:
         return hazard.kind is HazardKind.FREED or hazard.retainer is Retainer.ONCE
@@ -75,6 +76,7 @@ class GraphReused(Rule):
             return
         yield from detach.unused_paths(context)
         yield from retain_graph.for_second_pass(context)
+        yield from recompute.from_fresh_variable(context)
         yield from recompute.after_update(context)
 
 

@@ -53,12 +53,7 @@ class IndexedWrite(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        if context.hazard.saves_and_writes_in_one_statement:
-            yield from clone.at_save(context)
-        yield from clone.before_write(context)
-        yield from clone.at_save(context)
-        yield from clone.result(context)
-        yield from clone.before_write(context, attributes=True)
+        yield from clone.anywhere(context)
 
 
 RULE = IndexedWrite()

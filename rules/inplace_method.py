@@ -54,10 +54,7 @@ class InplaceMethod(Rule):
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         yield from out_of_place.compute_anew(context)
-        yield from clone.before_write(context)
-        yield from clone.at_save(context)
-        yield from clone.result(context)
-        yield from clone.before_write(context, attributes=True)
+        yield from clone.anywhere(context)
 
 
 RULE = InplaceMethod()

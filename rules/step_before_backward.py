@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, WriteKind
-from autofix.repair import detach, recompute, reorder
+from autofix.repair import detach, joint_steps, no_grad, recompute, reorder
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
@@ -58,6 +58,7 @@ class StepBeforeBackward(Rule):
     name = "step-before-backward"
     summary = "An optimizer steps before a backward pass that needs the old weights."
     page = PAGE
+    has_choices = True
 
     def claims(self, hazard: Hazard) -> bool:
         return hazard.is_loud_overwrite and hazard.write is WriteKind.STEP
@@ -75,10 +76,15 @@ class StepBeforeBackward(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        yield from joint_steps.one_pass(context)
         yield from reorder.swap_updates(context)
         yield from detach.unused_paths(context)
         yield from reorder.step_after_own_backward(context)
+        yield from recompute.from_fresh_variable(context)
         yield from detach.shared_term(context)
+        yield from reorder.later_pass_first(context)
+        yield from no_grad.around_forward(context)
+        yield from joint_steps.steps_after_loop(context)
         yield from reorder.defer_step(context)
         yield from recompute.after_update(context)
 

@@ -45,6 +45,7 @@ class StoredGraph(Rule):
     name = "stored-graph"
     summary = "A buffer, list, cache or constructor keeps a graph past its update."
     page = PAGE
+    has_choices = True
 
     def claims(self, hazard: Hazard) -> bool:
         return hazard.kind is HazardKind.OUTLIVED and hazard.retainer is Retainer.STORE

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair import clone, index_rows, out_of_place
 from autofix.repair.candidates import Candidate, RepairContext
@@ -35,6 +37,7 @@ tensor is made to index the rows instead.
 When anything else may hold the tensor that was split, and is used after the write: the caller, a
 container, or another name.
 """
+_NOT_SHARED = "The tensor that was split is read again later, and no longer shows the write."
 
 
 class ViewWrite(Rule):
@@ -62,6 +65,8 @@ class ViewWrite(Rule):
         yield from out_of_place.clear_flag(context)
         yield from clone.before_write(context)
         yield from index_rows.index_instead_of_iterating(context)
+        for each in (*out_of_place.compute_anew(context), *clone.before_write(context)):
+            yield replace(each, tolerance=Equivalence.SAME_LOSSES, change=_NOT_SHARED)
 
 
 RULE = ViewWrite()

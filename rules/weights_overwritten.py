@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, WriteKind
-from autofix.repair import clone, detach, lightning_hook, recompute, reorder
+from autofix.repair import clone, detach, lightning_hook, no_grad, out_of_place, recompute, reorder
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
@@ -50,6 +50,7 @@ class WeightsOverwritten(Rule):
     name = "weights-overwritten"
     summary = "A load, soft update or buffer refill comes between a forward and its backward."
     page = PAGE
+    has_choices = True
 
     def claims(self, hazard: Hazard) -> bool:
         return hazard.is_loud_overwrite and hazard.on_weights and hazard.write is not WriteKind.STEP
@@ -78,8 +79,10 @@ class WeightsOverwritten(Rule):
         yield from reorder.write_after_backward(context)
         yield from lightning_hook.after_backward(context)
         yield from detach.unused_paths(context)
+        yield from no_grad.around_forward(context)
         yield from clone.at_save(context)
         yield from reorder.swap_updates(context)
+        yield from out_of_place.fresh_buffer(context)
         yield from clone.before_write(context, attributes=True)
         yield from reorder.defer_step(context)
         yield from recompute.after_update(context)

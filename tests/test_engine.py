@@ -13,14 +13,22 @@ HEAD = "import torch\nlayer = torch.nn.Linear(3, 3)\nx = torch.ones(2, 3)\n"
 BUG = "def f{}():\n    h = torch.sigmoid(layer(x))\n    h[:, 0] = 0\n    h.sum().backward()\n"
 
 
-def test_findings_past_the_search_budget_are_reported_and_fixed_by_the_next_run(monkeypatch):
-    text = HEAD + "".join(BUG.format(number) for number in range(4))
-    monkeypatch.setattr(limits, "SEARCHED_CHARACTERS", 3 * len(text) - 1)
-    first = repair({"a.py": text}, ["a.py"])
-    assert [finding.fixed for finding in first.findings] == [True, True, False, False]
-    assert "run again" in first.findings[-1].advice
-    second = repair(first.sources, ["a.py"])
-    assert [finding.fixed for finding in second.findings] == [True, True]
+def test_a_crowded_file_is_repaired_in_batches_as_each_finding_would_be_alone():
+    count = 2 * limits.BATCHED_FINDINGS + limits.CROWDED_FILE + 5
+    text = HEAD + "".join(BUG.format(number) for number in range(count))
+    outcome = repair({"a.py": text}, ["a.py"], Options(debug=True))
+    assert [finding.fixed for finding in outcome.findings] == [True] * count
+    assert len(outcome.applied) == 3
+    assert outcome.sources["a.py"] == text.replace("    h[:, 0]", "    h = h.clone()\n    h[:, 0]")
+
+
+def test_a_batch_leaves_a_finding_whose_first_repair_is_wrong_to_its_own_search():
+    aliased = BUG.replace("    h[:, 0]", "    seen = h\n    h[:, 0]").replace("h.sum", "seen.sum")
+    plain = "".join(BUG.format(number) for number in range(limits.CROWDED_FILE + 2))
+    alone = repair({"a.py": HEAD + aliased.format("_")}, ["a.py"]).sources["a.py"]
+    outcome = repair({"a.py": HEAD + aliased.format("_") + plain}, ["a.py"], Options(debug=True))
+    assert all(finding.fixed for finding in outcome.findings)
+    assert outcome.sources["a.py"].startswith(alone)
 
 
 def test_a_patch_to_a_class_of_torch_does_not_reach_other_programs():

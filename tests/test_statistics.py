@@ -39,10 +39,10 @@ def test_a_slow_run_shows_a_bar_on_a_terminal_and_erases_it(folder: Path) -> Non
     hook = b"""
 import time
 from autofix.analysis import paths
-from autofix.engine import search
+from autofix.engine import proposals
 def slowed(real):
     return lambda *arguments: time.sleep(0.6) or real(*arguments)
-paths.explore, search.find_fix = slowed(paths.explore), slowed(search.find_fix)
+paths.explore, proposals.find_fixes = slowed(paths.explore), slowed(proposals.find_fixes)
 """
     write({"a.py": BUG, "../hook/sitecustomize.py": hook})
     shown = on_terminal(".", PYTHONPATH=os.path.abspath("../hook"), NO_COLOR="1")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from autofix.index.call_graph import CallGraph, closeness
 from autofix.index.catalogue import Catalogue, Owner
 from autofix.index.function_facts import FunctionFacts, is_test_file, is_test_name
 from autofix.index.sites import SiteKind
+from autofix.model.hazards import Hazard, WriteKind
 
 _FRAMEWORK_HOOKS = ("training_step", "compute_loss")
 _TRAINERS = ("Trainer", ".Trainer", "Seq2SeqTrainer", ".Seq2SeqTrainer")
@@ -63,6 +65,16 @@ def on_heirs(graph: CallGraph, start: Start) -> Iterator[Start]:
     keeping = (each for each in heirs if graph.method(each, name) is start.function)
     for _, heir in zip(range(limits.HEIRS), keeping, strict=False):
         yield start._replace(owner=heir)
+
+
+def users_of_layer(graph: CallGraph, hazard: Hazard) -> Iterator[Start]:
+    """An in-place layer that fails in one subclass may fail in each that calls it."""
+    built, (class_name, _, method) = hazard.blame, hazard.blame.scope.partition(".")
+    called = re.match(r"self(\.\w+)\(", hazard.written[-1].code) if hazard.written else None
+    if hazard.write is WriteKind.LAYER and method == "__init__" and called:
+        for owner in graph.heirs((built.path, class_name)):
+            members = graph.catalogue.members(*owner).values()
+            yield from (Start.of(each) for each in members if called[1] in each.names)
 
 
 def callers_of(graph: CallGraph, start: Start) -> Iterator[Start]:

@@ -9,7 +9,7 @@ from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward, Node, reaching
 from autofix.domain.trace import Holder, Store, Trace
-from autofix.domain.values import Class, Instance, ProgramPoint
+from autofix.domain.values import Class, Instance, ProgramPoint, Seq
 from autofix.index.scopes import own_nodes
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
@@ -42,7 +42,22 @@ class Lifetime:
     def is_doubtful(self) -> bool:
         """Code that we cannot see may well detach the state or the action that it returns."""
         unseen = {UNSEEN_CALL, METHOD_CALL, *([MODULE_CALL] if self.kind is Retainer.STATE else [])}
-        return all(_behind_views(node).operation in unseen for node in self.crossing)
+        is_refilled = bool(self.retainers) and all(map(_fills_slot_from_others, self.retainers))
+        return is_refilled or all(_behind_views(node).operation in unseen for node in self.crossing)
+
+
+def _fills_slot_from_others(store: Store) -> bool:
+    """As in `out[i] = f(out[j])`. Such a loop fills its slots in an order that we do not know."""
+    target = store.point.node
+    if not isinstance(target, ast.Subscript) or not isinstance(store.owner, Seq):
+        return False
+    slots = {
+        ast.dump(each.slice)
+        for each in ast.walk(store.point.frame.source.statement(target))
+        if isinstance(each, ast.Subscript) and isinstance(each.slice, ast.Name)
+        if ast.dump(each.value) == ast.dump(target.value)
+    }
+    return len(slots) > 1
 
 
 def may_be_reset(m: Machine, life: Lifetime) -> bool:

@@ -23,8 +23,8 @@ from autofix.interpreter.branches import (
     option_of,
 )
 from autofix.interpreter.state import Log
-from autofix.model.locations import Line
-from autofix.syntax.source import Located, Source, per_source
+from autofix.model.locations import Line, Location
+from autofix.syntax.source import Located, Source, per_source, span_of
 
 
 @dataclass(slots=True)
@@ -65,7 +65,7 @@ class _Exploration:
             * self.scale
         )
 
-    def _detour(self, plan: BranchPlan, forced: BranchPlan | None = None) -> _Path | None:
+    def detour(self, plan: BranchPlan, forced: BranchPlan | None = None) -> _Path | None:
         steps, path = self.steps, self.run(plan, forced, is_detour=True)
         self.steps, self.steered_steps = steps, self.steered_steps + self.steps - steps
         return path
@@ -161,7 +161,7 @@ class _Exploration:
             if path is None:
                 return
             kept = {key: to for key, to in path.record.plan.items() if key not in changes}
-            self._detour(kept | changes)
+            self.detour(kept | changes)
 
     def _turns(self, path: _Path, goals: list[Line]) -> dict[BranchKey, bool]:
         changes: dict[BranchKey, Reversal] = {}
@@ -188,7 +188,7 @@ class _Exploration:
                 if found.items() <= forced.items() or not self.has_steering_steps():
                     break
                 forced |= found
-                path = self._detour(path.record.plan, forced) or path
+                path = self.detour(path.record.plan, forced) or path
 
     def flipped(self, path: _Path, keys: list[BranchKey]) -> BranchPlan:
         """The path's plan, with those of these decisions reversed that never went the other way."""
@@ -254,9 +254,39 @@ def explore(project: Project, entry: Entry) -> list[RunRecord]:
     if not is_plain and (entry.mode is Mode.FORWARD or not is_lost):
         _vary(exploration, steered if not _goals_met(base, entry) else base)
         exploration.steer()
+    _seek_siblings(exploration)
     if not entry.via:
         exploration.force()
     return exploration.records
+
+
+def _seek_siblings(exploration: _Exploration) -> None:
+    """A fault that one arm shows may be in the others too, and a fix has to end them all."""
+    pending = [each for each in exploration.paths if each.record.hazards][:1]
+    places = [
+        place for each in pending for h in each.record.hazards for place in (*h.saved, *h.written)
+    ]
+    turned: set[BranchKey] = set()
+    while pending and len(turned) < limits.SIBLING_PATHS * exploration.scale:
+        path = pending[-1]
+        new = (key for key in reversed(path.branches) if key not in turned)
+        key = next((each for each in new if _is_on_the_way(path.branches[each], places)), None)
+        if key is None or not exploration.has_steering_steps():
+            pending.pop()
+            continue
+        turned.add(key)
+        plan = path.record.plan | {key: not path.branches[key].taken}
+        known = (each for each in exploration.paths if each.record.plan == plan)
+        pending += filter(None, [next(known, None) or exploration.detour(plan)])
+
+
+def _is_on_the_way(branch: Branch, places: list[Location]) -> bool:
+    return any(
+        source.path == place.path and function.lineno <= place.span[0] <= span_of(function)[2]
+        for function, source in branch.users.items()
+        for place in places
+        if function
+    )
 
 
 def _goals_met(path: _Path, entry: Entry) -> int:

@@ -45,12 +45,15 @@ class Behaviour:
 
     whole: int
     """Every effect, every gradient that was used, and every result."""
+    training: int
+    """Only the gradients that were used, and the weights."""
     for_callers: int
     """What only a caller could see: its arguments, and gradients left on unowned parameters."""
     first_update: int
     """The gradients used from the first execution of each backward pass."""
     trained: frozenset[tuple[tuple[Line, ...], int]]
     """Which backward pass trains which parameter."""
+    leaves: frozenset[int]
     faults: frozenset[tuple[str, int, str]]
     executed: frozenset[Line]
     """The statements that ran, by their lines in the user's files."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from autofix.analysis.entries import Mode
 from autofix.analysis.records import ClassUses, RunRecord, trust
@@ -12,6 +13,9 @@ from autofix.analysis.removed_arguments import removed_arguments
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
+
+if TYPE_CHECKING:
+    from autofix.analysis.runs import Run
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,12 @@ class AnalysisResult:
     targets: frozenset[str]
     records: tuple[RunRecord, ...]
     uses: ClassUses = field(default_factory=ClassUses)
+    confirmed: frozenset[object] = frozenset()
+    """The hazards that stood before an edit. A caller that it has cured cannot overrule them."""
     proof_steps: Counter[object] = field(default_factory=Counter)
     """By hazard, the statements that proofs of its candidates have run so far."""
+    latest_trace: dict[int, Run] = field(default_factory=dict)
+    """The record that a repair last had run again, by its identity."""
 
     @cached_property
     def called(self) -> frozenset[Line]:
@@ -49,10 +57,17 @@ class AnalysisResult:
             for hazard in record.hazards:
                 known = best.get(hazard.key)
                 is_better = known is None or (known.hazard.is_latent and not hazard.is_latent)
-                if is_better and not self._is_refuted(hazard, record):
+                if is_better and (
+                    hazard.key in self.confirmed or not self._is_refuted(hazard, record)
+                ):
                     best[hazard.key] = Witness(hazard, record)
         removed = removed_arguments(self.project, self.targets)
         return [*best.values(), *(Witness(each, None) for each in removed)]
+
+    @cached_property
+    def showing(self) -> frozenset[int]:
+        """The identities of the witnesses' records."""
+        return frozenset(id(each.record) for each in self.witnesses)
 
     def _is_refuted(self, hazard: Hazard, shown_by: RunRecord) -> bool:
         from autofix.analysis.overruling import Overruling  # a clean run never needs it

@@ -185,9 +185,11 @@ def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behavi
     whole = (*m.log.effects, *sorted(autograd.observed), *parameters, visible_term(m, results))
     return Behaviour(
         hash((whole, autograd.draws)),
+        hash((*sorted(autograd.observed), *parameters, autograd.draws)),
         hash((*left_over, visible_term(m, exposed))),
         hash(tuple(sorted((lines, tuple(used)) for lines, used in first.items()))),
         frozenset(trained),
+        frozenset(leaf.identity for leaf in autograd.leaves),
         frozenset(m.log.faults),
         frozenset(lines_run.values()),
         frozenset(line for s, line in lines_run.items() if s in m.log.executed_with_grad),

@@ -15,6 +15,7 @@ from autofix.analysis.launchers import (
     on_heirs,
     outermost_callers,
     trainers_above,
+    users_of_layer,
 )
 from autofix.analysis.records import RunRecord, Standing
 from autofix.index.call_graph import CallGraph
@@ -107,6 +108,9 @@ class Worklist:
                 self._cleared.add(site)
             if standing in (Standing.PLAIN, Standing.CLEARED_WEIGHT):
                 self._settled.add(site)
+        for hazard in record.hazards:
+            for user in users_of_layer(self._graph, hazard):
+                self._ask(user.entry, frozenset())
         if record.sees_updates or record.is_whole:
             self._seen_updates |= record.updates - {record.start}
         if record.is_whole and record.start:

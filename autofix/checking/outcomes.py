@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from autofix.engine.driver import Progress
     from autofix.engine.workers import Workers
 
-Ask = Callable[[Finding, Mapping[str, str]], bool]
-"""Shows a person a finding, given the text of its files, and says whether to apply its fix."""
+Ask = Callable[[Finding, Mapping[str, str]], int]
+"""Shows a person a finding, given the text of its files. It answers as `Options.approve` does."""
 
 
 def outcomes_for(
@@ -80,13 +80,15 @@ def _outcome(
         found += answer
         return answer
 
-    def approve(finding: Finding) -> bool:
+    def approve(finding: Finding) -> int:
         nonlocal approved
         if finding.fix is None or _obstacle(project, finding.fix):
             return False
         if ask:
             (shown,) = shown_findings(workspace, project, [finding])
-            return ask(shown, shown_sources(workspace, project, [finding]))
+            picked = ask(shown, shown_sources(workspace, project, [finding]))
+            is_unsavable = picked > 1 and _obstacle(project, finding.alternatives[picked - 2])
+            return 0 if is_unsavable else picked
         approved += 1
         if progress:
             progress("Fixing", approved, found)

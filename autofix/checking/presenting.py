@@ -86,7 +86,8 @@ def _old_syntax(text: str, notebook: Notebook | None) -> list[str]:
 
 def _mentioned(findings: Sequence[Finding]) -> set[str]:
     places = (each for f in findings for place in places_of(f) for each in (place, *place.via))
-    changes = (change for finding in findings if finding.fix for change in finding.fix.changes)
+    fixes = (fix for finding in findings for fix in (finding.fix, *finding.alternatives) if fix)
+    changes = (change for fix in fixes for change in fix.changes)
     return {place.path for place in places} | {change.path for change in changes}
 
 

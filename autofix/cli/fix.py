@@ -54,8 +54,9 @@ def _asking(bar: ProgressBar) -> Ask:
 
     prompter = Prompter()
 
-    def ask(finding: Finding, sources: Mapping[str, str]) -> bool:
+    def ask(finding: Finding, sources: Mapping[str, str]) -> int:
         bar.clear()
-        return prompter.accepts(render_offer(finding, sources, colour=prompter.style.colour))
+        offer = render_offer(finding, sources, colour=prompter.style.colour)
+        return prompter.picks(offer, 1 + len(finding.alternatives))
 
     return ask

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from autofix.domain.storage import Storage, ViewPath
@@ -156,3 +156,18 @@ def reaching(order: list[Node], targets: Iterable[Node]) -> set[Node]:
 
 def point_of(event: Node | Backward | None) -> ProgramPoint | None:
     return event.point if event else None
+
+
+def addends(node: Node) -> Iterator[Node]:
+    """The terms that a loss is a weighted sum of."""
+    pending, seen = [node], set()
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            is_scaled = (
+                node.operation in ("neg", "mul", "div") and len(node.edges) == 1 and not node.saved
+            )
+            if node.operation in ("add", "add_", "sub", "sub_") or is_scaled:
+                pending += [parent for parent, _ in node.edges]
+            else:
+                yield node

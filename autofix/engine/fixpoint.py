@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
@@ -20,14 +20,18 @@ from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.rule import Rule, has_rule_pack, load_rules
 
 if TYPE_CHECKING:
+    from autofix.engine.proposals import Proposal
     from autofix.model.hazards import Hazard
 
-_TOO_MANY = (
-    "This file has more findings than one run can fix. Apply the fixes so far, and run again."
-)
-
+_Found = TypeVar("_Found")
 Identity = tuple[str, int, str]
 """A finding's file, line and rule."""
+
+
+class _Offer(NamedTuple):
+    before: AnalysisResult
+    proposals: list[Proposal]
+    """The fix, and then its alternatives."""
 
 
 class Cache(Protocol):
@@ -45,8 +49,8 @@ class Options:
     """None stands for every installed rule."""
     wanted: Callable[[Finding], bool] | None = None
     """Asked before a fix is sought. A finding that is not wanted is dropped."""
-    approve: Callable[[Finding], bool] | None = None
-    """Asked before each fix is applied."""
+    approve: Callable[[Finding], int] | None = None
+    """Asked before each fix is applied: 0 or False declines, and 2 picks the first alternative."""
     workers: Workers | None = None
     """None keeps all the work in this process."""
     cache: Cache | None = None
@@ -126,7 +130,7 @@ class _Session:
         self._fingerprints: set[str] = set()
         self._grouped: dict[int, tuple[AnalysisResult, dict[Identity, list[Witness]]]] = {}
         """The open findings of the current analysis, and of the latest proposed one."""
-        self._searched: Counter[str] = Counter()
+        self._batched: set[Identity] = set()
 
     def _rule_for(self, hazard: Hazard) -> Rule | None:
         rules = load_rules() if self.options.rules is None else self.options.rules
@@ -168,38 +172,70 @@ class _Session:
 
     def fix_all(self) -> None:
         """Safe fixes first, and again after every unsafe one, until nothing changes."""
-        proposals: dict[Identity, tuple[AnalysisResult, Fix, AnalysisResult] | None] = {}
+        offers: dict[Identity, _Offer | None] = {}
         while waiting := [each for each in self._register() if each not in self._declined]:
-            fresh = next((each for each in waiting if each not in proposals), None)
-            unsafe = next((each for each in waiting if proposals.get(each)), None)
+            if not offers and self._fix_batch(waiting):
+                continue
+            fresh = next((each for each in waiting if each not in offers), None)
+            unsafe = next((each for each in waiting if offers.get(each)), None)
             identity = fresh or (unsafe if self.options.unsafe_fixes else None)
             if identity is None:
                 break
-            known = proposals.get(identity)
-            proposal = known if known and known[0] is self.analysis else self._propose(identity)
-            proposals[identity] = proposal
-            if (
-                proposal
-                and (proposal[1].safety is Safety.SAFE or fresh is None)
-                and self._apply(identity, *proposal[1:])
-            ):
-                edited = {change.path for change in proposal[1].changes}
-                proposals = {k: v for k, v in proposals.items() if k[0] not in edited}
-        self._show_unapplied(proposals)
+            known = offers.get(identity)
+            offer = known if known and known.before is self.analysis else self._propose(identity)
+            offers[identity] = offer
+            is_due = offer and (offer.proposals[0].fix.safety is Safety.SAFE or fresh is None)
+            if offer and is_due and (applied := self._apply(identity, offer)):
+                edited = {change.path for change in applied.changes}
+                # One that will be applied is sought again when its turn comes.
+                outdated = () if self.options.unsafe_fixes else edited
+                offers = {k: v for k, v in offers.items() if v and k[0] not in outdated}
+        self._show_unapplied(offers)
 
-    def _propose(self, identity: Identity) -> tuple[AnalysisResult, Fix, AnalysisResult] | None:
-        from autofix.engine.search import find_fix  # loads libcst, which a clean run never needs
+    def _fix_batch(self, waiting: list[Identity]) -> bool:
+        """Whether it has tried one. What a batch leaves gets a search of its own."""
+        crowds = Counter(path for path, _, _ in waiting)
+        path = next(
+            (p for p, _, _ in self._unbatched(waiting) if crowds[p] > limits.CROWDED_FILE), ""
+        )
+        if not path or self.options.asks_user:
+            return False
+        from autofix.engine.batch import fix_together
 
-        collect_if_due()
-        path = identity[0]
-        self._searched[path] += len(self.analysis.project.original_text(path))
-        if self._searched[path] > limits.SEARCHED_CHARACTERS:
-            self.findings[identity] = replace(self.findings[identity], advice=_TOO_MANY)
-            return None
-        rule = self._rule_for(self._open(self.analysis)[identity][0].hazard)
+        chosen = [each for each in self._unbatched(waiting) if each[0] == path]
+        del chosen[limits.BATCHED_FINDINGS :]
+        witnesses = [self._open(self.analysis)[each][0] for each in chosen]
+        claimed = [(rule, each) for each in witnesses if (rule := self._rule_for(each.hazard))]
+        proposal = self._guarded(chosen[0], lambda: fix_together(self.analysis, claimed))
+        cured = proposal and [each for each in chosen if each not in self._open(proposal.after)]
+        if not (proposal and cured and self._apply(cured[0], _Offer(self.analysis, [proposal]))):
+            self._batched.update(chosen)
+        return True
+
+    def _unbatched(self, waiting: list[Identity]) -> list[Identity]:
+        """The writes to activations, whose repairs stay close to them."""
+        hazards = self._open(self.analysis)
+        return [
+            each
+            for each in waiting
+            if each not in self._batched and hazards[each][0].hazard.is_activation_write
+        ]
+
+    def _propose(self, identity: Identity) -> _Offer | None:
+        from autofix.engine.proposals import find_fixes  # loads libcst, which a clean run spares
+
+        def remaining(analysis: AnalysisResult) -> list[Witness]:
+            return self._open(analysis).get(identity, [])
+
+        rule = self._rule_for(remaining(self.analysis)[0].hazard)
         assert rule is not None
+        found = self._guarded(identity, lambda: find_fixes(self.analysis, rule, remaining))
+        return _Offer(self.analysis, found) if found else None
+
+    def _guarded(self, identity: Identity, search: Callable[[], _Found]) -> _Found | None:
+        collect_if_due()
         try:
-            found = find_fix(self.analysis, rule, lambda state: self._open(state).get(identity, []))
+            return search()
         except Exception as error:  # the finding stands, and so do the other fixes
             if self.options.debug:
                 raise
@@ -207,31 +243,32 @@ class _Session:
             note = f"The search for a fix failed ({type(error).__name__}: {error})."
             self.findings[identity] = replace(finding, advice=f"{finding.advice} {note}")
             return None
-        return found and (self.analysis, *found)
 
-    def _attach(
-        self, fix: Fix, before: AnalysisResult, after: AnalysisResult, *, fixed: bool
-    ) -> None:
-        for cured in self._open(before).keys() - self._open(after).keys():
-            if cured in self.findings and (fixed or self.findings[cured].fix is None):
-                self.findings[cured] = replace(self.findings[cured], fix=fix, fixed=fixed)
+    def _attach(self, offer: _Offer, picked: int = 0, *, fixed: bool) -> set[Identity]:
+        """Give the fix to the findings that it cures, and return those."""
+        fix, after = offer.proposals[picked]
+        others = tuple(each.fix for each in offer.proposals if each.fix is not fix)
+        cured = self._open(offer.before).keys() - self._open(after).keys()
+        for each in cured & self.findings.keys():
+            if fixed or self.findings[each].fix is None:
+                changes: dict[str, Any] = {"fix": fix, "fixed": fixed, "alternatives": others}
+                self.findings[each] = replace(self.findings[each], **changes)
+        return cured
 
-    def _apply(self, identity: Identity, fix: Fix, after: AnalysisResult) -> bool:
-        offer = replace(self.findings[identity], fix=fix)
-        if not self.transcript.ask(self.options.judges, "approve", offer):
-            self._attach(fix, self.analysis, after, fixed=False)
-            self._declined.update(self._open(self.analysis).keys() - self._open(after).keys())
-            return False
-        self._attach(fix, self.analysis, after, fixed=True)
-        self.analysis = after
+    def _apply(self, identity: Identity, offer: _Offer) -> Fix | None:
+        first, *others = (each.fix for each in offer.proposals)
+        shown = replace(self.findings[identity], fix=first, alternatives=tuple(others))
+        if not (number := self.transcript.ask(self.options.judges, "approve", shown)):
+            self._declined |= self._attach(offer, fixed=False)
+            return None
+        self._attach(offer, number - 1, fixed=True)
+        fix, self.analysis = offer.proposals[number - 1]
         self.applied.append(fix)
-        return True
+        return fix
 
-    def _show_unapplied(
-        self, proposals: dict[Identity, tuple[AnalysisResult, Fix, AnalysisResult] | None]
-    ) -> None:
+    def _show_unapplied(self, offers: dict[Identity, _Offer | None]) -> None:
         for identity in self._open(self.analysis):
-            if identity in self.findings and self.findings[identity].fixed:
-                self.findings[identity] = replace(self.findings[identity], fix=None, fixed=False)
-            if proposal := proposals.get(identity):
-                self._attach(proposal[1], proposal[0], proposal[2], fixed=False)
+            if (finding := self.findings.get(identity)) and finding.fixed:
+                self.findings[identity] = replace(finding, fix=None, fixed=False, alternatives=())
+            if offer := offers.get(identity):
+                self._attach(offer, fixed=False)

@@ -19,7 +19,7 @@ from autofix.model.findings import (
     Unexamined,
 )
 
-Judge = Callable[[Finding], bool]
+Judge = Callable[[Finding], int]
 Judges = Mapping[str, Judge | None]
 """The front end's callbacks, by name. They know the configuration, which the engine does not."""
 
@@ -28,15 +28,15 @@ Judges = Mapping[str, Judge | None]
 class Transcript:
     """What the judges were asked, and what they answered."""
 
-    answers: list[tuple[str, Finding, bool]] = field(default_factory=list)
+    answers: list[tuple[str, Finding, int]] = field(default_factory=list)
 
-    def ask(self, judges: Judges, name: str, finding: Finding) -> bool:
+    def ask(self, judges: Judges, name: str, finding: Finding) -> int:
         answer = _answer(judges[name], finding)
         self.answers.append((name, finding, answer))
         return answer
 
 
-def _answer(judge: Judge | None, finding: Finding) -> bool:
+def _answer(judge: Judge | None, finding: Finding) -> int:
     return judge is None or judge(finding)
 
 
@@ -53,7 +53,9 @@ def encode(outcome: Outcome, transcript: Transcript) -> list[Any] | None:
 
     def row(finding: Finding) -> dict[str, Any]:
         places = {name: place and astuple(place) for name, place in _places(vars(finding))}
-        return vars(finding) | places | {"fix": finding.fix and fix_row(finding.fix)}
+        others = [fix_row(each) for each in finding.alternatives]
+        fixes = {"fix": finding.fix and fix_row(finding.fix), "alternatives": others}
+        return vars(finding) | places | fixes
 
     rows = [
         [[name, row(finding), answer] for name, finding, answer in transcript.answers],
@@ -83,6 +85,7 @@ def replay(data: list[Any], judges: Judges) -> Outcome | None:
     def finding_of(row: dict[str, Any]) -> Finding:
         places = {name: values and _place(values) for name, values in _places(row)}
         named: dict[str, Any] = row | places | {"fix": row["fix"] and fix_of(row["fix"])}
+        named["alternatives"] = tuple(map(fix_of, row["alternatives"]))
         return Finding(**named)
 
     if any(_answer(judges[name], finding_of(row)) != answer for name, row, answer in answers):

@@ -13,6 +13,8 @@ class Equivalence(IntEnum):
     """Each loss still trains all the parameters that it did."""
     SAME_FIRST_UPDATE = 3
     """Besides, no gradient is cut within an update."""
-    SAME_IN_SIGHT = 4
+    SAME_TRAINING = 4
+    """Every step is the same, but the output is not, or comes in another order."""
+    SAME_IN_SIGHT = 5
     """Nothing changes in the code that ran, but code out of sight might notice."""
-    SAME = 5
+    SAME = 6

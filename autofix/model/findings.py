@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 
@@ -69,6 +69,12 @@ class Finding:
     """What the author must decide when there is no fix."""
     fixed: bool = False
     """Whether the outcome's sources contain the fix."""
+    alternatives: tuple[Fix, ...] = ()
+    """Defensible repairs that train otherwise than the fix does. Only the author can choose."""
+
+    def with_fixes(self, change: Callable[[Fix], Fix]) -> Finding:
+        alternatives = tuple(map(change, self.alternatives))
+        return replace(self, fix=self.fix and change(self.fix), alternatives=alternatives)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from autofix.analysis.runs import Run
-from autofix.domain.graph import Node
+from autofix.domain.graph import addends
 from autofix.domain.tensors import Tensor
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.scopes import own_nodes, scope_of
 from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line
 from autofix.proof.callees import Callees
-from autofix.proof.changes import Difference
+from autofix.proof.changes import Difference, EditKind
 from autofix.proof.closed_world import ClosedWorld, ranks_doubts
 from autofix.proof.conversions import conversion_doubts
 from autofix.proof.doubts import Doubts, code_at
@@ -23,8 +23,6 @@ from autofix.proof.receivers import receiver_doubts
 from autofix.proof.sight import Sight
 from autofix.syntax.source import Source
 
-_SUMS = ("add", "add_", "sub", "sub_")
-_SCALINGS = ("neg", "mul", "div")
 _CHECKPOINTS = ("checkpoint", "checkpoint_sequential", "gradient_checkpointing")
 _CHECKPOINTS_ON = ("gradient_checkpointing_enable", "activation_checkpointing_enable")
 
@@ -46,6 +44,20 @@ def retain_graph(callees: Callees, change: Difference) -> Doubts:
     for other in hazards:
         if other.kind is HazardKind.OVERWRITTEN and other.backward == sight.hazard.backward:
             yield f"on some paths, {other.blame.path}:{other.blame.line} spoils the kept graph"
+
+
+def released_graph(callees: Callees, change: Difference) -> Doubts:
+    """Freeing a graph changes no value. It only fails a later pass, which the runs must meet."""
+    sight = callees.sight
+    stands_for_last = any(each.kind is EditKind.DROPPED_PASS for each in sight.trial.differences)
+    if not (sight.is_whole_program or stands_for_last):
+        yield "a caller out of sight may backpropagate through the graph again"
+    yield from ClosedWorld(sight, change).doubts()
+
+
+def other_gradients(callees: Callees, change: Difference) -> Doubts:
+    """The runs show that no step uses what is no longer computed, or is now wiped."""
+    yield from ClosedWorld(callees.sight, change).doubts()
 
 
 def _until_next_pass(sight: Sight, call: ast.Call) -> Iterator[ast.stmt]:
@@ -126,18 +138,6 @@ def _loss_terms(one: Run) -> set[Line]:
     return {
         (frame.source.path, frame.source.origin(node.lineno))
         for root in roots
-        for term in _addends(root)
+        for term in addends(root)
         for frame, node in term.point.user_stack()[-1:]
     }
-
-
-def _addends(node: Node) -> Iterator[Node]:
-    pending, seen = [node], set()
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            is_scaled = node.operation in _SCALINGS and len(node.edges) == 1 and not node.saved
-            if node.operation in _SUMS or is_scaled:
-                pending += [parent for parent, _ in node.edges]
-            else:
-                yield node

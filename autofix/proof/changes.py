@@ -22,6 +22,10 @@ class EditKind(Enum):
     NO_GRAD = auto()
     MOVE = auto()
     RETAIN_GRAPH = auto()
+    RELEASED_GRAPH = auto()
+    """A `retain_graph=True` is gone."""
+    DROPPED_PASS = auto()
+    ZERO_GRAD = auto()
     INPUTS = auto()
     RENAMED_ARGUMENT = auto()
     OTHER = auto()
@@ -94,6 +98,8 @@ def _changed_call(old: ast.Call, new: ast.Call) -> EditKind | None:
         return EditKind.CLEARED_FLAG
     if changed == {"retain_graph"} and now.get("retain_graph") == "True":
         return EditKind.RETAIN_GRAPH
+    if changed == {"retain_graph"} and was.get("retain_graph") == "True":
+        return None if "retain_graph" in now else EditKind.RELEASED_GRAPH
     if changed == {"inputs"} and "inputs" not in was:
         return EditKind.INPUTS
     if changed == {"retain_variables", "retain_graph"} and "retain_graph" not in was:
@@ -156,7 +162,13 @@ class _Comparison:
                 yield from self._added(statement, left, following)
             elif not self._is_untouched(partners[statement], statement):
                 yield from self._nodes(partners[statement], statement)
-        yield from ((EditKind.OTHER, (each,), ()) for each in left)
+        for each in left:
+            is_pass = isinstance(each, ast.Expr) and last_name(each.value) == "backward" and new
+            yield (
+                (EditKind.DROPPED_PASS, (each,), (new[0],))
+                if is_pass
+                else (EditKind.OTHER, (each,), ())
+            )
         kept = set(partners.values())
         order = [each for each in old if each in kept]
         pairs = zip(order, [each for each in new if each in partners], strict=True)
@@ -181,6 +193,9 @@ class _Comparison:
             case ast.Assign([target], value) if kind := _added_calls(target, value):
                 later = ast.walk(following) if following else ()
                 yield kind, tuple(each for each in later if _same(each, target)), (value,)
+                return
+            case ast.Expr(ast.Call(ast.Attribute(attr="zero_grad"), [], [])):
+                yield EditKind.ZERO_GRAD, (), (new,)
                 return
             case ast.With([ast.withitem(ast.Call(manager, [], []), None)], body):
                 wrapped = left[: len(body)]

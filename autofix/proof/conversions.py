@@ -43,13 +43,15 @@ def conversion_doubts(sight: Sight, source: Source, detached: ast.Call) -> Doubt
 
     yield from sight.coverage.widening_doubts(matters)
     for pair in sight.coverage.pairs:
-        trained = {node for each in pair.after.machine.autograd.backwards for node in each.visited}
-        if any(
-            isinstance(v, Tensor) and v.node in trained
-            for v in _derived(sight, pair.after, detached)
-        ):
+        if feeds_a_loss(sight, pair.after, detached):
             yield f"a loss depends on {code}, and gets no gradient through it"
         yield from _sharing_doubts(pair.after, source, detached)
+
+
+def feeds_a_loss(sight: Sight, one: Run, detached: ast.AST) -> bool:
+    passes = one.machine.autograd.backwards
+    trained = {node for each in passes for node in each.visited}
+    return any(isinstance(v, Tensor) and v.node in trained for v in _derived(sight, one, detached))
 
 
 def _derived_names(source: Source, start: ast.AST) -> set[str]:

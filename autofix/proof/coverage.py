@@ -10,6 +10,7 @@ from typing import TypeGuard
 
 from autofix import limits
 from autofix.analysis.entries import Entry
+from autofix.analysis.records import RunRecord
 from autofix.analysis.runs import Run, behaviour_of, run
 from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.trace import Trace
@@ -67,7 +68,7 @@ def trace_of(one: Run) -> Trace:
 
 
 class Coverage:
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, records: list[RunRecord]) -> None:
         self._trial = trial
         self.pairs: list[RunPair] = []
         self.runs: list[Run] = []
@@ -82,13 +83,22 @@ class Coverage:
         self._executed: set[ast.AST] = set()
         self._settled: set[tuple[ast.AST, bool]] = set()
         self._tried: set[tuple[ast.AST, bool]] = set()
+        for record in records:
+            self._add(RunPair(trial, record.entry, record.plan, {}))
+
+    @classmethod
+    def of(cls, trial: Trial) -> Coverage:
         records = [each for each in trial.chosen_records() if not trial.is_guesswork(each)]
         if trial.witness.record and trial.witness.record.entry.name is None:
             # A script shows what a function that it calls is really given.
             records = [r for r in records if r.entry.name is None or not trial.has_caller(r)]
         records.sort(key=lambda record: record is not trial.witness.record)
-        for record in records[: limits.TRACED_RERUNS]:
-            self._add(RunPair(trial, record.entry, record.plan, {}))
+        del records[limits.TRACED_RERUNS :]
+        key = _is_about_original(trial), *map(id, records)
+        if key not in trial.reruns.coverages:
+            trial.reruns.coverages[key] = cls(trial, records)
+        coverage: Coverage = trial.reruns.coverages[key]
+        return coverage
 
     def has_run(self, node: ast.AST) -> bool:
         return node in self._executed or node in self.values
@@ -120,8 +130,9 @@ class Coverage:
 
     def _widen(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Arm | None:
         """Force each arm that matters and has not been seen. Returns one that is left over."""
+        is_hopeless = len(list(self.open_arms(matters))) > limits.FORCED_RUNS
         while arm := next(self.open_arms(matters), None):
-            if len(self._tried) >= limits.FORCED_RUNS or self._trial.is_spent:
+            if is_hopeless or len(self._tried) >= limits.FORCED_RUNS or self._trial.is_spent:
                 return arm
             source, branching, outcome = arm
             self._tried.add((branching.test, outcome))
@@ -168,8 +179,7 @@ class Coverage:
 
     def _add(self, pair: RunPair) -> None:
         self.pairs.append(pair)
-        is_about_original = any(each.kind in _ABOUT_ORIGINAL for each in self._trial.differences)
-        for one in (pair.before, pair.after) if is_about_original else (pair.after,):
+        for one in (pair.before, pair.after) if _is_about_original(self._trial) else (pair.after,):
             self.runs.append(one)
             trace, log = trace_of(one), one.machine.log
             for node, value in trace.values:
@@ -186,6 +196,10 @@ class Coverage:
         entry = pair.after.record.entry
         if entry.name is None and (script := m.project.source(entry.path)):
             self.scopes[script.tree] = script
+
+
+def _is_about_original(trial: Trial) -> bool:
+    return any(each.kind in _ABOUT_ORIGINAL for each in trial.differences)
 
 
 def _arms(pair: RunPair) -> set[tuple[ast.AST, bool]]:

@@ -28,6 +28,8 @@ _ABOUT_LEAF = ("grad", "shape", "size", "numel", "dim", "requires_grad")
 
 def no_grad(callees: Callees, change: Difference) -> Doubts:
     coverage = callees.sight.coverage
+    if callees.sight.hazard.kind is not HazardKind.LEAF_WRITE:
+        yield "a module may compute otherwise when gradients are off"
     for statement in change.old:
         code, inside = code_at(change.before, statement), set(ast.walk(statement))
         if not _is_bare_write(statement):

@@ -24,8 +24,6 @@ def move(callees: Callees, change: Difference) -> Doubts:
     yield from _crossing_doubts(change)
     yield from ClosedWorld(callees.sight, change, change.new).doubts()
     moved = {node for statement in change.new for node in ast.walk(statement)}
-    for pair in callees.sight.coverage.pairs[:1]:
-        yield from _idle_writes(pair.after, moved)
     for pair in callees.sight.coverage.pairs:
         yield from _maybe_shared_reads(pair.after, moved)
     if any(
@@ -107,8 +105,9 @@ def _path(node: ast.AST) -> tuple[object, ...]:
     return (node.id, *reversed(parts)) if isinstance(node, ast.Name) else ()
 
 
-def _idle_writes(one: Run, moved: set[ast.AST]) -> Doubts:
+def idles_a_write(one: Run, change: Difference) -> bool:
     """A write that no forward pass sees before the next was most likely meant to be seen."""
+    moved = {node for statement in change.new for node in ast.walk(statement)}
     backwards = one.machine.autograd.backwards
     forwards = [node.point.time for each in backwards for node in each.visited if not node.leaf]
     for write, target in trace_of(one).writes:
@@ -122,4 +121,5 @@ def _idle_writes(one: Run, moved: set[ast.AST]) -> Doubts:
             if moved.isdisjoint(node for _, node in each.point.stack())
         ]
         if later and not any(write.point.time < t < later[0].point.time for t in forwards):
-            yield f"what {code_of(write.point)} writes is replaced before a forward pass sees it"
+            return True
+    return False

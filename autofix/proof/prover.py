@@ -14,6 +14,7 @@ from autofix.model.hazards import Hazard, HazardKind
 from autofix.proof import backward_passes, copies, flags, leaf_writes, moves
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference, EditKind
+from autofix.proof.conversions import feeds_a_loss
 from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.exhaustion import exhaustion_doubts
 from autofix.proof.flow import summarise
@@ -34,9 +35,12 @@ _ARGUMENTS: dict[EditKind, Callable[[Callees, Difference], Doubts]] = {
     EditKind.DETACH: backward_passes.detach,
     EditKind.INPUTS: backward_passes.inputs,
     EditKind.RETAIN_GRAPH: backward_passes.retain_graph,
+    EditKind.RELEASED_GRAPH: backward_passes.released_graph,
+    EditKind.DROPPED_PASS: backward_passes.other_gradients,
+    EditKind.ZERO_GRAD: backward_passes.other_gradients,
 }
 _COPIES = (EditKind.CLONE, EditKind.OUT_OF_PLACE, EditKind.CLEARED_FLAG)
-_REORDERS_PASSES = (EditKind.MOVE, EditKind.RETAIN_GRAPH, EditKind.INPUTS)
+_REORDERS_PASSES = (EditKind.MOVE, EditKind.RETAIN_GRAPH, EditKind.INPUTS, EditKind.DROPPED_PASS)
 _PLAIN_DECORATORS = (
     *("abc.", "absl.", "beartype.", "click.", "contextlib.", "functools.", "gin.", "hydra."),
     *("jaxtyping.", "overrides.", "pytest.", "typeguard.", "typer.", "typing.", "unittest."),
@@ -57,13 +61,16 @@ def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     sight = Sight(trial)
     if equivalence < tolerance or _lets_ranks_drift(sight) or _keeps_old_graph(sight):
         return Judgement(Verdict.REFUTED, equivalence)
+    if equivalence >= Equivalence.SAME_TRAINING and _idles_a_write(sight):
+        return Judgement(Verdict.REFUTED, equivalence)
     if equivalence < Equivalence.SAME_IN_SIGHT:
         return Judgement(Verdict.UNPROVED, equivalence)
     doubt = next(_doubts(sight), None if equivalence is Equivalence.SAME else _CALLER_MAY_NOTICE)
     if doubt is None:
         return Judgement(Verdict.PROVED, equivalence)
     sentence = f"The code that was analysed trains the same, but {doubt}."
-    return Judgement(Verdict.UNPROVED, equivalence, sentence)
+    has_objection = bool(sight.coverage.differing) or _cuts_a_loss_off(sight)
+    return Judgement(Verdict.UNPROVED, equivalence, sentence, has_objection)
 
 
 def doubt_from_source(original: Project, hazard: Hazard, edits: tuple[Edit, ...]) -> str | None:
@@ -77,6 +84,24 @@ def _lets_ranks_drift(sight: Sight) -> bool:
     """The reference may drift too, where the original crashes. No fix may make that silent."""
     is_reordered = any(each.kind in _REORDERS_PASSES for each in sight.trial.differences)
     return is_reordered and any(p.after.machine.autograd.ranks_drift for p in sight.coverage.pairs)
+
+
+def _idles_a_write(sight: Sight) -> bool:
+    return any(
+        moves.idles_a_write(pair.after, change)
+        for change in sight.trial.differences
+        if change.kind is EditKind.MOVE
+        for pair in sight.coverage.pairs[:1]
+    )
+
+
+def _cuts_a_loss_off(sight: Sight) -> bool:
+    return sight.hazard.kind is HazardKind.TO_NUMPY and any(
+        feeds_a_loss(sight, pair.after, change.new[0])
+        for change in sight.trial.differences
+        if change.kind is EditKind.DETACH
+        for pair in sight.coverage.pairs
+    )
 
 
 def _keeps_old_graph(sight: Sight) -> bool:

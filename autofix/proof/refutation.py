@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from autofix import limits
 from autofix.analysis.entries import Mode
@@ -27,13 +28,26 @@ def equivalence(before: Behaviour, after: Behaviour, *, has_caller: bool) -> Equ
     if before.whole == after.whole:
         is_same = has_caller or before.for_callers == after.for_callers
         return Equivalence.SAME if is_same else Equivalence.SAME_IN_SIGHT
-    if before.trained <= after.trained:
+    if before.training == after.training and before.trained and before.trained == after.trained:
+        return Equivalence.SAME_TRAINING
+    # What stands for an unseen module's weights is only made where a run has a use for it.
+    trained = {pair for pair in before.trained if pair[1] in after.leaves}
+    if trained <= after.trained:
         is_first_same = before.first_update == after.first_update
         return Equivalence.SAME_FIRST_UPDATE if is_first_same else Equivalence.SAME_LOSSES
     for side in (0, 1):
-        if {pair[side] for pair in before.trained} - {pair[side] for pair in after.trained}:
+        if {pair[side] for pair in trained} - {pair[side] for pair in after.trained}:
             return Equivalence.BROKEN
     return Equivalence.SAME_PARAMETERS
+
+
+@dataclass(eq=False)
+class Reruns:
+    """What has been run of one edited project. The trials of a batch share it."""
+
+    records: dict[int, tuple[RunRecord, Equivalence]] = field(default_factory=dict)
+    coverages: dict[object, Any] = field(default_factory=dict)
+    """By the records that each was traced from."""
 
 
 @dataclass(eq=False)
@@ -44,7 +58,7 @@ class Trial:
     witness: Witness
     project: Project
     edits: tuple[Edit, ...]
-    _reruns: dict[int, tuple[RunRecord, Equivalence]] = field(default_factory=dict)
+    reruns: Reruns = field(default_factory=Reruns)
 
     @classmethod
     def of(
@@ -70,16 +84,22 @@ class Trial:
         record, cause = self.witness.record, self.witness.hazard.cause
         return record is not None and any(h.cause == cause for h in self._rerun(record)[0].hazards)
 
+    def frees_too_soon(self) -> bool:
+        """Whether some run has a hazard that it had not, though another may have had it."""
+        return any(
+            len(self._rerun(record)[0].hazards) > len(record.hazards)
+            for record in self.chosen_records()
+        )
+
     def _rerun(self, record: RunRecord) -> tuple[RunRecord, Equivalence]:
-        if id(record) not in self._reruns:
+        if id(record) not in self.reruns.records:
             again = run(self.project, record.entry, record.plan, observed=True).record
-            verdict = self._compare(record, again)
-            known = self.analysis.causes
-            is_left = record is self.witness.record and _has(again, self.witness.hazard)
-            if is_left or any(hazard.cause not in known for hazard in again.hazards):
-                verdict = Equivalence.BROKEN
-            self._reruns[id(record)] = again, verdict
-        return self._reruns[id(record)]
+            is_new = any(hazard.cause not in self.analysis.causes for hazard in again.hazards)
+            verdict = Equivalence.BROKEN if is_new else self._compare(record, again)
+            self.reruns.records[id(record)] = again, verdict
+        again, verdict = self.reruns.records[id(record)]
+        is_left = record is self.witness.record and _has(again, self.witness.hazard)
+        return again, Equivalence.BROKEN if is_left else verdict
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -145,7 +165,9 @@ class Trial:
             else record
             for record in self.analysis.records
         )
-        return AnalysisResult(self.project, self.analysis.targets, records, self.analysis.uses)
+        before = self.analysis
+        confirmed = frozenset(each.hazard.key for each in before.witnesses)
+        return AnalysisResult(self.project, before.targets, records, before.uses, confirmed)
 
     def _edited_scopes(self) -> Iterator[tuple[Source, FunctionNode | None]]:
         for edit in self.edits:
@@ -170,7 +192,7 @@ class Trial:
 
     def chosen_records(self) -> list[RunRecord]:
         """Those that show a hazard, and then those that add the most to what has been covered."""
-        showing = {id(each.record) for each in self.analysis.witnesses}
+        showing = self.analysis.showing
         affected, paths = self._affected(), {edit.path for edit in self.edits}
         chosen = [record for record in affected if id(record) in showing]
         covered: set[Line] = {line for record in chosen for line in _reach(record)}

@@ -24,7 +24,7 @@ class Sight:
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage(self.trial)
+        return Coverage.of(self.trial)
 
     @cached_property
     def is_whole_program(self) -> bool:

@@ -22,3 +22,5 @@ class Judgement:
     """How closely the edited program followed the original, in the code that ran."""
     doubt: str = ""
     """For an unproved edit that changed nothing in that code: what could not be seen."""
+    has_objection: bool = False
+    """Whether that is more than a doubt: a run showed the edit to do harm."""

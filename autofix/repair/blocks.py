@@ -39,6 +39,30 @@ class Block:
             position -= 1
         return position
 
+    def _joins(self, above: int) -> bool:
+        upper, lower = self.statements[above : above + 2]
+        return lower.lineno == (upper.end_lineno or 0) + 1
+
+    def paragraph(self, first: int, last: int) -> tuple[int, int]:
+        """The statements with those that no blank line, comment or other update sets apart."""
+        start, end = first, last
+        while start and self._joins(start - 1) and not self.actions[start - 1]:
+            start -= 1
+        while end + 1 < len(self.statements) and self._joins(end) and not self.actions[end + 1]:
+            end += 1
+        is_cut_above = start and self._joins(start - 1)
+        is_cut_below = end + 1 < len(self.statements) and self._joins(end)
+        return first if is_cut_above else start, last if is_cut_below else end
+
+    def overtakes_target(self, upper: range, lower: range) -> bool:
+        """Whether a swap takes a step past the write of a target network that may follow it."""
+        stepped = {p for n in lower if Action.STEP in self.actions[n] for p in self.parameters[n]}
+        return any(Action.STEP in self.actions[n] for n in upper) and any(
+            Action.WRITE_WEIGHTS in self.actions[n]
+            and (Action.STEP not in self.actions[n] and not self.parameters[n] & stepped)
+            for n in lower
+        )
+
     def ends_of_update(self, position: int) -> list[int]:
         """Where the update that this statement belongs to may end, likeliest first."""
         stepped = position if self.actions[position] & ENDS_UPDATE else None
@@ -50,7 +74,9 @@ class Block:
             if (
                 stepped is not None
                 and Action.ZERO in actions
-                and not self.parameters[later] & self.parameters[stepped]
+                and not (
+                    self.parameters[later] & self.parameters[stepped] and self._joins(later - 1)
+                )
             ):
                 break
             if actions & ENDS_UPDATE and stepped is None:

@@ -31,6 +31,12 @@ class Candidate:
     """Why it is unsafe even if the check finds no difference."""
     is_all_or_nothing: bool = False
     """Whether it is pointless unless it ends the hazard's whole cause."""
+    recomputes: bool = False
+    """Whether the loss then sees newer weights: the other reading of code in the wrong order."""
+    needs_objection: bool = False
+    """Whether it is only for when a likelier candidate was seen to do harm."""
+    loops: int = 0
+    """For a copy, how many loops repeat it within one update."""
 
 
 def edits_of(*parts: Edit | Iterable[Edit] | None) -> tuple[Edit, ...]:
@@ -66,9 +72,31 @@ Scene, Match = RepairContext, Equivalence
 
 
 def quote(source: Source, node: Located, limit: int = 48) -> str:
-    """The code in backquotes, cut to fit a sentence."""
-    text = " ".join(source.segment(node).split())
-    return f"`{text}`" if len(text) <= limit else f"`{text[: limit - 3]}...`"
+    """The code in backquotes. What is long loses its arguments, and never half a name."""
+    part = node.value if isinstance(node, ast.Expr) else node
+    whole = source.segment(node)
+    for text in (
+        ast.unparse(node) if "\n" in whole else whole,
+        _outline(part, 2),
+        _outline(part, 1),
+    ):
+        if len(text) <= limit and "\n" not in text and text != "...":
+            return f"`{text}`"
+    return "the statement" if isinstance(node, ast.stmt) else "the expression"
+
+
+def _outline(node: ast.AST, depth: int) -> str:
+    match node:
+        case ast.Name(name):
+            return name
+        case ast.Attribute(owner, name):
+            return f"{_outline(owner, depth) if depth else ''}.{name}".replace("....", "(...).")
+        case ast.Call(callee, given, named) if depth:
+            is_chained = any(isinstance(each, ast.Call) for each in ast.walk(callee))
+            return f"{_outline(callee, depth - is_chained)}({'...' * bool(given or named)})"
+        case ast.Subscript(owner) if depth:
+            return f"{_outline(owner, depth)}[...]"
+    return "..."
 
 
 def call_on(call: str, chosen: Iterable[Expression]) -> tuple[tuple[Edit, ...], str]:

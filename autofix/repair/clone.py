@@ -4,17 +4,56 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 from autofix import limits
+from autofix.model.hazards import WriteKind
+from autofix.model.locations import Line
 from autofix.repair.candidates import Candidate, RepairContext, call_on
 from autofix.repair.evidence import Alias
 from autofix.repair.idioms import is_operand, is_repeatable, is_write_syntax, written_by
 from autofix.rewrite import statements
+from autofix.rewrite.edits import Edit
+from autofix.syntax.source import FunctionNode, Source
 
 _WRITES_COPY = "The write goes to a copy, and everything after it reads that copy."
 _SAVES_COPY = "The backward pass gets a copy, which the later write leaves alone."
 _KEEPS_ORIGINAL = "The backward pass keeps the original, and the program goes on with the copy."
+_IN_A_LOOP = " That is in a loop, so each round makes a copy."
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp)
+
+Place = tuple[Source, ast.AST]
+
+
+def anywhere(context: RepairContext) -> Iterator[Candidate]:
+    """Each way to part the save from the write, first those that no loop repeats."""
+    found = [*before_write(context), *at_save(context), *result(context)]
+    if (
+        context.hazard.saves_and_writes_in_one_statement
+        and context.hazard.write is WriteKind.INDEXED
+    ):
+        found.sort(key=lambda each: each.reason != _SAVES_COPY)
+    yield from sorted(found, key=lambda each: each.loops)
+    yield from before_write(context, attributes=True)
+
+
+def _copy(
+    context: RepairContext, edits: tuple[Edit, ...], summary: str, reason: str, *places: Place
+) -> Candidate:
+    passes = {(each.path, each.span[0]) for each in context.hazard.backward}
+    loops = max((sum(1 for _ in _loops_around(*each, passes)) for each in places), default=0)
+    return Candidate(edits, f"{summary}{_IN_A_LOOP * bool(loops)}", reason, loops=loops)
+
+
+def _loops_around(source: Source, node: ast.AST, passes: set[Line]) -> Iterator[ast.AST]:
+    """Within its function, and not around the backward pass too."""
+    for inner, outer in pairwise(source.ancestors(node)):
+        if isinstance(outer, FunctionNode):
+            return
+        if isinstance(outer, _LOOPS) and inner is not getattr(outer, "iter", None):
+            lines = range(outer.lineno, (outer.end_lineno or 0) + 1)
+            if not any(path == source.path and line in lines for path, line in passes):
+                yield outer
 
 
 def before_write(context: RepairContext, *, attributes: bool = False) -> Iterator[Candidate]:
@@ -36,10 +75,10 @@ def _clones(context: RepairContext, alias: Alias, attributes: bool) -> Iterator[
             anchor = outer  # a handler may well repeat the write
         edit = statements.insert_before(source, anchor, f"{name} = {name}.clone()")
         summary = f"Clone `{name}` before it is written."
-        yield Candidate((edit,), summary, _WRITES_COPY)
+        yield _copy(context, (edit,), summary, _WRITES_COPY, (source, anchor))
     elif not attributes and is_operand(source, node) and not _would_lose_write(context, node):
         edits, code = call_on("clone()", [alias.expression])
-        yield Candidate(edits, f"Clone {code} before it is written.", _WRITES_COPY)
+        yield _copy(context, edits, f"Add `.clone()` to {code}.", _WRITES_COPY, alias.expression)
 
 
 def _would_lose_write(context: RepairContext, node: ast.expr) -> bool:
@@ -57,9 +96,10 @@ def at_save(context: RepairContext) -> Iterator[Candidate]:
         return
     for operand in islice(dict.fromkeys(context.evidence.held_at_save()), limits.CLONE_PLACES):
         edits, code = call_on("clone()", [operand])
-        yield Candidate(edits, f"Clone {code} where it is saved.", _SAVES_COPY)
-    edits, _ = call_on("clone()", context.evidence.held_at_every_save())
-    yield Candidate(edits, "Clone the tensor wherever it is saved.", _SAVES_COPY)
+        yield _copy(context, edits, f"Clone {code} where it is saved.", _SAVES_COPY, operand)
+    every = list(context.evidence.held_at_every_save())
+    edits, _ = call_on("clone()", every)
+    yield _copy(context, edits, "Clone the tensor wherever it is saved.", _SAVES_COPY, *every)
 
 
 def result(context: RepairContext) -> Iterator[Candidate]:
@@ -69,4 +109,4 @@ def result(context: RepairContext) -> Iterator[Candidate]:
     for made in context.evidence.made_result():
         if is_operand(*made):
             edits, code = call_on("clone()", [made])
-            yield Candidate(edits, f"Clone the result of {code}.", _KEEPS_ORIGINAL)
+            yield _copy(context, edits, f"Clone the result of {code}.", _KEEPS_ORIGINAL, made)

@@ -26,7 +26,7 @@ def with_inputs(context: RepairContext) -> Iterator[Candidate]:
     sources = {*context.evidence.sources(), source}
     # torch refuses an input that needs no gradient.
     may_be_frozen = stepped.has_unseen_parameters or any(map(may_freeze, sources))
-    code = " + ".join(_listed(source, each, may_be_frozen) for each in stepped.parameters)
+    code = " + ".join(listed(source, each, may_be_frozen) for each in stepped.parameters)
     if edit := expressions.set_keyword(source, call, "inputs", code):
         yield Candidate(
             (edit,),
@@ -36,7 +36,7 @@ def with_inputs(context: RepairContext) -> Iterator[Candidate]:
         )
 
 
-def _listed(source: Source, parameters: OwnedParameters, may_be_frozen: bool) -> str:
+def listed(source: Source, parameters: OwnedParameters, may_be_frozen: bool) -> str:
     code, holder = parameters
     trainable = " if p.requires_grad" if may_be_frozen else ""
     if holder is ParameterHolder.OPTIMIZER:

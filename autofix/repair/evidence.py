@@ -48,6 +48,12 @@ class Ordering:
     """The statements that built the graph between that pass and the fault."""
     steps_own_gradients: bool = False
     """Whether the write is to parameters that this very pass trains."""
+    building: frozenset[ast.stmt] = frozenset()
+    """The innermost statements that built that graph."""
+    inner: Sequence[Ordering] = ()
+    """For the blocks between this one and the write. Their `backward` is past their end."""
+    forward_call: str = ""
+    """The call of a method of `self` that built the graph, where that was done elsewhere."""
 
 
 class ParameterHolder(Enum):
@@ -150,6 +156,10 @@ class Evidence:
         """What held the tensor on its way to numpy."""
         return ()
 
+    def held_before_every_conversion(self) -> Iterable[Cut]:
+        """One expression for each of the tensors that a single call hands to numpy."""
+        return ()
+
     def iterating_loop(self) -> Statement | None:
         """The statement that made the written view by iterating over a tensor."""
         return None
@@ -158,6 +168,18 @@ class Evidence:
 
     def unused_paths(self) -> Iterable[Cut]:
         """Where a backward pass turns towards the fault, for gradients that nothing uses."""
+        return ()
+
+    def unused_forward(self) -> Statement | None:
+        """The statement that builds the graph at fault, if no step needs its gradients."""
+        return None
+
+    def stale_attributes(self) -> Cut:
+        """Reads of `self.x` that bring the old graph, beside a local `x` with a new one."""
+        return ()
+
+    def retaining_passes(self) -> Iterable[Expression]:
+        """The backward calls that keep the graph at fault."""
         return ()
 
     def shared_terms(self) -> Iterable[Expression]:

@@ -75,6 +75,14 @@ def actions_in(node: ast.AST) -> Iterator[tuple[Action, ast.Call]]:
             yield Action.STEP, call
 
 
+def stepped_by(statement: ast.stmt) -> ast.expr | None:
+    """The optimizer of `optimizer.step()`, or of `scaler.step(optimizer)`."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(owner, "step"), [] | [_] as given, [])):
+            return (given[0] if given else owner) if is_repeatable(owner) else None
+    return None
+
+
 def may_freeze(source: Source) -> bool:
     """Whether the file may switch some parameter's gradient off."""
     return any(map(_freezes, ast.walk(source.tree)))
@@ -83,8 +91,8 @@ def may_freeze(source: Source) -> bool:
 def _freezes(node: ast.AST) -> bool:
     flags: list[ast.expr] = []
     match node:
-        case ast.keyword(arg="requires_grad", value=flag):
-            flags = [flag]
+        case ast.Call() if called_name(node) == "Parameter":
+            flags = [*node.args[1:], *(k.value for k in node.keywords if k.arg == "requires_grad")]
         case ast.Assign(targets=targets, value=flag):
             flags = [flag for each in targets if getattr(each, "attr", "") == "requires_grad"]
         case ast.Call() if called_name(node) == "requires_grad_":
@@ -125,3 +133,14 @@ def mixes_cells(source: Source) -> bool:
 
 def _last_name(node: ast.AST | None) -> str:
     return getattr(node, "attr", "") or getattr(node, "id", "")
+
+
+def loop_bindings(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.Name, ast.expr]]:
+    """Each loop variable with what it runs over, through `zip` and `enumerate`."""
+    if isinstance(target, ast.Name) and isinstance(iterable, ast.Name | ast.Attribute):
+        yield target, iterable
+    elif isinstance(target, ast.Tuple) and isinstance(iterable, ast.Call):
+        skipped = {"zip": 0, "enumerate": 1}.get(getattr(iterable.func, "id", ""))
+        if skipped is not None:
+            for inner, source in zip(target.elts[skipped:], iterable.args, strict=False):
+                yield from loop_bindings(inner, source)

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from autofix.repair.candidates import Candidate, RepairContext
+from autofix.repair.idioms import loop_bindings
 from autofix.rewrite import statements
 from autofix.rewrite.edits import replace
 
@@ -17,7 +18,7 @@ def index_instead_of_iterating(context: RepairContext) -> Iterator[Candidate]:
         return
     taken = {getattr(node, "id", "") for node in ast.walk(source.function(loop) or source.tree)}
     index = next((name for name in ("i", "index", "position") if name not in taken), "row_index")
-    for row, rows in _loop_bindings(loop.target, loop.iter):
+    for row, rows in loop_bindings(loop.target, loop.iter):
         name = source.segment(rows)
         edits = (
             replace(source, row, index),
@@ -26,14 +27,3 @@ def index_instead_of_iterating(context: RepairContext) -> Iterator[Candidate]:
         )
         reason = "The same parts are written, through views that autograd can follow."
         yield Candidate(edits, f"Index `{name}` instead of iterating over it.", reason)
-
-
-def _loop_bindings(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.Name, ast.expr]]:
-    """Each loop variable with what it runs over, through `zip` and `enumerate`."""
-    if isinstance(target, ast.Name) and isinstance(iterable, ast.Name | ast.Attribute):
-        yield target, iterable
-    elif isinstance(target, ast.Tuple) and isinstance(iterable, ast.Call):
-        skipped = {"zip": 0, "enumerate": 1}.get(getattr(iterable.func, "id", ""))
-        if skipped is not None:
-            for inner, source in zip(target.elts[skipped:], iterable.args, strict=False):
-                yield from _loop_bindings(inner, source)

@@ -1,11 +1,12 @@
-"""The repair for a write to a leaf that is meant as an update."""
+"""Repairs that turn gradients off for a statement that needs none."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from autofix.model.hazards import HazardKind
-from autofix.repair.candidates import Candidate, RepairContext, edits_of
+from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
+from autofix.repair.detach import UNUSED
 from autofix.rewrite import statements
 
 
@@ -30,3 +31,13 @@ def around_write(context: RepairContext) -> Iterator[Candidate]:
     for chosen in (writes, writes[:1]):
         edits = edits_of(statements.wrap_in(source, chosen, f"with {name}():"), imports)
         yield Candidate(edits, f"Write under `{name}()`.", reason)
+
+
+def around_forward(context: RepairContext) -> Iterator[Candidate]:
+    """It serves where the result is no tensor that could be detached, such as a distribution."""
+    if forward := context.evidence.unused_forward():
+        source, statement = forward
+        name, imports = statements.torch_name(source, "no_grad")
+        edits = edits_of(statements.wrap_in(source, [statement], f"with {name}():"), imports)
+        subject = quote(source, getattr(statement, "value", statement))
+        yield Candidate(edits, f"Run {subject} under `{name}()`.", UNUSED)

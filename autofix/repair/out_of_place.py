@@ -5,15 +5,24 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.index.mentions import mentions
 from autofix.libraries import tables
+from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import WriteKind
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
-from autofix.repair.idioms import is_repeatable
-from autofix.rewrite import expressions
+from autofix.repair.idioms import called_name, is_repeatable
+from autofix.rewrite import expressions, statements
 from autofix.rewrite.edits import Edit, replace
 from autofix.syntax.source import Source
 
 _SAME_VALUES = "The values are the same; the result just lives in a new tensor."
+_MAKERS = {
+    ("zero_", 0): "zeros_like",
+    ("fill_", 1): "full_like",
+    ("normal_", 0): "randn_like",
+    ("uniform_", 0): "rand_like",
+}
+"""By the method that refills, and the number of its arguments."""
 
 
 def compute_anew(context: RepairContext) -> Iterator[Candidate]:
@@ -82,4 +91,56 @@ def clear_flag(context: RepairContext) -> Iterator[Candidate]:
     reason = (
         "The layer computes the same values, and nothing relies on its input being overwritten."
     )
-    yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", reason)
+    if not (discarded := _discarded_calls(context)):
+        yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", reason)
+        return
+    uses = []
+    for home, call in discarded:
+        start = home.offsets(call)[0]
+        uses.append(Edit(home.path, start, start, f"{home.segment(call.args[0])} = "))
+    summary = "Clear the layer's `inplace` flag, and use its result at each call."
+    yield Candidate(edits_of(edit, uses), summary, reason)
+
+
+def _discarded_calls(context: RepairContext) -> list[tuple[Source, ast.Call]]:
+    """If the write is a statement like `self.drop(x)`, all those of the same layer."""
+    located = context.hazard.written and context.locate(context.hazard.written[-1])
+    if not located or not isinstance(call := located[1], ast.Call) or not _is_discarded(*located):
+        return []
+    project, name = context.project, called_name(call)
+    if getattr(getattr(call.func, "value", None), "id", "") != "self":
+        return [(located[0], call)]
+    found = [
+        (s, n) for s, n in mentions(project, project.paths, [name]) if isinstance(n, ast.Attribute)
+    ]
+    if sum(isinstance(node.ctx, ast.Store) for _, node in found) > 1:
+        return [(located[0], call)]  # the others may be other layers
+    calls = ((source, source.parents[node]) for source, node in found)
+    return [(s, each) for s, each in calls if isinstance(each, ast.Call) and _is_discarded(s, each)]
+
+
+def _is_discarded(source: Source, call: ast.AST) -> bool:
+    given = getattr(call, "args", [])[:1]
+    is_named = any(isinstance(each, ast.Name) for each in given)
+    return is_named and isinstance(source.parents[call], ast.Expr)
+
+
+def fresh_buffer(context: RepairContext) -> Iterator[Candidate]:
+    """A buffer that is refilled whole needs no copy of its old values."""
+    located = context.hazard.written and context.locate(context.hazard.written[-1])
+    if not located:
+        return
+    source, statement = located[0], located[0].statement(located[1])
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Attribute() as buffer, method), given, [])):
+            if (maker := _MAKERS.get((method, len(given)))) and buffer.attr != "data":
+                function, imports = statements.torch_name(source, maker)
+                name, *rest = map(source.segment, (buffer, *given))
+                code = f"{name} = {function}({', '.join([name, *rest])})"
+                yield Candidate(
+                    edits_of(replace(source, statement, code), imports),
+                    f"Give `{name}` a new tensor instead of refilling it.",
+                    _SAME_VALUES,
+                    Equivalence.SAME_LOSSES,
+                    "Whatever holds the old tensor no longer sees the new values.",
+                )

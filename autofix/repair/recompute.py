@@ -3,71 +3,128 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 
 from autofix import limits
 from autofix.model.equivalence import Equivalence
 from autofix.repair.blocks import Block, names
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
+from autofix.repair.evidence import Ordering
 from autofix.rewrite import statements
+from autofix.rewrite.edits import Edit, replace
+from autofix.syntax.source import Source
 
 _UNCHANGED = "The weights do not change in between, so neither do the values."
+_NEW_WEIGHTS = "That loss then sees the updated weights, where it saw those from before the step."
+_REPEATABLE = (ast.Assign, ast.AugAssign, ast.If, ast.With)
 
 
-def _repeatable(block: Block, builders: Iterable[int], end: int) -> list[int] | None:
+def _parts(statement: ast.stmt, without: Collection[ast.stmt] = ()) -> Iterator[ast.stmt]:
+    """It and the statements inside it, in the order of the text."""
+    if statement not in without:
+        yield statement
+        for inner in ast.iter_child_nodes(statement):
+            yield from _parts(inner, without) if isinstance(inner, ast.stmt) else ()
+
+
+def _unwanted(statement: ast.stmt, wanted: set[str]) -> list[ast.stmt]:
+    """Its inner statements that bind none of these names, and can go without emptying an arm."""
+    found: list[ast.stmt] = []
+    for arm in (getattr(statement, name, []) for name in ("body", "orelse")):
+        kept = [each for each in arm if wanted & names([each], ast.Store)] or arm
+        found += [each for each in arm if each not in kept]
+        found += [each for inner in kept for each in _unwanted(inner, wanted)]
+    return found
+
+
+def _repeatable(
+    block: Block, builders: Iterable[int], end: int, without: Collection[ast.stmt] = ()
+) -> list[int] | None:
     """The builders above `end`, if running them again gives their names new values."""
     positions = sorted(position for position in builders if position < end)
-    chosen = [block.statements[n] for n in positions]
-    if not 0 < len(chosen) <= limits.REPEATED_STATEMENTS or any(
-        block.actions[n] for n in positions
+    if not 0 < len(positions) <= limits.REPEATED_STATEMENTS:
+        return None
+    parts = [part for n in positions for part in _parts(block.statements[n], without)]
+    if any(block.actions[n] for n in positions) or not all(
+        isinstance(p, _REPEATABLE) for p in parts
     ):
         return None
-    rebound = names(block.statements[positions[0] : end], ast.Store)
+    since = [part for each in block.statements[positions[0] : end] for part in _parts(each)]
     bound: set[str] = set()
-    for position, statement in zip(positions, chosen, strict=True):
-        parts = [each for each in ast.walk(statement) if isinstance(each, ast.stmt)]
-        if not all(
-            isinstance(part, ast.Assign | ast.AugAssign | ast.If | ast.With) for part in parts
-        ):
-            return None
-        for part in parts:
-            if isinstance(part, ast.Assign | ast.AugAssign):
-                stale = names(block.statements[position:end], ast.Store) & rebound
-                if names([part], ast.Load) & (stale - bound):
-                    return None
-                bound |= names([part], ast.Store)
+    for part in parts:
+        if isinstance(part, ast.Assign | ast.AugAssign):
+            stale = names(since[since.index(part) :], ast.Store)
+            if names([part], ast.Load) & (stale - bound):
+                return None
+            bound |= names([part], ast.Store)
     return positions
+
+
+def _again(edits: tuple[Edit, ...], summary: str, change: str = _NEW_WEIGHTS) -> Candidate:
+    return Candidate(
+        edits, summary, _UNCHANGED, Equivalence.SAME_PARAMETERS, change, recomputes=True
+    )
 
 
 def after_update(context: RepairContext) -> Iterator[Candidate]:
     if (order := context.evidence.ordering()) is None:
         return
+    for each in (order, *order.inner):
+        yield from _repeated(each)
+    if order.forward_call:
+        block = order.block
+        last = block.statements[max(_before(block, order.backward), order.write)]
+        edit = statements.insert_after(block.source, last, order.forward_call)
+        yield _again((edit,), f"Call `{order.forward_call}` again after the update.")
+
+
+def _repeated(order: Ordering) -> Iterator[Candidate]:
     block, write, backward = order.block, order.write, order.backward
-    positions = _repeatable(block, order.builders, write)
+    wanted = names(list(order.building), ast.Store)
+    without = [
+        e for n in order.builders if n < write for e in _unwanted(block.statements[n], wanted)
+    ]
+    positions = _repeatable(block, order.builders, write, without)
     if positions is None:
         return
     chosen = [block.statements[n] for n in positions]
-    others = [
-        s
-        for n, s in enumerate(block.statements[:backward])
-        if n > positions[0] and n not in positions
-    ]
-    for end in dict.fromkeys(
-        (min(block.ends_of_update(write)[0], backward - 1), _before(block, backward))
-    ):
-        between = [each for each in others if block.statements.index(each) <= end]
-        is_shared = bool(names(chosen, ast.Store) & names(between, ast.Load))
-        edits = statements.copy_to(
-            block.source, chosen, block.statements[end], after=True, remove=not is_shared
+    last = [each for each in _parts(chosen[-1], without) if not hasattr(each, "body")][-1:]
+    result = " and ".join(f"`{name}`" for name in sorted(names(last, ast.Store)))
+    places = [(min(block.ends_of_update(write)[0], backward - 1), True)]
+    places += [(_before(block, backward), True)] * (backward < len(block.statements))
+    user = next(iter(block.statements[backward:]), None)
+    if isinstance(user, ast.If) and not user.orelse and order.builders <= {*positions, backward}:
+        places.insert(0, (backward - 1, False))  # it need not run where the update does not
+    for end, is_outside in dict.fromkeys(places):
+        others = [block.statements[n] for n in range(positions[0], end + 1) if n not in positions]
+        is_shared = bool(without or names(chosen, ast.Store) & names(others, ast.Load))
+        is_shared |= not is_outside and bool(
+            names(chosen, ast.Store) & names(block.statements[backward + 1 :], ast.Load)
         )
-        result = " and ".join(f"`{name}`" for name in sorted(names(chosen[-1:], ast.Store)))
-        summary = f"Compute {result} {'again ' * is_shared}after the update."
-        change = "That loss then sees the updated weights, where it saw those from before the step."
-        yield Candidate(edits_of(edits), summary, _UNCHANGED, Equivalence.SAME_PARAMETERS, change)
+        anchor = block.statements[end] if is_outside else getattr(user, "body", [])[0]
+        edits = statements.copy_to(
+            block.source, chosen, anchor, after=is_outside, remove=not is_shared, without=without
+        )
+        yield _again(edits_of(edits), f"Compute {result} {'again ' * is_shared}after the update.")
 
 
 def _before(block: Block, backward: int) -> int:
     return max(block.start_of_update(backward) - 1, 0)
+
+
+def from_fresh_variable(context: RepairContext) -> Iterator[Candidate]:
+    """The function has computed the value again, and reads the old one by a slip."""
+    stale = [
+        (source, n)
+        for source, n in context.evidence.stale_attributes()
+        if isinstance(n, ast.Attribute)
+    ]
+    edits = tuple(replace(source, node, node.attr) for source, node in stale)
+    for name in [node.attr for _, node in stale[:1]]:
+        change = f"The loss then uses the new `{name}`, and trains whatever that depends on."
+        yield _again(edits, f"Use the local `{name}` in place of `self.{name}`.", change)
 
 
 def where_used(context: RepairContext, *, only_from_constructor: bool) -> Iterator[Candidate]:
@@ -87,15 +144,37 @@ def where_used(context: RepairContext, *, only_from_constructor: bool) -> Iterat
     bound = names(chosen, ast.Store)
     needed = names(chosen, ast.Load) - bound
     for use in early.uses if chosen else ():
-        if needed & use.hidden:
+        hidden = sorted(needed & use.hidden)
+        if hidden and not (is_in_constructor and _can_keep(source, hidden)):
             continue
         is_read = not use.is_same_call and bool(bound & names(block.statements[end:], ast.Load))
-        edits = statements.copy_to(source, chosen, use.statement, after=False, remove=not is_read)
+        # The constructor's own variables are kept on the object.
+        kept = [statements.insert_before(source, chosen[0], f"self.{n} = {n}") for n in hidden]
+        copied = statements.copy_to(
+            source,
+            chosen,
+            use.statement,
+            after=False,
+            remove=not is_read,
+            reword=partial(_as_attributes, hidden),
+        )
         yield Candidate(
-            edits_of(edits),
+            edits_of(kept, copied),
             f"Compute {quote(source, target)} where it is used.",
             _UNCHANGED,
             Equivalence.SAME_LOSSES,
             "The value then follows the weights as they learn, where it was fixed at the start.",
             is_all_or_nothing=True,
+            recomputes=True,
         )
+
+
+def _can_keep(source: Source, variables: list[str]) -> bool:
+    is_taken = any(re.search(rf"self\.{each}\b", source.text) for each in variables)
+    return "self" not in variables and not is_taken
+
+
+def _as_attributes(variables: list[str], line: str) -> str:
+    for name in variables:
+        line = re.sub(rf"""(?<![\w.'"]){name}\b(?!\s*=[^=])""", f"self.{name}", line)
+    return line

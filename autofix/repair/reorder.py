@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from autofix import limits
 from autofix.domain.autograd import Action
@@ -12,6 +13,7 @@ from autofix.model.equivalence import Equivalence
 from autofix.repair import confine
 from autofix.repair.blocks import Block, may_cross
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
+from autofix.repair.idioms import actions_in, stepped_by
 from autofix.rewrite import statements
 
 _SAME_FEED = (
@@ -19,43 +21,104 @@ _SAME_FEED = (
 )
 
 
+_NO_LEAK = (
+    "The later loss no longer adds to the gradients of the network that steps first, "
+    "as it did through that network's next step."
+)
+
+
+class _Move(NamedTuple):
+    first: int
+    last: int
+    anchor: int
+    """The statement that it goes below, if that is further down, and else above."""
+
+    @property
+    def groups(self) -> tuple[range, range]:
+        """The upper and the lower statements that trade places."""
+        own = range(self.first, self.last + 1)
+        if self.anchor > self.last:
+            return own, range(self.last + 1, self.anchor + 1)
+        return range(self.anchor, self.first), own
+
+
 def _moved(block: Block, first: int, last: int, anchor: int, summary: str) -> Candidate:
-    is_down = anchor > last
-    crossed = range(last + 1, anchor + 1) if is_down else range(anchor, first)
-    moved, edits = block.statements[first : last + 1], None
-    if crossed and may_cross(moved, block.statements[crossed.start : crossed.stop]):
-        edits = statements.move(block.source, moved, block.statements[anchor], after=is_down)
-    return Candidate(edits_of(edits), summary, _SAME_FEED)
+    upper, lower = (block.statements[g.start : g.stop] for g in _Move(first, last, anchor).groups)
+    edits = None
+    if upper and lower and may_cross(upper, lower):
+        moved = upper if anchor > last else lower
+        edits = statements.move(block.source, moved, block.statements[anchor], after=anchor > last)
+    return Candidate(edits_of(edits), summary, _SAME_FEED, Equivalence.SAME_TRAINING)
 
 
-def _subject(block: Block, position: int) -> str:
+def _subject(block: Block, position: int, action: Action | None = None) -> str:
+    """A statement or, of a compound one, the call that makes it a part of the update."""
     statement = block.statements[position]
-    if isinstance(statement, ast.If) and len(statement.body) == 1 and not statement.orelse:
-        statement = statement.body[0]
     if isinstance(statement, ast.If | ast.For | ast.With):
-        return f"the `{type(statement).__name__.lower()}` block"
-    return quote(block.source, statement)
+        calls = [call for kind, call in actions_in(statement) if kind is action]
+        inner = [each for each in ast.walk(statement) if isinstance(each, ast.Expr | ast.AugAssign)]
+        return quote(block.source, next(iter([*calls, *inner[-1:], statement])))
+    value = getattr(statement, "value", None)
+    return quote(block.source, value.elt if isinstance(value, ast.ListComp) else statement)
+
+
+def _swaps(block: Block, write: int, backward: int) -> Iterator[_Move]:
+    """Whole paragraphs first, and the later update alone before it with what lies between."""
+    start, write_end = (
+        block.start_of_update(write),
+        min(block.ends_of_update(write)[0], backward - 1),
+    )
+    own_start = max(block.start_of_update(backward), write_end + 1)
+    ends = block.ends_of_update(backward)
+    top = block.paragraph(start, write_end)[0]
+    for end in ends:
+        first, last = block.paragraph(own_start, end)
+        for anchor in (top, start):
+            yield from (_Move(first, last, anchor), _Move(first, end, anchor))
+    yield from (_Move(own_start, end, anchor) for anchor in (top, start) for end in ends)
+    zeroes = [n for n in reversed(range(start)) if Action.ZERO in block.actions[n]]
+    for end in ends:
+        yield _Move(*block.paragraph(start, write_end), block.paragraph(own_start, end)[1])
+        yield from (_Move(start, write_end, end), _Move(write_end + 1, end, start))
+        for anchor in zeroes[: limits.MOVE_ANCHORS]:
+            yield from (_Move(own_start, end, anchor), _Move(write_end + 1, end, anchor))
 
 
 def swap_updates(context: RepairContext) -> Iterator[Candidate]:
     if (order := context.evidence.ordering()) is None:
         return
     block, write, backward = order.block, order.write, order.backward
-    write_start, write_ends = block.start_of_update(write), block.ends_of_update(write)
-    write_end = min(write_ends[0], backward - 1)
-    own_start = max(block.start_of_update(backward), write_end + 1)
-    zeroes = [n for n in reversed(range(write_start)) if Action.ZERO in block.actions[n]]
-    first = f"Run the update with {_subject(block, backward)} first."
-    later = f"Move the update with {_subject(block, write)} below the other."
-    for end in block.ends_of_update(backward):
-        yield _moved(block, own_start, end, write_start, first)
-    for end in block.ends_of_update(backward):
-        yield _moved(block, write_start, write_end, end, later)
-        yield _moved(block, write_end + 1, end, write_start, first)
-        for anchor in zeroes[: limits.MOVE_ANCHORS]:
-            yield _moved(block, own_start, end, anchor, first)
-            yield _moved(block, write_end + 1, end, anchor, first)
-    yield _moved(block, own_start, backward, write_start, f"Run {_subject(block, backward)} first.")
+    later = _subject(block, backward, Action.BACKWARD)
+    down = f"Move the update with {_subject(block, write, Action.STEP)} below the other."
+    moves = dict.fromkeys(_swaps(block, write, backward))
+    for move in sorted(moves, key=lambda each: block.overtakes_target(*each.groups)):
+        is_down = move.anchor > move.last
+        yield _moved(block, *move, down if is_down else f"Run the update with {later} first.")
+    own_start = max(block.start_of_update(backward), block.ends_of_update(write)[0] + 1)
+    start = block.start_of_update(write)
+    yield _moved(block, min(own_start, backward), backward, start, f"Run {later} first.")
+
+
+def later_pass_first(context: RepairContext) -> Iterator[Candidate]:
+    """Swap the updates, and wipe what the later loss leaves on the network that stepped first."""
+    if (order := context.evidence.ordering()) is None:
+        return
+    block, write, backward = order.block, order.write, order.backward
+    start, optimizer = block.start_of_update(write), stepped_by(block.statements[write])
+    has_zero = any(Action.ZERO in block.actions[n] for n in range(start, write))
+    if optimizer is None or has_zero or _steps_again(block, write, backward):
+        return
+    code = f"{block.source.segment(optimizer)}.zero_grad()"
+    wipe = statements.insert_before(block.source, block.statements[start], code)
+    own_start = min(
+        max(block.start_of_update(backward), _trailing(block, write, backward) + 1), backward
+    )
+    summary = f"Run {_subject(block, backward, Action.BACKWARD)} first, and then call `{code}`."
+    for end in (*block.ends_of_update(backward), backward):
+        move = _moved(block, own_start, end, start, summary)
+        if move.edits and not block.overtakes_target(*_Move(own_start, end, start).groups):
+            edits = (*move.edits, wipe)
+            yield replace(move, edits=edits, tolerance=Equivalence.SAME_PARAMETERS, change=_NO_LEAK)
 
 
 def write_after_backward(context: RepairContext) -> Iterator[Candidate]:
@@ -94,17 +157,17 @@ def _trailing(block: Block, write: int, backward: int) -> int:
 def _deferred(block: Block, write: int, backward: int) -> Candidate:
     end = _trailing(block, write, backward)
     return _moved(
-        block, write, end, backward, f"Move {_subject(block, write)} below the backward pass."
+        block,
+        write,
+        end,
+        backward,
+        f"Move {_subject(block, write, Action.STEP)} below the backward pass.",
     )
 
 
 def defer_step(context: RepairContext) -> Iterator[Candidate]:
     """Step after the later backward pass, which must then keep off the stepped weights."""
     order = context.evidence.ordering()
-    change = (
-        "The later loss no longer adds to the gradients of the network that steps first, "
-        "as it did through that network's next step."
-    )
     if order is not None:
         block, write, backward = order.block, order.write, order.backward
         move = _deferred(block, write, backward)
@@ -114,7 +177,8 @@ def defer_step(context: RepairContext) -> Iterator[Candidate]:
             Action.ZERO in block.actions[n] and block.parameters[n] & block.parameters[write]
             for n in crossed[_trailing(block, write, backward) - write :]
         )
-        if move.edits and not is_wiped and not _steps_again(block, write, backward):
+        is_late = block.overtakes_target(range(write, write + 1), crossed)
+        if move.edits and not (is_wiped or is_late) and not _steps_again(block, write, backward):
             yield move
             for confined in confine.with_inputs(context):
                 summary = f"{move.summary[:-1]}, and confine that pass with `inputs=`."
@@ -123,7 +187,7 @@ def defer_step(context: RepairContext) -> Iterator[Candidate]:
                     edits=(*move.edits, *confined.edits),
                     summary=summary,
                     doubt=confined.doubt,
-                    change=change,
+                    change=_NO_LEAK,
                     tolerance=Equivalence.SAME_PARAMETERS,
                 )
     yield from confine.with_inputs(context)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
+from autofix.index.project import Project
 from autofix.model.hazards import Hazard, HazardKind
+from autofix.model.locations import Line
 from autofix.repair.candidates import Candidate, RepairContext, edits_of
 from autofix.repair.idioms import called_name
 from autofix.rewrite import expressions
@@ -30,3 +32,22 @@ def is_also_overwritten(hazard: Hazard, others: Iterable[Hazard]) -> bool:
     return any(
         each.kind is HazardKind.OVERWRITTEN and each.backward == hazard.backward for each in others
     )
+
+
+def retaining_lines(context: RepairContext) -> list[Line]:
+    """The passes that keep the graph at fault, by the lines that they have in the user's file."""
+    hazard = context.hazard
+    if hazard.kind is not HazardKind.OUTLIVED and not hazard.on_weights:
+        return []
+    return [(s.path, s.origin(call.lineno)) for s, call in context.evidence.retaining_passes()]
+
+
+def release(project: Project, line: Line) -> Candidate | None:
+    source = project.source(line[0])
+    for node in ast.walk(source.tree) if source else ():
+        if source and isinstance(node, ast.Call) and source.origin(node.lineno) == line[1]:
+            flags = (each.value for each in node.keywords if each.arg == "retain_graph")
+            if any(getattr(each, "value", None) is True for each in flags):
+                edits = edits_of(expressions.drop_argument(source, node, "retain_graph"))
+                return Candidate(edits, "Drop the `retain_graph=True` that is then needless.", "")
+    return None

@@ -6,9 +6,24 @@ import ast
 from collections.abc import Iterator
 
 from autofix import limits
-from autofix.repair.candidates import Candidate, RepairContext, call_on
+from autofix.model.equivalence import Equivalence
+from autofix.repair.candidates import Candidate, RepairContext, call_on, edits_of
 from autofix.repair.idioms import called_name
+from autofix.rewrite import statements
+from autofix.rewrite.edits import replace
 from autofix.syntax.source import FunctionNode, Source
+
+_ON_A_TENSOR = {
+    **{name: (name, ")") for name in ("exp", "log", "sqrt")},
+    **{name: (name, ", {axis})") for name in ("sum", "mean")},
+}
+"""For numpy's function, torch's, and what follows its first argument."""
+_ON_A_LIST = {
+    **dict.fromkeys(("array", "asarray"), ("stack", ")")),
+    **{name: ("stack", f").{name}({{axis}})") for name in ("sum", "mean")},
+    "stack": ("stack", ", {axis})"),
+    "concatenate": ("cat", ", {axis})"),
+}
 
 
 def convert(context: RepairContext) -> Iterator[Candidate]:
@@ -24,6 +39,34 @@ def convert(context: RepairContext) -> Iterator[Candidate]:
         if not (is_method and called_name(each.node) == "cpu"):
             edits, code = call_on(call, [each])
             yield Candidate(edits, f"Call `.{call}` on {code}.", "The values are the same.")
+    for cut in context.evidence.held_before_every_conversion():
+        edits, code = call_on(call, cut)
+        yield Candidate(edits, f"Call `.{call}` on {code}.", "The values are the same.")
+    if located and not is_norm and isinstance(located[1], ast.Call):
+        yield from _in_torch(located[0], located[1], {each.node for each in holders})
+
+
+def _in_torch(source: Source, call: ast.Call, tensors: set[ast.expr]) -> Iterator[Candidate]:
+    """Where a loss is computed from the result, any detach would cut its gradient."""
+    name = called_name(call)
+    axis = [*call.args[1:], *(each.value for each in call.keywords)]
+    if not call.args or len(axis) > 1 or any(each.arg != "axis" for each in call.keywords):
+        return
+    forms = _ON_A_TENSOR if call.args[0] in tensors else _ON_A_LIST
+    if name not in forms or (axis and "{axis}" not in forms[name][1]):
+        return
+    function, imports = statements.torch_name(source, forms[name][0])
+    dimension = "".join(map(source.segment, axis))
+    rest = forms[name][1].format(axis=dimension).replace(", )", ")")
+    code = f"{function}({source.segment(call.args[0])}{rest}"
+    yield Candidate(
+        edits_of(replace(source, call, code), imports),
+        f"Use `{function}` instead of numpy's `{name}`.",
+        "",
+        Equivalence.SAME_LOSSES,
+        "The result stays a tensor, and the loss trains what it was computed from.",
+        needs_objection=True,
+    )
 
 
 def _is_parameter(source: Source, node: ast.expr) -> bool:

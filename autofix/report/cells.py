@@ -53,14 +53,14 @@ def in_cell(place: Place, notebooks: Mapping[str, Notebook]) -> Place:
 def in_cells(finding: Finding, notebooks: Mapping[str, Notebook]) -> Finding:
     """The engine sees a notebook as one program; this is the finding as its author sees it."""
     move = partial(in_cell, notebooks=notebooks)
-    fix = finding.fix
     return replace(
         finding,
         place=move(finding.place),
         saved=finding.saved and move(finding.saved),
         written=finding.written and move(finding.written),
         backward=finding.backward and move(finding.backward),
-        fix=fix and replace(fix, changes=tuple(_change(each, notebooks) for each in fix.changes)),
+    ).with_fixes(
+        lambda fix: replace(fix, changes=tuple(_change(c, notebooks) for c in fix.changes))
     )
 
 

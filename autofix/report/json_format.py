@@ -45,6 +45,7 @@ def _finding(finding: Finding, fixes: dict[Fix, JsonObject]) -> JsonObject:
         "written": _place(finding.written),
         "backward": _place(finding.backward),
         "fix": fixes[finding.fix] if finding.fix else None,
+        "alternatives": [_fix(each) for each in finding.alternatives],
         "fixed": finding.fixed,
         "advice": finding.advice or None,
     }

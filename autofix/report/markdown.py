@@ -71,6 +71,8 @@ def _paragraphs(finding: Finding, files_url: str) -> Iterator[str]:
         yield "\n".join(rows)
     if finding.fix:
         yield _remedy(finding.fix)
+        for other in finding.alternatives:
+            yield f"**Or:** {prose(other.summary)} {prose(other.effect)}"
     else:
         advice = finding.advice or f"See `autofix rules {finding.rule}` for the usual repairs."
         yield f"**No automatic fix:** {prose(advice)}"

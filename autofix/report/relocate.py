@@ -23,7 +23,6 @@ def relocated(findings: Iterable[Finding], rename: Callable[[str], str]) -> list
             saved=finding.saved and move(finding.saved),
             written=finding.written and move(finding.written),
             backward=finding.backward and move(finding.backward),
-            fix=finding.fix and move_fix(finding.fix),
-        )
+        ).with_fixes(move_fix)
         for finding in findings
     ]

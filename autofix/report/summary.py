@@ -19,6 +19,7 @@ def summary(report: Report, style: Style) -> Iterator[str]:
         yield from _what_was_decided(report, style)
         yield from _what_was_fixed(report, style)
         yield from _what_is_left(report, style)
+        yield from _what_may_be_chosen(report, style)
     elif report.checked:
         tone = Tone.STRONG if report.examination.unexamined else Tone.GOOD
         yield style.paint(f"Checked {files}{skipped} and found no bugs.", tone)
@@ -82,6 +83,15 @@ def _what_is_left(report: Report, style: Style) -> Iterator[str]:
         yield f"  {_have(unsafe)} only an unsafe fix, which may change what is trained."
         yield f"  Review: {_command(report, ['--dry-run', '--unsafe-fixes'], style)}"
         yield f"  Apply:  {_command(report, ['--unsafe-fixes'], style)}"
+
+
+def _what_may_be_chosen(report: Report, style: Style) -> Iterator[str]:
+    open_to_choice = [
+        f for f in report.findings if f.alternatives and (report.dry_run or not f.fixed)
+    ]
+    if open_to_choice:
+        command = _command(report, ["--interactive", "--unsafe-fixes"], style)
+        yield f"{_have(open_to_choice)} a second repair. Choose: {command}"
 
 
 def _has_unsafe_fix(finding: Finding) -> bool:

@@ -48,8 +48,9 @@ def render_offer(finding: Finding, sources: Mapping[str, str], *, colour: bool =
     margin = _margin(finding, Style(colour))
     rows = [*_heading(finding, margin.style), *_excerpts(finding, _lines(sources), margin)]
     rows += _explanation(finding, margin)
-    if fix := finding.fix:
-        rows += _fix(fix, f"{fix.safety} fix", margin)
+    for number, fix in enumerate(filter(None, (finding.fix, *finding.alternatives)), 1):
+        heading = f"{fix.safety} fix {number}" if finding.alternatives else f"{fix.safety} fix"
+        rows += _fix(fix, heading, margin)
         rows += [row for change in fix.changes for row in preview(change, margin, whole=True)]
     return "\n".join(rows) + "\n"
 
@@ -150,6 +151,8 @@ def _remedy(finding: Finding, first: Finding, dry_run: bool, margin: Margin) -> 
     if not finding.fixed:
         for change in fix.changes:
             yield from preview(change, margin)
+    for other in finding.alternatives:
+        yield from margin.note("or", f"{other.summary} {other.effect}")
 
 
 def _fix(fix: Fix, heading: str, margin: Margin) -> Iterator[str]:

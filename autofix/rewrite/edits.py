@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from autofix.index.project import Project
+from autofix.rewrite.folding import folds
 from autofix.syntax.parsing import UnparsableError
 from autofix.syntax.source import Located, Source, split_lines
 
@@ -66,6 +67,13 @@ def _spliced(source: Source, edits: list[Edit]) -> Source | None:
             origins.append(source.origin(line))
         starts_line = text.endswith(("\n", "\r"))
     try:
-        return Source(source.path, "".join(text for text, _ in pieces), origins)
+        return _folded(source, Source(source.path, "".join(text for text, _ in pieces), origins))
     except UnparsableError:
         return None
+
+
+def _folded(before: Source, after: Source) -> Source:
+    if not (folded := folds(before, after)):
+        return after
+    rows = [(row, n) for n, text in enumerate(after.lines, 1) for row in folded.get(n, [text])]
+    return Source(after.path, "".join(row for row, _ in rows), [after.origin(n) for _, n in rows])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from autofix.index.bindings import top_level
 from autofix.rewrite.edits import Edit
@@ -136,6 +136,23 @@ def move(source: Source, statements: Sequence[ast.stmt], anchor: ast.stmt, *, af
     return [_without_lines(source, first, last), _lines_before(source, target, lines)]
 
 
+def remove(source: Source, statement: ast.stmt) -> Edits:
+    """With its comments, if it is not alone in its block."""
+    if not stand_alone(source, [statement]) or len(source.block(statement)) == 1:
+        return None
+    return [_without_lines(source, _top(source, statement), _last_line(statement))]
+
+
+def block_after(source: Source, anchor: ast.stmt, header: str, inner: ast.stmt) -> Edits:
+    """A new compound statement below the anchor, that holds one of the anchor's own."""
+    if not stand_alone(source, [anchor]) or not stand_alone(source, [inner]):
+        return None
+    first = _top(source, inner)
+    opening = indentation(source, anchor) + header + newline(source, first)
+    lines = [(opening, first), *_numbered(source, first, _last_line(inner))]
+    return [_lines_before(source, _last_line(anchor) + 1, lines)]
+
+
 def _has_multiline_string(statements: Sequence[ast.stmt]) -> bool:
     return any(
         isinstance(node, ast.Constant | ast.JoinedStr) and node.lineno != node.end_lineno
@@ -145,23 +162,41 @@ def _has_multiline_string(statements: Sequence[ast.stmt]) -> bool:
 
 
 def copy_to(
-    source: Source, statements: Sequence[ast.stmt], anchor: ast.stmt, *, after: bool, remove: bool
+    source: Source,
+    statements: Sequence[ast.stmt],
+    anchor: ast.stmt,
+    *,
+    after: bool,
+    remove: bool,
+    without: Sequence[ast.stmt] = (),
+    reword: Callable[[str], str] = str,
 ) -> Edits:
-    """Repeat statements, adjacent or not, beside one that may lie in another block."""
+    """Repeat statements, adjacent or not, beside one that may lie in another block.
+
+    The copy leaves out the inner statements in `without`, and passes each line through `reword`.
+    """
     if _has_multiline_string(statements):
         return None
-    if not all(stand_alone(source, [each]) for each in (*statements, anchor)):
+    if not all(stand_alone(source, [each]) for each in (*statements, *without, anchor)):
         return None
     lines, edits, wanted = [], [], indentation(source, anchor)
+    skipped = {n for each in without for n in range(_top(source, each), _last_line(each) + 1)}
     for statement in statements:
         first = _top(source, statement) if remove else statement.lineno
         own = indentation(source, statement)
         for text, line in _numbered(source, first, _last_line(statement)):
             is_indented = text.strip() and text.startswith(own)
-            lines.append((wanted + text[len(own) :] if is_indented else text, line))
+            if line not in skipped and (text.strip() or not without):
+                lines.append((reword(wanted + text[len(own) :] if is_indented else text), line))
         if remove:
-            edits.append(_without_lines(source, first, _last_line(statement)))
+            last = _last_line(statement)
+            is_paragraph = _is_blank(source, first - 1) and _is_blank(source, last + 1)
+            edits.append(_without_lines(source, first, last + is_paragraph))
     target = _last_line(anchor) + 1 if after else _top(source, anchor)
+    if after and _is_blank(
+        source, target
+    ):  # the anchor ends a paragraph, and this is no part of it
+        lines.insert(0, (source.lines[target - 1], target))
     return [*edits, _lines_before(source, target, lines)]
 
 

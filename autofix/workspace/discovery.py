@@ -11,6 +11,8 @@ from autofix.workspace.errors import cause_of
 from autofix.workspace.patterns import Patterns, ignored_from_above, is_listed
 
 _FOREIGN_FOLDERS = frozenset({"__pycache__", "dist-packages", "node_modules", "site-packages"})
+_BUILD_FOLDERS = ("build", "dist")
+"""They hold copies that the next build replaces, unless they are packages."""
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 Ignores = tuple[Patterns, ...]
@@ -43,7 +45,7 @@ class Listing:
         return path.relative_to(self.root).as_posix()
 
     def add(self, folder: Path, *, recursive: bool = True) -> None:
-        """Walk `folder`, leaving out what is hidden, ignored by git, installed or linked."""
+        """Walk `folder`, leaving out what is hidden, ignored by git, installed, built or linked."""
         top = self.name_of(folder)
         # A folder that the user names is wanted, even if git ignores it.
         own = folder.as_posix() + "/"
@@ -64,7 +66,8 @@ class Listing:
         absolute = f"{self.root.as_posix().rstrip('/')}/{prefix}"
         with os.scandir(absolute) as scan:
             entries = {entry.name: entry for entry in scan}
-        if not is_named and not _ENVIRONMENT_MARKERS.isdisjoint(entries):
+        is_built = folder.rpartition("/")[2] in _BUILD_FOLDERS and "__init__.py" not in entries
+        if not is_named and (is_built or not _ENVIRONMENT_MARKERS.isdisjoint(entries)):
             return []
         if ".gitignore" in entries:
             own = Patterns.read(Path(absolute), Path(absolute, ".gitignore"))

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from autofix.analysis.lifetimes import Lifetime
-from autofix.analysis.records import RunRecord
-from autofix.analysis.runs import Run, run
+from autofix.analysis.runs import Run
 from autofix.domain.trace import Trace
-from autofix.index.project import Project
 from autofix.model.hazards import Hazard
 from autofix.repair.evidence import (
     Alias,
@@ -33,13 +31,12 @@ from autofix.syntax.source import Source
 class InterpreterEvidence(Evidence):
     """The run is made again only once a repair asks, as the likeliest ones need just the syntax."""
 
-    project: Project
     hazard: Hazard
-    record: RunRecord
+    run_traced: Callable[[], Run]
 
     @cached_property
     def _run(self) -> Run:
-        return run(self.project, self.record.entry, self.record.plan, traced=True)
+        return self.run_traced()
 
     @cached_property
     def _replay(self) -> Replay | None:
@@ -75,13 +72,26 @@ class InterpreterEvidence(Evidence):
         return tensors.made_result(self._replay) if self._replay else ()
 
     def held_before_conversion(self) -> Iterable[Expression]:
-        return tensors.held_before_conversion(self._replay) if self._replay else ()
+        replay = self._replay
+        return tensors.held_before_conversion(replay, replay.violation) if replay else ()
+
+    def held_before_every_conversion(self) -> Iterable[Cut]:
+        return tensors.held_before_every_conversion(self._replay) if self._replay else ()
 
     def iterating_loop(self) -> Statement | None:
         return tensors.iterating_loop(self._replay) if self._replay else None
 
     def unused_paths(self) -> Iterable[Cut]:
         return graphs.unused_paths(self._replay) if self._replay else ()
+
+    def unused_forward(self) -> Statement | None:
+        return graphs.unused_forward(self._replay) if self._replay else None
+
+    def stale_attributes(self) -> Cut:
+        return graphs.stale_attributes(self._replay) if self._replay else ()
+
+    def retaining_passes(self) -> Iterable[Expression]:
+        return graphs.retaining_passes(self._replay) if self._replay else ()
 
     def shared_terms(self) -> Iterable[Expression]:
         return graphs.shared_terms(self._replay) if self._replay else ()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from autofix import limits
 from autofix.analysis.stacks import stack_entries
 from autofix.domain.graph import Node, reaching
-from autofix.repair.evidence import Cut, Expression
+from autofix.repair.evidence import Cut, Expression, Statement
 from autofix.repair.interpreted.replay import (
     Replay,
     can_detach,
@@ -37,7 +38,7 @@ def unused_paths(replay: Replay) -> Iterator[Cut]:
             continue
         wanted = [*(leaf.node for leaf in backward.used if leaf.node), *backward.asked_for]
         live, tainted = reaching(backward.visited, wanted), reaching(backward.visited, faulty)
-        if any(node in live for node in faulty):
+        if any(node in live for node in faulty) or replay.has_idle_term(backward):
             continue
         ways = [
             _ways_in(replay, node, parent)
@@ -48,6 +49,47 @@ def unused_paths(replay: Replay) -> Iterator[Cut]:
         ]
         yield from cuts_through([each for each in ways if each])
         yield from _upstream(replay, backward.visited, tainted - live)
+
+
+def unused_forward(replay: Replay) -> Statement | None:
+    backward, first = replay.violation.backward, replay.faulty[:1]
+    if backward is None or not first:
+        return None
+    live = reaching(backward.visited, [leaf.node for leaf in backward.used if leaf.node])
+    if not live.isdisjoint(replay.faulty) or replay.has_idle_term(backward):
+        return None
+    shared, saving = dict(stack_entries(backward.point)), stack_entries(first[0].point)
+    frame, node = next((each for each in reversed(saving) if each[0] in shared), saving[0])
+    statement = frame.source.statement(node)
+    return Statement(frame.source, statement) if isinstance(statement, ast.Assign) else None
+
+
+def stale_attributes(replay: Replay) -> list[Expression]:
+    violation = replay.violation
+    cause, backward = violation.freed_by or violation.write, violation.backward
+    if cause is None or backward is None:
+        return []
+    start, end = cause.point.time, backward.point.time
+    fresh = {
+        (store.point.frame, getattr(store.point.node, "id", "")): store.point.time
+        for store in reversed(replay.trace.stores)
+        if start < store.point.time < end and store.nodes.isdisjoint(replay.tainted)
+    }
+    return expressions_of(
+        read
+        for read in replay.trace.reads
+        if read.node in replay.tainted and isinstance(node := read.point.node, ast.Attribute)
+        if getattr(node.value, "id", "") == "self"
+        if fresh.get((read.point.frame, node.attr), end) < read.point.time < end
+    )
+
+
+def retaining_passes(replay: Replay) -> list[Expression]:
+    passes = [each for each in replay.machine.autograd.backwards if each.retains]
+    faulty = set(replay.faulty)
+    stacks = (stack_entries(each.point) for each in passes if not faulty.isdisjoint(each.visited))
+    calls = (each[-1] for each in stacks if each)
+    return list(dict.fromkeys(Expression(f.source, n) for f, n in calls if isinstance(n, ast.Call)))
 
 
 def _upstream(replay: Replay, order: list[Node], dead: set[Node]) -> Iterator[Cut]:

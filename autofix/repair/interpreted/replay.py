@@ -10,7 +10,7 @@ from functools import cached_property
 from autofix import limits
 from autofix.analysis.diagnosis import Diagnosis
 from autofix.domain.autograd import Violation
-from autofix.domain.graph import Node, reaching
+from autofix.domain.graph import Backward, Node, addends, reaching
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Read, Trace
 from autofix.domain.values import ProgramPoint
@@ -39,6 +39,17 @@ class Replay:
         """The nodes through which the first failing backward pass reaches one at fault."""
         backward = self.violation.backward
         return reaching(backward.visited, self.faulty) if backward else set()
+
+    def has_idle_term(self, backward: Backward) -> bool:
+        """Whether a term of this loss alone leads to the fault, and to nothing that a step uses.
+
+        It was written to train something, and keeping the pass out of it would bury that.
+        """
+        wanted = [*(leaf.node for leaf in backward.used if leaf.node), *backward.asked_for]
+        dead = reaching(backward.visited, self.faulty) - reaching(backward.visited, wanted)
+        others = (each for each in self.machine.autograd.backwards if each is not backward)
+        dead -= {term for each in others for root in each.roots for term in addends(root)}
+        return any(term in dead for root in backward.roots for term in addends(root))
 
 
 def expression_at(point: ProgramPoint) -> Expression:

@@ -66,7 +66,8 @@ def stored_values(replay: Replay, life: Lifetime, *, nearby: bool) -> Iterable[C
                 continue
         chosen = inside if nearby and isinstance(store.value, Tensor) else held
         chosen = [read for read in chosen if read in inside] if nearby else chosen or before
-        ways.append(expressions_of(chosen))
+        # An operand reads better detached than a whole sum in parentheses.
+        ways.append(sorted(expressions_of(chosen), key=lambda e: isinstance(e.node, ast.BinOp)))
     return cuts_through(ways) if all(ways) else ()
 
 

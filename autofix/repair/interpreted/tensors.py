@@ -10,11 +10,13 @@ from autofix.domain.autograd import Violation
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Read
 from autofix.domain.values import ProgramPoint
-from autofix.repair.evidence import Alias, Expression, Statement
+from autofix.model.hazards import HazardKind
+from autofix.repair.evidence import Alias, Cut, Expression, Statement
 from autofix.repair.idioms import is_operand
 from autofix.repair.interpreted.replay import (
     Replay,
     can_detach,
+    cuts_through,
     expression_at,
     expressions_of,
 )
@@ -39,6 +41,9 @@ def held_before_write(replay: Replay) -> list[Alias]:
         return []
     frames = {frame for frame, _ in stack_entries(violation.write.point)}
     reads = _reads(replay, violation, origin.time if origin else 0, violation.write.point.time)
+    if violation.kind is HazardKind.LEAF_WRITE:
+        # Cloned where it is made, it would stay no leaf for the rest of the program.
+        reads = [read for read in reads if read.point.frame.host in frames]
     reads.sort(key=lambda read: read.point.frame.host not in frames)
     return [Alias(expression_at(read.point), _is_local(read.point)) for read in reads]
 
@@ -80,9 +85,14 @@ def made_result(replay: Replay) -> list[Expression]:
     return expressions_of(reads)
 
 
-def held_before_conversion(replay: Replay) -> list[Expression]:
+def held_before_every_conversion(replay: Replay) -> Iterator[Cut]:
+    violations = {each.storage: each for each in replay.diagnosis.violations}
+    ways = [held_before_conversion(replay, each) for each in violations.values()]
+    return cuts_through(ways if len(ways) > 1 and all(ways) else [])
+
+
+def held_before_conversion(replay: Replay, violation: Violation) -> list[Expression]:
     """A norm is best converted where it is logged; anything else as late as possible."""
-    violation = replay.violation
     reads = [
         read
         for read in replay.trace.reads

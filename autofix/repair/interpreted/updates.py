@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
+from itertools import takewhile
 
 from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown
 from autofix.domain.values import Frame, Instance, ProgramPoint, Seq, Value
+from autofix.index.scopes import parameters
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch.modules import is_module, parameters_of
 from autofix.libraries.pytorch.optim import state_of
@@ -60,12 +63,41 @@ def ordering(replay: Replay) -> Ordering | None:
     block, above, below = found
     with_actions(replay.machine, block, frame)
     is_own = bool(block.parameters[above] & backward.used)
-    return Ordering(block, above, below, builders(replay, block, frame), is_own)
+    building = frozenset(
+        frame.source.statement(step)
+        for each in replay.tainted
+        for home, step in stack_entries(each.point)
+        if home is frame and each.point.time < cause.point.time
+    )
+
+    def within(inner: Block, write: int, end: int) -> Ordering:
+        return Ordering(inner, write, end, builders(replay, inner, frame), is_own, building)
+
+    inner = []
+    for statement in takewhile(lambda n: n not in block.statements, frame.source.ancestors(node)):
+        if isinstance(statement, ast.stmt):
+            around = with_actions(replay.machine, Block.around(frame.source, statement), frame)
+            inner.append(within(around, around.statements.index(statement), len(around.statements)))
+    whole = within(block, above, below)
+    return replace(whole, inner=inner[::-1], forward_call=_forward_call(replay, frame))
+
+
+def _forward_call(replay: Replay, frame: Frame) -> str:
+    """The innermost method without arguments, of the same object, that made the save."""
+    owner = frame.variables.get("self")
+    saving = stack_entries(replay.faulty[0].point) if owner and replay.faulty else []
+    running = {frame, *(each for each, _ in stack_entries(replay.violation.point))}
+    for home, _ in reversed(saving):
+        function = home.definition
+        is_own = home not in running and home.variables.get("self") is owner
+        if is_own and isinstance(function, ast.FunctionDef) and len([*parameters(function)]) == 1:
+            return f"self.{function.name}()" if function.name != "__init__" else ""
+    return ""
 
 
 def stepped_pass(replay: Replay) -> SteppedPass | None:
     m, backward = replay.machine, replay.violation.backward
-    if backward is None or not stack_entries(backward.point):
+    if backward is None or not stack_entries(backward.point) or replay.has_idle_term(backward):
         return None
     # Variables hold their last values, so go by the last time that this backward pass ran.
     alike = [each for each in m.autograd.backwards if route(each.point) == route(backward.point)]

@@ -151,7 +151,7 @@ class _TracedAttempt(Attempt[TracedVersion]):
                 doubt = f"{self._agreement()}, but {self._doubt}."
                 return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, doubt)
             return Judgement(Verdict.PROVED, Equivalence.SAME)
-        if candidate.tolerance < Equivalence.SAME_IN_SIGHT:
+        if candidate.tolerance < Equivalence.SAME_TRAINING:
             # A run does not tell the losses apart, so "each optimizer still learns" has to do.
             is_late = difference.step.number > 1
             kept = Equivalence.SAME_FIRST_UPDATE if is_late else Equivalence.SAME_LOSSES
