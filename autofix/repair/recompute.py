@@ -69,7 +69,8 @@ def _again(edits: tuple[Edit, ...], summary: str, change: str = _NEW_WEIGHTS) ->
 
 
 def after_update(context: RepairContext) -> Iterator[Candidate]:
-    if (order := context.evidence.ordering()) is None:
+    order = context.evidence.ordering()
+    if order is None or context.evidence.stale_attributes():  # then it is computed again already
         return
     for each in (order, *order.inner):
         yield from _repeated(each)

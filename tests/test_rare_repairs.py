@@ -1,0 +1,64 @@
+"""Repairs that a likelier one usually comes before, each tried on its own."""
+
+from autofix.api import fix_source
+from autofix.engine.fixpoint import Options, repair
+from autofix.repair import no_grad, out_of_place
+from autofix_rules.weights_overwritten import WeightsOverwritten
+
+MODULE = """\
+import torch
+from torch import nn
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self.drop = nn.Linear(3, 3), nn.Dropout(0.5, inplace=True)
+        self.register_buffer("noise", torch.zeros(3))
+"""
+HEIR = """\
+class Net{}(Net):
+    def forward(self, x):
+        h = self.fc(x).exp()
+        self.drop(h)
+        return h
+"""
+
+
+def fixed_by(only, text):
+    rule = WeightsOverwritten()
+    rule.repairs = only
+    options = Options(unsafe_fixes=True, rules=[rule], debug=True)
+    return repair({"a.py": text}, ["a.py"], options).sources["a.py"]
+
+
+def test_a_layer_that_many_subclasses_share_is_repaired_in_each():
+    text, _ = fix_source(MODULE + "".join(map(HEIR.format, range(6))), unsafe_fixes=True)
+    assert 6 in (text.count(".clone()"), text.count("h = self.drop(h)"))
+
+
+def test_a_forward_whose_gradient_nothing_uses_is_run_without_one():
+    program = """\
+import torch
+new, old = torch.nn.Linear(3, 3), torch.nn.Linear(3, 3)
+optimizer = torch.optim.SGD(new.parameters(), 0.1)
+for x in torch.ones(9, 2, 3):
+    before = torch.distributions.Normal(old(old(x)), 1.0)
+    loss = before.log_prob(new(x)).mean()
+    old.load_state_dict(new.state_dict())
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+    wrapped = program.replace("    before =", "    with torch.no_grad():\n        before =")
+    assert fixed_by(no_grad.around_forward, program) == wrapped
+
+
+def test_a_buffer_that_is_refilled_is_made_anew():
+    forward = """\
+    def forward(self, x):
+        for _ in range(2):
+            self.noise.normal_()
+            x = self.fc(x) * self.noise
+        return x
+"""
+    anew = forward.replace("self.noise.normal_()", "self.noise = torch.randn_like(self.noise)")
+    assert fixed_by(out_of_place.fresh_buffer, MODULE + forward) == MODULE + anew
