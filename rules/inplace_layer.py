@@ -28,7 +28,8 @@ output either way.
 
 Clear the flag on the layer that writes. When the input is read again afterwards, as in a
 pre-activation residual, or the layer's result is discarded, clearing it would change the
-forward pass, so the fix clones the tensor between the save and the write.
+forward pass, so the fix clones the tensor between the save and the write. If no clone is proved,
+it clears the flag and binds the result at each call.
 
 ## When it is unsafe
 

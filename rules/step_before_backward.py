@@ -34,13 +34,18 @@ old activations with new weights.
 
 The first of these that keeps every step's gradients:
 
+- Backpropagate once, if it is the same loss twice.
 - Swap the two updates, each with its `zero_grad`, clipping and scheduler.
 - Detach a path whose gradient no step uses, such as the fakes in a discriminator's loss.
+- Swap them and add a `zero_grad`, where the first update has none of its own.
 - Move the step below the later backward pass, and confine that pass with `inputs=` (torch 1.8
   or later).
 
 Moving all steps to the end, on its own, runs but trains something else: the critic then
 descends the actor's loss too. Detaching the critic's value leaves the actor with no signal.
+
+The other reading is that the later loss should see the new weights. The report then also offers to
+compute it after the step.
 
 ## When it is unsafe
 

@@ -32,8 +32,8 @@ a GPU.
 
 ## When it is unsafe
 
-The values do not change. A detach that would also cut a gradient that a step uses is not
-offered.
+The values do not change. Where a loss is computed from numpy's result, the fix uses torch's
+function instead, such as `torch.stack`, and is unsafe: more parameters then train.
 """
 
 

@@ -35,7 +35,7 @@ tensor is made to index the rows instead.
 ## When it is unsafe
 
 When anything else may hold the tensor that was split, and is used after the write: the caller, a
-container, or another name.
+container, or another name. That tensor then no longer shows the write.
 """
 _NOT_SHARED = "The tensor that was split is read again later, and no longer shows the write."
 

@@ -39,10 +39,11 @@ def test_a_slow_run_shows_a_bar_on_a_terminal_and_erases_it(folder: Path) -> Non
     hook = b"""
 import time
 from autofix.analysis import paths
-from autofix.engine import proposals
+from autofix.engine import interpreted_search
 def slowed(real):
     return lambda *arguments: time.sleep(0.6) or real(*arguments)
-paths.explore, proposals.find_fixes = slowed(paths.explore), slowed(proposals.find_fixes)
+paths.explore = slowed(paths.explore)
+interpreted_search.find_fixes = slowed(interpreted_search.find_fixes)
 """
     write({"a.py": BUG, "../hook/sitecustomize.py": hook})
     shown = on_terminal(".", PYTHONPATH=os.path.abspath("../hook"), NO_COLOR="1")

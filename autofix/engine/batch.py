@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
-from autofix.engine.proposals import InterpretedAttempt, Proposal, task_for
+from autofix.engine.interpreted_search import CheckedFix, InterpretedAttempt, task_for
 from autofix.engine.search import Repair, fix_of
 from autofix.model.equivalence import Equivalence
 from autofix.proof.changes import Difference
@@ -28,7 +28,7 @@ class _Member(NamedTuple):
 
 def fix_together(
     analysis: AnalysisResult, findings: Sequence[tuple[Rule, Witness]]
-) -> Proposal | None:
+) -> CheckedFix | None:
     """One safe fix for those whose n-th candidate is proved, for the first n that has any."""
     offers = [
         (witness, task.rule.repairs(task.context))
@@ -79,7 +79,7 @@ def _is_made_by(change: Difference, candidate: Candidate) -> bool:
     return False
 
 
-def _proposal(whole: Trial, members: list[_Member]) -> Proposal:
+def _proposal(whole: Trial, members: list[_Member]) -> CheckedFix:
     attempt = InterpretedAttempt(whole)
     repairs = [Repair(each.candidate, each.candidate.reason, True, attempt) for each in members]
     fix = fix_of(whole.analysis.project, repairs)
@@ -88,4 +88,4 @@ def _proposal(whole: Trial, members: list[_Member]) -> Proposal:
             f"Repair {len(members)} findings together. The first: {members[0].candidate.summary}"
         )
         fix = replace(fix, summary=summary)
-    return Proposal(fix, whole.result())
+    return CheckedFix(fix, whole.result())

@@ -20,7 +20,7 @@ from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
 from autofix.rule import Rule, has_rule_pack, load_rules
 
 if TYPE_CHECKING:
-    from autofix.engine.proposals import Proposal
+    from autofix.engine.interpreted_search import CheckedFix
     from autofix.model.hazards import Hazard
 
 _Found = TypeVar("_Found")
@@ -30,7 +30,7 @@ Identity = tuple[str, int, str]
 
 class _Offer(NamedTuple):
     before: AnalysisResult
-    proposals: list[Proposal]
+    proposals: list[CheckedFix]
     """The fix, and then its alternatives."""
 
 
@@ -222,7 +222,9 @@ class _Session:
         ]
 
     def _propose(self, identity: Identity) -> _Offer | None:
-        from autofix.engine.proposals import find_fixes  # loads libcst, which a clean run spares
+        from autofix.engine.interpreted_search import (
+            find_fixes,  # loads libcst, which a clean run spares
+        )
 
         def remaining(analysis: AnalysisResult) -> list[Witness]:
             return self._open(analysis).get(identity, [])

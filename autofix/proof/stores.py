@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from autofix.index.mentions import imported_name, last_name, may_spell, mentions
-from autofix.index.scopes import local_names, scope_of
+from autofix.index.scopes import Scope, local_names, scope_of
 from autofix.proof.sight import Sight, class_around, lineage_of, may_be_same_attribute
 from autofix.syntax.source import Source
 
@@ -27,9 +27,13 @@ def assignments(sight: Sight, source: Source, named: ast.AST) -> Iterator[Assign
     name = last_name(named)
     if not isinstance(named, (ast.Name, ast.Attribute)) or imported_name(source, named):
         return
+    own = scope_of(source, named)
+    is_local = isinstance(named, ast.Name) and _is_local(source, own, name)
     for home, node in mentions(
         sight.trial.project, _files_that_may_assign(sight, source, named), [name]
     ):
+        if is_local and not _is_within(own, node):
+            continue
         target, parent = node, home.parents.get(node)
         if isinstance(node, ast.Constant) and isinstance(named, ast.Attribute):
             if isinstance(parent, ast.Call) and last_name(parent) in _SETTERS:
@@ -94,6 +98,15 @@ def _is_stored(node: ast.AST | None) -> bool:
     return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
+def _is_local(source: Source, scope: Scope, name: str) -> bool:
+    return not isinstance(scope, ast.Module) and name in local_names(source, scope)
+
+
+def _is_within(scope: Scope, node: ast.AST) -> bool:
+    first, last = getattr(scope, "lineno", 0), getattr(scope, "end_lineno", 0)
+    return first <= getattr(node, "lineno", first) <= last
+
+
 def _is_same(source: Source, named: ast.AST, home: Source, node: ast.AST) -> bool:
     if isinstance(node, ast.Attribute):
         return may_be_same_attribute((source, named), (home, node))
@@ -102,7 +115,7 @@ def _is_same(source: Source, named: ast.AST, home: Source, node: ast.AST) -> boo
         return False
     is_global = isinstance(scope, ast.Module) or name not in local_names(home, scope)
     own = scope_of(source, named)
-    is_local = not isinstance(own, ast.Module) and name in local_names(source, own)
+    is_local = _is_local(source, own, name)
     is_around = source.scope_name(named).startswith(home.scope_name(node))
     return home.scope_name(node) == source.scope_name(named) if is_local else is_global or is_around
 

@@ -52,7 +52,7 @@ class Block:
             end += 1
         is_cut_above = start and self._joins(start - 1)
         is_cut_below = end + 1 < len(self.statements) and self._joins(end)
-        return first if is_cut_above else start, last if is_cut_below else end
+        return (first, last) if is_cut_above else (start, last if is_cut_below else end)
 
     def overtakes_target(self, upper: range, lower: range) -> bool:
         """Whether a swap takes a step past the write of a target network that may follow it."""

@@ -80,6 +80,9 @@ PROVED = {
 }
 
 REFUTED = {
+    "a write that no forward pass would see": loop(
+        LATER.format("") + "nn.init.zeros_(head.weight)"
+    ),
     "a step in a handler": detached(inside=never("opt.step()")),
     "the step moves, and the pass is not confined": moved().replace(
         "inputs=list(net.parameters())", ""
@@ -128,10 +131,6 @@ DOUBTED = {
     "accumulation by a framework": (
         "L.Trainer(",
         detached("import lightning as L\nL.Trainer(devices=1, accumulate_grad_batches=2)"),
-    ),
-    "a write that no forward pass would see": (
-        "nn.init.normal_(head.weight)",
-        loop(LATER.format("") + "nn.init.zeros_(head.weight)"),
     ),
     "a loss term that would train nothing": (
         "loss term",

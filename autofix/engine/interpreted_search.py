@@ -27,7 +27,7 @@ from autofix.rule import Rule
 Repairs = list[Repair[AnalysisResult]]
 
 
-class Proposal(NamedTuple):
+class CheckedFix(NamedTuple):
     fix: Fix
     after: AnalysisResult
 
@@ -58,7 +58,7 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
 
 def find_fixes(
     analysis: AnalysisResult, rule: Rule, remaining: Callable[[AnalysisResult], list[Witness]]
-) -> list[Proposal]:
+) -> list[CheckedFix]:
     """The fix, and after it the other reading of the code, if that has one too."""
 
     def next_task(current: AnalysisResult) -> FixTask[AnalysisResult] | None:
@@ -76,7 +76,7 @@ def find_fixes(
             found.append(other)
     witness = remaining(analysis)[0]
     tidied = (_tidied(analysis, first.context, witness, *each) for each in found)
-    return [Proposal(fix_of(analysis.project, repairs), after) for repairs, after in tidied]
+    return [CheckedFix(fix_of(analysis.project, repairs), after) for repairs, after in tidied]
 
 
 def _trains_the_same(repairs: Repairs) -> bool:
