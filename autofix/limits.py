@@ -174,6 +174,14 @@ COPIED_BYTES = 256 << 20
 """In all, as the copy is made again for each run."""
 COPIED_DATA_FILES = 2_000
 """A folder with more files and no code is a data set, and is linked whole."""
+CLOCK_TICK_NS = 2_000_000_000
+"""The coarsest time stamps that a file system has, FAT's."""
+SPARE_BYTES = 64 << 20
+"""Left free on the disk that takes the copy of the project."""
+SLOW_COPY_BYTES = 1 << 30
+"""Above this, the user is told how to leave data out of that copy."""
+FEWEST_STEPS, MOST_STEPS, CHEAP_SECONDS = 5, 200, 5
+"""`verify` goes on past the first while steps are cheap, or something has yet to run."""
 SUSPICIONS = 3
 """Shown for a crash log that no finding fits. They are alternatives, so more only confuse."""
 CANDIDATES = 40

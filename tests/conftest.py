@@ -1,6 +1,16 @@
+from uuid import uuid4
+
 import pytest
 
 pytest.register_assert_rewrite("command_line", "proving", "snippets")
+
+
+@pytest.fixture(autouse=True)
+def state_home(tmp_path_factory, monkeypatch):
+    """Where `run` and `verify` keep their copies. It is made only if they do."""
+    home = tmp_path_factory.getbasetemp() / f"state-{uuid4().hex}"
+    monkeypatch.setenv("XDG_STATE_HOME", str(home))
+    return home
 
 
 @pytest.fixture

@@ -22,6 +22,8 @@ class Choice:
         self._configuration = workspace.configuration
         self._project = project
         self._suppressions: dict[str, list[Suppression]] = {}
+        self.hidden: set[str] = set()
+        """The fingerprints of the findings that `--since` has dropped."""
         self._commit = None
         if request.since is not None:
             from autofix.workspace.revisions import fork_point
@@ -29,11 +31,11 @@ class Choice:
             self._commit = fork_point(project.root, request.since)
 
     def wants(self, finding: Finding) -> bool:
-        return (
-            self._is_selected(finding)
-            and not self._is_suppressed(finding)
-            and not (self._baseline and self._baseline.holds(finding))
-        )
+        if not self._is_selected(finding) or self._is_suppressed(finding):
+            return False
+        if is_old := bool(self._baseline and self._baseline.holds(finding)):
+            self.hidden.add(finding.fingerprint)
+        return not is_old
 
     def _is_selected(self, finding: Finding) -> bool:
         path, rule = self._project.root / finding.place.path, finding.rule

@@ -111,7 +111,7 @@ def _outcome(
     if cache:
         cache.commit(has_entries=bool(outcome.statistics.get("entries")))
     findings = tuple(_without_unsavable_fix(project, finding) for finding in outcome.findings)
-    return replace(outcome, findings=findings)
+    return replace(outcome, findings=findings, hidden=len(choice.hidden))
 
 
 def _obstacle(project: ProjectFiles, fix: Fix) -> str:

@@ -106,6 +106,7 @@ class FixPlan:
             notes=tuple(remarks),
             examination=shown_examination(workspace, self.results),
             is_thorough=self.request.thorough,
+            hidden=sum(outcome.hidden for outcome in self.outcomes),
         )
 
 

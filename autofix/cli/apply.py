@@ -20,10 +20,11 @@ from autofix.report.diffs import patch_for_terminal
 from autofix.report.excerpt import PAGE_WIDTH, wrapped
 from autofix.report.style import Style, Tone, counted, listed
 from autofix.workspace.errors import WorkspaceError, cause_of
-from autofix.workspace.patching import Application, application
+from autofix.workspace.patching import Application, application, target_name
 from autofix.workspace.roots import find_root
 from autofix.workspace.state_folder import apply_command, mark_finished, root_of_kept_patch
 from autofix.workspace.undo import undo_patch, write_with_undo
+from autofix.workspace.writing import remove_leftovers, signals_held
 
 STANDARD_INPUT = "-"
 
@@ -47,23 +48,26 @@ def apply_patch(
     """Apply a saved patch to the current folder: all of it, or nothing."""
     prompter = Prompter(input_is_taken=patch == STANDARD_INPUT) if interactive else None
     try:
-        lines = _apply(patch, prompter, check=check, reverse=reverse)
+        _apply(patch, prompter, check=check, reverse=reverse)
     except PatchError as error:
         name = "the patch" if patch == STANDARD_INPUT else patch
         verb = "reverse" if reverse else "apply"
         message = f"cannot {verb} {name}: {error}. No file was changed."
         raise WorkspaceError(message) from error
-    style = Style(wants_colour(sys.stdout))
-    rows = [style.paint(lines[0], Tone.GOOD), *map(style.paint, lines[1:])]
-    write_text(sys.stdout, "\n".join(rows) + "\n")
     raise typer.Exit(Status.SUCCESS)
 
 
-def _apply(patch: str, prompter: Prompter | None, *, check: bool, reverse: bool) -> list[str]:
-    """Returns the lines of the summary."""
+def _print(lines: Sequence[str]) -> None:
+    style = Style(wants_colour(sys.stdout))
+    rows = [style.paint(lines[0], Tone.GOOD), *map(style.paint, lines[1:])]
+    write_text(sys.stdout, "\n".join(rows) + "\n")
+
+
+def _apply(patch: str, prompter: Prompter | None, *, check: bool, reverse: bool) -> None:
     files = read_patch(_content(patch))
     if not files:
-        return ["The patch is empty: there is nothing to apply."]
+        _print(["The patch is empty: there is nothing to apply."])
+        return
     if reverse:
         files = [file.reversed() for file in reversed(files)]
     path = Path(os.path.realpath(patch))
@@ -76,15 +80,19 @@ def _apply(patch: str, prompter: Prompter | None, *, check: bool, reverse: bool)
     if prompter is not None:
         result = application(folder, _chosen(files, fixes, whole, prompter))
     lines = _summary(files, whole, result, check=check, reverse=reverse)
-    if not check:
-        root = kept_in or find_root(folder).folder
-        undo = {} if kept_in else dict([undo_patch(root, result.replacements)])
+    if check:
+        _print(lines)
+        return
+    root = kept_in or find_root(folder).folder
+    undo = {} if kept_in else dict([undo_patch(root, result.replacements)])
+    with signals_held():  # after Ctrl-C too, the user is told what was written
         write_with_undo(result.replacements, undo)
+        remove_leftovers(folder / target_name(folder, file) for file in files)
         if kept_in and result.applied == whole.applied:
             mark_finished(path)
         if result.replacements:
             lines += [f"  Undo: {apply_command(each, '--reverse')}" for each in undo]
-    return lines
+        _print(lines)
 
 
 def _content(patch: str) -> bytes:

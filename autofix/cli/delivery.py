@@ -46,9 +46,14 @@ def deliver(
     rendered = _render(report, request.format, colour=wants_colour(stream))
     if plan.replacements and prints_patch:
         _print_patch(plan.patch())
-    elif not request.dry_run:
-        plan.write()
-    write_text(stream, rendered)
+    if plan.replacements and not request.dry_run:
+        from autofix.workspace.writing import signals_held
+
+        with signals_held():  # after Ctrl-C too, the user is told what was written
+            plan.write()
+            write_text(stream, rendered)
+    else:
+        write_text(stream, rendered)
 
     for project, outcome in plan.results:
         if any(entry.path in project.named for entry in (*project.skipped, *outcome.skipped)):

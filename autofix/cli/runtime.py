@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from autofix.checking.request import FixRequest, Format
+from autofix.cli.invocation import Invocation
 
 
 class VerdictFormat(StrEnum):
@@ -29,6 +30,14 @@ _Path = Annotated[str, typer.Option("--path", metavar="PATH", help="The code tha
 _Steps = Annotated[
     int | None,
     typer.Option("--steps", metavar="N", min=1, help="Stop once an optimizer has taken N steps."),
+]
+_Unprotected = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--unprotected",
+        metavar="PATTERN",
+        help="Keep no copy of these files, such as a data set that is only read. As in .gitignore.",
+    ),
 ]
 _Timeout = Annotated[
     float | None,
@@ -65,6 +74,7 @@ def run_command(
     steps: _Steps = None,
     timeout: _Timeout = None,
     path: _Path = ".",
+    unprotected: _Unprotected = None,
     trials: Annotated[
         int,
         typer.Option(
@@ -82,7 +92,9 @@ def run_command(
     from autofix.cli.runtime_run import run
 
     request = _request(path, fix, unsafe_fixes, output_format)
-    raise typer.Exit(run(request, tuple(words), steps, timeout, trials))
+    raise typer.Exit(
+        run(request, Invocation(tuple(words), steps, timeout, unprotected or []), trials)
+    )
 
 
 def verify_command(
@@ -93,9 +105,10 @@ def verify_command(
             "--against", metavar="REF", help="Judge the code as it is against this git revision."
         ),
     ] = None,
-    steps: _Steps = 5,
+    steps: _Steps = None,
     timeout: _Timeout = None,
     path: _Path = ".",
+    unprotected: _Unprotected = None,
     unsafe_fixes: _Unsafe = False,
     output_format: Annotated[
         VerdictFormat, typer.Option("--format", help="The form of the answer.")
@@ -105,7 +118,8 @@ def verify_command(
     from autofix.cli.runtime_verify import verify
 
     request = _request(path, False, unsafe_fixes, Format(output_format))
-    raise typer.Exit(verify(request, tuple(words), against, steps, timeout))
+    invocation = Invocation(tuple(words), steps, timeout, unprotected or [])
+    raise typer.Exit(verify(request, invocation, against))
 
 
 def _request(path: str, fix: bool, unsafe_fixes: bool, output_format: Format) -> FixRequest:

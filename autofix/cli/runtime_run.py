@@ -11,11 +11,13 @@ from autofix.checking.choosing import Choice
 from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.delivery import deliver
+from autofix.cli.invocation import Invocation
 from autofix.cli.runtime_output import print_section, say
 from autofix.cli.status import Status
 from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
+from autofix.runtime.keeper import Keeper
 from autofix.runtime.locator import Locator
 from autofix.runtime.process import Command, Variant, launch
 from autofix.runtime.recording import Ending, Recording
@@ -58,31 +60,40 @@ class _ScratchRuns:
         return launch(self._command, Variant(contents, is_traced=True))
 
 
-def run(
-    request: FixRequest, words: tuple[str, ...], steps: int | None, timeout: float | None, most: int
-) -> Status:
+def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
+    words, steps, timeout, unprotected = invocation
     workspace = open_workspace(request.paths)
     (project,) = workspace.projects
-    command = Command(words, project.root, steps, timeout)
-    recording = launch(command)
-    if cause := why_unseen(recording):
-        print_error(cause)
-        return Status.FAILURE
-
-    trials = _ScratchRuns(command, project, recording, most)
-    outcome, elsewhere = _outcome(request, workspace, recording, trials)
-    notes = [*notes_on(command, recording), *elsewhere]
+    with Keeper(project.root, unprotected, say) as keeper:
+        command = Command(words, project.root, keeper, steps, timeout)
+        recording = launch(command)
+        if cause := why_unseen(recording):
+            print_section(sys.stderr, "About this run", keeper.notes())
+            print_error(cause)
+            return Status.FAILURE
+        trials = _ScratchRuns(command, project, recording, most)
+        outcome, elsewhere = _outcome(request, workspace, recording, trials)
+        notes = [*notes_on(command, recording), *elsewhere]
     if trials.is_spent and most:
         notes.append("Not every fix could be tried. Allow more runs with --trials.")
     is_text_on_stdout = request.format is Format.TEXT and not request.dry_run
     print_section(sys.stdout if is_text_on_stdout else sys.stderr, "About this run", notes)
+    is_interrupted = recording.ending is Ending.INTERRUPTED
+    is_unchecked = not (recording.counts["backward"] or outcome.findings or elsewhere)
+    if is_unchecked:
+        print_error("nothing was checked, as the program made no backward pass.")
+        if request.format is Format.TEXT:
+            return Status.INTERRUPTED if is_interrupted else Status.FAILURE
 
     options = {"--steps": steps, "--timeout": timeout, "--path": request.paths[0]}
     again = [f"{key}={value}" for key, value in options.items() if value not in (None, ".")]
+    again += [f"--unprotected={each}" for each in unprotected]
     details = {
         "ending": recording.ending.name.lower().replace("_", "-"),
         "status": recording.status,
         "traced": bool(recording.counts["torch"]),
+        "backward_passes": recording.counts["backward"],
+        "steps": recording.counts["step"],
         "notes": notes,
     }
     status = deliver(
@@ -92,11 +103,12 @@ def run(
         extras={"run": details},
         command=("run", *again, "--", *words),
     )
-    if recording.ending is Ending.INTERRUPTED:
+    if is_interrupted:
         return Status.INTERRUPTED
     if status is Status.SUCCESS and (elsewhere or outside_project(recording)):
         return Status.FINDINGS
-    return Status.FAILURE if recording.has_failed and not outcome.findings else status
+    is_failure = is_unchecked or (recording.has_failed and not outcome.findings)
+    return Status.FAILURE if is_failure else status
 
 
 def _outcome(

@@ -5,46 +5,51 @@ from __future__ import annotations
 import json
 import sys
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest, Format
+from autofix.cli.invocation import Invocation
 from autofix.cli.runtime_output import print_section, say
 from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_text
 from autofix.report.json_format import VERSION
 from autofix.report.style import Style, Tone
 from autofix.runtime import verification
+from autofix.runtime.keeper import Keeper
 from autofix.runtime.process import Command
 from autofix.runtime.verification import Answer, Conclusion, Contents, cannot_tell
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import Workspace, open_workspace
 from autofix.workspace.revisions import contents_at
 
-_TONES = {Answer.IDENTICAL: Tone.GOOD, Answer.DIFFERS: Tone.ERROR, Answer.CANNOT_TELL: Tone.WARNING}
+_TONES = {Answer.IDENTICAL: Tone.GOOD, Answer.CANNOT_TELL: Tone.WARNING}
+_REFERENCE = (
+    "The fixed code is compared with a reference: the original, run so that each backward pass "
+    "gets the values that its forward pass saved. Those are the gradients that it asked for."
+)
 
 
-def verify(
-    request: FixRequest,
-    words: tuple[str, ...],
-    against: str | None,
-    steps: int | None,
-    timeout: float | None,
-) -> Status:
+def verify(request: FixRequest, invocation: Invocation, against: str | None) -> Status:
+    words, steps, timeout, unprotected = invocation
     workspace = open_workspace(request.paths)
     root = workspace.projects[0].root
     old, new, why_same = _versions(request, workspace, against)
     if old:
-        verdict = verification.verify(Command(words, root, steps, timeout), old, new, say)
+        with Keeper(root, unprotected, say) as keeper:
+            verdict = verification.verify(
+                Command(words, root, keeper, steps, timeout), old, new, say
+            )
+            verdict = replace(verdict, notes=(*verdict.notes, *keeper.notes()))
     else:
         verdict = cannot_tell(f"there is nothing to compare. {why_same}")
     if request.format is Format.JSON:
         write_text(sys.stdout, json.dumps(_document(verdict, sorted(old)), indent=2) + "\n")
     else:
         style = Style(wants_colour(sys.stdout))
-        answer = style.paint(verdict.answer, _TONES[verdict.answer])
+        answer = style.paint(verdict.answer, _TONES.get(verdict.answer, Tone.ERROR))
         write_text(sys.stdout, f"{answer}: {style.paint(verdict.reason)}\n")
-        print_section(sys.stdout, "Note", verdict.notes)
+        print_section(sys.stdout, "Note", [*verdict.notes, *[_REFERENCE] * bool(old)])
     return Status.SUCCESS if verdict.answer is Answer.IDENTICAL else Status.FINDINGS
 
 

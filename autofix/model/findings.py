@@ -109,3 +109,5 @@ class Outcome:
     skipped: tuple[Skipped, ...] = ()
     statistics: Mapping[str, float] = field(default_factory=dict)
     examination: Examination = field(default_factory=Examination)
+    hidden: int = 0
+    """How many findings were dropped as older than `--since`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from autofix.patch.hunks import ADDED, CONTEXT, Hunk, PatchError
 _CLEARLY_NEARER = 3
 """Of two places that match, the nearer is taken if the other is this many times as far."""
 _LONGEST_QUOTE = 60
+_NOT_ASCII = re.compile(rb"[^\0-\x7f]|\?")
+"""What a wrong code page changes, and what it leaves for a character that it lacks."""
 
 Key = Callable[[bytes], bytes]
 
@@ -73,8 +76,15 @@ def _apply(content: bytes, hunks: Sequence[Hunk], key: Key) -> Patched:
 def _spliced(hunk: Hunk, lines: Sequence[bytes], position: int) -> list[bytes]:
     """The hunk's result, with the file's own context and line ends."""
     result = []
+    own = lines[position : position + len(hunk.old)]
+    # Where the patch has gained trailing blanks, its new lines have too. A moved one keeps its own.
+    is_padded = any(_blanks(a) > _blanks(b) for a, b in zip(hunk.old, own, strict=True))
+    moved = {_loosely(each): each for each in own}
     for sign, line in hunk.lines:
         if sign == ADDED:
+            if is_padded:
+                bare = moved.get(_loosely(line), _loosely(line)).rstrip(b"\r\n")
+                line = bare + _ending(line)
             nearby = reversed(lines[max(position - 2, 0) : max(position, 1)])
             ending = next(filter(None, map(_ending, nearby)), b"\n")
             result.append(line.rstrip(b"\r\n") + ending if _ending(line) else line)
@@ -82,6 +92,10 @@ def _spliced(hunk: Hunk, lines: Sequence[bytes], position: int) -> list[bytes]:
             result += [lines[position]] if sign == CONTEXT else []
             position += 1
     return result
+
+
+def _blanks(line: bytes) -> int:
+    return len(line.rstrip(b"\r\n")) - len(line.rstrip(b" \t\r\n"))
 
 
 def _ending(line: bytes) -> bytes:
@@ -117,7 +131,16 @@ def _locate(keys: list[bytes], hunk: Hunk, key: Key, expected: int, floor: int) 
         raise PatchError(
             f"the hunk for line {hunk.old_start + 1} fits both line {first} and line {second}"
         )
+    # A twin of the code elsewhere must not stand in for the place that has merely changed.
+    own = range(nearest.position - len(old) + 1, nearest.position + max(len(old), len(new)))
+    nearer = range(max(expected - distance + 1, floor), expected + distance)
+    if any(2 * _agreeing(keys, old, at) > len(old) for at in nearer if at not in own):
+        raise PatchError(_mismatch(keys, old, hunk, besides=own))
     return nearest
+
+
+def _agreeing(keys: list[bytes], lines: list[bytes], at: int) -> int:
+    return sum(a == b for a, b in zip(lines, keys[at : at + len(lines)], strict=False))
 
 
 def _is_at(keys: list[bytes], wanted: list[bytes], at: int) -> bool:
@@ -136,22 +159,24 @@ def _outside(short: list[int], length: int, long: list[int], long_length: int) -
     ]
 
 
-def _mismatch(keys: list[bytes], old: list[bytes], hunk: Hunk) -> str:
+def _mismatch(keys: list[bytes], old: list[bytes], hunk: Hunk, besides: range = range(0)) -> str:
     """Names the first line that differs, at the place where most of the hunk agrees."""
 
     def rank(at: int) -> tuple[int, int]:
-        agreeing = sum(
-            mine == theirs for mine, theirs in zip(old, keys[at : at + len(old)], strict=False)
-        )
-        return -agreeing, abs(at - hunk.old_start)
+        return -_agreeing(keys, old, at), abs(at - hunk.old_start)
 
     cause = f"the hunk for line {hunk.old_start + 1} no longer matches"
-    start = min(range(len(keys)), key=rank, default=0)
+    start = min((at for at in range(len(keys)) if at not in besides), key=rank, default=0)
     for at, wanted in enumerate(old, start):
         if at >= len(keys):
             return f"{cause}: the file ends before `{_quoted(wanted)}`"
         if keys[at] != wanted:
             found, wanted_text = _quoted(keys[at]), _quoted(wanted)
+            if _NOT_ASCII.sub(b"", keys[at]) == _NOT_ASCII.sub(b"", wanted):
+                return (
+                    f"{cause}: line {at + 1} differs only outside ASCII, so the patch was saved in "
+                    'another encoding. In PowerShell, make it with `cmd /c "autofix ... > FILE"`'
+                )
             if found == wanted_text:
                 return f"{cause}: line {at + 1} differs in its blanks or towards its end"
             return f"{cause}: line {at + 1} is `{found}`, where the patch has `{wanted_text}`"

@@ -6,6 +6,7 @@ import codecs
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from os import fsdecode
 from os.path import isabs
 
@@ -23,6 +24,7 @@ _UNSUPPORTED = {
     (b"index 0000000..e69de29", b"index e69de29..0000000"): "adds or removes an empty file",
     (b"diff --cc ", b"diff --combined "): "is the combined diff of a merge",
 }
+_CODE_PAGES = ("cp437", "cp850", "cp852", "cp866", "cp1252")
 _NO_FILE = "/dev/null"
 _BACKUP_SUFFIXES = (".orig", ".bak", ".old", ".new", "~")
 _GIT_PREFIXES = ("a/", "b/", "c/", "i/", "w/")
@@ -58,10 +60,13 @@ def _as_written(content: bytes) -> bytes:
     """Undo what PowerShell's `>` and editors do to a saved patch."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         try:
-            content = content.decode("utf-16").encode()
+            content = _before_code_page(content.decode("utf-16"))
         except UnicodeError as error:
             raise PatchError("it starts as UTF-16 text does, but is none") from error
-    content = content.removeprefix(codecs.BOM_UTF8)
+    elif content.startswith(codecs.BOM_UTF8):
+        content = content.removeprefix(codecs.BOM_UTF8)
+        with suppress(UnicodeError):
+            content = _before_code_page(content.decode())
     if b"\0-\0-\0" in content[:4096] and b"\n+++ " not in content:
         raise PatchError("it seems to be saved as UTF-16 or UTF-32; save it as UTF-8")
     if b"\n" not in content:
@@ -70,6 +75,15 @@ def _as_written(content: bytes) -> bytes:
     if re.search(rb"^\+\+\+ .*\r\n@@ ", content, re.MULTILINE):
         content = content.replace(b"\r\n", b"\n")
     return content if content.endswith(b"\n") else content + b"\n"
+
+
+def _before_code_page(text: str) -> bytes:
+    """PowerShell reads a command's UTF-8 in the console's code page. Real text seldom undoes so."""
+    readings = set()
+    for page in () if text.isascii() else _CODE_PAGES:
+        with suppress(UnicodeError):
+            readings.add(text.encode(page).decode())
+    return min(readings, key=max, default=text).encode()  # the commonest letters come first
 
 
 def _is_file_header(lines: Sequence[bytes], index: int) -> bool:

@@ -43,6 +43,8 @@ class Report:
     """More keys for the JSON report."""
     examination: Examination = field(default_factory=Examination)
     is_thorough: bool = False
+    hidden: int = 0
+    """How many findings `--since` has dropped."""
 
     @property
     def remaining(self) -> tuple[Finding, ...]:

@@ -24,6 +24,7 @@ def render_json(report: Report) -> str:
         "unexamined": [
             {**_line(each.place), "reason": each.reason} for each in report.examination.unexamined
         ],
+        "hidden": report.hidden,
         "undo": list(report.undo),
         **report.extras,
     }

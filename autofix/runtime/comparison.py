@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
-from math import dist, hypot, isfinite
+from math import dist, hypot, isfinite, sqrt
 
 from autofix.report.style import counted
 from autofix.runtime.recording import Ending, Gradient, RecordedStep, Recording
 
-ROUNDING = 1e-5
-"""Relative to a gradient's norm. Another order of additions is enough to change the last bits."""
-_NOISE = 1e-7
-"""Relative to the step's largest gradient, for those that are zero but for rounding."""
+_ROUNDING = {"torch.bfloat16": 4e-2, "torch.float16": 5e-3, "torch.float32": 1e-5, "": 1e-12}
+"""Relative to a gradient's norm, by the coarsest dtype: what another order of sums changes."""
+_NOISE = 1e-2
+"""Of that, and of the step's largest gradient: for those that are zero but for rounding."""
 _MOST_NAMES = 4
 
 
@@ -33,79 +34,134 @@ class Divergence:
     step: RecordedStep
     gaps: tuple[ParameterDifference, ...]
     """The largest first; none when only one of the runs took this step."""
+    is_in_weights: bool = False
 
     def __str__(self) -> str:
-        step = self.step
-        where = ", ".join(filter(None, (str(step.stack[-1]) if step.stack else "", step.worker)))
-        subject = f"step {step.number} of {step.kind}" + (f" ({where})" if where else "")
+        if self.is_in_weights:
+            return f"{self.step} gets the same gradients, but leaves other weights"
         if not self.gaps:
-            return f"{subject} is taken in only one of the runs, or on other parameters"
+            return f"{self.step} is taken in only one of the runs, or on other parameters"
         names = ", ".join(map(str, self.gaps[:_MOST_NAMES]))
         more = len(self.gaps) - _MOST_NAMES
         rest = f" and {counted(more, 'more parameter')}" if more > 0 else ""
-        return f"{subject} gets other gradients for {names}{rest}"
+        return (
+            f"{self.step} {'gets' if self.step.kind else 'gives'} other gradients for {names}{rest}"
+        )
 
 
 @dataclass(frozen=True)
 class Comparison:
-    steps: int
-    """How many were compared."""
+    pairs: list[tuple[RecordedStep, RecordedStep]]
+    """The steps that were compared, the reference's first."""
     is_exact: bool
     difference: Divergence | None
+    rounding: float = 0
+
+    @property
+    def steps(self) -> int:
+        return len(self.pairs)
+
+
+_Key = tuple[object, ...]
+"""One use of one parameter's gradient."""
+
+
+def _keys(recording: Recording, shared: set[str]) -> list[tuple[RecordedStep, list[_Key]]]:
+    """Each parameter counts its own steps, since a fix may reorder, join or split optimizers."""
+    counts: Counter[_Key] = Counter()
+    found: list[tuple[RecordedStep, list[_Key]]] = []
+    for step in recording.steps:
+        together = frozenset(each.identity for each in step.gradients) if step.kind else None
+        series = [
+            (step.worker, bool(step.kind), each.identity, each.identity in shared and together)
+            for each in step.gradients
+        ]
+        counts.update(series)
+        found.append((step, [(each, counts[each]) for each in series]))
+    return found
+
+
+def _shared(recording: Recording) -> set[str]:
+    """The parameters that several optimizers own."""
+    owned = {(s.worker, s.optimizer, g.identity) for s in recording.steps for g in s.gradients}
+    counts = Counter((worker, identity) for worker, _, identity in owned)
+    return {identity for (_, identity), count in counts.items() if count > 1}
 
 
 def compare(reference: Recording, other: Recording) -> Comparison:
-    others = {step.key: step for step in other.steps}
-    compared, is_exact = 0, True
-    for step in sorted(reference.steps, key=lambda step: step.number):
-        twin = others.pop(step.key, None)
-        if twin is None and _may_lack(other, step):
+    shared = _shared(reference) | _shared(other)
+    twins = {
+        key: (step, gradient)
+        for step, keys in _keys(other, shared)
+        for key, gradient in zip(keys, step.gradients, strict=True)
+    }
+    dtypes = reference.precisions | other.precisions
+    rounding = max(_ROUNDING[each] for each in ("", *dtypes))
+    pairs: list[tuple[RecordedStep, RecordedStep]] = []
+    first_inexact: int | None = None
+    for step, keys in sorted(_keys(reference, shared), key=lambda each: each[0].time):
+        found = [twins.pop(key, None) for key in keys]
+        if not any(found) and (_is_cut(other) or not keys):
             continue
-        if twin is None or len(twin.gradients) != len(step.gradients):
-            return Comparison(compared, False, Divergence(step, ()))
-        compared += 1
-        pairs = [
-            (a, b)
-            for a, b in zip(step.gradients, twin.gradients, strict=True)
-            if a.digest != b.digest
-        ]
-        is_exact &= not pairs
-        floor = _NOISE * max(
-            filter(isfinite, (hypot(*g.sketch) for g in step.gradients)), default=0
-        )
-        if gaps := [gap for old, new in pairs if (gap := _gap(old, new, floor))]:
+        if not all(found):
+            return Comparison(pairs, False, Divergence(step, ()))
+        both = [(old, twin[1]) for old, twin in zip(step.gradients, found, strict=True) if twin]
+        pairs.append((step, next(twin[0] for twin in found if twin)))
+        unequal = [(old, new) for old, new in both if old.digest != new.digest]
+        if unequal and first_inexact is None:
+            first_inexact = step.number
+        # Once the weights differ by rounding, each further step adds to that.
+        allowed = rounding * sqrt(1 + max(step.number - (first_inexact or step.number), 0))
+        sizes = filter(isfinite, (hypot(*each.sketch) for each in step.gradients))
+        floor = _NOISE * allowed * max(sizes, default=0)
+        if gaps := [gap for old, new in unequal if (gap := _gap(old, new, allowed, floor))]:
             gaps.sort(key=lambda gap: -(gap.relative or float("inf")))
-            return Comparison(compared, False, Divergence(step, tuple(gaps)))
-    extra = next((step for step in others.values() if not _may_lack(reference, step)), None)
-    return Comparison(compared, is_exact, Divergence(extra, ()) if extra else None)
+            return Comparison(pairs, False, Divergence(step, tuple(gaps)))
+        own = (pair for pair in both if pair[0].identity not in shared)
+        if first_inexact is None and any(
+            a.weights != b.weights for a, b in own if a.weights and b.weights
+        ):
+            return Comparison(pairs, False, Divergence(step, (), is_in_weights=True))
+    extra = None if _is_cut(reference) else next((step for step, _ in twins.values()), None)
+    difference = Divergence(extra, ()) if extra else None
+    return Comparison(pairs, first_inexact is None, difference, rounding)
 
 
-def _may_lack(recording: Recording, step: RecordedStep) -> bool:
-    """Reordered updates can put the cut on the other side of one optimizer's last step."""
-    if recording.ending is not Ending.STEP_LIMIT:
-        return recording.ending is Ending.TIMEOUT
-    taken = sum(each.key[:2] == step.key[:2] for each in recording.steps)
-    is_other_worker = len({each.worker for each in recording.steps}) > 1
-    return taken > 0 and (step.number == taken + 1 or is_other_worker)
+def _is_cut(recording: Recording) -> bool:
+    return recording.ending in (Ending.STEP_LIMIT, Ending.TIMEOUT)
 
 
-def _gap(old: Gradient, new: Gradient, floor: float) -> ParameterDifference | None:
+def rank_apart(recording: Recording) -> RecordedStep | None:
+    """The first step at which two ranks of one DistributedDataParallel have other gradients."""
+    first: dict[tuple[int, int], list[str]] = {}
+    for step in sorted(recording.steps, key=lambda each: each.number):
+        digests = [each.digest for each in step.gradients if each.is_replicated]
+        if (
+            step.kind
+            and digests
+            and first.setdefault((step.optimizer, step.number), digests) != digests
+        ):
+            return step
+    return None
+
+
+def _gap(old: Gradient, new: Gradient, rounding: float, floor: float) -> ParameterDifference | None:
     distance = dist(old.sketch, new.sketch) if len(old.sketch) == len(new.sketch) else float("nan")
     if not isfinite(distance):
         return ParameterDifference(old.name, None, None)
     size = max(hypot(*old.sketch), hypot(*new.sketch))
     return (
         ParameterDifference(old.name, distance, distance / size)
-        if distance > ROUNDING * size + floor
+        if distance > rounding * size + floor
         else None
     )
 
 
-def learners(recording: Recording) -> set[tuple[str, int, int]]:
+def learners(recording: Recording) -> set[tuple[str, str]]:
     """The parameters that got a gradient other than zero."""
     return {
-        (step.worker, step.optimizer, position)
+        (step.worker, gradient.identity)
         for step in recording.steps
-        for position, gradient in enumerate(step.gradients)
-        if any(gradient.sketch)
+        for gradient in step.gradients
+        if step.kind and any(gradient.sketch)
     }

@@ -17,6 +17,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
+from autofix import limits
+from autofix.runtime.keeper import Keeper
 from autofix.runtime.recording import Ending, Recording, read_events
 from autofix.runtime.scratch import copy_project, redirected
 from autofix.workspace.errors import WorkspaceError, cause_of
@@ -33,8 +35,11 @@ class Command:
     arguments: tuple[str, ...]
     root: Path
     """The project's folder."""
+    keeper: Keeper
     steps: int | None = None
     timeout: float | None = None
+    may_stop_early: bool = False
+    """Whether to stop before `steps`, once all has run that matters and steps prove dear."""
 
 
 @dataclass(frozen=True)
@@ -44,22 +49,23 @@ class Variant:
     contents: Mapping[str, bytes | None]
     is_traced: bool
     """Traced, each backward pass sees the values that were saved: the reference semantics."""
-    changed_lines: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """The lines of which the run is to say whether they ran."""
+    changed_lines: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
+    """By file and line, the first line of each statement of which the run is to say if it ran."""
 
 
 def launch(command: Command, variant: Variant | None = None) -> Recording:
     """With no variant the command is traced where it is, and its output goes to standard error."""
-    with TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True) as temporary:
+    with (
+        command.keeper.guarding(keeps_new_files=variant is None) as kept,
+        TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True) as temporary,
+    ):
         base = Path(temporary).resolve()
+        command.keeper.tell_warden(temporary=base)
         folder, root = base / "tracer", command.root
         copy = base / "copy" / (root.name or "root") if variant else None
-        _write_tracer(folder, command, variant, copy)
-        arguments, start, environment = (
-            list(command.arguments),
-            Path.cwd().resolve(),
-            {**os.environ},
-        )
+        _write_tracer(folder, command, variant, copy, kept)
+        arguments, start = list(command.arguments), Path.cwd().resolve()
+        environment = {**os.environ}
         search_path = list(filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
         if variant and copy:
             copy_project(root, copy, variant.contents)
@@ -70,10 +76,9 @@ def launch(command: Command, variant: Variant | None = None) -> Recording:
             environment |= {"PWD": str(start), "PYTHONDONTWRITEBYTECODE": "1"}
             environment.setdefault("PYTHONHASHSEED", "0")
         environment["PYTHONPATH"] = os.pathsep.join([str(folder), *search_path])
-        environment["TORCHDYNAMO_DISABLE"] = "1"  # compiled code hides its saves and writes
-        recording = _supervise(
-            arguments, start, environment, folder, command.timeout, bool(variant)
-        )
+        # Compiled code hides its saves and writes. This switch keeps the wrappers around modules.
+        environment["TORCH_COMPILE_DISABLE"] = "1"
+        recording = _supervise(arguments, start, environment, folder, command, bool(variant))
         read_events(folder, recording, partial(_name_of, roots=(copy or root, root)))
         if copy:
             recording.output = recording.output.replace(str(copy), str(root))
@@ -89,15 +94,18 @@ def _name_of(path: str, roots: Sequence[Path]) -> str:
 
 
 def _write_tracer(
-    folder: Path, command: Command, variant: Variant | None, copy: Path | None
+    folder: Path, command: Command, variant: Variant | None, copy: Path | None, kept: Path
 ) -> None:
     shutil.copytree(_TRACER, folder / "_autofix_tracer", ignore=shutil.ignore_patterns("*.pyc"))
     shutil.copyfile(_TRACER / "bootstrap.py", folder / "sitecustomize.py")
-    (folder / "diverted").mkdir()
     settings = {
         "root": str(command.root),
         "scratch": copy and str(copy),
+        "kept": str(kept),
+        "began": time.time(),
         "steps": command.steps,
+        "early_stop": command.may_stop_early and [limits.FEWEST_STEPS, limits.CHEAP_SECONDS],
+        "replaced": list(variant.contents) if variant else [],
         "traces": variant is None or variant.is_traced,
         "records_gradients": variant is not None,
         "changed_lines": dict(variant.changed_lines) if variant else {},
@@ -110,7 +118,7 @@ def _supervise(
     start: Path,
     environment: Mapping[str, str],
     folder: Path,
-    timeout: float | None,
+    command: Command,
     is_quiet: bool,
 ) -> Recording:
     began = time.monotonic()
@@ -131,7 +139,8 @@ def _supervise(
         except OSError as error:
             raise WorkspaceError(f"cannot run `{arguments[0]}`: {cause_of(error)}") from error
         try:
-            ending = _wait(process, folder / "stopped", timeout, signals)
+            command.keeper.tell_warden(process.pid, folder.parent)
+            ending = _wait(process, folder / "stopped", command.timeout, signals)
         finally:
             _end(process)
         output, errors = map(_tail, files) if is_quiet else ("", "")

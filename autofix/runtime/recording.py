@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,12 @@ class Gradient:
     """Empty when the parameter has no gradient."""
     sketch: tuple[float, ...]
     """The values or, for a large tensor, a projection that keeps distances."""
+    identity: str = ""
+    """The same for the same parameter in another run."""
+    is_replicated: bool = False
+    """Whether every rank must have the same."""
+    weights: str = ""
+    """A digest of the parameter after the step."""
 
 
 @dataclass(frozen=True)
@@ -83,13 +90,17 @@ class RecordedStep:
     optimizer: int
     number: int
     kind: str
+    """The optimizer's class. Empty for a backward pass whose leaves belong to none."""
     stack: RecordedStack
     gradients: tuple[Gradient, ...]
+    time: float = 0
 
-    @property
-    def key(self) -> tuple[str, int, int]:
-        """Each optimizer has a count of its own, since a fix may change their order."""
-        return self.worker, self.optimizer, self.number
+    def __str__(self) -> str:
+        where = ", ".join(filter(None, (str(self.stack[-1]) if self.stack else "", self.worker)))
+        subject = (
+            f"step {self.number} of {self.kind}" if self.kind else f"backward pass {self.number}"
+        )
+        return subject + (f" ({where})" if where else "")
 
 
 class Ending(Enum):
@@ -118,7 +129,13 @@ class Recording:
     steps: list[RecordedStep] = field(default_factory=list)
     blind_spots: list[tuple[str, RecordedStack]] = field(default_factory=list)
     paths: dict[str, set[str]] = field(default_factory=dict)
-    """The files that were "spared", and the changed ones "loaded", "exercised" or "stray"."""
+    """The changed files that were "loaded", and the "stray" ones that came from the user's tree."""
+    exercised: dict[tuple[str, int], float] = field(default_factory=dict)
+    """When each changed statement first ran."""
+    idle: list[str] = field(default_factory=list)
+    """The optimizers that had taken no step when the run was stopped."""
+    precisions: set[str] = field(default_factory=set)
+    """The dtypes below float64 that saved tensors had."""
 
     @property
     def has_failed(self) -> bool:
@@ -143,9 +160,12 @@ def read_events(folder: Path, recording: Recording, name_of: Callable[[str], str
     with suppress(FileNotFoundError):
         recording.too_old = f"Python {(folder / 'old-python').read_text()}"
     processes = [events for path in folder.glob("*.events") if (events := list(_events(path)))]
+    for path in folder.glob("*.count"):
+        recording.counts[path.name.split(".")[1]] += int(path.read_bytes() or 0)
     namesakes: Counter[str] = Counter()
     for events in sorted(processes, key=lambda events: events[0]["time"]):
         namesakes.update({event["worker"] for event in events if event["event"] == "gradients"})
+        weights = {_step_key(e): e["digests"] for e in events if e["event"] == "weights"}
         for position, event in enumerate(events):
             kind = event["event"]
             recording.counts[kind] += 1
@@ -153,7 +173,15 @@ def read_events(folder: Path, recording: Recording, name_of: Callable[[str], str
                 recording.faults += _faults(event, events[position:], levels)
                 recording.progress = max(recording.progress, event["progress"])
             elif kind == "gradients":
-                recording.steps.append(_step(event, namesakes[event["worker"]], levels))
+                after = weights.get(_step_key(event), [])
+                recording.steps.append(_step(event, namesakes[event["worker"]], after, levels))
+            elif kind == "exercised":
+                recording.exercised.setdefault((event["file"], event["line"]), event["time"])
+            elif kind == "idle":
+                built = "".join(f" that is built at {each}" for each in levels(event["stack"]))
+                recording.idle.append(f"the {event['kind']}{built}")
+            elif kind == "precision":
+                recording.precisions.add(event["dtype"])
             elif kind == "crash":
                 crash = Crash(event["kind"], event["message"], levels(event["stack"]))
                 recording.crashes.append(crash)
@@ -195,11 +223,26 @@ def _faults(
         )
 
 
-def _step(event: Event, namesake: int, levels: Callable[[Any], RecordedStack]) -> RecordedStep:
+def _step_key(event: Event) -> tuple[object, ...]:
+    return event["worker"], event["optimizer"], event["step"]
+
+
+def _step(
+    event: Event, namesake: int, weights: list[str], levels: Callable[[Any], RecordedStack]
+) -> RecordedStep:
     worker = ", ".join(filter(None, (event["worker"], f"process {namesake}" * (namesake > 1))))
     gradients = tuple(
-        Gradient(each["name"], each["digest"], tuple(array("d", b64decode(each["sketch"]))))
-        for each in event["parameters"]
+        Gradient(
+            each["name"],
+            each["digest"],
+            tuple(array("d", b64decode(each["sketch"]))),
+            each["identity"],
+            each["is_replicated"],
+            after,
+        )
+        for each, after in zip(event["parameters"], chain(weights, repeat("")), strict=False)
     )
-    stack = levels(event["stack"])
-    return RecordedStep(worker, event["optimizer"], event["step"], event["kind"], stack, gradients)
+    stack, number = levels(event["stack"]), event["step"]
+    return RecordedStep(
+        worker, event["optimizer"], number, event["kind"], stack, gradients, event["time"]
+    )

@@ -13,6 +13,8 @@ from autofix.runtime.recording import Ending, Recording
 _BLIND_SPOTS = {
     "hooks": "Checkpointing or another saved-tensor hook{} hides what is saved under it.",
     "transform": "A `torch.func` transform{} ran untraced, as it allows no hooks.",
+    "compile": "`torch.compile`{} was left out, so that code ran eagerly and may round otherwise.",
+    "sharding": "Writes that shard the weights{} were taken to restore their values.",
     "thread": "torch was first imported in a thread{}, so threads that were older ran untraced.",
 }
 
@@ -46,14 +48,13 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
             yield "No run can go on past that error. Fix it and trace again to see the rest."
     if not recording.counts["torch"]:
         yield "The tracer never started: no Python process that it reached imported torch."
-    elif not recording.counts["backward"]:
-        yield "The tracer saw no backward pass, so it could not check what was saved."
+    else:
+        passes = counted(recording.counts["backward"], "backward pass", "backward passes")
+        yield f"The tracer saw {passes} and {counted(recording.counts['step'], 'optimizer step')}."
     for cause, stack in dict.fromkeys(recording.blind_spots):
         where = f" at {stack[-1]}" if stack else ""
         yield "The tracer could not see part of the run. " + _BLIND_SPOTS[cause].format(where)
-    if spared := sorted(recording.paths.get("spared", ())):
-        more = f" and {len(spared) - 3} more" if spared[3:] else ""
-        yield f"Kept the program from replacing or removing {', '.join(spared[:3])}{more}."
+    yield from command.keeper.notes()
     yield from outside_project(recording)[:3]
 
 

@@ -1,4 +1,4 @@
-"""A copy of the project, with other texts in some files, for a run that must leave no mark."""
+"""A copy of the project, with other texts in some files."""
 
 from __future__ import annotations
 
@@ -57,9 +57,14 @@ def _entries(folder: Path) -> list[os.DirEntry[str]] | None:
         return None
 
 
+def is_foreign(folder: Path, names: list[str]) -> bool:
+    """A repository's own data, or an environment. `names` are those in the folder."""
+    return folder.name in _LINKED_NAMES or not _ENVIRONMENT_MARKERS.isdisjoint(names)
+
+
 def _is_bulk(folder: Path, entries: list[os.DirEntry[str]]) -> bool:
     names = [entry.name for entry in entries]
-    if folder.name in _LINKED_NAMES or not _ENVIRONMENT_MARKERS.isdisjoint(names):
+    if is_foreign(folder, names):
         return True
     return len(names) > limits.COPIED_DATA_FILES and not any(name.endswith(".py") for name in names)
 

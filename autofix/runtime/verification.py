@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from autofix import limits
 from autofix.report.style import counted
-from autofix.runtime.comparison import ROUNDING, Divergence, compare
-from autofix.runtime.line_changes import changed_lines
+from autofix.runtime.comparison import Comparison, Divergence, compare, rank_apart
+from autofix.runtime.line_changes import changed_statements
 from autofix.runtime.messages import messages_in
+from autofix.runtime.printouts import other_rows
 from autofix.runtime.process import Command, Variant, launch
-from autofix.runtime.recording import Ending, Recording
+from autofix.runtime.recording import Ending, RecordedStep, Recording
 from autofix.runtime.run_notes import why_unseen
 
 Contents = Mapping[str, bytes | None]
+_MOST_PLACES = 5
+_SO_FAR = "the gradients agree so far, but"
+_PRINTED_ROUNDING = 10
+"""How many times the rounding of the gradients a printed number may be off by."""
 
 
 class Answer(StrEnum):
     IDENTICAL = "identical"
     DIFFERS = "differs"
+    FAILS = "fails"
     CANNOT_TELL = "cannot tell"
 
 
@@ -28,7 +35,7 @@ class Conclusion:
     answer: Answer
     reason: str
     steps: int = 0
-    """How many optimizer steps were compared."""
+    """How many optimizer steps, or backward passes, were compared."""
     difference: Divergence | None = None
     notes: tuple[str, ...] = ()
 
@@ -42,58 +49,141 @@ def verify(
 ) -> Conclusion:
     """`old` and `new` hold the same names: the files in which the two versions differ."""
     lines = {
-        name: changed_lines(_text(old[name]), _text(new[name]))
+        name: changed_statements(_text(old[name]), _text(new[name]))
         for name in old
         if name.endswith(".py")
     }
     original = Variant(old, True, {name: pair[0] for name, pair in lines.items()})
     fixed = Variant(new, False, {name: pair[1] for name, pair in lines.items()})
 
-    say("Running the original under the reference semantics.")
-    reference = launch(command, original)
-    if cause := why_unseen(reference) or _why_no_reference(reference):
+    say("Running the original, with each backward pass given the values that were saved for it.")
+    open_ended = replace(command, steps=limits.MOST_STEPS, may_stop_early=True)
+    reference = launch(command if command.steps else open_ended, original)
+    if cause := why_unseen(reference):
         return cannot_tell(cause)
+    command = replace(command, steps=command.steps or _reach(reference))
     say("Running the fixed code as it is.")
     run = launch(command, fixed)
     if strays := sorted(_paths("stray", reference, run)):
         return cannot_tell(
-            f"the command ran your own {strays[0]}, not the version under test. Give the script's "
-            "path in the command itself, or make it relative to the project."
+            f"the command ran your own {strays[0]}, not the version under test. Give its path in "
+            "the command itself, or make it relative to the project."
         )
     if run.has_failed:
-        return cannot_tell(f"the fixed code fails with {run.failure}")
+        return Conclusion(Answer.FAILS, f"the fixed code stops with {run.failure}")
+    if cause := _why_no_reference(reference):
+        return cannot_tell(cause)
+
+    def repetition() -> Recording:
+        say("The runs differ. Running the original again, to see whether it repeats.")
+        return launch(command, original)
 
     comparison = compare(reference, run)
+    if found := _difference(reference, run, comparison, repetition):
+        return found
+    unrun = dict.fromkeys([*_unrun(fixed, run), *_unrun(original, reference)])
+    if cause := _why_too_little(reference, run, comparison, list(unrun)):
+        return cannot_tell(cause)
+    return _identical(reference, comparison)
+
+
+def _reach(reference: Recording) -> int:
+    """The limit at which the other run stops where this one did."""
+    is_stopped = reference.ending is not Ending.EXITED
+    numbers = [each.number for each in reference.steps if each.kind]
+    reached = max(numbers or [each.number for each in reference.steps], default=0)
+    if reference.has_failed or not reference.steps:
+        return limits.FEWEST_STEPS
+    return max(reached, 1) if is_stopped else limits.MOST_STEPS
+
+
+def _difference(
+    reference: Recording,
+    run: Recording,
+    comparison: Comparison,
+    repetition: Callable[[], Recording],
+) -> Conclusion | None:
     if comparison.difference is not None:
         if cause := _why_reference_is_moot(reference):
             return cannot_tell(cause)
-        say("The gradients differ. Running the original again, to see whether it repeats.")
-        if unsteady := compare(reference, launch(command, original)).difference:
+        if unsteady := compare(reference, repetition()).difference:
             return cannot_tell(
                 f"the run does not repeat. Between two runs of the original, {unsteady}. Seed "
                 "every source of randomness, the environment and the data order included."
             )
         difference = comparison.difference
         return Conclusion(Answer.DIFFERS, f"{difference}.", comparison.steps, difference)
-    if not comparison.steps:
-        return cannot_tell("no step was reached by the fixed code.")
+    if step := rank_apart(run):
+        reason = (
+            f"in the fixed code the ranks drift apart: {step} gets other gradients than its peers"
+        )
+        if rank_apart(reference):
+            return cannot_tell(f"{reason}. They do in the original too.")
+        return Conclusion(Answer.DIFFERS, f"{reason}.", comparison.steps)
+    rounding = comparison.rounding * (1 if comparison.is_exact else _PRINTED_ROUNDING)
+    if rows := list(other_rows(reference, run, rounding)):
+        unsteady_rows = {position for position, _, _ in other_rows(reference, repetition(), 0)}
+        for _, one, other in (each for each in rows if each[0] not in unsteady_rows):
+            reason = (
+                f"the gradients agree, but the fixed code prints `{other[:80]}` for `{one[:80]}`."
+            )
+            return Conclusion(Answer.DIFFERS, reason, comparison.steps)
+    return None
 
-    exercised = _paths("exercised", reference, run)
-    idle = sorted(lines.keys() - exercised)
-    if lines and not exercised:
+
+def _unrun(variant: Variant, recording: Recording) -> Iterator[str]:
+    for name, lines in variant.changed_lines.items():
+        left = sorted(set(lines.values()) - {n for path, n in recording.exercised if path == name})
+        yield from (f"{name}:{line}" for line in left)
+
+
+def _why_too_little(
+    reference: Recording, run: Recording, comparison: Comparison, unrun: list[str]
+) -> str:
+    """Agreement says nothing of a change that no compared step came after."""
+    is_cut = {reference.ending, run.ending} != {Ending.EXITED}
+    further = " A higher --steps or --timeout lets it run further." * is_cut
+    if not comparison.steps:
+        return f"no step was reached by the fixed code.{further}"
+    if unrun:
         is_loaded = bool(_paths("loaded", reference, run))
-        hint = "" if is_loaded else " Does it import an installed copy?"
-        return cannot_tell(f"the command never ran the changed code in {', '.join(idle)}.{hint}")
-    notes = [f"The changes in {name} never ran, so this says nothing about them." for name in idle]
-    closeness = (
-        "bit for bit" if comparison.is_exact else f"up to rounding ({ROUNDING:g} of their norm)"
+        hint = further if is_loaded else " Does it import an installed copy?"
+        places = ", ".join(unrun[:_MOST_PLACES]) + " and more" * bool(unrun[_MOST_PLACES:])
+        return f"{_SO_FAR} the command never ran the changed code at {places}.{hint}"
+    if not is_cut:
+        return ""
+    for optimizer in (*reference.idle, *run.idle):
+        return f"{_SO_FAR} {optimizer} never stepped.{further}"
+    for side, recording in enumerate((reference, run)):
+        last_change = max(recording.exercised.values(), default=0)
+        later = {_owner(pair[side]) for pair in comparison.pairs if pair[side].time > last_change}
+        for step in (each for each in recording.steps if _owner(each) not in later):
+            return (
+                f"{_SO_FAR} nothing after {step} was compared once all the "
+                f"changed code had run.{further}"
+            )
+    return ""
+
+
+def _owner(step: RecordedStep) -> tuple[str, int]:
+    return step.worker, step.optimizer
+
+
+def _identical(reference: Recording, comparison: Comparison) -> Conclusion:
+    is_stepped = any(step.kind for step, _ in comparison.pairs)
+    what = ("optimizer step",) if is_stepped else ("backward pass", "backward passes")
+    closeness = f"up to rounding ({comparison.rounding:g} of their norm)"
+    reason = (
+        f"the gradients at {counted(comparison.steps, *what)} agree "
+        f"{'bit for bit' if comparison.is_exact else closeness}."
     )
-    reason = f"the gradients at {counted(comparison.steps, 'optimizer step')} agree {closeness}."
-    return Conclusion(Answer.IDENTICAL, reason, comparison.steps, notes=tuple(notes))
+    notes = ["The program was stopped there; later steps were not compared."]
+    is_cut = reference.ending is not Ending.EXITED
+    return Conclusion(Answer.IDENTICAL, reason, comparison.steps, notes=tuple(notes * is_cut))
 
 
 def _text(content: bytes | None) -> str:
-    return (content or b"").decode("latin-1").replace("\r\n", "\n")  # Only line numbers matter.
+    return (content or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def _paths(kind: str, *recordings: Recording) -> set[str]:
@@ -101,16 +191,14 @@ def _paths(kind: str, *recordings: Recording) -> set[str]:
 
 
 def _why_no_reference(reference: Recording) -> str:
+    start = "the fixed code runs, but no reference exists to compare it with."
     if any(messages_in(crash.message) for crash in reference.crashes):
-        return (
-            f"no reference exists. Whatever is saved, the original stops with {reference.failure}"
-        )
+        return f"{start} Whatever is saved, the original stops with {reference.failure}"
     if reference.has_failed:
-        return f"no reference exists. The original fails with {reference.failure}"
+        return f"{start} The original fails with {reference.failure}"
     if not reference.steps:
         is_late = reference.ending is Ending.TIMEOUT
-        hint = "Allow a longer --timeout." if is_late else "Only `torch.optim` optimizers count."
-        return f"no step was reached. {hint}"
+        return "no step was reached, and no backward pass." + " Allow a longer --timeout." * is_late
     return ""
 
 

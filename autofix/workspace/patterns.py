@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -50,12 +51,21 @@ def is_listed(path: str, lists: Sequence[Patterns]) -> bool:
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
+def _git_folder(top: Path) -> Path:
+    """In a worktree or a submodule `.git` is a file, which says where the repository is."""
+    folder = top / ".git"
+    with suppress(OSError):
+        folder = top / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
+        folder = folder / os.fsdecode((folder / "commondir").read_bytes()).strip()
+    return folder
+
+
 def ignored_from_above(folder: Path) -> tuple[Patterns, ...]:
     """The ignore files of the repository around `folder`, outermost first."""
     chain = [folder, *folder.parents]
     top = next((each for each in chain if (each / ".git").exists()), None)
     if top is None:
         return ()
-    files = [(top, top / ".git/info/exclude")]
+    files = [(top, _git_folder(top) / "info/exclude")]
     files += [(each, each / ".gitignore") for each in reversed(chain[1 : chain.index(top) + 1])]
     return tuple(filter(None, (Patterns.read(*file) for file in files)))

@@ -14,6 +14,7 @@ from autofix.workspace.git import Git, GitError
 from autofix.workspace.texts import decode_file
 
 _REGULAR_FILE = "100"
+_SUBMODULE = "160"
 _ABSENT = "000000"
 _REPOSITORY_VARIABLES = (
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
@@ -47,9 +48,24 @@ def fork_point(root: Path, reference: str) -> str:
 
 def sources_at(root: Path, commit: str, current: Mapping[str, str]) -> Mapping[str, str]:
     """The old text of each file, under the name that it has now. A new file is empty."""
-    git = _users_git(root)
-    tracked = set(_names(git.run("ls-tree", "-rz", "--name-only", commit)))
-    old = {name: "" for name in current if name not in tracked}
+    # ChainMap writes only to its first map, and reads the unchanged files only on demand.
+    old = _changed_texts(_users_git(root), root, commit, set(current))
+    return ChainMap(old, current)  # type: ignore[arg-type]
+
+
+def _changed_texts(git: Git, root: Path, commit: str, current: set[str]) -> dict[str, str]:
+    entries = [each.split("\t", 1) for each in _names(git.run("ls-tree", "-rz", commit))]
+    submodules = {name: facts.split()[2] for facts, name in entries if facts.startswith(_SUBMODULE)}
+    tracked = {name for _, name in entries} - submodules.keys()
+    old = dict.fromkeys(current - tracked, "")
+    for folder, pinned in submodules.items():
+        inside = {name[len(folder) + 1 :] for name in current if name.startswith(f"{folder}/")}
+        with suppress(GitError):  # it lacks that commit, so its files count as new
+            inner = (
+                _changed_texts(Git(root / folder), root / folder, pinned, inside) if inside else {}
+            )
+            old = {name: text for name, text in old.items() if not name.startswith(f"{folder}/")}
+            old |= {f"{folder}/{name}": text for name, text in inner.items()}
     changes = _names(git.run("diff", "-z", "--name-status", "-M", "--relative", commit, "--"))
     for status in changes:
         then = next(changes)
@@ -59,8 +75,7 @@ def sources_at(root: Path, commit: str, current: Mapping[str, str]) -> Mapping[s
             old[now] = ""
             with suppress(WorkspaceError):
                 old[now] = decode_file(now, content).text
-    # ChainMap writes only to its first map, and reads the unchanged files only on demand.
-    return ChainMap(old, current)  # type: ignore[arg-type]
+    return old
 
 
 def contents_at(root: Path, revision: str) -> dict[str, bytes | None]:

@@ -5,12 +5,17 @@ from __future__ import annotations
 import os
 import shutil
 import signal
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from autofix.workspace.errors import WorkspaceError, cause_of
+from autofix.workspace.processes import is_running
+
+_STALE_SECONDS = 3600
+"""After this long a temporary file is a leftover, whatever process has its number now."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,12 @@ def replace_files(
     """Write all of them, or raise WorkspaceError and leave all as they were."""
     if not replacements:
         return
+    remove_leftovers(each.path for each in replacements)
     staged: list[Path | None] = []
     replaced: list[Replacement] = []
     kept: list[str] = []
     current = replacements[0]
-    with _signals_held():
+    with signals_held():
         try:
             # All that is likely to fail, such as a full disk, does so before the first rename.
             for current in replacements:
@@ -61,6 +67,16 @@ def replace_files(
                 _discard(temporary)
 
 
+def remove_leftovers(paths: Iterable[Path]) -> None:
+    """Of a killed run, beside these files. They hold only new texts, which can be made again."""
+    for folder in {each.resolve().parent for each in paths}:
+        for leftover in folder.glob(".autofix-*.tmp"):
+            with suppress(OSError):
+                is_old = time.time() - leftover.lstat().st_ctime > _STALE_SECONDS
+                if is_old or not is_running(leftover.name.split("-")[1]):
+                    leftover.unlink()
+
+
 def read_if_present(path: Path) -> bytes | None:
     try:
         return path.read_bytes()
@@ -69,7 +85,7 @@ def read_if_present(path: Path) -> bytes | None:
 
 
 @contextmanager
-def _signals_held() -> Iterator[None]:
+def signals_held() -> Iterator[None]:
     """A request to stop waits for the last file, so that no fix is left half applied."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
@@ -95,7 +111,7 @@ def _stage(path: Path, content: bytes | None) -> Path | None:
     real = path.resolve()
     exists = real.exists()
     folder = next(folder for folder in real.parents if folder.exists())
-    temporary = folder / f".autofix-{os.urandom(8).hex()}.tmp"
+    temporary = folder / f".autofix-{os.getpid()}-{os.urandom(8).hex()}.tmp"
     temporary.touch(0o600 if exists else 0o666, exist_ok=False)
     try:
         with open(temporary, "wb") as file:

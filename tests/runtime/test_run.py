@@ -98,6 +98,7 @@ def test_one_run_shows_every_cause_and_costs_no_checkpoint(folder):
     assert "Checkpointing" in notes and "torch.func" in notes and "model.weights" in notes
     assert Path("model.weights").read_bytes() == b"weeks of training"
     assert Path("new.pt").exists()
+    assert (report["run"]["backward_passes"], report["run"]["steps"]) == (7, 2)
     assert Path("main.py").read_text() == MANY_BUGS
     assert done.returncode == 1
 
@@ -117,24 +118,6 @@ def test_torchrun_is_followed_into_its_ranks(folder):
     assert [each["line"] for each in report["findings"]] == [line_of("written", program)]
 
 
-@pytest.mark.parametrize(
-    "saving",
-    [
-        "open('out/best.ckpt', 'wb').write(b'x')",
-        "open('new', 'wb').write(b'x'); os.replace('new', 'out/best.ckpt')",
-        "pathlib.Path('out/best.ckpt').write_bytes(b'x')",
-        "os.remove('out/best.ckpt')",
-        "shutil.rmtree('out'); os.makedirs('out')",
-    ],
-)
-def test_a_checkpoint_survives_other_ways_of_saving(folder, saving):
-    Path("out").mkdir()
-    Path("out/best.ckpt").write_bytes(b"weeks of training")
-    _, report = traced(*python(f"import os, pathlib, shutil; {saving}"))
-    assert report["run"]["status"] == 0
-    assert Path("out/best.ckpt").read_bytes() == b"weeks of training"
-
-
 def test_a_timeout_ends_the_program(folder):
     _, report = traced("--timeout=1.5", *python("import time; time.sleep(100)"))
     assert report["run"]["ending"] == "timeout"
@@ -144,6 +127,7 @@ def test_a_timeout_ends_the_program(folder):
 def test_an_interrupt_reaches_the_program(folder):
     code = "import time\ntry: print('ready', flush=True); time.sleep(60)\nfinally: print('tidied')"
     with subprocess.Popen([COMMAND, "run", *python(code)], stderr=subprocess.PIPE) as process:
+        assert b"keeping" in process.stderr.readline()
         assert process.stderr.readline() == b"ready\n"
         process.send_signal(signal.SIGINT)
         rest = process.stderr.read()
@@ -157,6 +141,7 @@ def test_an_interrupt_reaches_the_program(folder):
         ((sys.executable, "-I", "-c", "pass"), b"the tracer never started"),
         (("no-such-program",), b"cannot run `no-such-program`"),
         ((sys.executable, "-c", "raise SystemExit(3)"), b"failed with exit status 3"),
+        ((sys.executable, "-c", "pass"), b"nothing was checked"),
         ((sys.executable, "-c", "import torch"), b"torch 1.4.0. Save the program's traceback"),
     ],
 )
@@ -164,6 +149,7 @@ def test_a_run_that_shows_nothing_says_why(folder, command, said):
     Path("torch.py").write_text("__version__ = '1.4.0'\n")
     done = autofix("run", "--", *command)
     assert said in done.stderr
+    assert b"no bugs" not in done.stderr
     assert done.returncode == 2
 
 

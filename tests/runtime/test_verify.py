@@ -8,9 +8,9 @@ import pytest
 from command_line import autofix, git, tree, write
 
 from autofix.runtime import verification
-from autofix.runtime.comparison import compare
-from autofix.runtime.line_changes import origins
-from autofix.runtime.process import Command, Variant, launch
+from autofix.runtime.comparison import compare, rank_apart
+from autofix.runtime.line_changes import changed_statements, origins
+from autofix.runtime.process import Command
 from autofix.runtime.recording import Crash, Ending, Gradient, RecordedStep, Recording
 
 MAIN = b"""\
@@ -81,31 +81,70 @@ def test_with_no_fix_there_is_nothing_to_compare(folder):
     assert done.stdout.startswith(b"cannot tell: there is nothing to compare")
 
 
-def test_a_scratch_run_cannot_write_to_the_tree(folder, monkeypatch):
-    write({"big.dat": b"x" * 99, "keep.txt": b"kept", "env/pyvenv.cfg": b"", "lib/a.py": b"V = 1"})
-    monkeypatch.setattr("autofix.limits.LARGEST_COPY", 10)
-    monkeypatch.setenv("PYTHONPATH", str(folder / "lib"))
-    Path("main.py").write_text(
-        f"import a, os; root = {str(folder)!r}\n"
-        "open('big.dat', 'a').write('y'); open('env/pyvenv.cfg', 'w').write('y')\n"
-        "os.makedirs(root + '/out/run'); open(root + '/out/run/log', 'w').write('y')\n"
-        "os.remove(root + '/keep.txt'); os.rename(root + '/main.py', 'moved.py')\n"
-        "print(a.V, len(open('big.dat').read()), open(root + '/out/run/log').read())\n"
-    )
-    before = tree()
-    run = launch(
-        Command((sys.executable, "main.py"), folder), Variant({"lib/a.py": b"V = 2"}, False)
-    )
-    assert run.output == "2 100 y\n", run.errors
-    assert tree() == before
+def judged(program, *changes, flags=()):
+    write({"main.py": program.encode()})
+    git("init", "-q"), git("add", "."), git("commit", "-qm", "start")
+    for old, new in changes:
+        assert old in program
+        program = program.replace(old, new)
+    write({"main.py": program.encode()})
+    done = autofix("verify", "--against=HEAD", "--format=json", *flags, sys.executable, "main.py")
+    answer = json.loads(done.stdout)
+    return f"{answer['verdict']}: {answer['reason']}"
 
 
-def recording(*values, ending=Ending.EXITED, **fields):
+TWO_RATES = """\
+import torch
+often, seldom = torch.nn.Linear(2, 1), torch.nn.Linear(2, 2)
+often_opt = torch.optim.SGD(often.parameters(), 0.1)
+seldom_opt = torch.optim.SGD(seldom.parameters(), 0.1)
+def make():
+    out = seldom(torch.randn(4, 2)).tanh()
+    out += 1
+    return out
+for step in range(30):
+    often_opt.zero_grad()
+    often(make().detach()).pow(2).mean().backward()
+    often_opt.step()
+    if step % 10 == 9:
+        seldom_opt.zero_grad()
+        often(make()).mean().backward()
+        seldom_opt.step()
+print("spread", make().std().item())
+"""
+RIGHT, CUT = ("out += 1", "out = out + 1"), ("out += 1", "out = out.detach() + 1")
+BUILT = "".join(TWO_RATES.splitlines(keepends=True)[2:4])
+REBUILT = BUILT, "".join(BUILT.splitlines(keepends=True)[::-1])
+
+
+@pytest.mark.parametrize(
+    ("changes", "flags", "answer"),
+    [
+        ([RIGHT, REBUILT], [], "identical: the gradients at 33 optimizer steps agree bit for bit"),
+        ([CUT], [], "differs: step 1 of SGD (main.py:16)"),
+        ([CUT], ["--steps=5"], "but the SGD that is built at main.py:4 never stepped"),
+        ([RIGHT, ("make()).mean", "make()).sum")], ["--steps=5"], "changed code at main.py:15"),
+        ([("out += 1", "out.add_(1)")], [], "fails: the fixed code stops with RuntimeError"),
+        ([RIGHT, ("make().std", "make().var")], [], "differs: the gradients agree, but the fixed"),
+    ],
+    ids=["other order", "cut", "cut, short", "unrun", "still raises", "prints"],
+)
+def test_identical_is_earned(folder, changes, flags, answer):
+    assert answer in judged(TWO_RATES, *changes, flags=flags)
+
+
+def test_with_no_optimizer_each_backward_pass_is_compared(folder):
+    program = "import torch\ny = torch.nn.Linear(1, 1).bias.exp()\ny += 1\ny.backward()\n"
+    assert judged(program, ("y += 1", "y = y * 2")).startswith("differs: backward pass 1")
+
+
+def recording(*values, ending=Ending.EXITED, worker="", **fields):
     steps = [
-        RecordedStep("", 0, number, "SGD", (), (Gradient("w", repr(value), value),))
-        for number, value in enumerate(values, 1)
+        RecordedStep(worker, 0, n, "SGD", (), (Gradient("w", repr(value), value, "w", True),), n)
+        for n, value in enumerate(values, 1)
     ]
-    made = Recording(ending, 0, 1.0, steps=steps, **{"paths": {"exercised": {"a.py"}}, **fields})
+    usual = {"exercised": {("a.py", 1): 0}, "precisions": {"torch.float32"}}
+    made = Recording(ending, 0, 1.0, steps=steps, **usual | fields)
     made.counts["python"] = 1
     return made
 
@@ -116,18 +155,21 @@ ONE, TWO = (1.0,), (2.0,)
 @pytest.mark.parametrize(
     ("runs", "reason"),
     [
-        ([recording()], "no step was reached"),
-        ([recording(ONE, crashes=[Crash("KeyError", "x", ())])], "no reference exists"),
+        ([recording(), recording()], "no step was reached"),
+        (
+            [recording(ONE, crashes=[Crash("KeyError", "x", ())]), recording()],
+            "no reference exists",
+        ),
         ([recording(ONE), recording(TWO), recording(TWO)], "the run does not repeat"),
-        ([recording(ONE), recording(crashes=[Crash("KeyError", "x", ())])], "the fixed code fails"),
-        ([recording(ONE, paths={}), recording(ONE, paths={})], "never ran the changed code"),
+        ([recording(ONE, ending=Ending.TIMEOUT, exercised={("a.py", 1): 9})] * 2, "nothing after"),
+        ([recording(ONE), recording(ONE, exercised={})], "never ran the changed code"),
         ([recording(ONE), recording(ONE, paths={"stray": {"a.py"}})], "ran your own a.py"),
     ],
 )
 def test_cannot_tell_names_its_cause(monkeypatch, runs, reason):
     pending = iter(runs)
     monkeypatch.setattr(verification, "launch", lambda *_: next(pending))
-    verdict = verification.verify(Command((), Path()), {"a.py": b"1"}, {"a.py": b"2"}, print)
+    verdict = verification.verify(Command((), Path(), None), {"a.py": b"a"}, {"a.py": b"b"}, print)
     assert verdict.answer == "cannot tell"
     assert reason in verdict.reason
 
@@ -137,6 +179,7 @@ def test_cannot_tell_names_its_cause(monkeypatch, runs, reason):
     [
         (recording(ONE, (1.0000001,)), False),
         (recording(ONE, (1.001,)), True),
+        (recording(ONE, (1.001,), precisions={"torch.bfloat16"}), False),
         (recording(ONE, (float("nan"),)), True),
         (recording(ONE, ()), True),
         (recording(ONE), True),
@@ -146,6 +189,18 @@ def test_cannot_tell_names_its_cause(monkeypatch, runs, reason):
 )
 def test_only_rounding_and_a_cut_run_are_forgiven(other, differs):
     assert (compare(recording(ONE, ONE), other).difference is not None) == differs
+
+
+def test_ranks_that_should_agree_are_compared_with_each_other():
+    both = recording(ONE, ONE, worker="rank 0")
+    both.steps += recording(ONE, TWO, worker="rank 1").steps
+    assert rank_apart(both).number == 2
+    assert rank_apart(recording(ONE, TWO)) is None
+
+
+def test_only_statements_count_as_changed_code():
+    new = "# why\nif (a or\n    b):\n    'doc'\n    c()\n"
+    assert changed_statements("if (a or\n    x):\n    c()\n", new) == ({1: 1, 2: 1}, {2: 2, 3: 2})
 
 
 def test_lines_are_traced_back_through_insertions_and_moves():

@@ -11,7 +11,7 @@ if __name__ == "sitecustomize":
     else:
         with open(os.path.join(_here, "old-python"), "w") as _note:
             _note.write(sys.version.split()[0])
-        os._exit(1)  # Nothing could stop this run at its limit, or keep it from saving.
+        os._exit(1)  # Nothing could stop this run at its limit.
 
     # Hand over to the sitecustomize that this one shadows.
     sys.path[:] = [_entry for _entry in sys.path if os.path.abspath(_entry) != _here]

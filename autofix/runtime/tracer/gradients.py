@@ -6,7 +6,6 @@ import gc
 import hashlib
 import random
 import sys
-import weakref
 from array import array
 from base64 import b64encode
 from ctypes import string_at
@@ -14,11 +13,13 @@ from typing import Any
 
 import torch
 
-from . import stacks
+from . import identities, stacks
 from .channel import emit, worker_name
 
 _SKETCH_SIZE = 512
-_names: weakref.WeakKeyDictionary[Any, dict[int, str]] = weakref.WeakKeyDictionary()
+_SLICE = 1 << 22
+"""Elements that are copied at once. `string_at` takes no more than 2 GB."""
+_names: dict[str, tuple[str, bool]] = {}
 
 
 def parameters(optimizer: Any) -> list[torch.Tensor]:
@@ -33,45 +34,64 @@ def seed(number: int) -> None:
 
 
 def record(optimizer: Any, index: int, step: int) -> None:
-    if optimizer not in _names:
-        _names[optimizer] = _parameter_names()
-    names = _names[optimizer]
-    emit(
-        "gradients",
-        worker=worker_name(),
-        optimizer=index,
-        kind=type(optimizer).__name__,
-        step=step,
-        stack=stacks.spelt(stacks.here()),
-        parameters=[
-            {"name": names.get(id(each), f"parameter {position}"), **_summary(each.grad)}
-            for position, each in enumerate(parameters(optimizer))
-        ],
-    )
+    _emit(parameters(optimizer), type(optimizer).__name__, index, step)
 
 
-def _parameter_names() -> dict[int, str]:
-    """Optimizers know no names, so ask the outermost module that holds each parameter."""
+def record_pass(leaves: list[torch.Tensor], number: int) -> None:
+    _emit(leaves, "", -1, number)
+
+
+def record_weights(optimizer: Any, index: int, step: int) -> None:
+    digests = [_summary(each)["digest"] for each in parameters(optimizer)]
+    emit("weights", worker=worker_name(), optimizer=index, step=step, digests=digests)
+
+
+def _emit(tensors: list[torch.Tensor], kind: str, index: int, step: int) -> None:
+    known = identities.of(tensors)
+    if any(isinstance(t, torch.nn.Parameter) and k not in _names for t, k in zip(tensors, known)):
+        names, replicated = _parameter_names()
+        for position, (each, identity) in enumerate(zip(tensors, known)):
+            _names[identity] = names.get(id(each), f"parameter {position}"), id(each) in replicated
+    described = []
+    for position, (each, identity) in enumerate(zip(tensors, known)):
+        name, is_replicated = _names.get(identity, (f"parameter {position}", False))
+        facts = {"name": name, "identity": identity, "is_replicated": is_replicated}
+        described.append({**facts, **_summary(each.grad)})
+    stack = stacks.spelt(stacks.here())
+    where = {"worker": worker_name(), "optimizer": index, "kind": kind, "step": step}
+    emit("gradients", stack=stack, parameters=described, **where)
+
+
+def _parameter_names() -> tuple[dict[int, str], set[int]]:
+    """Each by the outermost module that holds it, and those that every rank must agree on."""
     best: dict[int, tuple[int, str]] = {}
+    replicated: set[int] = set()
     for each in gc.get_objects():
         if issubclass(type(each), torch.nn.Module) and "_modules" in vars(each):
             for name, parameter in torch.nn.Module.named_parameters(each):
                 ranked = name.count("."), f"{type(each).__name__}.{name}"
                 best[id(parameter)] = max(ranked, best.get(id(parameter), ranked))
-    return {key: name for key, (_, name) in best.items()}
+                if issubclass(type(each), torch.nn.parallel.DistributedDataParallel):
+                    replicated.add(id(parameter))
+    return {key: name for key, (_, name) in best.items()}, replicated
 
 
 def _summary(gradient: torch.Tensor | None) -> dict[str, str]:
     if gradient is None:
         return {"digest": "", "sketch": ""}
     local = gradient.to_local() if hasattr(gradient, "to_local") else gradient
-    dense = local.detach().to_dense().cpu()
+    dense = local.detach().to_dense()
     real = torch.view_as_real(dense.resolve_conj()) if dense.is_complex() else dense
-    values = real.double().reshape(-1) + 0.0  # -0.0 becomes 0.0
-    digest = hashlib.sha256(string_at(values.data_ptr(), 8 * values.numel())).hexdigest()[:24]
-    if values.numel() > _SKETCH_SIZE:
-        # Sums under fixed random signs keep distances, and every element takes part.
-        values = torch.nn.functional.pad(values, (0, -values.numel() % _SKETCH_SIZE))
-        draws = torch.empty_like(values).random_(2, generator=torch.Generator().manual_seed(0))
-        values = (values * (2 * draws - 1)).view(-1, _SKETCH_SIZE).sum(0)
-    return {"digest": digest, "sketch": b64encode(array("d", values.tolist())).decode()}
+    digest, signs = hashlib.sha256(), torch.Generator().manual_seed(0)
+    sketch = torch.zeros(min(real.numel(), _SKETCH_SIZE), dtype=torch.float64, device="cpu")
+    for part in real.reshape(-1).split(_SLICE):
+        values = part.cpu().double() + 0.0  # -0.0 becomes 0.0
+        digest.update(string_at(values.data_ptr(), 8 * values.numel()))
+        if real.numel() > _SKETCH_SIZE:
+            # Sums under fixed random signs keep distances, and every element takes part.
+            values = torch.nn.functional.pad(values, (0, -values.numel() % _SKETCH_SIZE))
+            draws = torch.empty_like(values).random_(2, generator=signs)
+            values = (values * (2 * draws - 1)).view(-1, _SKETCH_SIZE).sum(0)
+        sketch += values
+    packed = b64encode(array("d", sketch.tolist())).decode()
+    return {"digest": digest.hexdigest()[:24], "sketch": packed}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import threading
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,6 @@ from typing import Any
 import torch
 
 from . import passes, saves, stacks
-from .channel import emit_once
 from .writes import WriteWatcher
 
 _autograd: Any = torch._C._autograd
@@ -21,11 +21,12 @@ def trace() -> None:
     variable: Any = torch.autograd.Variable
     variable._execution_engine = passes.Engine(variable._execution_engine)
     saves.watch_layer_flags()
+    passes.hand_back_originals()
     _notice_other_hooks()
     _yield_to_transforms()
     _follow_new_threads()
     if threading.current_thread() is not threading.main_thread():
-        _blind("thread")
+        stacks.blind("thread")
     atexit.register(_leave, _enter())
 
 
@@ -54,8 +55,16 @@ def _pop_hooks() -> None:
     _state.has_hooks = False
 
 
-def _blind(cause: str) -> None:
-    emit_once("blind", cause=cause, stack=stacks.spelt(stacks.here()[:1]))
+def notice_compiler() -> None:
+    compile_it: Any = torch.compile
+
+    @functools.wraps(compile_it)
+    def noticed(*args: Any, **kwargs: Any) -> Any:
+        if not any("_higher_order_ops" in f.f_code.co_filename for f in stacks.library_frames()):
+            stacks.blind("compile")
+        return compile_it(*args, **kwargs)
+
+    torch.compile = noticed
 
 
 def _follow_new_threads() -> None:
@@ -78,7 +87,7 @@ def _notice_other_hooks() -> None:
 
     def noticed(self: Any) -> Any:
         if stacks.here():
-            _blind("hooks")
+            stacks.blind("hooks")
         return enter(self)
 
     hooks.__enter__ = noticed
@@ -90,7 +99,7 @@ def _yield_to_transforms() -> None:
 
     def disable_ours_first(*args: Any, **kwargs: Any) -> None:
         if getattr(_state, "has_hooks", False):
-            _blind("transform")
+            stacks.blind("transform")
             _pop_hooks()
             _state.is_suspended = True
         disable(*args, **kwargs)

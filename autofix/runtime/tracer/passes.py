@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from . import faults, graphs, stacks, steps
-from .channel import emit_once
+from .channel import SETTINGS
 from .faults import Fault, Pass
 from .graphs import Node
 from .saves import Save
@@ -24,7 +24,7 @@ _current_node: Any = torch._C._current_autograd_node
 
 
 class Engine:
-    """Stands in for autograd's engine, which both `backward` and `grad` go through."""
+    """Stands in for autograd's engine, to see each pass through to its end."""
 
     def __init__(self, engine: Any) -> None:
         self._engine = engine
@@ -33,9 +33,7 @@ class Engine:
         return getattr(self._engine, name)
 
     def run_backward(self, outputs: Any, seeds: Any, keep: bool, *rest: Any, **named: Any) -> Any:
-        emit_once("backward")
         current = Pass(stacks.here(), graphs.below(graphs.roots_of(outputs)), keep)
-        steps.before_backward(current.stack)
         current.is_partial = bool(rest[1] if len(rest) > 1 else named.get("inputs"))
         kinds = {type(node) for node in current.nodes}
         runs_python = any(issubclass(k, torch.autograd.function.BackwardCFunction) for k in kinds)
@@ -74,11 +72,15 @@ def unpack(save: Save) -> torch.Tensor:
     values = save.tensor if save.old_values is None else save.old_values
     if wanted := getattr(_rerun, "values", ""):
         return save.tensor if wanted == "new" else values
+    if (unpacked := getattr(_rerun, "unpacked", None)) is not None:
+        unpacked.append(save)
+    is_loud = save.tensor._version != save.version
+    if not is_loud and not SETTINGS["scratch"]:
+        values = save.tensor  # torch would not stop here, so the user's own run trains as ever
     current = _current_pass()
     if current is None:
         return values
     is_freed = save.freed_by is not None and save.freed_by is not current.mark
-    is_loud = save.tensor._version != save.version
     if (is_freed or is_loud or save.writes) and (node := _current_node()) is not None:
         if is_freed:
             current.faults.append(Fault(node, save, freed_by=save.freed_by))
@@ -91,6 +93,35 @@ def unpack(save: Save) -> torch.Tensor:
         save.freed_by = current.mark
         save.retire()
     return values
+
+
+def hand_back_originals() -> None:
+    """Under a hook, a custom Function would get new tensors, which lack their attributes."""
+    context: Any = torch.autograd.function.BackwardCFunction
+    unpack_all = context.saved_tensors.__get__
+
+    def saved_tensors(ctx: Any) -> tuple[Any, ...]:
+        outer, unpacked = getattr(_rerun, "unpacked", None), []  # type: ignore[var-annotated]
+        _rerun.unpacked = unpacked
+        try:
+            tensors = unpack_all(ctx)
+        finally:
+            _rerun.unpacked = outer
+        if len(unpacked) != sum(each is not None for each in tensors):
+            return tuple(tensors)  # another hook has packed them
+        saves = iter(unpacked)
+        return tuple(each if each is None else _as_saved(next(saves), each) for each in tensors)
+
+    context.saved_tensors = property(saved_tensors)
+
+
+def _as_saved(save: Save, unpacked: torch.Tensor) -> torch.Tensor:
+    original = save.original()
+    is_intact = save.old_values is None and save.tensor._version == save.version
+    if original is not None and is_intact and original.requires_grad == unpacked.requires_grad:
+        return original
+    vars(unpacked).update(save.attributes or {})
+    return unpacked
 
 
 def _keep_harmful(current: Pass) -> None:

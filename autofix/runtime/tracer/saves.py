@@ -10,9 +10,18 @@ from typing import Any, Iterable
 import torch
 
 from . import stacks
+from .channel import emit
 from .stacks import Stack
 
 _MOST_WRITES = 4
+_SHARDERS = (
+    "torch.distributed.fsdp",
+    "torch.distributed._composable.fsdp",
+    "deepspeed",
+    "fairscale",
+)
+_LOW_PRECISIONS = {torch.bfloat16, torch.float16, torch.float32}
+"""Those that no saved tensor has had yet."""
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _without_modes: Any = torch._C._DisableTorchDispatch
 next_node_number: Any = getattr(torch._C._autograd, "_get_sequence_nr", None)
@@ -55,11 +64,13 @@ class Write:
 class Save:
     __slots__ = (
         "__weakref__",
+        "attributes",
         "freed_by",
         "handle",
         "is_result",
         "is_weight",
         "old_values",
+        "original",
         "stack",
         "storage",
         "tensor",
@@ -78,6 +89,10 @@ class Save:
         self.writes: list[tuple[Write, int]] = []
         """Each with the version that it found."""
         self.freed_by: Any = None
+        self.original, self.attributes = weakref.ref(tensor), vars(tensor) or None
+        if tensor.dtype in _LOW_PRECISIONS:
+            _LOW_PRECISIONS.discard(tensor.dtype)
+            emit("precision", dtype=str(tensor.dtype))
         self.tensor: torch.Tensor
         # Holding anything but a parameter itself could tie a node to itself for ever.
         if isinstance(tensor, torch.nn.Parameter):
@@ -128,12 +143,22 @@ def before_write(tensors: Iterable[torch.Tensor], operation: str) -> None:
             save = handle()
             if save is None:
                 continue
+            if write is None and _is_sharding():
+                return
             write = write or Write(operation, local.is_stepping)
             if save.old_values is None:
                 save.old_values = save.tensor.detach().clone()
             is_new = all(known.stack != write.stack for known, _ in save.writes)
             if is_new and len(save.writes) < _MOST_WRITES:
                 save.writes.append((write, save.tensor._version))
+
+
+def _is_sharding() -> bool:
+    """FSDP frees a saved weight, and gathers the same values into it before they are needed."""
+    modules = (frame.f_globals.get("__name__", "") for frame in stacks.library_frames())
+    if is_sharding := any(each.startswith(_SHARDERS) for each in modules):
+        stacks.blind("sharding")
+    return is_sharding
 
 
 def watch_layer_flags() -> None:

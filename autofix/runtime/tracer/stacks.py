@@ -8,7 +8,7 @@ from itertools import islice
 from types import CodeType, FrameType, TracebackType
 from typing import Any, Iterable, Tuple
 
-from .channel import FOLDER
+from .channel import FOLDER, emit_once
 
 Level = Tuple[str, int, int, CodeType]
 """File, line, instruction and code. Code objects alone compare equal across files."""
@@ -66,6 +66,11 @@ def library_frames() -> list[FrameType]:
 def spelt(stack: Stack) -> list[list[object]]:
     """Outermost first: file, line, and the exact span where this Python knows it."""
     return [[path, line, _span(code, at)] for path, line, at, code in reversed(stack)]
+
+
+def blind(cause: str) -> None:
+    """Say that something at this place is out of the tracer's sight."""
+    emit_once("blind", cause=cause, stack=spelt(here()[:1]))
 
 
 def _span(code: CodeType, instruction: int) -> list[int] | None:

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from typing import Any, Callable
 
-from . import crashes, guard, versions
+from . import checkpoints, crashes, versions
 from .channel import SETTINGS, emit
 
 OLDEST_TORCH = (2, 0)
@@ -45,13 +45,16 @@ class _AfterImport:
 
 def install() -> None:
     emit("python")
-    guard.guard_files()
+    checkpoints.watch_files()
     crashes.watch_threads()
     if SETTINGS["scratch"]:
         versions.redirect_imports()
+        versions.watch_changed_data()
+    if SETTINGS["changed_lines"]:
+        versions.watch_changed_lines()
     callbacks: dict[str, Callable[[Any], None]] = {
         "torch": _start,
-        "safetensors.torch": guard.guard_safetensors,
+        "safetensors.torch": checkpoints.watch_safetensors,
         "multiprocessing.process": crashes.watch_processes,
     }
     for name in callbacks.keys() & sys.modules.keys():
@@ -63,10 +66,10 @@ def _start(torch: Any) -> None:
     version = str(getattr(torch, "__version__", "0.0"))
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
         emit("old-torch", version=version)
-        # Nothing could stop this run at its limit, or keep it from saving.
+        # Nothing could stop this run at its limit.
         sys.stdout.flush()
         os._exit(1)
-    guard.guard_torch(torch)
+    checkpoints.watch_torch(torch)
 
     from . import gradients, hooks, steps
 
@@ -76,6 +79,6 @@ def _start(torch: Any) -> None:
         gradients.seed(int(rank) if rank.isdigit() else 0)
     if SETTINGS["traces"]:
         hooks.trace()
-    if SETTINGS["changed_lines"]:
-        versions.watch_changed_lines()
+    steps.watch_passes()
+    hooks.notice_compiler()
     emit("torch", version=version)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import time
 import weakref
 from array import array
 from collections import Counter
@@ -14,8 +15,8 @@ from typing import Any, Callable
 
 import torch
 
-from . import gradients
-from .channel import FOLDER, SETTINGS, emit, emit_once
+from . import gradients, graphs, identities, stacks, versions
+from .channel import FOLDER, SETTINGS, emit, tally
 from .saves import before_write, local
 from .stacks import Stack
 from .writes import unwatched
@@ -24,7 +25,10 @@ from .writes import unwatched
 class _Record:
     def __init__(self) -> None:
         self.index = next(_indices)
+        self.built = stacks.here()[:1]
         self.steps = 0
+        self.waiting = -1
+        """How many changed statements had not run at its last step."""
         self.is_stepping = False
 
 
@@ -34,6 +38,7 @@ _history = array("L")
 """The optimizer of each step so far."""
 _passes: Counter[Stack] = Counter()
 _is_awaited = False
+_first_update: list[float] = []
 
 
 def taken() -> int:
@@ -64,17 +69,65 @@ def may_train(leaves: set[int]) -> bool:
     return not has_optimizers() or not leaves.isdisjoint(owned)
 
 
-def before_backward(stack: Stack) -> None:
+def _before_backward(stack: Stack) -> None:
     """Where updates are written by hand, the limit counts backward passes."""
     if not has_optimizers():
         _passes[stack] += 1
-        if SETTINGS["steps"] and _passes[stack] > SETTINGS["steps"]:
+        if _is_enough(_passes[stack] - 1):
             _stop()
+
+
+def _is_enough(taken: int) -> bool:
+    _first_update[:] = _first_update or [time.monotonic()]
+    if SETTINGS["steps"] and taken >= SETTINGS["steps"]:
+        return True
+    if not SETTINGS["early_stop"]:
+        return False
+    fewest, seconds = SETTINGS["early_stop"]
+    # Each optimizer has to step after the last of the changes has run.
+    is_covered = not versions.waiting and not any(each.waiting for each in list(_records.values()))
+    return bool(taken >= fewest and is_covered and time.monotonic() - _first_update[0] > seconds)
+
+
+class _CountingEngine:
+    """Stands in for autograd's engine, which both `backward` and `grad` go through."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine, self._count = engine, 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+    def run_backward(self, outputs: Any, *rest: Any, **named: Any) -> Any:
+        _before_backward(stacks.here())
+        tally("backward")
+        leaves = _unowned_leaves(outputs) if SETTINGS["records_gradients"] else []
+        result = self._engine.run_backward(outputs, *rest, **named)
+        if leaves and named.get("accumulate_grad", True):
+            self._count += 1
+            with unwatched():
+                gradients.record_pass(leaves, self._count)
+        return result
+
+
+def _unowned_leaves(outputs: Any) -> list[torch.Tensor]:
+    """Those of a pass whose gradients no optimizer's step will show."""
+    nodes = graphs.below(graphs.roots_of(outputs))
+    leaves = [node.variable for node in nodes if hasattr(node, "variable")]
+    return [] if has_optimizers() and may_train(set(map(id, leaves))) else leaves
+
+
+def watch_passes() -> None:
+    variable: Any = torch.autograd.Variable
+    variable._execution_engine = _CountingEngine(variable._execution_engine)
 
 
 def _stop() -> None:
     """Leave at once: code that runs at the end would save a model that is not trained."""
     emit("stopped")
+    for optimizer, record in list(_records.items()):
+        if not record.steps:
+            emit("idle", kind=type(optimizer).__name__, stack=stacks.spelt(record.built))
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()
@@ -95,6 +148,9 @@ def _registering(initialise: Callable[..., None]) -> Callable[..., None]:
         initialise(optimizer, *args, **kwargs)
         if optimizer not in _records:
             _records[optimizer] = _Record()
+            if SETTINGS["records_gradients"]:
+                with unwatched():
+                    identities.of(gradients.parameters(optimizer))
         kind = type(optimizer)
         if not hasattr(kind.step, "is_traced"):
             kind.step = _traced(kind.step)
@@ -108,7 +164,7 @@ def _traced(step: Callable[..., Any]) -> Callable[..., Any]:
         record = _records.get(optimizer) or _records.setdefault(optimizer, _Record())
         if record.is_stepping:  # through super().step()
             return step(optimizer, *args, **kwargs)
-        if SETTINGS["steps"] and record.steps >= SETTINGS["steps"]:
+        if _is_enough(record.steps):
             _stop()
         was_stepping = local.is_stepping
         record.is_stepping = local.is_stepping = True
@@ -127,6 +183,9 @@ def _traced(step: Callable[..., Any]) -> Callable[..., Any]:
                 return step(optimizer, *args, **kwargs)
         finally:
             record.is_stepping, local.is_stepping = False, was_stepping
+            if SETTINGS["records_gradients"]:
+                with unwatched():
+                    gradients.record_weights(optimizer, record.index, record.steps)
 
     traced.is_traced = True  # type: ignore[attr-defined]
     return traced
@@ -153,7 +212,8 @@ def _count(optimizer: Any, record: _Record) -> None:
     global _is_awaited
     record.steps += 1
     _history.append(record.index)
-    emit_once("step")
+    record.waiting = len(versions.waiting)
+    tally("step")
     if _is_awaited:
         _is_awaited = False
         emit("next-step", optimizer=record.index)

@@ -1,0 +1,35 @@
+"""The tracer changes nothing in a working program. Those in one row share a start of torch."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from command_line import autofix
+
+
+def results(output):
+    return sorted(line for line in output.decode().splitlines() if line.startswith("result "))
+
+
+@pytest.mark.parametrize(
+    ("programs", "count", "named"),
+    [
+        ("pickling autocast custom_function checkpointed", 7, ["Checkpointing"]),
+        ("compiled conditional", 2, ["torch.compile"]),
+        ("spawned_ranks", 4, ["shard"]),
+        ("lightning accelerate trainer", 3, []),
+    ],
+)
+def test_numbers_keys_attributes_and_pickling_stay(folder, programs, count, named):
+    shutil.copy(Path(__file__).with_name("working_programs.py"), "main.py")
+    command = sys.executable, "main.py", *programs.split()
+    plain = subprocess.run(command, capture_output=True, timeout=120)
+    assert len(results(plain.stdout)) == count, plain.stderr.decode()
+    traced = autofix("run", "--format=json", "--", *command)
+    assert results(traced.stderr) == results(plain.stdout), traced.stderr.decode()
+    report = json.loads(traced.stdout)
+    assert (report["findings"], traced.returncode) == ([], 0)
+    assert all(each in " ".join(report["run"]["notes"]) for each in named)
