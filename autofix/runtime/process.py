@@ -51,6 +51,7 @@ class Variant:
     """Traced, each backward pass sees the values that were saved: the reference semantics."""
     changed_lines: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
     """By file and line, the first line of each statement of which the run is to say if it ran."""
+    compiles: bool = False
 
 
 def launch(command: Command, variant: Variant | None = None) -> Recording:
@@ -77,7 +78,7 @@ def launch(command: Command, variant: Variant | None = None) -> Recording:
             environment.setdefault("PYTHONHASHSEED", "0")
         environment["PYTHONPATH"] = os.pathsep.join([str(folder), *search_path])
         # Compiled code hides its saves and writes. This switch keeps the wrappers around modules.
-        environment["TORCH_COMPILE_DISABLE"] = "1"
+        environment |= {} if variant and variant.compiles else {"TORCH_COMPILE_DISABLE": "1"}
         recording = _supervise(arguments, start, environment, folder, command, bool(variant))
         read_events(folder, recording, partial(_name_of, roots=(copy or root, root)))
         if copy:
@@ -107,6 +108,7 @@ def _write_tracer(
         "early_stop": command.may_stop_early and [limits.FEWEST_STEPS, limits.CHEAP_SECONDS],
         "replaced": list(variant.contents) if variant else [],
         "traces": variant is None or variant.is_traced,
+        "compiles": bool(variant and variant.compiles),
         "records_gradients": variant is not None,
         "changed_lines": dict(variant.changed_lines) if variant else {},
     }

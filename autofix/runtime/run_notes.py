@@ -14,6 +14,7 @@ _BLIND_SPOTS = {
     "hooks": "Checkpointing or another saved-tensor hook{} hides what is saved under it.",
     "transform": "A `torch.func` transform{} ran untraced, as it allows no hooks.",
     "compile": "`torch.compile`{} was left out, so that code ran eagerly and may round otherwise.",
+    "control flow": "The branches of `torch.cond` or its kin{} were compiled, and ran untraced.",
     "sharding": "Writes that shard the weights{} were taken to restore their values.",
     "thread": "torch was first imported in a thread{}, so threads that were older ran untraced.",
 }

@@ -69,6 +69,10 @@ def verify(
             f"the command ran your own {strays[0]}, not the version under test. Give its path in "
             "the command itself, or make it relative to the project."
         )
+    if not run.has_failed and any(cause == "compile" for cause, _ in run.blind_spots):
+        say("Running it with `torch.compile` on as well, since a compiler may undo a fix.")
+        compiled = launch(replace(command, steps=1), Variant(new, False, compiles=True))
+        run = compiled if compiled.has_failed else run
     if run.has_failed:
         return Conclusion(Answer.FAILS, f"the fixed code stops with {run.failure}")
     if cause := _why_no_reference(reference):

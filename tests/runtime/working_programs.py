@@ -21,7 +21,8 @@ def network():
 def show(name, model, *more):
     state = {k: getattr(v, "to_local", lambda v=v: v)() for k, v in model.state_dict().items()}
     sums = {key: value.double().sum().item() for key, value in state.items()}
-    facts = name, sums, sorted(vars(model)), *more
+    attributes = sorted(each for each in vars(model) if "-" not in each)  # FSDP's hold a UUID
+    facts = name, sums, attributes, *more
     os.write(1, f"\nresult {facts}\n".encode())
 
 

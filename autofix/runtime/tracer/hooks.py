@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import functools
 import threading
 from contextlib import suppress
 from typing import Any
@@ -53,18 +52,6 @@ def _push_hooks() -> None:
 def _pop_hooks() -> None:
     _autograd._pop_saved_tensors_default_hooks()
     _state.has_hooks = False
-
-
-def notice_compiler() -> None:
-    compile_it: Any = torch.compile
-
-    @functools.wraps(compile_it)
-    def noticed(*args: Any, **kwargs: Any) -> Any:
-        if not any("_higher_order_ops" in f.f_code.co_filename for f in stacks.library_frames()):
-            stacks.blind("compile")
-        return compile_it(*args, **kwargs)
-
-    torch.compile = noticed
 
 
 def _follow_new_threads() -> None:

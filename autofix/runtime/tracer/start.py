@@ -71,7 +71,7 @@ def _start(torch: Any) -> None:
         os._exit(1)
     checkpoints.watch_torch(torch)
 
-    from . import gradients, hooks, steps
+    from . import compiler, gradients, hooks, steps
 
     steps.watch_optimizers()
     if SETTINGS["records_gradients"]:
@@ -80,5 +80,6 @@ def _start(torch: Any) -> None:
     if SETTINGS["traces"]:
         hooks.trace()
     steps.watch_passes()
-    hooks.notice_compiler()
+    if not SETTINGS["compiles"]:
+        compiler.watch()
     emit("torch", version=version)

@@ -99,6 +99,8 @@ class _CountingEngine:
         return getattr(self._engine, name)
 
     def run_backward(self, outputs: Any, *rest: Any, **named: Any) -> Any:
+        if torch._C._current_autograd_node() is not None:  # a part of a pass that is under way
+            return self._engine.run_backward(outputs, *rest, **named)
         _before_backward(stacks.here())
         tally("backward")
         leaves = _unowned_leaves(outputs) if SETTINGS["records_gradients"] else []
