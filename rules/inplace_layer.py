@@ -60,6 +60,7 @@ class InplaceLayer(Rule):
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         yield from out_of_place.clear_flag(context)
         yield from clone.anywhere(context)
+        yield from out_of_place.despite_readers(context)
 
 
 RULE = InplaceLayer()

@@ -32,7 +32,8 @@ write, the fix clones instead.
 ## When it is unsafe
 
 The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
-what is saved, which is unsafe only if a hook or a compiler may interfere.
+what is saved, which is unsafe only if a hook or a compiler may interfere. If no copy keeps the
+results, it drops the underscore, and says that later readers lose the write.
 """
 
 
@@ -55,6 +56,7 @@ class InplaceMethod(Rule):
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         yield from out_of_place.compute_anew(context)
         yield from clone.anywhere(context)
+        yield from out_of_place.despite_readers(context)
 
 
 RULE = InplaceMethod()

@@ -65,6 +65,7 @@ class LeafWrite(Rule):
         yield from out_of_place.compute_anew(context)
         yield from out_of_place.clear_flag(context)
         yield from clone.before_write(context)
+        yield from out_of_place.despite_readers(context)
 
 
 RULE = LeafWrite()

@@ -10,7 +10,7 @@ from autofix.libraries import tables
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import WriteKind
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
-from autofix.repair.idioms import called_name, is_repeatable
+from autofix.repair.idioms import called_name, is_operand, is_repeatable
 from autofix.rewrite import expressions, statements
 from autofix.rewrite.edits import Edit, replace
 from autofix.syntax.source import Source
@@ -100,6 +100,16 @@ def clear_flag(context: RepairContext) -> Iterator[Candidate]:
         uses.append(Edit(home.path, start, start, f"{home.segment(call.args[0])} = "))
     summary = "Clear the layer's `inplace` flag, and use its result at each call."
     yield Candidate(edits_of(edit, uses), summary, reason)
+
+
+def despite_readers(context: RepairContext) -> Iterator[Candidate]:
+    """The last resort for `y = x.exp_()`, which may never have been meant to change `x`."""
+    located = context.hazard.written and context.locate(context.hazard.written[-1])
+    if located and isinstance(located[1], ast.Call) and is_operand(*located):
+        change = "The tensor is read again later, and no longer shows the write."
+        is_layer = context.hazard.write is WriteKind.LAYER
+        for each in clear_flag(context) if is_layer else compute_anew(context):
+            yield Candidate(each.edits, each.summary, each.reason, Equivalence.SAME_LOSSES, change)
 
 
 def _discarded_calls(context: RepairContext) -> list[tuple[Source, ast.Call]]:
