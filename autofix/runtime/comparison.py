@@ -56,6 +56,8 @@ class Comparison:
     is_exact: bool
     difference: Divergence | None
     rounding: float = 0
+    is_coarse: bool = False
+    """Whether they agree only within the rounding of a half-precision dtype."""
 
     @property
     def steps(self) -> int:
@@ -99,6 +101,7 @@ def compare(reference: Recording, other: Recording) -> Comparison:
     rounding = max(_ROUNDING[each] for each in ("", *dtypes))
     pairs: list[tuple[RecordedStep, RecordedStep]] = []
     first_inexact: int | None = None
+    is_coarse = False
     for step, keys in sorted(_keys(reference, shared), key=lambda each: each[0].time):
         found = [twins.pop(key, None) for key in keys]
         if not any(found) and (_is_cut(other) or not keys):
@@ -117,6 +120,8 @@ def compare(reference: Recording, other: Recording) -> Comparison:
         if gaps := [gap for old, new in unequal if (gap := _gap(old, new, allowed, floor))]:
             gaps.sort(key=lambda gap: -(gap.relative or float("inf")))
             return Comparison(pairs, False, Divergence(step, tuple(gaps)))
+        finer = min(_ROUNDING["torch.float32"] / rounding, 1)
+        is_coarse |= any(_gap(old, new, allowed * finer, floor * finer) for old, new in unequal)
         own = (pair for pair in both if pair[0].identity not in shared)
         if first_inexact is None and any(
             a.weights != b.weights for a, b in own if a.weights and b.weights
@@ -124,7 +129,7 @@ def compare(reference: Recording, other: Recording) -> Comparison:
             return Comparison(pairs, False, Divergence(step, (), is_in_weights=True))
     extra = None if _is_cut(reference) else next((step for step, _ in twins.values()), None)
     difference = Divergence(extra, ()) if extra else None
-    return Comparison(pairs, first_inexact is None, difference, rounding)
+    return Comparison(pairs, first_inexact is None, difference, rounding, is_coarse)
 
 
 def _is_cut(recording: Recording) -> bool:

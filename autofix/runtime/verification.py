@@ -88,6 +88,11 @@ def verify(
     unrun = dict.fromkeys([*_unrun(fixed, run), *_unrun(original, reference)])
     if cause := _why_too_little(reference, run, comparison, list(unrun)):
         return cannot_tell(cause)
+    if comparison.is_coarse and reference.counts["backward"] == run.counts["backward"]:
+        return cannot_tell(
+            f"the gradients agree only within half precision ({comparison.rounding:g} of their "
+            "norm), though the backward passes are the same. A result may have changed its dtype."
+        )
     return _identical(reference, comparison)
 
 

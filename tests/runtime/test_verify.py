@@ -160,6 +160,7 @@ ONE, TWO = (1.0,), (2.0,)
             [recording(ONE, crashes=[Crash("KeyError", "x", ())]), recording()],
             "no reference exists",
         ),
+        ([recording(ONE, precisions={"torch.bfloat16"}), recording((1.01,))], "half precision"),
         ([recording(ONE), recording(TWO), recording(TWO)], "the run does not repeat"),
         ([recording(ONE, ending=Ending.TIMEOUT, exercised={("a.py", 1): 9})] * 2, "nothing after"),
         ([recording(ONE), recording(ONE, exercised={})], "never ran the changed code"),
