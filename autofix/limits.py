@@ -182,6 +182,14 @@ SLOW_COPY_BYTES = 1 << 30
 """Above this, the user is told how to leave data out of that copy."""
 FEWEST_STEPS, MOST_STEPS, CHEAP_SECONDS = 5, 200, 5
 """`verify` goes on past the first while steps are cheap, or something has yet to run."""
+LOG_CHUNK = 1 << 20
+"""Bytes of a log that are read at once. Three chunks are kept: room for hundreds of tracebacks."""
+LOG_LINE = 20_000
+"""Characters. A whole traceback that a web page has flattened still fits."""
+LOG_PREFIXES = 8
+"""The forms of prefix that one log is taken to have, as with one for each container."""
+LOG_PROCESSES = 4
+"""Those whose tracebacks are read. Further ranks repeat them."""
 SUSPICIONS = 3
 """Shown for a crash log that no finding fits. They are alternatives, so more only confuse."""
 CANDIDATES = 40

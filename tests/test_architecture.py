@@ -22,6 +22,7 @@ ROOT = GOLDEN.parent
 # Each imports only from those before it.
 LAYERS = [
     "__init__",
+    "backports",
     "limits",
     "model",
     "syntax",
@@ -42,6 +43,7 @@ LAYERS = [
     "api",
     "runtime",
     "bot",
+    "jupyter",
     "cli",
     "__main__",
 ]

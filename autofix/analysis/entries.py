@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from enum import StrEnum
 from typing import NamedTuple
 
+from autofix.backports import StrEnum
 from autofix.index.function_facts import is_test_name
 from autofix.interpreter.branches import BranchKey
 from autofix.model.locations import Line

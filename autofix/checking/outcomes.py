@@ -70,6 +70,7 @@ def _outcome(
 ) -> Outcome:
     # Imported late, so that a mistyped path is answered at once.
     from autofix.engine.fixpoint import Options, repair
+    from autofix.index.project import TorchVersion
 
     choice = Choice(request, workspace, project)
     found = approved = 0
@@ -94,6 +95,7 @@ def _outcome(
             progress("Fixing", approved, found)
         return True
 
+    pinned, logged = torch_version_of(project.root, workspace.configuration), request.oldest_torch
     cache = CacheFile(project) if cached else None
     options = Options(
         unsafe_fixes=request.unsafe_fixes,
@@ -105,7 +107,8 @@ def _outcome(
         progress=progress,
         debug=is_debugging(),
         thorough=request.thorough,
-        torch_version=torch_version_of(project.root, workspace.configuration),
+        torch_version=pinned or (logged and TorchVersion(logged, is_exact=False)),
+        savers=request.savers,
     )
     outcome = repair(project.sources, project.targets, options)
     if cache:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import StrEnum
+
+from autofix.backports import StrEnum
 
 
 class Format(StrEnum):
@@ -31,3 +32,7 @@ class FixRequest:
     """None stands for every core."""
     statistics: bool = False
     thorough: bool = False
+    savers: frozenset[tuple[str, int]] = frozenset()
+    """From a crash log: the lines at which a call into another package saves a tensor."""
+    oldest_torch: tuple[int, int] | None = None
+    """From a crash log: a release whose bugs count too."""

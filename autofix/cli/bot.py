@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from autofix.backports import StrEnum
 from autofix.bot.errors import BotError
 from autofix.bot.job import BotRequest, CommitAnalysis, Wanted
 from autofix.bot.running import run_bot

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from autofix.backports import StrEnum
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.invocation import Invocation
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from autofix import limits
 from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.arguments import scope_arguments
@@ -17,17 +19,32 @@ from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
 from autofix.report.style import counted
-from autofix.runtime.crashlog.explain import advice_on, facts_of, subject_of
+from autofix.runtime.crashlog.explain import (
+    advice_on,
+    facts_of,
+    is_about_running_statistics,
+    subject_of,
+)
 from autofix.runtime.crashlog.guesses import add_suspicions
-from autofix.runtime.crashlog.parser import CrashLog, decode_log, read_log
+from autofix.runtime.crashlog.parser import CrashLog, read_log
 from autofix.runtime.crashlog.ranking import PlacedLog
+from autofix.runtime.crashlog.reading import excerpt, outputs_of
+from autofix.runtime.crashlog.relatives import likely_causes
 from autofix.runtime.locator import Locator
-from autofix.workspace.project_files import open_workspace
+from autofix.runtime.messages import Relative
+from autofix.workspace.discovery import is_notebook
+from autofix.workspace.errors import WorkspaceError
+from autofix.workspace.project_files import Workspace, open_workspace
+from autofix.workspace.state_folder import state_folder
+
+_NO_SOURCE = "The log's source is not here. If you have it, run `autofix explain LOG PATH`."
+_NO_CAUSE = "No likely cause stands on the way to that line."
+_LAST_TO_BROADCAST = (2, 4)
 
 
 def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Status:
-    content = sys.stdin.buffer.read() if log_name == "-" else Path(log_name).read_bytes()
-    log = read_log(decode_log(content))
+    text = _text_of(log_name)
+    log = read_log(text)
     if log is None:
         print_error(
             f"{'standard input' if log_name == '-' else log_name} holds no autograd error that "
@@ -36,25 +53,33 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
             "code without a log, run `autofix --dry-run PATH`."
         )
         return Status.FAILURE
+    if is_notebook(log_name) and not is_path_given:
+        request, is_path_given = replace(request, paths=(str(Path(log_name).parent),)), True
 
     workspace = open_workspace(request.paths)
     (project,) = workspace.projects
     locator = Locator(Index(project.sources))
     placed = PlacedLog.of(locator, log)
-    has_source = bool(project.targets) and (is_path_given or bool(placed.raised or placed.forward))
-    outcome = outcomes_for(request, workspace)[0] if has_source else Outcome((), {})
-    ranked = sorted(outcome.findings, key=lambda finding: -placed.fit(finding))
-    fitting = [finding for finding in ranked if placed.fit(finding)]
-    suspicions: list[Finding] = []
-    if has_source and not fitting:
-        editable = set(project.targets)
-        outcome, suspicions = add_suspicions(
-            locator, placed, outcome, editable, request.unsafe_fixes
-        )
-    outcome = replace(outcome, findings=(*suspicions, *ranked))
+    names_files = any(not each.is_library for each in (*log.raised, *log.forward))
+    is_here = is_path_given or bool(placed.raised or placed.forward) or not names_files
+    has_source = bool(project.targets) and is_here
+    outcome, fitting, suspicions = Outcome((), {}), list[Finding](), list[Finding]()
+    if isinstance(kind := log.message.kind, Relative):
+        causes = likely_causes(kind, locator, placed.raised) if has_source else []
+        verdict = [f"Look at {each}." for each in causes] or [
+            _NO_CAUSE if has_source else _NO_SOURCE
+        ]
+    else:
+        outcome = _searched(request, workspace, placed) if has_source else outcome
+        ranked = sorted(outcome.findings, key=lambda finding: -placed.fit(finding))
+        fitting = [finding for finding in ranked if placed.fit(finding)]
+        if has_source and not fitting:
+            editable, unsafe = set(project.targets), request.unsafe_fixes
+            outcome, suspicions = add_suspicions(locator, placed, outcome, editable, unsafe)
+        outcome = replace(outcome, findings=(*suspicions, *ranked))
+        verdict = list(_in_the_code(placed, has_source, len(fitting), len(suspicions), len(ranked)))
 
     facts, advice = facts_of(log), [] if fitting else list(advice_on(log))
-    verdict = list(_in_the_code(placed, has_source, len(fitting), len(suspicions), len(ranked)))
     if request.format is not Format.JSON:
         is_on_stdout = request.format is Format.TEXT and not request.dry_run
         stream = sys.stdout if is_on_stdout else sys.stderr
@@ -63,6 +88,7 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
         print_section(stream, "What to try", advice)
     if request.format is Format.TEXT and not outcome.findings:
         return Status.FINDINGS  # "Found no bugs" would be untrue: the log shows one.
+
     details = {
         **_message_fields(log),
         "facts": facts,
@@ -71,9 +97,46 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
         "fitting": _fingerprints(fitting),
         "suspicions": _fingerprints(suspicions),
     }
-    again = ("explain", log_name, *scope_arguments(request))
+    is_needed_again = log_name == "-" and request.format is Format.TEXT
+    saved_log = _saved(text, project.root) if is_needed_again else log_name
+    again = ("explain", saved_log, *scope_arguments(request))
     status = deliver(request, workspace, [outcome], extras={"log": details}, command=again)
     return Status.FINDINGS if status is Status.SUCCESS and not (fitting or suspicions) else status
+
+
+def _text_of(log_name: str) -> str:
+    if log_name == "-":
+        return excerpt(sys.stdin.buffer)
+    with open(log_name, "rb") as file:
+        try:
+            return outputs_of(file.read()) if is_notebook(log_name) else excerpt(file)
+        except ValueError as error:
+            raise WorkspaceError(f"{log_name} is no notebook: {error}") from error
+
+
+def _saved(text: str, root: Path) -> str:
+    """Standard input cannot be read twice, and the commands that we suggest need the log."""
+    try:
+        path = state_folder(root) / "crash.log"
+        path.unlink(missing_ok=True)
+        path.write_text(text, "utf-8", "replace")
+    except OSError:
+        return "-"
+    return os.path.relpath(path)
+
+
+def _searched(request: FixRequest, workspace: Workspace, placed: PlacedLog) -> Outcome:
+    """With what the log proves and, if nothing fits it, with the limits lifted."""
+    is_old = is_about_running_statistics(placed.log)
+    directed = replace(
+        request, savers=placed.savers, oldest_torch=_LAST_TO_BROADCAST if is_old else None
+    )
+    (outcome,) = outcomes_for(directed, workspace)
+    is_small = len(workspace.projects[0].targets) <= limits.FILES_IN_IMPORT_GRAPH
+    if is_small and outcome.examination.unexamined and not any(map(placed.fit, outcome.findings)):
+        (further,) = outcomes_for(replace(directed, thorough=True), workspace)
+        return further if any(map(placed.fit, further.findings)) else outcome
+    return outcome
 
 
 def _fingerprints(findings: Sequence[Finding]) -> list[str]:
@@ -94,7 +157,7 @@ def _in_the_code(
     placed: PlacedLog, has_source: bool, fitting: int, suspicions: int, findings: int
 ) -> Iterator[str]:
     if not has_source:
-        yield "The program's source is not here. If you have it, run `autofix explain LOG PATH`."
+        yield _NO_SOURCE
         return
     if not (placed.raised or placed.forward):
         yield "No line of the log was found in this code, so only the kind of error was matched."

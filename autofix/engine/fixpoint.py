@@ -62,6 +62,8 @@ class Options:
     thorough: bool = False
     torch_version: TorchVersion | None = None
     """None stands for a current release."""
+    savers: frozenset[tuple[str, int]] = frozenset()
+    """See `Project.savers`. The cache knows nothing of them, so give none with it."""
 
     @property
     def judges(self) -> Judges:
@@ -74,6 +76,7 @@ def repair(
     """Analyse the targets, with the other sources as their context, and fix what can be fixed."""
     given = options or Options()
     project = Project(sources, given.torch_version)
+    project.savers = given.savers
     with deep_recursion(), collecting_rarely():
         return on_roomy_stack(lambda: _repair(project, targets, given))
 

@@ -24,6 +24,8 @@ class TorchVersion(NamedTuple):
 class Project:
     def __init__(self, texts: Mapping[str, str], torch_version: TorchVersion | None = None) -> None:
         self.torch_version = torch_version
+        self.savers: frozenset[tuple[str, int]] = frozenset()
+        """The lines at which, says a crash log, a call that we cannot see saves a tensor."""
         self._texts = texts
         self._paths = frozenset(texts)
         self._lines_held = 0

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from enum import StrEnum
 
+from autofix.backports import StrEnum
 from autofix.index.plain_values import Plain, is_plain_write, kind_of, plain_locals
 from autofix.syntax.source import Source, per_source
 

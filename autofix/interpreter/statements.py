@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from autofix.backports import TryStar
 from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Holder
@@ -248,7 +249,7 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | 
     return flow
 
 
-def _try(m: Machine, node: ast.Try | ast.TryStar) -> Flow | None:
+def _try(m: Machine, node: ast.Try | TryStar) -> Flow | None:
     if node.handlers:
         m.assume(Gap.SKIPPED_HANDLER)
     source, plan = m.frame.source, m.chooser.plan
@@ -322,7 +323,7 @@ _HANDLERS: dict[type[ast.stmt], Callable[[Machine, Any], Flow | None]] = {
     ast.With: _with,
     ast.AsyncWith: _with,
     ast.Try: _try,
-    ast.TryStar: _try,
+    TryStar: _try,
     ast.Assert: _assert,
     ast.Delete: _delete,
     ast.Global: _outer_names,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+
+from autofix.backports import StrEnum
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import StrEnum
 
+from autofix.backports import StrEnum
 from autofix.model.locations import Location, Stack
 
 

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from autofix.backports import TryStar
 from autofix.domain.values import Bound, Instance
 from autofix.index.mentions import last_name
 from autofix.index.scopes import Scope, parameters, scope_of
@@ -194,7 +195,7 @@ class _Flow(Ownership):
                 # `suppress` goes on after the block, from wherever in it an error arose.
                 is_caught = any(last_name(each.context_expr) == "suppress" for each in items)
                 return joined(*self._attempt(body)) if is_caught else self._block(body, self.state)
-            case ast.Try() | ast.TryStar():
+            case ast.Try() | TryStar():
                 return self._try(node)
             case ast.Match(subject, cases):
                 self.keep(self.value(subject), subject)
@@ -326,7 +327,7 @@ class _Flow(Ownership):
         end = self._block(block, self.state)
         return end, joined(*self._tried.pop())
 
-    def _try(self, node: ast.Try | ast.TryStar) -> Holders | None:
+    def _try(self, node: ast.Try | TryStar) -> Holders | None:
         self._tried.append([self.state.copy()])
         end, failed = self._attempt(node.body)
         ends = [self._block(handler.body, failed) for handler in node.handlers]

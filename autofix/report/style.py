@@ -5,7 +5,8 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+
+from autofix.backports import StrEnum
 
 _TAB = " " * 4
 _MOST_NAMED = 3

@@ -10,6 +10,7 @@ from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
 from autofix.model.locations import Location, Stack
 from autofix.rule import Rule, load_rules
 from autofix.runtime.locator import Locator
+from autofix.runtime.messages import Relative
 from autofix.runtime.retention import Retention
 
 
@@ -40,9 +41,11 @@ def write_kind_of(node: ast.AST) -> WriteKind:
     return WriteKind.INDEXED if isinstance(node, ast.Subscript) else WriteKind.METHOD
 
 
-def refused_at(locator: Locator, kind: HazardKind, stack: Stack, maker: str) -> list[Claim]:
+def refused_at(
+    locator: Locator, kind: HazardKind | Relative, stack: Stack, maker: str
+) -> list[Claim]:
     """The hazard of an error that torch raises on the very line that is at fault."""
-    if kind in (HazardKind.OVERWRITTEN, HazardKind.FREED):
+    if isinstance(kind, Relative) or kind in (HazardKind.OVERWRITTEN, HazardKind.FREED):
         return []
     if kind is HazardKind.REMOVED_ARGUMENT:
         return claimed(Hazard(kind, stack[-1], backward=stack))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from autofix.backports import StrEnum
 from autofix.model.hazards import HazardKind
 
 
@@ -36,6 +37,27 @@ _PATTERNS = {
     ),
     HazardKind.REMOVED_ARGUMENT: _loosely("unexpected keyword argument .retain_variables."),
 }
+
+
+class Relative(StrEnum):
+    """An error of autograd's that `explain` knows, though no rule seeks it."""
+
+    NO_GRAPH = "no-graph"
+    INFERENCE_TENSOR = "inference-tensor"
+    COPIED_GRAPH = "copied-graph"
+    FLAG_ON_RESULT = "flag-on-result"
+    EXPANDED_WRITE = "expanded-write"
+
+
+_RELATIVES = {
+    Relative.NO_GRAPH: _loosely(r"element \d+ of (?:tensors|variables) does not require grad"),
+    Relative.INFERENCE_TENSOR: _loosely(
+        "Inference tensors cannot be saved for backward|Inplace update to inference tensor outside"
+    ),
+    Relative.COPIED_GRAPH: _loosely(r"\(graph leaves\) support the deepcopy protocol"),
+    Relative.FLAG_ON_RESULT: _loosely("you can only change requires_grad flags of leaf"),
+    Relative.EXPANDED_WRITE: _loosely("more than one element of the written-to tensor refers"),
+}
 _OPERATIONS = {
     "addmm": "linear",
     "t": "transpose",
@@ -46,7 +68,7 @@ _OPERATIONS = {
 
 @dataclass(frozen=True)
 class Message:
-    kind: HazardKind
+    kind: HazardKind | Relative
     start: int
     end: int
     tensor_type: str = ""
@@ -59,6 +81,12 @@ class Message:
 
 def messages_in(text: str) -> list[Message]:
     return sorted(_messages(text), key=lambda message: message.start)
+
+
+def relatives_in(text: str) -> list[Message]:
+    return [
+        Message(k, *m.span()) for k, pattern in _RELATIVES.items() for m in pattern.finditer(text)
+    ]
 
 
 def _messages(text: str) -> Iterator[Message]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from enum import StrEnum
 
 from autofix import limits
+from autofix.backports import StrEnum
 from autofix.report.style import counted
 from autofix.runtime.comparison import Comparison, Divergence, compare, rank_apart
 from autofix.runtime.line_changes import changed_statements

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 _DECODER = json.JSONDecoder()
 _GAP = re.compile(r"[\s,:]*")
-_LINE_OF_STRING = re.compile(r"(?:[^\\]++|\\[^n])*+\\n|.+", re.DOTALL)
+_LINE_OF_STRING = re.compile(r"[^\\]*(?:\\[^n][^\\]*)*\\n|.+", re.DOTALL)
 
 
 class Span(NamedTuple):

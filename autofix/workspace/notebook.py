@@ -27,7 +27,7 @@ _WRITES_A_MODULE = re.compile(r"\s*%%(?:writefile|file)\s.*?(\w+)\.py\W*$")
 _CELL_TYPES = frozenset({"code", "heading", "markdown", "raw"})
 _CELL_MAGIC = re.compile(r"\s*%%(\w*)[^\n]*\n?")
 _MAGICS_THAT_RUN_THE_CELL = frozenset({"capture", "prun", "time", "timeit", "wandb"})
-_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*+[ \t]+[^#\s]")
+_INDENTED = re.compile(r"(?:[ \t]*(?:#[^\r\n]*)?\r?\n)*[ \t]+[^#\s]")
 
 
 class Cell(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,7 +87,10 @@ def _read(path: str) -> Settings | None:
         raise WorkspaceError(f"{path} cannot be read: {cause_of(error)}") from error
     if b"autofix" not in content.replace(b"\0", b""):
         return None
-    import tomllib
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
 
     try:
         tools = tomllib.loads(content.decode("utf-8-sig")).get("tool")

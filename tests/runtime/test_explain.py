@@ -1,13 +1,20 @@
 """`autofix explain`, on logs in the forms that people paste."""
 
+import io
 import json
+import re
+import runpy
+import subprocess
+import sys
+import traceback
 from pathlib import Path
 
 import pytest
-from command_line import autofix, write
+from command_line import BUG, FIXED, autofix, tree, write
 
 from autofix.runtime.crashlog.explain import facts_of
-from autofix.runtime.crashlog.parser import decode_log, read_log
+from autofix.runtime.crashlog.parser import read_log
+from autofix.runtime.crashlog.reading import excerpt
 
 ERROR = (
     "RuntimeError: one of the variables needed for gradient computation has been modified by an "
@@ -38,6 +45,19 @@ FORMS = {
     "windows": PLAIN.replace("/home/user/work/", "C:\\work\\").replace("\n", "\r\n"),
     "colour": PLAIN.replace("File", "\x1b[35mFile\x1b[0m").replace("line ", "line \x1b[1;32m"),
     "quoted": "".join(f"> {line}\n" for line in PLAIN.splitlines()),
+    **{
+        prefix: "".join(f"{prefix.format(n)}{row}\n" for n, row in enumerate(PLAIN.splitlines()))
+        for prefix in (
+            "[default0]:[rank0]: ",
+            " 3: ",
+            "web-1  | ",
+            "2026-01-02 10:00:{:02},5 INFO ",
+        )
+    },
+    **{
+        f"wrapped at {width}": re.sub(rf"(.{{{width}}})(?=.)", r"\1\n", PLAIN)
+        for width in (40, 80, 100)
+    },
     "json": json.dumps({"stderr": PLAIN}),
     "ranks": "".join(
         f"[rank1]: {own}\n[rank0]: {other}\n"
@@ -71,7 +91,7 @@ def test_a_notebook_frame_gives_the_line_under_the_arrow(header):
 
 
 def test_a_log_from_powershell_is_decoded():
-    assert decode_log(PLAIN.encode("utf-16")) == PLAIN
+    assert excerpt(io.BytesIO(PLAIN.encode("utf-16"))) == PLAIN
 
 
 @pytest.mark.parametrize(
@@ -152,3 +172,115 @@ def test_bad_input_gets_a_clear_error(folder, name, said):
     done = autofix("explain", name, input=b"KeyError: 'x'\n\xff")
     assert said in done.stderr
     assert done.returncode == 2
+
+
+def from_input(text, *arguments):
+    done = autofix("explain", "--format=json", "-", *arguments, input=text.encode())
+    return json.loads(done.stdout)
+
+
+def test_pytests_own_form_is_read(folder):
+    write({"test_a.py": b"def helper(x):\n    raise RuntimeError(%r)\n" % ACTIVATION[14:]})
+    with open("test_a.py", "a") as file:
+        file.write("def middle():\n    helper(1)\ndef test_it():\n    middle()\n")
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
+    frames = [(each.line, each.function) for each in read_log(done.stdout).raised]
+    assert frames == [(6, "test_it"), (4, "middle"), (2, "helper")]
+
+
+def test_only_a_stretch_of_a_huge_log_is_kept():
+    noise = "step 1 loss 0.5\n" * 500_000
+    ranks = "".join(f"[rank{n}]: {row}\n" for row in PLAIN.splitlines() for n in range(128))
+    text = excerpt(io.BytesIO((noise + ranks + noise).encode()))
+    assert len(text) < len(noise) / 2
+    assert [str(each) for each in read_log(text).forward] == ["net.py:14"]
+
+
+def test_a_notebook_is_its_own_log_and_source(folder):
+    rows = ["Cell In[1], line 7\n----> 7 h.sum().backward()", ACTIVATION]
+    error = {"output_type": "error", "traceback": rows}
+    cells = [{"cell_type": "code", "source": BUG.decode(), "outputs": [error]}]
+    write({"n.ipynb": json.dumps({"cells": cells, "nbformat": 4}).encode()})
+    assert b"The first finding fits the log" in autofix("explain", "n.ipynb").stderr
+
+
+def test_the_command_that_is_suggested_needs_no_standard_input(folder):
+    write({"net.py": BUG})
+    text = log("", frame(7, "h.sum().backward()", function="<module>"), ACTIVATION)
+    said = autofix("explain", "-", input=text.encode()).stderr.decode()
+    autofix(*re.search(r"Apply it: autofix (.*)", said)[1].split(), stdin=subprocess.DEVNULL)
+    assert tree() == {"net.py": FIXED}
+
+
+UNSEEN = b"""\
+import torch, vendor
+def train(x):
+    h = torch.nn.Linear(3, 3)(x)
+    y = vendor.squash(h)
+    h[h > 0] = 0
+    (y + h).sum().backward()
+"""
+
+
+def test_a_call_into_another_package_is_taken_for_the_saver_that_the_log_shows(folder):
+    write({"net.py": UNSEEN})
+    inside = frame(2, "return x * x", "/env/site-packages/vendor/ops.py", "squash")
+    forward, raised = (
+        frame(4, "y = vendor.squash(h)") + inside,
+        frame(6, "(y + h).sum().backward()"),
+    )
+    report = from_input(
+        log(forward, raised, ERROR.format("2, 3", "IndexPut", 1, 0), "MulBackward0")
+    )
+    (finding,) = report["findings"]
+    assert (report["log"]["fitting"], finding["line"]) == ([finding["fingerprint"]], 5)
+    assert ".clone()" in finding["fix"]["diff"]
+
+
+def test_the_only_write_of_the_logged_kind_is_suspected(folder):
+    write({"net.py": UNSEEN})
+    raised = frame(6, "(y + h).sum().backward()")
+    report = from_input(log("", raised, ERROR.format("2, 3", "IndexPut", 1, 0)))
+    assert [each["line"] for each in report["findings"]] == [5]
+
+
+RELATIVES = {
+    "no-graph": (
+        "def loss_of(y):\n    return torch.tensor([y.sum()])\nloss_of(net(x)).backward()",
+        4,
+    ),
+    "inference-tensor": ("with torch.inference_mode():\n    kept = x * 2\nnet(kept)", 3),
+    "copied-graph": (
+        "class M(torch.nn.Linear):\n    def forward(self, x):\n        self.last = x * self.bias\n"
+        "m = M(3, 3)\nm(x)\ncopy.deepcopy(m)",
+        5,
+    ),
+    "flag-on-result": ("y = net(x)\ny.requires_grad = False", 4),
+    "expanded-write": ("rows = x[:1].expand(4, 3)\nother = 1\nrows += 1", 3),
+}
+
+
+@pytest.mark.parametrize("kind", RELATIVES)
+def test_a_relative_gets_its_place_and_both_cures_from_torchs_own_message(folder, kind):
+    code, line = RELATIVES[kind]
+    text = f"import copy, torch\nnet, x = torch.nn.Linear(3, 3), torch.ones(2, 3)\n{code}\n"
+    write({"main.py": text.encode()})
+    with pytest.raises(RuntimeError) as raised:
+        runpy.run_path("main.py")
+    told = from_input("".join(traceback.format_exception(raised.value)))["log"]
+    assert told["error"] == kind
+    assert f"(main.py:{line})" in told["notes"][0]
+    assert len(told["advice"]) == 2
+
+
+def test_a_flat_tensor_without_history_points_to_the_broadcast_of_buffers(folder):
+    program = (
+        "import torch\nnet = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3))\n"
+        "net = torch.nn.parallel.DistributedDataParallel(net)\nx = torch.ones(2, 3)\n"
+        "loss = net(x).sum() + net(x).sum()\nloss.backward()\n"
+    )
+    write({"net.py": program.encode()})
+    error = ERROR.format(3, "", 4, 3).replace(", which is output 0 of ,", "")
+    report = from_input(log("", frame(6, "loss.backward()", function="<module>"), error))
+    assert report["log"]["fitting"]
+    assert "broadcast_buffers=False" in report["findings"][0]["advice"]

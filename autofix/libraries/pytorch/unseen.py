@@ -119,7 +119,16 @@ def call_module(m: Machine, weights: list[Tensor], arguments: Arguments, term: i
     result = Unknown(term, node)
     result.is_used = result.is_computed = True
     m.assume_copy(result, *inputs)
+    _save_as_logged(m, inputs, result)
     return result
+
+
+def _save_as_logged(m: Machine, inputs: list[Tensor], result: Unknown) -> None:
+    source, savers = m.frame.source, m.project.savers
+    if savers and result.node and (source.path, source.origin(m.node.lineno)) in savers:
+        result.is_tensor = True
+        for tensor in (*inputs, result):
+            m.autograd.save(result.node, tensor, is_result=tensor is result)
 
 
 def _link(m: Machine, tensors: list[Tensor], term: int, operation: str) -> Node | None:
@@ -193,6 +202,7 @@ def call_unseen(
     holder = [] if receiver is None or is_module else [receiver]
     m.assume(Gap.UNSEEN_OPTIMIZER if owned else Gap.UNSEEN_CALL, *given, *holder)
     m.assume_copy(result, *inputs)
+    _save_as_logged(m, inputs, result)
     for value in given:
         state = (
             value.state if isinstance(value, Instance) else getattr(value, "optimizer_state", None)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from enum import StrEnum
 
+from autofix.backports import StrEnum
 from autofix.model.hazards import HazardKind
 from autofix.runtime.crashlog.parser import CrashLog, LogFrame
-from autofix.runtime.messages import operation_of
+from autofix.runtime.crashlog.relatives import account_of
+from autofix.runtime.messages import Relative, operation_of
 
 _SAVE_THEIR_OUTPUT = frozenset(
     {"Relu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax", "Exp", "Sqrt", "Rsqrt", "LeakyRelu", "Elu"}
@@ -72,6 +73,13 @@ def subject_of(log: CrashLog) -> Subject:
     return Subject.UNKNOWN if is_view else Subject.ACTIVATION
 
 
+def is_about_running_statistics(log: CrashLog) -> bool:
+    """They have one dimension and no history."""
+    message = log.message
+    is_flat = len(message.shape or ()) == 1 and not message.producer
+    return is_flat and "Float" in message.tensor_type and (not log.node or "BatchNorm" in log.node)
+
+
 def _own(frames: tuple[LogFrame, ...]) -> list[LogFrame]:
     return [frame for frame in frames if not frame.is_library]
 
@@ -94,8 +102,11 @@ def _layer(log: CrashLog) -> str:
 
 def facts_of(log: CrashLog) -> list[str]:
     kind, last = log.message.kind, _own(log.raised)[-1:]
+    place = "".join(f", at {_quoted(frame)}" for frame in last)
+    if isinstance(kind, Relative):
+        return [f"{account_of(kind).meaning}. Torch notices{place.lstrip(',') or ' it'}."]
     if kind in _AT_ONCE:
-        return [_AT_ONCE[kind][0] + "".join(f", at {_quoted(frame)}" for frame in last) + "."]
+        return [f"{_AT_ONCE[kind][0]}{place}."]
     found = (
         list(_about_tensor(log))
         if kind is HazardKind.OVERWRITTEN
@@ -157,6 +168,16 @@ def _about_tensor(log: CrashLog) -> Iterator[str]:
 
 def advice_on(log: CrashLog) -> Iterator[str]:
     kind, call = log.message.kind, _saving_call(log)
+    if isinstance(kind, Relative):
+        yield from (account_of(kind).cure, account_of(kind).wrong_cure)
+        return
+    if is_about_running_statistics(log):
+        yield (
+            "If the model is wrapped in DistributedDataParallel and called twice before its "
+            "backward, torch 2.4 and older overwrite batch norm's statistics at the second call. "
+            "Pass `broadcast_buffers=False`, or join the inputs into one call. Batch norm in "
+            "evaluation mode ends the error too, but trains another model."
+        )
     if kind in _AT_ONCE:
         yield _AT_ONCE[kind][1]
         return

@@ -13,7 +13,7 @@ from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Finding, Fix, Outcome
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
-from autofix.model.locations import Stack
+from autofix.model.locations import Line, Stack
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.repair.candidates import Candidate
 from autofix.repair.idioms import called_name, is_write_syntax, written_by
@@ -38,7 +38,8 @@ def add_suspicions(
     """The suspicions, and the outcome with the likeliest one's fix if unsafe fixes are wanted."""
     taken = {finding.fingerprint for finding in outcome.findings}
     known = {(finding.place.path, finding.place.line) for finding in outcome.findings}
-    claims = {each.identity: each for each in _suspects(locator, placed)}
+    undecided = {(each.place.path, each.place.line) for each in outcome.examination.unexamined}
+    claims = {each.identity: each for each in _suspects(locator, placed, undecided)}
     found: list[Finding] = []
     for claim in claims.values():
         if claim.identity[:2] in known or claim.hazard.blame.path not in editable:
@@ -87,7 +88,7 @@ def _unchecked_fix(locator: Locator, claim: Claim, editable: set[str]) -> Fix | 
     return found[0] if found else None
 
 
-def _suspects(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
+def _suspects(locator: Locator, placed: PlacedLog, undecided: set[Line]) -> Iterator[Claim]:
     """The likeliest first."""
     message, subject = placed.log.message, subject_of(placed.log)
     if placed.raised:
@@ -95,6 +96,7 @@ def _suspects(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
     if message.kind is HazardKind.OVERWRITTEN:
         if subject is not Subject.WEIGHT:
             yield from _writes_after_save(locator, placed)
+            yield from _writes_like_the_logged(locator, placed, undecided)
         if subject is not Subject.ACTIVATION:
             yield from _updates_before_backward(locator, placed)
     if message.kind is HazardKind.FREED or subject is Subject.WEIGHT:
@@ -142,6 +144,41 @@ def _writes_after_save(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
                 yield from claimed(hazard)
             elif isinstance(later, ast.Assign) and later in source.block(statement):
                 names -= {source.segment(n) for n in bound_by(later) if isinstance(n, ast.Name)}
+
+
+def _writes_like_the_logged(
+    locator: Locator, placed: PlacedLog, undecided: set[Line]
+) -> Iterator[Claim]:
+    """A saved input is named after the write that changed it, and few sites may fit that name."""
+    project, producer = locator.project, placed.log.message.producer
+    logged = {each.path for each in (*placed.raised, *placed.forward)}
+    paths = logged | {path for path, _ in undecided}
+    paths = set(project.paths) if len(project.paths) <= limits.RELATED_FILES else paths
+    found = [
+        (source, node)
+        for source in filter(None, map(locator.source, sorted(paths)))
+        for node in ast.walk(source.tree)
+        if isinstance(node, ast.expr | ast.stmt) and is_write_syntax(node)
+        if producer in _names_after(node)
+    ]
+    open_ones = [each for each in found if (each[0].path, each[1].lineno) in undecided]
+    chosen = found if len(found) <= limits.SUSPICIONS else open_ones
+    chosen.sort(key=lambda each: (each not in open_ones, each[0].path not in logged))
+    for source, node in chosen:
+        place, kind = location(source, node), write_kind_of(node)
+        hazard = Hazard(
+            HazardKind.OVERWRITTEN, place, placed.forward, (place,), placed.raised, write=kind
+        )
+        yield from claimed(replace(hazard, saver="module", writer=called_name(node)))
+
+
+def _names_after(write: ast.AST) -> tuple[str, ...]:
+    """What torch may call a tensor's node once this has written to it."""
+    if isinstance(write, ast.Subscript):
+        return "IndexPut", "CopySlices", "MaskedFill"
+    if isinstance(write, ast.AugAssign):
+        return (type(write.op).__name__.replace("Mult", "Mul"),)
+    return (called_name(write).title().replace("_", ""),)
 
 
 def _updates_before_backward(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import codecs
-import html
 import re
 from dataclasses import dataclass
 
-from autofix.runtime.messages import Message, messages_in, node_name
+from autofix.runtime.crashlog.streams import streams
+from autofix.runtime.messages import Message, messages_in, node_name, relatives_in
 
-_COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|\\033|\^\[|\u241b|\ufffd)\[[0-9;]*[A-Za-z]")
-_RANK = re.compile(r"^(?:\[(?:rank|default) ?\d+\]:?|\d+: |\(\w[\w.]* pid=\d+[^)]*\)) ?")
-_MARGIN = re.compile(r"^(?:\d{4}-\d\d-\d\dT[\d:.]+Z |(?:> ?)+(?= |[A-Z])|E {3})|[\u2500-\u257f]")
 _FRAME = re.compile(
     r"""File\s["\u201c](?P<path>[^"\u201d\n]*)["\u201d],\s+line\s(?P<line>\d+)
         (?:,\s+in\s(?P<name>(?!File\b)[\w<>]+))?
     | Cell\sIn\s?\[\d+\],\sline\s(?P<cell_line>\d+)(?:,\sin\s(?P<cell_name>[\w.<>]+))?
-    | ^\s*(?:File\s)?(?P<short_path>\S[^\n"]*?\.py):(?P<short_line>\d+)
+    | ^[ \t]*(?:File\s)?(?P<short_path>\S[^\n"]{0,400}?\.py):(?P<short_line>\d+)
         [,:]?\sin\s(?P<short_name>[\w.<>]+)
-    | ^\s*(?P<old_path>\S+\.py|<ipython-input[^>]*>)\sin\s(?P<old_name>[\w<>]+)
+    | ^[ \t]*(?P<old_path>\S+\.py|<ipython-input[^>]*>)\sin\s(?P<old_name>[\w<>]+)
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -63,53 +59,41 @@ class CrashLog:
     """The operation whose gradient failed, which anomaly mode adds too."""
 
 
-def decode_log(content: bytes) -> str:
-    """PowerShell's `>` writes UTF-16."""
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-
-
 def read_log(text: str) -> CrashLog | None:
     """Of the errors in the text, the one that is told most fully: a title often repeats it."""
-    logs = [log for stream in _streams(text) for log in _logs(stream)]
+    logs = [log for stream in streams(text) for log in _logs(stream)]
     return max(logs, key=_detail, default=None)
 
 
-def _detail(log: CrashLog) -> tuple[bool, bool, bool]:
-    return bool(log.raised), bool(log.forward), log.message.version is not None
-
-
-def _streams(text: str) -> list[str]:
-    """Each rank's lines, with those that bear no rank, free of colour and margins."""
-    if text.count("\\n") > text.count("\n") + 2:  # copied out of JSON
-        text = text.replace("\\n", "\n").replace('\\"', '"')
-    text = html.unescape(text) if "&quot;" in text else text
-    lines: list[tuple[str, str]] = []
-    for line in _COLOUR.sub("", text).replace("\xa0", " ").splitlines():
-        line = _MARGIN.sub(lambda margin: " " * (len(margin[0]) == 1), line[:20_000])
-        rank = _RANK.match(line)
-        lines.append((rank[0].strip(), line[rank.end() :]) if rank else ("", line))
-    ranks = dict.fromkeys(rank for rank, line in lines if rank and "Error" in line) or {"": None}
-    return ["\n".join(line for own, line in lines if own in ("", rank)) for rank in ranks]
+def _detail(log: CrashLog) -> tuple[object, ...]:
+    frames = sum(bool(each.function) for each in (*log.raised, *log.forward))
+    is_whole = log.message.version is not None
+    return bool(log.raised), bool(log.forward), is_whole, bool(log.node), frames
 
 
 def _logs(text: str) -> list[CrashLog]:
     logs, start = [], 0
-    for message in messages_in(text):
+    for message in sorted([*messages_in(text), *relatives_in(text)], key=lambda each: each.start):
         before, start = text[start : message.start], message.end
         forward: tuple[LogFrame, ...] = ()
         node = ""
         if anomalies := list(_FORWARD.finditer(before)):
-            node, before = node_name(anomalies[-1][1] or ""), before[anomalies[-1].end() :]
-            end = _FORWARD_END.search(before)
-            cut = end.start() if end else len(before)
-            forward, before = _frames(before[:cut]), before[cut:]
+            node, forward, before = _forward(before, anomalies[-1])
+        elif later := "warnings summary" in text and _FORWARD.search(text, message.end):
+            node, forward, _ = _forward(text, later)  # pytest prints warnings last
         raised = _frames(_TRACEBACK.split(before)[-1])
         if not forward and not raised:
             # With no traceback, people link to the line that anomaly mode showed them.
             forward = tuple(LogFrame(path, int(line)) for path, line in _LINK.findall(text)[:1])
         logs.append(CrashLog(message, raised, forward, node))
     return logs
+
+
+def _forward(text: str, anomaly: re.Match[str]) -> tuple[str, tuple[LogFrame, ...], str]:
+    """The node, the frames that anomaly mode gives for it, and the text after those."""
+    end = _FORWARD_END.search(text, anomaly.end())
+    cut = end.start() if end else len(text)
+    return node_name(anomaly[1] or ""), _frames(text[anomaly.end() : cut]), text[cut:]
 
 
 def _frames(text: str) -> tuple[LogFrame, ...]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from autofix.model.findings import Finding, Place
 from autofix.model.hazards import HazardKind
-from autofix.model.locations import Stack
+from autofix.model.locations import Line, Stack
 from autofix.rule import MODIFIED, SECOND_TIME
 from autofix.runtime.claims import is_at, is_lifetime_rule
 from autofix.runtime.crashlog.explain import Subject, subject_of
@@ -29,6 +30,13 @@ class PlacedLog:
         is_write = log.message.kind in (HazardKind.LEAF_WRITE, HazardKind.VIEW_WRITE)
         raised = locator.stack(place_frames(locator.project, log.raised), is_write=is_write)
         return cls(log, raised, locator.stack(place_frames(locator.project, log.forward)))
+
+    @property
+    def savers(self) -> frozenset[Line]:
+        """The last line of the user's before the forward call went on in another package."""
+        inner = takewhile(lambda each: each.is_library, reversed(self.log.forward))
+        is_foreign = any("/torch/" not in each.path for each in inner)
+        return frozenset((each.path, each.line) for each in self.forward[-1:] if is_foreign)
 
     def fit(self, finding: Finding) -> int:
         """Zero when the log speaks against the finding; the more it agrees, the higher."""

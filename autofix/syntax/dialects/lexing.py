@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import StrEnum
+
+from autofix.backports import StrEnum
 
 
 class TokenKind(StrEnum):
@@ -35,7 +36,7 @@ class Token:
 
 
 _TOKEN = re.compile(
-    r"""(?:[ \t\f]|\\(?:\r\n?|\n))*+(?:
+    r"""(?:[ \t\f]|\\(?:\r\n?|\n))*(?![ \t\f]|\\[\r\n]|(?<=\\\r)\n)(?:
       (?P<comment>\#[^\r\n]*)
     | (?P<newline>\r\n?|\n)
     | (?P<string>(?i:[bfrtu]|[bftu]r|r[bft])?(?P<quote>'''|\"\"\"|'|"))

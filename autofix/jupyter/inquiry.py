@@ -1,0 +1,75 @@
+"""Explaining a crash in a copy of the kernel's code, in a process of its own."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from autofix.workspace.errors import WorkspaceError
+
+NOTEBOOK = "cells.ipynb"
+_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    report: dict[str, Any]
+    cells: list[str]
+    """With every fix applied, as are the files."""
+    files: dict[str, bytes]
+
+
+def imported_files(root: Path) -> dict[str, bytes]:
+    """The user's own modules that the kernel has loaded."""
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in _own_modules(root)}
+
+
+def _own_modules(root: Path) -> Iterator[Path]:
+    for module in list(sys.modules.values()):
+        # Asking some lazy modules for an attribute imports all that they stand for.
+        name = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(name, str) and name.endswith(".py") and "-packages" not in name:
+            path = Path(name).resolve()
+            is_pythons = path.is_relative_to(sys.base_prefix) and not root.is_relative_to(
+                sys.base_prefix
+            )
+            if path.is_relative_to(root) and path.is_file() and not is_pythons:
+                yield path
+
+
+def inquire(cells: Sequence[str], files: Mapping[str, bytes], log: str) -> Inquiry:
+    """Raises WorkspaceError, OSError or TimeoutExpired."""
+    with TemporaryDirectory(prefix="autofix-") as temporary:
+        root = Path(temporary)
+        document = {
+            "cells": [{"cell_type": "code", "source": each} for each in cells],
+            "nbformat": 4,
+        }
+        written = {**files, NOTEBOOK: json.dumps(document).encode(), "pyproject.toml": b""}
+        for name, content in written.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content)
+        # The user's modules must not shadow ours, so the process does not start among them.
+        (root / ".start").mkdir()
+        options = "--format=json", "--fix", "--unsafe-fixes"
+        done = subprocess.run(
+            [sys.executable, "-m", "autofix", "explain", *options, "-", ".."],
+            cwd=root / ".start",
+            input=log.encode(errors="replace"),
+            capture_output=True,
+            timeout=_SECONDS,
+        )
+        if not done.stdout:
+            raise WorkspaceError(done.stderr.decode(errors="replace").strip())
+        fixed = json.loads((root / NOTEBOOK).read_bytes())["cells"]
+        return Inquiry(
+            json.loads(done.stdout),
+            ["".join(each["source"]) for each in fixed],
+            {name: (root / name).read_bytes() for name in files},
+        )

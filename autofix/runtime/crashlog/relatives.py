@@ -1,0 +1,156 @@
+"""The errors that no rule seeks: what each means, where its cause stands, and what cures it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from autofix import limits
+from autofix.index.mentions import Mention, definitions, last_name, mentions
+from autofix.index.scopes import own_nodes, scope_of
+from autofix.model.locations import Stack
+from autofix.proof.doubts import code_at
+from autofix.runtime.locator import Locator
+from autofix.runtime.messages import Relative
+from autofix.syntax.source import Source
+
+_CUTS = frozenset(
+    {"detach", "item", "numpy", "tolist", "data", "argmax", "tensor", "Variable", "from_numpy"}
+    | {"long", "int", "FloatTensor"}
+)
+_NO_GRADIENTS = ("no_grad", "inference_mode")
+
+Search = Callable[[Locator, Stack], Iterator[Mention]]
+
+
+class Account(NamedTuple):
+    meaning: str
+    cure: str
+    wrong_cure: str
+    causes: Search
+
+
+def _behind(source: Source, start: ast.AST) -> Iterator[ast.stmt]:
+    """The node's statement, and the assignments in its function that lead to it, latest first."""
+    statement = source.statement(start)
+    names = {ast.unparse(n) for n in ast.walk(statement) if isinstance(n, ast.Name | ast.Attribute)}
+    yield statement
+    earlier = [
+        each
+        for each in own_nodes(scope_of(source, statement))
+        if isinstance(each, ast.Assign | ast.AugAssign) and each.lineno < statement.lineno
+    ]
+    for each in sorted(earlier, key=lambda each: -each.lineno):
+        parts = [n for n in ast.walk(each) if isinstance(n, ast.Name | ast.Attribute)]
+        if any(isinstance(n.ctx, ast.Store) and ast.unparse(n) in names for n in parts):
+            names |= set(map(ast.unparse, parts))
+            yield each
+
+
+def _leading_to_error(locator: Locator, raised: Stack) -> Iterator[Mention]:
+    """Innermost first, and then the bodies of the functions that those statements call."""
+    found = [
+        (source, statement)
+        for source, node in map(locator.syntax, reversed(raised))
+        for statement in _behind(source, node)
+    ]
+    yield from found
+    for source, statement in found:
+        called = (last_name(each) for each in ast.walk(statement) if isinstance(each, ast.Call))
+        for name in dict.fromkeys(called):
+            for home, function in definitions(locator.project, [source.path], name):
+                for last in (each for each in ast.walk(function) if isinstance(each, ast.Return)):
+                    yield from ((home, each) for each in _behind(home, last))
+
+
+def _uses(*names: str) -> Search:
+    def search(locator: Locator, raised: Stack) -> Iterator[Mention]:
+        for source, statement in _leading_to_error(locator, raised):
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Attribute | ast.Name) and last_name(node) in names:
+                    yield source, statement
+            for outer in source.ancestors(statement):
+                managers = [each.context_expr for each in getattr(outer, "items", ())]
+                for each in (*managers, *getattr(outer, "decorator_list", ())):
+                    if last_name(each) in names:
+                        yield source, each
+
+    return search
+
+
+def _anywhere(*names: str) -> Search:
+    """On the way to the error or, failing that, wherever the project calls one of these."""
+
+    def search(locator: Locator, raised: Stack) -> Iterator[Mention]:
+        near = list(_uses(*names)(locator, raised))
+        everywhere = mentions(locator.project, locator.project.paths, names)
+        yield from near or (
+            (s, n) for s, n in everywhere if isinstance(n, ast.Attribute | ast.Name)
+        )
+
+    return search
+
+
+def _kept_results(locator: Locator, raised: Stack) -> Iterator[Mention]:
+    project = locator.project
+    yield from _anywhere("weight_norm", "spectral_norm")(locator, raised)
+    for source, function in definitions(project, project.paths, "forward"):
+        for node in ast.walk(function):
+            match node:
+                case ast.Assign(
+                    [ast.Attribute(ast.Name("self"))],
+                    ast.Call() | ast.BinOp() | ast.Name() as value,
+                ):
+                    yield from [] if last_name(value) in _CUTS else [(source, node)]
+
+
+_ACCOUNTS = {
+    Relative.NO_GRAPH: Account(
+        "The loss has no graph: nothing that it was computed from needs a gradient, or the graph "
+        "was cut on the way",
+        "Keep the whole way from the parameters to the loss in torch operations, with gradients "
+        "on. Join losses with `torch.stack` or `+`, use scores where there is an `argmax`, and "
+        "check that the model is not frozen.",
+        "`loss.requires_grad = True` ends the error, and then nothing learns.",
+        _uses(*_CUTS, *_NO_GRADIENTS),
+    ),
+    Relative.INFERENCE_TENSOR: Account(
+        "A tensor that was made under `torch.inference_mode()` is used in training, as a cache "
+        "that was filled during validation may be",
+        "Make it under `torch.no_grad()` instead, or clone it outside that mode. Under Lightning, "
+        "pass `inference_mode=False` to the Trainer.",
+        "`.detach()` does not help: its result is an inference tensor too.",
+        _anywhere("inference_mode"),
+    ),
+    Relative.COPIED_GRAPH: Account(
+        "`deepcopy` met a tensor that has a graph, most often a result that a module keeps as an "
+        "attribute",
+        "Keep that result detached, or copy the module before its first forward pass. To copy one "
+        "tensor, use `.detach().clone()`. For weight norm, use `torch.nn.utils.parametrizations`.",
+        "`copy.copy` ends the error, but the two modules then share their weights.",
+        _kept_results,
+    ),
+    Relative.FLAG_ON_RESULT: Account(
+        "`requires_grad` is set on the result of a computation, and only a leaf has that switch",
+        "To stop gradients there, use `x = x.detach()`. If you set it to True, delete the line: a "
+        "result that has a graph needs a gradient already.",
+        "`x.detach().requires_grad_()` ends the error, but what computed `x` then learns nothing.",
+        _uses("requires_grad", "requires_grad_"),
+    ),
+    Relative.EXPANDED_WRITE: Account(
+        "A tensor whose elements share memory, as those of `expand` do, is written in place",
+        "Give it memory of its own, with `.clone()` after the `expand` or with `repeat`.",
+        "Writing to the tensor that was expanded changes every row at once.",
+        _anywhere("expand", "expand_as", "broadcast_to", "broadcast_tensors", "meshgrid"),
+    ),
+}
+
+
+def account_of(kind: Relative) -> Account:
+    return _ACCOUNTS[kind]
+
+
+def likely_causes(kind: Relative, locator: Locator, raised: Stack) -> list[str]:
+    found = dict.fromkeys(code_at(*each) for each in _ACCOUNTS[kind].causes(locator, raised))
+    return list(found)[: limits.SUSPICIONS]

@@ -1,0 +1,74 @@
+"""`%load_ext autofix`, in a real kernel."""
+
+import pytest
+from command_line import tree, write
+from jupyter_client.manager import start_new_kernel
+
+from autofix.jupyter.cells import as_run
+
+MODEL = """\
+import torch
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        h = super().forward(x).sigmoid()
+        h += 1
+        return h
+"""
+TRAINING = """\
+for _ in range(2):
+    actor_loss = -critic(actor(torch.ones(2, 3))).mean()
+    critic_opt.zero_grad()
+    critic(torch.ones(2, 3)).pow(2).mean().backward()
+    critic_opt.step()
+    actor_opt.zero_grad()
+    actor_loss.backward()
+    actor_opt.step()
+print("trained")"""
+
+
+@pytest.fixture
+def cell(folder):
+    """Runs one, and gives what it printed, the name of its error, and the next input."""
+    manager, client = start_new_kernel(cwd=str(folder))
+
+    def run(code):
+        printed = []
+        reply = client.execute_interactive(
+            code, timeout=120, output_hook=lambda m: printed.append(m["content"].get("text", ""))
+        )["content"]
+        offered = "".join(each["text"] for each in reply.get("payload", ()))
+        return "".join(printed), reply.get("ename"), offered
+
+    yield run
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
+def test_from_each_crash_to_a_cell_that_trains(cell):
+    cell(MODEL), cell("net = Net(3, 3)"), cell("unrelated = 1")
+    assert cell("net(torch.ones(3)).sum().backward()\nprint('trained')")[1] == "RuntimeError"
+    printed, _, offered = cell("%load_ext autofix\n%autofix")
+    assert "In [1], line 5: this augmented assignment" in printed
+    assert "unrelated" not in offered
+    assert cell(offered)[:2] == ("trained\n", None)
+
+    cell("actor, critic = torch.nn.Linear(3, 3), torch.nn.Linear(3, 1)")
+    cell("actor_opt = torch.optim.SGD(actor.parameters(), 0.1)")
+    cell("critic_opt = torch.optim.SGD(critic.parameters(), 0.1)")
+    printed, error, _ = cell(TRAINING)
+    assert error == "RuntimeError", "the user's own error is kept"
+    assert "this step changes weights" in printed and "+    actor_loss.backward()" in printed
+    assert cell(cell("%autofix")[2])[:2] == ("trained\n", None)
+
+    assert cell("1 / 0")[:2] == ("", "ZeroDivisionError")
+
+    write({"lib.py": MODEL.encode()})
+    printed, _, _ = cell("import lib\nlib.Net(3, 3)(torch.ones(3)).sum().backward()")
+    assert "lib.py:5: this augmented assignment" in printed
+    assert tree()["lib.py"] == MODEL.encode()
+
+
+def test_a_failed_cell_gives_way_to_its_next_try():
+    history = {1: "a = 1", 2: TRAINING, 3: "%autofix", 4: TRAINING + "\ndone()"}
+    assert list(as_run(history, {2})) == [1, 4]
+    assert list(as_run(history, set())) == [1, 2, 4]
