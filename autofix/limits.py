@@ -234,3 +234,6 @@ SCANNED_IN_ONE_PROCESS = 2 * 40 * TREE_LINES
 """Characters. Below this, the trees that the scan leaves are worth more than its time."""
 BATCH = 16
 """Neighbouring tasks read the same files, so one worker had better do several."""
+
+REMEMBERED_CUTS = 6
+"""The latest cuts behind a value with no graph. A loss term passes through few."""

@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+    from autofix.analysis.observation import Observation
+    from autofix.index.project import Project
     from autofix.model.hazards import Hazard
     from autofix.repair.candidates import Candidate, RepairContext
+    from autofix.syntax.source import Source
 
 ENTRY_POINT_GROUP = "autofix.rules"
 
@@ -46,8 +49,25 @@ class Rule:
     has_choices = False
     """Whether some of its repairs compute a value again and others do not, so both are sought."""
 
+    warns = False
+    """Whether a finding that does not crash the program is only a warning."""
+    is_default = True
+    """If false, it reports only when it is selected by name."""
+    outranks: tuple[str, ...] = ()
+    """The rules whose findings give way to this one's in the same statement."""
+    words: tuple[str, ...] = ()
+    """`scan` is given the files that spell one of these."""
+
+    def detect(self, run: Observation) -> Iterable[Hazard]:
+        """Hazards of its own in a finished run, which it must not change."""
+        return ()
+
+    def scan(self, project: Project, source: Source) -> Iterable[Hazard]:
+        """Hazards of its own that the syntax shows."""
+        return ()
+
     def claims(self, hazard: Hazard) -> bool:
-        raise NotImplementedError
+        return hazard.rule == self.name
 
     def explain(self, hazard: Hazard) -> Explanation:
         raise NotImplementedError
@@ -75,6 +95,14 @@ def _entry_points() -> tuple[EntryPoint, ...]:
 
 def _is_built_in(point: EntryPoint) -> bool:
     return point.value.startswith("autofix_rules.")
+
+
+def detects(rule: Rule) -> bool:
+    return getattr(type(rule), "detect", Rule.detect) is not Rule.detect
+
+
+def is_built_in(rule: Rule) -> bool:
+    return type(rule).__module__.startswith("autofix_rules.")
 
 
 def has_rule_pack() -> bool:

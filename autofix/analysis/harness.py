@@ -9,6 +9,7 @@ from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.standings import storages_in
 from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
     NO_HINT,
     NONE,
@@ -22,6 +23,7 @@ from autofix.domain.values import (
     Kind,
     Namespace,
     NonTensor,
+    Seq,
     Value,
 )
 from autofix.index.bindings import bindings
@@ -296,6 +298,9 @@ def _arguments(m: Machine, function: Function, *, skip: int, needs_grad: bool) -
     arguments = Arguments(values, named, is_open=True)
     if signature.vararg and not values:
         arguments.spread = m.unknown("arguments")
+    if not needs_grad and m.entry_function is function:
+        for given in tensors_in(Seq(arguments.all())):
+            m.autograd.cuts.doubt(given)
     if needs_grad:
         tensors = [each for each in arguments.all() if isinstance(each, Tensor)]
         for position, tensor in enumerate(tensors):

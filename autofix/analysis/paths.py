@@ -231,7 +231,10 @@ def _role(source: Source, function: Located | None) -> str:
 
 @per_source
 def _role_of(source: Source, scope: Located | ast.Module) -> str:
-    kinds = {kind for _, kind in own_sites(source, scope)} - {SiteKind.CONVERSION}
+    kinds = {kind for _, kind in own_sites(source, scope)} - {
+        SiteKind.CONVERSION,
+        SiteKind.OLD_IDIOM,
+    }
     if SiteKind.BACKWARD in kinds:
         return "core"
     if not kinds or isinstance(scope, ast.Module):

@@ -87,6 +87,8 @@ class RunRecord:
     """It overruled a condition, so it can clear a write but not report one."""
     is_partial: bool = False
     """It was stopped early, as it had shown nothing. A rerun would not be."""
+    detections: tuple[Hazard, ...] = ()
+    """What the rules' own detectors saw. Unlike `hazards`, they do not steer the search."""
     behaviour: Behaviour | None = None
     """Only worked out when a finding makes it matter. Terms differ between processes."""
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from autofix.analysis.entries import Mode
 from autofix.analysis.records import ClassUses, RunRecord, trust
 from autofix.analysis.removed_arguments import removed_arguments
+from autofix.analysis.scans import scanned
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
@@ -61,8 +62,23 @@ class AnalysisResult:
                     hazard.key in self.confirmed or not self._is_refuted(hazard, record)
                 ):
                     best[hazard.key] = Witness(hazard, record)
-        removed = removed_arguments(self.project, self.targets)
-        return [*best.values(), *(Witness(each, None) for each in removed)]
+        for record in sorted((each for each in self.records if each.detections), key=trust):
+            for hazard in record.detections:
+                if self.stands(hazard, record):
+                    best.setdefault(hazard.key, Witness(hazard, record))
+        read = (
+            *removed_arguments(self.project, self.targets),
+            *scanned(self.project, self.targets),
+        )
+        return [*best.values(), *(Witness(each, None) for each in read)]
+
+    def stands(self, detected: Hazard, shown_by: RunRecord) -> bool:
+        """If it rests on callers and one is in sight, that one has to show it."""
+        return not (detected.rests_on_callers and shown_by.start in self._called_by_any)
+
+    @cached_property
+    def _called_by_any(self) -> frozenset[Line]:
+        return frozenset().union(*(r.called for r in self.records if not r.entry.is_test))
 
     @cached_property
     def showing(self) -> frozenset[int]:

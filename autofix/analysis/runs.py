@@ -10,6 +10,7 @@ from autofix import limits
 from autofix.analysis.diagnosis import Diagnosis, TraceNeededError, diagnose
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.harness import Launch
+from autofix.analysis.observation import Observation
 from autofix.analysis.records import Behaviour, RunRecord
 from autofix.analysis.standings import standings
 from autofix.domain.assumptions import Gap
@@ -100,6 +101,9 @@ def run(
     called = {
         (f.path, f.origin(node.lineno)) for node, f in m.log.functions.items() if not f.is_model
     }
+    is_whole = entry.mode is Mode.TRAIN and call.is_whole()
+    observation = Observation(m, is_whole or entry.name is None)
+    detected = (each for detect in project.detectors if not forced for each in detect(observation))
     record = RunRecord(
         entry,
         dict(plan),
@@ -111,9 +115,10 @@ def run(
         any(leaf.is_owned for each in passes for leaf in each.used),
         standings(m, source, call.given, call.kept, call.began),
         entry.mode is Mode.SCREEN and _is_trainable(m, source, call),
-        entry.mode is Mode.TRAIN and call.is_whole(),
+        is_whole,
         m.budget.steps,
         _spent(m),
+        detections=tuple({each.key: each for each in [*detected][::-1]}.values())[::-1],
         behaviour=_behaviour(m, call.given, call.results) if observed else None,
     )
     return Run(m, diagnoses, record)

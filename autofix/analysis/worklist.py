@@ -179,6 +179,7 @@ class Worklist:
                 if standing not in _CLOSED
                 and (goal in pursuit.doubted or goal not in self._cleared)
             )
+            left |= goals & _open_idioms(pursuit.origin.function, records)
             if mode := self._better_mode(start, entry, records):
                 self._send(pursuit, start, entry._replace(mode=mode), goals)
             elif left and not entry.is_test and not any(each.is_whole for each in records):
@@ -265,6 +266,12 @@ def highest(records: Iterable[RunRecord], site: Line) -> Standing | None:
     """Over the paths of one entry."""
     shown = {each.sites[site] for each in records if site in each.sites}
     return max(shown, default=None)
+
+
+def _open_idioms(function: FunctionFacts, records: list[RunRecord]) -> frozenset[Line]:
+    """Those that a caller may show to fail, or to be harmless."""
+    shown = (h.blame for each in records for h in each.detections if not h.rests_on_callers)
+    return frozenset() if any(shown) else _goals(function, SiteKind.OLD_IDIOM)
 
 
 def _telling_plan(records: list[RunRecord], goals: frozenset[Line]) -> tuple[Reversal, ...]:

@@ -37,6 +37,10 @@ class Choice:
             self.hidden.add(finding.fingerprint)
         return not is_old
 
+    def is_named(self, finding: Finding) -> bool:
+        folder, select = (self._project.root / finding.place.path).parent, self._request.select
+        return finding.rule in (select or self._configuration.at(str(folder)).select)
+
     def _is_selected(self, finding: Finding) -> bool:
         path, rule = self._project.root / finding.place.path, finding.rule
         settings = self._configuration.at(str(path.parent))

@@ -113,7 +113,8 @@ def _outcome(
     outcome = repair(project.sources, project.targets, options)
     if cache:
         cache.commit(has_entries=bool(outcome.statistics.get("entries")))
-    findings = tuple(_without_unsavable_fix(project, finding) for finding in outcome.findings)
+    marked = (replace(each, is_selected=choice.is_named(each)) for each in outcome.findings)
+    findings = tuple(_without_unsavable_fix(project, finding) for finding in marked)
     return replace(outcome, findings=findings, hidden=len(choice.hidden))
 
 

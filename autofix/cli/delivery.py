@@ -59,7 +59,7 @@ def deliver(
         if any(entry.path in project.named for entry in (*project.skipped, *outcome.skipped)):
             return Status.FAILURE
     left = report.findings if request.dry_run else report.remaining
-    return Status.FINDINGS if left else Status.SUCCESS
+    return Status.FINDINGS if any(finding.fails_check for finding in left) else Status.SUCCESS
 
 
 def _render(report: Report, output_format: Format, *, colour: bool) -> str:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from autofix.domain.cuts import CutKind, Cuts
 from autofix.domain.graph import MODULUS, Backward, Leaf, Node, Saved, consumers_first, reaching
 from autofix.domain.storage import Storage, ViewStep, Write
 from autofix.domain.tensors import OptimizerState, Restriction, Tensor, alias, detached, fresh
-from autofix.domain.values import ProgramPoint, Value
+from autofix.domain.values import Arguments, ProgramPoint, Value
 from autofix.model.hazards import HazardKind, WriteKind
 
 
@@ -30,6 +31,8 @@ class Event:
     point: ProgramPoint
     leaves: list[Leaf] = field(default_factory=list)
     """The parameters that it concerns, where that is known."""
+    subject: object = None
+    """A pass's `Backward`, a clip's limit, or the optimizer that steps or zeroes."""
 
 
 @dataclass(slots=True, eq=False)
@@ -84,16 +87,21 @@ class Autograd:
     """Whether a framework holds back the optimizers' `zero_grad` for now."""
     ranks_drift: bool = False
     """Whether a step has used a gradient that was not averaged over the ranks."""
+    cuts: Cuts = field(init=False)
     _twins: dict[int, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.cuts = Cuts(self.here)
 
     def draw(self) -> int:
         self.draws += 1
         return hash(("draw", self.draws))
 
-    def note(self, action: Action, leaves: Iterable[Leaf] = ()) -> None:
-        self.events.append(Event(action, self.here(), list(leaves)))
+    def note(self, action: Action, leaves: Iterable[Leaf] = (), subject: object = None) -> None:
+        self.events.append(Event(action, self.here(), list(leaves), subject))
 
     def make_leaf(self, tensor: Tensor, *, is_sure: bool = True) -> Leaf:
+        cuts = self.cuts.behind([tensor])
         if tensor.path[tensor.history.depth :]:
             tensor.history = detached(tensor).history
         term = tensor.term()
@@ -104,6 +112,7 @@ class Autograd:
         tensor.history.restart(leaf.node)
         tensor.history.leaf = leaf
         self.leaves.append(leaf)
+        self.cuts.give(tensor, cuts, leaf.node)
         return leaf
 
     def set_requires_grad(self, tensor: Tensor, wanted: bool) -> None:
@@ -117,8 +126,8 @@ class Autograd:
             self.check_view(base)
         view = alias(base, base.history) if self.grad_enabled else detached(base)
         view.path, view.made, view.rank = (*base.path, step), self.here(), None
-        view.restriction = base.restriction
-        return view
+        view.restriction, view.extent = base.restriction, None
+        return view if self.grad_enabled else self.cuts.cut(CutKind.NO_GRAD, view, base)
 
     def check_view(self, view: Tensor) -> None:
         """One of several views may not be used once its base has been written."""
@@ -140,8 +149,8 @@ class Autograd:
         self.check_view(base)
         parent = base.node if self.grad_enabled else None
         copy = fresh(base.term(), parent and Node([(parent, 1)], self.here(), "clone"), base.dtype)
-        copy.rank, copy.storage.shape = base.rank, base.shape
-        return copy
+        copy.rank, copy.storage.shape, copy.extent = base.rank, base.shape, base.extent
+        return copy if parent else self.cuts.carry(copy, base)
 
     def save(
         self, node: Node, tensor: Tensor, *, is_result: bool = False, is_read: bool = True
@@ -184,7 +193,7 @@ class Autograd:
             order = [node for node in order if node in needed]
         backward.visited = order
         self.backwards.append(backward)
-        self.events.append(Event(Action.BACKWARD, backward.point))
+        self.events.append(Event(Action.BACKWARD, backward.point, subject=backward))
         flow = dict.fromkeys(order, 0)
         for root in backward.roots:
             flow[root] = flow.get(root, 0) + backward.seed
@@ -229,6 +238,7 @@ class Autograd:
                 self.violations.append(violation)
 
     def accumulate(self, backward: Backward, flow: dict[Node, int]) -> None:
+        backward.accumulates = True
         reached = [(n.leaf, each) for n, each in flow.items() if n.leaf and n.leaf.requires_grad]
         for leaf, gradient in reached:
             leaf.gradient = ((leaf.gradient or 0) + gradient) % MODULUS
@@ -256,24 +266,24 @@ class Autograd:
         self.gradient_owners[tensor.storage] = leaf
         return tensor
 
-    def zero(self, leaves: list[Leaf], *, to_none: bool = True) -> None:
-        self.note(Action.ZERO, leaves)
+    def zero(self, leaves: list[Leaf], *, to_none: bool = True, subject: object = None) -> None:
+        self.note(Action.ZERO, leaves, subject)
         for leaf in leaves:
             if leaf.gradient is not None:
                 leaf.gradient, leaf.pending = None if to_none else 0, []
-                leaf.is_unreduced = False
+                leaf.is_unreduced, leaf.cleared_at = False, self.events[-1].point
 
-    def clip(self, leaves: Iterable[Leaf], limit: int) -> int:
+    def clip(self, leaves: Iterable[Leaf], settings: Arguments) -> int:
         """Rescale the gradients together, and return the term of their norm."""
-        self.note(Action.CLIP)
+        self.note(Action.CLIP, subject=settings.first())
         live = [leaf for leaf in leaves if leaf.gradient]
-        norm = hash((limit, *[leaf.gradient for leaf in live]))
+        norm = hash((settings.term(), *[leaf.gradient for leaf in live]))
         for leaf in live:
             leaf.gradient = hash((leaf.gradient, norm)) % MODULUS
         return norm
 
     def step(self, optimizer_state: OptimizerState, rates: int) -> None:
-        self.note(Action.STEP, leaves_of(optimizer_state.parameters))
+        self.note(Action.STEP, leaves_of(optimizer_state.parameters), optimizer_state)
         optimizer_state.steps += 1
         if self.backwards:
             self.stepped.setdefault(self.backwards[-1], []).append(optimizer_state)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from autofix.domain.storage import Storage, ViewPath
-from autofix.domain.values import ProgramPoint
+from autofix.domain.values import ProgramPoint, Value
 
 MODULUS = (1 << 61) - 1
 """Gradients are computed in this prime field, with hashes standing for the local derivatives."""
@@ -103,6 +103,8 @@ class Leaf:
     hooks: tuple[Callable[[], object], ...] = ()
     """Called once a gradient has been accumulated."""
     reducer: Reducer | None = None
+    cleared_at: ProgramPoint | None = None
+    """Where its gradient was last set to None."""
     is_unreduced: bool = False
     """Whether its gradient differs between the ranks."""
 
@@ -122,6 +124,9 @@ class Backward:
     gradients: dict[Leaf, int] = field(default_factory=dict)
     used: set[Leaf] = field(default_factory=set)
     """The leaves whose share of this pass reached a step or was read."""
+    accumulates: bool = False
+    """False for `autograd.grad`, which leaves every `.grad` alone."""
+    loss: Value | None = None
     asked_for: list[Node] = field(default_factory=list)
     """The nodes whose gradients `autograd.grad` hands back."""
 

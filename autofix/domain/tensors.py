@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from autofix import limits
 from autofix.domain.graph import Edge, Leaf, Node, point_of
@@ -23,6 +23,16 @@ class Layout(Enum):
 
 # Looking a member up on its enum costs as much as the rest of making a tensor.
 _CONTIGUOUS = Layout.CONTIGUOUS
+
+
+class Extent(NamedTuple):
+    """The shape of a tensor with one element, which is all that is known of shapes."""
+
+    rank: int
+    is_sure: bool = True
+    """False when an operand that nothing shows to be a tensor was taken for a number."""
+    origin: ProgramPoint | None = None
+    """Where it got its dimension."""
 
 
 class GradHistory:
@@ -93,6 +103,7 @@ class Restriction:
 class Tensor(Value):
     __slots__ = (
         "dtype",
+        "extent",
         "history",
         "is_tensor",
         "layout",
@@ -115,6 +126,7 @@ class Tensor(Value):
         self.dtype = dtype
         """None for the default float type."""
         self.rank: int | None = None
+        self.extent: Extent | None = None
         self.layout = _CONTIGUOUS
         self.is_tensor = True
         self.may_be_number = False
@@ -219,5 +231,5 @@ def alias(base: Tensor, history: GradHistory) -> Tensor:
 
 def detached(base: Tensor) -> Tensor:
     other = alias(base, GradHistory(None, len(base.path)))
-    other.norm_point = base.norm_point
+    other.norm_point, other.extent = base.norm_point, base.extent
     return other

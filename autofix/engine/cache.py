@@ -159,11 +159,12 @@ def _row(record: RunRecord) -> list[object]:
         record.spent,
         record.is_forced,
         record.is_partial,
+        [astuple(hazard) for hazard in record.detections],
     ]
 
 
 def _record(entry: Entry, row: list[Any]) -> RunRecord:
-    plan, hazards, called, start, updates, sites, counts, steps, spent, *flags = row
+    plan, hazards, called, start, updates, sites, counts, steps, spent, forced, partial, seen = row
     passes, sees_updates, is_trainable, is_whole = counts
     return RunRecord(
         entry,
@@ -179,7 +180,9 @@ def _record(entry: Entry, row: list[Any]) -> RunRecord:
         is_whole,
         steps,
         spent,
-        *flags,
+        forced,
+        partial,
+        tuple(_hazard(values) for values in seen),
     )
 
 
@@ -189,7 +192,7 @@ def _spot(values: list[Any]) -> Location:
 
 def _hazard(values: list[Any]) -> Hazard:
     named = dict(zip((each.name for each in fields(Hazard)), values, strict=True))
-    for stack in ("saved", "written", "backward", "freed"):
+    for stack in ("saved", "written", "backward", "freed", "related"):
         named[stack] = tuple(map(_spot, named[stack]))
     for name, kind in (("kind", HazardKind), ("write", WriteKind), ("retainer", Retainer)):
         named[name] = named[name] and kind(named[name])

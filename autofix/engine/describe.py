@@ -32,6 +32,7 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
         written=_end_of(project, hazard.freed or hazard.written, text.written),
         backward=_end_of(project, hazard.backward, text.backward),
         advice=text.advice,
+        is_warning=rule.warns and text.error is None,
     )
 
 

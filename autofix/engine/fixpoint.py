@@ -15,9 +15,9 @@ from autofix.engine.describe import describe
 from autofix.engine.driver import Driver, Progress
 from autofix.engine.stored_outcome import Judges, Transcript, encode, replay
 from autofix.engine.workers import InProcess, Workers
-from autofix.index.project import Project, TorchVersion
+from autofix.index.project import Project, Scanner, TorchVersion
 from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
-from autofix.rule import Rule, has_rule_pack, load_rules
+from autofix.rule import Rule, detects, has_rule_pack, is_built_in, load_rules
 
 if TYPE_CHECKING:
     from autofix.engine.interpreted_search import CheckedFix
@@ -87,6 +87,11 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
     may_replay = options.rules is None and not options.asks_user
     if cache and may_replay and (known := _replayed(cache.outcome(request), options)):
         return known
+    rules = load_rules() if options.rules is None else options.rules
+    project.detectors = [rule.detect for rule in rules if detects(rule)]
+    project.scanners = {Scanner(rule.words, rule.scan): set() for rule in rules if rule.words}
+    if options.rules is not None or any(detects(rule) and not is_built_in(rule) for rule in rules):
+        cache = None  # nothing tells when those detectors have changed
     driver = Driver(project, cache, options.workers or InProcess(), options.progress, options.debug)
     driver.is_thorough = options.thorough
     session = _Session(driver.analyse(targets), options)
@@ -156,7 +161,17 @@ class _Session:
             ):
                 identity = hazard.blame.path, hazard.blame.line, rule.name
                 found.setdefault(identity, []).append(witness)
-        return dict(sorted(found.items()))
+        outranked = {
+            (name, hazard.blame.path, hazard.blame.statement_line)
+            for witnesses in found.values()
+            if (hazard := witnesses[0].hazard).rule and (rule := self._rule_for(hazard))
+            for name in rule.outranks
+        }
+        return {
+            identity: witnesses
+            for identity, witnesses in sorted(found.items())
+            if (identity[2], identity[0], witnesses[0].hazard.blame.statement_line) not in outranked
+        }
 
     def _register(self) -> list[Identity]:
         """Describe the findings that are new, and return all that are open and wanted."""

@@ -93,7 +93,11 @@ def _tidied(
     """Without each `retain_graph=True` that the fix has made needless."""
     is_safe = all(each.is_safe for each in repairs)
     position = next((n for n, each in enumerate(before.records) if each is witness.record), None)
-    for line in retain_graph.retaining_lines(context) if position is not None else ():
+    for line in (
+        retain_graph.retaining_lines(context)
+        if position is not None and not witness.hazard.rule
+        else ()
+    ):
         candidate = retain_graph.release(after.project, line)
         cured = Witness(witness.hazard, after.records[position or 0])
         if candidate and (trial := Trial.of(after, cured, candidate.edits)):

@@ -135,6 +135,7 @@ def _attempts(
 def _repair(task: FixTask[_Version], candidates: Iterable[Candidate]) -> Repair[_Version] | None:
     hazard = task.context.hazard
     always = _SILENT if hazard.is_silent else _AMBIGUOUS if hazard.is_ambiguous else ""
+    always = "" if hazard.rule else always  # its candidates say what they change
     judged: dict[tuple[object, ...], Judgement] = {}
 
     def judgement_of(candidate: Candidate, attempt: Attempt[_Version]) -> Judgement:

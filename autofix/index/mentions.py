@@ -17,8 +17,12 @@ Mention = tuple[Source, ast.AST]
 def mentions(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Mention]:
     for path in paths:
         if may_spell(project.original_text(path), names) and (source := project.source(path)):
-            index = _by_name(source, source.tree)
-            yield from ((source, node) for name in sorted(names) for node in index.get(name, ()))
+            yield from ((source, node) for node in spelt_in(source, names))
+
+
+def spelt_in(source: Source, names: Collection[str]) -> list[ast.AST]:
+    index = _by_name(source, source.tree) if any(each in source.text for each in names) else {}
+    return [node for name in sorted(names) for node in index.get(name, ())]
 
 
 def definitions(project: Project, paths: Iterable[str], name: str) -> Iterator[Mention]:
@@ -39,12 +43,12 @@ def may_spell(text: str, names: Iterable[str]) -> bool:
 def _by_name(source: Source, tree: ast.Module) -> dict[str, list[ast.AST]]:
     found: dict[str, list[ast.AST]] = {}
     for node in nodes_in(tree):
-        for name in _spelt_in(node):
+        for name in _names_of(node):
             found.setdefault(name, []).append(node)
     return found
 
 
-def _spelt_in(node: ast.AST) -> Iterable[str]:
+def _names_of(node: ast.AST) -> Iterable[str]:
     match node:
         case ast.Name(id=name) | ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
             return (name,)

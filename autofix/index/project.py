@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from autofix.index.packages import is_known_library
+from autofix.model.hazards import Hazard
 from autofix.syntax.parsing import UnparsableError
 from autofix.syntax.source import Source
 
@@ -21,11 +22,21 @@ class TorchVersion(NamedTuple):
     """False for a pin in the requirements, as old code is often run on a newer torch."""
 
 
+class Scanner(NamedTuple):
+    words: tuple[str, ...]
+    """A file that spells none of them is not parsed for it."""
+    scan: Callable[[Project, Source], Iterable[Hazard]]
+
+
 class Project:
     def __init__(self, texts: Mapping[str, str], torch_version: TorchVersion | None = None) -> None:
         self.torch_version = torch_version
         self.savers: frozenset[tuple[str, int]] = frozenset()
         """The lines at which, says a crash log, a call that we cannot see saves a tensor."""
+        self.detectors: Sequence[Callable[[Any], Iterable[Hazard]]] = ()
+        """The rules' own, each given the `Observation` of every run."""
+        self.scanners: dict[Scanner, set[str]] = {}
+        """The rules' own, each with the files in which it has found nothing."""
         self._texts = texts
         self._paths = frozenset(texts)
         self._lines_held = 0

@@ -17,6 +17,8 @@ class SiteKind(StrEnum):
     BACKWARD = "backward"
     CONVERSION = "conversion"
     """`.numpy()`, which a tensor with a graph refuses."""
+    OLD_IDIOM = "old idiom"
+    """`.data[0]` or `volatile=`, whose effect depends on the values."""
 
 
 _METHODS = {
@@ -72,10 +74,16 @@ def sites_among(nodes: list[ast.AST]) -> list[Site]:
                 found.append((node, SiteKind.WRITE))
         elif type(node) is ast.Subscript and _is_item_write(node) and node not in named:
             found.append((node, SiteKind.WRITE))
+        elif type(node) is ast.Subscript and _is_first_of_data(node):
+            found.append((node, SiteKind.OLD_IDIOM))
     if not any(type(node) in (ast.AugAssign, ast.Subscript) for node, _ in found):
         return found
     plain = plain_locals(nodes)
-    return [(node, kind) for node, kind in found if not is_plain_write(node, plain)]
+    return [
+        (node, kind)
+        for node, kind in found
+        if kind is SiteKind.OLD_IDIOM or not is_plain_write(node, plain)
+    ]
 
 
 @per_source
@@ -85,6 +93,13 @@ def sites_in(source: Source, node: ast.AST) -> list[Site]:
 
 def _is_item_write(node: ast.Subscript) -> bool:
     return type(node.ctx) is ast.Store and kind_of(node.slice, {}) is not Plain.TEXT
+
+
+def _is_first_of_data(node: ast.Subscript) -> bool:
+    match node:
+        case ast.Subscript(ast.Attribute(attr="data"), ast.Constant(0)):
+            return True
+    return False
 
 
 def _kind_of_call(call: ast.Call) -> SiteKind | None:
@@ -104,8 +119,8 @@ def _kind_of_call(call: ast.Call) -> SiteKind | None:
             continue
         if keyword.arg == "out" or (keyword.arg == "max_norm" and "mbedding" in name):
             return SiteKind.WRITE if keyword.arg == "out" else SiteKind.FLAG
-        if keyword.arg == "inplace":
-            return SiteKind.FLAG
+        if keyword.arg in ("inplace", "volatile"):
+            return SiteKind.FLAG if keyword.arg == "inplace" else SiteKind.OLD_IDIOM
     if call.args and name.lower().replace("_", "") in _FLAG_IS_LAST:
         last = call.args[-1]
         is_layer = name[0].isupper() and "ReLU" in name[:4]

@@ -7,6 +7,7 @@ from typing import Any
 
 from autofix import limits
 from autofix.domain.assumptions import Gap
+from autofix.domain.cuts import CutKind
 from autofix.domain.tensors import Tensor, Unknown, fresh, join
 from autofix.domain.values import (
     FALSE,
@@ -278,7 +279,8 @@ def _converter(convert: Callable[[Any], Any], kind: Kind) -> Handler:
             hint = NO_HINT
         if isinstance(value, Const) and hint is not NO_HINT and len(arguments.all()) == 1:
             return Const(hint)
-        return NonTensor(hash((convert.__name__, arguments.term())), kind, hint)
+        result = NonTensor(hash((convert.__name__, arguments.term())), kind, hint)
+        return m.autograd.cuts.cut(CutKind.NUMBER, result, value) if convert is float else result
 
     return converted
 

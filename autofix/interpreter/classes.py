@@ -231,7 +231,7 @@ def _inherited(m: Machine, owner: Instance, name: str) -> Value:
         return m.invoke(owner, "__getattr__", Const(name))
     unseen = owner.attributes[name] = Unknown(hash((owner.identity, name)))
     unseen.holder = owner
-    return unseen
+    return m.autograd.cuts.doubt(unseen)
 
 
 def shown(m: Machine, value: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Callable
 
@@ -20,6 +21,7 @@ from autofix.domain.values import (
     External,
     Function,
     Instance,
+    Kind,
     Namespace,
     NonTensor,
     Seq,
@@ -53,8 +55,23 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
         return member_by_option(m, owner, key)
     identity = hash((owner.term(), key.term()))
     if isinstance(owner, NonTensor):
-        return NonTensor(identity, owner.kind)
+        if (shared := m.autograd.arrays.get(owner)) is not None and indexes_scalar(m, shared, key):
+            return m.autograd.cuts.carry(NonTensor(shared.term(), Kind.NUMBER), owner)
+        return m.autograd.cuts.carry(NonTensor(identity, owner.kind), owner)
     return NonTensor(identity) if isinstance(constant(owner), str) else Unknown(identity)
+
+
+def indexes_scalar(m: Machine, tensor: Tensor, key: Value) -> bool:
+    """Notes `x[0]` on what has no dimension. Where that is a guess, `.data` must back it."""
+    extent = tensor.extent
+    if extent is None or extent.rank or type(constant(key)) is not int or constant(key):
+        return False
+    owner = getattr(m.node, "value", None)
+    is_old_idiom = isinstance(m.node, ast.Subscript) and getattr(owner, "attr", "") == "data"
+    if is_old_idiom or (extent.is_sure and isinstance(m.node, ast.Subscript)):
+        m.journal.indexed_scalars.append(m.here())
+        return True
+    return False
 
 
 def member_by_option(m: Machine, space: Namespace, key: Value) -> Value:
@@ -188,6 +205,7 @@ def delete_item(m: Machine, owner: Value, key: Value) -> None:
 
 def add(m: Machine, sequence: Seq, value: Value, position: int | None = None) -> None:
     m.note_store(Holder.APPENDED, sequence, value)
+    m.note_growth(sequence, value)
     if len(sequence.items) < limits.LIST_LENGTH:
         sequence.items.insert(len(sequence.items) if position is None else position, value)
     else:

@@ -9,9 +9,11 @@ from enum import Enum, auto
 
 from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.autograd import Autograd
+from autofix.domain.graph import Leaf
+from autofix.domain.journal import Journal, Kept
 from autofix.domain.reach import reachable
 from autofix.domain.tensors import Tensor, Unknown
-from autofix.domain.trace import Holder
+from autofix.domain.trace import Holder, tensors_in
 from autofix.domain.values import (
     Arguments,
     Class,
@@ -113,6 +115,7 @@ class Machine(ABC):
         self.nesting = Nesting()
         self.globals = Globals()
         self.log = Log()
+        self.journal = Journal()
         self.term_counts: Counter[int] = Counter()
 
     def here(self) -> ProgramPoint:
@@ -170,6 +173,19 @@ class Machine(ABC):
     def note_store(self, holder: Holder, owner: Value | None, value: Value) -> None:
         if self.log.trace is not None:
             self.log.trace.store(self.here(), holder, owner, value)
+
+    def note_growth(self, container: Seq | None, value: Value) -> None:
+        """A list gets the value or, with no container, a total becomes it."""
+        nesting = self.nesting
+        if nesting.forwards or not nesting.iterations or self.frame.source.is_model:
+            return
+        if nodes := [node for each in tensors_in(value) if (node := each.node)]:
+            length, rounds = len(container.items) if container else 0, tuple(nesting.iterations)
+            kept = Kept(self.here(), nodes, container, length, rounds, self.journal.is_evaluating)
+            self.journal.kept.append(kept)
+
+    def note_handled(self, leaf: Leaf) -> None:
+        self.journal.handled.setdefault(leaf, []).append(self.time)
 
     def invoke(self, receiver: Value, method: str, *positional: Value) -> Value:
         return self.call_method(receiver, method, Arguments(list(positional)))

@@ -19,6 +19,7 @@ from autofix.domain.values import (
     NonTensor,
     Seq,
     Value,
+    constant,
     likely,
 )
 from autofix.interpreter.classes import member_of
@@ -63,7 +64,9 @@ def operate(m: Machine, name: str, left: Value, right: Value) -> Value:
     kind, other = _kind(left), _kind(right)
     if other is not kind and (other is Kind.ARRAY or kind is Kind.OTHER):
         kind = other
-    return NonTensor(hash((name, left.term(), right.term())), kind, folded)
+    result = NonTensor(hash((name, left.term(), right.term())), kind, folded)
+    is_zero = name == "mul" and 0 in (constant(left), constant(right))
+    return result if is_zero else m.autograd.cuts.carry(result, left, right)
 
 
 def augment(m: Machine, name: str, target: Value, operand: Value) -> Value:

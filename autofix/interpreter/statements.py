@@ -82,8 +82,20 @@ def _assign(m: Machine, node: ast.Assign) -> None:
     value = evaluate(m, node.value)
     if type(node.value) is ast.BinOp and m.nesting.is_later and _counts(m.frame.source, node):
         value = loops.widened(m, evaluate(m, node.value.left), value)
+    if type(node.value) is ast.BinOp and isinstance(value, Tensor) and _adds_to_itself(node):
+        m.node = node
+        m.note_growth(None, value)
     for target in node.targets:
         assign(m, target, value)
+
+
+def _adds_to_itself(node: ast.Assign) -> bool:
+    match node:
+        case ast.Assign([ast.Name(name)], ast.BinOp(ast.Name(same), ast.Add())):
+            return name == same
+        case ast.Assign([ast.Attribute(attr=name)], ast.BinOp(ast.Attribute(attr=same), ast.Add())):
+            return name == same
+    return False
 
 
 @per_source
@@ -107,6 +119,8 @@ def _augmented(m: Machine, node: ast.AugAssign) -> None:
     old, operand = evaluate(m, target), evaluate(m, node.value)
     m.node = node
     new = operators.augment(m, operators.NAMES[type(node.op)], old, operand)
+    if type(node.op) is ast.Add and isinstance(new, Tensor):
+        m.note_growth(None, new)
     if m.nesting.is_later:
         new = loops.widened(m, old, new)
     is_view = isinstance(old, Tensor) and old.made is not None and old.made.node is target

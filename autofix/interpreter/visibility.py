@@ -29,6 +29,7 @@ def visible_term(m: Machine, values: Iterable[Value], *, with_gradients: bool = 
             leaf = value.history.leaf if isinstance(value, Tensor) else None
             if with_gradients and leaf is not None and leaf.storage.role is Role.PARAMETER:
                 m.autograd.use_gradient(leaf)
+                m.note_handled(leaf)
         elif isinstance(value, Unknown):
             terms.append(value.term())
             if id(value) not in seen:

@@ -72,6 +72,18 @@ class Finding:
     """Whether the outcome's sources contain the fix."""
     alternatives: tuple[Fix, ...] = ()
     """Defensible repairs that train otherwise than the fix does. Only the author can choose."""
+    is_warning: bool = False
+    """The program runs, and the rule is one that an upgrade may have brought."""
+    is_selected: bool = False
+    """Whether the user asked for its rule by name."""
+
+    @property
+    def fails_check(self) -> bool:
+        return self.is_selected or not self.is_warning
+
+    @property
+    def severity(self) -> str:
+        return "warning" if self.is_warning else "error"
 
     def with_fixes(self, change: Callable[[Fix], Fix]) -> Finding:
         alternatives = tuple(map(change, self.alternatives))

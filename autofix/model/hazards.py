@@ -19,6 +19,8 @@ class HazardKind(StrEnum):
     VIEW_WRITE = "view-write"
     TO_NUMPY = "to-numpy"
     REMOVED_ARGUMENT = "removed-argument"
+    DETECTED = "detected"
+    """A rule has found it by its own `detect` or `scan`."""
 
 
 class WriteKind(StrEnum):
@@ -71,6 +73,14 @@ class Hazard:
     """Without a gradient on the function's argument, which is assumed, nothing would be saved."""
     needs_optional_argument: bool = False
     """It showed only once an argument whose default is None was taken to be given."""
+    rule: str = ""
+    """The rule that detected it. The remaining fields are for that rule."""
+    form: str = ""
+    subject: str = ""
+    related: Stack = ()
+    """The places that a repair needs."""
+    rests_on_callers: bool = False
+    """It rests on what did not happen, so only a run that nothing calls can show it."""
 
     @property
     def keeper(self) -> Retainer | None:
@@ -93,6 +103,8 @@ class Hazard:
     @property
     def cause(self) -> tuple[object, ...]:
         """What stays the same across edits while this hazard, or one like it, is there."""
+        if self.rule:
+            return self.kind, self.rule, self.blame.path, self.blame.statement_line
         if self.kind in (HazardKind.FREED, HazardKind.OUTLIVED):
             return self.kind, _lines(self.backward)
         where = _lines(self.written[-1:]) or (self.blame.path, self.blame.line)
@@ -101,6 +113,8 @@ class Hazard:
     @property
     def key(self) -> tuple[object, ...]:
         """Tells apart the hazards of one cause, each of which may need an edit of its own."""
+        if self.rule:
+            return self.cause
         by_save = self.kind is HazardKind.OVERWRITTEN and self.write is not WriteKind.STEP
         saved = (_lines(self.saved[-1:]), self.saver) if by_save else ()
         return self.cause, self.blame.path, self.blame.line, saved

@@ -28,6 +28,8 @@ class EditKind(Enum):
     ZERO_GRAD = auto()
     INPUTS = auto()
     RENAMED_ARGUMENT = auto()
+    ITEM = auto()
+    """`x.data[0]` has become `x.item()`."""
     OTHER = auto()
 
 
@@ -43,6 +45,7 @@ class Difference:
 
 _Found = Iterator[tuple[EditKind, tuple[ast.AST, ...], tuple[ast.AST, ...]]]
 _BLOCKS = ("body", "orelse", "finalbody")
+_RENAMED_ARGUMENTS = {"retain_variables": "retain_graph", "async": "non_blocking"}
 _ADDED_CALLS = {
     ("clone",): EditKind.CLONE,
     **dict.fromkeys([("detach",), ("detach", "cpu"), ("item",)], EditKind.DETACH),
@@ -102,9 +105,9 @@ def _changed_call(old: ast.Call, new: ast.Call) -> EditKind | None:
         return None if "retain_graph" in now else EditKind.RELEASED_GRAPH
     if changed == {"inputs"} and "inputs" not in was:
         return EditKind.INPUTS
-    if changed == {"retain_variables", "retain_graph"} and "retain_graph" not in was:
-        is_renamed = was.get("retain_variables") == now["retain_graph"]
-        return EditKind.RENAMED_ARGUMENT if is_renamed else None
+    for former, name in _RENAMED_ARGUMENTS.items():
+        if changed == {former, name} and name not in was and was.get(former) == now[name]:
+            return EditKind.RENAMED_ARGUMENT
     return None
 
 
@@ -223,6 +226,10 @@ class _Comparison:
                 [same], ast.Constant(False)
             ) if _same(flag, same):
                 yield EditKind.CLEARED_FLAG, (flag,), (same,)
+            case ast.Subscript(ast.Attribute(tensor, "data"), ast.Constant(0)), ast.Call(
+                ast.Attribute(same, "item"), [], []
+            ) if _same(tensor, same):
+                yield EditKind.ITEM, (old,), (new,)
             case ast.For(), ast.For() if _is_indexed_loop(old, new):
                 yield EditKind.INDEXED_LOOP, (old,), (new,)
             case _ if type(old) is type(new):

@@ -19,6 +19,7 @@ from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.exhaustion import exhaustion_doubts
 from autofix.proof.flow import summarise
 from autofix.proof.handlers import handler_doubts
+from autofix.proof.old_idioms import idiom_doubt
 from autofix.proof.refutation import Trial
 from autofix.proof.sight import Sight
 from autofix.proof.verdicts import Judgement, Verdict
@@ -58,6 +59,8 @@ _CALLER_MAY_NOTICE = (
 def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     """`tolerance` is the worst equivalence at which the edit is still worth offering."""
     equivalence = trial.worst(tolerance)
+    if trial.witness.hazard.rule:
+        return _judge_detected(trial, equivalence, tolerance)
     sight = Sight(trial)
     if equivalence < tolerance or _lets_ranks_drift(sight) or _keeps_old_graph(sight):
         return Judgement(Verdict.REFUTED, equivalence)
@@ -71,6 +74,15 @@ def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     sentence = f"The code that was analysed trains the same, but {doubt}."
     has_objection = bool(sight.coverage.differing) or _cuts_a_loss_off(sight)
     return Judgement(Verdict.UNPROVED, equivalence, sentence, has_objection)
+
+
+def _judge_detected(trial: Trial, equivalence: Equivalence, tolerance: Equivalence) -> Judgement:
+    """Only the source can prove the repair of a hazard that a rule has detected."""
+    if equivalence < tolerance:
+        return Judgement(Verdict.REFUTED, equivalence)
+    doubt = next(filter(None, map(idiom_doubt, trial.differences)), "")
+    is_proved = not (doubt or trial.witness.hazard.is_silent)
+    return Judgement(Verdict.PROVED if is_proved else Verdict.UNPROVED, equivalence, doubt)
 
 
 def doubt_from_source(original: Project, hazard: Hazard, edits: tuple[Edit, ...]) -> str | None:

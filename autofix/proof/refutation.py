@@ -41,6 +41,13 @@ def equivalence(before: Behaviour, after: Behaviour, *, has_caller: bool) -> Equ
     return Equivalence.SAME_PARAMETERS
 
 
+def _retrained(before: Behaviour, after: Behaviour) -> Equivalence:
+    """For an edit that is meant to change the training: nothing new may fail, nor fall idle."""
+    passes = [{lines for lines, _ in each.trained} for each in (before, after)]
+    is_broken = after.faults - before.faults or passes[0] - passes[1]
+    return Equivalence.BROKEN if is_broken else Equivalence.SAME_PARAMETERS
+
+
 @dataclass(eq=False)
 class Reruns:
     """What has been run of one edited project. The trials of a batch share it."""
@@ -95,11 +102,26 @@ class Trial:
         if id(record) not in self.reruns.records:
             again = run(self.project, record.entry, record.plan, observed=True).record
             is_new = any(hazard.cause not in self.analysis.causes for hazard in again.hazards)
+            is_new = is_new or self._adds_detection(record, again)
             verdict = Equivalence.BROKEN if is_new else self._compare(record, again)
             self.reruns.records[id(record)] = again, verdict
         again, verdict = self.reruns.records[id(record)]
         is_left = record is self.witness.record and _has(again, self.witness.hazard)
         return again, Equivalence.BROKEN if is_left else verdict
+
+    def _adds_detection(self, record: RunRecord, again: RunRecord) -> bool:
+        """Mending one may uncover another, but not of its own rule, nor in the edited lines."""
+        rule, known = self.witness.hazard.rule, {each.key for each in record.detections}
+        edited = {
+            (source.path, source.origin(line_at(source, edit.start)))
+            for edit in self.edits
+            if (source := self.analysis.project.source(edit.path))
+        }
+        return any(
+            not rule or each.rule == rule or (each.blame.path, each.blame.line) in edited
+            for each in again.detections
+            if each.key not in known and self.analysis.stands(each, record)
+        )
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -120,6 +142,8 @@ class Trial:
         original, has_caller = self.analysis.project, self.has_caller(record)
         after = behaviour_of(self.project, again)
         found = equivalence(behaviour_of(original, record), after, has_caller=has_caller)
+        if self.witness.hazard.rule and found < Equivalence.SAME_IN_SIGHT:
+            return _retrained(behaviour_of(original, record), after)
         if found < Equivalence.SAME and record.entry.name and self.known_tensors:
             informed = run(
                 original,
@@ -160,7 +184,7 @@ class Trial:
         records = tuple(
             self._rerun(record)[0]
             if id(record) in chosen
-            else replace(record, hazards=(), behaviour=None)
+            else replace(record, hazards=(), detections=(), behaviour=None)
             if id(record) in affected
             else record
             for record in self.analysis.records
@@ -195,6 +219,8 @@ class Trial:
         showing = self.analysis.showing
         affected, paths = self._affected(), {edit.path for edit in self.edits}
         chosen = [record for record in affected if id(record) in showing]
+        if self.witness.hazard.rule:
+            return chosen  # no proof rests on the others
         covered: set[Line] = {line for record in chosen for line in _reach(record)}
         rest = [r for r in affected if id(r) not in showing and not self.is_guesswork(r)]
 
@@ -218,7 +244,7 @@ def _reach(record: RunRecord) -> set[Line]:
 
 
 def _has(record: RunRecord, hazard: Hazard) -> bool:
-    return any(each.key == hazard.key for each in record.hazards)
+    return any(each.key == hazard.key for each in (*record.hazards, *record.detections))
 
 
 def _function_at(node: ast.AST, line: int) -> FunctionNode | None:

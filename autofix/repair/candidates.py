@@ -13,6 +13,7 @@ from autofix.model.locations import Location
 from autofix.repair.evidence import Evidence, Expression
 from autofix.rewrite import expressions
 from autofix.rewrite.edits import Edit
+from autofix.syntax.locating import location
 from autofix.syntax.source import Located, Source, span_of
 
 
@@ -39,6 +40,11 @@ class Candidate:
     """For a copy, how many loops repeat it within one update."""
 
 
+def retraining(edits: tuple[Edit, ...], summary: str, change: str) -> Candidate:
+    """A repair that is meant to change what the program does, and so is never safe."""
+    return Candidate(edits, summary, "", Equivalence.SAME_PARAMETERS, change, doubt=change)
+
+
 def edits_of(*parts: Edit | Iterable[Edit] | None) -> tuple[Edit, ...]:
     """The parts together, or nothing if one of them could not be made."""
     edits: list[Edit] = []
@@ -57,14 +63,34 @@ class RepairContext:
     hazard: Hazard
     evidence: Evidence
 
-    def locate(self, location: Location) -> tuple[Source, Located] | None:
-        """The innermost piece of syntax with the location's span."""
-        source = self.project.source(location.path)
-        near = source.parents.near(location.span[0]) if source else ()
-        found = [
-            n for n in near if isinstance(n, ast.expr | ast.stmt) and span_of(n) == location.span
-        ]
+    def locate(self, place: Location) -> tuple[Source, Located] | None:
+        """The innermost piece of syntax with the place's span."""
+        source = self.project.source(place.path)
+        near = source.parents.near(place.span[0]) if source else ()
+        found = [n for n in near if isinstance(n, ast.expr | ast.stmt) and span_of(n) == place.span]
+        if source and source.origins is not None:  # an earlier fix may have moved it
+            found = [each for each in found if _is_at(source, each, place)] or _moved(source, place)
         return (source, found[-1]) if source and found else None
+
+    def related(self) -> list[tuple[Source, Located]]:
+        """Those of a detected hazard; none if one of them has gone."""
+        found = [located for each in self.hazard.related if (located := self.locate(each))]
+        return found if len(found) == len(self.hazard.related) else []
+
+
+def _is_at(source: Source, node: Located, wanted: Location) -> bool:
+    return source.origin(node.lineno) == wanted.line
+
+
+def _moved(source: Source, wanted: Location) -> list[Located]:
+    lines = [n for n, origin in enumerate(source.origins or (), 1) if origin == wanted.line]
+    near = (node for line in lines for node in source.parents.near(line))
+    return [
+        node
+        for node in dict.fromkeys(near)
+        if isinstance(node, ast.expr | ast.stmt) and _is_at(source, node, wanted)
+        if location(source, node).code == wanted.code
+    ]
 
 
 Scene, Match = RepairContext, Equivalence

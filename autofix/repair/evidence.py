@@ -136,6 +136,10 @@ class Evidence:
         """The user's files that ran."""
         return ()
 
+    def with_graph(self, node: ast.AST) -> Iterable[Expression]:
+        """The outermost names, attributes, items and calls in the node that gave a graph."""
+        return ()
+
     # The tensor
 
     def held_before_write(self) -> Iterable[Alias]:

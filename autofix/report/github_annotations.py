@@ -31,7 +31,7 @@ def _annotation(finding: Finding, dry_run: bool) -> str:
         rows.append(f"{'Fixed' if is_written else 'Fix'} ({fix.safety}): {fix.summary}")
     elif finding.advice:
         rows.append(finding.advice)
-    level, text = "notice" if is_written else "error", "\n".join(map(harmless, rows))
+    level, text = "notice" if is_written else finding.severity, "\n".join(map(harmless, rows))
     return _command(level, text, title=f"autofix ({finding.rule})", file=place.path, **span)
 
 

@@ -37,6 +37,7 @@ def render_json(report: Report) -> str:
 def _finding(finding: Finding, fixes: dict[Fix, JsonObject]) -> JsonObject:
     return {
         "rule": finding.rule,
+        "severity": finding.severity,
         **_span(finding.place),
         "message": finding.message,
         "why": finding.why,

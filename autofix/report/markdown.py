@@ -61,7 +61,9 @@ def explain(finding: Finding, files_url: str) -> str:
 def _paragraphs(finding: Finding, files_url: str) -> Iterator[str]:
     yield f"### {code(finding.rule)} at {link(finding.place, files_url)}"
     yield f"**The bug:** {prose(finding.message)}. {prose(finding.why)}"
-    if finding.error is None:
+    if finding.is_warning:
+        yield "This is a warning: PyTorch raises no error here, and the program runs on."
+    elif finding.error is None:
         yield "PyTorch raises no error here: the program trains with wrong gradients."
     else:
         yield "PyTorch stops with:"

@@ -61,7 +61,7 @@ def _result(finding: Finding, report: Report) -> JsonObject:
     remedy = f"Fix ({fix.safety}): {fix.summary} {fix.effect}" if fix else finding.advice
     result: JsonObject = {
         "ruleId": finding.rule,
-        "level": "error",
+        "level": finding.severity,
         "message": _message(f"{finding.message}. {finding.why} {remedy}".strip()),
         "locations": [_location(finding.place)],
         "relatedLocations": [

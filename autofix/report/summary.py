@@ -14,7 +14,7 @@ def summary(report: Report, style: Style) -> Iterator[str]:
     files = counted(report.checked, "file")
     skipped = f" ({len(report.skipped)} skipped)" if report.skipped else ""
     if report.findings:
-        found = counted(len(report.findings), "bug")
+        found = _counted(report.findings)
         yield style.paint(f"Checked {files}{skipped} and found {found}.", Tone.STRONG)
         yield from _what_was_decided(report, style)
         yield from _what_was_fixed(report, style)
@@ -51,7 +51,7 @@ def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:
         return
     changed = report.changed
     files = listed(changed, "file")
-    bugs = counted(len(fixed), "bug")
+    bugs = _counted(fixed)
     if report.dry_run:
         yield style.paint(f"The patch fixes {bugs} in {files}. Nothing was written.", Tone.GOOD)
         options = ["--unsafe-fixes"] if report.unsafe_fixes else []
@@ -73,14 +73,21 @@ def _what_is_left(report: Report, style: Style) -> Iterator[str]:
     crashes = any(finding.error is not None for finding in remaining)
     fate = "crash" if crashes else "train with wrong gradients"
     subject = "Even with the patch, the" if report.dry_run and report.changed else "The"
-    yield style.paint(f"{subject} program will still {fate}:", Tone.ERROR)
+    if all(finding.is_warning for finding in remaining):
+        yield style.paint(
+            "The program runs, but not as its author is likely to mean:", Tone.WARNING
+        )
+    else:
+        yield style.paint(f"{subject} program will still {fate}:", Tone.ERROR)
 
     undecided = [finding for finding in remaining if finding.fix is None]
     unsafe = [f for f in remaining if _has_unsafe_fix(f) and not report.unsafe_fixes]
     if undecided:
         yield f"  {_have(undecided)} no automatic fix; the notes above say what to decide."
-    if held_back := len(remaining) - len(undecided) - len(unsafe):
-        yield f"  {counted(held_back, 'bug has', 'bugs have')} a fix that was not applied."
+    if held_back := [
+        f for f in remaining if f.fix and (report.unsafe_fixes or not _has_unsafe_fix(f))
+    ]:
+        yield f"  {_have(held_back)} a fix that was not applied."
     if unsafe:
         yield f"  {_have(unsafe)} only an unsafe fix, which may change what is trained."
         yield f"  Review: {_command(report, ['--dry-run', '--unsafe-fixes'], style)}"
@@ -101,7 +108,13 @@ def _has_unsafe_fix(finding: Finding) -> bool:
 
 
 def _have(findings: Sequence[Finding]) -> str:
-    return counted(len(findings), "bug has", "bugs have")
+    return f"{_counted(findings)} {'has' if len(findings) == 1 else 'have'}"
+
+
+def _counted(findings: Sequence[Finding]) -> str:
+    warnings = sum(finding.is_warning for finding in findings)
+    counts = {"bug": len(findings) - warnings, "warning": warnings}
+    return " and ".join(counted(number, noun) for noun, number in counts.items() if number)
 
 
 def _command(report: Report, options: Sequence[str], style: Style) -> str:

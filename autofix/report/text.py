@@ -65,9 +65,10 @@ def _margin(finding: Finding, style: Style) -> Margin:
 
 
 def _heading(finding: Finding, style: Style) -> Iterator[str]:
-    title = harmless(f"error[{finding.rule}]")
+    title = harmless(f"{finding.severity}[{finding.rule}]")
     first, *rest = wrapped(f"{title}: {finding.message}", PAGE_WIDTH - 2)
-    yield style.paint(title, Tone.ERROR) + style.paint(first.removeprefix(title), Tone.STRONG)
+    tone = Tone.WARNING if finding.is_warning else Tone.ERROR
+    yield style.paint(title, tone) + style.paint(first.removeprefix(title), Tone.STRONG)
     yield from ("  " + style.paint(line, Tone.STRONG) for line in rest)
 
 
@@ -120,7 +121,9 @@ def _explanation(finding: Finding, margin: Margin) -> Iterator[str]:
             yield from margin.note(heading, _route(place))
     if finding.why:
         yield from margin.note("why", finding.why)
-    if finding.error is None:
+    if finding.is_warning:
+        yield from margin.note("torch raises", "nothing; the program runs on")
+    elif finding.error is None:
         yield from margin.note("torch raises", "nothing; the program trains with wrong gradients")
     else:
         yield from margin.note("torch raises", finding.error)

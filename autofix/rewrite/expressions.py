@@ -1,7 +1,8 @@
 """Rewriting one expression or statement with libcst.
 
 Only that piece is parsed and printed, and the result is spliced into the file. A round trip of the
-whole file would drop some unusual whitespace, and fail on Python 2's syntax.
+whole file would drop some unusual whitespace, and fail on Python 2's syntax. libcst is imported
+late: every run loads the rules, and only a fix needs it.
 """
 
 from __future__ import annotations
@@ -9,12 +10,14 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
-
-import libcst as cst
+from typing import TYPE_CHECKING
 
 from autofix.rewrite.edits import Edit, replace
 from autofix.syntax.dialects.old import ASYNC_STAND_IN
 from autofix.syntax.source import Source
+
+if TYPE_CHECKING:
+    import libcst as cst
 
 _ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 _PRECEDENCE: dict[type[ast.operator], int] = {
@@ -27,10 +30,11 @@ _PRECEDENCE: dict[type[ast.operator], int] = {
     ast.Pow: 7,
 }
 _OLD_KEYWORD = re.compile(r"\basync(?=\s*=)")
-_TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 
 def _parse(text: str) -> tuple[cst.Module, cst.BaseSmallStatement] | None:
+    import libcst as cst
+
     text = _OLD_KEYWORD.sub(ASYNC_STAND_IN, text)
     try:
         module = cst.parse_module(text)
@@ -54,6 +58,8 @@ def _printed(source: Source, node: ast.expr | ast.stmt, code: str) -> Edit | Non
 def _rewrite_call(
     source: Source, node: ast.Call, change: Callable[[cst.Call], cst.Call | None]
 ) -> Edit | None:
+    import libcst as cst
+
     # The parentheses let a call that spans lines parse on its own.
     parsed = _parse(f"({source.segment(node)})")
     if parsed is None or not isinstance(parsed[1], cst.Expr):
@@ -65,14 +71,18 @@ def _rewrite_call(
 
 def call_method_on(source: Source, node: ast.expr, call: str) -> Edit:
     """`x` becomes `x.clone()`, and `a + b` becomes `(a + b).clone()`."""
-    text = source.segment(node)
-    return replace(
-        source, node, f"{text}.{call}" if isinstance(node, _ATOMS) else f"({text}).{call}"
-    )
+    return replace(source, node, f"{operand(source, node)}.{call}")
+
+
+def operand(source: Source, node: ast.expr) -> str:
+    """Its text, in a form that can stand anywhere in an expression."""
+    return source.segment(node) if isinstance(node, _ATOMS) else f"({source.segment(node)})"
 
 
 def expand_augmented(source: Source, node: ast.AugAssign, target: ast.expr) -> Edit | None:
     """`x -= a + b` becomes `x = x - (a + b)`."""
+    import libcst as cst
+
     parsed = _parse(source.segment(node))
     if parsed is None or not isinstance(parsed[1], cst.AugAssign):
         return None
@@ -93,6 +103,8 @@ def expand_augmented(source: Source, node: ast.AugAssign, target: ast.expr) -> E
 
 
 def rename_method(source: Source, node: ast.Call, name: str) -> Edit | None:
+    import libcst as cst
+
     def change(call: cst.Call) -> cst.Call | None:
         if not isinstance(call.func, cst.Attribute):
             return None
@@ -107,12 +119,15 @@ def _position(call: cst.Call, keyword: str) -> int | None:
 
 
 def set_keyword(source: Source, node: ast.Call, keyword: str, code: str) -> Edit | None:
+    import libcst as cst
+
     def change(call: cst.Call) -> cst.Call:
         arguments, value = list(call.args), cst.parse_expression(code)
         if (position := _position(call, keyword)) is not None:
             arguments[position] = arguments[position].with_changes(value=value)
             return call.with_changes(args=arguments)
-        added = cst.Arg(value, cst.Name(keyword), _TIGHT_EQUALS)
+        tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+        added = cst.Arg(value, cst.Name(keyword), tight)
         if arguments:
             last = arguments[-1]
             added = added.with_changes(
@@ -127,6 +142,8 @@ def set_keyword(source: Source, node: ast.Call, keyword: str, code: str) -> Edit
 
 
 def rename_keyword(source: Source, node: ast.Call, old: str, new: str) -> Edit | None:
+    import libcst as cst
+
     def change(call: cst.Call) -> cst.Call | None:
         position, arguments = _position(call, old), list(call.args)
         if position is None or _position(call, new) is not None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from autofix.index.bindings import top_level
 from autofix.rewrite.edits import Edit
-from autofix.syntax.source import Source
+from autofix.syntax.source import Source, split_lines
 
 Edits = list[Edit] | None
 
@@ -143,6 +143,14 @@ def remove(source: Source, statement: ast.stmt) -> Edits:
     return [_without_lines(source, _top(source, statement), _last_line(statement))]
 
 
+def remove_definition(source: Source, definition: ast.stmt) -> list[Edit]:
+    """With the blank lines that set it off from the next."""
+    last = _last_line(definition)
+    while _is_blank(source, last + 1) and source.following(definition):
+        last += 1
+    return [_without_lines(source, definition.lineno, last)]
+
+
 def block_after(source: Source, anchor: ast.stmt, header: str, inner: ast.stmt) -> Edits:
     """A new compound statement below the anchor, that holds one of the anchor's own."""
     if not stand_alone(source, [anchor]) or not stand_alone(source, [inner]):
@@ -209,17 +217,22 @@ def _indent_unit(source: Source, statement: ast.stmt) -> str:
     return "\t" if next(indented, "").startswith("\t") else "    "
 
 
-def wrap_in(source: Source, statements: Sequence[ast.stmt], header: str) -> Edits:
-    """Put adjacent statements under `with ...:`."""
+def wrap_in(
+    source: Source, statements: Sequence[ast.stmt], header: str, inner: Sequence[Edit] = ()
+) -> Edits:
+    """Put adjacent statements under `with ...:`, and make the inner edits to them."""
     if not stand_alone(source, statements) or _has_multiline_string(statements):
         return None
     first, last = statements[0].lineno, _last_line(statements[-1])
     indent, unit = indentation(source, statements[0]), _indent_unit(source, statements[0])
     texts = [indent + header + newline(source, first)]
-    for text, _ in _numbered(source, first, last):
+    span = source.line_starts[first - 1], source.line_starts[last]
+    body = source.text[slice(*span)]
+    for edit in sorted(inner, key=lambda each: -each.start):
+        body = body[: edit.start - span[0]] + edit.text + body[edit.end - span[0] :]
+    for text in split_lines(body):
         is_indented = text.strip() and text.startswith(indent)
         texts.append(indent + unit + text[len(indent) :] if is_indented else text)
-    span = source.line_starts[first - 1], source.line_starts[last]
     return [Edit(source.path, *span, "".join(texts), (first, *range(first, last + 1)))]
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import ast
 from functools import partial
 
+from autofix.domain.cuts import CutKind
 from autofix.domain.graph import MODULUS, Backward, Edge, Node
+from autofix.domain.journal import Seeded
 from autofix.domain.tensors import GradHistory, Restriction, Tensor, Unknown, alias, fresh
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
+    FALSE,
     NONE,
     TRUE,
     Arguments,
@@ -58,6 +61,9 @@ def _start(m: Machine, outputs: Value | None, arguments: Arguments, position: in
     seeds = [arguments.get(position - 1), *map(arguments.named.get, _SEED_KEYWORDS)]
     if seed := next((each for each in seeds if constant(each or NONE, True) is not None), None):
         run.seed = seed.term() % MODULUS
+        if isinstance(seed, Tensor) and seed.extent and seed.extent.rank:
+            m.journal.seeds.append(Seeded(run.point, seed.extent, getattr(outputs, "extent", None)))
+    run.loss = outputs
     return run
 
 
@@ -99,7 +105,11 @@ def grad(m: Machine, arguments: Arguments) -> Value:
         edges: list[Edge] = [(root, term) for root in run.roots]
         is_recorded = edges and constant(arguments.get(4, "create_graph")) is True
         node = Node(edges, run.point, "grad") if is_recorded else None
-        gradients.append(fresh(term, node, tensor.dtype))
+        gradients.append(gradient := fresh(term, node, tensor.dtype))
+        if constant(arguments.get(4, "create_graph") or FALSE, True) or arguments.is_open:
+            m.autograd.cuts.doubt(gradient)
+        else:
+            m.autograd.cuts.cut(CutKind.GRADIENT, gradient, *tensors_in(run.loss or NONE))
     return Seq(gradients, "tuple", exact=not any(isinstance(each, Unknown) for each in inputs))
 
 

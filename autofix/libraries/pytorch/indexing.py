@@ -15,8 +15,9 @@ from autofix.domain.values import (
     constant,
     likely,
 )
+from autofix.interpreter.containers import indexes_scalar
 from autofix.interpreter.machine import Machine
-from autofix.libraries.pytorch import ops
+from autofix.libraries.pytorch import lineage, ops
 from autofix.libraries.pytorch.saving import record
 from autofix.libraries.pytorch.unseen import item_label, member
 from autofix.libraries.pytorch.writes import copy_into
@@ -74,6 +75,9 @@ def _is_container(tensor: Tensor, key: Value) -> bool:
 
 
 def item(m: Machine, tensor: Tensor, key: Value) -> Value:
+    if tensor.extent is not None and indexes_scalar(m, tensor, key):
+        # As it was before torch 0.4: a number, or the same value with its graph.
+        return tensor if tensor.node else m.invoke(tensor, "item")
     if isinstance(tensor, Unknown) and _is_container(tensor, key):
         return member(tensor, key)
     if isinstance(key, Seq) and (node := tensor.node) is not None:
@@ -85,6 +89,7 @@ def item(m: Machine, tensor: Tensor, key: Value) -> Value:
         term, record(m, _GATHER, {"input": tensor, "indices": key}, term)[0], tensor.dtype
     )
     result.is_tensor = tensor.is_tensor
+    lineage.follow(m, _GATHER, [tensor], result, result.node)
     # An integer, or a tensor with no dimensions, gives a view.
     is_copy = any(isinstance(i, Seq) or getattr(i, "dtype", "") == "bool" for i in _indices(key))
     return result if is_copy else m.assume_copy(result, tensor)
@@ -126,7 +131,7 @@ def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
         result.may_be_number = may_be_number
         is_array = any(getattr(each, "kind", None) is Kind.ARRAY for each in operands)
         result.dtype = UNSEEN_DTYPE if is_array and result.dtype is None else result.dtype
-    return result if is_tensor else ops.as_unknown(result)
+    return result if is_tensor else ops.as_unknown(m, result)
 
 
 def augment(m: Machine, operator: str, target: Tensor, operand: Value) -> Value:

@@ -32,7 +32,7 @@ from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Method, native_class, nothing
 from autofix.libraries import tables
 from autofix.libraries.op_traits import LAYERS_MAY_RETURN_INPUT
-from autofix.libraries.pytorch import ops
+from autofix.libraries.pytorch import extents, lineage, ops
 from autofix.libraries.pytorch.modules import MODULE
 from autofix.libraries.pytorch.saving import HALF, is_raised, record, save_results
 from autofix.libraries.pytorch.writes import renormalise
@@ -78,6 +78,8 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
     is_affine = likely(settings.get("affine") or settings.get("elementwise_affine"), True)
     has_bias = likely(settings.pop("bias", None), True)
     layer.attributes.update(settings)
+    if arguments.is_open and extents.is_loss(spec.name):
+        layer.attributes.setdefault("reduction", m.unknown())
     layer.made = m.here()
     if likely(settings.get("max_norm")) is not None:
         m.touch(layer.made, None, is_sure=False)
@@ -159,6 +161,8 @@ def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value
         dtype = UNSEEN_DTYPE
     first = fresh(term, node, dtype)
     save_results(m, node, saved, first)
+    first.extent = extents.of_loss(layer.attributes) if extents.is_loss(spec.name) else None
+    lineage.follow(m, spec, operands.values(), first, node)
     if spec.name in LAYERS_MAY_RETURN_INPUT and isinstance(subject, Tensor):
         m.assume_copy(first, subject)
     if spec.returns not in ("pair", "lstm"):

@@ -6,6 +6,7 @@ import ast
 from functools import cache, partial
 
 from autofix.domain.assumptions import Gap
+from autofix.domain.cuts import CutKind
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, detached, fresh
@@ -31,7 +32,9 @@ from autofix.interpreter.visibility import visible_term
 from autofix.libraries import descriptions, tables
 from autofix.libraries.descriptions import model_value
 from autofix.libraries.pytorch import (
+    extents,
     indexing,
+    lineage,
     modules,
     numpy_bridge,
     ops,
@@ -78,11 +81,16 @@ class Torch(Library):
             if package not in ("math", "os"):
                 m.log.effects.append(term)
             is_array = package in ARRAY_LIBRARIES
-            return NonTensor(
-                term, Kind.NUMBER if package == "math" else Kind.ARRAY if is_array else Kind.OTHER
-            )
+            if package == "math":
+                number = NonTensor(term, Kind.NUMBER)
+                return m.autograd.cuts.cut(CutKind.NUMBER, number, *arguments.all())
+            return NonTensor(term, Kind.ARRAY if is_array else Kind.OTHER)
         if package == "torch" and last.endswith("Tensor"):
             tensor = _new_tensor(m, arguments, ops.dtype_named(External(last), None))
+            if not isinstance(arguments.first(), Seq):
+                tensor.extent = None
+            if isinstance(arguments.first(), Tensor):
+                m.autograd.cuts.doubt(tensor)  # it keeps the graph of one float tensor
             return m.assume_copy(tensor, *tensors_in(arguments.first(), 0))
         return unseen.call_unseen(m, hash(name), arguments, None)
 
@@ -217,6 +225,9 @@ def _variable(m: Machine, arguments: Arguments) -> Value:
     data = arguments.first()
     tensor = detached(data) if isinstance(data, Tensor) else fresh(data.term())
     tensor.is_tensor = True
+    lineage.copy_of(m, tensor, data)
+    if likely(arguments.named.get("volatile")) is True and m.autograd.grad_enabled:
+        m.autograd.cuts.flag(tensor)
     if likely(arguments.named.get("requires_grad")) is True:
         m.autograd.make_leaf(tensor)
     return tensor
@@ -226,6 +237,8 @@ def _new_tensor(m: Machine, arguments: Arguments, dtype: str | None = None) -> T
     data = arguments.first()
     dtype = ops.dtype_given(arguments.named.get("dtype"), dtype)
     tensor = fresh(hash(("tensor", arguments.term())), None, dtype)
+    tensor.extent = extents.of_data(m, data)
+    lineage.copy_of(m, tensor, data)
     if likely(arguments.named.get("requires_grad")) is True:
         m.autograd.make_leaf(tensor)
     return tensor if data is not NONE else fresh(m.unique(0))

@@ -52,7 +52,7 @@ def _entries(module: Instance) -> list[tuple[str, Value]]:
     return entries
 
 
-def _tree(root: Instance) -> dict[Instance, str]:
+def tree_of(root: Instance) -> dict[Instance, str]:
     """The module and those below it, each with the prefix of its names."""
     prefixes: dict[Instance, str] = {}
 
@@ -71,7 +71,7 @@ def tensors_of(m: Machine, module: Value, *roles: Role) -> list[tuple[str, Tenso
     if isinstance(module, Unknown):
         return [("?", each) for each in unseen.parameters(m, module) if Role.PARAMETER in roles]
     found: dict[Tensor, str] = {}
-    for part, prefix in _tree(module).items() if isinstance(module, Instance) else ():
+    for part, prefix in tree_of(module).items() if isinstance(module, Instance) else ():
         for name, value in _entries(part):
             if not isinstance(value, Tensor):
                 continue
@@ -97,6 +97,8 @@ def shared_method(m: Machine, module: Value, name: str, arguments: Arguments) ->
         case "parameters" | "buffers" | "named_parameters" | "named_buffers":
             role = Role.BUFFER if name.endswith("buffers") else Role.PARAMETER
             found = tensors_of(m, module, role)
+            if role is Role.PARAMETER and isinstance(module, Instance):
+                m.journal.listed.setdefault(module, []).append(m.here())
             is_named = name.startswith("named")
             return Seq(
                 [tuple_of(_name(key), each) if is_named else each for key, each in found],
@@ -198,10 +200,16 @@ def _move(name: str) -> Method:
     return move
 
 
+def note_mode(m: Machine, method: str, arguments: Arguments) -> None:
+    if method in ("train", "eval"):
+        m.journal.is_evaluating = method == "eval" or constant(arguments.get(0, "mode")) is False
+
+
 def _set_mode(default: bool) -> Method:
     def set_mode(m: Machine, module: Instance, arguments: Arguments) -> Value:
+        note_mode(m, "train" if default else "eval", arguments)
         mode = arguments.get(0, "mode") or Const(default)
-        for part in _tree(module):
+        for part in tree_of(module):
             part.attributes["training"] = mode
         return module
 
@@ -230,7 +238,7 @@ def _submodules(*, deep: bool, named: bool) -> Method:
     def submodules(m: Machine, module: Instance, arguments: Arguments) -> Value:
         found: list[tuple[str, Value]]
         if deep:
-            found = [(name.rstrip("."), part) for part, name in _tree(module).items()]
+            found = [(name.rstrip("."), part) for part, name in tree_of(module).items()]
         else:
             found = [(name, part) for name, part in _entries(module) if is_module(part)]
         return Seq([tuple_of(Const(name), part) if named else part for name, part in found])
@@ -243,7 +251,7 @@ def _apply(m: Machine, module: Instance, arguments: Arguments) -> Value:
     seen: dict[Class, int] = {}
     node, function, start = m.node, arguments.first(), m.budget.steps
     is_needed_by_all = not isinstance(function, Function) or _sets_flags(function)
-    for count, part in enumerate(reversed(_tree(module))):
+    for count, part in enumerate(reversed(tree_of(module))):
         seen[part.cls] = seen.get(part.cls, 0) + 1
         if m.budget.steps - start > limits.APPLY_STEPS * (count + limits.APPLY_GRACE):
             m.assume(Gap.MODULE_LIMIT)

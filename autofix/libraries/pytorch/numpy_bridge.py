@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Violation
+from autofix.domain.cuts import CutKind
 from autofix.domain.graph import Node, point_of
 from autofix.domain.tensors import Tensor, detached
 from autofix.domain.trace import tensors_in
-from autofix.domain.values import Arguments, Kind, NonTensor, Value
+from autofix.domain.values import Arguments, Kind, NonTensor, Seq, Value
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.model.hazards import HazardKind
@@ -55,7 +56,7 @@ def tensor_on(m: Machine, array: Value, own: Tensor) -> Tensor:
         own = detached(other)
         own.version = own  # torch does not know that the two are one
     share(m, array, own)
-    return own
+    return m.autograd.cuts.cut(CutKind.COPY, own, array)
 
 
 def call(m: Machine, name: str, arguments: Arguments) -> Value:
@@ -72,6 +73,13 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
         is_number = not any(
             getattr(each, "kind", Kind.NUMBER) is not Kind.NUMBER for each in arguments.all()
         )
-    return NonTensor(
-        term, Kind.NUMBER if is_number and "size" not in arguments.named else Kind.ARRAY
-    )
+    is_number &= "size" not in arguments.named
+    result = NonTensor(term, Kind.NUMBER if is_number else Kind.ARRAY)
+    if name.endswith("_like"):
+        return result
+    given = [
+        each
+        for value in arguments.all()
+        for each in (value.items if isinstance(value, Seq) else [value])
+    ]
+    return m.autograd.cuts.cut(CutKind.ARRAY, result, *given)

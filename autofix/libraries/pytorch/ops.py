@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from autofix import limits
+from autofix.domain.cuts import CutKind
 from autofix.domain.graph import Node
 from autofix.domain.storage import ViewStep
 from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Restriction, Tensor, Unknown, fresh
@@ -27,6 +28,7 @@ from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
 from autofix.libraries import tables
 from autofix.libraries.op_traits import KEEPS_STRIDES, MAY_RETURN_INPUT
+from autofix.libraries.pytorch import extents, lineage
 from autofix.libraries.pytorch.saving import (
     HALF,
     Operands,
@@ -107,7 +109,11 @@ def cast(m: Machine, tensor: Tensor, dtype: str | None) -> Tensor:
     term = hash(("cast", dtype, tensor.term()))
     spec = _CAST if dtype not in ("int", "bool") else _CAST_TO_INTEGER
     result = fresh(term, record(m, spec, {"input": tensor}, term)[0], dtype)
-    result.rank = tensor.rank
+    result.rank, result.extent = tensor.rank, tensor.extent
+    if spec is _CAST:
+        lineage.follow(m, spec, [tensor], result, result.node)
+    else:
+        m.autograd.cuts.cut(CutKind.DISCRETE, result, tensor)
     # Each of these stands for several dtypes, so the cast may have nothing to do.
     is_vague = tensor.dtype in (FROM_NUMPY, UNSEEN_DTYPE)
     return m.assume_copy(result, tensor) if is_vague else result
@@ -209,7 +215,11 @@ def apply(
         plain = NonTensor(term, Kind.ARRAY if name == "tolist" else Kind.NUMBER)
         if name == "size" and len(arguments.all()) == 1 and isinstance(subject, Tensor):
             plain.shape_of = subject
-        return plain
+        return (
+            m.autograd.cuts.cut(CutKind.ARRAY, plain, *arguments.all())
+            if name == "tolist"
+            else plain
+        )
     if spec.returns in ("new", "tuple") or not isinstance(subject, Tensor):
         if name in _KEEPS_STATISTICS and likely(operands.get("training"), True):
             update_statistics([operands.get("running_mean"), operands.get("running_var")], term)
@@ -305,6 +315,9 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
     if spec.returns == "tuple":
         results = _outputs(spec, term, node, dtype)
         save_results(m, node, saved, *results)
+        lineage.follow(m, spec, operands.values(), results[0], node)
+        if results[-1].dtype == "int":
+            m.autograd.cuts.cut(CutKind.DISCRETE, results[-1], *tensors)
         outputs = tuple_of(*results)
         outputs.fields = tuple(spec.fields)
         return outputs
@@ -314,6 +327,8 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
     if tensors and tables.has_in_place_form(spec.stem):
         result.storage.shape = tensors[0].shape  # as its in-place form would leave it
     result.rank = _rank(spec.stem, tensors, arguments)
+    result.extent = extents.of_op(m, spec.stem, arguments, operands)
+    lineage.follow(m, spec, operands.values(), result, node)
     if tensors and tensors[0].layout is Layout.PERMUTED and len(tensors) == 1:
         result.layout = Layout.PERMUTED if spec.stem in KEEPS_STRIDES else result.layout
     if "out" in operands and isinstance(out := operands["out"], Tensor):
@@ -397,7 +412,7 @@ def parts(
     return result
 
 
-def as_unknown(value: Value) -> Value:
+def as_unknown(m: Machine, value: Value) -> Value:
     """The result of arithmetic on things that may be numbers or arrays."""
     if not isinstance(value, Tensor):
         return value
@@ -406,8 +421,8 @@ def as_unknown(value: Value) -> Value:
         return value
     unknown = Unknown(value.term(), value.node)
     unknown.storage.shape = value.shape
-    unknown.is_computed = unknown.is_used = True
-    return unknown
+    unknown.is_computed, unknown.is_used, unknown.extent = True, True, value.extent
+    return m.autograd.cuts.carry(unknown, value)
 
 
 _CAST = Spec("cast", saves={"input": ()})

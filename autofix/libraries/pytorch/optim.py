@@ -38,7 +38,9 @@ def _owned(m: Machine, given: Value) -> list[Tensor]:
     if isinstance(given, Unknown) and given.history.leaf is None:
         return unseen.parameters(m, given)
     members = [given] if isinstance(given, Tensor) else m.collect(given).items
-    return [each for each in members if isinstance(each, Tensor) and each.history.leaf]
+    tensors = [each for each in members if isinstance(each, Tensor)]
+    m.journal.refused += [(m.here(), t) for t in tensors if t.node and not t.history.leaf]
+    return [each for each in tensors if each.history.leaf]
 
 
 def _add_group(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
@@ -109,7 +111,7 @@ def _zero_grad(m: Machine, optimizer: Value, arguments: Arguments) -> Value:
     if m.autograd.is_accumulating:
         m.autograd.note(Action.ZERO, leaves_of(owned))
     else:
-        m.autograd.zero(leaves_of(owned), to_none=to_none)
+        m.autograd.zero(leaves_of(owned), to_none=to_none, subject=optimizer_state or optimizer)
     return NONE
 
 
@@ -138,7 +140,7 @@ def unknown_method(m: Machine, unknown: Unknown, name: str, arguments: Arguments
     elif not arguments.all():
         m.assume(Gap.UNSEEN_STEP, unknown)
         m.touch(m.here(), None, is_sure=False)
-        m.autograd.note(Action.STEP)
+        m.autograd.note(Action.STEP, subject=unknown)
         for leaf in m.autograd.leaves:
             if not leaf.is_owned:
                 m.autograd.use_gradient(leaf)
@@ -183,7 +185,7 @@ def clip_gradients(m: Machine, arguments: Arguments) -> Value:
     given = arguments.get(0, "parameters") or NONE
     tensors = tensors_in(given if isinstance(given, Tensor) else m.collect(given), width=None)
     node = m.node
-    norm = fresh(m.autograd.clip(leaves_of(tensors), arguments.rest().term()))
+    norm = fresh(m.autograd.clip(leaves_of(tensors), arguments.rest()))
     m.node = node
     norm.norm_point = m.here()
     return norm

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from autofix.domain.autograd import Action
+from autofix.domain.cuts import CutKind
+from autofix.domain.journal import EmptyRead
 from autofix.domain.storage import Role
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, detached, fresh
 from autofix.domain.trace import tensors_in
@@ -22,7 +24,7 @@ from autofix.domain.values import (
 from autofix.interpreter.classes import method_of
 from autofix.interpreter.machine import Machine
 from autofix.libraries import tables
-from autofix.libraries.pytorch import hooks, modules, numpy_bridge, ops, optim, unseen
+from autofix.libraries.pytorch import hooks, lineage, modules, numpy_bridge, ops, optim, unseen
 from autofix.libraries.pytorch.backward import backward
 from autofix.libraries.pytorch.loggers import follow_logged_norm
 from autofix.libraries.pytorch.writes import grad_mode
@@ -54,10 +56,10 @@ def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
             return ops.UnseenDtype("torch.float32")
         case "dtype" if tensor.is_tensor and tensor.dtype != ops.FROM_NUMPY:
             return External(f"torch.{_DTYPE_NAMES.get(tensor.dtype or '', 'float32')}")
-        case "data" if tensor.is_tensor or tensor.node:
+        case "data" if tensor.is_tensor or tensor.node or tensor.extent:
             data = detached(tensor)
             data.version = data
-            return data
+            return m.autograd.cuts.cut(CutKind.DETACH, data, tensor)
         case "grad" | "_grad":
             return _gradient(m, tensor)
         case "requires_grad" if tensor.is_tensor:
@@ -84,7 +86,9 @@ def _gradient(m: Machine, tensor: Tensor) -> Value:
     if leaf is None:
         return m.unknown("grad")
     m.autograd.use_gradient(leaf)
+    m.note_handled(leaf)
     if leaf.gradient is None:
+        m.journal.empty_reads.append(EmptyRead(m.here(), leaf, leaf.cleared_at))
         return NONE
     read = m.autograd.gradient_tensor(leaf)
     first = m.autograd.first_gradients.setdefault(leaf, read)
@@ -100,6 +104,8 @@ def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
         is_cleared = constant(value, True) is None
         m.autograd.note(Action.ZERO if is_cleared else Action.CLIP)
         leaf.gradient, leaf.pending = None if is_cleared else value.term(), []
+        leaf.cleared_at = None
+        m.note_handled(leaf)
     elif name == "data" and tensor.is_tensor:
         # The tensor gets new storage. What was saved keeps the old, or is changed on purpose.
         tensor.storage.store(tensor.path, value.term())
@@ -124,7 +130,7 @@ def call_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> 
         op = own if tables.op(own := f"{name}.method") else name
         result = ops.apply(m, op, arguments.after(tensor), is_method=True)
         if isinstance(result, Tensor) and not tensor.is_tensor and result.made is None:
-            result = ops.as_unknown(result)
+            result = ops.as_unknown(m, result)
     return result or unseen.call_unseen(m, hash(name), arguments, tensor)
 
 
@@ -140,6 +146,7 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
         m.autograd.uses_accelerator |= name == "cuda"
         is_move = name not in ("eval", "train") or len(arguments.all()) < 2
         if is_move:
+            modules.note_mode(m, name, arguments)
             return unknown
     result = optim.unknown_method(m, unknown, name, arguments)
     if (
@@ -186,7 +193,7 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
         case "clone":
             return m.autograd.clone(tensor)
         case "detach":
-            return detached(tensor)
+            return m.autograd.cuts.cut(CutKind.DETACH, detached(tensor), tensor)
         case "detach_":
             tensor.history = detached(tensor).history
             return tensor
@@ -199,9 +206,10 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
         case "numpy":
             is_forced = constant(arguments.named.get("force") or FALSE, True)
             array = numpy_bridge.convert(m, fresh(tensor.term()) if is_forced else tensor)
-            return numpy_bridge.share(m, array, tensor)
+            return numpy_bridge.share(m, m.autograd.cuts.cut(CutKind.ARRAY, array, tensor), tensor)
         case "item":
-            return NonTensor(tensor.term(), Kind.NUMBER)
+            number = NonTensor(tensor.term(), Kind.NUMBER)
+            return m.autograd.cuts.cut(CutKind.NUMBER, number, tensor)
         case "register_hook" | "register_post_accumulate_grad_hook" | "retain_grad":
             return hooks.on_tensor(m, tensor, name, arguments)
         case "cuda" | "pin_memory" | "share_memory_":
@@ -219,6 +227,9 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
             moved = ops.cast(m, tensor, dtype)
             _note_move(m, moved)
             return m.autograd.clone(moved) if likely(arguments.named.get("copy")) else moved
+        case "new_tensor":
+            copy = ops.apply(m, name, arguments.after(tensor), is_method=True)
+            return copy and lineage.copy_of(m, copy, first)
         case "new":
             made = fresh(hash((name, arguments.term())), None, tensor.dtype)
             return m.assume_copy(made, first) if isinstance(first, Tensor) else made

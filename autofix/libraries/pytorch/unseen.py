@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.domain.assumptions import Gap
+from autofix.domain.cuts import CutKind
 from autofix.domain.graph import Edge, Node
 from autofix.domain.storage import Role
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown, fresh
@@ -118,9 +119,23 @@ def call_module(m: Machine, weights: list[Tensor], arguments: Arguments, term: i
             m.autograd.save(node, tensor)
     result = Unknown(term, node)
     result.is_used = result.is_computed = True
+    if m.autograd.grad_enabled:
+        _hand_over(m, inputs, result)
+    else:
+        m.autograd.cuts.cut(CutKind.NO_GRAD, result, *inputs, *weights)
     m.assume_copy(result, *inputs)
     _save_as_logged(m, inputs, result)
     return result
+
+
+def _hand_over(m: Machine, inputs: list[Tensor], result: Unknown) -> None:
+    """What a module out of sight returns may have a graph, whatever it was given."""
+    cuts = m.autograd.cuts
+    if result.node is not None:
+        cuts.carry(result, *inputs)
+    else:
+        cuts.meet(cuts.behind(inputs), m.here())
+        cuts.doubt(result)
 
 
 def _save_as_logged(m: Machine, inputs: list[Tensor], result: Unknown) -> None:
@@ -203,6 +218,10 @@ def call_unseen(
     m.assume(Gap.UNSEEN_OPTIMIZER if owned else Gap.UNSEEN_CALL, *given, *holder)
     m.assume_copy(result, *inputs)
     _save_as_logged(m, inputs, result)
+    if is_module and m.autograd.grad_enabled:
+        _hand_over(m, inputs, result)
+    elif inputs and result.node is None and m.autograd.grad_enabled:
+        m.autograd.cuts.doubt(result)
     for value in given:
         state = (
             value.state if isinstance(value, Instance) else getattr(value, "optimizer_state", None)

@@ -12,6 +12,7 @@ from autofix.domain.storage import Role, Write
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor
 from autofix.domain.values import ProgramPoint, Value, likely
 from autofix.interpreter.machine import Machine
+from autofix.libraries.pytorch import lineage
 from autofix.libraries.pytorch.leaves import refuse_leaf
 from autofix.libraries.pytorch.saving import Operands, record, save_results
 from autofix.libraries.tables import Spec
@@ -71,6 +72,9 @@ def write(
             m.autograd.refuse_view(target, target.restriction, event)
     before, m.autograd.grad_enabled = m.autograd.grad_enabled, tracks
     node, results = record(m, spec, operands, term)
+    inputs = [each for each in operands.values() if each is not target or not spec.overwrites]
+    if tracks:
+        lineage.follow(m, spec, inputs, target, node)
     m.autograd.write(target, term, node, event)
     save_results(m, node, results, target)
     m.autograd.grad_enabled = before

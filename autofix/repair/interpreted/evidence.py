@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,8 +24,10 @@ from autofix.repair.evidence import (
     SteppedPass,
 )
 from autofix.repair.interpreted import graphs, retention, tensors, updates
-from autofix.repair.interpreted.replay import Replay
+from autofix.repair.interpreted.replay import Replay, can_detach, expressions_of
 from autofix.syntax.source import Source
+
+_ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 
 
 @dataclass(eq=False)
@@ -58,6 +61,13 @@ class InterpreterEvidence(Evidence):
 
     def sources(self) -> Iterable[Source]:
         return {each for each in self._run.machine.log.functions.values() if not each.is_model}
+
+    def with_graph(self, node: ast.AST) -> Iterable[Expression]:
+        inside, trace = set(ast.walk(node)), self._run.machine.log.trace or Trace()
+        reads = [r for r in trace.reads if r.point.node in inside and r.node and can_detach(r)]
+        atoms = [e for e in expressions_of(reads) if isinstance(e.node, _ATOMS)]
+        nested = {part for each in atoms for part in ast.walk(each.node) if part is not each.node}
+        return [each for each in atoms if each.node not in nested]
 
     def held_before_write(self) -> Iterable[Alias]:
         return tensors.held_before_write(self._replay) if self._replay else ()

@@ -1,0 +1,117 @@
+"""Following values that were cut off from a graph, to where they enter another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TypeVar
+
+from autofix import limits
+from autofix.domain.graph import Node
+from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.values import NonTensor, ProgramPoint, Value
+
+_Result = TypeVar("_Result", bound=Value)
+
+
+class CutKind(Enum):
+    DETACH = auto()
+    """`.detach()` or `.data`."""
+    NUMBER = auto()
+    ARRAY = auto()
+    COPY = auto()
+    """A new tensor is made of one value."""
+    LIST = auto()
+    """A new tensor is made of several."""
+    GRADIENT = auto()
+    """`autograd.grad` without `create_graph`."""
+    NO_GRAD = auto()
+    DISCRETE = auto()
+    """A comparison, an `argmax`, or a cast to integers."""
+    VOLATILE = auto()
+    """The flag once kept all that follows out of the graph."""
+    UNSEEN = auto()
+    """No cut: the value may have a graph that the run knows nothing of."""
+
+
+@dataclass(slots=True, eq=False)
+class Cut:
+    kind: CutKind
+    point: ProgramPoint
+    sources: tuple[Node, ...] = ()
+    """The graphs that were left behind. Empty if an earlier cut has left them."""
+    is_scalar: bool = False
+    """Whether what was cut had been reduced to one number."""
+    met: ProgramPoint | None = None
+    """Where the value first went into a graph, or into a module that is not known."""
+
+
+@dataclass(slots=True, eq=False)
+class Cuts:
+    here: Callable[[], ProgramPoint]
+    entered: dict[Node, tuple[Cut, ...]] = field(default_factory=dict)
+    """The cuts behind a node's operands that have no graph."""
+    constant_terms: set[Node] = field(default_factory=set)
+    """The sums among those nodes whose operand with no graph is one number."""
+    flags: list[Cut] = field(default_factory=list)
+    """Every `volatile=True`."""
+    _behind: dict[object, tuple[Cut, ...]] = field(default_factory=dict)
+    """By the value or, since views share it, by a tensor's history."""
+
+    def behind(self, values: Iterable[Value]) -> tuple[Cut, ...]:
+        """The latest cuts that led to those of the values that have no graph."""
+        found: tuple[Cut, ...] = ()
+        known = self._behind
+        for value in values if known else ():
+            if not isinstance(value, Tensor):
+                found += known.get(value, ())
+            elif value.history.whole is None:
+                while value.history not in known and type(value) is Unknown and value.owner:
+                    value = value.owner
+                found += known.get(value.history, ())
+        return found if len(found) < 2 else _latest(found)
+
+    def give(self, result: _Result, cuts: tuple[Cut, ...], node: Node | None = None) -> _Result:
+        """`node` is the result's, if it has one."""
+        if cuts and node is not None:
+            self.entered[node] = cuts
+            self.meet(cuts, node.point)
+        elif isinstance(result, Tensor):
+            if cuts or result.history in self._behind:
+                self._behind[result.history] = cuts
+        elif cuts and isinstance(result, NonTensor):
+            self._behind[result] = cuts
+        return result
+
+    def carry(self, result: _Result, *inputs: Value) -> _Result:
+        """The result is computed from the inputs, and keeps whatever graph they have."""
+        cuts = self.behind(inputs)
+        return self.give(result, cuts, getattr(result, "node", None)) if cuts else result
+
+    def cut(self, kind: CutKind, result: _Result, *inputs: Value) -> _Result:
+        """The result is computed from the inputs, and surely has no graph."""
+        live = {each: node for each in inputs if isinstance(each, Tensor) and (node := each.node)}
+        cuts = tuple([each for each in self.behind(inputs) if each.kind is not CutKind.UNSEEN])
+        if live or (cuts and kind not in (CutKind.NO_GRAD, CutKind.DISCRETE)):
+            is_scalar = all(each.extent is not None for each in live)
+            cuts = _latest((*cuts, Cut(kind, self.here(), tuple(live.values()), is_scalar)))
+        return self.give(result, cuts)
+
+    def flag(self, tensor: Tensor) -> None:
+        self.flags.append(flag := Cut(CutKind.VOLATILE, self.here()))
+        self.give(tensor, (flag,))
+
+    def doubt(self, result: _Result) -> _Result:
+        return self.give(result, (Cut(CutKind.UNSEEN, self.here()),))
+
+    def meet(self, cuts: tuple[Cut, ...], point: ProgramPoint) -> None:
+        for cut in cuts:
+            cut.met = cut.met or point
+
+
+def _latest(cuts: tuple[Cut, ...]) -> tuple[Cut, ...]:
+    """In their order. One doubt is always kept, since it overrules them all."""
+    real = sorted({c for c in cuts if c.kind is not CutKind.UNSEEN}, key=lambda c: c.point.time)
+    doubts = [each for each in cuts if each.kind is CutKind.UNSEEN]
+    return (*doubts[:1], *real[-limits.REMEMBERED_CUTS :])

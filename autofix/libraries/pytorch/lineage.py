@@ -1,0 +1,65 @@
+"""Handing on, through an operation, which cuts lie behind its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from autofix.domain.cuts import CutKind
+from autofix.domain.graph import Node
+from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.values import Const, Kind, NonTensor, Seq, Value
+from autofix.interpreter.machine import Machine
+from autofix.libraries.pytorch.extents import is_setting
+from autofix.libraries.tables import Spec
+
+_Result = TypeVar("_Result", bound=Value)
+_SUMS = frozenset({"add", "add_", "sub", "sub_"})
+_SCALINGS = frozenset({"mul", "mul_", "div", "div_"})
+
+
+def follow(
+    m: Machine, spec: Spec, operands: Iterable[Value], result: Tensor, node: Node | None
+) -> None:
+    """`node` is the result's. For a write, call it while the target has its old history."""
+    cuts, inputs = m.autograd.cuts, list[Value]()
+    for operand in operands:
+        if type(operand) is Seq:
+            inputs += operand.items
+        elif spec.stem not in _SCALINGS or not _is_factor(operand):
+            inputs.append(operand)
+    if node is not None:
+        if behind := cuts.behind(inputs):
+            cuts.give(result, behind, node)
+            if spec.stem in _SUMS and all(map(_is_number_or_live, inputs)):
+                cuts.constant_terms.add(node)
+    elif spec.dtype in ("int", "bool"):
+        cuts.cut(CutKind.DISCRETE, result, *inputs)
+    elif not spec.saves or (spec.stem in _SCALINGS and any(map(_is_zero, inputs))):
+        return  # as with `zeros_like`, the values do not matter
+    elif m.autograd.grad_enabled or spec.returns == "written":
+        cuts.carry(result, *inputs)
+    else:
+        cuts.cut(CutKind.NO_GRAD, result, *inputs)
+
+
+def copy_of(m: Machine, result: _Result, data: Value) -> _Result:
+    """A constructor takes the values of its data, and no graph."""
+    if isinstance(data, Seq):
+        return m.autograd.cuts.cut(CutKind.LIST, result, *data.items)
+    return m.autograd.cuts.cut(CutKind.COPY, result, data)
+
+
+def _is_factor(value: Value) -> bool:
+    """A weight from the settings, which hides no graph."""
+    return type(value) is Unknown and not value.is_computed and is_setting(value)
+
+
+def _is_zero(value: Value) -> bool:
+    return type(value) is Const and value.value == 0
+
+
+def _is_number_or_live(value: Value) -> bool:
+    if isinstance(value, Tensor):
+        return value.extent is not None or value.node is not None
+    return isinstance(value, NonTensor) and value.kind is Kind.NUMBER

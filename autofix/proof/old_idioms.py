@@ -1,0 +1,56 @@
+"""Proving that an edit restores what old code meant, from the source alone."""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.index.mentions import last_name
+from autofix.index.sites import nodes_in
+from autofix.proof.changes import Difference, EditKind
+
+_ON_OTHER_PATHS = "On the paths that were analysed it raises. On another, "
+
+
+def idiom_doubt(change: Difference) -> str:
+    """Empty if the edit is right on every path."""
+    if change.kind is EditKind.RENAMED_ARGUMENT:
+        return ""
+    if change.kind is not EditKind.ITEM:
+        return "No argument shows that an edit of this kind is right on every path."
+    (index,) = change.old
+    if not _has_one_element(change, getattr(getattr(index, "value", None), "value", None)):
+        return f"{_ON_OTHER_PATHS}the tensor may be a vector, which `.item()` refuses."
+    use = change.before.parents[index]
+    if isinstance(use, (ast.Attribute, ast.Subscript)):
+        return f"{_ON_OTHER_PATHS}it may give a tensor, as the code after it expects."
+    return ""
+
+
+def _has_one_element(change: Difference, tensor: ast.AST | None) -> bool:
+    """A reduction has, and so has a variable whose latest value was backpropagated with no seed."""
+    if isinstance(tensor, ast.Call):
+        return last_name(tensor) in ("mean", "sum") and not (tensor.args or tensor.keywords)
+    if not isinstance(tensor, ast.Name):
+        return False
+    source = change.before
+    for outer in source.ancestors(tensor):
+        if not isinstance(outer, ast.stmt):
+            continue
+        block = source.block(outer)
+        if _binds(outer, tensor.id) or isinstance(outer, (ast.FunctionDef, ast.ClassDef)):
+            return False
+        for statement in reversed(block[: block.index(outer)]):
+            match statement:
+                case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "backward"), [], keywords)):
+                    if name == tensor.id and all(k.arg == "retain_graph" for k in keywords):
+                        return True
+                case ast.Assign([ast.Name(tensor.id)], ast.Call() as value):
+                    return _has_one_element(change, value)
+            if _binds(statement, tensor.id):
+                return False
+    return False
+
+
+def _binds(statement: ast.stmt, name: str) -> bool:
+    names = (each for each in nodes_in(statement) if isinstance(each, ast.Name))
+    return any(each.id == name and not isinstance(each.ctx, ast.Load) for each in names)

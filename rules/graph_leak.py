@@ -1,0 +1,180 @@
+"""A total or a history keeps every step's graph, only to be logged."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from autofix.analysis.observation import Observation
+from autofix.analysis.stacks import StackEntry, route, stack_entries
+from autofix.domain.autograd import Action
+from autofix.domain.cuts import CutKind
+from autofix.domain.graph import Node, consumers_first
+from autofix.domain.journal import Kept
+from autofix.domain.trace import tensors_in
+from autofix.domain.values import ProgramPoint, Seq
+from autofix.index.sites import names_in
+from autofix.model.hazards import Hazard
+from autofix.repair.candidates import Candidate, RepairContext, call_on, retraining
+from autofix.rule import Explanation, Rule
+
+PAGE = """\
+## The bug
+
+A loss is added to a running total, or put in a list, with its graph still attached.
+
+```python
+loss.backward()
+optimizer.step()
+total += loss  # total now holds this step's graph, and all the earlier ones
+```
+
+## Why
+
+A tensor keeps alive the graph that computed it. After a backward pass that is only the nodes, some
+kilobytes a step. With no backward pass, as in validation, or with `retain_graph=True`, it is every
+saved activation as well. `eval()` does not turn the graph off.
+
+A total that is backpropagated, and a variable that keeps only the latest loss, are left alone.
+
+## The repair
+
+Detach what is kept. It stays a tensor, so a later `torch.stack` still works, which `.item()` would
+break. In validation, `torch.no_grad()` around the loop saves more still.
+
+## When it is unsafe
+
+Always, though the training does not change in the code that was analysed: code out of sight may
+backpropagate the total.
+"""
+
+
+class GraphLeak(Rule):
+    name = "graph-leak"
+    summary = "A total or a history keeps every step's graph, only to be logged."
+    page = PAGE
+    warns = True
+
+    def detect(self, run: Observation) -> Iterator[Hazard]:
+        latest: dict[object, Kept] = {}
+        judged = set()
+        for kept in run.machine.journal.kept if run.passes else ():
+            place = route(kept.point)
+            before, latest[place, kept.container] = latest.get((place, kept.container)), kept
+            if before is None or place in judged or not _has_grown(before, kept):
+                continue
+            if not (start := _round_start(before, kept)):
+                continue
+            judged.add(place)
+            if form := _leak(run, before, kept, start):
+                yield from run.hazard(
+                    self.name,
+                    _caller_of_meter(kept),
+                    form=form,
+                    rests_on_callers=form == "unused",
+                )
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        cost = {
+            "freed": "That is its nodes, which pile up for as long as the value lives.",
+            "retained": "As the backward pass retains the graph, that includes every activation.",
+            "unused": "No backward pass frees it, so that includes every activation.",
+        }[hazard.form]
+        return Explanation(
+            "this keeps the graph of every round, and no backward pass starts from it",
+            f"A tensor holds on to what computed it. {cost}",
+            None,
+            advice="Keep `.detach()` or `.item()` of it.",
+            here="memory grows here",
+        )
+
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        match context.locate(context.hazard.blame):
+            case _, ast.AugAssign(value=added) | ast.Assign(value=ast.BinOp(right=added)):
+                parts = [added]
+            case _, ast.Call(_, given, named):
+                parts = [*given, *(each.value for each in named)]
+            case _:
+                return
+        edits, code = call_on(
+            "detach()", [e for part in parts for e in context.evidence.with_graph(part)]
+        )
+        yield retraining(
+            edits, f"Detach {code}.", "What is kept then has no graph to backpropagate."
+        )
+
+
+def _has_grown(before: Kept, kept: Kept) -> bool:
+    if kept.container is not None:
+        return kept.container.limit is None and kept.length > before.length
+    return any(parent is before.nodes[0] for parent, _ in kept.nodes[0].edges)
+
+
+def _round_start(before: Kept, kept: Kept) -> tuple[int, int] | None:
+    """When each one's round began, in the outermost loop that has gone on between them."""
+    pairs = zip(before.iterations, kept.iterations, strict=False)
+    return next((pair for pair in pairs if pair[0] != pair[1]), None)
+
+
+def _leak(run: Observation, before: Kept, kept: Kept, starts: tuple[int, int]) -> str:
+    """The form, if the two rounds have graphs of their own and nothing backpropagates both."""
+    graphs = [
+        {node for node in consumers_first(each.nodes, since) if node.holds_buffers}
+        for each, since in zip((before, kept), starts, strict=True)
+    ]
+    backwards = run.machine.autograd.backwards
+    first, second = ([b for b in backwards if not graph.isdisjoint(b.visited)] for graph in graphs)
+    if not all(graphs) or not set(first).isdisjoint(second):
+        return ""
+    if first and second:
+        # Once a step has followed, a backward pass from the total could only raise.
+        steps = [each.point.time for each in run.updates if each.action is Action.STEP]
+        is_stepped = any(first[-1].point.time < time < starts[1] for time in steps)
+        is_freed = any(node.freed_by for node in graphs[0])
+        is_own = kept.container is None and any(kept.nodes[0] in each.visited for each in second)
+        is_real = all(each in run.passes for each in (first[-1], second[-1])) and not is_own
+        return "" if not is_real else "freed" if is_freed else "retained" if is_stepped else ""
+    return (
+        "unused"
+        if not (first or second) and _only_evaluates(run, kept, graphs[1], starts[1])
+        else ""
+    )
+
+
+def _only_evaluates(run: Observation, kept: Kept, graph: set[Node], start: int) -> bool:
+    """In evaluation mode, by a whole forward pass, in code that never backpropagates."""
+    if not kept.is_evaluating or run.was_cut_short or not run.is_closed:
+        return False
+    inputs = [parent for node in graph for parent, _ in node.edges if parent.point.time < start]
+    if not inputs or any(each.holds_buffers for each in inputs):
+        return False
+    entered = run.machine.autograd.cuts.entered
+    if any(
+        cut.kind is CutKind.VOLATILE
+        for node in consumers_first(graph)
+        for cut in entered.get(node, ())
+    ):
+        return False  # that flag is the cause
+    scopes = {frame.definition for frame, _ in stack_entries(kept.point)}
+    unrun = run.unrun(
+        ("backward", "grad", "no_grad", "set_grad_enabled", "requires_grad"), kept.point
+    )
+    return not any(source.function(node) in scopes for source, node in unrun)
+
+
+def _caller_of_meter(kept: Kept) -> ProgramPoint | StackEntry:
+    """A helper that is handed the value is given plain numbers too, so its caller is to blame."""
+    entries = stack_entries(kept.point)
+    while len(entries) > 1 and (function := entries[-1][0].definition):
+        frame = entries[-1][0]
+        given = [each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)]
+        values = Seq([frame.variables[name] for name in given if name in frame.variables])
+        handed = [node for each in tensors_in(values) if (node := each.node) and not node.leaf]
+        is_recent = any(node.point.time > kept.iterations[0] for node in handed)
+        if not is_recent or ".backward" in names_in(frame.source, function):
+            break
+        entries.pop()
+    return entries[-1] if entries else kept.point
+
+
+RULE = GraphLeak()

@@ -1,0 +1,157 @@
+"""`volatile=True` no longer keeps a computation out of the graph."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from itertools import groupby
+
+from autofix.analysis.observation import Observation
+from autofix.index.fallbacks import is_version_guarded
+from autofix.index.sites import names_in, nodes_in
+from autofix.model.hazards import Hazard
+from autofix.repair.blocks import names
+from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
+from autofix.rewrite import expressions, statements
+from autofix.rewrite.edits import Edit
+from autofix.rule import Explanation, Rule
+from autofix.syntax.source import Source
+
+PAGE = """\
+## The bug
+
+Code from before torch 0.4 marks an input so that nothing computed from it is recorded.
+
+```python
+following = Variable(following, volatile=True)
+target = q_net(following).max(1)[0]
+```
+
+## Why
+
+The flag now only prints a warning, and the graph is built. In evaluation that costs the memory of a
+training step, or of all of them if the results are kept. In a bootstrap target, the network is also
+trained through its own target.
+
+## The repair
+
+Put all that is computed from the input under `torch.no_grad()`, up to a `.volatile = False`.
+Deleting the flag is no cure, nor is wrapping its line alone.
+
+## When it is unsafe
+
+Always, since the program runs today, and gradients that flow now will stop.
+"""
+
+
+class VolatileFlag(Rule):
+    name = "volatile-flag"
+    summary = "`volatile=True` no longer keeps a computation out of the graph."
+    page = PAGE
+    warns = True
+
+    def detect(self, run: Observation) -> Iterator[Hazard]:
+        for flag in run.machine.autograd.cuts.flags:
+            source = flag.point.frame.source
+            if flag.met and not source.is_model and not is_version_guarded(source, flag.point.node):
+                yield from run.hazard(
+                    self.name, flag.point, written=flag.met, rests_on_callers=True
+                )
+
+    def explain(self, hazard: Hazard) -> Explanation:
+        return Explanation(
+            "`volatile=True` has no effect, so a graph is built for what follows",
+            "That keeps the activations, and lets gradients flow if the result enters a loss.",
+            None,
+            advice="Run what is computed from it under `torch.no_grad()`.",
+            written="the graph begins here",
+        )
+
+    def repairs(self, context: RepairContext) -> Iterator[Candidate]:
+        match context.locate(context.hazard.blame):
+            case source, call if _is_flagged(call):
+                if edits := _under_no_grad(source, source.statement(call)):
+                    change = "No graph is built there, so no gradient flows through it."
+                    yield retraining(edits, "Use `torch.no_grad()` in place of the flag.", change)
+
+
+def _is_flagged(node: ast.AST) -> bool:
+    flags = (each.value for each in getattr(node, "keywords", ()) if each.arg == "volatile")
+    return any(getattr(each, "value", None) is True for each in flags)
+
+
+def _spread(statement: ast.stmt, flagged: set[str]) -> bool:
+    """Whether it computes from a flagged variable. What it binds or fills is then flagged too."""
+    nodes = nodes_in(statement)
+    left = {
+        part for each in nodes if getattr(each, "attr", "") in _LEAVES for part in nodes_in(each)
+    }
+    reads = {
+        ast.unparse(e)
+        for e in nodes
+        if e not in left and isinstance(getattr(e, "ctx", 0), ast.Load)
+    }
+    if flagged.isdisjoint(reads) and not any(map(_is_flagged, nodes)):
+        flagged -= names([statement], ast.Store)
+        return False
+    flagged |= names([statement], ast.Store)
+    for node in nodes:
+        match node:
+            case ast.Subscript(owner, _, ast.Store()) | ast.Call(ast.Attribute(owner, "append")):
+                flagged.add(ast.unparse(owner))
+    return True
+
+
+def _under_no_grad(source: Source, flag: ast.stmt) -> tuple[Edit, ...]:
+    flagged, chosen, dropped = set[str](), list[ast.stmt](), list[ast.stmt]()
+    first = flag
+    # A flag in one arm of an `if` reaches the statements after that.
+    while isinstance(outer := source.parents[first], ast.If) and not _computes(source, first):
+        first = outer
+    block = source.block(first)
+    for statement in block[block.index(first) :]:
+        match statement:
+            case ast.Assign([ast.Attribute(tensor, "volatile")], ast.Constant(False)):
+                flagged.discard(ast.unparse(tensor))
+                dropped.append(statement)
+            case _ if _spread(statement, flagged):
+                chosen.append(statement)
+    if any(".backward" in names_in(source, each) for each in chosen):
+        return ()
+    trains = ".backward" in names_in(source, source.parents[first]) or bool(dropped)
+    span = block[block.index(chosen[0]) : block.index(chosen[-1]) + 1]
+    runs = [
+        list(group) for is_in, group in groupby(span, lambda s: s in chosen or not trains) if is_in
+    ]
+    name, imports = statements.torch_name(source, "no_grad")
+    parts: list[Edit | list[Edit] | None] = [statements.remove(source, each) for each in dropped]
+    for group in runs:
+        calls = [
+            n
+            for each in group
+            for n in nodes_in(each)
+            if isinstance(n, ast.Call) and _is_flagged(n)
+        ]
+        unflagged = edits_of(
+            *(expressions.drop_argument(source, each, "volatile") for each in calls)
+        )
+        is_only_flag = len(runs) > 1 and len(group) == len(calls)
+        parts.append(
+            list(unflagged)
+            if is_only_flag
+            else statements.wrap_in(source, group, f"with {name}():", unflagged)
+        )
+    return edits_of(*parts, imports)
+
+
+def _computes(source: Source, flag: ast.stmt) -> bool:
+    """Whether the rest of its own block passes a flagged value to something."""
+    flagged: set[str] = set()
+    _spread(flag, flagged)
+    rest = [each for each in source.following(flag) if _spread(each, flagged)]
+    return any(not any(map(_is_flagged, nodes_in(each))) for each in rest)
+
+
+_LEAVES = ("data", "detach", "item", "size", "shape")
+"""What these give was never volatile."""
+RULE = VolatileFlag()
