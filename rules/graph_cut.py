@@ -88,8 +88,8 @@ class GraphCut(Rule):
     def detect(self, run: Observation) -> Iterator[Hazard]:
         judged = set()
         for backward in run.passes:
-            is_stepped = backward in run.machine.autograd.stepped
-            if (key := (route(backward.point), is_stepped)) in judged:
+            stepping = run.machine.autograd.stepped.get(backward, ())
+            if (key := (route(backward.point), *stepping)) in judged:
                 continue
             judged.add(key)
             for form, cuts, flags in _idle_terms(run, backward):
@@ -138,8 +138,10 @@ def _idle_terms(
     """Each with its form, the cuts behind it, and where `requires_grad` was set to hide them."""
     cuts = run.machine.autograd.cuts
     if not backward.roots:
-        if isinstance(backward.loss, Tensor):
-            yield "raises", cuts.behind([backward.loss]), []
+        behind = cuts.behind([backward.loss] if isinstance(backward.loss, Tensor) else [])
+        # Published code seldom fails at its first step: a run that has guessed is likelier wrong.
+        if any(each.sources and each.point.time >= backward.latest_guess for each in behind):
+            yield "raises", behind, []
         return
     pending, seen = list(backward.roots), set()
     while pending:

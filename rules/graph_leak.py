@@ -57,7 +57,7 @@ class GraphLeak(Rule):
 
     def detect(self, run: Observation) -> Iterator[Hazard]:
         latest: dict[object, Kept] = {}
-        judged = set()
+        judged, leaking = set(), set[ast.AST]()
         for kept in run.machine.journal.kept if run.passes else ():
             place = route(kept.point)
             before, latest[place, kept.container] = latest.get((place, kept.container)), kept
@@ -66,7 +66,11 @@ class GraphLeak(Rule):
             if not (start := _round_start(before, kept)):
                 continue
             judged.add(place)
-            if form := _leak(run, before, kept, start):
+            form = _leak(run, before, kept, start)
+            if form and leaking.isdisjoint(
+                node.point.node for node in consumers_first(kept.nodes, start[1])
+            ):
+                leaking.update([] if kept.container else [kept.nodes[0].point.node])
                 yield from run.hazard(
                     self.name,
                     _caller_of_meter(kept),
@@ -132,8 +136,13 @@ def _leak(run: Observation, before: Kept, kept: Kept, starts: tuple[int, int]) -
         is_stepped = any(first[-1].point.time < time < starts[1] for time in steps)
         is_freed = any(node.freed_by for node in graphs[0])
         is_own = kept.container is None and any(kept.nodes[0] in each.visited for each in second)
-        is_real = all(each in run.passes for each in (first[-1], second[-1])) and not is_own
-        return "" if not is_real else "freed" if is_freed else "retained" if is_stepped else ""
+        # A loop over several networks is one round of the training, and so is bounded.
+        is_repeat = (
+            first[-1].gradients.keys() == second[-1].gradients.keys() and first[-1] in run.passes
+        )
+        return (
+            "" if is_own or not (is_stepped and is_repeat) else "freed" if is_freed else "retained"
+        )
     return (
         "unused"
         if not (first or second) and _only_evaluates(run, kept, graphs[1], starts[1])

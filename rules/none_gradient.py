@@ -9,8 +9,10 @@ from autofix.analysis.observation import Observation
 from autofix.analysis.stacks import stack_entries
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward, Leaf
+from autofix.domain.storage import Role
 from autofix.domain.values import ProgramPoint
 from autofix.index.mentions import last_name
+from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.model.hazards import Hazard
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import expressions
@@ -102,7 +104,9 @@ def _stays_empty(run: Observation, cleared: ProgramPoint, read: ProgramPoint, le
     """No pass may have reached it, through code out of sight or on another path."""
     between = [each for each in run.passes if cleared.time < each.point.time < read.time]
     for backward in between:
-        unseen = any(node.operation in ("call", "module", "method") for node in backward.visited)
+        unseen = leaf.storage.role is Role.PARAMETER and any(
+            node.operation in (UNSEEN_CALL, MODULE_CALL, METHOD_CALL) for node in backward.visited
+        )
         # A part that one pass leaves out while it reaches others may hang on an option.
         if unseen or not backward.roots or _reaches_siblings(run, backward, leaf):
             return False

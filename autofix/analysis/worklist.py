@@ -179,7 +179,7 @@ class Worklist:
                 if standing not in _CLOSED
                 and (goal in pursuit.doubted or goal not in self._cleared)
             )
-            left |= goals & _open_idioms(pursuit.origin.function, records)
+            left |= _open_idioms(pursuit.origin.function, records).intersection(shown)
             if mode := self._better_mode(start, entry, records):
                 self._send(pursuit, start, entry._replace(mode=mode), goals)
             elif left and not entry.is_test and not any(each.is_whole for each in records):

@@ -94,7 +94,7 @@ class Cuts:
         live = {each: node for each in inputs if isinstance(each, Tensor) and (node := each.node)}
         cuts = tuple([each for each in self.behind(inputs) if each.kind is not CutKind.UNSEEN])
         if live or (cuts and kind not in (CutKind.NO_GRAD, CutKind.DISCRETE)):
-            is_scalar = all(each.extent is not None for each in live)
+            is_scalar = kind is not CutKind.GRADIENT and all(each.extent for each in live)
             cuts = _latest((*cuts, Cut(kind, self.here(), tuple(live.values()), is_scalar)))
         return self.give(result, cuts)
 

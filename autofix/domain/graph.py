@@ -127,6 +127,8 @@ class Backward:
     accumulates: bool = False
     """False for `autograd.grad`, which leaves every `.grad` alone."""
     loss: Value | None = None
+    latest_guess: int = 0
+    """See `Journal`."""
     asked_for: list[Node] = field(default_factory=list)
     """The nodes whose gradients `autograd.grad` hands back."""
 

@@ -50,5 +50,7 @@ class Journal:
     """Where each module was asked for its parameters."""
     refused: list[tuple[ProgramPoint, Tensor]] = field(default_factory=list)
     """The tensors that an optimizer was given, and that are no leaves."""
+    latest_guess: int = 0
+    """When the run last did something that may have lost it a graph."""
     is_evaluating: bool = False
     """Whether `eval()` was called later than `train()`."""

@@ -31,6 +31,9 @@ from autofix.interpreter.branches import BranchPlan, Chooser
 from autofix.interpreter.state import Budget, Globals, Log, Nesting, Touch
 from autofix.syntax.source import Located, Source
 
+_KEEP_GRAPHS = frozenset({Gap.MAYBE_VIEW, Gap.NUMPY_ALIAS, Gap.MAYBE_WRITE, Gap.UNSEEN_MODULE})
+"""These guesses cannot make a run lose a value's graph."""
+
 
 class Flow(Enum):
     """How a statement ended, when not by falling through."""
@@ -130,6 +133,8 @@ class Machine(ABC):
     def assume(self, gap: Gap, *concerned: Value) -> None:
         """Record a guess or a spent limit. Every one of them goes through here."""
         self.log.gaps[gap] += 1
+        if gap not in _KEEP_GRAPHS:
+            self.journal.latest_guess = self.time
         if self.log.trace is not None:
             is_about_holders = gap not in (Gap.MAYBE_VIEW, Gap.UNSEEN_MODULE)
             reached = reachable(concerned) if is_about_holders else concerned

@@ -63,7 +63,7 @@ def _start(m: Machine, outputs: Value | None, arguments: Arguments, position: in
         run.seed = seed.term() % MODULUS
         if isinstance(seed, Tensor) and seed.extent and seed.extent.rank:
             m.journal.seeds.append(Seeded(run.point, seed.extent, getattr(outputs, "extent", None)))
-    run.loss = outputs
+    run.loss, run.latest_guess = outputs, m.journal.latest_guess
     return run
 
 

@@ -10,7 +10,7 @@ from autofix.domain.graph import Node
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import Const, Kind, NonTensor, Seq, Value
 from autofix.interpreter.machine import Machine
-from autofix.libraries.pytorch.extents import is_setting
+from autofix.libraries.pytorch.extents import is_loss, is_setting
 from autofix.libraries.tables import Spec
 
 _Result = TypeVar("_Result", bound=Value)
@@ -23,9 +23,11 @@ def follow(
 ) -> None:
     """`node` is the result's. For a write, call it while the target has its old history."""
     cuts, inputs = m.autograd.cuts, list[Value]()
+    is_lost = False  # such a call raises, so the run has lost track of what the list holds
     for operand in operands:
         if type(operand) is Seq:
             inputs += operand.items
+            is_lost |= "tensors" in spec.params and not (operand.items and _are_tensors(operand))
         elif spec.stem not in _SCALINGS or not _is_factor(operand):
             inputs.append(operand)
     if node is not None:
@@ -37,6 +39,8 @@ def follow(
         cuts.cut(CutKind.DISCRETE, result, *inputs)
     elif not spec.saves or (spec.stem in _SCALINGS and any(map(_is_zero, inputs))):
         return  # as with `zeros_like`, the values do not matter
+    elif m.autograd.grad_enabled and (is_lost or _may_hide_graph(m, spec, inputs)):
+        cuts.doubt(result)
     elif m.autograd.grad_enabled or spec.returns == "written":
         cuts.carry(result, *inputs)
     else:
@@ -48,6 +52,19 @@ def copy_of(m: Machine, result: _Result, data: Value) -> _Result:
     if isinstance(data, Seq):
         return m.autograd.cuts.cut(CutKind.LIST, result, *data.items)
     return m.autograd.cuts.cut(CutKind.COPY, result, data)
+
+
+def _may_hide_graph(m: Machine, spec: Spec, inputs: list[Value]) -> bool:
+    """An unknown may, unless it is a batch, a loss's target, or known to have been cut."""
+    return any(
+        type(each) is Unknown
+        and not (each.is_data or each.is_computed or m.autograd.cuts.behind([each]))
+        for each in (inputs[:1] if is_loss(spec.stem) else inputs)
+    )
+
+
+def _are_tensors(listed: Seq) -> bool:
+    return all(isinstance(each, Tensor) for each in listed.items)
 
 
 def _is_factor(value: Value) -> bool:
