@@ -19,6 +19,7 @@ from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
 from autofix.report.style import counted
+from autofix.runtime.crashlog import likeness
 from autofix.runtime.crashlog.explain import (
     advice_on,
     facts_of,
@@ -71,7 +72,7 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
         ]
     else:
         outcome = _searched(request, workspace, placed) if has_source else outcome
-        ranked = sorted(outcome.findings, key=lambda finding: -placed.fit(finding))
+        ranked = likeness.ranked(locator.project, placed, outcome.findings)
         fitting = [finding for finding in ranked if placed.fit(finding)]
         if has_source and not fitting:
             editable, unsafe = set(project.targets), request.unsafe_fixes

@@ -20,6 +20,7 @@ from autofix.repair.idioms import called_name, is_write_syntax, written_by
 from autofix.rewrite.edits import Edit, apply_edits
 from autofix.runtime.claims import Claim, claimed, refused_at, write_kind_of
 from autofix.runtime.crashlog.explain import Subject, subject_of
+from autofix.runtime.crashlog.likeness import names_after
 from autofix.runtime.crashlog.ranking import PlacedLog
 from autofix.runtime.locator import Locator, shared_depth
 from autofix.runtime.messages import operation_of
@@ -159,7 +160,7 @@ def _writes_like_the_logged(
         for source in filter(None, map(locator.source, sorted(paths)))
         for node in ast.walk(source.tree)
         if isinstance(node, ast.expr | ast.stmt) and is_write_syntax(node)
-        if producer in _names_after(node)
+        if producer in names_after(node)
     ]
     open_ones = [each for each in found if (each[0].path, each[1].lineno) in undecided]
     chosen = found if len(found) <= limits.SUSPICIONS else open_ones
@@ -170,15 +171,6 @@ def _writes_like_the_logged(
             HazardKind.OVERWRITTEN, place, placed.forward, (place,), placed.raised, write=kind
         )
         yield from claimed(replace(hazard, saver="module", writer=called_name(node)))
-
-
-def _names_after(write: ast.AST) -> tuple[str, ...]:
-    """What torch may call a tensor's node once this has written to it."""
-    if isinstance(write, ast.Subscript):
-        return "IndexPut", "CopySlices", "MaskedFill"
-    if isinstance(write, ast.AugAssign):
-        return (type(write.op).__name__.replace("Mult", "Mul"),)
-    return (called_name(write).title().replace("_", ""),)
 
 
 def _updates_before_backward(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
