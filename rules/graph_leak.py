@@ -75,6 +75,7 @@ class GraphLeak(Rule):
                     self.name,
                     _caller_of_meter(kept),
                     form=form,
+                    backward=_nearest_pass(run, kept) if form != "unused" else None,
                     rests_on_callers=form == "unused",
                 )
 
@@ -90,6 +91,7 @@ class GraphLeak(Rule):
             None,
             advice="Keep `.detach()` or `.item()` of it.",
             here="memory grows here",
+            backward="each round has its own backward pass",
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
@@ -169,6 +171,12 @@ def _only_evaluates(run: Observation, kept: Kept, graph: set[Node], start: int) 
         ("backward", "grad", "no_grad", "set_grad_enabled", "requires_grad"), kept.point
     )
     return not any(source.function(node) in scopes for source, node in unrun)
+
+
+def _nearest_pass(run: Observation, kept: Kept) -> ProgramPoint:
+    return min(
+        (each.point for each in run.passes), key=lambda each: abs(each.time - kept.point.time)
+    )
 
 
 def _caller_of_meter(kept: Kept) -> ProgramPoint | StackEntry:

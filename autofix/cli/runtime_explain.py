@@ -30,7 +30,7 @@ from autofix.runtime.crashlog.guesses import add_suspicions
 from autofix.runtime.crashlog.parser import CrashLog, read_log
 from autofix.runtime.crashlog.ranking import PlacedLog
 from autofix.runtime.crashlog.reading import excerpt, outputs_of
-from autofix.runtime.crashlog.relatives import likely_causes
+from autofix.runtime.crashlog.relatives import account_of, likely_causes
 from autofix.runtime.locator import Locator
 from autofix.runtime.messages import Relative
 from autofix.workspace.discovery import is_notebook
@@ -64,16 +64,19 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
     names_files = any(not each.is_library for each in (*log.raised, *log.forward))
     is_here = is_path_given or bool(placed.raised or placed.forward) or not names_files
     has_source = bool(project.targets) and is_here
-    outcome, fitting, suspicions = Outcome((), {}), list[Finding](), list[Finding]()
-    if isinstance(kind := log.message.kind, Relative):
+    outcome, suspicions = Outcome((), {}), list[Finding]()
+    kind = log.message.kind
+    if has_source and (not isinstance(kind, Relative) or account_of(kind).rule):
+        outcome = _searched(request, workspace, placed)
+    ranked = likeness.ranked(locator.project, placed, outcome.findings)
+    fitting = [finding for finding in ranked if placed.fit(finding)]
+    if isinstance(kind, Relative) and not fitting:
+        outcome = Outcome((), {})
         causes = likely_causes(kind, locator, placed.raised) if has_source else []
         verdict = [f"Look at {each}." for each in causes] or [
             _NO_CAUSE if has_source else _NO_SOURCE
         ]
     else:
-        outcome = _searched(request, workspace, placed) if has_source else outcome
-        ranked = likeness.ranked(locator.project, placed, outcome.findings)
-        fitting = [finding for finding in ranked if placed.fit(finding)]
         if has_source and not fitting:
             editable, unsafe = set(project.targets), request.unsafe_fixes
             outcome, suspicions = add_suspicions(locator, placed, outcome, editable, unsafe)

@@ -22,6 +22,7 @@ from autofix.runtime.locator import Locator
 from autofix.runtime.process import Command, Variant, launch
 from autofix.runtime.recording import Ending, Recording
 from autofix.runtime.run_notes import notes_on, outside_project, why_unseen
+from autofix.runtime.tracing.confirmation import confirmation
 from autofix.runtime.tracing.findings import TracedFixer, add_traced, shows, with_traced_places
 from autofix.runtime.tracing.hazards import claims_of
 from autofix.workspace.errors import WorkspaceError
@@ -107,7 +108,8 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
         return Status.INTERRUPTED
     if status is Status.SUCCESS and (elsewhere or outside_project(recording)):
         return Status.FINDINGS
-    is_failure = is_unchecked or (recording.has_failed and not outcome.findings)
+    is_explained = any(not finding.is_warning for finding in outcome.findings)
+    is_failure = is_unchecked or (recording.has_failed and not is_explained)
     return Status.FAILURE if is_failure else status
 
 
@@ -118,15 +120,22 @@ def _outcome(
     (project,) = workspace.projects
     index = Index(project.sources)
     claims = claims_of(Locator(index), recording)
-    if not claims:
+    if not (claims or recording.signs):
         return Outcome((), {}), []
 
     def is_shown(finding: Finding) -> bool:
-        return any(shows(claim, finding) for claim in claims)
+        return any(shows(claim, finding) for claim in claims) or bool(
+            confirmation(finding, recording)
+        )
 
     (static,) = outcomes_for(request, workspace, is_shown)
     unexplained = [s for s in claims if not any(shows(s, f) for f in static.findings)]
-    findings = tuple(with_traced_places(index, finding, claims) for finding in static.findings)
+    findings = tuple(
+        replace(finding, why=f"{finding.why} {confirmation(finding, recording)}")
+        if finding.is_warning
+        else with_traced_places(index, finding, claims)
+        for finding in static.findings
+    )
     choice = Choice(request, workspace, project)
     outcome = add_traced(
         index,

@@ -40,13 +40,20 @@ _PATTERNS = {
 
 
 class Relative(StrEnum):
-    """An error of autograd's that `explain` knows, though no rule seeks it."""
+    """An error that `explain` knows besides those of the hazards that a run diagnoses."""
 
     NO_GRAPH = "no-graph"
     INFERENCE_TENSOR = "inference-tensor"
     COPIED_GRAPH = "copied-graph"
     FLAG_ON_RESULT = "flag-on-result"
     EXPANDED_WRITE = "expanded-write"
+    NO_PARAMETERS = "no-parameters"
+    SCALAR_INDEX = "scalar-index"
+    LEGACY_FUNCTION = "legacy-function"
+    BACKWARD_SEED = "backward-seed"
+    NONE_GRADIENT = "none-gradient"
+    ASYNC_ARGUMENT = "async-argument"
+    REINFORCE_CALL = "reinforce-call"
 
 
 _RELATIVES = {
@@ -57,6 +64,19 @@ _RELATIVES = {
     Relative.COPIED_GRAPH: _loosely(r"\(graph leaves\) support the deepcopy protocol"),
     Relative.FLAG_ON_RESULT: _loosely("you can only change requires_grad flags of leaf"),
     Relative.EXPANDED_WRITE: _loosely("more than one element of the written-to tensor refers"),
+    Relative.NO_PARAMETERS: _loosely(
+        "optimizer got an empty parameter list|can't optimize a non-leaf Tensor"
+    ),
+    Relative.SCALAR_INDEX: _loosely(
+        "invalid index of a 0-dim tensor|array is 0-dimensional, but 1"
+    ),
+    Relative.LEGACY_FUNCTION: _loosely("Legacy autograd function with non-static forward"),
+    Relative.BACKWARD_SEED: _loosely(r"grad_output\[0\] has a shape of torch.Size\(\[1\]\) and"),
+    Relative.NONE_GRADIENT: _loosely(
+        r"'NoneType' and 'Tensor'|'NoneType' object has no attribute '(?:data|zero_|add_|mul_)'"
+    ),
+    Relative.ASYNC_ARGUMENT: re.compile(r"\basync\s*=(?=[\s\S]{0,300}SyntaxError)"),
+    Relative.REINFORCE_CALL: _loosely(r"reinforce\(\) was removed|has no attribute 'reinforce'"),
 }
 _OPERATIONS = {
     "addmm": "linear",

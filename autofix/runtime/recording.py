@@ -128,6 +128,8 @@ class Recording:
     crashes: list[Crash] = field(default_factory=list)
     steps: list[RecordedStep] = field(default_factory=list)
     blind_spots: list[tuple[str, RecordedStack]] = field(default_factory=list)
+    signs: dict[str, list[RecordedStack]] = field(default_factory=dict)
+    """Where gradients were seen to be lost or misused, by the kind of sign."""
     paths: dict[str, set[str]] = field(default_factory=dict)
     """The changed files that were "loaded", and the "stray" ones that came from the user's tree."""
     exercised: dict[tuple[str, int], float] = field(default_factory=dict)
@@ -185,6 +187,8 @@ def read_events(folder: Path, recording: Recording, name_of: Callable[[str], str
             elif kind == "crash":
                 crash = Crash(event["kind"], event["message"], levels(event["stack"]))
                 recording.crashes.append(crash)
+            elif kind == "sign":
+                recording.signs.setdefault(event["kind"], []).append(levels(event["stack"]))
             elif kind == "blind":
                 recording.blind_spots.append((event["cause"], levels(event["stack"])))
             elif kind == "old-torch":

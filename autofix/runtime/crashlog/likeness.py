@@ -25,9 +25,26 @@ def ranked(project: Project, placed: PlacedLog, findings: Sequence[Finding]) -> 
             return (-fits[finding],)
         distance = _distance(project, finding.place, logged)
         is_described = placed.log.message.producer in _producers(project, finding)
-        return -fits[finding], distance > limits.CALLER_DEPTH, not is_described, distance
+        return (
+            -fits[finding],
+            distance > limits.CALLER_DEPTH,
+            not is_described,
+            distance,
+            not _is_beside(project, finding, placed),
+        )
 
     return sorted(findings, key=order)
+
+
+def _is_beside(project: Project, finding: Finding, placed: PlacedLog) -> bool:
+    """Whether it blames the function that raised."""
+    source, place = project.source(finding.place.path), finding.place
+    scopes = {
+        (place.path, source.scope_name(each))
+        for each in _syntax(project, place)
+        if source and getattr(each, "lineno", 0) == place.line
+    }
+    return any((each.path, each.scope) in scopes for each in placed.raised[-1:])
 
 
 def names_after(write: ast.AST) -> tuple[str, ...]:

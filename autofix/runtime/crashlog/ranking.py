@@ -13,8 +13,9 @@ from autofix.runtime.claims import is_at, is_lifetime_rule
 from autofix.runtime.crashlog.explain import Subject, subject_of
 from autofix.runtime.crashlog.frames import place_frames
 from autofix.runtime.crashlog.parser import CrashLog
+from autofix.runtime.crashlog.relatives import account_of
 from autofix.runtime.locator import Locator
-from autofix.runtime.messages import messages_in
+from autofix.runtime.messages import Relative, messages_in
 
 _WEIGHT_RULES = ("step-before-backward", "weights-overwritten")
 
@@ -40,6 +41,14 @@ class PlacedLog:
 
     def fit(self, finding: Finding) -> int:
         """Zero when the log speaks against the finding; the more it agrees, the higher."""
+        if isinstance(kind := self.log.message.kind, Relative):
+            if finding.rule != account_of(kind).rule or finding.is_warning:
+                return 0
+            ends = (finding.place, finding.written, finding.backward)
+            is_logged = any(is_at(place, self.raised) for place in ends)
+            # These two fail far from the line that is to blame.
+            is_remote = kind in (Relative.NO_PARAMETERS, Relative.LEGACY_FUNCTION)
+            return 2 if is_logged else int(is_remote or not self.raised)
         if not self._has_same_error(finding):
             return 0
         if self.log.message.kind not in (HazardKind.OVERWRITTEN, HazardKind.FREED):

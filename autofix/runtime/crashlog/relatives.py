@@ -1,4 +1,4 @@
-"""The errors that no rule seeks: what each means, where its cause stands, and what cures it."""
+"""The related errors: what each means, where its cause stands, and what cures it."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ class Account(NamedTuple):
     cure: str
     wrong_cure: str
     causes: Search
+    rule: str = ""
+    """The one whose findings can explain it."""
 
 
 def _behind(source: Source, start: ast.AST) -> Iterator[ast.stmt]:
@@ -62,6 +64,10 @@ def _leading_to_error(locator: Locator, raised: Stack) -> Iterator[Mention]:
             for home, function in definitions(locator.project, [source.path], name):
                 for last in (each for each in ast.walk(function) if isinstance(each, ast.Return)):
                     yield from ((home, each) for each in _behind(home, last))
+
+
+def _raising_line(locator: Locator, raised: Stack) -> Iterator[Mention]:
+    yield from map(locator.syntax, raised[-1:])
 
 
 def _uses(*names: str) -> Search:
@@ -114,6 +120,7 @@ _ACCOUNTS = {
         "check that the model is not frozen.",
         "`loss.requires_grad = True` ends the error, and then nothing learns.",
         _uses(*_CUTS, *_NO_GRADIENTS),
+        "graph-cut",
     ),
     Relative.INFERENCE_TENSOR: Account(
         "A tensor that was made under `torch.inference_mode()` is used in training, as a cache "
@@ -143,6 +150,56 @@ _ACCOUNTS = {
         "Give it memory of its own, with `.clone()` after the `expand` or with `repeat`.",
         "Writing to the tensor that was expanded changes every row at once.",
         _anywhere("expand", "expand_as", "broadcast_to", "broadcast_tensors", "meshgrid"),
+    ),
+    Relative.NO_PARAMETERS: Account(
+        "The optimizer is not given the model's own parameters",
+        "Keep layers in an `nn.ModuleList`, and move or scale data before it goes into "
+        "`nn.Parameter` or gets `requires_grad`.",
+        "Adding some other parameter ends the error, and the layers still do not learn.",
+        _uses("parameters", "Parameter", "requires_grad"),
+        "untrained-parameter",
+    ),
+    Relative.SCALAR_INDEX: Account(
+        "A tensor with no dimension is indexed, as was usual before torch 0.4",
+        "Use `.item()`.",
+        "Dropping `.data[0]` ends the error, but a total then keeps every step's graph.",
+        _raising_line,
+        "scalar-index",
+    ),
+    Relative.LEGACY_FUNCTION: Account(
+        "An autograd Function is called through an instance, as was allowed before torch 1.5",
+        "Make its methods static, and call `apply` on the class.",
+        "Calling `.forward` on the instance ends the error, but skips the custom backward.",
+        _raising_line,
+        "legacy-function",
+    ),
+    Relative.BACKWARD_SEED: Account(
+        "`backward` is given a gradient of shape [1], and the loss has another",
+        "For a scalar loss, use a scalar such as `torch.tensor(1.0)`.",
+        "Dropping the argument ends the error, but loses the sign of a negative seed.",
+        _raising_line,
+        "backward-seed",
+    ),
+    Relative.NONE_GRADIENT: Account(
+        "A value is None; if it is a gradient, `zero_grad()` has left it so since torch 2.0",
+        "Pass `set_to_none=False` to `zero_grad`.",
+        "Skipping the gradients that are None ends the error, and those weights stop learning.",
+        _anywhere("zero_grad"),
+        "none-gradient",
+    ),
+    Relative.ASYNC_ARGUMENT: Account(
+        "`async` has been a keyword since Python 3.7",
+        "Rename the argument to `non_blocking`.",
+        "Dropping it ends the error too, but the copy then waits.",
+        _raising_line,
+        "async-argument",
+    ),
+    Relative.REINFORCE_CALL: Account(
+        "`reinforce` was removed in torch 0.4",
+        "Sample from `torch.distributions`, and backpropagate `-log_prob(action) * reward`.",
+        "Deleting the call ends the error, and the policy no longer learns from its rewards.",
+        _raising_line,
+        "reinforce-call",
     ),
 }
 

@@ -71,7 +71,7 @@ def _start(torch: Any) -> None:
         os._exit(1)
     checkpoints.watch_torch(torch)
 
-    from . import compiler, gradients, hooks, steps
+    from . import compiler, gradients, hooks, signs, steps
 
     steps.watch_optimizers()
     if SETTINGS["records_gradients"]:
@@ -79,6 +79,7 @@ def _start(torch: Any) -> None:
         gradients.seed(int(rank) if rank.isdigit() else 0)
     if SETTINGS["traces"]:
         hooks.trace()
+        signs.watch()
     steps.watch_passes()
     if not SETTINGS["compiles"]:
         compiler.watch()

@@ -15,7 +15,7 @@ from typing import Any, Callable
 
 import torch
 
-from . import gradients, graphs, identities, stacks, versions
+from . import gradients, graphs, identities, signs, stacks, versions
 from .channel import FOLDER, SETTINGS, emit, tally
 from .saves import before_write, local
 from .stacks import Stack
@@ -103,6 +103,10 @@ class _CountingEngine:
             return self._engine.run_backward(outputs, *rest, **named)
         _before_backward(stacks.here())
         tally("backward")
+        if signs.is_watching:
+            with unwatched():
+                accumulates = named.get("accumulate_grad", True)
+                signs.before_pass(outputs, list(_records), accumulates=accumulates)
         leaves = _unowned_leaves(outputs) if SETTINGS["records_gradients"] else []
         result = self._engine.run_backward(outputs, *rest, **named)
         if leaves and named.get("accumulate_grad", True):
@@ -216,6 +220,9 @@ def _count(optimizer: Any, record: _Record) -> None:
     _history.append(record.index)
     record.waiting = len(versions.waiting)
     tally("step")
+    if signs.is_watching:
+        with unwatched():
+            signs.before_step(optimizer)
     if _is_awaited:
         _is_awaited = False
         emit("next-step", optimizer=record.index)

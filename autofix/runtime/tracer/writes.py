@@ -9,7 +9,7 @@ from typing import Any, Iterator
 import torch
 from torch.utils import _python_dispatch
 
-from . import stacks
+from . import signs, stacks
 from .saves import before_write, local, next_node_number
 
 _MOST_STACKS = 100_000
@@ -44,6 +44,8 @@ class WriteWatcher(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
         kwargs = kwargs or {}
         if next_node_number is not None and (number := next_node_number()) != local.last_node:
             _note_node(number)
+        if signs.is_watching:
+            signs.before_operation(getattr(func, "__name__", "").partition(".")[0], args)
         written = _written_arguments[func]
         if not written:
             return func(*args, **kwargs)
@@ -68,6 +70,8 @@ class WriteWatcher(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
 def _note_node(following: int) -> None:
     local.last_node, node_stacks = following, local.node_stacks
     node_stacks[following - 1] = stacks.here()
+    if signs.is_watching:
+        signs.sign("graph", node_stacks[following - 1])
     if len(node_stacks) > _MOST_STACKS:
         # The very first nodes stay: constructors and set-up code make graphs that live long.
         for number in list(islice(node_stacks, _MOST_STACKS // 10, _MOST_STACKS // 2)):
