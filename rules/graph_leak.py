@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.observation import Observation
+from autofix.analysis.observation import Observation, leaves_behind
 from autofix.analysis.stacks import StackEntry, route, stack_entries
 from autofix.domain.autograd import Action
 from autofix.domain.cuts import CutKind
@@ -132,6 +132,7 @@ def _leak(run: Observation, before: Kept, kept: Kept, starts: tuple[int, int]) -
     first, second = ([b for b in backwards if not graph.isdisjoint(b.visited)] for graph in graphs)
     if not all(graphs) or not set(first).isdisjoint(second):
         return ""
+    is_same_network = leaves_behind(graphs[0]) == leaves_behind(graphs[1])
     if first and second:
         # Once a step has followed, a backward pass from the total could only raise.
         steps = [each.point.time for each in run.updates if each.action is Action.STEP]
@@ -147,7 +148,9 @@ def _leak(run: Observation, before: Kept, kept: Kept, starts: tuple[int, int]) -
         )
     return (
         "unused"
-        if not (first or second) and _only_evaluates(run, kept, graphs[1], starts[1])
+        if not (first or second)
+        and is_same_network
+        and _only_evaluates(run, kept, graphs[1], starts[1])
         else ""
     )
 
@@ -157,6 +160,8 @@ def _only_evaluates(run: Observation, kept: Kept, graph: set[Node], start: int) 
     if not kept.is_evaluating or run.was_cut_short or not run.is_closed:
         return False
     inputs = [parent for node in graph for parent, _ in node.edges if parent.point.time < start]
+    if any(node.whole for node in kept.nodes):
+        return False  # one of an unseen call's results, which may be an index
     if not inputs or any(each.holds_buffers for each in inputs):
         return False
     entered = run.machine.autograd.cuts.entered

@@ -89,6 +89,8 @@ _TEXTS = {
         "Make the optimizer after the last change to the model.",
     ),
 }
+_REGISTERS = ("setattr", "__setattr__", "add_module", "register_module", "register_parameter")
+_CONTAINERS = ("Sequential", "ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _NEW_KEYS = "They then learn, and the `state_dict` gains their keys."
 
 
@@ -199,7 +201,7 @@ def _unregistered(
             continue
         for name, value in owner.attributes.items():
             if isinstance(value, Seq | Dict) and _holds(value, leaf):
-                if (made_at := _container(frame, name)) is not None:
+                if (made_at := _container(frame, name)) and not _may_register(frame, name):
                     yield "listed" if has_others else "empty", (frame, made_at), [], backward
                 return
         is_in_forward = any(each.name == "forward" for each, _ in stack_entries(made))
@@ -216,6 +218,17 @@ def _holds(container: Value, leaf: Leaf) -> bool:
     if isinstance(container, Instance) and is_module(container):
         return any(leaf in _leaves_in(part) for part in tree_of(container))
     return isinstance(container, Tensor) and container.history.leaf is leaf
+
+
+def _may_register(frame: Frame, name: str) -> bool:
+    """By a computed name, which a run may take for the same in each round, or on another path."""
+    owner = frame.source.parents[frame.definition] if frame.definition else frame.source.tree
+    calls = (each for each in nodes_in(owner) if isinstance(each, ast.Call))
+    return any(
+        last_name(each) in _REGISTERS
+        or (last_name(each) in _CONTAINERS and f".{name}" in names_in(frame.source, each))
+        for each in calls
+    )
 
 
 def _container(frame: Frame, name: str) -> Located | None:

@@ -280,9 +280,9 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
 
 def plain_setattr(m: Machine, arguments: Arguments) -> Value:
     """`object.__setattr__`."""
-    name = likely(arguments.get(1))
-    if isinstance(name, str):
-        store_attribute(m, arguments.first(), name, arguments.get(2) or NONE)
+    given = arguments.get(1) or NONE
+    name = likely(given) if isinstance(likely(given), str) else f"<{given.term()}>"
+    store_attribute(m, arguments.first(), name, arguments.get(2) or NONE)
     return NONE
 
 
