@@ -75,7 +75,12 @@ def _keys(recording: Recording, shared: set[str]) -> list[tuple[RecordedStep, li
     for step in recording.steps:
         together = frozenset(each.identity for each in step.gradients) if step.kind else None
         series = [
-            (step.worker, bool(step.kind), each.identity, each.identity in shared and together)
+            (
+                step.worker,
+                bool(step.kind),
+                each.identity,
+                (each.identity in shared and together) or step.loss,
+            )
             for each in step.gradients
         ]
         counts.update(series)

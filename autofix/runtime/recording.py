@@ -94,6 +94,8 @@ class RecordedStep:
     stack: RecordedStack
     gradients: tuple[Gradient, ...]
     time: float = 0
+    loss: str = ""
+    """For a backward pass, the variable that it was called on."""
 
     def __str__(self) -> str:
         where = ", ".join(filter(None, (str(self.stack[-1]) if self.stack else "", self.worker)))
@@ -248,5 +250,12 @@ def _step(
     )
     stack, number = levels(event["stack"]), event["step"]
     return RecordedStep(
-        worker, event["optimizer"], number, event["kind"], stack, gradients, event["time"]
+        worker,
+        event["optimizer"],
+        number,
+        event["kind"],
+        stack,
+        gradients,
+        event["time"],
+        event["loss"],
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 
+from . import gradients
 from .generator import sample
 from .judge import Verdict, survey
 from .wide import generator as wide_generator
@@ -57,6 +58,15 @@ def run_wide(count: int, seed: int, keep: int) -> Groups:
     return tally.groups
 
 
+def run_gradients(count: int, seed: int, keep: int) -> int:
+    started = time.process_time()
+    tally = gradients.survey(collected(gradients.sample(count, seed)))
+    print(*tally.wrong[:keep], pace(tally.programs, started), sep="\n")
+    print(", ".join(f"{r} {tally.found[r]} of {tally.faults[r]} found" for r in gradients.RULES))
+    print(f"{tally.repaired} of {tally.faulty} repaired, {len(tally.wrong)} wrong")
+    return int(bool(tally.wrong))
+
+
 def pace(programs: int, started: float) -> str:
     each = 1000 * (time.process_time() - started) / programs
     return f"{programs} programs, {each:.0f} ms of CPU each"
@@ -69,6 +79,7 @@ def main() -> int:
     parser.add_argument(
         "--wide", action="store_true", help="go beyond the analyser's model, and fail only on harm"
     )
+    parser.add_argument("--gradients", action="store_true", help="try the rules on lost gradients")
     parser.add_argument("--out", type=Path, help="folder for the smallest program of each kind")
     parser.add_argument("--keep", type=int, default=1, help="programs to show of each kind")
     args = parser.parse_args()
@@ -76,6 +87,8 @@ def main() -> int:
         parser.error("count must be at least 1")
 
     torch.set_num_threads(1)
+    if args.gradients:
+        return run_gradients(args.count, args.seed, args.keep)
     if args.wide:
         groups = run_wide(args.count, args.seed, args.keep)
     else:

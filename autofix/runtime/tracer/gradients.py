@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import gc
 import hashlib
+import linecache
 import random
+import re
 import sys
 from array import array
 from base64 import b64encode
+from contextlib import contextmanager
 from ctypes import string_at
-from typing import Any
+from functools import partial
+from typing import Any, Iterator
 
 import torch
 
@@ -34,11 +38,38 @@ def seed(number: int) -> None:
 
 
 def record(optimizer: Any, index: int, step: int) -> None:
-    _emit(parameters(optimizer), type(optimizer).__name__, index, step)
+    owned = parameters(optimizer)
+    _emit(owned, [each.grad for each in owned], type(optimizer).__name__, index, step)
 
 
-def record_pass(leaves: list[torch.Tensor], number: int) -> None:
-    _emit(leaves, "", -1, number)
+@contextmanager
+def collected(leaves: list[Any]) -> Iterator[dict[int, torch.Tensor]]:
+    """What one pass gives each leaf, by its id. `.grad` also holds what other passes gave it."""
+    given: dict[int, torch.Tensor] = {}
+
+    def keep(key: int, gradient: torch.Tensor | None) -> None:
+        if gradient is not None:
+            given[key] = (
+                gradient.detach() + given[key] if key in given else gradient.detach().clone()
+            )
+
+    handles = [each.register_hook(partial(keep, id(each))) for each in leaves if each.requires_grad]
+    try:
+        yield given
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+def record_pass(leaves: list[torch.Tensor], given: dict[int, torch.Tensor], number: int) -> None:
+    _emit(leaves, [given.get(id(each)) for each in leaves], "", -1, number)
+
+
+def _loss_name(stack: stacks.Stack) -> str:
+    """What stands before `.backward`, which a fix leaves alone though it move the call."""
+    line = linecache.getline(stack[0][3].co_filename, stack[0][1]) if stack else ""
+    found = re.match(r"\s*([\w.]+)\.backward\(", line)
+    return found[1] if found else ""
 
 
 def record_weights(optimizer: Any, index: int, step: int) -> None:
@@ -46,20 +77,28 @@ def record_weights(optimizer: Any, index: int, step: int) -> None:
     emit("weights", worker=worker_name(), optimizer=index, step=step, digests=digests)
 
 
-def _emit(tensors: list[torch.Tensor], kind: str, index: int, step: int) -> None:
+def _emit(
+    tensors: list[torch.Tensor], values: list[torch.Tensor | None], kind: str, index: int, step: int
+) -> None:
     known = identities.of(tensors)
     if any(isinstance(t, torch.nn.Parameter) and k not in _names for t, k in zip(tensors, known)):
         names, replicated = _parameter_names()
         for position, (each, identity) in enumerate(zip(tensors, known)):
             _names[identity] = names.get(id(each), f"parameter {position}"), id(each) in replicated
     described = []
-    for position, (each, identity) in enumerate(zip(tensors, known)):
+    for position, (value, identity) in enumerate(zip(values, known)):
         name, is_replicated = _names.get(identity, (f"parameter {position}", False))
         facts = {"name": name, "identity": identity, "is_replicated": is_replicated}
-        described.append({**facts, **_summary(each.grad)})
-    stack = stacks.spelt(stacks.here())
+        described.append({**facts, **_summary(value)})
+    stack = stacks.here()
     where = {"worker": worker_name(), "optimizer": index, "kind": kind, "step": step}
-    emit("gradients", stack=stack, parameters=described, **where)
+    emit(
+        "gradients",
+        stack=stacks.spelt(stack),
+        loss=_loss_name(stack),
+        parameters=described,
+        **where,
+    )
 
 
 def _parameter_names() -> tuple[dict[int, str], set[int]]:

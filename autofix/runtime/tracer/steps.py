@@ -108,11 +108,12 @@ class _CountingEngine:
                 accumulates = named.get("accumulate_grad", True)
                 signs.before_pass(outputs, list(_records), accumulates=accumulates)
         leaves = _unowned_leaves(outputs) if SETTINGS["records_gradients"] else []
-        result = self._engine.run_backward(outputs, *rest, **named)
+        with gradients.collected(leaves) as given:
+            result = self._engine.run_backward(outputs, *rest, **named)
         if leaves and named.get("accumulate_grad", True):
             self._count += 1
             with unwatched():
-                gradients.record_pass(leaves, self._count)
+                gradients.record_pass(leaves, given, self._count)
         return result
 
 
