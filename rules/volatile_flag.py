@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from itertools import groupby
 
-from autofix.analysis.observation import Observation
+from autofix.analysis.observation import Observation, parting
 from autofix.index.fallbacks import is_version_guarded
 from autofix.index.sites import names_in, nodes_in
 from autofix.model.hazards import Hazard
@@ -55,7 +55,11 @@ class VolatileFlag(Rule):
             source = flag.point.frame.source
             if flag.met and not source.is_model and not is_version_guarded(source, flag.point.node):
                 yield from run.hazard(
-                    self.name, flag.point, written=flag.met, rests_on_callers=True
+                    self.name,
+                    flag.point,
+                    written=flag.met,
+                    related=parting(flag.point, flag.met) or (),
+                    rests_on_callers=True,
                 )
 
     def explain(self, hazard: Hazard) -> Explanation:
@@ -68,11 +72,13 @@ class VolatileFlag(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        match context.locate(context.hazard.blame):
-            case source, call if _is_flagged(call):
-                if edits := _under_no_grad(source, source.statement(call)):
-                    change = "No graph is built there, so no gradient flows through it."
-                    yield retraining(edits, "Use `torch.no_grad()` in place of the flag.", change)
+        match context.related():
+            case [(source, call), (_, use)] | [(source, call as use)] if _is_flagged(call):
+                yield retraining(
+                    _under_no_grad(source, source.statement(call), use),
+                    "Use `torch.no_grad()` in place of the flag.",
+                    "No graph is built there, so no gradient flows through it.",
+                )
 
 
 def _is_flagged(node: ast.AST) -> bool:
@@ -81,32 +87,36 @@ def _is_flagged(node: ast.AST) -> bool:
 
 
 def _spread(statement: ast.stmt, flagged: set[str]) -> bool:
-    """Whether it computes from a flagged variable. What it binds or fills is then flagged too."""
+    """Whether it computes from a flagged value. If that comes out, what it binds is flagged too."""
     nodes = nodes_in(statement)
-    left = {
-        part for each in nodes if getattr(each, "attr", "") in _LEAVES for part in nodes_in(each)
-    }
-    reads = {
-        ast.unparse(e)
-        for e in nodes
-        if e not in left and isinstance(getattr(e, "ctx", 0), ast.Load)
-    }
-    if flagged.isdisjoint(reads) and not any(map(_is_flagged, nodes)):
-        flagged -= names([statement], ast.Store)
-        return False
-    flagged |= names([statement], ast.Store)
-    for node in nodes:
-        match node:
-            case ast.Subscript(owner, _, ast.Store()) | ast.Call(ast.Attribute(owner, "append")):
-                flagged.add(ast.unparse(owner))
-    return True
+    exits = [each for each in nodes if isinstance(each, ast.Attribute) and each.attr in _EXITS]
+    reads = [
+        each
+        for each in nodes
+        if _is_flagged(each)
+        or (isinstance(getattr(each, "ctx", 0), ast.Load) and ast.unparse(each) in flagged)
+        if not any(each is other.value for other in exits)
+    ]
+    flagged -= names([statement], ast.Store)
+    if set(reads) - {part for each in exits for part in nodes_in(each)}:
+        flagged |= names([statement], ast.Store)
+        for node in nodes:
+            match node:
+                case ast.Subscript(owner, _, ast.Store()) | ast.Call(
+                    ast.Attribute(owner, "append")
+                ):
+                    flagged.add(ast.unparse(owner))
+    return bool(reads)
 
 
-def _under_no_grad(source: Source, flag: ast.stmt) -> tuple[Edit, ...]:
+def _under_no_grad(source: Source, flag: ast.stmt, use: ast.AST) -> tuple[Edit, ...]:
     flagged, chosen, dropped = set[str](), list[ast.stmt](), list[ast.stmt]()
     first = flag
     # A flag in one arm of an `if` reaches the statements after that.
-    while isinstance(outer := source.parents[first], ast.If) and not _computes(source, first):
+    around_use = set(source.ancestors(use))
+    while isinstance(outer := source.parents[first], ast.If) and around_use.isdisjoint(
+        source.block(first)
+    ):
         first = outer
     block = source.block(first)
     for statement in block[block.index(first) :]:
@@ -116,7 +126,7 @@ def _under_no_grad(source: Source, flag: ast.stmt) -> tuple[Edit, ...]:
                 dropped.append(statement)
             case _ if _spread(statement, flagged):
                 chosen.append(statement)
-    if any(".backward" in names_in(source, each) for each in chosen):
+    if around_use.isdisjoint(chosen) or any(".backward" in names_in(source, e) for e in chosen):
         return ()
     trains = ".backward" in names_in(source, source.parents[first]) or bool(dropped)
     span = block[block.index(chosen[0]) : block.index(chosen[-1]) + 1]
@@ -144,14 +154,6 @@ def _under_no_grad(source: Source, flag: ast.stmt) -> tuple[Edit, ...]:
     return edits_of(*parts, imports)
 
 
-def _computes(source: Source, flag: ast.stmt) -> bool:
-    """Whether the rest of its own block passes a flagged value to something."""
-    flagged: set[str] = set()
-    _spread(flag, flagged)
-    rest = [each for each in source.following(flag) if _spread(each, flagged)]
-    return any(not any(map(_is_flagged, nodes_in(each))) for each in rest)
-
-
-_LEAVES = ("data", "detach", "item", "size", "shape")
+_EXITS = ("data", "detach", "item", "size", "shape")
 """What these give was never volatile."""
 RULE = VolatileFlag()

@@ -68,7 +68,10 @@ def notes(
         path, notebook = workspace.shown_path(project, name), notebooks.get(name)
         for number, cause in notebook.broken if notebook else ():
             yield Note(path, f"cell {number} was left out ({cause})")
-        if name in with_findings and (kinds := _old_syntax(project.sources[name], notebook)):
+        kinds = _old_syntax(project.sources[name], notebook) if name in with_findings else []
+        if any(each.rule == "async-argument" and each.place.path == name for each in findings):
+            kinds = [each for each in kinds if not each.startswith("`async`")]
+        if kinds:
             yield Note(path, f"Python no longer takes {', '.join(kinds)}. That is left as it is.")
 
 

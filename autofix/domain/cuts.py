@@ -111,7 +111,9 @@ class Cuts:
 
 
 def _latest(cuts: tuple[Cut, ...]) -> tuple[Cut, ...]:
-    """In their order. One doubt is always kept, since it overrules them all."""
-    real = sorted({c for c in cuts if c.kind is not CutKind.UNSEEN}, key=lambda c: c.point.time)
+    """In their order, one for each place. One doubt is always kept, since it overrules them all."""
+    in_order = sorted(cuts, key=lambda each: each.point.time)
+    by_place = {each.point.node: each for each in in_order if each.kind is not CutKind.UNSEEN}
+    real = sorted(by_place.values(), key=lambda each: each.point.time)
     doubts = [each for each in cuts if each.kind is CutKind.UNSEEN]
     return (*doubts[:1], *real[-limits.REMEMBERED_CUTS :])
