@@ -51,8 +51,6 @@ class Rule:
 
     warns = False
     """Whether a finding that does not crash the program is only a warning."""
-    is_default = True
-    """If false, it reports only when it is selected by name."""
     outranks: tuple[str, ...] = ()
     """The rules whose findings give way to this one's in the same statement."""
     words: tuple[str, ...] = ()

@@ -13,7 +13,8 @@ from autofix.domain.graph import Backward, Node, addends, consumers_first
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import ProgramPoint
 from autofix.index.mentions import imported_name, last_name
-from autofix.index.sites import nodes_in
+from autofix.index.sites import names_in, nodes_in
+from autofix.libraries.pytorch.extents import is_loss
 from autofix.model.hazards import Hazard
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import expressions, statements
@@ -61,9 +62,19 @@ _CAUSES = {
     CutKind.COPY: "The new tensor gets the values, and not the graph.",
     CutKind.LIST: "The new tensor gets the members' values, and not their graphs.",
     CutKind.GRADIENT: "Without `create_graph=True`, the gradients that it returns are constants.",
-    CutKind.NO_GRAD: "It is computed with gradients off.",
+    CutKind.NO_GRAD: "It is computed, or sampled, with gradients off.",
     CutKind.DISCRETE: "Indices and truth values have no gradient.",
 }
+_NO_RSAMPLE = (
+    "Categorical",
+    "Bernoulli",
+    "Poisson",
+    "Binomial",
+    "Multinomial",
+    "Geometric",
+    "VonMises",
+    "MixtureSameFamily",
+)
 _SAME_IN_TORCH = (
     "exp",
     "expm1",
@@ -99,17 +110,18 @@ class GraphCut(Rule):
                         self.name,
                         lost[0].point,
                         form=form,
-                        subject=lost[0].kind.name,
+                        subject=f"{lost[0].kind.name} {_term_name(lost[0])}",
                         backward=backward.point,
                         related=[*(e.point for e in later if e in lost or not e.sources), *flags],
                         is_silent=form != "raises",
                     )
 
     def explain(self, hazard: Hazard) -> Explanation:
+        kind, _, name = hazard.subject.partition(" ")
         what = "a term of the loss" if hazard.form == "term" else "the loss"
         return Explanation(
-            f"this cuts {what} off from the weights, so it never changes any of them",
-            _CAUSES[CutKind[hazard.subject]],
+            f"this cuts the graph, so {f'`{name}`' if name else what} never changes any weight",
+            _CAUSES[CutKind[kind]],
             NO_GRAPH if hazard.form == "raises" else None,
             advice="Compute it from the tensors, with differentiable torch operations. Setting "
             "`requires_grad` on the result only hides the cut.",
@@ -130,6 +142,17 @@ class GraphCut(Rule):
             "Keep the graph on the way to the loss.",
             "What was cut off then trains the weights that it was computed from.",
         )
+
+
+def _term_name(cut: Cut) -> str:
+    """The scalar that is cut, or the variable that is computed from the cut value alone."""
+    for frame, node in stack_entries(cut.point)[-1:]:
+        match node, frame.source.statement(node):
+            case ast.Call(ast.Attribute(ast.Name(name), "item" | "detach")), _ if cut.is_scalar:
+                return name
+            case _, ast.Assign([ast.Name(name)], ast.Call() as value) if value is not node:
+                return name if is_loss(last_name(value)) or last_name(value) == "mean" else ""
+    return ""
 
 
 def _idle_terms(
@@ -192,11 +215,15 @@ def _is_deliberate(run: Observation, cut: Cut) -> bool:
         terms = {term for source in cut.sources for term in addends(source)}
         if any(not terms.isdisjoint(each.visited) for each in run.passes):
             return True
-    if cut.kind is CutKind.NO_GRAD:
+    if cut.kind is CutKind.NO_GRAD and not _is_sample(cut):
         return not any(
             _is_under_no_grad(frame.source, node) for frame, node in stack_entries(cut.point)
         )
     return cut.kind is CutKind.DETACH and _is_switched(cut.point)
+
+
+def _is_sample(cut: Cut) -> bool:
+    return any(last_name(node) == "sample" for _, node in stack_entries(cut.point)[-1:])
 
 
 def _is_under_no_grad(source: Source, node: ast.AST) -> bool:
@@ -233,6 +260,17 @@ class _Mender:
         match node:
             case ast.Attribute(attr="requires_grad", ctx=ast.Store()):
                 return statements.remove(source, source.statement(node))
+            case ast.Call(ast.Attribute(attr="sample")):
+                edit = expressions.rename_method(source, node, "rsample")
+                return [edit] if edit and self._has_rsample() else None
+            case ast.Call(ast.Attribute(model, "state_dict"), [], []):
+                items = source.parents[source.parents[node]]
+                named = f"{source.segment(model)}.named_parameters()"
+                return (
+                    [replace(source, items, named)]
+                    if isinstance(items, ast.Call) and last_name(items) == "items"
+                    else None
+                )
             case ast.Call() if last_name(node) == "grad":
                 edit = expressions.set_keyword(source, node, "create_graph", "True")
                 return [edit] if edit else None
@@ -257,7 +295,9 @@ class _Mender:
                 ast.Attribute(inner, "detach" | "item" | "numpy" | "requires_grad_")
             ):
                 return self._text(inner)
-            case ast.Call(ast.Name("float"), [inner]):
+            case ast.Call(ast.Name("float") | ast.Attribute(attr="new_tensor"), [inner]) if (
+                not self._is_list(inner)
+            ):
                 return self._text(inner)
             case ast.Call(_, [inner], []) if function.startswith(("numpy.", "math.")):
                 return (
@@ -270,6 +310,11 @@ class _Mender:
             ):
                 return self._in_torch("stack", inner) if self._is_list(inner) else self._text(inner)
         return None
+
+    def _has_rsample(self) -> bool:
+        """A discrete distribution has none, nor has a mixture."""
+        spelt = names_in(self._source, self._source.tree)
+        return not any(each.endswith(_NO_RSAMPLE) for each in spelt)
 
     def _is_list(self, node: ast.expr) -> bool:
         scope = self._source.function(node) or self._source.tree
@@ -308,7 +353,9 @@ class _Mender:
 
 
 def _makes_tensor(name: str) -> bool:
-    return name in ("tensor", "as_tensor", "from_numpy", "Variable") or name.endswith("Tensor")
+    return name in ("tensor", "as_tensor", "from_numpy", "Variable", "Parameter") or name.endswith(
+        "Tensor"
+    )
 
 
 _ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)

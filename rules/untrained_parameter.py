@@ -13,7 +13,7 @@ from autofix.domain.autograd import leaves_of
 from autofix.domain.graph import Backward, Leaf, point_of
 from autofix.domain.storage import Role
 from autofix.domain.tensors import Tensor
-from autofix.domain.values import Dict, Frame, Instance, ProgramPoint, Seq, Value
+from autofix.domain.values import Dict, Frame, Instance, ProgramPoint, Seq, Value, likely
 from autofix.index.mentions import imported_name, last_name, spelt_in
 from autofix.index.scopes import local_names
 from autofix.index.sites import names_in, nodes_in
@@ -125,8 +125,10 @@ class UntrainedParameter(Rule):
                 yield from _optimizer_last(context.related())
             elif form == "rebuilt":
                 yield from _build_once(source, node)
-            else:
-                yield from (_register if _TEXTS[form] is _LISTED else _wrap_last)(source, node)
+            elif _TEXTS[form] is _CONVERTED:
+                yield from _wrap_last(source, node)
+            elif context.hazard.related:  # a ModuleDict takes only strings for keys
+                yield from _register(source, node)
 
 
 _Place = ProgramPoint | StackEntry
@@ -157,7 +159,15 @@ def _left_out(run: Observation) -> Iterator[_Fault]:
                 leaf.node and leaf.node.point.time > given.time and parting(leaf.node.point, given)
             )
             if shared and not any(run.unrun(["add_param_group"], given)):
-                yield "late", shared[0], [*shared], idle[leaf]
+                is_lazy = leaf.node and any(
+                    f.name == "forward" for f, _ in stack_entries(leaf.node.point)
+                )
+                yield (
+                    "late",
+                    leaf.node.point if is_lazy and leaf.node else shared[0],
+                    [*shared],
+                    idle[leaf],
+                )
 
 
 def _given_whole(
@@ -202,7 +212,15 @@ def _unregistered(
         for name, value in owner.attributes.items():
             if isinstance(value, Seq | Dict) and _holds(value, leaf):
                 if (made_at := _container(frame, name)) and not _may_register(frame, name):
-                    yield "listed" if has_others else "empty", (frame, made_at), [], backward
+                    keys = [key for key, _ in getattr(value, "entries", {}).values()]
+                    has_text_keys = all(isinstance(likely(each), str) for each in keys)
+                    place = frame, made_at
+                    yield (
+                        "listed" if has_others else "empty",
+                        place,
+                        [place] * has_text_keys,
+                        backward,
+                    )
                 return
         is_in_forward = any(each.name == "forward" for each, _ in stack_entries(made))
         is_untouched = leaf.storage.whole == leaf.storage.shape and not leaf.storage.writes
@@ -339,23 +357,9 @@ def _register(source: Source, node: Located) -> Iterator[Candidate]:
         for e in (getattr(node, "elt", 0), *getattr(node, "elts", ()))
     ):
         return  # each inner list would need the same
-    if is_dictionary and not _has_text_keys(source, node, target):
-        return
     name, imports = _nn(source, kind + ("Dict" if is_dictionary else "List"))
     code = f"{name}({'' if is_empty else source.segment(node)})"
     yield retraining(edits_of(replace(source, node, code), imports), f"Use `{name}`.", _NEW_KEYS)
-
-
-def _has_text_keys(source: Source, node: Located, target: str) -> bool:
-    stores = (e for e in nodes_in(source.function(node) or node) if isinstance(e, ast.Subscript))
-    keys = [*getattr(node, "keys", ()), *([node.key] if isinstance(node, ast.DictComp) else [])]
-    keys += [each.slice for each in stores if ast.unparse(each.value) == target]
-    return all(
-        isinstance(getattr(key, "value", 0), str)
-        or isinstance(key, ast.JoinedStr)
-        or last_name(key) in ("str", "format")
-        for key in keys
-    )
 
 
 def _wrap_last(source: Source, outer: Located) -> Iterator[Candidate]:

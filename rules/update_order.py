@@ -15,7 +15,7 @@ from autofix.domain.values import Instance, Value, constant, likely
 from autofix.index.mentions import last_name, spelt_in
 from autofix.index.sites import names_in, nodes_in
 from autofix.model.hazards import Hazard
-from autofix.repair.blocks import common_block, may_cross
+from autofix.repair.blocks import common_block, may_cross, names
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import statements
 from autofix.rule import Explanation, Rule
@@ -102,6 +102,8 @@ class UpdateOrder(Rule):
             for form, blamed, backward, step in found:
                 shared = parting(blamed.point, backward.point, step.point) or []
                 is_local = form != "unzeroed" and bool(shared)
+                if form == "zeroed" and shared and shared[0] == shared[2]:
+                    shared = parting(blamed.point, step.point) or []  # one helper holds both
                 yield from run.hazard(
                     self.name,
                     blamed.point,
@@ -124,6 +126,8 @@ class UpdateOrder(Rule):
         source, form = located[0][0], context.hazard.form
         if form == "unzeroed":
             yield from _add_zeroing(source, backward=located[1][1], step=located[0][1])
+        elif len(located) == 2 and form == "zeroed":
+            yield from _zero_last(source, located[0][1], None, located[1][1])
         elif len(located) == 3:
             blamed, backward, step = (node for _, node in located)
             repair = {"scaled": _unscale, "zeroed": _zero_first, "accumulated": _zero_last}
@@ -169,14 +173,41 @@ def _may_be_zeroed(run: Observation, backward: Event, step: Event) -> bool:
     tests = set(around(step.point, ast.If))
     for zero in _of(run.updates, Action.ZERO):
         is_ours = not zero.leaves or not set(zero.leaves).isdisjoint(step.leaves)
-        if is_ours and not tests.issuperset(around(zero.point, ast.If)):
+        own = set(around(zero.point, ast.If)) - tests
+        if is_ours and not all(_picks_a_loss(zero.point.frame.source, each) for each in own):
             return True
     for source, node in run.unrun(_ZEROING, backward.point, step.point):
         statement = source.statement(node)
-        own = {name for each in source.block(statement) for name in names_in(source, each)}
-        if isinstance(node, ast.Attribute) and not {".backward", ".step"} <= own:
+        spelt = {name for each in source.block(statement) for name in names_in(source, each)}
+        is_apart = {".backward", ".step"} <= spelt or _picks_a_loss(
+            source, source.parents[statement]
+        )
+        if isinstance(node, ast.Attribute) and not is_apart:
             return True
     return False
+
+
+def _picks_a_loss(source: Source, branch: ast.AST) -> bool:
+    """Whether both arms of an `if` compute the loss: it is not there to time the zeroing."""
+    if (
+        not isinstance(branch, ast.If)
+        or branch not in source.parents
+        or _is_periodic(source, branch)
+    ):
+        return False
+    computed = [
+        names(
+            [each for each in arm if isinstance(getattr(each, "value", 0), ast.Call | ast.BinOp)],
+            ast.Store,
+        )
+        for arm in (branch.body, branch.orelse)
+    ]
+    losses = {
+        ast.unparse(each.value)
+        for each in spelt_in(source, ["backward"])
+        if isinstance(each, ast.Attribute)
+    }
+    return bool(computed[0] & computed[1] & losses)
 
 
 def _dropped(run: Observation) -> Iterator[_Fault]:
@@ -233,7 +264,9 @@ def _is_one_round(run: Observation, *events: Event) -> bool:
     if shared is None:
         return False
     source, nodes = shared[0][0].source, [node for _, node in shared]
-    if not all(common_block(source, *pair) for pair in pairwise(nodes)):
+    if nodes[0] is nodes[-1]:
+        return False  # two calls from one place, and so two rounds
+    if not all(common_block(source, *pair) for pair in pairwise(dict.fromkeys(nodes))):
         return False
     scope = source.function(nodes[0])
     unrun = run.unrun(("backward", "step", "manual_backward"), events[0].point)
@@ -358,7 +391,7 @@ def _zero_first(
 
 
 def _zero_last(
-    source: Source, zero: Located, backward: Located, step: Located
+    source: Source, zero: Located, backward: Located | None, step: Located
 ) -> Iterator[Candidate]:
     moved, anchor = source.statement(zero), source.statement(step)
     if last_name(zero) == "zero_grad" and len(source.block(moved)) > 1:
@@ -370,7 +403,7 @@ def _zero_last(
             if is_there
             else statements.copy_to(source, [moved], anchor, after=True, remove=True)
         )
-        change = "Each step then uses the gradients of all its batches, not only of the last."
+        change = "Each step then uses all the gradients since the step before it."
         yield retraining(edits_of(edits), "Zero the gradients only after the step.", change)
 
 

@@ -1,11 +1,12 @@
 """On generated programs, autofix agrees with torch.
 
-For a longer run: python -m tests.differential COUNT [--seed N] [--wide] [--out FOLDER]
+For more: python -m tests.differential COUNT [--seed N] [--wide | --gradients] [--out FOLDER]
 """
 
 from __future__ import annotations
 
 import pytest
+from differential import gradients
 from differential.generator import sample
 from differential.judge import Tally, survey
 from differential.wide.generator import sample as wide_sample
@@ -15,11 +16,13 @@ from differential.wide.judge import survey as wide_survey
 from differential.wide.report import counts, failures
 from differential.wide.script import WideProgram
 
-from autofix.rule import load_rules
+from autofix.rule import detects, load_rules
 
 PROGRAMS = 250
 WIDE_PROGRAMS = 300
 UNREACHABLE = {"removed-argument"}  # a TypeError, so no valid program has it
+# Under coverage these take three times as long.
+pytestmark = pytest.mark.no_cover
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +44,10 @@ def test_the_programs_are_a_real_trial(tally: Tally) -> None:
     assert tally.programs == PROGRAMS
     assert PROGRAMS / 3 <= tally.raising <= PROGRAMS * 3 / 4
     assert tally.patched >= PROGRAMS / 10
-    assert set(tally.rules) == {rule.name for rule in load_rules()} - UNREACHABLE
+    assert (
+        set(tally.rules)
+        == {rule.name for rule in load_rules() if not (detects(rule) or rule.words)} - UNREACHABLE
+    )
 
 
 ALIASED = """\
@@ -95,3 +101,10 @@ def test_no_safe_fix_harms_a_wide_program(wide_tally: WideTally) -> None:
 def test_many_wide_programs_get_a_safe_fix(wide_tally: WideTally) -> None:
     """Offering no fix at all would do no harm either."""
     assert wide_tally.patched >= WIDE_PROGRAMS * 0.35, counts(wide_tally)
+
+
+def test_the_rules_on_lost_gradients_agree_with_torch() -> None:
+    tally = gradients.survey(gradients.sample(80))
+    assert not tally.wrong, tally.wrong[0]
+    assert tally.found == tally.faults and min(map(tally.faults.get, gradients.RULES)) >= 20
+    assert tally.repaired == tally.faulty < tally.programs

@@ -66,7 +66,7 @@ FORMS = {
     "unended.py": lambda text: text.rstrip(),
     "one_line.py": lambda text: text.replace(b"\n\n", b"\n").replace(b"\n", b"; ")[:-2] + b"\n",
     "a folder/é 梯.py": lambda text: text,
-    "async.py": lambda text: text.replace(b"(layer(x))", b"(layer(x.cuda(async=True)))"),
+    "async.py": lambda text: text.replace(b"(layer(x))", b"(layer(x.mul(2, async=True)))"),
     "print.py": lambda text: text.replace(b"\ng.sum", b"; print 'h is', h\ng.sum"),
     "wide_tabs.py": lambda text: indented(text, b"\t").replace(b"\tx =", b"        x ="),
     "newer.py": lambda text: text + b'type T[U] = U\ndef f[V](v): return f"{v["k"]}" + t"{v}"\n',
@@ -119,9 +119,9 @@ def test_each_route_gives_the_same_bytes(routes, name):
 
 
 def test_old_syntax_in_the_faulty_statement_is_kept(folder):
-    write({"a.py": FIXED + SECOND_BUG.replace(b"+= 1", b"+= x.cuda(async=True)")})
+    write({"a.py": FIXED + SECOND_BUG.replace(b"+= 1", b"+= x.mul(async=True)")})
     assert b"Fixed 1 bug" in autofix(".").stdout
-    assert b" x.cuda(async=True)\n" in tree()["a.py"]
+    assert b" x.mul(async=True)\n" in tree()["a.py"]
 
 
 def test_old_syntax_and_broken_cells_are_mentioned(folder):

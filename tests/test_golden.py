@@ -18,12 +18,19 @@ from golden_support.cases import GOLDEN, Case, cases_under_test, is_updating, so
 from golden_support.runner import Run, Runner
 
 from autofix.cli.main import run
+from autofix.rule import load_rules
 from autofix.workspace.debugging import DEBUG_VARIABLE
 
 FAMILY = re.compile(
     "modified by an inplace operation|a second time|leaf Variable|modified inplace"
     "|more than one element of the written-to tensor|Can't call numpy|'retain_variables'"
+    "|does not require grad|empty parameter list|non-leaf Tensor|0-dim|Legacy autograd|NoneType"
+    "|Mismatch in shape|invalid syntax|reinforce|nested_tensorlist"
 )
+
+WARNING_RULES = [rule.name for rule in load_rules() if rule.warns]
+EVERY_RULE = ("--select", ",".join(["ALL", *WARNING_RULES]))
+"""Named, so that a warning that is left shows in the exit status."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,13 @@ def autofix(capsysbinary: pytest.CaptureFixture[bytes], monkeypatch: pytest.Monk
     return call
 
 
-@pytest.mark.parametrize("case", cases_under_test(), ids=lambda case: case.name)
+def marked(case: Case):
+    """Measuring coverage makes a case that spends the whole budget ten times as slow."""
+    marks = [pytest.mark.no_cover] if "long-loop" in case.name or "two-causes" in case.name else []
+    return pytest.param(case, id=case.name, marks=marks)
+
+
+@pytest.mark.parametrize("case", [marked(each) for each in cases_under_test()])
 def test_case(case: Case, autofix: Autofix, runner: Runner, tmp_path: Path) -> None:
     original = case.copy(tmp_path / "original")
     project = case.copy(tmp_path / "project")
@@ -67,20 +80,23 @@ def test_case(case: Case, autofix: Autofix, runner: Runner, tmp_path: Path) -> N
             case.record(name, text)
         assert text == case.expected(name), f"{name} differs"
 
-    reference = check_label(case, runner, original)
+    reference = check_label(case, runner, original, tmp_path)
     if case.expect == "clean":
         assert (answer.status, answer.out) == (0, ""), "a false alarm"
+        assert "found no bugs" in answer.err, "a false warning"
         return
-    assert answer.status == 1, "the bug was missed"
-    assert f"[{case.rule}]" in answer.err, "another rule reports it"
-    assert answer.out, "there is no fix"
+    assert f"[{case.rule}]" in answer.err, "the bug was missed, or another rule reports it"
+    assert answer.status == ("error[" in answer.err), "only a warning leaves the status alone"
+    assert bool(answer.out) == (case.fix != "none"), "whether there is a fix"
+    if case.fix == "none":
+        return
 
-    safe_is_enough = autofix(project).status == 0
+    safe_is_enough = autofix(project, *EVERY_RULE).status == 0
     if not safe_is_enough:
         if sources(project) != sources(original) and reference.error is None:
             difference = runner.run(project, "reference").difference(reference)
             assert difference is None, "the safe fixes changed the reference results"
-        assert autofix(project, "--unsafe-fixes").status == 0, "a finding is left"
+        assert autofix(project, "--unsafe-fixes", *EVERY_RULE).status == 0, "a finding is left"
     assert sources(project) == patched(case, tmp_path / "patched"), "it wrote another patch"
 
     after = runner.run(project)
@@ -96,11 +112,11 @@ def test_case(case: Case, autofix: Autofix, runner: Runner, tmp_path: Path) -> N
         assert runner.run(project, "accelerator").error is None
 
     fixed = sources(project)
-    assert autofix(project, "--unsafe-fixes").status == 0, "a second run found more"
+    assert autofix(project, "--unsafe-fixes", *EVERY_RULE).status == 0, "a second run found more"
     assert sources(project) == fixed, "a second run changed more"
 
 
-def check_label(case: Case, runner: Runner, original: Path) -> Run:
+def check_label(case: Case, runner: Runner, original: Path, scratch: Path) -> Run:
     """Prove that the program is what its label says, and return its reference run."""
     before, reference = runner.run(original), runner.run(original, "reference")
     if case.expect == "raises":
@@ -108,7 +124,10 @@ def check_label(case: Case, runner: Runner, original: Path) -> Run:
         return reference
     assert (before.error, reference.error) == (None, None), "mislabelled: it fails"
     assert any(before.numbers().values()), "it leaves no numbers to compare"
-    if case.expect == "silent":
+    if case.expect == "silent" and case.rule in WARNING_RULES:
+        intended = runner.run(case.copy(scratch / "meant", intended=True))
+        assert intended.error is None and before.difference(intended), "mislabelled: it is right"
+    elif case.expect == "silent":
         assert before.difference(reference), "mislabelled: its gradients are right"
     else:
         assert before.difference(reference) is None, "mislabelled: its gradients are wrong"

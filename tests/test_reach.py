@@ -531,6 +531,7 @@ for t in range(100):
     if (t + 1) % 5 == 0:
         h.sum().backward()
         optimizer.step()
+        optimizer.zero_grad()
 """,
     "an optional argument that no caller passes": """
 class Step(torch.nn.Module):
@@ -568,6 +569,7 @@ optimizer = torch.optim.SGD(net.parameters(), 0.1)
 for step in range(100):
     net(torch.ones(2, 3)).sum().backward()
     optimizer.step()
+    optimizer.zero_grad()
     AFTER
 """
 

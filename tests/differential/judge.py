@@ -7,11 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from autofix.engine.fixpoint import repair
+from autofix.engine.fixpoint import Options, repair
 from autofix.model.findings import Finding, Outcome
 
 from .generator import Program
 from .oracle import Run, difference, execute, reads_changed_values
+
+_ONLY_ERRORS = Options(wanted=lambda finding: not finding.is_warning)
+"""The warnings have a judge of their own, in gradients.py."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ def judge(program: Program) -> Verdict:
         return Verdict(program, disagreement=Disagreement("invalid program", fault))
     raises = run.error is not None
     try:
-        outcome = repair({"main.py": program.text}, ["main.py"])
+        outcome = repair({"main.py": program.text}, ["main.py"], _ONLY_ERRORS)
     except Exception as error:
         crash = Disagreement(f"crash: {type(error).__name__}", traceback.format_exc(-4))
         return Verdict(program, raises, disagreement=crash)

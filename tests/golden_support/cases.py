@@ -13,8 +13,8 @@ UPDATE_VARIABLE = "UPDATE_GOLDEN"
 FOLDER_VARIABLE = "GOLDEN_FOLDER"
 
 _FIXES = {
-    "raises": {"safe", "unsafe"},
-    "silent": {"unsafe"},
+    "raises": {"safe", "unsafe", "none"},
+    "silent": {"unsafe", "none"},
     "device": {"safe"},
     "clean": {None},
 }

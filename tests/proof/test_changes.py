@@ -46,7 +46,11 @@ KINDS = {
     "DROPPED_PASS": ["a()|- y.backward()"],
     "ZERO_GRAD": ["a()|+ opt.zero_grad()"],
     "INPUTS": ["- y.backward()|+ y.backward(inputs=[w])"],
-    "RENAMED_ARGUMENT": ["- y.backward(retain_variables=k)|+ y.backward(retain_graph=k)"],
+    "RENAMED_ARGUMENT": [
+        "- y.backward(retain_variables=k)|+ y.backward(retain_graph=k)",
+        "- y.cuda(async=k)|+ y.cuda(non_blocking=k)",
+    ],
+    "ITEM": ["- f(y.data[0])|+ f(y.item())"],
     "OTHER": [
         "- f(x)|+ f(x.data)",
         "- f(x)|+ f(x.detach().clone())",

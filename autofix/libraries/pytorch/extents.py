@@ -12,6 +12,7 @@ _SCALAR, _LIKELY_SCALAR = Extent(0), Extent(0, is_sure=False)
 _REDUCTIONS = frozenset({"mean", "sum", "max", "min", "std", "var", "prod", "median", "trace"})
 _ELEMENTWISE = frozenset(
     {"add", "sub", "mul", "div", "neg", "pow", "abs", "sqrt", "exp", "log", "clamp", "relu"}
+    | {"log10", "log2", "log1p", "square", "sigmoid", "tanh", "softplus", "reciprocal", "rsqrt"}
 )
 _FILLED = frozenset({"ones", "zeros"})
 

@@ -51,6 +51,7 @@ def make_parameter(m: Machine, data: Value, *, requires_grad: bool = True) -> Te
     tensor = detached(data) if isinstance(data, Tensor) else fresh(m.unique(data.term()))
     if tensor.storage.role is not Role.PARAMETER:
         tensor = fresh(tensor.term(), None, tensor.dtype)
+        lineage.copy_of(m, tensor, data)
     return _as_parameter(m, tensor, requires_grad=requires_grad)
 
 

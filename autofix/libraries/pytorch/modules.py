@@ -5,8 +5,9 @@ from __future__ import annotations
 from autofix import limits
 from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import leaves_of
+from autofix.domain.cuts import CutKind
 from autofix.domain.storage import Role
-from autofix.domain.tensors import Tensor, Unknown, detached
+from autofix.domain.tensors import Tensor, Unknown, detached, fresh
 from autofix.domain.values import (
     NONE,
     TRUE,
@@ -110,13 +111,18 @@ def shared_method(m: Machine, module: Value, name: str, arguments: Arguments) ->
                 tensors_of(m, module, Role.PARAMETER, Role.BUFFER)
             ):
                 label = _name(key if key != "?" else f"{number}?")
-                state.entries[label.term()] = label, detached(each)
+                state.entries[label.term()] = (
+                    label,
+                    m.autograd.cuts.cut(CutKind.DETACH, detached(each), each),
+                )
             return state
         case "load_state_dict":
             source = visible_term(m, [arguments.first()])
             if likely(arguments.get(2, "assign")) is not True:
                 for key, each in tensors_of(m, module, Role.PARAMETER, Role.BUFFER):
                     overwrite(m, each, hash((source, key)), WriteKind.LOAD, "load_state_dict")
+            elif isinstance(module, Instance):
+                _assign_parameters(m, module, source)
             return NonTensor(source)
         case "zero_grad":
             to_none = constant(arguments.get(0, "set_to_none"), True)
@@ -128,6 +134,16 @@ def shared_method(m: Machine, module: Value, name: str, arguments: Arguments) ->
                 m.autograd.set_requires_grad(each, wanted)
             return module
     return None
+
+
+def _assign_parameters(m: Machine, module: Instance, source: int) -> None:
+    """With `assign=True` each is replaced by a new one, which no optimizer holds yet."""
+    for part, prefix in tree_of(module).items():
+        for name, old in list(part.attributes.items()):
+            if type(old) is Tensor and old.storage.role is Role.PARAMETER and old.history.leaf:
+                new = part.attributes[name] = fresh(hash((source, prefix, name)), None, old.dtype)
+                new.storage.role = Role.PARAMETER
+                m.autograd.make_leaf(new).requires_grad = old.history.leaf.requires_grad
 
 
 def _shared(name: str) -> Method:

@@ -24,7 +24,16 @@ from autofix.domain.values import (
 from autofix.interpreter.classes import method_of
 from autofix.interpreter.machine import Machine
 from autofix.libraries import tables
-from autofix.libraries.pytorch import hooks, lineage, modules, numpy_bridge, ops, optim, unseen
+from autofix.libraries.pytorch import (
+    extents,
+    hooks,
+    lineage,
+    modules,
+    numpy_bridge,
+    ops,
+    optim,
+    unseen,
+)
 from autofix.libraries.pytorch.backward import backward
 from autofix.libraries.pytorch.loggers import follow_logged_norm
 from autofix.libraries.pytorch.writes import grad_mode
@@ -229,6 +238,8 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
             return m.autograd.clone(moved) if likely(arguments.named.get("copy")) else moved
         case "new_tensor":
             copy = ops.apply(m, name, arguments.after(tensor), is_method=True)
+            if isinstance(copy, Tensor):
+                copy.extent = extents.of_data(m, first)
             return copy and lineage.copy_of(m, copy, first)
         case "new":
             made = fresh(hash((name, arguments.term())), None, tensor.dtype)

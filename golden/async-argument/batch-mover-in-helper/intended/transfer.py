@@ -1,0 +1,10 @@
+def move_batch(batch, gpu, overlap=True):
+    if gpu is None:
+        return batch
+    return {
+        key: value.cuda(
+            gpu,
+            non_blocking = overlap,
+        )
+        for key, value in batch.items()
+    }

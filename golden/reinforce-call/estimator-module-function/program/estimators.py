@@ -1,0 +1,3 @@
+def reinforce(probs, choice, reward):
+    advantage = reward - reward.mean()
+    return -(probs.gather(1, choice).log() * advantage).mean()
