@@ -1,9 +1,9 @@
 - id: autofix
   name: autofix
   description: Find and repair PyTorch autograd bugs.
-  entry: autofix --force-exclude
+  entry: autofix --force-exclude --warn-skipped
   language: python
   types_or: [python, jupyter]
-  # One process, since a fix may edit several of the files.
+  # A fix may edit several files, so batches of files must run in turn.
   require_serial: true
   minimum_pre_commit_version: "2.9.2"

@@ -7,8 +7,23 @@ TYPED := $(wildcard autofix rules scripts)
 
 .PHONY: test tools lint format demo clean
 
-test: lint tools
+PORTABLE := portable-3.10 portable-3.14
+
+# The other Pythons are tried while torch is being installed.
+test:
+	$(MAKE) -j 2 lint $(PORTABLE) tools
 	$(BIN)/pytest -n 2 --cov
+
+# The tests that need no torch, on the oldest and the newest Python.
+portable-%:
+	@if ! command -v micromamba >/dev/null; then \
+		echo 'micromamba is not on the PATH, so Python $* is not tried.'; [ -z "$$CI" ]; \
+	else \
+		{ [ -x .tools/python-$*/bin/python ] || micromamba create --quiet --yes \
+			--prefix "$(abspath .tools)/python-$*" --override-channels --channel conda-forge 'python=$*' pip; } && \
+		.tools/python-$*/bin/python -m pip install --quiet --editable '.[portable]' && \
+		.tools/python-$*/bin/python -m pytest -q -p no:cacheprovider @tests/portable.txt; \
+	fi
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -11,6 +11,9 @@ inputs:
   unsafe-fixes:
     description: "`true` also offers fixes that may change what is trained."
     default: "false"
+  since:
+    description: For `check`, report only what is new since this commit. By default that is a pull request's base; `none` reports all.
+    default: ""
   max-prs:
     description: How many pull requests the bot may have open.
     default: "5"
@@ -25,7 +28,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.11"
         update-environment: false
@@ -36,6 +39,8 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # setup-python leaves this unset, and its Python then finds libpython only on hosted runners.
+        export LD_LIBRARY_PATH="${PYTHON%/*/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -I -m venv "$RUNNER_TEMP/autofix"
         "$RUNNER_TEMP/autofix/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
 
@@ -45,6 +50,8 @@ runs:
       env:
         AUTOFIX: ${{ runner.temp }}/autofix/bin/autofix
         AUTOFIX_TOKEN: ${{ inputs.mode != 'check' && inputs.token || '' }}
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        INPUT_SINCE: ${{ inputs.since }}
         INPUT_MODE: ${{ inputs.mode }}
         INPUT_PATH: ${{ inputs.path }}
         INPUT_UNSAFE_FIXES: ${{ inputs.unsafe-fixes }}
@@ -52,9 +59,23 @@ runs:
         INPUT_BASE: ${{ inputs.base }}
         PULL_NUMBER: ${{ github.event.pull_request.number }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/*/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         bot=(bot "--repo=$GITHUB_REPOSITORY" "--api-url=$GITHUB_API_URL")
         case "$INPUT_MODE" in
-          check) arguments=(--dry-run --no-cache --format=github) ;;
+          check)
+            arguments=(--dry-run --no-cache --format=github)
+            if [ -z "$INPUT_SINCE" ] && [ -n "$PULL_NUMBER" ]; then
+              # A pull request is checked out as a merge whose first parent is its base.
+              if [[ "$GITHUB_REF" == refs/pull/*/merge ]] && git cat-file -e 'HEAD^2' 2>/dev/null &&
+                [ "$(git rev-parse HEAD)" = "$GITHUB_SHA" ]; then
+                INPUT_SINCE='HEAD^1'
+              else
+                echo "::warning::Old findings are reported too. Check out the merge commit with fetch-depth: 2."
+              fi
+            fi
+            if [ "${INPUT_SINCE:-none}" != none ]; then
+              arguments+=("--since=$INPUT_SINCE")
+            fi ;;
           bot) arguments=("${bot[@]}" "--max-prs=$INPUT_MAX_PRS" "--base=$INPUT_BASE") ;;
           review)
             if [ -z "$PULL_NUMBER" ]; then

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import select
 import subprocess
 import sysconfig
@@ -53,11 +52,13 @@ def write(files):
 def tree():
     """The files under the current folder, without the hidden ones."""
     paths = (path for path in Path().rglob("*") if path.is_file())
-    return {str(p): p.read_bytes() for p in paths if not any(n[0] == "." for n in p.parts)}
+    return {p.as_posix(): p.read_bytes() for p in paths if not any(n[0] == "." for n in p.parts)}
 
 
 def on_terminal(*arguments, answers=(), piped=None, **variables):
     """What a terminal shows. Each answer is typed, or called for its text, at the next question."""
+    import pty  # Windows has none
+
     controller, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | variables
     name, waiting, output = os.ttyname(terminal), list(answers), b""

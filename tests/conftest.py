@@ -2,6 +2,9 @@ from uuid import uuid4
 
 import pytest
 
+from autofix.engine.cpython import claim_process
+
+claim_process()  # as the command does, for its speed
 pytest.register_assert_rewrite("command_line", "proving", "snippets")
 
 

@@ -44,6 +44,7 @@ LAYERS = [
     "runtime",
     "bot",
     "jupyter",
+    "server",
     "cli",
     "__main__",
 ]

@@ -18,6 +18,7 @@ T = TypeVar("T")
 TIMEOUT_SECONDS = 30.0
 _ATTEMPTS = 4
 _LONGEST_WAIT_SECONDS = 15 * 60
+_LONGEST_PAUSE_SECONDS = 30
 _MOST_REDIRECTS = 3
 _LONGEST_REASON = 300
 
@@ -26,15 +27,17 @@ def origin_of(url: httpx.URL) -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
 
 
-def patiently(action: Callable[[], T], is_passing: Callable[[BotError], bool]) -> T:
+def patiently(
+    action: Callable[[], T], is_passing: Callable[[BotError], bool], attempts: int = _ATTEMPTS
+) -> T:
     """Try again, ever more slowly, for as long as the failure is of a kind that passes."""
-    for attempt in range(_ATTEMPTS - 1):
+    for attempt in range(attempts - 1):
         try:
             return action()
         except BotError as error:
             if not is_passing(error):
                 raise
-        sleep(2**attempt)
+        sleep(min(2**attempt, _LONGEST_PAUSE_SECONDS))
     return action()
 
 
@@ -48,6 +51,7 @@ class ApiClient:
         self._write_interval = write_interval
         self._next_write = 0.0
         headers = {"Accept": "application/json", "User-Agent": f"autofix/{__version__}"}
+        headers["X-GitHub-Api-Version"] = "2022-11-28"  # Gitea ignores it
         self._client = httpx.Client(headers=headers | token.api_headers, timeout=TIMEOUT_SECONDS)
 
     def close(self) -> None:
@@ -153,6 +157,11 @@ class ApiClient:
             raise NoAnswerError(f"could not {purpose}: the forge failed ({status}: {reason}).")
         if status in (401, 403, 404) and not self._token.secret:
             cause = f"it is not public, and {TOKEN_VARIABLE} is not set"
+        elif "Actions is not permitted to create" in reason:
+            cause = (
+                'turn on "Allow GitHub Actions to create and approve pull requests" under the '
+                "repository's Settings, Actions, General"
+            )
         else:
             cause = {
                 401: f"the token in {TOKEN_VARIABLE} is wrong or has expired",
@@ -171,6 +180,8 @@ class ApiClient:
 
 def _rate_limit_wait(response: httpx.Response, attempt: int) -> float | None:
     """Seconds to wait, in the order that GitHub documents, or None if no limit was hit."""
+    if response.status_code == 422 and "submitted too quickly" in _reason(response):
+        return 60.0 * (1 << attempt)
     if response.status_code not in (403, 429):
         return None
     headers = response.headers
@@ -185,6 +196,11 @@ def _rate_limit_wait(response: httpx.Response, attempt: int) -> float | None:
     return None
 
 
+def _complaint(part: dict[str, Json]) -> str:
+    named = (str(part[key]) for key in ("field", "code") if part.get(key))
+    return str(part.get("message") or " ".join(named))
+
+
 def _reason(response: httpx.Response) -> str:
     try:
         answer = response.json()
@@ -194,9 +210,6 @@ def _reason(response: httpx.Response) -> str:
         return response.reason_phrase
     errors = answer.get("errors") or []
     parts = [answer, *(errors if isinstance(errors, list) else [errors])]
-    texts = [
-        part.get("message") or part.get("code") if isinstance(part, dict) else part
-        for part in parts
-    ]
+    texts = [_complaint(part) if isinstance(part, dict) else part for part in parts]
     reason = "; ".join(str(text) for text in texts if text) or response.reason_phrase
     return " ".join(reason.split()).rstrip(".")

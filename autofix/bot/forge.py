@@ -10,6 +10,9 @@ from typing import ClassVar
 from autofix.bot.api_client import ApiClient, Json, patiently
 from autofix.bot.errors import BotError, RefusalError
 
+_FORK_ATTEMPTS = 15
+"""Their pauses add up to the five minutes that GitHub says a fork may take."""
+
 
 @dataclass(frozen=True)
 class Repository:
@@ -150,6 +153,7 @@ class Forge(ABC):
                 f"/repos/{fork.name}/branches/{fork.default_branch}", f"use the fork {fork.name}"
             ),
             is_not_found,
+            _FORK_ATTEMPTS,
         )
         return fork
 
@@ -157,13 +161,19 @@ class Forge(ABC):
         usual_name = f"{user}/{self.repository.name.partition('/')[2]}"
         try:
             entry = self._api.get(f"/repos/{usual_name}", f"read the repository {usual_name}")
-            if (entry.get("parent") or {}).get("full_name") == self.repository.name:
+            if self._is_fork(entry):
                 return entry
         except RefusalError as error:
             if not is_not_found(error):
                 raise
-        forks = self._api.pages(f"{self._root}/forks", self.page_query, "list the forks")
-        return next((each for each in forks if each["full_name"].startswith(f"{user}/")), None)
+        # A user has few forks, and a popular repository tens of thousands.
+        owned = self._api.pages(f"/users/{user}/repos", self.page_query, "list your repositories")
+        names = (each["full_name"] for each in owned if each.get("fork"))
+        forks = (self._api.get(f"/repos/{name}", f"read the repository {name}") for name in names)
+        return next(filter(self._is_fork, forks), None)
+
+    def _is_fork(self, entry: Json) -> bool:
+        return (entry.get("parent") or {}).get("full_name") == self.repository.name
 
     def _create_pull(self, fields: dict[str, Json], head_repo: Repository, branch: str) -> Json:
         return self._api.create(

@@ -33,7 +33,10 @@ def run_bot(request: BotRequest, analyser: Analyser, say: Callable[[str], None])
         TemporaryDirectory(prefix="autofix-bot-") as folder,
     ):
         forge = kind(api, address.repository)
-        work_repo = WorkRepo(Path(folder).resolve(), checkout, token, address.site)
+        # A stale fork may lack the commits below a shallow one, and would refuse the push.
+        work_repo = WorkRepo(
+            Path(folder).resolve(), checkout, token, address.site, may_be_shallow=not request.fork
+        )
         job = Job(request, address, forge, work_repo, analyser, say)
         if request.review is None:
             PullSync(job).run()

@@ -24,12 +24,25 @@ _READ_BY_ANALYSIS = (".py", ".ipynb", ".toml", ".gitignore")
 _REGULAR_FILES = ("100644", "100755")
 _NO_CONVERSION = "* -text -filter -ident -working-tree-encoding !diff\n"
 _DENIED = re.compile(r"\b40[13]\b|could not read Username|Authentication failed|denied")
+_DEPTHS = (2, 100, 2**31 - 1)
+"""The last is git's own number for all of the history."""
 _HUNK_HEADER = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
 class WorkRepo:
-    def __init__(self, folder: Path, checkout: Checkout, token: AccessToken, site: str) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        checkout: Checkout,
+        token: AccessToken,
+        site: str,
+        *,
+        may_be_shallow: bool,
+    ) -> None:
         self.folder = folder
+        # With no history to borrow, more of it is fetched only when a question needs that.
+        self._depths = list(_DEPTHS) if may_be_shallow and not checkout.objects else []
+        self._fetched: list[tuple[str, str, str]] = []
         self.scope = checkout.scope
         self._git = Git(folder)
         self._online = AuthenticatedGit(folder, token, site)
@@ -49,6 +62,8 @@ class WorkRepo:
 
     def fetch_branches(self, url: str, prefix: str) -> dict[str, str]:
         """The tip of each branch whose name starts with `prefix`."""
+        if self._depths and not self.remote_tip(url, f"{prefix}*"):
+            return {}  # a shallow fetch fails if nothing matches
         self._fetch(url, f"+refs/heads/{prefix}*:refs/tips/{prefix}*", "the bot's branches")
         listing = self._git.text(
             "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/tips"
@@ -56,10 +71,24 @@ class WorkRepo:
         return dict(row.split(" ") for row in listing.split("\n") if row)
 
     def _fetch(self, url: str, refspec: str, subject: str) -> None:
+        self._fetched += (
+            [] if (url, refspec, subject) in self._fetched else [(url, refspec, subject)]
+        )
+        depth = [f"--depth={each}" for each in self._depths[:1]]
         try:
-            self._online.run("fetch", "--quiet", "--no-tags", "--", url, refspec)
+            self._online.run("fetch", "--quiet", "--no-tags", *depth, "--", url, refspec)
         except GitError as error:
             raise _failure(f"fetch {subject} from {url}", error) from error
+
+    def _holds(self, *question: str) -> bool:
+        """Whether a command about ancestry succeeds, with as much history as that takes."""
+        while not self._git.succeeds(*question):
+            if len(self._depths) < 2 or not (self.folder / ".git/shallow").exists():
+                return False
+            del self._depths[0]
+            for each in list(self._fetched):
+                self._fetch(*each)
+        return True
 
     def remote_tip(self, url: str, branch: str) -> str:
         """Empty if there is no such branch."""
@@ -133,7 +162,7 @@ class WorkRepo:
 
     def merges_into(self, tip: str, onto: str, tree: str) -> bool:
         """Whether merging the one commit `tip` into `onto` is clean, and gives `tree`."""
-        if not self._git.succeeds("merge-base", "--is-ancestor", f"{tip}^", onto):
+        if not self._holds("merge-base", "--is-ancestor", f"{tip}^", onto):
             return False
         self._git.run("read-tree", onto)
         strictly = ("--whitespace=nowarn", "--no-ignore-whitespace")
@@ -146,10 +175,9 @@ class WorkRepo:
         return self._git.run("diff-tree", "-p", "--text", old, new)
 
     def merge_base(self, one: str, other: str) -> str:
-        try:
-            return self._git.text("merge-base", one, other)
-        except GitError as error:
-            raise BotError("the pull request shares no history with its base.") from error
+        if not self._holds("merge-base", one, other):
+            raise BotError("the pull request shares no history with its base.")
+        return self._git.text("merge-base", one, other)
 
     def renames(self, old: str, new: str) -> dict[str, str]:
         """The new path of each file that moved."""
@@ -167,6 +195,9 @@ class WorkRepo:
 def _failure(purpose: str, error: GitError) -> BotError:
     if "couldn't find remote ref" in error.reason:
         return BotError(f"could not {purpose}: there is no such branch.")
+    if "without `workflow" in error.reason:
+        cure = "sync your fork with its upstream, or give the token the `workflow` scope"
+        return BotError(f"could not {purpose}: it brings a changed workflow along; {cure}.")
     if _DENIED.search(error.reason):
         cause = f"the token in {TOKEN_VARIABLE} lacks the permission"
         return BotError(f"could not {purpose}: {cause} ({error.reason}).")

@@ -18,6 +18,7 @@ from autofix.workspace.settings import require_rules
 from autofix.workspace.torch_version import torch_version_of
 
 if TYPE_CHECKING:
+    from autofix.engine.database import Database
     from autofix.engine.driver import Progress
     from autofix.engine.workers import Workers
 
@@ -34,6 +35,7 @@ def outcomes_for(
     cached: bool = False,
     progress: Progress | None = None,
     ask: Ask | None = None,
+    database: Database | None = None,
 ) -> list[Outcome]:
     """One outcome for each project, under its configuration and ignore comments.
 
@@ -52,6 +54,7 @@ def outcomes_for(
             cached=cached,
             progress=progress,
             ask=ask,
+            database=database,
         )
         for project in workspace.projects
     ]
@@ -67,6 +70,7 @@ def _outcome(
     cached: bool,
     progress: Progress | None,
     ask: Ask | None,
+    database: Database | None,
 ) -> Outcome:
     # Imported late, so that a mistyped path is answered at once.
     from autofix.engine.fixpoint import Options, repair
@@ -109,6 +113,8 @@ def _outcome(
         thorough=request.thorough,
         torch_version=pinned or (logged and TorchVersion(logged, is_exact=False)),
         savers=request.savers,
+        database=database,
+        seeks_fixes=request.seeks_fixes,
     )
     outcome = repair(project.sources, project.targets, options)
     if cache:

@@ -61,7 +61,13 @@ def shown_sources(
 def notes(
     workspace: Workspace, project: ProjectFiles, findings: Sequence[Finding]
 ) -> Iterator[Note]:
-    """What else stops a file with a finding from running, and the cells that were left out."""
+    """What else stops a file with a finding from running, cells that were left out, and typos."""
+    for name in (each for each in project.targets if "autofix" in project.sources[each]):
+        from autofix.workspace.suppression import mistyped
+
+        for line, text in mistyped(project.sources[name]):
+            where = text.replace(f" on line {line}", "") if is_notebook(name) else text
+            yield Note(workspace.shown_path(project, name), where, 1 if is_notebook(name) else line)
     with_findings = {finding.place.path for finding in findings}
     notebooks = _notebooks(project, project.targets)
     for name in sorted(with_findings | notebooks.keys()):

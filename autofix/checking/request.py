@@ -12,6 +12,7 @@ class Format(StrEnum):
     JSON = "json"
     SARIF = "sarif"
     GITHUB = "github"
+    CONCISE = "concise"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class FixRequest:
     """None stands for every core."""
     statistics: bool = False
     thorough: bool = False
+    seeks_fixes: bool = True
+    is_check: bool = False
+    """A dry run that prints no patch."""
+    warns_of_skipped: bool = False
+    """Whether a file that is given by name may be skipped without failing the run."""
+    stdin_filename: str | None = None
     savers: frozenset[tuple[str, int]] = frozenset()
     """From a crash log: the lines at which a call into another package saves a tensor."""
     oldest_torch: tuple[int, int] | None = None

@@ -12,6 +12,7 @@ COMMAND_MODULES = {
     "explain": "autofix.cli.runtime",
     "rules": "autofix.cli.rules",
     "run": "autofix.cli.runtime",
+    "server": "autofix.cli.server",
     "verify": "autofix.cli.runtime",
 }
 """Each has `register(app)`, and is imported only when one of its commands is called."""
@@ -27,7 +28,8 @@ def scope_arguments(request: FixRequest) -> tuple[str, ...]:
     words += [f"--select={','.join(request.select)}"] if request.select is not None else []
     words += [f"--ignore={','.join(request.ignore)}"] if request.ignore else []
     words += [f"--since={request.since}"] if request.since is not None else []
-    return (*words, *map(_unambiguous, request.paths))
+    paths = [request.stdin_filename or "FILE"] if request.paths == ("-",) else request.paths
+    return (*words, *map(_unambiguous, paths))
 
 
 def _unambiguous(path: str) -> str:
@@ -42,12 +44,19 @@ def plain_request(arguments: Sequence[str]) -> FixRequest | None:
     """
     paths = tuple(argument for argument in arguments if not argument.startswith("-"))
     options = set(arguments) - set(paths)
-    if not paths or not options <= {"--dry-run", "--unsafe-fixes", "--no-cache", "--force-exclude"}:
+    if not paths or not options <= {
+        "--dry-run",
+        "--unsafe-fixes",
+        "--no-cache",
+        "--force-exclude",
+        "--warn-skipped",
+    }:
         return None
     return FixRequest(
         paths,
         dry_run="--dry-run" in options,
         unsafe_fixes="--unsafe-fixes" in options,
         no_cache="--no-cache" in options,
+        warns_of_skipped="--warn-skipped" in options,
         force_exclude="--force-exclude" in options,
     )

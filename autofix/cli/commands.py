@@ -18,6 +18,7 @@ Other commands:
   autofix run -- COMMAND...     Trace a real run.
   autofix verify -- COMMAND...  Check that the fixes keep the gradients.
   autofix bot [PATH]            Open pull requests.
+  autofix server                Serve an editor, as a language server.
   autofix rules [RULE]          List the rules, or explain one.
 
 To check a folder that has a command's name, write it as ./rules.
@@ -71,7 +72,7 @@ def fix_command(
         list[str] | None,
         typer.Argument(
             metavar="PATH",
-            help="Files or folders. Nothing outside them is edited.",
+            help="Files or folders. Nothing outside them is edited. `-` is standard input.",
             autocompletion=_complete_command,
         ),
     ] = None,
@@ -81,6 +82,10 @@ def fix_command(
             "--dry-run", help="Change nothing: print the patch, and the report on standard error."
         ),
     ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Change nothing, and print only the report.")
+    ] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="The same as --dry-run.")] = False,
     unsafe_fixes: Annotated[
         bool,
         typer.Option("--unsafe-fixes", help="Also apply fixes that may change what is trained."),
@@ -102,6 +107,13 @@ def fix_command(
     force_exclude: Annotated[
         bool, typer.Option("--force-exclude", help="Leave out excluded files even when named.")
     ] = False,
+    warn_skipped: Annotated[
+        bool, typer.Option("--warn-skipped", help="Do not fail when a named file is skipped.")
+    ] = False,
+    stdin_filename: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="The file that standard input stands for, given `-`."),
+    ] = None,
     since: Annotated[
         str | None,
         typer.Option(metavar="REF", help="Only the findings that are new since this git commit."),
@@ -135,6 +147,9 @@ def fix_command(
     ] = False,
 ) -> None:
     """Find PyTorch autograd bugs without running the program, and apply the safe fixes."""
+    paths = paths or ["-"] * (stdin_filename is not None)
+    if ("-" in paths or stdin_filename is not None) and (paths != ["-"] or interactive):
+        context.fail("Standard input takes no other path, and cannot be used with --interactive.")
     if not paths:
         # Options with no path are a slip, which must not look like a clean run to a script.
         typer.echo(context.get_help(), err=True)
@@ -148,7 +163,10 @@ def fix_command(
 
     request = FixRequest(
         tuple(paths),
-        dry_run=dry_run,
+        dry_run=dry_run or check or diff,
+        is_check=check and not (dry_run or diff),
+        warns_of_skipped=warn_skipped,
+        stdin_filename=stdin_filename,
         unsafe_fixes=unsafe_fixes,
         no_cache=no_cache,
         format=output_format,

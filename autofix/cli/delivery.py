@@ -16,7 +16,7 @@ from autofix.report.contents import Report
 from autofix.report.diffs import patch_for_terminal
 from autofix.report.style import Style
 from autofix.report.text import render_text
-from autofix.workspace.project_files import Workspace
+from autofix.workspace.project_files import Workspace, from_repository_root
 from autofix.workspace.state_folder import apply_command
 
 
@@ -27,8 +27,16 @@ def deliver(
     *,
     extras: Mapping[str, object] | None = None,
     command: Sequence[str] = (),
+    piped: bytes | None = None,
 ) -> Status:
-    """`outcomes` holds one outcome for each project. For the keywords, see `Report`."""
+    """`outcomes` holds one outcome for each project. For `extras` and `command`, see `Report`.
+
+    `piped` is the one file, if it came from standard input. Its fixed form goes to standard output.
+    """
+    if request.format in (Format.GITHUB, Format.SARIF):
+        workspace = from_repository_root(workspace)
+    is_filter = piped is not None and not request.dry_run
+    writes = not (request.dry_run or is_filter)
     plan = FixPlan(request, workspace, outcomes)
     report = replace(
         plan.report(),
@@ -36,17 +44,20 @@ def deliver(
         extras=extras or {},
         command=tuple(command),
     )
-    if plan.replacements and not request.dry_run:
+    if plan.replacements and writes:
         undo = tuple(apply_command(path, "--reverse") for path in plan.undo_patches)
         report = replace(report, undo=undo)
 
     # Rendered before the write, so that a failure here cannot leave edits that nobody was told of.
-    prints_patch = request.dry_run and request.format is Format.TEXT
-    stream = sys.stderr if prints_patch else sys.stdout
+    prints_patch = request.dry_run and request.format is Format.TEXT and not request.is_check
+    stream = sys.stderr if prints_patch or is_filter else sys.stdout
     rendered = _render(report, request.format, colour=wants_colour(stream))
+    if is_filter:
+        fixed = (each.after for each in plan.replacements)
+        write_bytes(sys.stdout, next(fixed, piped) or b"")
     if plan.replacements and prints_patch:
         _print_patch(plan.patch())
-    if plan.replacements and not request.dry_run:
+    if plan.replacements and writes:
         from autofix.workspace.writing import signals_held
 
         with signals_held():  # after Ctrl-C too, the user is told what was written
@@ -55,7 +66,7 @@ def deliver(
     else:
         write_text(stream, rendered)
 
-    for project, outcome in plan.results:
+    for project, outcome in () if request.warns_of_skipped else plan.results:
         if any(entry.path in project.named for entry in (*project.skipped, *outcome.skipped)):
             return Status.FAILURE
     left = report.findings if request.dry_run else report.remaining
@@ -66,6 +77,10 @@ def _render(report: Report, output_format: Format, *, colour: bool) -> str:
     match output_format:
         case Format.TEXT:
             return render_text(report, colour=colour)
+        case Format.CONCISE:
+            from autofix.report.concise import render_concise
+
+            return render_concise(report)
         case Format.JSON:
             from autofix.report.json_format import render_json
 

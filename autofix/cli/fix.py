@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 
 from autofix.checking.outcomes import Ask, outcomes_for
 from autofix.checking.presenting import shown_examination
@@ -22,7 +24,14 @@ from autofix.workspace.project_files import open_workspace
 
 def fix(request: FixRequest) -> Status:
     start, bar = time.perf_counter(), ProgressBar()
-    workspace = open_workspace(request.paths, request.exclude, force_exclude=request.force_exclude)
+    paths, piped = request.paths, None
+    if paths == ("-",):
+        paths = (request.stdin_filename or "stdin.py",)
+        piped = Path(os.path.realpath(paths[0])), sys.stdin.buffer.read()
+    buffers = dict([piped] if piped else [])
+    workspace = open_workspace(
+        paths, request.exclude, force_exclude=request.force_exclude, buffers=buffers
+    )
     discovery = time.perf_counter() - start
 
     try:
@@ -30,19 +39,22 @@ def fix(request: FixRequest) -> Status:
             request,
             workspace,
             workers=ForkedWorkers(request.jobs or available_cores()),
-            cached=not request.no_cache,
+            cached=not (request.no_cache or piped),
             progress=bar.show,
             ask=_asking(bar) if request.interactive else None,
         )
     finally:
         bar.clear()
+    given = piped[1] if piped else None
     if not request.statistics:
-        return deliver(request, workspace, outcomes)
+        return deliver(request, workspace, outcomes, piped=given)
 
     from autofix.report.statistics import gather, render_statistics
 
     statistics = gather(outcomes, discovery=discovery, total=time.perf_counter() - start)
-    status = deliver(request, workspace, outcomes, extras={"statistics": asdict(statistics)})
+    status = deliver(
+        request, workspace, outcomes, extras={"statistics": asdict(statistics)}, piped=given
+    )
     if request.format is not Format.JSON:
         examination = shown_examination(workspace, zip(workspace.projects, outcomes, strict=True))
         write_text(sys.stderr, render_statistics(statistics, examination))

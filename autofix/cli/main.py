@@ -11,12 +11,13 @@ from typing import NoReturn
 from autofix.cli.arguments import COMMAND_NAMES, plain_request
 from autofix.cli.status import Status
 from autofix.cli.streams import print_error
-from autofix.engine.cpython import deep_recursion
+from autofix.engine.cpython import claim_process, deep_recursion
 from autofix.workspace.debugging import DEBUG_VARIABLE, is_debugging
 from autofix.workspace.errors import WorkspaceError, cause_of
 
 
 def main() -> NoReturn:
+    claim_process()
     status = run(sys.argv[1:])
     gc.freeze()  # or Python would spend a tenth of the run's time freeing syntax trees at exit
     sys.exit(status)

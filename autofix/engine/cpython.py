@@ -1,4 +1,7 @@
-"""Keeping CPython's collector and stack out of the way of a long analysis."""
+"""Keeping CPython's collector and stack out of the way of a long analysis.
+
+The collector is touched only in a process of our own. A host keeps all its settings.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import Lock
 from typing import TypeVar
 
 from autofix import limits
@@ -14,22 +18,36 @@ Result = TypeVar("Result")
 
 _STACK_SLOTS = 140_000
 """Just over a megabyte, which CPython rounds up to two."""
+_is_own_process = False
+_lock = Lock()
+_former_limits: list[int] = []
+"""One for each analysis that is under way, in any thread."""
+
+
+def claim_process() -> None:
+    global _is_own_process
+    _is_own_process = True
 
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
     """Room to parse, walk and interpret the deepest syntax that is accepted."""
-    before = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(before, limits.PYTHON_FRAMES))
+    with _lock:
+        _former_limits.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_former_limits[0], limits.PYTHON_FRAMES))
     try:
         yield
     finally:
-        sys.setrecursionlimit(before)
+        with _lock:
+            sys.setrecursionlimit(_former_limits.pop())
 
 
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
     """Left on, the collector spends most of a run walking syntax trees."""
+    if not _is_own_process:
+        yield
+        return
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -43,12 +61,13 @@ def collecting_rarely() -> Iterator[None]:
 
 def keep_all() -> None:
     """What exists now is no garbage, so the collector need not look at it."""
-    gc.freeze()
+    if _is_own_process:
+        gc.freeze()
 
 
 def collect_if_due() -> None:
     """To be called between runs, as each leaves a web of cycles behind."""
-    if gc.get_count()[0] > limits.UNCOLLECTED_OBJECTS:
+    if _is_own_process and gc.get_count()[0] > limits.UNCOLLECTED_OBJECTS:
         gc.collect()
         gc.freeze()
 

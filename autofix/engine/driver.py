@@ -17,8 +17,8 @@ from autofix.analysis.launchers import functions_around
 from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult
 from autofix.analysis.worklist import Worklist
-from autofix.engine.cache import AnalysisCache, Exploration
 from autofix.engine.cpython import collect_if_due, keep_all
+from autofix.engine.database import Database, Exploration
 from autofix.engine.workers import InProcess, Workers
 from autofix.index.call_graph import CallGraph
 from autofix.index.catalogue import Catalogue
@@ -36,7 +36,7 @@ _WORKER_DIED = "the process that analysed it died"
 @dataclass
 class Driver:
     project: Project
-    cache: AnalysisCache | None = None
+    cache: Database | None = None
     workers: Workers = field(default_factory=InProcess)
     progress: Progress | None = None
     debug: bool = False

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
-from autofix.engine.cache import AnalysisCache
 from autofix.engine.cpython import collect_if_due, collecting_rarely, deep_recursion, on_roomy_stack
+from autofix.engine.database import Database
 from autofix.engine.describe import describe
 from autofix.engine.driver import Driver, Progress
 from autofix.engine.stored_outcome import Judges, Transcript, encode, replay
@@ -64,6 +64,9 @@ class Options:
     """None stands for a current release."""
     savers: frozenset[tuple[str, int]] = frozenset()
     """See `Project.savers`. The cache knows nothing of them, so give none with it."""
+    database: Database | None = None
+    """One that outlasts this run, in place of the cache."""
+    seeks_fixes: bool = True
 
     @property
     def judges(self) -> Judges:
@@ -82,9 +85,11 @@ def repair(
 
 
 def _repair(project: Project, targets: Collection[str], options: Options) -> Outcome:
-    cache = AnalysisCache(project, options.cache.load()) if options.cache else None
+    cache = options.database or (Database(options.cache.load()) if options.cache else None)
+    if cache:
+        cache.begin(project)
     request = sorted(targets), options.unsafe_fixes, options.thorough, options.torch_version
-    may_replay = options.rules is None and not options.asks_user
+    may_replay = options.rules is None and not (options.asks_user or options.database)
     if cache and may_replay and (known := _replayed(cache.outcome(request), options)):
         return known
     rules = load_rules() if options.rules is None else options.rules
@@ -96,7 +101,9 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
     driver.is_thorough = options.thorough
     session = _Session(driver.analyse(targets), options)
     with driver.timed("repair"):
-        session.fix_all()
+        session.register()
+        if options.seeks_fixes:
+            session.fix_all()
     outcome = Outcome(
         tuple(finding for _, finding in sorted(session.findings.items())),
         {path: source.text for path, source in session.analysis.project.edits.items()},
@@ -105,13 +112,15 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
         {**driver.statistics, **{f"seconds.{k}": v for k, v in driver.seconds.items()}},
         driver.examination,
     )
+    if cache:
+        cache.finish(targets)
     if options.cache and cache:
         has_hazards = bool(session.initial.witnesses)
         is_repeatable = may_replay and driver.is_repeatable and session.is_repeatable
         data = encode(outcome, session.transcript) if is_repeatable else None
         cache.keep_outcome(request, data and _with_built_in_rules([has_hazards, data]))
         if cache.is_changed:
-            options.cache.save(cache.dump(frozenset(targets)))
+            options.cache.save(cache.dump())
     return outcome
 
 
@@ -123,6 +132,10 @@ def _with_built_in_rules(stored: list[Any] | None) -> list[Any] | None:
 def _replayed(stored: list[Any] | None, options: Options) -> Outcome | None:
     stored = _with_built_in_rules(stored)
     return replay(stored[1], options.judges) if stored else None
+
+
+def _is_warning(hazard: Hazard) -> bool:
+    return bool(hazard.rule) and hazard.is_silent
 
 
 class _Session:
@@ -167,13 +180,15 @@ class _Session:
             if (hazard := witnesses[0].hazard).rule and (rule := self._rule_for(hazard))
             for name in rule.outranks
         }
+        # A crash is mended first, as its repair may end a warning too, and may be safe.
+        in_order = sorted(found.items(), key=lambda each: (_is_warning(each[1][0].hazard), each[0]))
         return {
             identity: witnesses
-            for identity, witnesses in sorted(found.items())
+            for identity, witnesses in in_order
             if (identity[2], identity[0], witnesses[0].hazard.blame.statement_line) not in outranked
         }
 
-    def _register(self) -> list[Identity]:
+    def register(self) -> list[Identity]:
         """Describe the findings that are new, and return all that are open and wanted."""
         found = self._open(self.analysis)
         for identity, witnesses in found.items():
@@ -191,7 +206,7 @@ class _Session:
     def fix_all(self) -> None:
         """Safe fixes first, and again after every unsafe one, until nothing changes."""
         offers: dict[Identity, _Offer | None] = {}
-        while waiting := [each for each in self._register() if each not in self._declined]:
+        while waiting := [each for each in self.register() if each not in self._declined]:
             if not offers and self._fix_batch(waiting):
                 continue
             fresh = next((each for each in waiting if each not in offers), None)

@@ -43,20 +43,20 @@ class Catalogue:
         return name in self.members(path, None) or bool(self.members(path, name))
 
     @cached_property
-    def _files_by_word(self) -> dict[str, list[str]]:
-        files: dict[str, list[str]] = {}
-        for path in self.project.paths:
-            for word in set(_WORD.findall(self.project.original_text(path))):
-                files.setdefault(word, []).append(path)
-        return files
+    def _words(self) -> list[tuple[str, frozenset[str]]]:
+        known, text = self.project.words, self.project.original_text
+        for path in set(self.project.paths) - known.keys():
+            known[path] = frozenset(_WORD.findall(text(path)))
+        return sorted(known.items())
 
     def files_spelling(self, word: str) -> list[str]:
         """No other file can use that name, so no other need be parsed."""
         if word not in self._spellers:
-            if len(self._spellers) > limits.SEARCHES_PER_INDEX:
-                return self._files_by_word.get(word, [])
-            paths, text = self.project.paths, self.project.original_text
-            self._spellers[word] = [each for each in paths if may_spell(text(each), [word])]
+            if self.project.words or len(self._spellers) > limits.SEARCHES_PER_INDEX:
+                self._spellers[word] = [path for path, words in self._words if word in words]
+            else:
+                paths, text = self.project.paths, self.project.original_text
+                self._spellers[word] = [each for each in paths if may_spell(text(each), [word])]
         return self._spellers[word]
 
     def imports(self, path: str) -> Iterator[tuple[str, str, str]]:

@@ -47,6 +47,8 @@ class Project:
         """The files read and, behind their marks, the modules and methods that were sought."""
         self.read: set[str] = set()
         """Every file whose text was asked for."""
+        self.words: dict[str, frozenset[str]] = {}
+        """Those that each file spells, once they have been asked for."""
         self._imports: dict[tuple[str, str], str | None] = {}
         self._files = {module_path(path): path for path in texts if path.endswith(".py")}
         self._by_last_name: dict[str, set[str]] = {}
@@ -62,6 +64,20 @@ class Project:
         clone.__dict__.update(self.__dict__)
         clone._edited = {**self._edited, **sources}
         return clone
+
+    def inherit(self, earlier: Project) -> None:
+        """Take over the trees of the files that have not changed, and what was read off them."""
+        same = {
+            path
+            for path in earlier.read & self._paths & earlier._paths
+            if self._texts[path] == earlier._texts[path]
+        }
+        self._sources = {p: each for p, each in earlier._sources.items() if each and p in same}
+        self._lines_held = sum(len(self._texts[path]) // _LINE_LENGTH for path in self._sources)
+        self.words = {path: words for path, words in earlier.words.items() if path in same}
+        self.read |= self._sources.keys() | self.words.keys()
+        if earlier._paths == self._paths:
+            self._imports = earlier._imports
 
     def uses_torch_before(self, release: tuple[int, int]) -> bool:
         return self.torch_version is not None and self.torch_version.release < release

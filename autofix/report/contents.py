@@ -14,6 +14,7 @@ class Note:
 
     path: str
     text: str
+    line: int = 1
 
 
 @dataclass(frozen=True)

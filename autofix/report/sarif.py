@@ -20,15 +20,14 @@ from autofix.syntax.source import split_lines
 
 
 def render_sarif(report: Report) -> str:
-    used = {finding.rule for finding in report.findings}
     rules = [
         {
             "id": rule.name,
             "shortDescription": {"text": rule.summary},
+            "fullDescription": {"text": rule.summary},
             "help": {"text": rule.page, "markdown": rule.page},
         }
-        for rule in (load_rules() if used else ())
-        if rule.name in used
+        for rule in load_rules()
     ]
     notifications = [
         _notification("warning", s.path, f"skipped: {s.reason}") for s in report.skipped
@@ -59,16 +58,22 @@ def _result(finding: Finding, report: Report) -> JsonObject:
     ends = {name: place for name, place in named.items() if place}
     fix = finding.fix
     remedy = f"Fix ({fix.safety}): {fix.summary} {fix.effect}" if fix else finding.advice
+    text = _message(f"{finding.message}. {finding.why} {remedy}".strip())
+    # GitHub shows a related location only if the message links to it.
+    links = " ".join(f"[{name}]({number})" for number, name in enumerate(ends, 1))
     result: JsonObject = {
         "ruleId": finding.rule,
         "level": finding.severity,
-        "message": _message(f"{finding.message}. {finding.why} {remedy}".strip()),
+        "message": {"text": f"{text['text']} {links}".strip()},
         "locations": [_location(finding.place)],
         "relatedLocations": [
             {"id": number, **_location(place), "message": _message(f"{name}: {place.label}")}
             for number, (name, place) in enumerate(ends.items(), 1)
         ],
-        "partialFingerprints": {"autofix/v1": finding.fingerprint},
+        "partialFingerprints": {
+            "autofix/v1": finding.fingerprint,
+            "primaryLocationLineHash": f"{finding.fingerprint}:1",  # the one that GitHub reads
+        },
         "properties": {"fixed": finding.fixed and not report.dry_run},
     }
     if ends:
@@ -101,10 +106,17 @@ def _location(place: Place) -> JsonObject:
     region = {"startLine": place.line, "startColumn": place.column}
     extra: JsonObject = {}
     if isinstance(place, CellPlace):
-        region = {"startLine": place.line_in_file}
+        region = {
+            "startLine": place.line_in_file,
+            "startColumn": 1,
+            "endLine": place.line_in_file,
+            "endColumn": 2,
+        }
         extra = {"properties": {"cell": place.cell, "line": place.line}}
     elif place.end_line:
         region |= {"endLine": place.end_line, "endColumn": place.end_column}
+    else:
+        region |= {"endLine": place.line, "endColumn": place.column + 1}
     return {
         "physicalLocation": {"artifactLocation": _artifact(place.path), "region": region},
         **extra,

@@ -115,6 +115,12 @@ def _write_tracer(
     (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
 
 
+def _program(name: str, environment: Mapping[str, str]) -> str:
+    """Given a bare name, Windows looks beside our own Python before it looks on the PATH."""
+    is_bare = sys.platform == "win32" and not os.path.dirname(name)
+    return (is_bare and shutil.which(name, path=environment.get("PATH"))) or name
+
+
 def _supervise(
     arguments: list[str],
     start: Path,
@@ -130,7 +136,7 @@ def _supervise(
         sys.stderr.flush()
         try:
             process = subprocess.Popen(
-                arguments,
+                [_program(arguments[0], environment), *arguments[1:]],
                 cwd=start,
                 env=environment,
                 stdin=subprocess.DEVNULL if is_quiet else None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def copy_project(root: Path, copy: Path, contents: Mapping[str, bytes | None]) -
         if entries is None or (
             folder != root and folder not in needed and _is_bulk(folder, entries)
         ):
-            target.symlink_to(folder, target_is_directory=True)
+            _link(target, folder)
             continue
         target.mkdir(parents=True)
         for entry in entries:
@@ -35,8 +36,8 @@ def copy_project(root: Path, copy: Path, contents: Mapping[str, bytes | None]) -
                 continue
             if entry.is_symlink():
                 real = Path(os.path.realpath(path))
-                twin.symlink_to(
-                    copy / real.relative_to(root) if real.is_relative_to(root) else real
+                _link(
+                    twin, real, copy / real.relative_to(root) if real.is_relative_to(root) else real
                 )
             elif entry.is_dir():
                 pending.append(path)
@@ -44,9 +45,24 @@ def copy_project(root: Path, copy: Path, contents: Mapping[str, bytes | None]) -
                 budget -= entry.stat().st_size
                 shutil.copy2(path, twin)
             else:
-                twin.symlink_to(path)
+                _link(twin, path)
     for name, content in contents.items():
         _replace(copy, name, content)
+
+
+def _link(link: Path, original: Path, target: Path | None = None) -> None:
+    """Windows allows symbolic links only to some users. `target` is the original's twin."""
+    try:
+        link.symlink_to(target or original, target_is_directory=original.is_dir())
+    except OSError:
+        if original.is_file():
+            shutil.copy2(original, link)
+        elif sys.platform == "win32" and original.is_dir():
+            import _winapi
+
+            _winapi.CreateJunction(str(original), str(link))
+        elif original.is_dir() and original.name not in _LINKED_NAMES:
+            shutil.copytree(original, link)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autofix.model.findings import Skipped
@@ -13,7 +13,7 @@ from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.roots import Root, find_root
 from autofix.workspace.settings import Configuration, compile_patterns
 from autofix.workspace.state_folder import require_no_unfinished_write
-from autofix.workspace.texts import ProjectTexts
+from autofix.workspace.texts import Buffers, ProjectTexts
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,11 @@ class Workspace:
 
 
 def open_workspace(
-    paths: Sequence[str], exclude: Sequence[str] = (), *, force_exclude: bool = False
+    paths: Sequence[str],
+    exclude: Sequence[str] = (),
+    *,
+    force_exclude: bool = False,
+    buffers: Buffers | None = None,
 ) -> Workspace:
     """Raises WorkspaceError for a path that does not exist, or a wrong configuration.
 
@@ -55,11 +59,16 @@ def open_workspace(
         current = Path.cwd().resolve()
     except OSError as error:
         raise WorkspaceError(f"the current folder cannot be used: {cause_of(error)}") from error
-    resolved = [_resolve(path) for path in paths]
+    buffers = buffers or {}
+    resolved = [_resolve(path, buffers) for path in paths]
     configuration = Configuration()
     projects = tuple(
         _open_project(
-            folder, group, _exclusion(configuration, exclude, {current, folder}), force_exclude
+            folder,
+            group,
+            _exclusion(configuration, exclude, {current, folder}),
+            force_exclude,
+            buffers,
         )
         for folder, group in _group(resolved).items()
     )
@@ -70,6 +79,15 @@ def open_workspace(
     except ValueError as error:
         raise WorkspaceError("the paths are on different drives; run once for each") from error
     return Workspace(projects, base, base_is_current=base == current, configuration=configuration)
+
+
+def from_repository_root(workspace: Workspace) -> Workspace:
+    """A forge reads paths from the top of the repository, wherever the command was run."""
+    folders = (workspace.base, *workspace.base.parents)
+    top = next((each for each in folders if (each / ".git").exists()), workspace.base)
+    return (
+        workspace if top == workspace.base else replace(workspace, base=top, base_is_current=False)
+    )
 
 
 def _exclusion(
@@ -85,10 +103,11 @@ def _exclusion(
     return is_excluded
 
 
-def _resolve(path: str) -> Path:
+def _resolve(path: str, buffers: Buffers) -> Path:
     # Links are resolved so that an edit lands in the real file, where `git apply` also needs it.
     try:
-        os.stat(path)
+        if Path(os.path.realpath(path)) not in buffers:
+            os.stat(path)
     except OSError as error:
         raise WorkspaceError(f"{path or repr(path)}: {cause_of(error)}") from error
     return Path(os.path.realpath(path))
@@ -106,7 +125,11 @@ def _group(paths: Sequence[Path]) -> dict[Path, dict[Path, Root]]:
 
 
 def _open_project(
-    folder: Path, paths: dict[Path, Root], is_excluded: Callable[[str], bool], force_exclude: bool
+    folder: Path,
+    paths: dict[Path, Root],
+    is_excluded: Callable[[str], bool],
+    force_exclude: bool,
+    buffers: Buffers,
 ) -> ProjectFiles:
     require_no_unfinished_write(folder)
     wanted, context = Listing(folder, is_excluded), Listing(folder)
@@ -114,9 +137,11 @@ def _open_project(
     for path in paths:
         if path.is_dir():
             wanted.add(path)
+            new = (each for each in buffers if each.is_relative_to(path) and not each.exists())
+            wanted.files.update(wanted.name_of(e) for e in new if not is_excluded(e.as_posix()))
         elif is_excluded(path.as_posix()) and force_exclude:
             continue
-        elif _is_python(path):
+        elif path in buffers or _is_python(path):
             wanted.files.add(wanted.name_of(path))
         else:
             reasons[wanted.name_of(path)] = "it is not a Python source file"
@@ -128,7 +153,7 @@ def _open_project(
 
     importable = wanted.excluded | wanted.links | context.files | context.links
     sources = ProjectTexts(
-        folder, wanted.files | {name for name in importable if name.endswith(".py")}
+        folder, wanted.files | {name for name in importable if name.endswith(".py")}, buffers
     )
     for name in wanted.files:
         try:

@@ -33,7 +33,7 @@ def root_of_kept_patch(path: Path) -> Path | None:
 def apply_command(patch: Path, *options: str) -> str:
     with suppress(ValueError):
         patch = patch.relative_to(Path.cwd().resolve())
-    return shlex.join(["autofix", "apply", *options, str(patch)])
+    return shlex.join(["autofix", "apply", *options, patch.as_posix()])
 
 
 def mark_finished(patch: Path) -> Path:

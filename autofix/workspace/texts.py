@@ -10,6 +10,8 @@ from autofix.workspace.discovery import is_notebook
 from autofix.workspace.encoding import DecodedFile, decode
 from autofix.workspace.errors import WorkspaceError, cause_of
 
+Buffers = Mapping[Path, bytes]
+"""What stands in for the files at these resolved paths, which need not exist."""
 LARGEST_SOURCE_MB = 5
 LARGEST_NOTEBOOK_MB = 200
 
@@ -20,8 +22,8 @@ class ProjectTexts(Mapping[str, str]):
     Each file is read once, so the analysis, the report and the patch all see the same bytes.
     """
 
-    def __init__(self, root: Path, names: Iterable[str]) -> None:
-        self._root = root
+    def __init__(self, root: Path, names: Iterable[str], buffers: Buffers | None = None) -> None:
+        self._root, self._buffers = root, buffers or {}
         self._loaded: dict[str, DecodedFile | WorkspaceError | None] = dict.fromkeys(sorted(names))
 
     def load(self, name: str) -> DecodedFile:
@@ -29,7 +31,9 @@ class ProjectTexts(Mapping[str, str]):
         loaded = self._loaded[name]
         if loaded is None:
             try:
-                loaded = _read(self._root / name)
+                path = self._root / name
+                is_given = path in self._buffers
+                loaded = decode_file(name, self._buffers[path]) if is_given else _read(path)
             except WorkspaceError as error:
                 loaded = error
             self._loaded[name] = loaded

@@ -4,20 +4,19 @@ name: autofix bot
 
 on:
   push:
-    branches: [main]
   workflow_dispatch:
 
 permissions:
   contents: write
   pull-requests: write
 
-concurrency: autofix-bot
-
 jobs:
   bot:
+    if: github.ref_name == github.event.repository.default_branch
+    concurrency: autofix-bot
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       # Replace with the repository and commit that you take autofix from.

@@ -1,4 +1,4 @@
-# Fails on an autograd bug, and marks it in the diff. Works for pull requests from forks too.
+# Fails on a new autograd bug, and marks it in the diff. Works for pull requests from forks too.
 name: autofix check
 
 on:
@@ -11,8 +11,9 @@ jobs:
   check:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 2
       # Replace with the repository and commit that you take autofix from.
       - uses: OWNER/autofix@COMMIT

@@ -33,7 +33,7 @@ def act(github, clone):
     """Run the action's last step as a runner would."""
     action = yaml.safe_load((PROJECT / "action.yml").read_text())
 
-    def run(**inputs):
+    def run(event=(), **inputs):
         given = {name: spec["default"] for name, spec in action["inputs"].items()} | inputs
         variables = {f"INPUT_{name.upper().replace('-', '_')}": given[name] for name in given}
         variables |= {
@@ -41,6 +41,8 @@ def act(github, clone):
             "GITHUB_API_URL": f"{github.site}/api/v3",
             "GITHUB_REPOSITORY": "lab/models",
             "PULL_NUMBER": "",
+            "PYTHON": sys.executable,
+            **dict(event),
         }
         command = ["bash", "-e", "-c", action["runs"]["steps"][-1]["run"]]
         options = {"cwd": clone.folder, "env": os.environ | variables, "text": True}
@@ -56,3 +58,19 @@ def test_action_checks_and_opens_pull_requests(github, clone, act):
     assert act(mode="bot").returncode == 0 and len(github.pulls) == 1
     assert "needs a pull_request event" in act(mode="review").stdout
     assert act(mode="fix").returncode == 2
+
+
+def test_on_a_pull_request_only_what_is_new_fails_the_check(github, clone, act):
+    clone.push({"old.py": SAFE})
+
+    def merged(files, branch):
+        clone.push(files, branch)
+        clone.git("checkout", "--detach", clone.tips()["main"])
+        clone.git("merge", "--no-ff", "--message=Merge", clone.tips()[branch])
+        commit = clone.git("rev-parse", "HEAD").strip()
+        return {"PULL_NUMBER": "1", "GITHUB_REF": "refs/pull/1/merge", "GITHUB_SHA": commit}
+
+    event = merged({"notes.py": "pass\n"}, "harmless")
+    assert (act(event).returncode, act(event, since="none").returncode) == (0, 1)
+    checked = act(merged({"new.py": SAFE}, "faulty"))
+    assert "file=new.py" in checked.stdout and "old.py" not in checked.stdout

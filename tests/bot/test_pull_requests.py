@@ -192,9 +192,6 @@ def test_checkout_is_untouched_and_no_hook_or_filter_runs(github, clone, bot, tm
     for name in ("pre-push", "post-checkout", "reference-transaction", "post-index-change", "spy"):
         (tmp_path / "hooks" / name).write_text(f"#!/bin/sh\ntouch {witness}\n")
         (tmp_path / "hooks" / name).chmod(0o755)
-    # The forge's side of a push runs on this machine too, and is not under test.
-    with (github.bare / "config").open("a") as file:
-        file.write("[core]\nhooksPath = none\n")
     (tmp_path / "gitconfig").write_text(
         f'[core]\nhooksPath = {tmp_path}/hooks\n[filter "spy"]\nsmudge = {tmp_path}/hooks/spy\n'
     )

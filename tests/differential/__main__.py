@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torch
 
+from autofix.engine.cpython import claim_process
+
 from . import gradients
 from .generator import sample
 from .judge import Verdict, survey
@@ -86,6 +88,7 @@ def main() -> int:
     if args.count < 1:
         parser.error("count must be at least 1")
 
+    claim_process()
     torch.set_num_threads(1)
     if args.gradients:
         return run_gradients(args.count, args.seed, args.keep)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from command_line import COMMAND, autofix, tree, write
@@ -17,6 +18,7 @@ from file_churn import contents
 from autofix.cli.main import run
 from autofix.runtime.keeper import Keeper
 from autofix.runtime.process import Command, Variant, launch
+from autofix.runtime.scratch import copy_project
 
 CHURN = sys.executable, "-B", str(Path(__file__).with_name("file_churn.py"))
 SEEDS = range(int(os.environ.get("CHURN_SEEDS", "12")))
@@ -142,3 +144,14 @@ def test_a_scratch_run_leaves_the_tree_as_it_was(folder, monkeypatch):
         runs = [launch(command, Variant({"lib/a.py": b"V = 2"}, False)) for _ in range(2)]
     assert [each.output for each in runs] == ["2 100 y\n"] * 2, runs[0].errors
     assert tree() == before
+
+
+def test_where_links_are_forbidden_the_scratch_copy_has_copies(tmp_path, monkeypatch):
+    """As on Windows without Developer Mode."""
+    project = tmp_path / "project"
+    (project / ".git").mkdir(parents=True)
+    (project / "data.bin").write_bytes(b"weights")
+    monkeypatch.setattr("autofix.limits.LARGEST_COPY", 1)
+    monkeypatch.setattr(type(project), "symlink_to", Mock(side_effect=PermissionError))
+    copy_project(project, tmp_path / "copy", {})
+    assert [each.read_bytes() for each in (tmp_path / "copy").iterdir()] == [b"weights"]

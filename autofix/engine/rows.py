@@ -1,0 +1,99 @@
+"""Facts and records as JSON's plain data, so that loading them runs no code."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, fields
+from typing import Any
+
+from autofix.analysis.entries import Entry
+from autofix.analysis.records import RunRecord, Standing
+from autofix.index.function_facts import FileFacts, FunctionFacts
+from autofix.index.sites import SiteKind
+from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
+from autofix.model.locations import Location
+
+
+def facts_row(facts: FileFacts) -> list[object]:
+    functions = [[*each[1:5], sorted(each.names), *each[6:]] for each in facts.functions]
+    return [functions, facts.imports, facts.failure]
+
+
+def facts_from(path: str, row: list[Any]) -> FileFacts:
+    rows, imports, failure = row
+    functions = [
+        FunctionFacts(
+            path,
+            owner,
+            name,
+            line,
+            tuple((number, SiteKind(kind)) for number, kind in sites),
+            frozenset(names),
+            tuple(bases),
+            takes,
+            *map(tuple, more),
+        )
+        for owner, name, line, sites, names, bases, takes, *more in rows
+    ]
+    return FileFacts(functions, list(map(tuple, imports)), failure)
+
+
+def record_row(record: RunRecord) -> list[object]:
+    called: dict[str, list[int]] = {}
+    for path, line in sorted(record.called):
+        called.setdefault(path, []).append(line)
+    plan = [[*key, taken] for key, taken in record.plan.items()]
+    counts = record.backward_passes, record.sees_updates, record.is_trainable, record.is_whole
+    hazards = [astuple(hazard) for hazard in record.hazards]
+    sites = [[*site, standing] for site, standing in record.sites.items()]
+    updates = sorted(record.updates)
+    return [
+        plan,
+        hazards,
+        called,
+        record.start,
+        updates,
+        sites,
+        counts,
+        record.steps,
+        record.spent,
+        record.is_forced,
+        record.is_partial,
+        [astuple(hazard) for hazard in record.detections],
+    ]
+
+
+def record_from(entry: Entry, row: list[Any]) -> RunRecord:
+    plan, hazards, called, start, updates, sites, counts, steps, spent, forced, partial, seen = row
+    passes, sees_updates, is_trainable, is_whole = counts
+    return RunRecord(
+        entry,
+        {(path, line, width): taken for path, line, width, taken in plan},
+        tuple(_hazard(values) for values in hazards),
+        frozenset([(path, line) for path, lines in called.items() for line in lines]),
+        start and (start[0], start[1]),
+        frozenset((path, line) for path, line in updates),
+        passes,
+        sees_updates,
+        {(path, line): Standing(standing) for path, line, standing in sites},
+        is_trainable,
+        is_whole,
+        steps,
+        spent,
+        forced,
+        partial,
+        tuple(_hazard(values) for values in seen),
+    )
+
+
+def _location(values: list[Any]) -> Location:
+    return Location(values[0], tuple(values[1]), *values[2:])
+
+
+def _hazard(values: list[Any]) -> Hazard:
+    named = dict(zip((each.name for each in fields(Hazard)), values, strict=True))
+    for stack in ("saved", "written", "backward", "freed", "related"):
+        named[stack] = tuple(map(_location, named[stack]))
+    for name, kind in (("kind", HazardKind), ("write", WriteKind), ("retainer", Retainer)):
+        named[name] = named[name] and kind(named[name])
+    named["blame"] = _location(named["blame"])
+    return Hazard(**named)

@@ -1,0 +1,1 @@
+"""`autofix server`: findings and fixes for an editor, as people type."""
