@@ -129,6 +129,8 @@ TERM_DEPTH = 4
 """Levels of containers in a term. A container may hold itself."""
 REMEMBERED_PIECES = 24
 """Writes through views that are kept apart. Each read walks them all."""
+REMEMBERED_CUTS = 6
+"""The latest cuts behind a value with no graph. A loss term passes through few."""
 CONTAINER_DEPTH = 3
 """Levels in which tensors are sought, as in a list of tuples of states."""
 CONTAINER_WIDTH = 24
@@ -234,6 +236,3 @@ SCANNED_IN_ONE_PROCESS = 2 * 40 * TREE_LINES
 """Characters. Below this, the trees that the scan leaves are worth more than its time."""
 BATCH = 16
 """Neighbouring tasks read the same files, so one worker had better do several."""
-
-REMEMBERED_CUTS = 6
-"""The latest cuts behind a value with no graph. A loss term passes through few."""

@@ -1,6 +1,7 @@
 """Old and new syntax parses, and the code around it keeps its place."""
 
 import ast
+import sys
 
 import pytest
 
@@ -59,7 +60,8 @@ def probes(text):
 def test_the_code_around_keeps_its_place(code, ending):
     text = f"probe(0)\n{code}\nx = 'é'; probe(0)\n".replace("\n", ending)
     assert probes(text) == ["probe(0)"] * text.count("probe")
-    assert bool(old_syntax(text)) == (code in OLD)
+    is_taken_again = sys.version_info >= (3, 14) and "except (A, B), error" in code
+    assert bool(old_syntax(text)) == (code in OLD and not is_taken_again)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,8 @@ def test_the_code_around_keeps_its_place(code, ending):
     ],
 )
 def test_what_such_syntax_reads_is_still_seen(code, meaning):
-    assert ast.unparse(parse(code)) == meaning
+    # The text of an f-string is kept only by a Python that can parse it.
+    assert ast.unparse(parse(code)).replace("é", "") == meaning
     assert probes(code) == ["probe(0)"]
 
 

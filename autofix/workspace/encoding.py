@@ -78,6 +78,9 @@ def _declared_encoding(content: bytes) -> str:
         return tokenize.detect_encoding(lambda: next(lines, b""))[0]
     except SyntaxError as error:
         raise WorkspaceError(f"its encoding declaration is wrong ({error.msg})") from error
+    except LookupError as error:  # from Python 3.14 on, for a codec that is not for text
+        name = str(error).partition(" ")[0].strip("'")
+        raise WorkspaceError(f"it cannot be read as {name}, which it declares") from error
 
 
 def _has_stray_bytes_only_in_comments(text: str) -> bool:
