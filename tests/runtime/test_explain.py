@@ -257,6 +257,13 @@ RELATIVES = {
     ),
     "flag-on-result": ("y = net(x)\ny.requires_grad = False", 4),
     "expanded-write": ("rows = x[:1].expand(4, 3)\nother = 1\nrows += 1", 3),
+    "scalar-index": ("loss = net(x).sum()\nprint(loss.data[0])", 4),
+    "backward-seed": ("one = torch.FloatTensor([1])\nnet(x).mean().backward(one)", 3),
+    "legacy-function": (
+        "class F(torch.autograd.Function):\n    def forward(self, x):\n        return x * 2\n"
+        "F()(net(x))",
+        3,
+    ),
 }
 
 
@@ -265,12 +272,29 @@ def test_a_relative_gets_its_place_and_both_cures_from_torchs_own_message(folder
     code, line = RELATIVES[kind]
     text = f"import copy, torch\nnet, x = torch.nn.Linear(3, 3), torch.ones(2, 3)\n{code}\n"
     write({"main.py": text.encode()})
-    with pytest.raises(RuntimeError) as raised:
+    with pytest.raises((RuntimeError, IndexError)) as raised:
         runpy.run_path("main.py")
-    told = from_input("".join(traceback.format_exception(raised.value)))["log"]
+    report = from_input("".join(traceback.format_exception(raised.value)))
+    told = report["log"]
     assert told["error"] == kind
-    assert f"(main.py:{line})" in told["notes"][0]
-    assert len(told["advice"]) == 2
+    if told["fitting"]:
+        assert report["findings"][0]["line"] == line
+    else:
+        assert f"(main.py:{line})" in told["notes"][0]
+        assert len(told["advice"]) == 2
+
+
+def test_of_two_models_with_the_same_slip_the_one_that_the_program_names_comes_first(folder):
+    model = (
+        "import torch\nclass {}(torch.nn.Linear):\n    def forward(self, x):\n"
+        "        y = torch.sigmoid(super().forward(x))\n        y += 1\n        return y\n"
+    )
+    main = "import torch, zoo\nnet = zoo.load('Used')\nnet(torch.ones(2, 3)).sum().backward()\n"
+    files = {"a.py": model.format("Other"), "b.py": model.format("Used"), "main.py": main}
+    write({name: text.encode() for name, text in files.items()})
+    raised = frame(3, main.splitlines()[2], "/home/user/work/main.py", "<module>")
+    report = from_input(log("", raised, ACTIVATION))
+    assert [each["path"] for each in report["findings"]] == ["b.py", "a.py"]
 
 
 def test_a_flat_tensor_without_history_points_to_the_broadcast_of_buffers(folder):

@@ -88,6 +88,8 @@ def test_after_a_power_cut_the_next_run_says_where_the_old_files_are(folder, sta
     assert str(left).encode() in autofix("run", "--", "true").stderr
     assert [each.read_bytes() for each in left.rglob("last.pt")] == [b"weeks of training"]
     assert Path("last.pt").read_bytes() == b"later work"
+    keeper._warden = None
+    guard.__exit__(None, None, None)
 
 
 def test_what_is_written_over_an_old_file_is_kept_too(folder, state_home):

@@ -103,6 +103,39 @@ def test_one_run_shows_every_cause_and_costs_no_checkpoint(folder):
     assert done.returncode == 1
 
 
+SILENT_BUGS = """\
+import sys, torch
+net, x = torch.nn.Linear(3, 1), torch.ones(2, 3)
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+def never_zeroed():
+    for _ in range(3):
+        net(x).sum().backward()
+        optimizer.step()
+def cut():
+    for _ in range(3):
+        optimizer.zero_grad()
+        penalty = torch.tensor([net.weight.norm(), net.bias.norm()]).sum()
+        (net(x).sum() + penalty).backward()
+        optimizer.step()
+if sys.argv[1] == "cut":
+    cut()
+else:
+    never_zeroed()
+"""
+
+
+@pytest.mark.parametrize(
+    ("argument", "rule", "line"), [("cut", "graph-cut", 11), ("other", "update-order", 7)]
+)
+def test_a_run_reports_only_the_warnings_that_it_bears_out(folder, argument, rule, line):
+    Path("main.py").write_text(SILENT_BUGS)
+    done = autofix("run", "--format=json", "--trials=0", sys.executable, "main.py", argument)
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert (finding["rule"], finding["line"]) == (rule, line)
+    assert "In the run," in finding["why"]
+    assert done.returncode == 0
+
+
 def test_torchrun_is_followed_into_its_ranks(folder):
     program = (
         "import os, torch\n"
