@@ -14,6 +14,7 @@ from autofix.domain.journal import Kept
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import ProgramPoint, Seq
 from autofix.index.sites import names_in
+from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.model.hazards import Hazard
 from autofix.repair.candidates import Candidate, RepairContext, call_on, retraining
 from autofix.rule import Explanation, Rule
@@ -134,6 +135,8 @@ def _leak(run: Observation, before: Kept, kept: Kept, starts: tuple[int, int]) -
         return ""
     is_same_network = leaves_behind(graphs[0]) == leaves_behind(graphs[1])
     if first and second:
+        if not _leads_to({node for each in second for node in each.visited}, kept):
+            return ""
         # Once a step has followed, a backward pass from the total could only raise.
         steps = [each.point.time for each in run.updates if each.action is Action.STEP]
         is_stepped = any(first[-1].point.time < time < starts[1] for time in steps)
@@ -153,6 +156,19 @@ def _leak(run: Observation, before: Kept, kept: Kept, starts: tuple[int, int]) -
         and _only_evaluates(run, kept, graphs[1], starts[1])
         else ""
     )
+
+
+def _leads_to(visited: set[Node], kept: Kept) -> bool:
+    """By operations that are known: a function out of sight may return plain numbers."""
+    pending, seen = list(kept.nodes), set(kept.nodes)
+    for node in pending:
+        if node in visited:
+            return True
+        if node.operation not in (MODULE_CALL, METHOD_CALL, UNSEEN_CALL):
+            new = {parent for parent, _ in node.edges} - seen
+            pending += new
+            seen |= new
+    return False
 
 
 def _only_evaluates(run: Observation, kept: Kept, graph: set[Node], start: int) -> bool:

@@ -586,3 +586,36 @@ for step in range(100):
 )
 def test_state_may_be_reset_through_an_object_that_is_not_known(after, rules):
     assert rules_in({"a.py": STATEFUL.replace("AFTER", after)}) == rules
+
+
+@pytest.mark.parametrize(
+    ("added", "rules"),
+    [
+        ("loss.item() if hasattr(loss, 'item') else loss", []),
+        ("loss.item() if hasattr(loss, 'value') else loss", ["graph-leak"]),
+        ("metrics.score(loss, x)", []),
+        ("loss.cpu() * 2", ["graph-leak"]),
+    ],
+)
+def test_a_total_leaks_only_what_surely_has_a_graph(added, rules):
+    program = f"""{START}\
+import metrics
+total = 0
+for step in range(100):
+    loss = net(x).sum()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    total += {added}
+print(total)
+"""
+    assert rules_in({"a.py": program}) == rules
+
+
+def test_a_test_that_backpropagates_a_helper_decides_its_write():
+    sources = {
+        "gate.py": "import torch\ndef gate(x):\n    g = torch.sigmoid(x)\n    g *= 2\n    return g\n",
+        "test_gate.py": "import torch\nfrom gate import gate\ndef test_gradient():\n"
+        "    gate(torch.ones(2, requires_grad=True)).sum().backward()\n",
+    }
+    assert rules_in(sources) == ["augmented-assign"]

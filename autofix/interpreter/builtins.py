@@ -335,6 +335,8 @@ def _hasattr(m: Machine, arguments: Arguments) -> Value:
             return TRUE
         if not owner.is_open:
             return FALSE
+    if isinstance(owner, Tensor) and isinstance(name, str) and m.library.surely_has(owner, name):
+        return TRUE
     return NonTensor(hash(("hasattr", arguments.term())))
 
 

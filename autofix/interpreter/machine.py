@@ -70,6 +70,9 @@ class Library(ABC):
     def is_instance(self, tensor: Tensor, wanted: Value) -> bool | None: ...
 
     @abstractmethod
+    def surely_has(self, tensor: Tensor, name: str) -> bool: ...
+
+    @abstractmethod
     def deep_copy(self, m: Machine, tensor: Tensor) -> Value: ...
 
     @abstractmethod

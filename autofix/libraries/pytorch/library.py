@@ -55,6 +55,7 @@ _TENSOR_TYPES = ("Tensor", "Variable", "Parameter")
 
 class Torch(Library):
     attribute = staticmethod(tensor_api.attribute)
+    surely_has = staticmethod(tensor_api.surely_has)
     call_method = staticmethod(tensor_api.call_method)
     deep_copy = staticmethod(tensor_api.deep_copy)
     construct = staticmethod(modules.stand_in)

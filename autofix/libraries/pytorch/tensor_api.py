@@ -48,6 +48,9 @@ _ALSO_ON_ARRAYS = frozenset(
     | {"item", "tolist", "size", "repeat", "any", "all", "abs", "sqrt", "exp"}
 )
 _SPECIAL_METHODS = ("cuda", "backward", "numpy", "register_hook", "retain_grad")
+_TELLING_MEMBERS = frozenset(
+    {*_SPECIAL_METHODS, "item", "tolist", "detach", "cpu", "to", "data", "shape", "requires_grad"}
+)
 _DTYPE_NAMES = {"double": "float64", "half": "float16", "int": "int64", "bool": "bool"}
 
 
@@ -85,6 +88,11 @@ def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
     if isinstance(tensor, Unknown) and not (tensor.is_tensor and tables.op(name)):
         return unseen.attribute(m, tensor, name)
     return method_of(tensor, name) if tables.op(name) else Unknown(hash((tensor.term(), name)))
+
+
+def surely_has(tensor: Tensor, name: str) -> bool:
+    """Code that takes a number or a tensor asks for one of these."""
+    return name in _TELLING_MEMBERS and tensor.is_tensor
 
 
 def _gradient(m: Machine, tensor: Tensor) -> Value:
