@@ -614,8 +614,17 @@ print(total)
 
 def test_a_test_that_backpropagates_a_helper_decides_its_write():
     sources = {
-        "gate.py": "import torch\ndef gate(x):\n    g = torch.sigmoid(x)\n    g *= 2\n    return g\n",
+        "gate.py": "import torch\ndef gate(x):\n    g = x.sigmoid()\n    g *= 2\n    return g\n",
         "test_gate.py": "import torch\nfrom gate import gate\ndef test_gradient():\n"
         "    gate(torch.ones(2, requires_grad=True)).sum().backward()\n",
     }
     assert rules_in(sources) == ["augmented-assign"]
+
+
+@pytest.mark.parametrize(("result", "rules"), [("x", []), ("x.sum()", ["augmented-assign"])])
+def test_a_normalised_input_is_not_taken_for_a_loss(result, rules):
+    program = (
+        "import torch\ndef normalise(x):\n    x -= torch.mean(x)\n"
+        f"    x /= torch.mean(torch.abs(x))\n    return {result}\n"
+    )
+    assert rules_in({"a.py": program}) == rules

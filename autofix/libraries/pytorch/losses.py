@@ -17,5 +17,7 @@ def is_reduction(node: Node, depth: int = 4) -> bool:
         return True
     if name not in _SCALINGS or not depth:
         return False
+    if name.startswith(("sub", "div")) and node.edges and node.edges[0][0].leaf:
+        return False  # an input that is centred or scaled keeps its shape
     parents = [parent for parent, _ in node.edges if parent.leaf is None]
     return bool(parents) and all(is_reduction(parent, depth - 1) for parent in parents)
