@@ -217,8 +217,8 @@ class Worklist:
                 goals=below.goals, hint=below.hint, is_suspect=below.is_suspect, is_probe=True
             )
             is_test = is_test_file(caller.function.path) and not is_test_file(start.function.path)
-            # A test says nothing about training, unless it backpropagates what is in doubt.
-            is_telling = not is_test or (is_doubted and is_update(caller.function))
+            # A test says nothing about training, unless it backpropagates.
+            is_telling = not is_test or is_update(caller.function)
             if _bare(entry) in pursuit.seen or not is_telling:
                 continue
             pursuit.has_callers = True
