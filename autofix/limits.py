@@ -230,6 +230,12 @@ CACHED_TEXT = 5_000_000
 """Characters in a cached outcome, in which each fix holds whole files."""
 UNCOLLECTED_OBJECTS = 1_000_000
 """Of about a hundred bytes each, before garbage is collected."""
+KEPT_EDITS = 60
+"""Edited projects that a further finding may ask for. Each holds the tree of a file."""
+KEPT_RERUNS = 1_000
+"""Records of their runs, which are small."""
+KEPT_TRACE_STEPS = 100_000
+"""Statements in the traced runs that are kept, each with all its values."""
 ENTRIES_A_WORKER = 100
 """A further worker has to copy the trees that it reads, and warm up."""
 SCANNED_IN_ONE_PROCESS = 2 * 40 * TREE_LINES

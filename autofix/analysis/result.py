@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from autofix.analysis.entries import Mode
 from autofix.analysis.records import ClassUses, RunRecord, trust
 from autofix.analysis.removed_arguments import removed_arguments
+from autofix.analysis.run_store import RunStore
 from autofix.analysis.scans import scanned
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard
@@ -34,6 +35,8 @@ class AnalysisResult:
     uses: ClassUses = field(default_factory=ClassUses)
     confirmed: frozenset[object] = frozenset()
     """The hazards that stood before an edit. A caller that it has cured cannot overrule them."""
+    store: RunStore = field(default_factory=RunStore)
+    """Shared with the analyses of its edited versions."""
     proof_steps: Counter[object] = field(default_factory=Counter)
     """By hazard, the statements that proofs of its candidates have run so far."""
     latest_trace: dict[int, Run] = field(default_factory=dict)

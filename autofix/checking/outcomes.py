@@ -115,6 +115,7 @@ def _outcome(
         savers=request.savers,
         database=database,
         seeks_fixes=request.seeks_fixes,
+        reuses_runs=request.reuses_runs,
     )
     outcome = repair(project.sources, project.targets, options)
     if cache:

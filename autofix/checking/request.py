@@ -34,6 +34,7 @@ class FixRequest:
     statistics: bool = False
     thorough: bool = False
     seeks_fixes: bool = True
+    reuses_runs: bool = True
     is_check: bool = False
     """A dry run that prints no patch."""
     warns_of_skipped: bool = False

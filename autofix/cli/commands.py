@@ -141,6 +141,10 @@ def fix_command(
         bool,
         typer.Option("--thorough", help="Run ten times as many callers, paths and statements."),
     ] = False,
+    no_reuse: Annotated[
+        bool,
+        typer.Option("--no-reuse", help="Check each fix with runs of its own, and use no cache."),
+    ] = False,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
@@ -168,7 +172,8 @@ def fix_command(
         warns_of_skipped=warn_skipped,
         stdin_filename=stdin_filename,
         unsafe_fixes=unsafe_fixes,
-        no_cache=no_cache,
+        no_cache=no_cache or no_reuse,
+        reuses_runs=not no_reuse,
         format=output_format,
         interactive=interactive,
         select=_split(select) if select else None,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
+from autofix.analysis.run_store import RunStore
 from autofix.engine.cpython import collect_if_due, collecting_rarely, deep_recursion, on_roomy_stack
 from autofix.engine.database import Database
 from autofix.engine.describe import describe
@@ -67,6 +68,7 @@ class Options:
     database: Database | None = None
     """One that outlasts this run, in place of the cache."""
     seeks_fixes: bool = True
+    reuses_runs: bool = True
 
     @property
     def judges(self) -> Judges:
@@ -99,7 +101,8 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
         cache = None  # nothing tells when those detectors have changed
     driver = Driver(project, cache, options.workers or InProcess(), options.progress, options.debug)
     driver.is_thorough = options.thorough
-    session = _Session(driver.analyse(targets), options)
+    store = RunStore(is_on=options.reuses_runs)
+    session = _Session(replace(driver.analyse(targets), store=store), options)
     with driver.timed("repair"):
         session.register()
         if options.seeks_fixes:

@@ -11,7 +11,7 @@ from typing import TypeGuard
 from autofix import limits
 from autofix.analysis.entries import Entry
 from autofix.analysis.records import RunRecord
-from autofix.analysis.runs import Run, behaviour_of, run
+from autofix.analysis.runs import Run, behaviour_of
 from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.trace import Trace
 from autofix.domain.values import Value
@@ -49,16 +49,8 @@ class RunPair:
         return self._run(self.trial.project, frozenset())
 
     def _run(self, project: Project, known: frozenset[ast.AST]) -> Run:
-        done = run(
-            project,
-            self.entry,
-            self.plan,
-            traced=True,
-            observed=True,
-            forced=self.forced,
-            known_tensors=known,
-        )
-        self.trial.spend(done.record.steps)
+        done = self.trial.analysis.store.traced(project, self.entry, self.plan, self.forced, known)
+        self.trial.spend(done.record.steps)  # also if it was kept, or the verdict could differ
         return done
 
 

@@ -12,7 +12,7 @@ from autofix import limits
 from autofix.analysis.entries import Mode
 from autofix.analysis.records import Behaviour, RunRecord
 from autofix.analysis.result import AnalysisResult, Witness
-from autofix.analysis.runs import behaviour_of, run
+from autofix.analysis.runs import behaviour_of
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Hazard
@@ -73,7 +73,9 @@ class Trial:
     ) -> Trial | None:
         if not edits or any(edit.path not in analysis.targets for edit in edits):
             return None
-        project = apply_edits(analysis.project, edits)
+        project = analysis.store.edited(
+            analysis.project, edits, lambda: apply_edits(analysis.project, edits)
+        )
         return cls(analysis, witness, project, edits) if project else None
 
     def quick_check(self) -> Equivalence:
@@ -100,7 +102,7 @@ class Trial:
 
     def _rerun(self, record: RunRecord) -> tuple[RunRecord, Equivalence]:
         if id(record) not in self.reruns.records:
-            again = run(self.project, record.entry, record.plan, observed=True).record
+            again = self.analysis.store.rerun(self.project, record)
             is_new = any(hazard.cause not in self.analysis.causes for hazard in again.hazards)
             is_new = is_new or self._adds_detection(record, again)
             verdict = Equivalence.BROKEN if is_new else self._compare(record, again)
@@ -145,13 +147,8 @@ class Trial:
         if self.witness.hazard.rule and found < Equivalence.SAME_IN_SIGHT:
             return _retrained(behaviour_of(original, record), after)
         if found < Equivalence.SAME and record.entry.name and self.known_tensors:
-            informed = run(
-                original,
-                record.entry,
-                record.plan,
-                traced=True,
-                observed=True,
-                known_tensors=self.known_tensors,
+            informed = self.analysis.store.traced(
+                original, record.entry, record.plan, {}, self.known_tensors
             )
             found = equivalence(
                 behaviour_of(original, informed.record), after, has_caller=has_caller
@@ -191,7 +188,9 @@ class Trial:
         )
         before = self.analysis
         confirmed = frozenset(each.hazard.key for each in before.witnesses)
-        return AnalysisResult(self.project, before.targets, records, before.uses, confirmed)
+        return AnalysisResult(
+            self.project, before.targets, records, before.uses, confirmed, before.store
+        )
 
     def _edited_scopes(self) -> Iterator[tuple[Source, FunctionNode | None]]:
         for edit in self.edits:

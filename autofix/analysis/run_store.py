@@ -1,0 +1,85 @@
+"""Runs that the search for fixes has made. Findings with one cause try the same edits."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from autofix import limits
+from autofix.analysis.entries import Entry
+from autofix.analysis.records import RunRecord
+from autofix.index.project import Project
+from autofix.interpreter.branches import BranchPlan
+
+if TYPE_CHECKING:
+    from autofix.analysis.runs import Run
+
+_Value = TypeVar("_Value")
+
+
+class _Recent(Generic[_Value]):
+    """The values that were last asked for, up to a total size."""
+
+    def __init__(self, room: int, size: Callable[[_Value], int] = lambda value: 1) -> None:
+        self._room, self._size = room, size
+        self._values: dict[Hashable, _Value] = {}
+
+    def get(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+        if key in self._values:
+            value = self._values.pop(key)
+        else:
+            value = make()
+            self._room -= self._size(value)
+        self._values[key] = value
+        while self._room < 0:
+            self._room += self._size(self._values.pop(next(iter(self._values))))
+        return value
+
+
+class RunStore:
+    def __init__(self, *, is_on: bool = True) -> None:
+        self._projects: _Recent[Project | None] = _Recent(limits.KEPT_EDITS * is_on)
+        self._records: _Recent[tuple[RunRecord, RunRecord]] = _Recent(limits.KEPT_RERUNS * is_on)
+        self._traces: _Recent[Run] = _Recent(
+            limits.KEPT_TRACE_STEPS * is_on, lambda made: made.record.steps + 1
+        )
+
+    def edited(
+        self, project: Project, edits: Hashable, apply: Callable[[], Project | None]
+    ) -> Project | None:
+        """The same edits give the same object, by which its runs are known."""
+        return self._projects.get((project, edits), apply)
+
+    def rerun(self, project: Project, record: RunRecord) -> RunRecord:
+        """The record's path through another version of the project."""
+        from autofix.analysis.runs import run  # a warm run never loads the interpreter
+
+        def make() -> tuple[RunRecord, RunRecord]:
+            # Holding the first keeps its identity from being given to another.
+            return record, run(project, record.entry, record.plan, observed=True).record
+
+        return self._records.get((project, id(record)), make)[1]
+
+    def traced(
+        self,
+        project: Project,
+        entry: Entry,
+        plan: BranchPlan,
+        forced: BranchPlan,
+        known_tensors: frozenset[ast.AST],
+    ) -> Run:
+        from autofix.analysis.runs import run
+
+        return self._traces.get(
+            (project, entry, tuple(plan.items()), tuple(forced.items()), known_tensors),
+            lambda: run(
+                project,
+                entry,
+                plan,
+                traced=True,
+                observed=True,
+                forced=forced,
+                known_tensors=known_tensors,
+            ),
+        )

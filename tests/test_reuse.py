@@ -1,0 +1,67 @@
+"""Keeping runs for the next finding saves work and changes no result."""
+
+from dataclasses import replace
+
+import pytest
+from golden_support.cases import load_cases
+
+from autofix import limits
+from autofix.analysis import runs
+from autofix.engine.fixpoint import Options, repair
+
+SIBLINGS = """\
+import torch
+from torch import nn
+
+encoder, decoder, critic = nn.Linear(2, 2), nn.Linear(2, 2), nn.Linear(2, 1)
+encoder_optimizer = torch.optim.Adam(encoder.parameters())
+decoder_optimizer = torch.optim.Adam(decoder.parameters())
+critic_optimizer = torch.optim.Adam(critic.parameters())
+for _ in range(3):
+    x = torch.randn(4, 2, requires_grad=True)
+    y = decoder(encoder(x))
+    error = (y - x).pow(2).mean()
+    score = critic(y).mean()
+    encoder_optimizer.zero_grad()
+    decoder_optimizer.zero_grad()
+    error.backward(retain_graph=True)
+    encoder_optimizer.step()
+    decoder_optimizer.step()
+    critic_optimizer.zero_grad()
+    encoder_optimizer.zero_grad()
+    decoder_optimizer.zero_grad()
+    score.backward()
+    critic_optimizer.step()
+    encoder_optimizer.step()
+    decoder_optimizer.step()
+"""
+WITH_SEVERAL_FINDINGS = [
+    case for case in load_cases() if case.expected("expected.txt").count("-->") > 1
+]
+
+
+def outcome(sources, **options):
+    result = repair(sources, list(sources), Options(debug=True, **options))
+    return replace(result, statistics={})
+
+
+@pytest.mark.parametrize("case", WITH_SEVERAL_FINDINGS, ids=lambda case: case.name)
+def test_findings_fixes_and_decided_writes_are_the_same_without_reuse(case):
+    assert outcome(case.sources()) == outcome(case.sources(), reuses_runs=False)
+
+
+def test_sibling_findings_share_their_runs(monkeypatch):
+    made, run = [], runs.run
+    monkeypatch.setattr(runs, "run", lambda *args, **named: made.append(1) or run(*args, **named))
+    apart = outcome({"train.py": SIBLINGS}, reuses_runs=False)
+    count = len(made)
+    assert outcome({"train.py": SIBLINGS}) == apart
+    assert [finding.fix is not None for finding in apart.findings] == [True, True]
+    assert len(made) - count < count
+
+
+def test_a_full_store_forgets_and_changes_nothing(monkeypatch):
+    roomy = outcome({"train.py": SIBLINGS}, unsafe_fixes=True)
+    for name, room in {"KEPT_EDITS": 2, "KEPT_RERUNS": 1, "KEPT_TRACE_STEPS": 50}.items():
+        monkeypatch.setattr(limits, name, room)
+    assert outcome({"train.py": SIBLINGS}, unsafe_fixes=True) == roomy
