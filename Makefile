@@ -5,13 +5,17 @@ BIN := $(VENV)/bin
 TOOLS := .tools/forge
 TYPED := $(wildcard autofix rules scripts)
 
-.PHONY: test tools lint format demo clean
+.PHONY: test coverage tools lint format demo clean
 
 PORTABLE := portable-3.10 portable-3.14
 
 # The other Pythons are tried while torch is being installed.
 test:
 	$(MAKE) -j 2 lint $(PORTABLE) tools
+	$(BIN)/pytest -n 2
+
+# Apart from `test`, which it would make half as long again.
+coverage: $(VENV)/.installed tools
 	$(BIN)/pytest -n 2 --cov
 
 # The tests that need no torch, on the oldest and the newest Python.

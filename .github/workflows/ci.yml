@@ -10,8 +10,12 @@ permissions:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        command: [.ci/run, make coverage]
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
         with:
@@ -22,7 +26,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: ${{ runner.temp }}/micromamba/micromamba
-      - run: PATH="$RUNNER_TEMP/micromamba:$PATH" .ci/run
+      - run: PATH="$RUNNER_TEMP/micromamba:$PATH" ${{ matrix.command }}
 
   portable:
     strategy:
