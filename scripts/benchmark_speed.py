@@ -1,6 +1,6 @@
 """Time autofix beside parsing alone, ruff and TorchFix, paired in one run.
 
-    python -m scripts.benchmark_speed [--only TEXT] [--repeats N] [FOLDER ...]
+    python -m scripts.benchmark_speed [--only TEXT] [--repeats N] [--cold] [FOLDER ...]
 
 With no folder it takes the maintained projects of the pinned corpus. ruff and torchfix are looked
 for on PATH, and left out with a note when they are missing.
@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scripts.corpus import checkout, pins
+from scripts.list_findings import AUTOFIX, report_of
 
 PARSE_ONLY = """
 import ast, pathlib, warnings
@@ -28,7 +29,6 @@ for path in pathlib.Path().rglob("*.py"):
     try: ast.parse(path.read_bytes())
     except SyntaxError: pass
 """
-AUTOFIX = str(Path(sys.executable).with_name("autofix"))
 COMMANDS = {
     "parse only": [sys.executable, "-c", PARSE_ONLY],
     "autofix, cold": [AUTOFIX, "--dry-run", "--no-cache", "."],
@@ -57,6 +57,12 @@ def measure(command: list[str], tree: Path) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
 
 
+def share_on_fixes(tree: Path) -> float:
+    """Of a cold run's wall time in one process."""
+    seconds = report_of(tree, "--statistics", "--jobs", "1")["statistics"]["seconds"]
+    return float(seconds.get("repair", 0) / seconds["total"])
+
+
 def trees(folders: list[Path], only: str) -> Iterator[tuple[str, Path]]:
     yield from ((folder.name, folder) for folder in folders)
     for pin in [] if folders else pins(only):
@@ -79,13 +85,17 @@ def main() -> None:
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--only", default="maintained")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--cold", action="store_true", help="time only parsing and the cold run")
     options = parser.parse_args()
-    commands = {name: words for name, words in COMMANDS.items() if shutil.which(words[0])}
-    for name in COMMANDS.keys() - commands.keys():
+    wanted = ["parse only", "autofix, cold"] if options.cold else list(COMMANDS)
+    commands = {name: COMMANDS[name] for name in wanted if shutil.which(COMMANDS[name][0])}
+    for name in set(wanted) - commands.keys():
         print(f"{name} is not installed, and is left out")
     rows: list[dict[str, Cost]] = []
+    ratios: list[tuple[float, str]] = []
     for title, tree in trees(options.folders, options.only):
-        measure(commands["autofix, warm"], tree)  # fills the cache
+        if not options.cold:
+            measure(commands["autofix, warm"], tree)  # fills the cache
         rounds = [
             {n: measure(c, tree) for n, c in commands.items()} for _ in range(options.repeats)
         ]
@@ -94,12 +104,15 @@ def main() -> None:
             {name: Cost(*map(statistics.median, column)) for name, column in columns.items()}
         )
         lines = sum(path.read_bytes().count(b"\n") for path in tree.rglob("*.py"))
-        show(f"{title}: {lines:,} lines", rows[-1])
+        show(f"{title}: {lines:,} lines, {share_on_fixes(tree):.0%} of the time on fixes", rows[-1])
+        ratios.append((rows[-1]["autofix, cold"].cpu / rows[-1]["parse only"].cpu, title))
     totals = {}
     for name in commands:
         cpu, wall, megabytes = zip(*(row[name] for row in rows), strict=True)
         totals[name] = Cost(sum(cpu), sum(wall), max(megabytes))
     show("in all", totals)
+    ratio, title = max(ratios)
+    print(f"the worst cold run: {ratio:.1f} x, in {title}")
 
 
 if __name__ == "__main__":

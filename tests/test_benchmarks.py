@@ -18,5 +18,11 @@ def test_differences_show_new_gone_and_changed_findings():
 
 
 def test_every_pin_names_a_whole_commit():
-    assert {pin.group for pin in pins()} == {"maintained", "reported", "other"}
+    assert {pin.group for pin in pins()} == {
+        "maintained",
+        "reported",
+        "other",
+        "held-out",
+        "libraries",
+    }
     assert all(re.fullmatch("[0-9a-f]{40}", pin.commit) for pin in pins())
