@@ -64,3 +64,23 @@ def test_debugging_raises_the_failure_and_still_restores_the_recursion_limit():
     with pytest.raises(KeyError):
         repair({"a.py": HEAD + BUG.format(0)}, ["a.py"], Options(rules=[Failing()], debug=True))
     assert sys.getrecursionlimit() == before
+
+
+def test_a_step_in_a_helper_is_blamed_on_the_call_though_the_backward_pass_is_there_too():
+    source = """\
+import torch
+
+def update_all(optimizers, losses):
+    for optimizer, loss in zip(optimizers, losses):
+        optimizer.zero_grad()
+        loss.backward(retain_graph=True)
+        optimizer.step()
+
+first, second = torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)
+optimizers = [torch.optim.SGD(each.parameters(), lr=0.1) for each in (second, first)]
+y = second(first(torch.randn(4, 2)))
+update_all(optimizers, [y.mean(), y.pow(2).mean()])
+"""
+    (finding,) = repair({"train.py": source}, ["train.py"]).findings
+    assert (finding.place.line, finding.written.line) == (12, 7)
+    assert finding.fix is not None

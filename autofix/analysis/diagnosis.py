@@ -146,7 +146,7 @@ def _blame(m: Machine, violation: Violation, on_weights: bool) -> StackEntry | N
         # A library does the writing, so only the save is the author's.
         return next(reversed(stacks.stack_entries(saved)), None)
     if write is not None and on_weights and violation.backward is not None:
-        return stacks.caller_of_helpers(m, write.point, saved, violation.backward.point)
+        return stacks.caller_of_helpers(m, write.point, saved)
     point = (write and write.flag_point) or violation.point
     if violation.kind is HazardKind.TO_NUMPY and violation.operation:
         point = violation.origin or point

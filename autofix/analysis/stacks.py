@@ -40,15 +40,14 @@ def is_optimizer_method(frame: Frame) -> bool:
 
 
 def caller_of_helpers(
-    m: Machine, point: ProgramPoint, *related: ProgramPoint | None
+    m: Machine, point: ProgramPoint, related: ProgramPoint | None
 ) -> StackEntry | None:
     """The point, or the call of the shared helper that it lies in.
 
     A helper acts on what it is given, or is called from several places. The climb stops at the
-    function that also holds a related point.
+    function that also holds the related point.
     """
-    own = stack_entries(point)
-    home = {frame for each in related for frame, _ in stack_entries(each)}
+    own, home = stack_entries(point), {frame for frame, _ in stack_entries(related)}
     while len(own) > 1 and own[-1][0] not in home and _is_helper(m, *own[-1]):
         own.pop()
     return own[-1] if own else None
