@@ -13,11 +13,14 @@ from autofix.domain.graph import Node, consumers_first
 from autofix.domain.journal import Kept
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import ProgramPoint, Seq
+from autofix.index.bindings import statements_binding
 from autofix.index.sites import names_in
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.model.hazards import Hazard
 from autofix.repair.candidates import Candidate, RepairContext, call_on, retraining
+from autofix.rewrite.edits import replace
 from autofix.rule import Explanation, Rule
+from autofix.syntax.source import Source
 
 PAGE = """\
 ## The bug
@@ -41,7 +44,8 @@ A total that is backpropagated, and a variable that keeps only the latest loss, 
 ## The repair
 
 Detach what is kept. It stays a tensor, so a later `torch.stack` still works, which `.item()` would
-break. In validation, `torch.no_grad()` around the loop saves more still.
+break. A term that is a plain number on some branch gets `float(...)`. In validation,
+`torch.no_grad()` around the loop saves more still.
 
 ## When it is unsafe
 
@@ -103,12 +107,37 @@ class GraphLeak(Rule):
                 parts = [*given, *(each.value for each in named)]
             case _:
                 return
-        edits, code = call_on(
-            "detach()", [e for part in parts for e in context.evidence.with_graph(part)]
-        )
-        yield retraining(
-            edits, f"Detach {code}.", "What is kept then has no graph to backpropagate."
-        )
+        kept = dict.fromkeys(e for part in parts for e in context.evidence.with_graph(part))
+        edits, code = call_on("detach()", kept)
+        summary = f"Detach {code}."
+        if any(_may_be_number(*each) for each in kept):
+            edits = tuple(replace(s, node, f"float({s.segment(node)})") for s, node in kept)
+            summary = f"Keep {code} as a number."
+        yield retraining(edits, summary, "What is kept then has no graph to backpropagate.")
+
+
+def _may_be_number(source: Source, node: ast.expr) -> bool:
+    """Whether a branch decides between a tensor and a plain number, which has no `detach`."""
+    if not isinstance(node, ast.Name):
+        return False
+    scope = list(ast.walk(source.function(node) or source.tree))
+    bindings = [
+        each
+        for each in scope
+        if isinstance(each, (ast.Assign, ast.AugAssign)) and statements_binding([each], node.id)
+    ]
+    values = [arm for each in bindings for arm in _arms(each.value)]
+    branches = (set(ast.walk(each)) for each in scope if isinstance(each, ast.If))
+    is_branched = len(values) > len(bindings) or any(
+        node not in inside and not inside.isdisjoint(bindings) for inside in branches
+    )
+    return is_branched and any(
+        isinstance(each, ast.Constant) and isinstance(each.value, (int, float)) for each in values
+    )
+
+
+def _arms(value: ast.expr) -> list[ast.expr]:
+    return [*_arms(value.body), *_arms(value.orelse)] if isinstance(value, ast.IfExp) else [value]
 
 
 def _has_grown(before: Kept, kept: Kept) -> bool:
@@ -178,7 +207,7 @@ def _only_evaluates(run: Observation, kept: Kept, graph: set[Node], start: int) 
     inputs = [parent for node in graph for parent, _ in node.edges if parent.point.time < start]
     if any(node.whole for node in kept.nodes):
         return False  # one of an unseen call's results, which may be an index
-    if not inputs or any(each.holds_buffers for each in inputs):
+    if not inputs or any(each.holds_buffers for each in consumers_first(inputs)):
         return False
     entered = run.machine.autograd.cuts.entered
     if any(

@@ -38,7 +38,9 @@ def of_op(
         return _SCALAR if subject.is_tensor or subject.node else _LIKELY_SCALAR
     if name in _FILLED and list(map(constant, arguments.positional)) == [1]:
         return Extent(1, origin=m.here())
-    return _SCALAR if name in ("dot", "dist") else of_loss(operands) if is_loss(name) else None
+    if name == "dot":
+        return _LIKELY_SCALAR  # an array's `dot` is a matrix product
+    return _SCALAR if name == "dist" else of_loss(operands) if is_loss(name) else None
 
 
 def of_loss(settings: Mapping[str, Value]) -> Extent | None:

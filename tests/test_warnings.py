@@ -1,0 +1,72 @@
+"""The rules for lost gradients and the old API, on code that only looks like their bugs."""
+
+import pytest
+
+from autofix.api import fix_source
+
+START = """\
+import torch
+net = torch.nn.Linear(3, 3)
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+x = torch.ones(2, 3)
+"""
+
+
+def rules_in(program):
+    return [finding.rule for finding in fix_source(program)[1]]
+
+
+@pytest.mark.parametrize(
+    ("index", "rules"), [("product[0]", []), ("product.data[0]", ["scalar-index"])]
+)
+def test_a_dot_product_may_be_of_arrays(index, rules):
+    program = f"""{START}\
+class Filter(torch.nn.Module):
+    def forward(self, rotation, v):
+        v += 1
+        product = rotation.T.dot(v)
+        return {index}
+"""
+    assert rules_in(program) == rules
+
+
+@pytest.mark.parametrize(("rows", "rules"), [("net(x).sigmoid()", []), ("x", ["graph-leak"])])
+def test_pieces_of_one_forward_pass_are_no_leak(rows, rules):
+    program = f"""{START}\
+net(x).sum().backward()
+optimizer.step()
+net.eval()
+whole = {rows}
+results = []
+for row in [whole[:1], whole[1:]]:
+    results.append(net(row).exp())
+print(results)
+"""
+    assert rules_in(program) == rules
+
+
+@pytest.mark.parametrize(
+    ("penalty", "kept"),
+    [
+        ("penalty = 0\n    if step != 3:\n        penalty = net.weight.norm()", "float(penalty)"),
+        ("penalty = net.weight.norm() if step != 3 else 0.0", "float(penalty)"),
+        ("penalty = 0\n    for p in net.parameters():\n        penalty += p.norm()", "detach()"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Converting a tensor")
+def test_a_leak_is_mended_for_a_term_that_may_be_a_number(penalty, kept):
+    program = f"""{START}\
+total = 0
+for step in range(6):
+    {penalty}
+    optimizer.zero_grad()
+    (net(x).sum() + penalty).backward()
+    optimizer.step()
+    total += penalty
+print(total)
+"""
+    text, _ = fix_source(program, unsafe_fixes=True)
+    assert kept in text
+    names = {}
+    exec(text, names)
+    assert not getattr(names["total"], "requires_grad", False)
