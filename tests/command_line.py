@@ -8,6 +8,7 @@ import sysconfig
 from pathlib import Path
 
 COMMAND = str(Path(sysconfig.get_path("scripts"), "autofix"))
+ERASE = b"\r\x1b[K"
 BUG = b"""\
 import torch
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from command_line import BUG, COMMAND, autofix, git_apply, on_terminal
+from command_line import BUG, COMMAND, ERASE, autofix, git_apply, on_terminal
 
 from autofix import __version__
 
@@ -104,8 +104,10 @@ def test_an_unparsable_file_is_skipped_and_the_run_goes_on(train, paths, status)
 
 def test_colour_is_for_terminals_that_want_it(train):
     train.write_bytes(CLEAN)
-    assert b"\x1b[" in on_terminal("repo")
-    assert on_terminal("repo", NO_COLOR="1") == b"Checked 1 file and found no bugs.\r\n"
+    # On a busy machine, a progress bar is drawn and erased first.
+    coloured, plain = (on_terminal("repo", NO_COLOR=no).rpartition(ERASE)[2] for no in ("", "1"))
+    assert b"\x1b[" in coloured
+    assert plain == b"Checked 1 file and found no bugs.\r\n"
 
 
 def test_a_reader_that_stops_early_is_no_failure():

@@ -8,11 +8,10 @@ import time
 from pathlib import Path
 
 import pytest
-from command_line import BUG, SECOND_BUG, autofix, on_terminal, report, write
+from command_line import BUG, ERASE, SECOND_BUG, autofix, on_terminal, report, write
 
 from autofix.cli import progress
 
-ERASE = b"\r\x1b[K"
 DEEP = b"".join(b"def f%d(t):\n    return f%d(t)\n" % (n, n + 1) for n in range(300))
 
 
