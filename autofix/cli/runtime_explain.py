@@ -8,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autofix import limits
-from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.arguments import scope_arguments
 from autofix.cli.delivery import deliver
+from autofix.cli.log_search import search
 from autofix.cli.runtime_output import print_section
 from autofix.cli.status import Status
 from autofix.cli.streams import print_error
@@ -20,12 +19,7 @@ from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
 from autofix.report.style import counted
 from autofix.runtime.crashlog import likeness
-from autofix.runtime.crashlog.explain import (
-    advice_on,
-    facts_of,
-    is_about_running_statistics,
-    subject_of,
-)
+from autofix.runtime.crashlog.explain import advice_on, facts_of, subject_of
 from autofix.runtime.crashlog.guesses import add_suspicions
 from autofix.runtime.crashlog.parser import CrashLog, read_log
 from autofix.runtime.crashlog.ranking import PlacedLog
@@ -35,12 +29,15 @@ from autofix.runtime.locator import Locator
 from autofix.runtime.messages import Relative
 from autofix.workspace.discovery import is_notebook
 from autofix.workspace.errors import WorkspaceError
-from autofix.workspace.project_files import Workspace, open_workspace
+from autofix.workspace.project_files import open_workspace
 from autofix.workspace.state_folder import state_folder
 
 _NO_SOURCE = "The log's source is not here. If you have it, run `autofix explain LOG PATH`."
 _NO_CAUSE = "No likely cause stands on the way to that line."
-_LAST_TO_BROADCAST = (2, 4)
+_LOGGED_FILES_ONLY = (
+    "The project is large, so only the files in the log were searched. "
+    "To search all of it, run `autofix --dry-run PATH`."
+)
 
 
 def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Status:
@@ -64,10 +61,10 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
     names_files = any(not each.is_library for each in (*log.raised, *log.forward))
     is_here = is_path_given or bool(placed.raised or placed.forward) or not names_files
     has_source = bool(project.targets) and is_here
-    outcome, suspicions = Outcome((), {}), list[Finding]()
+    outcome, suspicions, is_whole = Outcome((), {}), list[Finding](), True
     kind = log.message.kind
     if has_source and (not isinstance(kind, Relative) or account_of(kind).rule):
-        outcome = _searched(request, workspace, placed)
+        outcome, is_whole = search(request, workspace, placed)
     ranked = likeness.ranked(locator.project, placed, outcome.findings)
     fitting = [finding for finding in ranked if placed.fit(finding)]
     if isinstance(kind, Relative) and not fitting:
@@ -82,6 +79,8 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
             outcome, suspicions = add_suspicions(locator, placed, outcome, editable, unsafe)
         outcome = replace(outcome, findings=(*suspicions, *ranked))
         verdict = list(_in_the_code(placed, has_source, len(fitting), len(suspicions), len(ranked)))
+        if not is_whole:
+            verdict.append(_LOGGED_FILES_ONLY)
 
     facts, advice = facts_of(log), [] if fitting else list(advice_on(log))
     if request.format is not Format.JSON:
@@ -127,20 +126,6 @@ def _saved(text: str, root: Path) -> str:
     except OSError:
         return "-"
     return os.path.relpath(path)
-
-
-def _searched(request: FixRequest, workspace: Workspace, placed: PlacedLog) -> Outcome:
-    """With what the log proves and, if nothing fits it, with the limits lifted."""
-    is_old = is_about_running_statistics(placed.log)
-    directed = replace(
-        request, savers=placed.savers, oldest_torch=_LAST_TO_BROADCAST if is_old else None
-    )
-    (outcome,) = outcomes_for(directed, workspace)
-    is_small = len(workspace.projects[0].targets) <= limits.FILES_IN_IMPORT_GRAPH
-    if is_small and outcome.examination.unexamined and not any(map(placed.fit, outcome.findings)):
-        (further,) = outcomes_for(replace(directed, thorough=True), workspace)
-        return further if any(map(placed.fit, further.findings)) else outcome
-    return outcome
 
 
 def _fingerprints(findings: Sequence[Finding]) -> list[str]:

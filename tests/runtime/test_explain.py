@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from command_line import BUG, FIXED, autofix, tree, write
 
+from autofix import limits
 from autofix.runtime.crashlog.explain import facts_of
 from autofix.runtime.crashlog.parser import read_log
 from autofix.runtime.crashlog.reading import excerpt
@@ -308,3 +309,20 @@ def test_a_flat_tensor_without_history_points_to_the_broadcast_of_buffers(folder
     report = from_input(log("", frame(6, "loss.backward()", function="<module>"), error))
     assert report["log"]["fitting"]
     assert "broadcast_buffers=False" in report["findings"][0]["advice"]
+
+
+@pytest.mark.parametrize("has_forward", [True, False])
+def test_a_large_project_is_searched_whole_only_if_nothing_in_the_logs_files_fits(
+    folder, has_forward
+):
+    squash = "import torch\ndef squash(x):\n    y = torch.sigmoid(x)\n    y += 1\n    return y\n"
+    main = "import net, torch\nh = net.squash(torch.rand(3).requires_grad_())\nh.sum().backward()\n"
+    padding = {f"empty_{number}.py": b"" for number in range(limits.FILES_IN_IMPORT_GRAPH)}
+    write({"net.py": squash.encode(), "main.py": main.encode(), "other.py": BUG, **padding})
+    forward = frame(3, "y = torch.sigmoid(x)", function="squash") if has_forward else ""
+    raised = frame(3, "h.sum().backward()", "/home/user/work/main.py", "<module>")
+    report = from_input(log(forward, raised, ACTIVATION))
+    paths = [each["path"] for each in report["findings"]]
+    assert paths == (["net.py"] if has_forward else ["net.py", "other.py"])
+    assert report["log"]["fitting"] == [report["findings"][0]["fingerprint"]]
+    assert ("only the files in the log" in report["log"]["notes"][-1]) == has_forward
