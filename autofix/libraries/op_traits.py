@@ -30,6 +30,25 @@ KEEPS_DTYPE_UNDER_AUTOCAST = frozenset(
 )
 """Autocast has no rule for these. It casts others, but never their in-place forms."""
 
+KEEPS_DTYPE = frozenset(
+    {"clone", "contiguous", "dropout", "elu", "flatten", "gelu", "leaky_relu", "permute", "relu"}
+    | {"reshape", "sigmoid", "silu", "squeeze", "tanh", "transpose", "unsqueeze"}
+    | {"BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "Dropout", "Dropout2d", "ELU", "GELU"}
+    | {"Identity", "LeakyReLU", "ReLU", "ReLU6", "SiLU", "Sigmoid", "Tanh"}
+)
+"""Ops and layers that give a floating-point input's dtype to their result, under autocast too."""
+KEEPS_DTYPE_WITHOUT_AUTOCAST = frozenset(
+    {"interpolate", "softmax"}
+    | {"AvgPool2d", "GroupNorm", "InstanceNorm2d", "LayerNorm", "MaxPool2d", "ReflectionPad2d"}
+)
+OPS_OF_ONE_DTYPE = frozenset({"bmm", "matmul", "mm"})
+"""Without autocast, they refuse two operands of different dtypes."""
+LAYERS_OF_ONE_DTYPE = frozenset(
+    {"Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"}
+    | {"Linear"}
+)
+"""The same for their input and their weights. Under autocast they give its dtype."""
+
 KEEPS_STRIDES = (KEEPS_DTYPE_UNDER_AUTOCAST - {"masked_fill"}) | frozenset(
     {"addcdiv", "addcmul", "bitwise_and", "bitwise_or", "bitwise_xor", "exp", "floor_divide"}
     | {"lerp", "log", "pow", "reciprocal", "remainder", "rsqrt", "square"}

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 
-from autofix import limits
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor
 from autofix.domain.values import NONE, Const, NonTensor, Value
-from autofix.index.mentions import imported_name, last_name
-from autofix.index.scopes import parameters, scope_of
+from autofix.index.function_facts import is_test_file
+from autofix.index.mentions import last_name
 from autofix.libraries import op_traits, tables
 from autofix.libraries.pytorch.ops import FROM_NUMPY
 from autofix.proof.callees import Callees
 from autofix.proof.doubts import Doubts, code_at
-from autofix.proof.sight import Sight
+from autofix.proof.numbers import is_from_sizes, is_number
+from autofix.proof.same_dtype import have_one_dtype
+from autofix.proof.sight import Sight, called_as
 from autofix.proof.stores import assignments
 from autofix.syntax.source import Source
 
@@ -29,10 +30,11 @@ _OPERATORS: dict[type[ast.operator], str] = {
     ast.BitOr: "bitwise_or",
     ast.BitXor: "bitwise_xor",
 }
+_AUTOCAST = ("autocast", "amp")
 _OTHER_PRECISIONS = (
     *("double", "float64", "half", "float16", "bfloat16", "DoubleTensor", "HalfTensor"),
     *("complex", "complex64", "cfloat", "set_default_dtype", "set_default_tensor_type"),
-    *("autocast", "amp", "torch_dtype", "bf16", "fp16", "mixed_precision"),
+    *("torch_dtype", "bf16", "fp16", "mixed_precision"),
     # These take their precision from the command line, or from a file.
     *("accelerate", "apex", "deepspeed", "fastai", "lightning", "mmengine", "pytorch_lightning"),
     *("lightning_fabric", "TrainingArguments"),
@@ -64,17 +66,26 @@ def dtype_doubts(callees: Callees, source: Source, operation: ast.BinOp | ast.Ca
     target, *operands = operands_of(operation)
     if name in op_traits.TAKES_FIRST_DTYPE:
         operands = []
+
+    def is_alike(operand: ast.expr, *, under_autocast: bool) -> bool:
+        return have_one_dtype(callees, source, target, operand, under_autocast=under_autocast)
+
+    operands = [each for each in operands if not _is_sure_number(sight, source, each)]
     tensors = [each for each in operands if _may_be_tensor(sight, each)]
-    yield from _other_values(sight, source, operands)
-    for operand in operands if not callees.trusts_runs else ():
-        if operand in tensors or not _is_number(sight, source, operand, limits.NAME_DEPTH):
+    unlike = [each for each in operands if not is_alike(each, under_autocast=False)]
+    yield from _other_values(sight, source, unlike)
+    for operand in unlike if not callees.trusts_runs else ():
+        if operand in tensors or not is_number(sight, source, operand):
             yield f"the dtype of {code_at(source, operand)} is not known"
-    if not tensors and name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST:
+    is_uncast = name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST
+    if not tensors and is_uncast:
         return
-    if sight.hazard.is_assumed:
+    minds_autocast = not (is_uncast and all(is_alike(e, under_autocast=True) for e in tensors))
+    if minds_autocast and sight.hazard.is_assumed and not _has_trainer(sight):
         yield "no caller is in sight, and under autocast the result may have another dtype"
-    for home, node in sight.mentions(*_OTHER_PRECISIONS):
+    for home, node in sight.mentions(*_OTHER_PRECISIONS, *_AUTOCAST * minds_autocast):
         yield f"with {code_at(home, node)}, the result may have another dtype"
+    tensors = [each for each in tensors if each in unlike]
     if tensors:
         yield from _other_values(sight, source, [target])
     own = _dtypes(sight, target)
@@ -86,29 +97,18 @@ def dtype_doubts(callees: Callees, source: Source, operation: ast.BinOp | ast.Ca
             yield f"the dtype of {code_at(source, unknown)} is not known"
 
 
-def _is_number(sight: Sight, source: Source, node: ast.expr, depth: int) -> bool:
-    """Whether the source shows it to be one, or a setting that only a constructor sets."""
-    match node:
-        case ast.Constant():
-            return True
-        case ast.BinOp() | ast.UnaryOp():
-            parts = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
-            return all(_is_number(sight, source, each, depth) for each in parts)
-        case ast.Subscript(ast.Attribute(_, "shape")):
-            return True
-        case ast.Call(callee):
-            is_math = (imported_name(source, callee) or "").startswith("math.")
-            return is_math or last_name(callee) in ("len", "float", "int", "size", "item", "numel")
-    found = list(assignments(sight, source, node)) if depth else []
-    if isinstance(node, ast.Attribute):
-        builders = (getattr(home.function(statement), "name", "") for home, statement, _ in found)
-        return bool(found) and all(each == "__init__" for each in builders)
-    is_given = last_name(node) in {each.arg for each in parameters(scope_of(source, node))}
-    return (
-        bool(found)
-        and not is_given
-        and all(v and _is_number(sight, home, v, depth - 1) for home, _, v in found)
+def _has_trainer(sight: Sight) -> bool:
+    """Whether the program holds its own training, and so would show any autocast."""
+    return any(
+        called_as(home, node) and not is_test_file(home.path)
+        for home, node in sight.mentions("backward")
+        if isinstance(node, ast.Attribute)
     )
+
+
+def _is_sure_number(sight: Sight, source: Source, node: ast.expr) -> bool:
+    seen = sight.coverage.values.get(node, ())
+    return not any(map(_is_tensor, seen)) and is_from_sizes(sight, source, node)
 
 
 def _may_be_tensor(sight: Sight, node: ast.expr) -> bool:

@@ -294,9 +294,13 @@ class _Flow(Ownership):
             is_disjoint = iterable in self.disjoint or self.callees.sight.is_always_tensor(iterable)
             self.state.names[rest] = members.piece(node, 0) if is_disjoint else members
         exits, start = _Exits(), self.state
+        inside = {each for statement in node.body for each in ast.walk(statement)}
         self._loops.append(exits)
         while True:
             self.state = start.copy()
+            # A maker in an arm that this round skips has made an older tensor all the same.
+            for maker in inside & self.state.makers():
+                self.state.age(maker)
             if isinstance(node, ast.While):
                 self.value(node.test)
             else:

@@ -117,6 +117,10 @@ class Holders:
     def copy(self) -> Holders:
         return Holders(dict(self.names), dict(self.kept))
 
+    def makers(self) -> set[ast.AST]:
+        origins = {*self.kept, *union(self.names.values()).origins}
+        return {each.maker for each in origins if each.maker and not each.is_old}
+
     def age(self, maker: ast.AST) -> None:
         """The maker runs again, so what it made before is another storage."""
         new, old = Origin(maker), Origin(maker, is_old=True)

@@ -129,13 +129,58 @@ def test_autocast_leaves_the_dtype_alone(name, dtype):
                 assert op.call(*args).dtype == dtype
 
 
+def calls_of(name, dtype):
+    """Of an op or a layer, each with its arguments in that dtype."""
+    if name in LAYERS:
+        layer = getattr(torch.nn, name)
+        calls = [(layer(*arguments(built)), given) for built, given in LAYERS[name]]
+    else:
+        calls = [(op.call, sample) for op in overloads(name) for sample in op.samples]
+    for call, sample in calls:
+        yield (
+            call,
+            [
+                a.to(dtype) if torch.is_tensor(a) and a.is_floating_point() else a
+                for a in arguments(sample)
+            ],
+        )
+
+
+@pytest.mark.parametrize("name", sorted(op_traits.KEEPS_DTYPE))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_the_result_has_the_dtype_of_the_input_under_autocast(name, dtype):
+    with torch.autocast("cpu"):
+        assert {call(*args).dtype for call, args in calls_of(name, dtype)} == {dtype}
+
+
+@pytest.mark.parametrize(
+    "name", sorted(op_traits.KEEPS_DTYPE | op_traits.KEEPS_DTYPE_WITHOUT_AUTOCAST)
+)
+def test_a_wider_input_is_never_narrowed(name):
+    for call, args in calls_of(name, torch.float64):
+        try:
+            assert call(*args).dtype == torch.float64
+        except RuntimeError:
+            assert list(call.parameters()), "only weights may refuse it"
+
+
+@pytest.mark.parametrize("name", sorted(op_traits.OPS_OF_ONE_DTYPE | op_traits.LAYERS_OF_ONE_DTYPE))
+def test_two_dtypes_are_refused(name):
+    for call, (first, *rest) in calls_of(name, torch.float32):
+        with pytest.raises(RuntimeError):
+            call(first.double(), *rest)
+        with torch.autocast("cpu"):
+            assert name not in LAYERS or call(first, *rest).dtype == torch.bfloat16
+
+
 def test_autocast_has_no_rule_for_them_on_a_gpu_either():
     ruled = {
         name.removeprefix("aten::").partition(".")[0]
         for name in torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA")
     }
     assert {"exp", "pow", "linear"} <= ruled
-    assert ruled.isdisjoint(op_traits.KEEPS_DTYPE_UNDER_AUTOCAST)
+    assert ruled.isdisjoint({*op_traits.KEEPS_DTYPE_UNDER_AUTOCAST, *op_traits.KEEPS_DTYPE})
+    assert "batch_norm" not in ruled
 
 
 @pytest.mark.parametrize("name", sorted(op_traits.TAKES_FIRST_DTYPE))

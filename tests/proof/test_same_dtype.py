@@ -1,0 +1,80 @@
+"""With no run of the whole program, the source has to show that `h + y` has the dtype of `h`."""
+
+from textwrap import indent
+
+from proving import assert_doubted, assert_proved, each_case
+
+TRAINER = "# file: train.py\nimport main\ndef train(loss):\n    loss.backward()\n"
+AUTOCAST = TRAINER + "    torch.autocast('cpu')\n"
+
+
+def block(body, operand, parts="", around=TRAINER):
+    return f"""# alone
+def plain(width):
+    return nn.Linear(width, width)
+class Block(nn.Module):
+    def __init__(self, dim, heads, given):
+        super().__init__()
+        self.fc, self.act, self.norm = nn.Linear(dim, dim), nn.ReLU(), nn.LayerNorm(dim)
+        self.side = nn.Sequential(plain(dim), nn.BatchNorm1d(dim))
+{indent(parts, " " * 8)}
+    def forward(self, x, y):
+{indent(body, " " * 8)}
+        - h += {operand}
+        + h = h + {operand}
+        return h
+{around}"""
+
+
+RESIDUAL = "h = self.act(self.fc(x))"
+PICKED = "if self.{0}:\n    {1} = x.clone()\nelse:\n    {1} = y.clone()\n"
+
+PROVED = {
+    "the input of the layer": block(RESIDUAL, "x"),
+    "a second name for that input": block("same = x\n" + RESIDUAL, "same"),
+    "the result of another layer": block(RESIDUAL, "self.side(y)"),
+    "two layers' results, under autocast": block(RESIDUAL, "self.side(y)", around=AUTOCAST),
+    "two layers' results, with no trainer": block(RESIDUAL, "self.side(y)", around=""),
+    "a factor of a product": block("h = torch.relu(torch.matmul(x, y))", "y"),
+    "on either arm": block(f"if self.deep:\n    x = self.fc(x)\n{RESIDUAL}", "x"),
+    "a power of a size": block(RESIDUAL, "self.k", "self.k = (dim // heads) ** -0.5", ""),
+}
+
+DOUBTED = {
+    "another argument": ("`y`", block(RESIDUAL, "y")),
+    "the input, with no trainer": ("caller", block(RESIDUAL, "x", around="")),
+    "the input, under autocast": ("autocast", block(RESIDUAL, "x", around=AUTOCAST)),
+    "a norm that autocast widens": (
+        "autocast",
+        block(RESIDUAL, "self.norm(self.fc(y))", around=AUTOCAST),
+    ),
+    "an input that is rebound": ("`x`", block(RESIDUAL + "\nx = x * y", "x")),
+    "an input that a loop rebinds": ("`x`", block(RESIDUAL + "\nfor x in y:\n    pass", "x")),
+    "a layer that one arm skips": (
+        "`y`",
+        block(f"{RESIDUAL}\nif self.deep:\n    y = self.fc(y)", "y"),
+    ),
+    "two tests that may disagree": (
+        "`b`",
+        block(PICKED.format("one", "a") + PICKED.format("two", "b") + "h = a.relu()", "b"),
+    ),
+    "a layer that an option removes": (
+        "self.side(y)",
+        block(RESIDUAL, "self.side(y)", "if given:\n    self.side = nn.Identity()"),
+    ),
+    "a setting that may be a tensor": ("caller", block(RESIDUAL, "self.k", "self.k = given", "")),
+    "a size that is scaled by one": (
+        "caller",
+        block(RESIDUAL, "self.k", "self.k = dim\nself.k *= given", ""),
+    ),
+}
+
+
+@each_case(PROVED)
+def test_proved(text):
+    assert_proved(text)
+
+
+@each_case(DOUBTED)
+def test_doubted(cause, text):
+    assert_doubted(text, cause)
