@@ -103,6 +103,8 @@ RECENT_EVENTS = 200
 """Searched at each step of an unseen optimizer, which would otherwise be quadratic."""
 EXACT_ITERATIONS = 4
 """A loop or list that a constant makes longer is cut to two, which shows carried state."""
+FURTHER_ROUNDS = 2
+"""Of a cut loop. A state that the first round detaches needs no gradient in the second."""
 LOOPED_CONSTANTS = 8
 """A loop over more literals than this learns nothing new from the rest."""
 COUNTED_MEMBERS = 64

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from autofix.analysis.entries import Entry, Mode
@@ -35,6 +36,7 @@ from autofix.interpreter import calls, imports
 from autofix.interpreter.classes import member_of, new_instance, own_member
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
+from autofix.interpreter.rounds import further_rounds
 from autofix.libraries.pytorch.backward import FUNCTION, assume_backward
 from autofix.libraries.pytorch.modules import is_module
 from autofix.syntax.source import FunctionNode, Source, per_source
@@ -166,7 +168,15 @@ class Launch:
         m.chooser.is_screening = mode is Mode.SCREEN
         m.nesting.forwards = int(self.entry.name == "forward")
         self.began = m.time
-        for _ in range(2 if is_training and skip else 1):
+        start = before = len(m.autograd.backwards)
+
+        def rounds() -> Iterator[object]:
+            yield 0
+            if is_training and skip:
+                yield 1
+                yield from filter(None, further_rounds(m, start, before))
+
+        for _ in rounds():
             before = len(m.autograd.backwards)
             arguments = _arguments(m, definition, skip=skip, needs_grad=not is_training)
             self.given += [*arguments.all(), *([arguments.spread] if arguments.spread else [])]

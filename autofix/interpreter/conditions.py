@@ -24,6 +24,7 @@ from autofix.domain.values import (
     Value,
 )
 from autofix.index.options import exclusive_options
+from autofix.index.sites import names_in
 from autofix.interpreter.branches import (
     NO_SETTING,
     Branch,
@@ -227,6 +228,10 @@ def choose_arm(
     if chooser.forced:
         outcome = chooser.forced.get(branch_key(m.frame.source, node), outcome)
     m.log.tests.setdefault((node, outcome), reversals)
+    if not outcome and (node, True) in m.log.tests:
+        source = m.frame.source
+        if ".detach" in names_in(source, source.parents[node]):
+            m.nesting.skipped_detach = m.time
     if m.log.trace is not None:
         m.log.arms.setdefault((node, outcome), tuple(m.nesting.iterations))
     return outcome

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from autofix import limits
 from autofix.domain.assumptions import Gap
@@ -25,6 +25,7 @@ from autofix.domain.values import (
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.conditions import is_forced, test
 from autofix.interpreter.machine import Flow, Machine
+from autofix.interpreter.rounds import further_rounds
 
 
 class _LeftLoopError(Exception):
@@ -95,7 +96,7 @@ def endless(m: Machine, make: Callable[[], Value]) -> Stream:
         consume(make())
         first = len(m.autograd.backwards)
         consume(make())
-        if before == first < len(m.autograd.backwards):
+        for _ in further_rounds(m, before, first):
             consume(make())
 
     return Stream(push, exact=False)
@@ -131,12 +132,15 @@ def _each_item(m: Machine, source: Seq, consume: Consumer, limit: int | None) ->
     for item in items:
         latest = len(backwards)
         consume(item)
-    # A loop whose updates begin in its last round gets one more, to see two of them.
-    if before == latest < len(backwards) and not source.exact and len(items) > 1:
+    if source.exact or len(items) < 2:
+        return
+    for is_carried in further_rounds(m, before, latest):
         if source.kind == "range":
-            consume(next_index(m, items[-1], likely(items[0])))
+            consume(item := next_index(m, item, likely(items[0])))
         elif source.kind == "open":
             consume(m.unknown())
+        elif is_carried:
+            consume(item)
 
 
 def collect(m: Machine, iterable: Value) -> Seq:
@@ -227,12 +231,15 @@ def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
 def run_while(m: Machine, node: ast.While) -> Flow | None:
     backwards = m.autograd.backwards
     before = latest = len(backwards)
+
+    def rounds() -> Iterator[object]:
+        yield from range(2)
+        yield from further_rounds(m, before, latest)
+
     m.assume(Gap.SHORT_LOOP)
     m.nesting.cut_loops += 1
     try:
-        for number in range(3):
-            if number == 2 and not before == latest < len(backwards):
-                break
+        for number, _ in enumerate(rounds()):
             if not test(m, node.test, True, firm=True) and not is_forced(m, node):
                 break
             latest = len(backwards)

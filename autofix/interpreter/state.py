@@ -44,6 +44,8 @@ class Nesting:
     is_later_iteration: bool = False
     is_later_call: bool = False
     """Whether the entry has been called before, as one round of an unseen loop."""
+    skipped_detach: int = 0
+    """When an `if` last skipped a detach that it had run before."""
     overlooks_guards: bool = False
     """While an object is built from unknown arguments, a check that rejects them is our fault."""
     forwards: int = 0
