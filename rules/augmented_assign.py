@@ -59,6 +59,7 @@ class AugmentedAssign(Rule):
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         yield from out_of_place.compute_anew(context)
         yield from clone.anywhere(context)
+        yield from out_of_place.despite_readers(context)
 
 
 RULE = AugmentedAssign()

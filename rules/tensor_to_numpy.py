@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autofix.model.hazards import Hazard, HazardKind
-from autofix.repair import to_numpy
+from autofix.repair import no_grad, to_numpy
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
@@ -28,7 +29,8 @@ a GPU.
 ## The repair
 
 `.detach()` before `.numpy()`, `.detach().cpu()` for a tensor given to a numpy function, and
-`.item()` for a gradient norm.
+`.item()` for a gradient norm. Where several results of one forward pass are converted, and a detach
+cannot be proved or cannot reach them all, that pass is run under `torch.no_grad()`.
 
 ## When it is unsafe
 
@@ -66,7 +68,12 @@ class TensorToNumpy(Rule):
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
-        yield from to_numpy.convert(context)
+        siblings, targets = context.evidence.sibling_conversions(), context.targets
+        if siblings:
+            yield from no_grad.around_forward(context)
+        left = [each.blame for each in siblings if targets and each.blame.path not in targets]
+        doubt = f"The program then fails at {left[0].path}:{left[0].line}." if left else ""
+        yield from (replace(each, doubt=doubt) for each in to_numpy.convert(context))
 
 
 RULE = TensorToNumpy()

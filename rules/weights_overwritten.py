@@ -39,7 +39,8 @@ Writing through `.data` removes the error and leaves the gradients wrong.
 ## When it is unsafe
 
 When none of these keeps the results, the fix computes the loss again after the write, with the
-new weights.
+new weights. That is the only repair for an adversarial perturbation, whose gradient is meant to be
+taken at those weights.
 
 It is also unsafe when the gradients pass something that was not seen: a hook, a wrapper such as
 DistributedDataParallel, or code that no run reached.
@@ -75,6 +76,9 @@ class WeightsOverwritten(Rule):
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         if context.hazard.writer == "broadcast_buffers":
+            return
+        if reorder.is_perturbation(context):
+            yield from recompute.after_update(context)
             return
         yield from reorder.write_after_backward(context)
         yield from lightning_hook.after_backward(context)

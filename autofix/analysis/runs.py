@@ -20,6 +20,7 @@ from autofix.domain.trace import Trace
 from autofix.domain.values import Value
 from autofix.index.bindings import bindings
 from autofix.index.project import Project
+from autofix.index.sites import names_in
 from autofix.interpreter.branches import BranchPlan
 from autofix.interpreter.conditions import is_taken_for_given
 from autofix.interpreter.machine import Machine, RunEndedError
@@ -88,7 +89,9 @@ def run(
     if entry.mode is Mode.FORWARD:
         # Only a caller can tell whether a conversion to numpy runs with gradients on.
         diagnoses = [
-            diagnosis for diagnosis in diagnoses if diagnosis.hazard.kind is not HazardKind.TO_NUMPY
+            diagnosis
+            for diagnosis in diagnoses
+            if diagnosis.hazard.kind is not HazardKind.TO_NUMPY and not _picks_boxes(diagnosis)
         ]
         for diagnosis in diagnoses:
             diagnosis.hazard = replace(
@@ -122,6 +125,14 @@ def run(
         behaviour=_behaviour(m, call.given, call.results) if observed else None,
     )
     return Run(m, diagnoses, record)
+
+
+def _picks_boxes(diagnosis: Diagnosis) -> bool:
+    """Non-maximum suppression is for inference, so only a real backward pass counts against it."""
+    frame = diagnosis.violations[0].write and diagnosis.violations[0].write.point.frame
+    if diagnosis.hazard.backward or not frame or frame.definition is None:
+        return False
+    return not names_in(frame.source, frame.definition).isdisjoint((".nms", ".batched_nms"))
 
 
 def _spent(m: Machine) -> dict[str, int]:

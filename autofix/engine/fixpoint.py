@@ -209,6 +209,7 @@ class _Session:
     def fix_all(self) -> None:
         """Safe fixes first, and again after every unsafe one, until nothing changes."""
         offers: dict[Identity, _Offer | None] = {}
+        sought_in: dict[Identity, AnalysisResult] = {}
         while waiting := [each for each in self.register() if each not in self._declined]:
             if not offers and self._fix_batch(waiting):
                 continue
@@ -216,16 +217,22 @@ class _Session:
             unsafe = next((each for each in waiting if offers.get(each)), None)
             identity = fresh or (unsafe if self.options.unsafe_fixes else None)
             if identity is None:
+                # A search that failed is only made again once the others have done what they can.
+                failed = (each for each in waiting if not offers[each])
+                identity = fresh = next(
+                    (e for e in failed if sought_in[e] is not self.analysis), None
+                )
+            if identity is None:
                 break
             known = offers.get(identity)
             offer = known if known and known.before is self.analysis else self._propose(identity)
-            offers[identity] = offer
+            offers[identity], sought_in[identity] = offer, self.analysis
             is_due = offer and (offer.proposals[0].fix.safety is Safety.SAFE or fresh is None)
             if offer and is_due and (applied := self._apply(identity, offer)):
                 edited = {change.path for change in applied.changes}
                 # One that will be applied is sought again when its turn comes.
                 outdated = () if self.options.unsafe_fixes else edited
-                offers = {k: v for k, v in offers.items() if v and k[0] not in outdated}
+                offers = {k: v for k, v in offers.items() if not v or k[0] not in outdated}
         self._show_unapplied(offers)
 
     def _fix_batch(self, waiting: list[Identity]) -> bool:

@@ -13,6 +13,7 @@ from autofix.engine.cpython import collect_if_due
 from autofix.engine.search import Attempt, FixTask, Repair, fix_of, repairs_from
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Fix
+from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.proof.prover import judge
 from autofix.proof.refutation import Trial
 from autofix.proof.sight import Sight, called_as
@@ -41,9 +42,14 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
     def quick_check(self, candidate: Candidate) -> Equivalence:
         if candidate.is_all_or_nothing and self._trial.leaves_cause():
             return Equivalence.BROKEN
-        return self._trial.quick_check()
+        found = self._trial.quick_check()
+        is_leaky = found and candidate.only_ends_leaks and self._trial.starts_a_leak()
+        return Equivalence.BROKEN if is_leaky else found
 
     def judge(self, candidate: Candidate) -> Judgement:
+        for tolerance, known in self._judged.items():
+            if known.equivalence >= max(tolerance, candidate.tolerance):
+                return known  # a tolerance only matters to an edit that falls below it
         if candidate.tolerance not in self._judged:
             collect_if_due()  # a proof's runs leave much behind
             self._judged[candidate.tolerance] = judge(self._trial, candidate.tolerance)
@@ -74,9 +80,16 @@ def find_fixes(
         other = repairs_from(first, next_task, lambda each: each.recomputes != chosen.recomputes)
         if other and not (_trains_the_same(best[0]) and _trains_the_same(other[0])):
             found.append(other)
+    elif chosen.copies and _has_plain_form(first.context.hazard):
+        found += filter(None, [repairs_from(first, next_task, lambda each: not each.copies)])
     witness = remaining(analysis)[0]
     tidied = (_tidied(analysis, first.context, witness, *each) for each in found)
     return [CheckedFix(fix_of(analysis.project, repairs), after) for repairs, after in tidied]
+
+
+def _has_plain_form(hazard: Hazard) -> bool:
+    is_write = hazard.is_activation_write or hazard.kind is HazardKind.VIEW_WRITE
+    return is_write and hazard.write is not WriteKind.INDEXED
 
 
 def _trains_the_same(repairs: Repairs) -> bool:
@@ -141,4 +154,5 @@ def task_for(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixTask[
 
     hazard, record = witness.hazard, witness.record
     evidence = InterpreterEvidence(hazard, lambda: traced(record)) if record else Evidence()
-    return FixTask(rule, RepairContext(analysis.project, hazard, evidence), check)
+    context = RepairContext(analysis.project, hazard, evidence, analysis.targets)
+    return FixTask(rule, context, check)

@@ -83,10 +83,14 @@ def search(
     return (fix_of(first.context.project, found[0]), found[1]) if first and found else None
 
 
+def _stands_alone(candidate: Candidate) -> bool:
+    return not candidate.is_second_choice
+
+
 def repairs_from(
     first: FixTask[_Version],
     next_task: Callable[[_Version], FixTask[_Version] | None],
-    is_wanted: Callable[[Candidate], bool] = lambda candidate: True,
+    is_wanted: Callable[[Candidate], bool] = _stands_alone,
 ) -> tuple[list[Repair[_Version]], _Version] | None:
     """`is_wanted` is asked about the first task's candidates."""
     repairs: list[Repair[_Version]] = []
@@ -96,7 +100,7 @@ def repairs_from(
         version = repair.attempt.result()
         if (task := next_task(version)) is None:
             return repairs, version
-        repair = _repair(task, task.rule.repairs(task.context))
+        repair = _repair(task, filter(_stands_alone, task.rule.repairs(task.context)))
     return None
 
 

@@ -165,3 +165,13 @@ def names_among(nodes: list[ast.AST]) -> set[str]:
 @per_source
 def names_in(source: Source, node: ast.AST) -> frozenset[str]:
     return frozenset(names_among(nodes_in(node)))
+
+
+def lists_weights(node: ast.expr) -> bool:
+    """`net.parameters()`, or a `zip` of such calls."""
+    match node:
+        case ast.Call(ast.Name("zip"), parts, []):
+            return all(map(lists_weights, parts))
+        case ast.Call(ast.Attribute(owner, "parameters" | "named_parameters"), [], []):
+            return not any(isinstance(each, ast.Call) for each in ast.walk(owner))
+    return False

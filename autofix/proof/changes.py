@@ -142,6 +142,25 @@ def _is_indexed_loop(old: ast.For, new: ast.For) -> bool:
     return False
 
 
+def _sets_fewer_flags(old: ast.If, new: ast.If) -> bool:
+    """`if isinstance(m, (A, B)): m.inplace = True` has lost a class."""
+    match old:
+        case ast.If(_, [ast.Assign([ast.Attribute(attr="inplace")], ast.Constant(True))], []):
+            is_rest_same = not new.orelse and [*map(_shape, new.body)] == [_shape(old.body[0])]
+            return is_rest_same and set() < _class_tests(new.test) < _class_tests(old.test)
+    return False
+
+
+def _class_tests(test: ast.expr) -> set[str]:
+    match test:
+        case ast.BoolOp(ast.Or(), parts):
+            return {each for part in parts for each in _class_tests(part)}
+        case ast.Call(ast.Name("isinstance"), [subject, classes], []):
+            named = classes.elts if isinstance(classes, ast.Tuple) else [classes]
+            return {f"{_shape(subject)} is {_shape(each)}" for each in named}
+    return {_shape(test)}
+
+
 @dataclass
 class _Comparison:
     before: Source
@@ -230,6 +249,9 @@ class _Comparison:
                 ast.Attribute(same, "item"), [], []
             ) if _same(tensor, same):
                 yield EditKind.ITEM, (old,), (new,)
+            case ast.If(), ast.If() if _sets_fewer_flags(old, new):
+                flags = [getattr(each.body[0], "targets", ()) for each in (old, new)]
+                yield EditKind.CLEARED_FLAG, tuple(flags[0]), tuple(flags[1])
             case ast.For(), ast.For() if _is_indexed_loop(old, new):
                 yield EditKind.INDEXED_LOOP, (old,), (new,)
             case _ if type(old) is type(new):

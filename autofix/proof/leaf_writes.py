@@ -12,6 +12,7 @@ from autofix.domain.storage import Role
 from autofix.domain.values import Bound, Function, Instance
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.scopes import local_names, scope_of
+from autofix.index.sites import lists_weights
 from autofix.libraries.pytorch.modules import is_module
 from autofix.model.hazards import HazardKind
 from autofix.proof.callees import Callees
@@ -30,7 +31,7 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
     coverage = callees.sight.coverage
     if callees.sight.hazard.kind is not HazardKind.LEAF_WRITE:
         yield "a module may compute otherwise when gradients are off"
-    for statement in change.old:
+    for statement in (each for wrapped in change.old for each in _writes_of(wrapped)):
         code, inside = code_at(change.before, statement), set(ast.walk(statement))
         if not _is_bare_write(statement):
             yield f"{code} does more than write"
@@ -61,6 +62,13 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
         yield from _second_name_doubts(change.before, statement)
         yield from _stored_name_doubts(callees.sight, change.before, statement)
         yield from _owner_doubts(callees.sight, change.before, statement)
+
+
+def _writes_of(statement: ast.AST) -> list[ast.AST]:
+    """A module lists the same parameters whether gradients are on or off."""
+    if isinstance(statement, ast.For) and lists_weights(statement.iter):
+        return [*statement.body, *statement.orelse]
+    return [statement]
 
 
 def _second_name_doubts(source: Source, statement: ast.AST) -> Doubts:

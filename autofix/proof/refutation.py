@@ -93,6 +93,12 @@ class Trial:
         record, cause = self.witness.record, self.witness.hazard.cause
         return record is not None and any(h.cause == cause for h in self._rerun(record)[0].hazards)
 
+    def starts_a_leak(self) -> bool:
+        if (record := self.witness.record) is None:
+            return False
+        before = behaviour_of(self.analysis.project, record)
+        return bool(behaviour_of(self.project, self._rerun(record)[0]).trained - before.trained)
+
     def frees_too_soon(self) -> bool:
         """Whether some run has a hazard that it had not, though another may have had it."""
         return any(
@@ -174,20 +180,22 @@ class Trial:
         return worst
 
     def result(self) -> AnalysisResult:
-        chosen, affected = (
-            {id(r) for r in self.chosen_records()},
-            {id(r) for r in self._affected()},
-        )
+        """Every path that showed a bug is run again, as the edit may have cured only some."""
+        before, affected = self.analysis, {id(each): each for each in self._affected()}
+        confirmed = frozenset(each.hazard.key for each in before.witnesses)
+        chosen = {id(each) for each in self.chosen_records()} | {
+            key
+            for key, record in affected.items()
+            if any(each.key in confirmed for each in record.hazards)
+        }
         records = tuple(
             self._rerun(record)[0]
             if id(record) in chosen
             else replace(record, hazards=(), detections=(), behaviour=None)
             if id(record) in affected
             else record
-            for record in self.analysis.records
+            for record in before.records
         )
-        before = self.analysis
-        confirmed = frozenset(each.hazard.key for each in before.witnesses)
         return AnalysisResult(
             self.project, before.targets, records, before.uses, confirmed, before.store
         )

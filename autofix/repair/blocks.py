@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from autofix.domain.autograd import Action
+from autofix.rewrite.headings import is_general_heading
 from autofix.syntax.source import Source
 
 ENDS_UPDATE = frozenset({Action.STEP, Action.WRITE_WEIGHTS})
@@ -41,7 +42,7 @@ class Block:
 
     def _joins(self, above: int) -> bool:
         upper, lower = self.statements[above : above + 2]
-        return lower.lineno == (upper.end_lineno or 0) + 1
+        return lower.lineno == (upper.end_lineno or 0) + 1 and not is_general_heading(upper)
 
     def paragraph(self, first: int, last: int) -> tuple[int, int]:
         """The statements with those that no blank line, comment or other update sets apart."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from autofix.index.project import Project
@@ -36,6 +36,12 @@ class Candidate:
     """Whether the loss then sees newer weights: the other reading of code in the wrong order."""
     needs_objection: bool = False
     """Whether it is only for when a likelier candidate was seen to do harm."""
+    only_ends_leaks: bool = False
+    """Whether it is wrong if a loss then reaches a parameter that it did not."""
+    copies: bool = False
+    """Whether it adds a clone. The repair without one is then offered beside it."""
+    is_second_choice: bool = False
+    """Whether it is only ever offered beside another."""
     loops: int = 0
     """For a copy, how many loops repeat it within one update."""
 
@@ -62,6 +68,8 @@ class RepairContext:
     project: Project
     hazard: Hazard
     evidence: Evidence
+    targets: Container[str] | None = None
+    """The files that may be edited, if not all."""
 
     def locate(self, place: Location) -> tuple[Source, Located] | None:
         """The innermost piece of syntax with the place's span."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
+from operator import eq
 
 from autofix import limits
 from autofix.model.hazards import WriteKind
@@ -41,8 +42,26 @@ def _copy(
     context: RepairContext, edits: tuple[Edit, ...], summary: str, reason: str, *places: Place
 ) -> Candidate:
     passes = {(each.path, each.span[0]) for each in context.hazard.backward}
-    loops = max((sum(1 for _ in _loops_around(*each, passes)) for each in places), default=0)
-    return Candidate(edits, f"{summary}{_IN_A_LOOP * bool(loops)}", reason, loops=loops)
+
+    def count(*nested: Place) -> int:
+        return sum(1 for each in nested for _ in _loops_around(*each, passes))
+
+    loops = max((count(each, *_calls_above(context, each)) for each in places), default=0)
+    summary += _IN_A_LOOP * bool(loops)
+    return Candidate(edits, summary, reason, loops=loops, copies=True)
+
+
+def _calls_above(context: RepairContext, place: Place) -> list[Place]:
+    """Those that lead to its function from the one that holds both the save and the write."""
+    source, hazard = place[0], context.hazard
+    function = source.path, source.scope_name(place[1])
+    saved, written = ([(e.path, e.scope) for e in each] for each in (hazard.saved, hazard.written))
+    shared = sum(takewhile(bool, map(eq, saved, written)))
+    for stack, functions in ((hazard.saved, saved), (hazard.written, written)):
+        if shared and function in functions[shared:]:
+            calls = stack[shared - 1 : functions.index(function, shared)]
+            return [found for each in calls if (found := context.locate(each))]
+    return []
 
 
 def _loops_around(source: Source, node: ast.AST, passes: set[Line]) -> Iterator[ast.AST]:
@@ -69,7 +88,8 @@ def before_write(context: RepairContext, *, attributes: bool = False) -> Iterato
 def _clones(context: RepairContext, alias: Alias, attributes: bool) -> Iterator[Candidate]:
     source, node = alias.expression
     is_attribute = isinstance(node, ast.Attribute) and node.attr != "data" and is_repeatable(node)
-    if is_attribute if attributes else alias.is_local:
+    is_returned = isinstance(source.parents[node], ast.Return)
+    if is_attribute if attributes else alias.is_local and not is_returned:
         name, anchor = source.segment(node), source.statement(node)
         if isinstance(outer := source.parents[anchor], ast.Try) and outer.body[0] is anchor:
             anchor = outer  # a handler may well repeat the write

@@ -164,6 +164,10 @@ class Evidence:
         """One expression for each of the tensors that a single call hands to numpy."""
         return ()
 
+    def sibling_conversions(self) -> Sequence[Hazard]:
+        """The other conversions to numpy of what the same statement has computed."""
+        return ()
+
     def iterating_loop(self) -> Statement | None:
         """The statement that made the written view by iterating over a tensor."""
         return None

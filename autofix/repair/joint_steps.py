@@ -36,6 +36,7 @@ def one_pass(context: RepairContext) -> Iterator[Candidate]:
         statements.copy_to(source, zeroes, first, after=False, remove=True) if zeroes else (),
         rewrite(source, first, source.segment(second)),
         statements.remove(source, second),
+        statements.close_gap(source, *block.statements[order.write : order.write + 2]),
     )
     yield Candidate(edits, f"Backpropagate `{loss}` once, for both steps.", _SAME_GRADIENTS)
 

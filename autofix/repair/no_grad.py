@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
+from autofix.index.sites import lists_weights
 from autofix.model.hazards import HazardKind
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.repair.detach import UNUSED
@@ -28,7 +30,11 @@ def around_write(context: RepairContext) -> Iterator[Candidate]:
         writes.append(statement)
     name, imports = statements.torch_name(source, "no_grad")
     reason = "The write changes the tensor's values, and was never part of a loss."
-    for chosen in (writes, writes[:1]):
+    loop = source.parents[first]
+    choices: list[list[ast.stmt]] = [writes, writes[:1]]
+    if isinstance(loop, ast.For) and loop.body == writes and lists_weights(loop.iter):
+        choices.insert(0, [loop])
+    for chosen in choices:
         edits = edits_of(statements.wrap_in(source, chosen, f"with {name}():"), imports)
         yield Candidate(edits, f"Write under `{name}()`.", reason)
 

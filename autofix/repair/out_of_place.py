@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.index.mentions import mentions
+from autofix.index.mentions import last_name, mentions
 from autofix.libraries import tables
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import WriteKind
@@ -13,9 +13,14 @@ from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.repair.idioms import called_name, is_operand, is_repeatable
 from autofix.rewrite import expressions, statements
 from autofix.rewrite.edits import Edit, replace
-from autofix.syntax.source import Source
+from autofix.syntax.source import Located, Source
 
 _SAME_VALUES = "The values are the same; the result just lives in a new tensor."
+_SAME_LAYER = (
+    "The layer computes the same values, and nothing relies on its input being overwritten."
+)
+_UNSEEN_WRITE = "The tensor is read again later, and no longer shows the write."
+_OTHER_RESULTS = "The results change, as another name no longer sees the write or the dtype widens."
 _MAKERS = {
     ("zero_", 0): "zeros_like",
     ("fill_", 1): "full_like",
@@ -88,28 +93,62 @@ def clear_flag(context: RepairContext) -> Iterator[Candidate]:
         setting := source.parents[node], ast.Assign
     ):
         edit = replace(source, setting.value, "False") if len(setting.targets) == 1 else None
-    reason = (
-        "The layer computes the same values, and nothing relies on its input being overwritten."
-    )
+        yield from _spare_class(source, setting, context.hazard.writer)
     if not (discarded := _discarded_calls(context)):
-        yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", reason)
+        yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", _SAME_LAYER)
         return
     uses = []
     for home, call in discarded:
         start = home.offsets(call)[0]
         uses.append(Edit(home.path, start, start, f"{home.segment(call.args[0])} = "))
     summary = "Clear the layer's `inplace` flag, and use its result at each call."
-    yield Candidate(edits_of(edit, uses), summary, reason)
+    yield Candidate(edits_of(edit, uses), summary, _SAME_LAYER)
+
+
+def _spare_class(source: Source, setting: ast.Assign, writer: str) -> Iterator[Candidate]:
+    """Where one `if` makes several kinds of layer in-place, the others can stay so."""
+    match source.parents[setting]:
+        case ast.If(ast.BoolOp(ast.Or(), [one, other]) as whole, [_], []):
+            classes = [getattr(each, "args", [each])[-1] for each in (one, other)]
+        case ast.If(ast.Call(_, [_, ast.Tuple([one, other]) as whole]), [_], []):
+            classes = [one, other]
+        case _:
+            return
+    for dropped, kept in zip(classes, (other, one), strict=True):
+        layer = tables.layer(last_name(dropped))
+        if layer and f"{layer.op}_" == writer:
+            edits = edits_of(replace(source, whole, source.segment(kept)))
+            yield Candidate(edits, f"Stop making {quote(source, dropped)} in-place.", _SAME_LAYER)
 
 
 def despite_readers(context: RepairContext) -> Iterator[Candidate]:
-    """The last resort for `y = x.exp_()`, which may never have been meant to change `x`."""
+    """The last resort for `y = x.exp_()`, which may never have been meant to change `x`.
+
+    `x += y` is more often meant to, so its plain form is only offered beside a clone.
+    """
     located = context.hazard.written and context.locate(context.hazard.written[-1])
-    if located and isinstance(located[1], ast.Call) and is_operand(*located):
-        change = "The tensor is read again later, and no longer shows the write."
+    if not located:
+        return
+    is_value_used = isinstance(located[1], ast.Call) and is_operand(*located)
+    if is_value_used or _is_read_later(*located):
         is_layer = context.hazard.write is WriteKind.LAYER
         for each in clear_flag(context) if is_layer else compute_anew(context):
-            yield Candidate(each.edits, each.summary, each.reason, Equivalence.SAME_LOSSES, change)
+            yield Candidate(
+                each.edits,
+                each.summary,
+                each.reason,
+                Equivalence.SAME_LOSSES,
+                _UNSEEN_WRITE if is_value_used else _OTHER_RESULTS,
+                is_second_choice=not is_value_used,
+            )
+
+
+def _is_read_later(source: Source, write: Located) -> bool:
+    if not (isinstance(write, ast.AugAssign) and isinstance(write.target, ast.Name)):
+        return False
+    nodes = ast.walk(source.function(write) or source.tree)
+    later = (each for each in nodes if isinstance(each, ast.Name) and each.lineno > write.lineno)
+    return any(each.id == write.target.id and isinstance(each.ctx, ast.Load) for each in later)
 
 
 def _discarded_calls(context: RepairContext) -> list[tuple[Source, ast.Call]]:

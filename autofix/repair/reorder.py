@@ -25,6 +25,10 @@ _NO_LEAK = (
     "The later loss no longer adds to the gradients of the network that steps first, "
     "as it did through that network's next step."
 )
+_CLEARED = (
+    "What the later loss leaves on the other networks' gradients is now cleared by their "
+    "`zero_grad`, before anything can use it."
+)
 
 
 class _Move(NamedTuple):
@@ -106,7 +110,11 @@ def later_pass_first(context: RepairContext) -> Iterator[Candidate]:
     block, write, backward = order.block, order.write, order.backward
     start, optimizer = block.start_of_update(write), stepped_by(block.statements[write])
     has_zero = any(Action.ZERO in block.actions[n] for n in range(start, write))
-    if optimizer is None or has_zero or _steps_again(block, write, backward):
+    if _steps_again(block, write, backward):
+        return
+    if has_zero or Action.ZERO in block.actions[write]:
+        yield from _swaps_that_end_a_leak(context, block, backward)
+    if optimizer is None or has_zero:
         return
     code = f"{block.source.segment(optimizer)}.zero_grad()"
     wipe = statements.insert_before(block.source, block.statements[start], code)
@@ -119,6 +127,29 @@ def later_pass_first(context: RepairContext) -> Iterator[Candidate]:
         if move.edits and not block.overtakes_target(*_Move(own_start, end, start).groups):
             edits = (*move.edits, wipe)
             yield replace(move, edits=edits, tolerance=Equivalence.SAME_PARAMETERS, change=_NO_LEAK)
+
+
+def _swaps_that_end_a_leak(
+    context: RepairContext, block: Block, backward: int
+) -> Iterator[Candidate]:
+    """With a `zero_grad` of its own, the later update was never meant to use earlier gradients."""
+    own = range(block.start_of_update(backward), backward + 1)
+    if any(Action.ZERO in block.actions[n] for n in own):
+        for swap in swap_updates(context):
+            yield replace(
+                swap, tolerance=Equivalence.SAME_PARAMETERS, change=_CLEARED, only_ends_leaks=True
+            )
+
+
+def is_perturbation(context: RepairContext) -> bool:
+    """An offset that an earlier pass has found is one at which a gradient is meant to be taken."""
+    order = context.evidence.ordering()
+    if order is None or context.hazard.writer not in ("add_", "sub_"):
+        return False
+    block = order.block
+    is_stepped = any(Action.STEP in each for each in block.actions[order.backward :])
+    is_found = any(Action.BACKWARD in each for each in block.actions[: order.write])
+    return order.steps_own_gradients and is_found and is_stepped
 
 
 def write_after_backward(context: RepairContext) -> Iterator[Candidate]:

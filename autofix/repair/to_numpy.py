@@ -32,13 +32,16 @@ def convert(context: RepairContext) -> Iterator[Candidate]:
     is_method = bool(located and called_name(located[1]) == "numpy")
     is_norm = bool(hazard.saver)
     call = "item()" if is_norm else "detach()" if is_method else "detach().cpu()"
+    # A mean of numbers is not known to equal the mean of the same values as tensors.
+    tolerance = Equivalence.SAME_TRAINING if is_norm else Equivalence.SAME_IN_SIGHT
     holders = dict.fromkeys(context.evidence.held_before_conversion())
     # A shared logger is given plain numbers too, so its parameter must be left alone.
     chosen = [each for each in holders if is_method or not _is_parameter(*each)]
     for each in chosen[: limits.DETACH_PLACES]:
         if not (is_method and called_name(each.node) == "cpu"):
             edits, code = call_on(call, [each])
-            yield Candidate(edits, f"Call `.{call}` on {code}.", "The values are the same.")
+            summary = f"Call `.{call}` on {code}."
+            yield Candidate(edits, summary, "The values are the same.", tolerance)
     for cut in context.evidence.held_before_every_conversion():
         edits, code = call_on(call, cut)
         yield Candidate(edits, f"Call `.{call}` on {code}.", "The values are the same.")

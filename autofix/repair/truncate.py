@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from autofix.model.equivalence import Equivalence
 from autofix.repair import recompute
-from autofix.repair.candidates import Candidate, RepairContext, call_on
+from autofix.repair.candidates import Candidate, RepairContext, call_on, edits_of, quote
 from autofix.repair.detach import UNUSED
 from autofix.repair.evidence import Form, Layer, Variable
-from autofix.repair.idioms import mixes_cells
+from autofix.repair.idioms import called_name, mixes_cells
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
 
@@ -22,6 +23,7 @@ _MEMBER_NAMES = ("part", "item")
 def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
     """First whatever leaves an update's own gradients alone, and only then what does not."""
     cuts = [
+        *_detach_every_time(context),
         *_detach_on_the_way_in(context, nearby=True),
         *_detach_between_updates(context),
         *_detach_on_the_way_in(context, nearby=False),
@@ -42,6 +44,19 @@ def _detach_on_the_way_in(context: RepairContext, *, nearby: bool) -> Iterator[C
     for cut in context.evidence.stored_values(nearby=nearby):
         edits, codes = call_on("detach()", cut)
         yield _cut(edits, f"Detach {codes} on the way in.")
+
+
+def _detach_every_time(context: RepairContext) -> Iterator[Candidate]:
+    """A second detach would leave the author's own, which runs only now and then, as dead code."""
+    for (source, anchor), _ in context.evidence.carried_values():
+        for later in source.following(anchor):
+            if isinstance(later, ast.If) and not later.orelse and all(map(_detaches, later.body)):
+                summary = f"Detach after every update, not only if {quote(source, later.test)}."
+                yield _cut(edits_of(statements.unwrap(source, later)), summary)
+
+
+def _detaches(statement: ast.stmt) -> bool:
+    return any(called_name(each) in ("detach", "detach_") for each in ast.walk(statement))
 
 
 def _detached(code: str, form: Form, members: tuple[str, ...] = _MEMBER_NAMES) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from autofix.index.bindings import top_level
 from autofix.rewrite.edits import Edit
+from autofix.rewrite.headings import is_general
 from autofix.syntax.source import Source, split_lines
 
 Edits = list[Edit] | None
@@ -119,6 +120,8 @@ def move(source: Source, statements: Sequence[ast.stmt], anchor: ast.stmt, *, af
         _numbered(source, first, last),
         _last_line(anchor) + 1 if after else _top(source, anchor),
     )
+    heading = "".join(source.lines[target - 1 : anchor.lineno - 1])
+    target = anchor.lineno if not after and is_general(heading) else target
     closes = _is_blank(source, last + 1) or source.block(anchor)[-1] is statements[-1]
     # A paragraph of its own stays one: the blank line that sets it off moves with it.
     if (
@@ -141,6 +144,24 @@ def remove(source: Source, statement: ast.stmt) -> Edits:
     if not stand_alone(source, [statement]) or len(source.block(statement)) == 1:
         return None
     return [_without_lines(source, _top(source, statement), _last_line(statement))]
+
+
+def close_gap(source: Source, upper: ast.stmt, lower: ast.stmt) -> list[Edit]:
+    """Remove the blank lines between two statements."""
+    between = range(_last_line(upper) + 1, lower.lineno)
+    return [_without_lines(source, line, line) for line in between if _is_blank(source, line)]
+
+
+def unwrap(source: Source, branching: ast.If) -> Edits:
+    """Put the body of an `if` in its place."""
+    body = branching.body
+    if not stand_alone(source, body) or _has_multiline_string(body):
+        return None
+    inner, outer = indentation(source, body[0]), indentation(source, branching)
+    lines = _numbered(source, _top(source, body[0]), _last_line(branching))
+    texts = (outer + text[len(inner) :] if text.startswith(inner) else text for text, _ in lines)
+    span = source.line_starts[branching.lineno - 1], source.line_starts[_last_line(branching)]
+    return [Edit(source.path, *span, "".join(texts), tuple(line for _, line in lines))]
 
 
 def remove_definition(source: Source, definition: ast.stmt) -> list[Edit]:

@@ -122,12 +122,14 @@ def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
     result = ops.apply(m, name, Arguments(operands, {}))
     if result is None:
         return Unknown(hash((name, *[operand.term() for operand in operands])))
-    is_tensor, may_be_number = False, True
+    is_tensor, may_be_number, norm_point = False, True, None
     for operand in operands:
         if isinstance(operand, Tensor):
             is_tensor |= operand.is_tensor
             may_be_number &= operand.may_be_number
+            norm_point = norm_point or operand.norm_point
     if isinstance(result, Tensor):
+        result.norm_point = None if result.node else norm_point  # a mean of norms has their device
         result.may_be_number = may_be_number
         is_array = any(getattr(each, "kind", None) is Kind.ARRAY for each in operands)
         result.dtype = UNSEEN_DTYPE if is_array and result.dtype is None else result.dtype
@@ -142,7 +144,10 @@ def augment(m: Machine, operator: str, target: Tensor, operand: Value) -> Value:
             target, is_likely=bool(target.node) and getattr(operand, "is_tensor", False)
         )
     if not is_write or operator == "matmul" or target.may_be_number:
-        return operate(m, operator, [target, operand])
+        result = operate(m, operator, [target, operand])
+        if isinstance(result, Tensor) and not target.may_be_number:
+            result.extent = result.extent or target.extent  # a tensor would keep its shape
+        return result
     if isinstance(operand, NonTensor) and operand.kind is Kind.ARRAY:
         return operate(m, operator, [target, operand])
     kind = WriteKind.INDEXED if is_indexed else WriteKind.AUGMENTED

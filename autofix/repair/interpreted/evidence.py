@@ -88,6 +88,9 @@ class InterpreterEvidence(Evidence):
     def held_before_every_conversion(self) -> Iterable[Cut]:
         return tensors.held_before_every_conversion(self._replay) if self._replay else ()
 
+    def sibling_conversions(self) -> Sequence[Hazard]:
+        return graphs.sibling_conversions(self._replay) if self._replay else ()
+
     def iterating_loop(self) -> Statement | None:
         return tensors.iterating_loop(self._replay) if self._replay else None
 

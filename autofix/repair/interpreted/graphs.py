@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 from autofix import limits
 from autofix.analysis.stacks import stack_entries
-from autofix.domain.graph import Node, reaching
+from autofix.domain.autograd import Violation
+from autofix.domain.graph import Backward, Node, reaching
+from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair.evidence import Cut, Expression, Statement
 from autofix.repair.interpreted.replay import (
     Replay,
@@ -16,6 +18,8 @@ from autofix.repair.interpreted.replay import (
     expression_at,
     expressions_of,
 )
+
+_COPIES = ("clone", "view", "to", "cpu")
 
 
 def _ways_in(replay: Replay, consumer: Node, producer: Node) -> list[Expression]:
@@ -31,6 +35,20 @@ def _ways_in(replay: Replay, consumer: Node, producer: Node) -> list[Expression]
     return expressions_of([*nearest, *reads[: limits.LATEST_READS]])
 
 
+def _arguments(
+    replay: Replay, backward: Backward, consumers: list[Node], dead: set[Node]
+) -> list[Expression]:
+    """What the updating function hands to the calls in which those nodes were made."""
+    running = {frame for frame, _ in stack_entries(backward.point)}
+    given: set[ast.expr] = set()
+    for consumer in consumers:
+        outer = [node for frame, node in stack_entries(consumer.point) if frame in running]
+        if outer and isinstance(call := outer[-1], ast.Call):
+            given.update(call.args, (each.value for each in call.keywords))
+    reads = (each for each in replay.trace.reads if each.node in dead and each.point.node in given)
+    return expressions_of(filter(can_detach, reads))
+
+
 def unused_paths(replay: Replay) -> Iterator[Cut]:
     first, faulty = replay.violation, replay.faulty
     for backward in (first.freed_by, first.backward):
@@ -40,28 +58,58 @@ def unused_paths(replay: Replay) -> Iterator[Cut]:
         live, tainted = reaching(backward.visited, wanted), reaching(backward.visited, faulty)
         if any(node in live for node in faulty) or replay.has_idle_term(backward):
             continue
-        ways = [
-            _ways_in(replay, node, parent)
+        dead = tainted - live
+        edges = [
+            (node, parent)
             for node in backward.visited
             if node in live
             for parent, _ in node.edges
-            if parent in tainted and parent not in live
+            if parent in dead
         ]
-        yield from cuts_through([each for each in ways if each])
-        yield from _upstream(replay, backward.visited, tainted - live)
+        yield _arguments(replay, backward, [node for node, _ in edges], dead)
+        yield from cuts_through([way for each in edges if (way := _ways_in(replay, *each))])
+        yield from _upstream(replay, backward.visited, dead)
 
 
 def unused_forward(replay: Replay) -> Statement | None:
     backward, first = replay.violation.backward, replay.faulty[:1]
-    if backward is None or not first:
+    if not first:
         return None
-    live = reaching(backward.visited, [leaf.node for leaf in backward.used if leaf.node])
-    if not live.isdisjoint(replay.faulty) or replay.has_idle_term(backward):
+    if backward is not None:
+        live = reaching(backward.visited, [leaf.node for leaf in backward.used if leaf.node])
+        if not live.isdisjoint(replay.faulty) or replay.has_idle_term(backward):
+            return None
+    return _builder(replay.violation, first[0] if backward else _before_copies(first[0]))
+
+
+def _builder(violation: Violation, faulty: Node) -> Statement | None:
+    """The assignment that made the node, in a function that is still running at the fault."""
+    shared, saving = dict(stack_entries(violation.point)), stack_entries(faulty.point)
+    if not saving:
         return None
-    shared, saving = dict(stack_entries(backward.point)), stack_entries(first[0].point)
     frame, node = next((each for each in reversed(saving) if each[0] in shared), saving[0])
     statement = frame.source.statement(node)
     return Statement(frame.source, statement) if isinstance(statement, ast.Assign) else None
+
+
+def sibling_conversions(replay: Replay) -> list[Hazard]:
+    def builder(violation: Violation) -> Statement | None:
+        return _builder(violation, _before_copies(violation.node)) if violation.node else None
+
+    own = builder(replay.violation)
+    return [
+        each.hazard
+        for each in replay.diagnoses
+        if each.hazard.kind is HazardKind.TO_NUMPY
+        and each.hazard.key != replay.diagnosis.hazard.key
+        if own and builder(each.violations[0]) == own
+    ]
+
+
+def _before_copies(node: Node) -> Node:
+    while node.operation in _COPIES and len(node.edges) == 1:
+        node = node.edges[0][0]
+    return node
 
 
 def stale_attributes(replay: Replay) -> list[Expression]:

@@ -96,7 +96,7 @@ def held_before_conversion(replay: Replay, violation: Violation) -> list[Express
     reads = [
         read
         for read in replay.trace.reads
-        if read.storage is violation.storage
+        if read.storage is violation.storage or _is_its_norm(read, violation)
         if read.point.time < violation.point.time and can_detach(read)
     ]
     if not replay.diagnosis.hazard.saver:
@@ -104,6 +104,10 @@ def held_before_conversion(replay: Replay, violation: Violation) -> list[Express
     home = violation.origin and violation.origin.frame.host
     ordered = [*reads[1:], *reads[:1]]
     return expressions_of(read for read in ordered if home in (None, read.point.frame.host))
+
+
+def _is_its_norm(read: Read, violation: Violation) -> bool:
+    return bool(violation.origin) and getattr(read.value, "norm_point", None) is violation.origin
 
 
 def iterating_loop(replay: Replay) -> Statement | None:

@@ -63,6 +63,7 @@ def ordering(replay: Replay) -> Ordering | None:
     block, above, below = found
     with_actions(replay.machine, block, frame)
     is_own = bool(block.parameters[above] & backward.used)
+    is_own |= any(leaf.storage is violation.storage for leaf in backward.used)
     building = frozenset(
         frame.source.statement(step)
         for each in replay.tainted

@@ -1,0 +1,105 @@
+"""A fix reaches every part of its bug, in the form that the author would choose."""
+
+from autofix.api import fix_source
+from autofix.engine.fixpoint import Options, repair
+
+HEAD = "import numpy as np\nimport torch\nfrom torch import nn\n"
+
+
+def outcome(texts, targets):
+    return repair(texts, targets, Options(unsafe_fixes=True, debug=True))
+
+
+def test_a_class_is_dropped_from_the_loop_that_makes_layers_in_place():
+    program = f"""{HEAD}
+class Net(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner, self.act, self.drop = inner, nn.ReLU(), nn.Dropout()
+        self.fc = nn.Linear(3, 3)
+        for m in self.modules():
+            if isinstance(m, (nn.ReLU, nn.Dropout)):
+                m.inplace = True
+    def forward(self, x):
+        return self.drop(self.inner(x) + self.act(self.fc(x))), self.drop(self.act(self.fc(x)))
+"""
+    assert fix_source(program)[0] == program.replace("(nn.ReLU, nn.Dropout)", "nn.ReLU")
+
+
+def test_a_forward_pass_whose_results_are_converted_elsewhere_runs_without_gradients():
+    memory = f"{HEAD}def keep(rows, value):\n    rows.append(value.clone().numpy())\n"
+    program = f"""{HEAD}from memory import keep
+actor, critic, rows = nn.Linear(3, 2), nn.Linear(3, 1), []
+def policy(seen):
+    return actor(seen), critic(seen)
+for seen in torch.rand(5, 3):
+    action, value = policy(seen)
+    print(action.numpy())
+    keep(rows, value)
+"""
+    texts = {"a.py": program, "memory.py": memory}
+    wrapped = program.replace("    action,", "    with torch.no_grad():\n        action,")
+    assert outcome(texts, ["a.py"]).sources == {"a.py": wrapped}
+
+
+def test_a_mean_of_gradient_norms_is_converted_too():
+    program = f"""{HEAD}
+net, norms = nn.Linear(3, 1), []
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+for x in torch.rand(9, 3):
+    optimizer.zero_grad()
+    net(x).sum().backward()
+    norm = nn.utils.clip_grad_norm_(net.parameters(), 1)
+    norms.append(norm)
+    optimizer.step()
+print(np.mean([sum(norms) / len(norms)]))
+"""
+    text, _ = fix_source(program, unsafe_fixes=True)
+    assert text == program.replace("sum(norms) / len(norms)", "(sum(norms) / len(norms)).item()")
+
+
+def test_a_slice_is_cloned_beside_its_write_and_not_inside_the_layer():
+    program = f"""{HEAD}
+class Mixer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.LayerNorm(3)
+    def forward(self, x):
+        return self.norm(x)
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self.mixer = nn.Linear(3, 3), Mixer()
+    def forward(self, x, count):
+        h = self.fc(x)
+        for i in range(count):
+            h[:, i] = self.mixer(h[:, i])
+        return h
+"""
+    assert fix_source(program)[0] == program.replace("(h[:, i])", "(h[:, i].clone())")
+
+
+def test_a_clone_comes_with_the_plain_form_and_the_reason_against_it():
+    program = f"{HEAD}h = kept = nn.Linear(3, 3)(torch.ones(3)).relu()\nh += 1\n"
+    (finding,) = outcome({"a.py": program + "(h * kept).sum().backward()\n"}, ["a.py"]).findings
+    (other,) = finding.alternatives
+    assert ".clone()" in finding.fix.changes[0].after
+    assert "h = h + 1" in other.changes[0].after
+    assert (other.safety, other.effect[:18]) == ("unsafe", "The results change")
+
+
+def test_the_suppression_of_boxes_is_not_taken_for_training():
+    program = f"""{HEAD}import torchvision
+def best(x):
+    x[:, 5:] *= x[:, 4:5]
+    return x[torchvision.ops.nms(x[:, :4], x[:, 5], 0.5)]
+class Detector(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(3, 6)
+    def forward(self, x):
+        return best(self.head(x))
+"""
+    trained = program + "Detector()(torch.ones(2, 3)).sum().backward()\n"
+    assert fix_source(program)[1] == ()
+    assert len(fix_source(trained)[1]) == 1
