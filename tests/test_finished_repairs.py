@@ -103,3 +103,47 @@ class Detector(nn.Module):
     trained = program + "Detector()(torch.ones(2, 3)).sum().backward()\n"
     assert fix_source(program)[1] == ()
     assert len(fix_source(trained)[1]) == 1
+
+
+def test_a_replay_memory_gives_up_its_oldest_entries_in_every_update():
+    program = f"""{HEAD}
+encoder, head, memory = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3)), nn.Linear(3, 1), []
+optimizer = torch.optim.SGD([*encoder.parameters(), *head.parameters()], 0.1)
+for episode in torch.rand(9, 4, 3):
+    for seen in episode:
+        memory.append((encoder(seen), 1.0))
+    rows = [memory[n][0] for n in np.random.choice(len(memory), 8)]
+    optimizer.zero_grad()
+    head(torch.stack(rows)).sum().backward()
+    optimizer.step()
+"""
+    assert [each.rule for each in fix_source(program)[1]] == ["stored-graph"]
+
+
+def test_a_large_model_is_followed_in_each_round_of_a_loop_within_forward():
+    program = f"""{HEAD}
+class Block(nn.Module):
+    def forward(self, x):
+        return x.tanh()
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(3, 3), {"Block(), " * 12})
+    def forward(self, x):
+        self.loss = self.body(x).exp().sum()
+class Trainer:
+    def __init__(self, batches):
+        self.net, self.batches, self.best = Net(), batches, torch.zeros(1)
+        self.optimizer = torch.optim.SGD(self.net.parameters(), 0.1)
+    def forward(self):
+        for _ in range(9):
+            self.best += 1
+            self.train()
+    def train(self):
+        for x in self.batches:
+            self.optimizer.zero_grad()
+            self.net(x)
+            self.net.loss.backward()
+            self.optimizer.step()
+"""
+    assert fix_source(program)[1] == ()

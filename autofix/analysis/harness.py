@@ -166,7 +166,8 @@ class Launch:
         m.entry_function = definition
         is_training = mode is Mode.TRAIN
         m.chooser.is_screening = mode is Mode.SCREEN
-        m.nesting.forwards = int(self.entry.name == "forward")
+        # A trainer that is no module may call its whole loop `forward`.
+        m.nesting.forwards = int(self.entry.name == "forward" and all(map(is_module, self.kept)))
         self.began = m.time
         start = before = len(m.autograd.backwards)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,6 +47,8 @@ class Chooser:
     """Where each unknown was first compared with a string."""
     positions: dict[int, int] = field(default_factory=dict)
     """The position that each unknown index stands for."""
+    picks: Counter[int] = field(default_factory=Counter)
+    """How many each update has used. It starts from the oldest member, whose graph may be stale."""
     is_screening: bool = False
     """Whether every argument is taken to need a gradient, which then shows none to be a tensor."""
     wanted_names: frozenset[str] = frozenset()

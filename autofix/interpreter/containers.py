@@ -95,7 +95,11 @@ def _position(m: Machine, sequence: Seq, key: Value) -> int | None:
         return None
     m.assume(Gap.PICKED_MEMBER, sequence)
     # One unknown index picks matching members of parallel lists; two pick different ones.
-    return m.chooser.positions.setdefault(key.term(), len(m.chooser.positions)) % length
+    positions, picks, update = m.chooser.positions, m.chooser.picks, len(m.autograd.backwards)
+    if key.term() not in positions:
+        positions[key.term()] = picks[update]
+        picks[update] += 1
+    return positions[key.term()] % length
 
 
 def _bounds(key: Slice) -> slice | None:
