@@ -53,4 +53,4 @@ def to_run_again(old: Sequence[str], new: Sequence[str]) -> str:
         if before != after or (bound - {""} and read & stale) or position == len(new):
             chosen.append(after if not chosen else re.sub(r"\A\s*%%.*\n", "", after))
             stale |= bound
-    return "\n\n".join(each.strip("\n") for each in chosen)
+    return "\n\n".join(each.strip("\n") for each in chosen).removeprefix("%%autofix\n")

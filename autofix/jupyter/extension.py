@@ -7,13 +7,21 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 from autofix.jupyter.cells import as_run, to_run_again
 from autofix.jupyter.inquiry import NOTEBOOK, Inquiry, imported_files, inquire
+from autofix.jupyter.tracing import run_traced
 from autofix.patch.build import diff_text
 from autofix.runtime.messages import messages_in, relatives_in
 from autofix.workspace.errors import WorkspaceError
+
+
+class _Answer(NamedTuple):
+    inquiry: Inquiry
+    cells: Mapping[int, str]
+    files: Mapping[str, bytes]
 
 
 class Extension:
@@ -22,16 +30,29 @@ class Extension:
         self._failed: set[int] = set()
         self._explained: BaseException | None = None
         self._repaired = ""
+        self._events: TemporaryDirectory[str] | None = None
+        """The tracer's, until the traced cell has ended."""
 
     def register(self) -> None:
         self._shell.events.register("post_run_cell", self._after_cell)
         self._shell.register_magic_function(self._offer, "line", "autofix")
+        self._shell.register_magic_function(self._trace, "cell", "autofix")
 
     def _after_cell(self, result: Any) -> None:
-        if (error := getattr(result, "error_in_exec", None)) is not None:
+        events, self._events = self._events, None
+        error, is_shown = getattr(result, "error_in_exec", None), False
+        if error is not None:
             self._failed.add(result.execution_count)
-            if self._explain(error) and self._repaired:
-                print("Run %autofix to get the repaired code in a new cell.")
+        if events is not None:
+            with events as folder:
+                is_shown = self._show_trace(Path(folder).resolve(), result.execution_count, error)
+        if (is_shown or (error is not None and self._explain(error))) and self._repaired:
+            print("Run %autofix to get the repaired code in a new cell.")
+
+    def _trace(self, line: str, cell: str) -> None:
+        """Run the cell under the tracer, which names the save and the write of each bug."""
+        self._events = TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
+        run_traced(self._shell, cell, Path(self._events.name).resolve())
 
     def _offer(self, line: str) -> None:
         """Put the repaired code for the last autograd error in the next input."""
@@ -43,24 +64,44 @@ class Extension:
         else:
             print("autofix has no repair for a cell.")
 
+    def _show_trace(self, events: Path, count: int, error: BaseException | None) -> bool:
+        found = self._inquire(count, events)
+        if found and found.inquiry.report["findings"]:
+            self._explained = error or getattr(sys, "last_value", None)
+            self._show(found)
+            return True
+        if found and error is None:
+            passes = found.inquiry.report["run"]["backward_passes"]
+            print(f"autofix saw no bug in this cell. Backward passes traced: {passes}.")
+        return False
+
     def _explain(self, error: BaseException) -> bool:
         if not (messages_in(str(error)) or relatives_in(str(error))):
             return False
         self._explained, self._repaired = error, ""
-        history = dict(enumerate(self._shell.history_manager.input_hist_raw))
-        failed = _cell_of(error, history)
+        failed = _cell_of(error, self._history())
         self._failed.add(failed)
-        cells = as_run({n: text for n, text in history.items() if n <= failed}, self._failed)
+        if found := self._inquire(failed, _log_of(error)):
+            self._show(found)
+        return found is not None
+
+    def _history(self) -> dict[int, str]:
+        return dict(enumerate(self._shell.history_manager.input_hist_raw))
+
+    def _inquire(self, last: int, evidence: str | Path) -> _Answer | None:
+        cells = as_run({n: text for n, text in self._history().items() if n <= last}, self._failed)
         try:
             files = imported_files(Path.cwd().resolve())
-            inquiry = inquire(list(cells.values()), files, _log_of(error))
+            return _Answer(inquire(list(cells.values()), files, evidence), cells, files)
         except (WorkspaceError, OSError, ValueError, subprocess.TimeoutExpired) as failure:
             print(f"autofix could not explain this: {failure}")
-            return False
-        if inquiry.cells != list(cells.values()):
-            self._repaired = to_run_again(list(cells.values()), inquiry.cells)
+            return None
+
+    def _show(self, answer: _Answer) -> None:
+        inquiry, cells, files = answer
+        old = list(cells.values())
+        self._repaired = "" if inquiry.cells == old else to_run_again(old, inquiry.cells)
         print("\n".join([*_account(inquiry, list(cells)), *_diffs(inquiry, cells, files)]))
-        return True
 
 
 def _cell_of(error: BaseException, history: Mapping[int, str]) -> int:
@@ -89,8 +130,8 @@ def _account(inquiry: Inquiry, counts: list[int]) -> Iterator[str]:
             return f"In [{counts[place['cell'] - 1]}], line {place['line']}"
         return f"{place['path']}:{place['line']}"
 
-    log = inquiry.report["log"]
-    if not (log["fitting"] or log["suspicions"]):
+    log = inquiry.report.get("log")
+    if log and not (log["fitting"] or log["suspicions"]):
         yield from (f"autofix: {each}" for each in (*log["facts"], *log["notes"], *log["advice"]))
     for finding in inquiry.report["findings"]:
         yield f"autofix: {where(finding)}: {finding['message']}"

@@ -43,8 +43,8 @@ def _own_modules(root: Path) -> Iterator[Path]:
                 yield path
 
 
-def inquire(cells: Sequence[str], files: Mapping[str, bytes], log: str) -> Inquiry:
-    """Raises WorkspaceError, OSError or TimeoutExpired."""
+def inquire(cells: Sequence[str], files: Mapping[str, bytes], evidence: str | Path) -> Inquiry:
+    """From a traceback, or the tracer's folder. Raises WorkspaceError, OSError, TimeoutExpired."""
     with TemporaryDirectory(prefix="autofix-") as temporary:
         root = Path(temporary)
         document = {
@@ -57,11 +57,13 @@ def inquire(cells: Sequence[str], files: Mapping[str, bytes], log: str) -> Inqui
             (root / name).write_bytes(content)
         # The user's modules must not shadow ours, so the process does not start among them.
         (root / ".start").mkdir()
-        options = "--format=json", "--fix", "--unsafe-fixes"
+        command = ["autofix", "explain", "--format=json", "--fix", "--unsafe-fixes", "-"]
+        if isinstance(evidence, Path):
+            command = ["autofix.cli.traced_cell", str(evidence), str(Path.cwd().resolve())]
         done = subprocess.run(
-            [sys.executable, "-m", "autofix", "explain", *options, "-", ".."],
+            [sys.executable, "-m", *command, ".."],
             cwd=root / ".start",
-            input=log.encode(errors="replace"),
+            input=str(evidence).encode(errors="replace"),
             capture_output=True,
             timeout=_SECONDS,
         )

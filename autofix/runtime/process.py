@@ -19,11 +19,13 @@ from typing import IO
 
 from autofix import limits
 from autofix.runtime.keeper import Keeper
+from autofix.runtime.kernel_cells import place_of
 from autofix.runtime.recording import Ending, Recording, read_events
 from autofix.runtime.scratch import copy_project, redirected
 from autofix.workspace.errors import WorkspaceError, cause_of
 
 _TRACER = Path(__file__).with_name("tracer")
+TRACER_PACKAGE = "_autofix_tracer"
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 5.0
 """For other ranks to reach the step limit, and for a program to act on a signal."""
@@ -80,7 +82,9 @@ def launch(command: Command, variant: Variant | None = None) -> Recording:
         # Compiled code hides its saves and writes. This switch keeps the wrappers around modules.
         environment |= {} if variant and variant.compiles else {"TORCH_COMPILE_DISABLE": "1"}
         recording = _supervise(arguments, start, environment, folder, command, bool(variant))
-        read_events(folder, recording, partial(_name_of, roots=(copy or root, root)))
+        naming = partial(name_of, roots=(copy or root, root))
+        cells = partial(place_of, root=copy or root, arguments=command.arguments)
+        read_events(folder, recording, naming, cells)
         if copy:
             recording.output = recording.output.replace(str(copy), str(root))
             recording.errors = recording.errors.replace(str(copy), str(root))
@@ -89,7 +93,7 @@ def launch(command: Command, variant: Variant | None = None) -> Recording:
     return recording
 
 
-def _name_of(path: str, roots: Sequence[Path]) -> str:
+def name_of(path: str, roots: Sequence[Path]) -> str:
     inside = (Path(path).relative_to(root) for root in roots if Path(path).is_relative_to(root))
     return next((name.as_posix() for name in inside), path)
 
@@ -97,9 +101,7 @@ def _name_of(path: str, roots: Sequence[Path]) -> str:
 def _write_tracer(
     folder: Path, command: Command, variant: Variant | None, copy: Path | None, kept: Path
 ) -> None:
-    shutil.copytree(_TRACER, folder / "_autofix_tracer", ignore=shutil.ignore_patterns("*.pyc"))
-    shutil.copyfile(_TRACER / "bootstrap.py", folder / "sitecustomize.py")
-    settings = {
+    settings: dict[str, object] = {
         "root": str(command.root),
         "scratch": copy and str(copy),
         "kept": str(kept),
@@ -112,7 +114,20 @@ def _write_tracer(
         "records_gradients": variant is not None,
         "changed_lines": dict(variant.changed_lines) if variant else {},
     }
-    (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
+    _copy_tracer(folder, settings, is_live=False)
+    shutil.copyfile(_TRACER / "bootstrap.py", folder / "sitecustomize.py")
+
+
+def write_live_tracer(folder: Path) -> None:
+    """For a process that is running already. It has no limit, and stops where torch would."""
+    unused = dict.fromkeys(("root", "scratch", "steps", "early_stop", "records_gradients"))
+    _copy_tracer(folder, {**unused, "changed_lines": {}}, is_live=True)
+
+
+def _copy_tracer(folder: Path, settings: Mapping[str, object], *, is_live: bool) -> None:
+    shutil.copytree(_TRACER, folder / TRACER_PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
+    text = json.dumps({**settings, "is_live": is_live, "is_over": False})
+    (folder / "settings.json").write_text(text, encoding="utf-8")
 
 
 def _program(name: str, environment: Mapping[str, str]) -> str:

@@ -153,13 +153,25 @@ class Recording:
         return f"exit status {self.status}" + (f" ({last_line})" if last_line else "")
 
 
-def read_events(folder: Path, recording: Recording, name_of: Callable[[str], str]) -> None:
-    """Fill the recording from the tracer's files. `name_of` names a path for the project."""
+def read_events(
+    folder: Path,
+    recording: Recording,
+    name_of: Callable[[str], str],
+    place_of: Callable[[str], tuple[str, int] | None],
+) -> None:
+    """Fill the recording from the tracer's files.
+
+    `name_of` names a path for the project, and `place_of` finds a kernel's code in a notebook.
+    """
+    cells: dict[str, tuple[str, int] | None] = {}
+
+    def level(path: str, line: int | None, at: Span | None) -> RecordedFrame:
+        name, offset = cells.get(path) or (name_of(path), 0)
+        span = at and (at[0] + offset, at[1], at[2] + offset, at[3])
+        return RecordedFrame(name, (line or 1) + offset, span)
 
     def levels(raw: list[Any]) -> RecordedStack:
-        return tuple(
-            RecordedFrame(name_of(path), line or 1, at and tuple(at)) for path, line, at in raw
-        )
+        return tuple(level(*each) for each in raw)
 
     with suppress(FileNotFoundError):
         recording.too_old = f"Python {(folder / 'old-python').read_text()}"
@@ -176,6 +188,8 @@ def read_events(folder: Path, recording: Recording, name_of: Callable[[str], str
             if kind == "faults":
                 recording.faults += _faults(event, events[position:], levels)
                 recording.progress = max(recording.progress, event["progress"])
+            elif kind == "cell":
+                cells[event["name"]] = place_of(event["code"])
             elif kind == "gradients":
                 after = weights.get(_step_key(event), [])
                 recording.steps.append(_step(event, namesakes[event["worker"]], after, levels))

@@ -26,7 +26,7 @@ _OPENERS = re.compile(
 _WRITES_A_MODULE = re.compile(r"\s*%%(?:writefile|file)\s.*?(\w+)\.py\W*$")
 _CELL_TYPES = frozenset({"code", "heading", "markdown", "raw"})
 _CELL_MAGIC = re.compile(r"\s*%%(\w*)[^\n]*\n?")
-_MAGICS_THAT_RUN_THE_CELL = frozenset({"capture", "prun", "time", "timeit", "wandb"})
+_MAGICS_THAT_RUN_THE_CELL = frozenset({"autofix", "capture", "prun", "time", "timeit", "wandb"})
 _INDENTED = re.compile(r"(?:[ \t]*(?:#[^\r\n]*)?\r?\n)*[ \t]+[^#\s]")
 
 
@@ -64,6 +64,10 @@ class Notebook(DecodedFile):
         index = max(bisect_right(self._opening_lines, line) - 1, 0)
         cell = self.cells[index]
         return cell, max(line - self._opening_lines[index], 1) + cell.header.count("\n")
+
+    def opening_line(self, cell: Cell) -> int:
+        """The line of the program that stands right above the cell's body."""
+        return self._opening_lines[self.cells.index(cell)]
 
     def line_in_file(self, cell: Cell, line: int) -> int:
         start = self._spans[cell.number - 1].start

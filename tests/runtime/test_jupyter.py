@@ -1,7 +1,10 @@
 """`%load_ext autofix`, in a real kernel."""
 
+import json
+import sys
+
 import pytest
-from command_line import tree, write
+from command_line import autofix, tree, write
 from jupyter_client.manager import start_new_kernel
 
 from autofix.jupyter.cells import as_run
@@ -72,3 +75,57 @@ def test_a_failed_cell_gives_way_to_its_next_try():
     history = {1: "a = 1", 2: TRAINING, 3: "%autofix", 4: TRAINING + "\ndone()"}
     assert list(as_run(history, {2})) == [1, 4]
     assert list(as_run(history, set())) == [1, 2, 4]
+
+
+HIDDEN = """\
+import torch
+net = torch.nn.Linear(3, 3)
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+squash = eval("torch.sig" + "moid")"""
+HIDDEN_TRAINING = """\
+for _ in range(2):
+    h = squash(net(torch.ones(3)))
+    h += 1
+    optimizer.zero_grad()
+    h.sum().backward()
+    optimizer.step()
+print("trained")"""
+
+
+def test_a_traced_cell_shows_what_no_analysis_can_and_leaves_torch_as_it_was(cell):
+    cell("%load_ext autofix"), cell(HIDDEN)
+    cell("engine, first = torch.autograd.Variable._execution_engine, net.weight.clone()")
+    printed, error, _ = cell("%%autofix\n" + HIDDEN_TRAINING)
+    assert error == "RuntimeError", "the cell stops where torch would"
+    assert "In [4], line 4: this augmented assignment" in printed and "suspicion" not in printed
+    checks = "torch.autograd.Variable._execution_engine is engine, torch.equal(first, net.weight)"
+    assert cell(f"print({checks})")[0] == "True True\n"
+    assert cell("h.sum().backward()")[1] == "RuntimeError", "a traced graph is still checked"
+
+    cell("%%autofix\n" + HIDDEN_TRAINING)
+    offered = cell("%autofix")[2]
+    assert offered == HIDDEN_TRAINING.replace("h += 1", "h = h + 1")
+    printed, error, _ = cell("%%autofix\n" + offered)
+    assert (error, printed.splitlines()[0]) == (None, "trained")
+    assert "no bug in this cell. Backward passes traced: 2." in printed
+
+    printed, error, _ = cell("%%autofix\n" + HIDDEN_TRAINING.replace("h += 1", "h.data += 1"))
+    assert error is None and "the gradients are wrong" in printed
+
+
+def test_run_names_the_cell_that_a_kernel_was_running(folder):
+    sources = ["import sys", HIDDEN, "\n%env QUIET=1\n" + HIDDEN_TRAINING]
+    cells = [{"cell_type": "code", "source": each} for each in sources]
+    driver = """\
+import json
+from jupyter_client.manager import start_new_kernel
+manager, client = start_new_kernel()
+for cell in json.load(open("lesson.ipynb"))["cells"]:
+    client.execute_interactive(cell["source"], timeout=120)
+manager.shutdown_kernel()
+"""
+    write({"lesson.ipynb": json.dumps({"cells": cells, "nbformat": 4}).encode()})
+    write({"driver.py": driver.encode()})
+    done = autofix("run", "--format=json", "--trials=0", "--", sys.executable, "driver.py")
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert (finding["path"], finding["cell"], finding["line"]) == ("lesson.ipynb", 3, 5)

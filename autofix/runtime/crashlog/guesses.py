@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from autofix import limits
@@ -37,23 +37,36 @@ def add_suspicions(
     locator: Locator, placed: PlacedLog, outcome: Outcome, editable: set[str], unsafe_fixes: bool
 ) -> tuple[Outcome, list[Finding]]:
     """The suspicions, and the outcome with the likeliest one's fix if unsafe fixes are wanted."""
+    undecided = {(each.place.path, each.place.line) for each in outcome.examination.unexamined}
+    claims = _suspects(locator, placed, undecided)
+    outcome, found = add_unchecked(locator, claims, outcome, editable, unsafe_fixes, _UNCHECKED)
+    return outcome, [replace(each, message=f"suspicion: {each.message}") for each in found]
+
+
+def add_unchecked(
+    locator: Locator,
+    claims: Iterable[Claim],
+    outcome: Outcome,
+    editable: set[str],
+    unsafe_fixes: bool,
+    doubt: str,
+) -> tuple[Outcome, list[Finding]]:
+    """The first few claims as findings, each with a fix that nothing has checked."""
     taken = {finding.fingerprint for finding in outcome.findings}
     known = {(finding.place.path, finding.place.line) for finding in outcome.findings}
-    undecided = {(each.place.path, each.place.line) for each in outcome.examination.unexamined}
-    claims = {each.identity: each for each in _suspects(locator, placed, undecided)}
     found: list[Finding] = []
-    for claim in claims.values():
+    for claim in {each.identity: each for each in claims}.values():
         if claim.identity[:2] in known or claim.hazard.blame.path not in editable:
             continue
         finding = describe(locator.project, claim.rule, claim.hazard, taken)
-        fix = _unchecked_fix(locator, claim, editable)
-        # Suspicions are alternatives, and a fix is made for the text as the user gave it.
+        fix = _unchecked_fix(locator, claim, editable, doubt)
+        # Each fix is made for the text as the user gave it, so only one can be applied.
         is_applied = unsafe_fixes and fix is not None and not found
         if fix and is_applied and not any(each.path in outcome.sources for each in fix.changes):
             sources = {**outcome.sources, **{each.path: each.after for each in fix.changes}}
             outcome = replace(outcome, sources=sources, applied=(*outcome.applied, fix))
             finding = replace(finding, fixed=True)
-        found.append(replace(finding, message=f"suspicion: {finding.message}", fix=fix))
+        found.append(replace(finding, fix=fix))
         if len(found) == limits.SUSPICIONS:
             break
     return outcome, found
@@ -62,14 +75,14 @@ def add_suspicions(
 class _UncheckedAttempt(Attempt[Project]):
     """A log cannot be run, so the first candidate is taken on trust."""
 
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(self, project: Project, doubt: str) -> None:
+        self.project, self._doubt = project, doubt
 
     def quick_check(self, candidate: Candidate) -> Equivalence:
         return Equivalence.SAME_IN_SIGHT
 
     def judge(self, candidate: Candidate) -> Judgement:
-        doubt = f"{candidate.change} {_UNCHECKED}".strip()
+        doubt = f"{candidate.change} {self._doubt}".strip()
         return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, doubt)
 
     def result(self) -> Project:
@@ -79,10 +92,11 @@ class _UncheckedAttempt(Attempt[Project]):
         return True
 
 
-def _unchecked_fix(locator: Locator, claim: Claim, editable: set[str]) -> Fix | None:
+def _unchecked_fix(locator: Locator, claim: Claim, editable: set[str], doubt: str) -> Fix | None:
     def apply(edits: tuple[Edit, ...]) -> _UncheckedAttempt | None:
         edited = apply_edits(locator.project, edits)
-        return _UncheckedAttempt(edited) if edited and edited.edits.keys() <= editable else None
+        is_allowed = edited is not None and edited.edits.keys() <= editable
+        return _UncheckedAttempt(edited, doubt) if edited and is_allowed else None
 
     task = FixTask(claim.rule, context_of(locator, claim), apply)
     found = search(locator.project, lambda project: task if project is locator.project else None)

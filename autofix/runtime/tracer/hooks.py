@@ -26,17 +26,17 @@ def trace() -> None:
     _follow_new_threads()
     if threading.current_thread() is not threading.main_thread():
         stacks.blind("thread")
-    atexit.register(_leave, _enter())
+    atexit.register(leave, enter())
 
 
-def _enter() -> WriteWatcher:
+def enter() -> WriteWatcher:
     _push_hooks()
     mode = WriteWatcher()  # type: ignore[no-untyped-call]
     mode.__enter__()  # type: ignore[no-untyped-call]
     return mode
 
 
-def _leave(mode: Any) -> None:
+def leave(mode: Any) -> None:
     """Torch must not be left holding Python objects when the thread ends."""
     if getattr(_state, "has_hooks", False):
         _pop_hooks()
@@ -59,11 +59,11 @@ def _follow_new_threads() -> None:
     bootstrap = thread_class._bootstrap_inner
 
     def traced(thread: threading.Thread) -> None:
-        mode = _enter()
+        mode = enter()
         try:
             bootstrap(thread)
         finally:
-            _leave(mode)
+            leave(mode)
 
     thread_class._bootstrap_inner = traced
 

@@ -42,13 +42,28 @@ class Engine:
         try:
             # The graph is always kept, so that the run can go on where torch would stop.
             with nullcontext() if runs_python else unwatched():
-                return self._engine.run_backward(outputs, seeds, True, *rest, **named)
+                result = self._engine.run_backward(outputs, seeds, True, *rest, **named)
         finally:
             _running.remove(entry)
             if not current.is_partial:
                 _free_numbers(current)
             _keep_harmful(current)
             faults.report(current)
+        for fault in current.faults if SETTINGS["is_live"] else ():
+            if not fault.is_silent:
+                raise _refusal(fault.save, is_freed=fault.freed_by is not None)
+        return result
+
+
+def _refusal(save: Save | None, *, is_freed: bool) -> RuntimeError:
+    """Torch checks nothing that a hook has saved, but a live kernel must stop where it would."""
+    if is_freed or save is None:
+        return RuntimeError("Trying to backward through the graph a second time.")
+    return RuntimeError(
+        "one of the variables needed for gradient computation has been modified by an inplace "
+        f"operation: [{save.tensor.type()} {list(save.tensor.shape)}] is at version "
+        f"{save.tensor._version}; expected version {save.version} instead."
+    )
 
 
 def _free_numbers(current: Pass) -> None:
@@ -75,6 +90,8 @@ def unpack(save: Save) -> torch.Tensor:
     if (unpacked := getattr(_rerun, "unpacked", None)) is not None:
         unpacked.append(save)
     is_loud = save.tensor._version != save.version
+    if SETTINGS["is_over"] and (is_loud or save.freed_by is not None):
+        raise _refusal(save, is_freed=not is_loud)
     if not is_loud and not SETTINGS["scratch"]:
         values = save.tensor  # torch would not stop here, so the user's own run trains as ever
     current = _current_pass()

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import linecache
 import os
+import re
 import sys
 from itertools import islice
 from types import CodeType, FrameType, TracebackType
 from typing import Any, Iterable, Tuple
 
-from .channel import FOLDER, emit_once
+from .channel import FOLDER, emit, emit_once
 
 Level = Tuple[str, int, int, CodeType]
 """File, line, instruction and code. Code objects alone compare equal across files."""
@@ -16,6 +18,7 @@ Stack = Tuple[Level, ...]
 """Innermost first."""
 
 _LIBRARY_FOLDERS = (FOLDER + os.sep, os.path.dirname(os.__file__) + os.sep, "<")
+_CELL = re.compile(r"ipykernel_\d+[/\\]\w+\.py$|ipython-input-")
 
 
 class _UserFiles(dict):  # type: ignore[type-arg]
@@ -25,6 +28,9 @@ class _UserFiles(dict):  # type: ignore[type-arg]
         is_installed = "site-packages" in name or "dist-packages" in name
         is_library = is_installed or name.startswith(_LIBRARY_FOLDERS)
         path = self[name] = "" if is_library else os.path.realpath(name)
+        if _CELL.search(name) and (lines := linecache.getlines(name)):
+            path = self[name] = name
+            emit("cell", name=name, code="".join(lines))
         return path
 
 

@@ -198,6 +198,15 @@ def _traced(step: Callable[..., Any]) -> Callable[..., Any]:
     return traced
 
 
+def begin(optimizer: Any, *_: Any) -> None:
+    local.is_stepping = True
+    _count(optimizer, _records.get(optimizer) or _records.setdefault(optimizer, _Record()))
+
+
+def end(*_: Any) -> None:
+    local.is_stepping = False
+
+
 def _closure(optimizer: Any, record: _Record, closure: Callable[[], Any]) -> Callable[[], Any]:
     """A closure is no part of the step, and the gradients exist only once it has run."""
     steps_before = record.steps
