@@ -32,7 +32,8 @@ the in-place one, because the step has since overwritten the weights that the gr
 ## The repair
 
 Detach the value between updates, every member if it is a tuple. The fix is placed so that
-gradients still flow through time within one update.
+gradients still flow through time within one update. A running average gets its input detached,
+and a sum of losses starts from zero again.
 
 ## When it is unsafe
 

@@ -30,6 +30,9 @@ A backward pass frees what every operation on its way had saved.
 - Detach the path along which a pass computes gradients that nothing uses.
 - Within one update, pass `retain_graph=True` to the earlier pass. It is never added to keep a
   graph from one update to the next.
+- Pass `create_graph=True` to an `autograd.grad` whose result is a part of the loss, as in a
+  physics residual. That is unsafe. `retain_graph=True` would end the error too, but leave the
+  derivative a constant.
 
 ## When it is unsafe
 
@@ -73,6 +76,9 @@ class GraphReused(Rule):
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         if context.hazard.kind is HazardKind.OUTLIVED:
             yield from truncate.outlived_graph(context)
+            return
+        if context.evidence.is_derivative_in_loss():
+            yield from retain_graph.for_derivative(context)
             return
         yield from detach.unused_paths(context)
         yield from retain_graph.for_second_pass(context)

@@ -30,6 +30,7 @@ has been freed, or its weights have been overwritten.
 ## The repair
 
 - Detach the tensor on the way in.
+- Detach between updates a cache that each update writes into and trains through.
 - Empty a list that each update consumes whole, when detaching would cut its learning signal.
 - Compute in `forward` what the constructor computed once from parameters.
 

@@ -8,6 +8,7 @@ from command_line import BUG, report, write
 from autofix.index.project import Project
 from autofix.repair.candidates import quote
 from autofix.rewrite.edits import apply_edits, replace
+from autofix.rewrite.expressions import call_method_on
 from autofix.syntax.source import Source
 
 LONG = "a" * 34
@@ -62,3 +63,15 @@ def test_build_folders_are_left_alone_unless_they_are_packages_or_named(folder):
     write({"build/lib/a.py": BUG, "dist/a.py": BUG, "src/build/__init__.py": BUG})
     assert [each["path"] for each in report(".")["findings"]] == ["src/build/__init__.py"]
     assert [each["path"] for each in report("dist")["findings"]] == ["dist/a.py"]
+
+
+@pytest.mark.parametrize(
+    ("code", "detached"),
+    [("w * (a + b)", "w * (a + b).detach()"), ("f(a + b)", "f((a + b).detach())")],
+)
+def test_parentheses_are_never_doubled(code, detached):
+    project = Project({"a.py": code})
+    source = project.source("a.py")
+    total = next(n for n in ast.walk(source.tree) if isinstance(getattr(n, "op", 0), ast.Add))
+    edit = call_method_on(source, total, "detach()")
+    assert apply_edits(project, [edit]).source("a.py").text == detached

@@ -82,8 +82,9 @@ def callers_of(graph: CallGraph, start: Start) -> Iterator[Start]:
     own = (*start.via, owner[1]) if owner else start.via
     module = function.path.removesuffix("/__init__.py").removesuffix(".py").rpartition("/")[2]
     for caller, name in graph.callers(function, owner):
-        if caller.name is None and caller.path == function.path and _is_main(function):
-            continue
+        is_own_script = caller.name is None and caller.path == function.path
+        if is_own_script and _is_main(function) and not is_update(function):
+            continue  # an update may still be one round of the script's loop
         found = Start.of(caller)._replace(via=tuple(sorted({*own, name, module})))
         if owner and found.owner in graph.lineage(owner):
             found = found._replace(owner=owner)

@@ -131,7 +131,7 @@ def lifetime(trace: Trace, backward: Backward, boundary: Boundary, faulty: list[
     ]
     stores = [store for store in trace.stores if store.point.time < boundary.time]
     read = _names_read(trace, boundary.time, backward.point.time, set(crossing))
-    found = [_retainer(stores, node, read) for node in crossing]
+    found = [_retainer(stores, node, read) or _written_into(trace, node) for node in crossing]
     retainers = list(
         {
             store.point.node: store for store in found if store and stack_entries(store.point)
@@ -177,6 +177,14 @@ def _retainer(stores: list[Store], node: Node, read: set[object]) -> Store | Non
     named = [store for store in reversed(holding) if _handle(store.point) in read]
     contained = [store for store in holding if store.holder in (Holder.APPENDED, Holder.ITEM)]
     return next(iter(named or contained or holding[::-1]), None)
+
+
+def _written_into(trace: Trace, node: Node) -> Store | None:
+    """As in `bank[rows] = features`, after which the tensor itself has their graph."""
+    for write, target in reversed(trace.writes):
+        if write.point.node is node.point.node and write.point.time <= node.point.time + 1:
+            return Store(write.point, Holder.ITEM, target, target, {node})
+    return None
 
 
 def _kind(trace: Trace, retainers: list[Store], boundary: Boundary) -> Retainer:

@@ -16,7 +16,8 @@ MAY_WRITE_INPUT = frozenset({"batch_norm", "instance_norm", "embedding", "embedd
 CONTIGUOUS_RESULT = frozenset(
     {"addmm", "arange", "baddbmm", "bmm", "contiguous", "embedding", "empty", "eye", "full"}
     | {"layer_norm", "linear", "log_softmax", "masked_fill", "mm", "new_full", "new_ones"}
-    | {"new_zeros", "ones", "rand", "randint", "randn", "repeat", "softmax", "zeros"}
+    | {"new_zeros", "ones", "rand", "randint", "randn", "repeat", "scatter", "softmax"}
+    | {"zeros"}
 )
 CONTIGUOUS_LAYERS = frozenset({"Embedding", "LayerNorm", "Linear", "LogSoftmax", "Softmax"})
 KEEPS_ORDER = frozenset({"detach", "flatten", "reshape", "squeeze", "unsqueeze", "view", "view_as"})

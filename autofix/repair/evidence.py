@@ -190,6 +190,10 @@ class Evidence:
         """The backward calls that keep the graph at fault."""
         return ()
 
+    def is_derivative_in_loss(self) -> bool:
+        """Whether the pass that freed the graph gave a derivative that is a part of the loss."""
+        return False
+
     def shared_terms(self) -> Iterable[Expression]:
         """The terms of the failing loss that the loss before it had too."""
         return ()
@@ -206,6 +210,10 @@ class Evidence:
 
     def stored_values(self, *, nearby: bool) -> Iterable[Cut]:
         """What is stored: within the storing statement if `nearby`, and else further back."""
+        return ()
+
+    def averaged_values(self) -> Cut:
+        """What a running average behind the old graph takes in."""
         return ()
 
     def carried_values(self) -> Iterable[CarriedValues]:

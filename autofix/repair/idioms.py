@@ -61,6 +61,16 @@ def is_operand(source: Source, node: ast.AST) -> bool:
     return not is_written and not isinstance(parent, ast.Expr)
 
 
+def is_average(statement: ast.stmt) -> bool:
+    """As `m = 0.9 * m + 0.1 * x` is."""
+    match statement:
+        case ast.Assign([target], ast.BinOp(left, ast.Add(), right)):
+            scaled = (each for each in (left, right) if isinstance(each, ast.BinOp))
+            factors = (part for each in scaled for part in (each.left, each.right))
+            return ast.unparse(target) in map(ast.unparse, factors)
+    return False
+
+
 def actions_in(node: ast.AST) -> Iterator[tuple[Action, ast.Call]]:
     """The calls within a node that go by the name of a part of an update."""
     for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Line
-from autofix.repair.candidates import Candidate, RepairContext, edits_of
+from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.repair.idioms import called_name
 from autofix.rewrite import expressions
+from autofix.rewrite.folding import unfolded
+
+_TRAINS = (
+    "The loss then trains the network through the derivative too, as a residual or penalty must."
+)
+_CONSTANT = "The derivative stays a constant in the loss, and trains nothing."
 
 
 def for_second_pass(context: RepairContext) -> Iterator[Candidate]:
@@ -25,6 +32,16 @@ def for_second_pass(context: RepairContext) -> Iterator[Candidate]:
         edit = expressions.set_keyword(located[0], call, "retain_graph", "True")
         reason = "Both passes belong to one update, and their shared weights do not change."
         yield Candidate(edits_of(edit), "Keep the graph for the second backward pass.", reason)
+
+
+def for_derivative(context: RepairContext) -> Iterator[Candidate]:
+    located = context.locate(context.hazard.freed[-1])
+    if located and isinstance(call := located[1], ast.Call):
+        edits = edits_of(expressions.set_keyword(located[0], call, "create_graph", "True"))
+        summary = "Give the derivative a graph with `create_graph=True`."
+        yield replace(retraining(edits, summary, _TRAINS), recomputes=True)
+    for kept in for_second_pass(context):
+        yield replace(kept, doubt=_CONSTANT, is_second_choice=True)
 
 
 def is_also_overwritten(hazard: Hazard, others: Iterable[Hazard]) -> bool:
@@ -48,6 +65,9 @@ def release(project: Project, line: Line) -> Candidate | None:
         if source and isinstance(node, ast.Call) and source.origin(node.lineno) == line[1]:
             flags = (each.value for each in node.keywords if each.arg == "retain_graph")
             if any(getattr(each, "value", None) is True for each in flags):
-                edits = edits_of(expressions.drop_argument(source, node, "retain_graph"))
+                edit = expressions.drop_argument(source, node, "retain_graph")
+                if edit and source.origin(node.end_lineno or 0) == line[1]:
+                    edit = replace(edit, text=unfolded(edit.text))  # an earlier edit has folded it
+                edits = edits_of(edit)
                 return Candidate(edits, "Drop the `retain_graph=True` that is then needless.", "")
     return None

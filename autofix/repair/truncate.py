@@ -6,16 +6,21 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from autofix.domain.autograd import Action
+from autofix.index.mentions import last_name
+from autofix.index.scopes import own_nodes
 from autofix.model.equivalence import Equivalence
+from autofix.model.hazards import Retainer
 from autofix.repair import recompute
 from autofix.repair.candidates import Candidate, RepairContext, call_on, edits_of, quote
 from autofix.repair.detach import UNUSED
 from autofix.repair.evidence import Form, Layer, Variable
-from autofix.repair.idioms import called_name, mixes_cells
+from autofix.repair.idioms import actions_in, called_name, mixes_cells
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
 
 _TRUNCATES = "The values are kept, but gradients stop at the boundary between updates."
+_ANEW = "Each update then has only its own losses, in the gradient and in the value."
 _MEMBER_NAMES = ("part", "item")
 """One for each level of containers."""
 
@@ -23,6 +28,8 @@ _MEMBER_NAMES = ("part", "item")
 def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
     """First whatever leaves an update's own gradients alone, and only then what does not."""
     cuts = [
+        *_start_anew(context),
+        *_detach_what_is_averaged(context),
         *_detach_every_time(context),
         *_detach_on_the_way_in(context, nearby=True),
         *_detach_between_updates(context),
@@ -33,6 +40,10 @@ def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
     yield from recompute.where_used(context, only_from_constructor=True)
     change = "The stored values become constants: no gradient flows back into what computed them."
     yield from (replace(cut, tolerance=Equivalence.SAME_LOSSES, change=change) for cut in cuts)
+    if context.hazard.retainer is Retainer.ONCE:
+        # As an advantage is: what computed it has a loss of its own.
+        tolerance = Equivalence.SAME_PARAMETERS
+        yield from (replace(cut, tolerance=tolerance, change=change) for cut in cuts)
     yield from recompute.where_used(context, only_from_constructor=False)
 
 
@@ -44,6 +55,38 @@ def _detach_on_the_way_in(context: RepairContext, *, nearby: bool) -> Iterator[C
     for cut in context.evidence.stored_values(nearby=nearby):
         edits, codes = call_on("detach()", cut)
         yield _cut(edits, f"Detach {codes} on the way in.")
+
+
+def _detach_what_is_averaged(context: RepairContext) -> Iterator[Candidate]:
+    edits, codes = call_on("detach()", context.evidence.averaged_values())
+    yield _cut(edits, f"Detach {codes} on the way into the average.")
+
+
+def _start_anew(context: RepairContext) -> Iterator[Candidate]:
+    """A sum of losses that is detached would train the same, and show an ever larger loss."""
+    for (source, anchor), variables in context.evidence.carried_values():
+        scope, name = source.function(anchor) or source.tree, variables[0].code
+        stores = [
+            source.parents[each]
+            for each in own_nodes(scope)
+            if isinstance(each, ast.Name) and each.id == name and isinstance(each.ctx, ast.Store)
+        ]
+        passes = (call for action, call in actions_in(scope) if action is Action.BACKWARD)
+        is_loss = any(last_name(part) == name for call in passes for part in ast.walk(call))
+        match [each for each in stores if not _adds_to(each, name)]:
+            case [ast.Assign([_], ast.Constant(0) as zero)] if is_loss and len(variables) == 1:
+                edit = statements.insert_after(source, anchor, f"{name} = {source.segment(zero)}")
+                summary = f"Start `{name}` from zero after each update."
+                yield Candidate((edit,), summary, "", Equivalence.SAME_FIRST_UPDATE, _ANEW, _ANEW)
+
+
+def _adds_to(statement: ast.AST, name: str) -> bool:
+    match statement:
+        case ast.AugAssign(_, ast.Add()):
+            return True
+        case ast.Assign([_], ast.BinOp(ast.Name(left), ast.Add())):
+            return left == name
+    return False
 
 
 def _detach_every_time(context: RepairContext) -> Iterator[Candidate]:

@@ -71,6 +71,10 @@ def _rewrite_call(
 
 def call_method_on(source: Source, node: ast.expr, call: str) -> Edit:
     """`x` becomes `x.clone()`, and `a + b` becomes `(a + b).clone()`."""
+    start, end = source.offsets(node)
+    is_enclosed = source.text[start - 1 : start] + source.text[end : end + 1] == "()"
+    if is_enclosed and isinstance(source.parents[node], (ast.BinOp, ast.UnaryOp)):
+        return Edit(source.path, start - 1, end + 1, f"({source.segment(node)}).{call}")
     return replace(source, node, f"{operand(source, node)}.{call}")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from itertools import pairwise
 
 from autofix import limits
@@ -25,6 +26,13 @@ def folds(before: Source, after: Source) -> dict[int, list[str]]:
                 if statements[0].end_lineno == line and (rows := _fold(after, value, width)):
                     found[line] = rows
     return found
+
+
+def unfolded(code: str) -> str:
+    """A call that `folds` has broken, on one line again."""
+    if "#" in code:
+        return code
+    return re.sub(r"\s*\n\s*", "", re.sub(r",\s*\n\s*", ", ", code))
 
 
 def _fold(source: Source, value: ast.expr, width: int) -> list[str] | None:

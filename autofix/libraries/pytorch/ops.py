@@ -27,7 +27,7 @@ from autofix.domain.values import (
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
 from autofix.libraries import tables
-from autofix.libraries.op_traits import KEEPS_STRIDES, MAY_RETURN_INPUT
+from autofix.libraries.op_traits import KEEPS_STRIDES, MAY_RETURN_INPUT, TAKES_FIRST_DTYPE
 from autofix.libraries.pytorch import extents, lineage
 from autofix.libraries.pytorch.saving import (
     HALF,
@@ -240,7 +240,9 @@ def apply(
     if spec.returns == "written":
         if not spec.bumps:
             return subject
-        if _would_promote(subject, operands) and not spec.overwrites:
+        if spec.family not in TAKES_FIRST_DTYPE and (
+            _would_promote(subject, operands) and not spec.overwrites
+        ):
             term = hash(("cast", term))
         if name == "fill_" and isinstance(filling := arguments.get(1), Const):
             m.chooser.constants[term] = filling.value  # a flag that is kept in a buffer

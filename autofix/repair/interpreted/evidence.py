@@ -24,10 +24,8 @@ from autofix.repair.evidence import (
     SteppedPass,
 )
 from autofix.repair.interpreted import graphs, retention, tensors, updates
-from autofix.repair.interpreted.replay import Replay, can_detach, expressions_of
+from autofix.repair.interpreted.replay import Replay, can_detach, expressions_of, outermost_atoms
 from autofix.syntax.source import Source
-
-_ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 
 
 @dataclass(eq=False)
@@ -65,9 +63,7 @@ class InterpreterEvidence(Evidence):
     def with_graph(self, node: ast.AST) -> Iterable[Expression]:
         inside, trace = set(ast.walk(node)), self._run.machine.log.trace or Trace()
         reads = [r for r in trace.reads if r.point.node in inside and r.node and can_detach(r)]
-        atoms = [e for e in expressions_of(reads) if isinstance(e.node, _ATOMS)]
-        nested = {part for each in atoms for part in ast.walk(each.node) if part is not each.node}
-        return [each for each in atoms if each.node not in nested]
+        return outermost_atoms(expressions_of(reads))
 
     def held_before_write(self) -> Iterable[Alias]:
         return tensors.held_before_write(self._replay) if self._replay else ()
@@ -106,6 +102,9 @@ class InterpreterEvidence(Evidence):
     def retaining_passes(self) -> Iterable[Expression]:
         return graphs.retaining_passes(self._replay) if self._replay else ()
 
+    def is_derivative_in_loss(self) -> bool:
+        return graphs.is_derivative_in_loss(self._replay) if self._replay else False
+
     def shared_terms(self) -> Iterable[Expression]:
         return graphs.shared_terms(self._replay) if self._replay else ()
 
@@ -117,6 +116,9 @@ class InterpreterEvidence(Evidence):
 
     def stored_values(self, *, nearby: bool) -> Iterable[Cut]:
         return retention.stored_values(*self._outlived, nearby=nearby) if self._outlived else ()
+
+    def averaged_values(self) -> Cut:
+        return retention.averaged_values(*self._outlived) if self._outlived else ()
 
     def carried_values(self) -> Iterable[CarriedValues]:
         return retention.carried_values(*self._outlived) if self._outlived else ()

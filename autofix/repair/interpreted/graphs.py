@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from autofix import limits
 from autofix.analysis.stacks import stack_entries
 from autofix.domain.autograd import Violation
+from autofix.domain.cuts import CutKind
 from autofix.domain.graph import Backward, Node, reaching
+from autofix.domain.storage import Role
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair.evidence import Cut, Expression, Statement
 from autofix.repair.interpreted.replay import (
@@ -19,6 +21,7 @@ from autofix.repair.interpreted.replay import (
     expressions_of,
 )
 
+_ARITHMETIC = ("add", "sub", "mul", "div")
 _COPIES = ("clone", "view", "to", "cpu")
 
 
@@ -130,6 +133,27 @@ def stale_attributes(replay: Replay) -> list[Expression]:
         if getattr(node.value, "id", "") == "self"
         if fresh.get((read.point.frame, node.attr), end) < read.point.time < end
     )
+
+
+def is_derivative_in_loss(replay: Replay) -> bool:
+    """As in a residual or a penalty. An attack's goes through the network, and MAML's is a step."""
+    freeing, backward = replay.violation.freed_by, replay.violation.backward
+    if freeing is None or backward is None or any(map(_is_weight, freeing.asked_for)):
+        return False
+    entered = replay.machine.autograd.cuts.entered
+    takers = [
+        node
+        for node in backward.visited
+        for cut in entered.get(node, ())[-1:]
+        if cut.kind is CutKind.GRADIENT and cut.point.node is freeing.point.node
+    ]
+    after = reaching(backward.visited, takers)
+    layers = (node for node in after if node.operation not in _ARITHMETIC)
+    return bool(takers) and not any(_is_weight(p) for node in layers for p, _ in node.edges)
+
+
+def _is_weight(node: Node) -> bool:
+    return node.leaf is not None and node.leaf.storage.role is Role.PARAMETER
 
 
 def retaining_passes(replay: Replay) -> list[Expression]:

@@ -17,6 +17,8 @@ from autofix.domain.values import ProgramPoint
 from autofix.interpreter.machine import Machine
 from autofix.repair.evidence import Cut, Expression
 
+_ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
+
 
 @dataclass(eq=False)
 class Replay:
@@ -60,6 +62,13 @@ def expression_at(point: ProgramPoint) -> Expression:
 def expressions_of(reads: Iterable[Read]) -> list[Expression]:
     """Each once, however often it ran."""
     return list(dict.fromkeys(expression_at(read.point) for read in reads))
+
+
+def outermost_atoms(expressions: Iterable[Expression]) -> list[Expression]:
+    """The names, attributes, items and calls that lie in no other."""
+    atoms = [each for each in expressions if isinstance(each.node, _ATOMS)]
+    nested = {part for each in atoms for part in ast.walk(each.node) if part is not each.node}
+    return [each for each in atoms if each.node not in nested]
 
 
 def cuts_through(ways: list[list[Expression]]) -> Iterator[Cut]:

@@ -11,8 +11,9 @@ from operator import is_
 from autofix import limits
 from autofix.analysis.lifetimes import Lifetime
 from autofix.analysis.stacks import StackEntry, stack_entries
+from autofix.domain.graph import consumers_first
 from autofix.domain.tensors import Tensor, Unknown
-from autofix.domain.trace import Store
+from autofix.domain.trace import Holder, Store
 from autofix.domain.values import Dict, Frame, Instance, Seq, Value
 from autofix.interpreter.machine import Machine
 from autofix.model.hazards import Retainer
@@ -29,6 +30,7 @@ from autofix.repair.evidence import (
     Use,
     Variable,
 )
+from autofix.repair.idioms import is_average, written_by
 from autofix.repair.interpreted.naming import expression_for
 from autofix.repair.interpreted.replay import (
     Replay,
@@ -36,6 +38,7 @@ from autofix.repair.interpreted.replay import (
     cuts_through,
     expression_at,
     expressions_of,
+    outermost_atoms,
 )
 from autofix.repair.interpreted.updates import builders, with_actions
 
@@ -71,6 +74,22 @@ def stored_values(replay: Replay, life: Lifetime, *, nearby: bool) -> Iterable[C
     return cuts_through(ways) if all(ways) else ()
 
 
+def averaged_values(replay: Replay, life: Lifetime) -> Cut:
+    """What a statement such as `self.mean = 0.9 * self.mean + 0.1 * batch` takes in."""
+    behind, averages = set(consumers_first(life.crossing)), dict[ast.AST, str]()
+    for store in replay.trace.stores:
+        statement = store.point.frame.source.statement(store.point.node)
+        is_behind = store.point.time < life.boundary.time and not behind.isdisjoint(store.nodes)
+        if is_behind and store.holder is Holder.ATTRIBUTE and is_average(statement):
+            averages |= dict.fromkeys(ast.walk(statement), ast.unparse(store.point.node))
+    reads = (r for r in replay.trace.reads if r.point.node in averages and r.node and can_detach(r))
+    return [
+        each
+        for each in outermost_atoms(expressions_of(reads))
+        if ast.unparse(each.node) != averages[each.node]
+    ]
+
+
 def _form(value: Value, depth: int = limits.CONTAINER_DEPTH) -> Form:
     if isinstance(value, Tensor):
         return (Layer.TENSOR,) if value.is_tensor else ()
@@ -98,6 +117,12 @@ def _variable(code: str, value: Value) -> Variable:
 def _spelling(store: Store, frame: Frame) -> str | None:
     """How a function can refer to the place that the store fills."""
     target, home = store.point.node, store.point.frame.host
+    if store.owner is store.value and isinstance(written := written_by(target), ast.Attribute):
+        holder = home.variables.get(getattr(written.value, "id", ""))
+        owner = expression_for(frame, lambda value: value is holder)
+        return owner and f"{owner}.{written.attr}"
+    if store.owner is store.value:
+        target = written_by(target) or target
     if frame is home:
         return home.source.segment(target)
     owner = expression_for(frame, lambda value: value is store.owner) if store.owner else None
@@ -128,7 +153,8 @@ def _after_store(life: Lifetime) -> Iterator[tuple[Frame, ast.stmt]]:
 
 
 def carried_values(replay: Replay, life: Lifetime) -> Iterator[CarriedValues]:
-    if not life.retainers or life.kind is not Retainer.STATE:
+    is_written_into = all(each.owner is each.value for each in life.retainers)
+    if not life.retainers or not (life.kind is Retainer.STATE or is_written_into):
         return
     after_store = islice(_after_store(life), limits.DETACH_PLACES)
     for frame, anchor in (*_after_update(replay.machine, life), *after_store):

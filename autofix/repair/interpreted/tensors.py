@@ -70,7 +70,12 @@ def held_at_save(replay: Replay, violation: Violation) -> list[Expression]:
 def held_at_every_save(replay: Replay) -> Iterator[Expression]:
     for diagnosis in replay.diagnoses:
         if diagnosis.hazard.cause == replay.diagnosis.hazard.cause:
-            yield from held_at_save(replay, diagnosis.violations[0])[:1]
+            for violation in diagnosis.violations:
+                held = held_at_save(replay, violation)
+                call = held[0].source.parents[held[0].node] if held else None
+                yield from [
+                    each for each in held if each.node in getattr(call, "args", ())
+                ] or held[:1]
 
 
 def made_result(replay: Replay) -> list[Expression]:
