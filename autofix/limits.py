@@ -194,6 +194,10 @@ LOG_PREFIXES = 8
 """The forms of prefix that one log is taken to have, as with one for each container."""
 LOG_PROCESSES = 4
 """Those whose tracebacks are read. Further ranks repeat them."""
+SEARCHED_FOR_A_LOG = 20_000_000
+"""Characters. A larger project takes many minutes, so only its likeliest files are searched."""
+LATEST_EDITS, CHECKOUT_SECONDS = 5, 60
+"""Among those are so many files that are this much newer than most."""
 SUSPICIONS = 3
 """Shown for a crash log that no finding fits. They are alternatives, so more only confuse."""
 CANDIDATES = 40

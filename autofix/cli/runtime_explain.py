@@ -34,8 +34,8 @@ from autofix.workspace.state_folder import state_folder
 
 _NO_SOURCE = "The log's source is not here. If you have it, run `autofix explain LOG PATH`."
 _NO_CAUSE = "No likely cause stands on the way to that line."
-_LOGGED_FILES_ONLY = (
-    "The project is large, so only the files in the log were searched. "
+_LIKELY_FILES_ONLY = (
+    "The project is large, so the search covered only the likeliest {} of its {:,} files. "
     "To search all of it, run `autofix --dry-run PATH`."
 )
 
@@ -61,10 +61,10 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
     names_files = any(not each.is_library for each in (*log.raised, *log.forward))
     is_here = is_path_given or bool(placed.raised or placed.forward) or not names_files
     has_source = bool(project.targets) and is_here
-    outcome, suspicions, is_whole = Outcome((), {}), list[Finding](), True
+    outcome, suspicions, searched = Outcome((), {}), list[Finding](), len(project.targets)
     kind = log.message.kind
     if has_source and (not isinstance(kind, Relative) or account_of(kind).rule):
-        outcome, is_whole = search(request, workspace, placed)
+        outcome, searched = search(request, workspace, placed)
     ranked = likeness.ranked(locator.project, placed, outcome.findings)
     fitting = [finding for finding in ranked if placed.fit(finding)]
     if isinstance(kind, Relative) and not fitting:
@@ -79,8 +79,8 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
             outcome, suspicions = add_suspicions(locator, placed, outcome, editable, unsafe)
         outcome = replace(outcome, findings=(*suspicions, *ranked))
         verdict = list(_in_the_code(placed, has_source, len(fitting), len(suspicions), len(ranked)))
-        if not is_whole:
-            verdict.append(_LOGGED_FILES_ONLY)
+    if searched < len(project.targets):
+        verdict.append(_LIKELY_FILES_ONLY.format(searched, len(project.targets)))
 
     facts, advice = facts_of(log), [] if fitting else list(advice_on(log))
     if request.format is not Format.JSON:

@@ -35,9 +35,9 @@ def neighbours(project: Project, paths: Iterable[str], *, has_script: bool) -> l
         stem = posixpath.basename(module_path(path))
         is_package = path.endswith("__init__.py")
         likely = (p for p in everything if is_package or stem in project.original_text(p))
-        return (each for each in likely if path in _imported_files(project, each))
+        return (each for each in likely if path in imported_files(project, each))
 
-    return sorted(_closure(_closure(paths, importers), lambda p: _imported_files(project, p)))
+    return sorted(_closure(_closure(paths, importers), lambda p: imported_files(project, p)))
 
 
 def _closure(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
@@ -50,7 +50,7 @@ def _closure(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[
     return found
 
 
-def _imported_files(project: Project, path: str) -> set[str]:
+def imported_files(project: Project, path: str) -> set[str]:
     source, files = project.source(path), set()
     for dotted, level in _imports(source, source.tree) if source else ():
         module = project.resolve(path, dotted, level)

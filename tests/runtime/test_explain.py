@@ -2,10 +2,12 @@
 
 import io
 import json
+import os
 import re
 import runpy
 import subprocess
 import sys
+import time
 import traceback
 from pathlib import Path
 
@@ -312,9 +314,7 @@ def test_a_flat_tensor_without_history_points_to_the_broadcast_of_buffers(folder
 
 
 @pytest.mark.parametrize("has_forward", [True, False])
-def test_a_large_project_is_searched_whole_only_if_nothing_in_the_logs_files_fits(
-    folder, has_forward
-):
+def test_a_large_project_is_searched_from_the_logs_files_and_their_imports(folder, has_forward):
     squash = "import torch\ndef squash(x):\n    y = torch.sigmoid(x)\n    y += 1\n    return y\n"
     main = "import net, torch\nh = net.squash(torch.rand(3).requires_grad_())\nh.sum().backward()\n"
     padding = {f"empty_{number}.py": b"" for number in range(limits.FILES_IN_IMPORT_GRAPH)}
@@ -323,6 +323,22 @@ def test_a_large_project_is_searched_whole_only_if_nothing_in_the_logs_files_fit
     raised = frame(3, "h.sum().backward()", "/home/user/work/main.py", "<module>")
     report = from_input(log(forward, raised, ACTIVATION))
     paths = [each["path"] for each in report["findings"]]
-    assert paths == (["net.py"] if has_forward else ["net.py", "other.py"])
+    assert paths == ["net.py"]
     assert report["log"]["fitting"] == [report["findings"][0]["fingerprint"]]
-    assert ("only the files in the log" in report["log"]["notes"][-1]) == has_forward
+    assert "likeliest 2 of its 603 files" in report["log"]["notes"][-1]
+
+
+@pytest.mark.parametrize("is_edited", [True, False])
+def test_a_large_project_is_searched_whole_unless_a_file_that_was_just_edited_fits(
+    folder, is_edited
+):
+    squash = "class Net(torch.nn.Linear):\n    def forward(self, x):\n        return super().forward(x).exp().add_(1)\n"
+    padding = {f"empty_{number}.py": b"" for number in range(limits.FILES_IN_IMPORT_GRAPH)}
+    write(
+        {"net.py": f"import torch\n{squash}".encode(), "main.py": b"loss.backward()\n", **padding}
+    )
+    os.utime("net.py", (time.time() + 600 * is_edited,) * 2)
+    raised = frame(1, "loss.backward()", "/home/user/work/main.py", "<module>")
+    report = from_input(log("", raised, ACTIVATION))
+    assert [each["path"] for each in report["findings"]] == ["net.py"]
+    assert ("likeliest" in report["log"]["notes"][-1]) == is_edited
