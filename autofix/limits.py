@@ -194,6 +194,8 @@ LOG_PREFIXES = 8
 """The forms of prefix that one log is taken to have, as with one for each container."""
 LOG_PROCESSES = 4
 """Those whose tracebacks are read. Further ranks repeat them."""
+LOGGED_ENTRIES = 5
+"""The outermost calls of a traceback at which a run starts. Each may lose its way."""
 SEARCHED_FOR_A_LOG = 20_000_000
 """Characters. A larger project takes many minutes, so only its likeliest files are searched."""
 LATEST_EDITS, CHECKOUT_SECONDS = 5, 60

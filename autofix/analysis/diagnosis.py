@@ -8,10 +8,12 @@ from autofix.analysis import lifetimes, stacks
 from autofix.analysis.lifetimes import Lifetime
 from autofix.analysis.stacks import StackEntry, route
 from autofix.domain.autograd import Violation
-from autofix.domain.graph import Backward, consumers_first, point_of, reaching
+from autofix.domain.graph import Backward, before_copies, consumers_first, point_of, reaching
 from autofix.domain.storage import Role
+from autofix.domain.values import ProgramPoint
 from autofix.interpreter.machine import Machine
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
+from autofix.model.locations import Stack
 from autofix.syntax.locating import location
 
 
@@ -155,6 +157,13 @@ def _blame(m: Machine, violation: Violation, on_weights: bool) -> StackEntry | N
     )
 
 
+def _forward_call(made: ProgramPoint, converted: ProgramPoint) -> Stack:
+    """The call that gave the tensor, in a function that still runs: where `no_grad` would go."""
+    running = dict(stacks.stack_entries(converted))
+    count = sum(frame in running for frame, _ in stacks.stack_entries(made))
+    return stacks.stack(made)[: count or None]
+
+
 def _hazard(m: Machine, violation: Violation, blamed: StackEntry | None = None) -> Hazard | None:
     write, backward, node = violation.write, violation.backward, violation.node
     on_weights = violation.storage is not None and violation.storage.role is not Role.ACTIVATION
@@ -166,10 +175,13 @@ def _hazard(m: Machine, violation: Violation, blamed: StackEntry | None = None) 
     is_activation = violation.kind is HazardKind.OVERWRITTEN and not on_weights
     listed = stacks.stack(node.layer_point)[-1:] if node and is_activation else ()
     is_numpy = violation.kind is HazardKind.TO_NUMPY
+    saved = stacks.stack(violation.origin or point_of(node)) + listed
+    if is_numpy and node and not violation.operation:
+        saved = _forward_call(before_copies(node).point, violation.point)
     return Hazard(
         violation.kind,
         location(blamed[0].source, blamed[1]),
-        saved=stacks.stack(violation.origin or point_of(node)) + listed,
+        saved=saved,
         written=stacks.stack(write.point if write else violation.point if is_numpy else None),
         backward=stacks.stack(backward.point) if backward and not is_assumed else (),
         freed=stacks.stack(point_of(violation.freed_by)),

@@ -113,6 +113,7 @@ def _outcome(
         thorough=request.thorough,
         torch_version=pinned or (logged and TorchVersion(logged, is_exact=False)),
         savers=request.savers,
+        logged_stacks=request.logged_stacks,
         database=database,
         seeks_fixes=request.seeks_fixes,
         reuses_runs=request.reuses_runs,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autofix.backports import StrEnum
+from autofix.model.locations import Stack
 
 
 class Format(StrEnum):
@@ -42,5 +43,7 @@ class FixRequest:
     stdin_filename: str | None = None
     savers: frozenset[tuple[str, int]] = frozenset()
     """From a crash log: the lines at which a call into another package saves a tensor."""
+    logged_stacks: tuple[Stack, ...] = ()
+    """From a crash log: the calls that runs are to retrace."""
     oldest_torch: tuple[int, int] | None = None
     """From a crash log: a release whose bugs count too."""

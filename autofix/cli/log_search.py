@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 
 from autofix import limits
 from autofix.checking.outcomes import outcomes_for
@@ -49,12 +50,13 @@ def search(request: FixRequest, workspace: Workspace, placed: PlacedLog) -> tupl
 
 
 def _with_limits_lifted(request: FixRequest, workspace: Workspace, placed: PlacedLog) -> Outcome:
-    """They are lifted only if nothing fits within them."""
+    """If nothing fits, the log's calls are retraced, and then all limits are lifted."""
     outcome = _outcome(request, workspace)
-    if outcome.examination.unexamined and not _fits(placed, outcome):
-        further = _outcome(replace(request, thorough=True), workspace)
-        return further if _fits(placed, further) else outcome
-    return outcome
+    retracing = replace(request, logged_stacks=(placed.raised, placed.forward))
+    stages = [retracing] * bool(placed.raised)
+    stages += [replace(retracing, thorough=True)] * bool(outcome.examination.unexamined)
+    further = (_outcome(each, workspace) for each in stages)
+    return next((each for each in chain([outcome], further) if _fits(placed, each)), outcome)
 
 
 def _outcome(

@@ -178,3 +178,10 @@ def addends(node: Node) -> Iterator[Node]:
                 pending += [parent for parent, _ in node.edges]
             else:
                 yield node
+
+
+def before_copies(node: Node) -> Node:
+    """The node that computed the values which this one only copies, views or moves."""
+    while node.operation in ("clone", "view", "cast") and len(node.edges) == 1:
+        node = node.edges[0][0]
+    return node

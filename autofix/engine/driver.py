@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +14,7 @@ from autofix.analysis.class_uses import class_uses
 from autofix.analysis.entries import Entry
 from autofix.analysis.examination import examine
 from autofix.analysis.launchers import functions_around
+from autofix.analysis.leads import entries_along
 from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult
 from autofix.analysis.worklist import Worklist
@@ -25,6 +26,7 @@ from autofix.index.catalogue import Catalogue
 from autofix.index.function_facts import FileFacts, file_facts
 from autofix.index.project import Project
 from autofix.model.findings import Examination
+from autofix.model.locations import Stack
 
 Progress = Callable[[str, int, int], None]
 """Told the phase, how much of it is done, and how much there is."""
@@ -47,6 +49,7 @@ class Driver:
     statistics: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
     is_thorough: bool = False
+    logged_stacks: Sequence[Stack] = ()
     examination: Examination = field(default_factory=Examination)
     _facts: dict[str, FileFacts] = field(default_factory=dict)
 
@@ -59,6 +62,8 @@ class Driver:
             functions = functions_around(catalogue, targets)
             graph = CallGraph(catalogue)
             worklist = Worklist(graph, functions, is_thorough=self.is_thorough)
+            if self.logged_stacks:
+                records += self._explore_all([*entries_along(catalogue, self.logged_stacks)])
             wave = worklist.first_wave()
             while wave:
                 records += (latest := self._explore_all(wave))

@@ -18,6 +18,7 @@ from autofix.engine.stored_outcome import Judges, Transcript, encode, replay
 from autofix.engine.workers import InProcess, Workers
 from autofix.index.project import Project, Scanner, TorchVersion
 from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
+from autofix.model.locations import Stack
 from autofix.rule import Rule, detects, has_rule_pack, is_built_in, load_rules
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ class Options:
     """None stands for a current release."""
     savers: frozenset[tuple[str, int]] = frozenset()
     """See `Project.savers`. The cache knows nothing of them, so give none with it."""
+    logged_stacks: tuple[Stack, ...] = ()
+    """A crash's traceback, and that of its forward pass. The same goes for them."""
     database: Database | None = None
     """One that outlasts this run, in place of the cache."""
     seeks_fixes: bool = True
@@ -100,7 +103,7 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
     if options.rules is not None or any(detects(rule) and not is_built_in(rule) for rule in rules):
         cache = None  # nothing tells when those detectors have changed
     driver = Driver(project, cache, options.workers or InProcess(), options.progress, options.debug)
-    driver.is_thorough = options.thorough
+    driver.is_thorough, driver.logged_stacks = options.thorough, options.logged_stacks
     store = RunStore(is_on=options.reuses_runs)
     session = _Session(replace(driver.analyse(targets), store=store), options)
     with driver.timed("repair"):

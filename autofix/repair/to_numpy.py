@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from autofix import limits
 from autofix.model.equivalence import Equivalence
 from autofix.repair.candidates import Candidate, RepairContext, call_on, edits_of
+from autofix.repair.evidence import Expression
 from autofix.repair.idioms import called_name
 from autofix.rewrite import statements
 from autofix.rewrite.edits import replace
@@ -38,15 +39,21 @@ def convert(context: RepairContext) -> Iterator[Candidate]:
     # A shared logger is given plain numbers too, so its parameter must be left alone.
     chosen = [each for each in holders if is_method or not _is_parameter(*each)]
     for each in chosen[: limits.DETACH_PLACES]:
-        if not (is_method and called_name(each.node) == "cpu"):
-            edits, code = call_on(call, [each])
-            summary = f"Call `.{call}` on {code}."
-            yield Candidate(edits, summary, "The values are the same.", tolerance)
+        edits, code = call_on(call, [_before_move(each) if is_method else each])
+        yield Candidate(edits, f"Call `.{call}` on {code}.", "The values are the same.", tolerance)
     for cut in context.evidence.held_before_every_conversion():
-        edits, code = call_on(call, cut)
+        edits, code = call_on(call, map(_before_move, cut) if is_method else cut)
         yield Candidate(edits, f"Call `.{call}` on {code}.", "The values are the same.")
     if located and not is_norm and isinstance(located[1], ast.Call):
         yield from _in_torch(located[0], located[1], {each.node for each in holders})
+
+
+def _before_move(holder: Expression) -> Expression:
+    """The usual order is `.detach().cpu()`."""
+    match holder.node:
+        case ast.Call(ast.Attribute(tensor, "cpu"), []):
+            return Expression(holder.source, tensor)
+    return holder
 
 
 def _in_torch(source: Source, call: ast.Call, tensors: set[ast.expr]) -> Iterator[Candidate]:

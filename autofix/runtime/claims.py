@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
+from autofix.index.mentions import last_name
 from autofix.model.findings import Place
 from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
 from autofix.model.locations import Location, Stack
@@ -12,6 +13,7 @@ from autofix.rule import Rule, load_rules
 from autofix.runtime.locator import Locator
 from autofix.runtime.messages import Relative
 from autofix.runtime.retention import Retention
+from autofix.syntax.locating import location
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,18 @@ def refused_at(
         return []
     if kind is HazardKind.REMOVED_ARGUMENT:
         return claimed(Hazard(kind, stack[-1], backward=stack))
+    if kind is HazardKind.TO_NUMPY:
+        stack = (*stack[:-1], _conversion(locator, stack[-1]))
     saver = (maker or "no_grad") if kind is HazardKind.VIEW_WRITE else ""
     write = write_kind_at(locator, stack)
     return claimed(Hazard(kind, stack[-1], written=stack, write=write, saver=saver))
+
+
+def _conversion(locator: Locator, place: Location) -> Location:
+    """A log gives only the line, which may hold other calls around the `.numpy()`."""
+    source, node = locator.syntax(place)
+    calls = [each for each in ast.walk(node) if isinstance(each, ast.Call)]
+    return next((location(source, each) for each in calls if last_name(each) == "numpy"), place)
 
 
 def is_lifetime_rule(name: str) -> bool:

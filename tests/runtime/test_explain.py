@@ -15,6 +15,10 @@ import pytest
 from command_line import BUG, FIXED, autofix, tree, write
 
 from autofix import limits
+from autofix.analysis.worklist import Worklist
+from autofix.engine.driver import Driver
+from autofix.index.project import Project
+from autofix.model.locations import Location
 from autofix.runtime.crashlog.explain import facts_of
 from autofix.runtime.crashlog.parser import read_log
 from autofix.runtime.crashlog.reading import excerpt
@@ -332,7 +336,7 @@ def test_a_large_project_is_searched_from_the_logs_files_and_their_imports(folde
 def test_a_large_project_is_searched_whole_unless_a_file_that_was_just_edited_fits(
     folder, is_edited
 ):
-    squash = "class Net(torch.nn.Linear):\n    def forward(self, x):\n        return super().forward(x).exp().add_(1)\n"
+    squash = "class Net(torch.nn.Module):\n    def forward(self, x): return x.exp().add_(1)\n"
     padding = {f"empty_{number}.py": b"" for number in range(limits.FILES_IN_IMPORT_GRAPH)}
     write(
         {"net.py": f"import torch\n{squash}".encode(), "main.py": b"loss.backward()\n", **padding}
@@ -342,3 +346,33 @@ def test_a_large_project_is_searched_whole_unless_a_file_that_was_just_edited_fi
     report = from_input(log("", raised, ACTIVATION))
     assert [each["path"] for each in report["findings"]] == ["net.py"]
     assert ("likeliest" in report["log"]["notes"][-1]) == is_edited
+
+
+def test_the_logs_calls_alone_lead_a_run_to_the_write(monkeypatch):
+    program = """\
+import torch
+def inverse(y):
+    return y.clamp_(-1, 1)
+class Squashed:
+    def sample(self, mean):
+        return inverse(mean.tanh())
+class Agent:
+    def __init__(self, settings):
+        self.net = torch.nn.Linear(3, 3)
+        self.noise = Squashed() if settings.is_squashed == 7 else settings.noise
+    def learn(self, seen):
+        self.noise.sample(self.net(seen)).sum().backward()
+"""
+    monkeypatch.setattr(Worklist, "first_wave", lambda self: [])
+    learn = Location("a.py", (12, 8, 12, 9), 12, scope="Agent.learn")
+    sample = Location("a.py", (6, 8, 6, 9), 6, scope="Squashed.sample")
+    driver = Driver(Project({"a.py": program}), logged_stacks=[(learn,), (learn, sample)])
+    assert [each.hazard.blame.line for each in driver.analyse(["a.py"]).witnesses] == [3]
+
+
+def test_a_suspicion_detaches_before_the_conversion_and_not_after_it(folder):
+    line = "rows = unseen.value().clone().cpu().numpy().flatten()"
+    write({"net.py": f"import unseen\n{line}\n".encode()})
+    error = "RuntimeError: Can't call numpy() on Tensor that requires grad.\n"
+    (finding,) = from_input(log("", frame(2, line, function="<module>"), error))["findings"]
+    assert "+" + line.replace(".cpu()", ".detach().cpu()") in finding["fix"]["diff"]

@@ -9,7 +9,7 @@ from autofix import limits
 from autofix.analysis.stacks import stack_entries
 from autofix.domain.autograd import Violation
 from autofix.domain.cuts import CutKind
-from autofix.domain.graph import Backward, Node, reaching
+from autofix.domain.graph import Backward, Node, before_copies, reaching
 from autofix.domain.storage import Role
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair.evidence import Cut, Expression, Statement
@@ -22,7 +22,6 @@ from autofix.repair.interpreted.replay import (
 )
 
 _ARITHMETIC = ("add", "sub", "mul", "div")
-_COPIES = ("clone", "view", "to", "cpu")
 
 
 def _ways_in(replay: Replay, consumer: Node, producer: Node) -> list[Expression]:
@@ -82,7 +81,7 @@ def unused_forward(replay: Replay) -> Statement | None:
         live = reaching(backward.visited, [leaf.node for leaf in backward.used if leaf.node])
         if not live.isdisjoint(replay.faulty) or replay.has_idle_term(backward):
             return None
-    return _builder(replay.violation, first[0] if backward else _before_copies(first[0]))
+    return _builder(replay.violation, first[0] if backward else before_copies(first[0]))
 
 
 def _builder(violation: Violation, faulty: Node) -> Statement | None:
@@ -97,7 +96,7 @@ def _builder(violation: Violation, faulty: Node) -> Statement | None:
 
 def sibling_conversions(replay: Replay) -> list[Hazard]:
     def builder(violation: Violation) -> Statement | None:
-        return _builder(violation, _before_copies(violation.node)) if violation.node else None
+        return _builder(violation, before_copies(violation.node)) if violation.node else None
 
     own = builder(replay.violation)
     return [
@@ -107,12 +106,6 @@ def sibling_conversions(replay: Replay) -> list[Hazard]:
         and each.hazard.key != replay.diagnosis.hazard.key
         if own and builder(each.violations[0]) == own
     ]
-
-
-def _before_copies(node: Node) -> Node:
-    while node.operation in _COPIES and len(node.edges) == 1:
-        node = node.edges[0][0]
-    return node
 
 
 def stale_attributes(replay: Replay) -> list[Expression]:
