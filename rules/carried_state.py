@@ -33,7 +33,8 @@ the in-place one, because the step has since overwritten the weights that the gr
 
 Detach the value between updates, every member if it is a tuple. The fix is placed so that
 gradients still flow through time within one update. A running average gets its input detached,
-and a sum of losses starts from zero again.
+a sum of losses starts from zero again, and a method that clears the state is called if nothing
+calls it yet.
 
 ## When it is unsafe
 

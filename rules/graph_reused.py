@@ -33,6 +33,8 @@ A backward pass frees what every operation on its way had saved.
 - Pass `create_graph=True` to an `autograd.grad` whose result is a part of the loss, as in a
   physics residual. That is unsafe. `retain_graph=True` would end the error too, but leave the
   derivative a constant.
+- Where one pass hands a gradient to the next, as in split learning, end the first at that tensor.
+  That is unsafe. Keeping the graph would count the gradient twice.
 
 ## When it is unsafe
 
@@ -81,6 +83,9 @@ class GraphReused(Rule):
             yield from retain_graph.for_derivative(context)
             return
         yield from detach.unused_paths(context)
+        if context.evidence.is_gradient_handed_on():
+            yield from retain_graph.for_handed_gradient(context)
+            return
         yield from retain_graph.for_second_pass(context)
         yield from recompute.from_fresh_variable(context)
         yield from recompute.after_update(context)

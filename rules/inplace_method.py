@@ -33,7 +33,8 @@ write, the fix clones instead.
 
 The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
 what is saved, which is unsafe only if a hook or a compiler may interfere. If no copy keeps the
-results, it drops the underscore, and says that later readers lose the write.
+results, it drops the underscore, and says that later readers lose the write. It also prefers that
+to an unsafe copy where the write is a term of a larger expression, as in `relu(x.sub_(y))`.
 """
 
 

@@ -99,7 +99,7 @@ class UntrainedParameter(Rule):
     summary = "A part of a model gets gradients, but no optimizer holds it."
     page = PAGE
     warns = True
-    outranks = ("stored-graph",)
+    outranks = ("graph-reused", "stored-graph")
 
     def detect(self, run: Observation) -> Iterator[Hazard]:
         for form, blamed, related, backward in (*_left_out(run), *_converted(run)):

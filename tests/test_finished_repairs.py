@@ -147,3 +147,18 @@ class Trainer:
             self.optimizer.step()
 """
     assert fix_source(program)[1] == ()
+
+
+def test_a_write_inside_an_expression_loses_its_underscore_if_no_copy_is_proved():
+    program = f"""{HEAD}
+def overlap(chance, truth):
+    return torch.sum(chance.mul_(truth)) / chance.sum()
+"""
+    loss = f"""{HEAD}from a import overlap
+class Loss(nn.Module):
+    def forward(self, score, truth):
+        return overlap(score.sigmoid(), truth)
+"""
+    (finding,) = outcome({"a.py": program, "loss.py": loss}, ["a.py"]).findings
+    assert "chance.mul(truth)" in finding.fix.changes[0].after
+    assert ".clone()" in finding.alternatives[0].changes[0].after

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.autograd import Action
-from autofix.domain.graph import Backward, Node, reaching
+from autofix.domain.graph import Backward, Node, base_of, reaching
 from autofix.domain.trace import Holder, Store, Trace
 from autofix.domain.values import Class, Instance, ProgramPoint, Seq
 from autofix.index.scopes import own_nodes
@@ -131,7 +131,12 @@ def lifetime(trace: Trace, backward: Backward, boundary: Boundary, faulty: list[
     ]
     stores = [store for store in trace.stores if store.point.time < boundary.time]
     read = _names_read(trace, boundary.time, backward.point.time, set(crossing))
-    found = [_retainer(stores, node, read) or _written_into(trace, node) for node in crossing]
+    bases = set(map(base_of, crossing))
+    views = {each for store in stores for each in store.nodes if base_of(each) in bases}
+    viewed = _names_read(trace, boundary.time, backward.point.time, views)
+    found = [
+        _retainer(stores, node, read, viewed) or _written_into(trace, node) for node in crossing
+    ]
     retainers = list(
         {
             store.point.node: store for store in found if store and stack_entries(store.point)
@@ -172,11 +177,18 @@ def _names_read(trace: Trace, start: int, end: int, crossing: set[Node]) -> set[
     }
 
 
-def _retainer(stores: list[Store], node: Node, read: set[object]) -> Store | None:
+def _retainer(
+    stores: list[Store], node: Node, read: set[object], viewed: set[object]
+) -> Store | None:
     holding = [store for store in stores if node in store.nodes]
     named = [store for store in reversed(holding) if _handle(store.point) in read]
     contained = [store for store in holding if store.holder in (Holder.APPENDED, Holder.ITEM)]
-    return next(iter(named or contained or holding[::-1]), None)
+    sharing = [
+        store
+        for store in reversed(stores)
+        if _handle(store.point) in viewed and base_of(node) in map(base_of, store.nodes)
+    ]
+    return next(iter(named or contained or sharing or holding[::-1]), None)
 
 
 def _written_into(trace: Trace, node: Node) -> Store | None:

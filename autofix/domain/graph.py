@@ -185,3 +185,10 @@ def before_copies(node: Node) -> Node:
     while node.operation in ("clone", "view", "cast") and len(node.edges) == 1:
         node = node.edges[0][0]
     return node
+
+
+def base_of(node: Node) -> Node:
+    """Views of views are made straight from their base, and kept from one use to the next."""
+    while node.operation == "view" and len(node.edges) == 1:
+        node = node.edges[0][0]
+    return node

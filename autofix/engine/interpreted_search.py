@@ -80,11 +80,16 @@ def find_fixes(
         other = repairs_from(first, next_task, lambda each: each.recomputes != chosen.recomputes)
         if other and not (_trains_the_same(best[0]) and _trains_the_same(other[0])):
             found.append(other)
-    elif chosen.copies and _has_plain_form(first.context.hazard):
-        found += filter(None, [repairs_from(first, next_task, lambda each: not each.copies)])
+    elif (chosen.copies or _drops_a_write(best[0][0])) and _has_plain_form(first.context.hazard):
+        other = repairs_from(first, next_task, lambda each: each.copies != chosen.copies)
+        found += [other] if other else []
     witness = remaining(analysis)[0]
     tidied = (_tidied(analysis, first.context, witness, *each) for each in found)
     return [CheckedFix(fix_of(analysis.project, repairs), after) for repairs, after in tidied]
+
+
+def _drops_a_write(repair: Repair[AnalysisResult]) -> bool:
+    return repair.candidate.is_likely_meant and not _trains_the_same([repair])
 
 
 def _has_plain_form(hazard: Hazard) -> bool:

@@ -157,7 +157,7 @@ def _repair(task: FixTask[_Version], candidates: Iterable[Candidate]) -> Repair[
         if attempt.ends_search(candidate):
             break
     # What trains the same in all the code that ran comes before what is known not to.
-    fallbacks.sort(key=lambda pair: _rank(pair[1].quick_check(pair[0])))
+    fallbacks.sort(key=lambda pair: _rank(*pair))
     objected = None
     for candidate, attempt in fallbacks:
         if candidate.needs_objection and objected is None:
@@ -171,7 +171,10 @@ def _repair(task: FixTask[_Version], candidates: Iterable[Candidate]) -> Repair[
     return objected
 
 
-def _rank(equivalence: Equivalence) -> int:
+def _rank(candidate: Candidate, attempt: Attempt[_Version]) -> int:
+    equivalence = attempt.quick_check(candidate)
+    if candidate.is_likely_meant:
+        return -1
     return (equivalence < Equivalence.SAME_IN_SIGHT) + (equivalence < Equivalence.SAME_TRAINING)
 
 

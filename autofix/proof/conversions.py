@@ -162,8 +162,10 @@ def _other_uses(source: Source, array: ast.AST, *, may_name: bool) -> Iterator[a
         isinstance(user, ast.Assign) and may_name and isinstance(bound := user.targets[0], ast.Name)
     ):
         scope = scope_of(source, user)
+        is_repeated = any(isinstance(n, (ast.For, ast.While)) for n in source.ancestors(user))
+        earlier = set() if is_repeated else set(ast.walk(user.value))  # as in `x = x.numpy()`
         for node in ast.walk(scope):
-            if isinstance(node, ast.Name) and node.id == bound.id:
+            if isinstance(node, ast.Name) and node.id == bound.id and node not in earlier:
                 is_bound = isinstance(node.ctx, ast.Store)
                 if not is_bound or isinstance(source.parents[node], ast.AugAssign):
                     yield from _other_uses(source, node, may_name=False)

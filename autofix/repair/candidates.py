@@ -40,6 +40,8 @@ class Candidate:
     """Whether it is wrong if a loss then reaches a parameter that it did not."""
     copies: bool = False
     """Whether it adds a clone. The repair without one is then offered beside it."""
+    is_likely_meant: bool = False
+    """Whether it comes before every other that is not proved, though it changes the results."""
     is_second_choice: bool = False
     """Whether it is only ever offered beside another."""
     loops: int = 0

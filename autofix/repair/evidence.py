@@ -93,6 +93,8 @@ class Variable(NamedTuple):
     code: str
     form: Form
     may_be_tensor_or_tuple: bool = False
+    reset_call: str = ""
+    """Of a method that sets it, if only a constructor calls that."""
 
 
 class CarriedValues(NamedTuple):
@@ -192,6 +194,10 @@ class Evidence:
 
     def is_derivative_in_loss(self) -> bool:
         """Whether the pass that freed the graph gave a derivative that is a part of the loss."""
+        return False
+
+    def is_gradient_handed_on(self) -> bool:
+        """Whether the failing pass starts inside the first one's graph, from a given gradient."""
         return False
 
     def shared_terms(self) -> Iterable[Expression]:

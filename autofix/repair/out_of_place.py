@@ -140,7 +140,14 @@ def despite_readers(context: RepairContext) -> Iterator[Candidate]:
                 Equivalence.SAME_LOSSES,
                 _UNSEEN_WRITE if is_value_used else _OTHER_RESULTS,
                 is_second_choice=not is_value_used,
+                is_likely_meant=is_value_used and _is_inner_term(*located),
             )
+
+
+def _is_inner_term(source: Source, write: Located) -> bool:
+    """As in `relu(x.sub_(y))`, which was written for its value."""
+    is_method = called_name(write).endswith("_")
+    return is_method and isinstance(source.parents[write], ast.Call | ast.BinOp)
 
 
 def _is_read_later(source: Source, write: Located) -> bool:

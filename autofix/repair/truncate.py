@@ -9,6 +9,7 @@ from dataclasses import replace
 from autofix.domain.autograd import Action
 from autofix.index.mentions import last_name
 from autofix.index.scopes import own_nodes
+from autofix.libraries.pytorch.extents import is_loss
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Retainer
 from autofix.repair import recompute
@@ -29,6 +30,7 @@ def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
     """First whatever leaves an update's own gradients alone, and only then what does not."""
     cuts = [
         *_start_anew(context),
+        *_call_own_reset(context),
         *_detach_what_is_averaged(context),
         *_detach_every_time(context),
         *_detach_on_the_way_in(context, nearby=True),
@@ -72,12 +74,30 @@ def _start_anew(context: RepairContext) -> Iterator[Candidate]:
             if isinstance(each, ast.Name) and each.id == name and isinstance(each.ctx, ast.Store)
         ]
         passes = (call for action, call in actions_in(scope) if action is Action.BACKWARD)
-        is_loss = any(last_name(part) == name for call in passes for part in ast.walk(call))
+        is_summed = any(last_name(part) == name for call in passes for part in ast.walk(call))
+        is_summed |= all(_adds_total(each) for each in stores if _adds_to(each, name))
         match [each for each in stores if not _adds_to(each, name)]:
-            case [ast.Assign([_], ast.Constant(0) as zero)] if is_loss and len(variables) == 1:
+            case [ast.Assign([_], ast.Constant(0) as zero)] if is_summed and len(variables) == 1:
                 edit = statements.insert_after(source, anchor, f"{name} = {source.segment(zero)}")
                 summary = f"Start `{name}` from zero after each update."
                 yield Candidate((edit,), summary, "", Equivalence.SAME_FIRST_UPDATE, _ANEW, _ANEW)
+
+
+def _adds_total(statement: ast.AST) -> bool:
+    """A sum of penalties, unlike a position or a potential."""
+    names = map(called_name, ast.walk(statement))
+    return any(each in ("sum", "mean", "norm") or is_loss(each) for each in names)
+
+
+def _call_own_reset(context: RepairContext) -> Iterator[Candidate]:
+    """The author has written a method for it, and never calls that between updates."""
+    for after, variables in context.evidence.carried_values():
+        calls = {each.reset_call for each in variables}
+        if len(calls) == 1 and (call := calls.pop()):
+            edits = (statements.insert_after(*after, call),)
+            change = "Each update then starts from the state that this method leaves."
+            summary = f"Call `{call}` after each update."
+            yield Candidate(edits, summary, "", Equivalence.SAME_FIRST_UPDATE, change, change)
 
 
 def _adds_to(statement: ast.AST, name: str) -> bool:

@@ -105,6 +105,9 @@ class InterpreterEvidence(Evidence):
     def is_derivative_in_loss(self) -> bool:
         return graphs.is_derivative_in_loss(self._replay) if self._replay else False
 
+    def is_gradient_handed_on(self) -> bool:
+        return graphs.is_gradient_handed_on(self._replay) if self._replay else False
+
     def shared_terms(self) -> Iterable[Expression]:
         return graphs.shared_terms(self._replay) if self._replay else ()
 

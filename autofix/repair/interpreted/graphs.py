@@ -145,6 +145,14 @@ def is_derivative_in_loss(replay: Replay) -> bool:
     return bool(takers) and not any(_is_weight(p) for node in layers for p, _ in node.edges)
 
 
+def is_gradient_handed_on(replay: Replay) -> bool:
+    first, second = replay.violation.freed_by, replay.violation.backward
+    if first is None or second is None or not first.accumulates or second.seed == 1:
+        return False
+    inner = {before_copies(each) for each in first.visited} - {*map(before_copies, first.roots)}
+    return not inner.isdisjoint(map(before_copies, second.roots))
+
+
 def _is_weight(node: Node) -> bool:
     return node.leaf is not None and node.leaf.storage.role is Role.PARAMETER
 

@@ -11,10 +11,12 @@ from operator import is_
 from autofix import limits
 from autofix.analysis.lifetimes import Lifetime
 from autofix.analysis.stacks import StackEntry, stack_entries
-from autofix.domain.graph import consumers_first
+from autofix.domain.graph import base_of, consumers_first
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.trace import Holder, Store
 from autofix.domain.values import Dict, Frame, Instance, Seq, Value
+from autofix.index.mentions import mentions
+from autofix.index.scopes import parameters
 from autofix.interpreter.machine import Machine
 from autofix.model.hazards import Retainer
 from autofix.repair.blocks import Block
@@ -47,6 +49,9 @@ def stored_values(replay: Replay, life: Lifetime, *, nearby: bool) -> Iterable[C
     tainted = replay.tainted
     reads = [r for r in reversed(replay.trace.reads) if r.node in tainted and can_detach(r)]
     ways: list[list[Expression]] = []
+    if not life.retainers and not nearby:  # it was only ever handed from call to call
+        early = [read for read in reads if read.point.time < life.boundary.time]
+        ways = [expressions_of(r for r in early[::-1] if r.node is each) for each in life.crossing]
     for store in life.retainers:
         storing = {(f, f.source.statement(node)) for f, node in stack_entries(store.point)}
         before = [read for read in reads if read.point.time < store.point.time]
@@ -114,6 +119,24 @@ def _variable(code: str, value: Value) -> Variable:
     return Variable(code, form, is_flat or (isinstance(value, Tensor) and not is_object))
 
 
+def _reset_call(m: Machine, store: Store, code: str) -> str:
+    source, (owner, _, attribute) = store.point.frame.source, code.rpartition(".")
+    classes = (n for n in source.ancestors(store.point.node) if isinstance(n, ast.ClassDef))
+    methods = next((each.body for each in classes if owner), [])
+    for method in (each for each in methods if isinstance(each, ast.FunctionDef)):
+        targets = (t for each in method.body if isinstance(each, ast.Assign) for t in each.targets)
+        if len(parameters(method)) > 1 or f"self.{attribute}" not in map(ast.unparse, targets):
+            continue
+        uses = mentions(m.project, m.project.paths, [method.name])
+        callers = {getattr(home.function(node), "name", "") for home, node in uses}
+        is_hook = method.name.startswith(("on_", "__")) or (
+            method in m.log.functions and not callers
+        )
+        if not is_hook and callers <= {"__init__"}:
+            return f"{owner}.{method.name}()"
+    return ""
+
+
 def _spelling(store: Store, frame: Frame) -> str | None:
     """How a function can refer to the place that the store fills."""
     target, home = store.point.node, store.point.frame.host
@@ -159,7 +182,9 @@ def carried_values(replay: Replay, life: Lifetime) -> Iterator[CarriedValues]:
     after_store = islice(_after_store(life), limits.DETACH_PLACES)
     for frame, anchor in (*_after_update(replay.machine, life), *after_store):
         variables = [
-            _variable(code, store.value)
+            _variable(code, store.value)._replace(
+                reset_call=_reset_call(replay.machine, store, code)
+            )
             for store in life.retainers
             if (code := _spelling(store, frame))
         ]
@@ -203,7 +228,8 @@ def early_value(replay: Replay, life: Lifetime) -> EarlyValue | None:
     if len(life.retainers) != 1 or life.kind is Retainer.STATE:
         return None
     point, crossing = life.retainers[0].point, life.crossing
-    reads = (r for r in replay.trace.reads if r.node in crossing)
+    bases = set(map(base_of, crossing))
+    reads = (r for r in replay.trace.reads if r.node and base_of(r.node) in bases)
     first = next((read for read in reads if read.point.time > life.boundary.time), None)
     if first is None or not isinstance(point.node, ast.expr):
         return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from itertools import takewhile
 
 from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown
@@ -64,23 +63,27 @@ def ordering(replay: Replay) -> Ordering | None:
     with_actions(replay.machine, block, frame)
     is_own = bool(block.parameters[above] & backward.used)
     is_own |= any(leaf.storage is violation.storage for leaf in backward.used)
-    building = frozenset(
-        frame.source.statement(step)
-        for each in replay.tainted
-        for home, step in stack_entries(each.point)
-        if home is frame and each.point.time < cause.point.time
-    )
 
-    def within(inner: Block, write: int, end: int) -> Ordering:
-        return Ordering(inner, write, end, builders(replay, inner, frame), is_own, building)
+    def within(home: Frame, inner: Block, write: int, end: int) -> Ordering:
+        building = frozenset(
+            home.source.statement(step)
+            for each in replay.tainted
+            for maker, step in stack_entries(each.point)
+            if maker is home and each.point.time < cause.point.time
+        )
+        return Ordering(inner, write, end, builders(replay, inner, home), is_own, building)
 
     inner = []
-    for statement in takewhile(lambda n: n not in block.statements, frame.source.ancestors(node)):
-        if isinstance(statement, ast.stmt):
-            around = with_actions(replay.machine, Block.around(frame.source, statement), frame)
-            inner.append(within(around, around.statements.index(statement), len(around.statements)))
-    whole = within(block, above, below)
-    return replace(whole, inner=inner[::-1], forward_call=_forward_call(replay, frame))
+    for home, call in stack_entries(cause.point)[len(shared) - 1 :]:
+        ends = {home.definition, *block.statements}
+        outward = [*home.source.ancestors(call), None]
+        for statement in reversed(outward[: min(map(outward.index, ends.intersection(outward)))]):
+            if isinstance(statement, ast.stmt):
+                around = with_actions(replay.machine, Block.around(home.source, statement), home)
+                position = around.statements.index(statement)
+                inner.append(within(home, around, position, len(around.statements)))
+    whole = within(frame, block, above, below)
+    return replace(whole, inner=inner, forward_call=_forward_call(replay, frame))
 
 
 def _forward_call(replay: Replay, frame: Frame) -> str:
