@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.model.hazards import Hazard, HazardKind, Retainer
-from autofix.repair import detach, recompute, retain_graph, truncate
+from autofix.repair import detach, gradients, recompute, retain_graph, truncate
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
 
@@ -80,11 +80,11 @@ class GraphReused(Rule):
             yield from truncate.outlived_graph(context)
             return
         if context.evidence.is_derivative_in_loss():
-            yield from retain_graph.for_derivative(context)
+            yield from gradients.derivative_in_loss(context)
             return
         yield from detach.unused_paths(context)
         if context.evidence.is_gradient_handed_on():
-            yield from retain_graph.for_handed_gradient(context)
+            yield from gradients.handed_on(context)
             return
         yield from retain_graph.for_second_pass(context)
         yield from recompute.from_fresh_variable(context)

@@ -140,3 +140,7 @@ def call_on(call: str, chosen: Iterable[Expression]) -> tuple[tuple[Edit, ...], 
     unique = dict.fromkeys(chosen)
     edits = tuple(expressions.call_method_on(*each, call) for each in unique)
     return edits, " and ".join(dict.fromkeys(quote(*each) for each in unique))
+
+
+def listed_codes(codes: Iterable[str]) -> str:
+    return " and ".join(f"`{code}`" for code in dict.fromkeys(codes))

@@ -9,18 +9,10 @@ from dataclasses import replace
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Line
-from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
+from autofix.repair.candidates import Candidate, RepairContext, edits_of
 from autofix.repair.idioms import called_name
 from autofix.rewrite import expressions
-from autofix.rewrite.edits import replace as replace_code
 from autofix.rewrite.folding import unfolded
-
-_TRAINS = (
-    "The loss then trains the network through the derivative too, as a residual or penalty must."
-)
-_ONCE = "What lies before it then gets its gradient once, from the second pass."
-_TWICE = "What lies before the second pass then gets a gradient from both."
-_CONSTANT = "The derivative stays a constant in the loss, and trains nothing."
 
 
 def for_second_pass(context: RepairContext) -> Iterator[Candidate]:
@@ -35,32 +27,6 @@ def for_second_pass(context: RepairContext) -> Iterator[Candidate]:
         edit = expressions.set_keyword(located[0], call, "retain_graph", "True")
         reason = "Both passes belong to one update, and their shared weights do not change."
         yield Candidate(edits_of(edit), "Keep the graph for the second backward pass.", reason)
-
-
-def for_derivative(context: RepairContext) -> Iterator[Candidate]:
-    located = context.locate(context.hazard.freed[-1])
-    if located and isinstance(call := located[1], ast.Call):
-        edits = edits_of(expressions.set_keyword(located[0], call, "create_graph", "True"))
-        summary = "Give the derivative a graph with `create_graph=True`."
-        yield replace(retraining(edits, summary, _TRAINS), recomputes=True)
-    for kept in for_second_pass(context):
-        yield replace(kept, doubt=_CONSTANT, is_second_choice=True)
-
-
-def for_handed_gradient(context: RepairContext) -> Iterator[Candidate]:
-    """As in split learning: the first pass is meant to end where the second takes over."""
-    for source in context.evidence.sources():
-        for statement in ast.walk(source.tree):
-            match statement:
-                case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "retain_grad"))):
-                    edit = replace_code(
-                        source, statement, f"{name} = {name}.detach().requires_grad_()"
-                    )
-                    summary = f"Let the first backward pass end at `{name}`."
-                    yield replace(retraining((edit,), summary, _ONCE), recomputes=True)
-    yield from (
-        replace(kept, doubt=_TWICE, is_second_choice=True) for kept in for_second_pass(context)
-    )
 
 
 def is_also_overwritten(hazard: Hazard, others: Iterable[Hazard]) -> bool:

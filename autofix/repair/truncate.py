@@ -1,27 +1,29 @@
-"""Repairs for a graph that outlives its update: cut it at the boundary, or drop it."""
+"""Repairs for a graph that outlives its update, by cutting it at the boundary."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.domain.autograd import Action
-from autofix.index.mentions import last_name
-from autofix.index.scopes import own_nodes
-from autofix.libraries.pytorch.extents import is_loss
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Retainer
-from autofix.repair import recompute
-from autofix.repair.candidates import Candidate, RepairContext, call_on, edits_of, quote
+from autofix.repair import recompute, reset
+from autofix.repair.candidates import (
+    Candidate,
+    RepairContext,
+    call_on,
+    edits_of,
+    listed_codes,
+    quote,
+)
 from autofix.repair.detach import UNUSED
 from autofix.repair.evidence import Form, Layer, Variable
-from autofix.repair.idioms import actions_in, called_name, mixes_cells
+from autofix.repair.idioms import called_name, mixes_cells
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
 
 _TRUNCATES = "The values are kept, but gradients stop at the boundary between updates."
-_ANEW = "Each update then has only its own losses, in the gradient and in the value."
 _MEMBER_NAMES = ("part", "item")
 """One for each level of containers."""
 
@@ -29,8 +31,8 @@ _MEMBER_NAMES = ("part", "item")
 def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
     """First whatever leaves an update's own gradients alone, and only then what does not."""
     cuts = [
-        *_start_anew(context),
-        *_call_own_reset(context),
+        *reset.sum_of_losses(context),
+        *reset.by_own_method(context),
         *_detach_what_is_averaged(context),
         *_detach_every_time(context),
         *_detach_on_the_way_in(context, nearby=True),
@@ -38,7 +40,7 @@ def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
         *_detach_on_the_way_in(context, nearby=False),
     ]
     yield from cuts
-    yield from _empty_lists(context)
+    yield from reset.refilled_lists(context)
     yield from recompute.where_used(context, only_from_constructor=True)
     change = "The stored values become constants: no gradient flows back into what computed them."
     yield from (replace(cut, tolerance=Equivalence.SAME_LOSSES, change=change) for cut in cuts)
@@ -62,51 +64,6 @@ def _detach_on_the_way_in(context: RepairContext, *, nearby: bool) -> Iterator[C
 def _detach_what_is_averaged(context: RepairContext) -> Iterator[Candidate]:
     edits, codes = call_on("detach()", context.evidence.averaged_values())
     yield _cut(edits, f"Detach {codes} on the way into the average.")
-
-
-def _start_anew(context: RepairContext) -> Iterator[Candidate]:
-    """A sum of losses that is detached would train the same, and show an ever larger loss."""
-    for (source, anchor), variables in context.evidence.carried_values():
-        scope, name = source.function(anchor) or source.tree, variables[0].code
-        stores = [
-            source.parents[each]
-            for each in own_nodes(scope)
-            if isinstance(each, ast.Name) and each.id == name and isinstance(each.ctx, ast.Store)
-        ]
-        passes = (call for action, call in actions_in(scope) if action is Action.BACKWARD)
-        is_summed = any(last_name(part) == name for call in passes for part in ast.walk(call))
-        is_summed |= all(_adds_total(each) for each in stores if _adds_to(each, name))
-        match [each for each in stores if not _adds_to(each, name)]:
-            case [ast.Assign([_], ast.Constant(0) as zero)] if is_summed and len(variables) == 1:
-                edit = statements.insert_after(source, anchor, f"{name} = {source.segment(zero)}")
-                summary = f"Start `{name}` from zero after each update."
-                yield Candidate((edit,), summary, "", Equivalence.SAME_FIRST_UPDATE, _ANEW, _ANEW)
-
-
-def _adds_total(statement: ast.AST) -> bool:
-    """A sum of penalties, unlike a position or a potential."""
-    names = map(called_name, ast.walk(statement))
-    return any(each in ("sum", "mean", "norm") or is_loss(each) for each in names)
-
-
-def _call_own_reset(context: RepairContext) -> Iterator[Candidate]:
-    """The author has written a method for it, and never calls that between updates."""
-    for after, variables in context.evidence.carried_values():
-        calls = {each.reset_call for each in variables}
-        if len(calls) == 1 and (call := calls.pop()):
-            edits = (statements.insert_after(*after, call),)
-            change = "Each update then starts from the state that this method leaves."
-            summary = f"Call `{call}` after each update."
-            yield Candidate(edits, summary, "", Equivalence.SAME_FIRST_UPDATE, change, change)
-
-
-def _adds_to(statement: ast.AST, name: str) -> bool:
-    match statement:
-        case ast.AugAssign(_, ast.Add()):
-            return True
-        case ast.Assign([_], ast.BinOp(ast.Name(left), ast.Add())):
-            return left == name
-    return False
 
 
 def _detach_every_time(context: RepairContext) -> Iterator[Candidate]:
@@ -161,18 +118,5 @@ def _detach_between_updates(context: RepairContext) -> Iterator[Candidate]:
             values = dict.fromkeys((each.code, spell(each)) for each in variables)
             if all(value for _, value in values):
                 edits = tuple(statements.insert_after(*after, f"{c} = {v}") for c, v in values)
-                named = _listed(code for code, _ in values)
+                named = listed_codes(code for code, _ in values)
                 yield _cut(edits, f"Detach {named} between updates.")
-
-
-def _empty_lists(context: RepairContext) -> Iterator[Candidate]:
-    """A list that is consumed whole by each update, and refilled, was meant to start empty."""
-    for after, codes in context.evidence.refilled_lists():
-        edits = tuple(statements.insert_after(*after, f"{code}.clear()") for code in codes)
-        summary = f"Empty {_listed(codes)} after each update."
-        change = "Each update then uses only what was stored since the one before."
-        yield Candidate(edits, summary, UNUSED, Equivalence.SAME_FIRST_UPDATE, change)
-
-
-def _listed(codes: Iterable[str]) -> str:
-    return " and ".join(f"`{code}`" for code in dict.fromkeys(codes))
