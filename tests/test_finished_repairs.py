@@ -162,3 +162,20 @@ class Loss(nn.Module):
     (finding,) = outcome({"a.py": program, "loss.py": loss}, ["a.py"]).findings
     assert "chance.mul(truth)" in finding.fix.changes[0].after
     assert ".clone()" in finding.alternatives[0].changes[0].after
+
+
+def test_a_graph_that_all_agents_share_gives_no_agent_a_second_turn():
+    program = f"""{HEAD}
+class Agent:
+    def __init__(self):
+        self.net = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 1))
+        self.optimizer = torch.optim.SGD(self.net.parameters(), 0.1)
+def learn(count, seen):
+    agents = [Agent() for _ in range(count)]
+    joint = torch.cat([agent.net(seen) for agent in agents]).exp()
+    for agent in agents:
+        agent.optimizer.zero_grad()
+        joint.sum().backward(retain_graph=True, inputs=list(agent.net.parameters()))
+        agent.optimizer.step()
+"""
+    assert fix_source(program)[1] == ()

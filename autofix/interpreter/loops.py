@@ -139,7 +139,7 @@ def _each_item(m: Machine, source: Seq, consume: Consumer, limit: int | None) ->
             consume(item := next_index(m, item, likely(items[0])))
         elif source.kind == "open":
             consume(m.unknown())
-        elif is_carried:
+        elif is_carried and isinstance(item, (Tensor, NonTensor)):  # one row is as good as another
             consume(item)
 
 

@@ -34,9 +34,10 @@ def _hides_carried_graph(m: Machine, before: int, latest: int) -> bool:
         return False
     earlier, passes = autograd.backwards[latest - 1], autograd.backwards[latest:]
     since = earlier.point.time
-    is_carried = earlier.retains and any(
-        node.point.time < since and node.holds_buffers for each in passes for node in each.visited
-    )
+    # A graph from before the loop is shared by all rounds, and a further one shows nothing new.
+    began = (0, *earlier.iterations[: len(m.nesting.iterations) + 1])[-1]
+    made = (node.point.time for each in passes for node in each.visited if node.holds_buffers)
+    is_carried = earlier.retains and any(began < time < since for time in made)
     if not (is_carried or m.nesting.skipped_detach > since):
         return False
     failed = (each.node for each in autograd.violations if each.backward in passes)

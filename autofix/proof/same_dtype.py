@@ -35,7 +35,7 @@ def have_one_dtype(
 ) -> bool:
     """For two operands of one operation. The program must give all its weights one dtype."""
     scope = scope_of(source, first)
-    if isinstance(scope, ast.Lambda) or callees.surgery is not None:
+    if isinstance(scope, ast.Lambda):
         return False
     labels = _Labels(callees, source, first, second, under_autocast)
     labels.block(scope.body)
@@ -153,7 +153,7 @@ class _Labels:
         seen = callees.sight.coverage.callees.get(call, ())
         if not seen or any(not isinstance(e, Instance) or callees.is_watched(e) for e in seen):
             return None
-        if last_name(getattr(call.func, "value", call)) != "self":
+        if last_name(getattr(call.func, "value", call)) != "self" or callees.surgery is not None:
             return None
         found = assignments(callees.sight, self._source, call.func)
         kinds = {self._built(home, value) for home, _, value in found}
