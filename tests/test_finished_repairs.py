@@ -1,5 +1,7 @@
 """A fix reaches every part of its bug, in the form that the author would choose."""
 
+import pytest
+
 from autofix.api import fix_source
 from autofix.engine.fixpoint import Options, repair
 
@@ -179,3 +181,25 @@ def learn(count, seen):
         agent.optimizer.step()
 """
     assert fix_source(program)[1] == ()
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_only_a_backward_pass_that_the_script_may_reach_keeps_a_retain_graph(is_named):
+    loops = """\
+def train(encoder, head, optimizer, x):
+    features = encoder(x)
+    features.sum().backward(retain_graph=True)
+    optimizer.step()
+    optimizer.zero_grad()
+    head(features).sum().backward()
+    optimizer.step()
+def other(loss):
+    loss.backward()
+"""
+    script = f"""{HEAD}from loops import train{", other" * is_named}
+encoder, head = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3)), nn.Linear(3, 1)
+train(encoder, head, torch.optim.SGD(encoder.parameters(), 0.1), torch.rand(2, 3))
+"""
+    fixed = outcome({"main.py": script, "loops.py": loops}, ["main.py", "loops.py"]).sources
+    assert fixed["loops.py"].count("features = encoder(x)") == 2
+    assert ("retain_graph" in fixed["loops.py"]) == is_named

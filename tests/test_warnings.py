@@ -17,7 +17,13 @@ def rules_in(program):
 
 
 @pytest.mark.parametrize(
-    ("index", "rules"), [("product[0]", []), ("product.data[0]", ["scalar-index"])]
+    ("index", "rules"),
+    [
+        ("product[0]", []),
+        ("product.data[0]", ["scalar-index"]),
+        ("product.cpu().numpy()[0]", []),
+        ("product.data.cpu().numpy()[0]", ["scalar-index"]),
+    ],
 )
 def test_a_dot_product_may_be_of_arrays(index, rules):
     program = f"""{START}\
@@ -28,6 +34,18 @@ class Filter(torch.nn.Module):
         return {index}
 """
     assert rules_in(program) == rules
+
+
+def test_a_loss_stays_a_scalar_when_it_is_divided_in_place_by_a_sum_of_lengths():
+    program = f"""{START}\
+import numpy as np
+loss = net(x).sum()
+loss /= x.size(0) * sum(np.sort(x.numpy()[:, 0]))
+loss.backward()
+optimizer.step()
+print(loss.data[0])
+"""
+    assert rules_in(program) == ["scalar-index"]
 
 
 @pytest.mark.parametrize(("rows", "rules"), [("net(x).sigmoid()", []), ("x", ["graph-leak"])])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from autofix.repair.evidence import Evidence
 from autofix.repair.interpreted.evidence import InterpreterEvidence
 from autofix.rewrite.edits import Edit
 from autofix.rule import Rule
+from autofix.syntax.source import Source
 
 Repairs = list[Repair[AnalysisResult]]
 
@@ -139,8 +141,20 @@ def _meets_every_pass(trial: Trial) -> bool:
     sight = Sight(trial)
     ran = {each.path for each in sight.coverage.scopes.values()}
     unrun = sight.unrun_mentions(("backward", "manual_backward", "grad"))
-    passes = (source for source, node in unrun if called_as(source, node))
-    return not any(each.path in ran for each in passes)
+    return all(
+        source.path not in ran or not called_as(source, node) or _is_unused(sight, source, node)
+        for source, node in unrun
+    )
+
+
+def _is_unused(sight: Sight, source: Source, node: ast.AST) -> bool:
+    """Whether it is in a plain function that no file of this script names."""
+    function = source.function(node)
+    if not (sight.is_whole_program and function and function in source.tree.body):
+        return False
+    ran = {each.path for each in sight.coverage.scopes.values()}
+    users = {home.path for home, _ in sight.mentions(function.name)}
+    return not function.decorator_list and ran.isdisjoint(users)
 
 
 def task_for(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixTask[AnalysisResult]:

@@ -66,12 +66,17 @@ def indexes_scalar(m: Machine, tensor: Tensor, key: Value) -> bool:
     extent = tensor.extent
     if extent is None or extent.rank or type(constant(key)) is not int or constant(key):
         return False
-    owner = getattr(m.node, "value", None)
-    is_old_idiom = isinstance(m.node, ast.Subscript) and getattr(owner, "attr", "") == "data"
-    if is_old_idiom or (extent.is_sure and isinstance(m.node, ast.Subscript)):
+    if isinstance(m.node, ast.Subscript) and (extent.is_sure or _is_data(m.node.value)):
         m.journal.indexed_scalars.append(m.here())
         return True
     return False
+
+
+def _is_data(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(ast.Attribute(inner, "cpu" | "numpy"), []):
+            return _is_data(inner)
+    return getattr(node, "attr", "") == "data"
 
 
 def member_by_option(m: Machine, space: Namespace, key: Value) -> Value:

@@ -38,8 +38,9 @@ def convert(context: RepairContext) -> Iterator[Candidate]:
     holders = dict.fromkeys(context.evidence.held_before_conversion())
     # A shared logger is given plain numbers too, so its parameter must be left alone.
     chosen = [each for each in holders if is_method or not _is_parameter(*each)]
-    for each in chosen[: limits.DETACH_PLACES]:
-        edits, code = call_on(call, [_before_move(each) if is_method else each])
+    places = dict.fromkeys(map(_before_move, chosen) if is_method else chosen)
+    for each in list(places)[: limits.DETACH_PLACES]:
+        edits, code = call_on(call, [each])
         yield Candidate(edits, f"Call `.{call}` on {code}.", "The values are the same.", tolerance)
     for cut in context.evidence.held_before_every_conversion():
         edits, code = call_on(call, map(_before_move, cut) if is_method else cut)

@@ -18,20 +18,20 @@ _MAGIC = re.compile(r"get_ipython\(\)|^\s*(?:[\w, ]+=\s*)?[%!]")
 """A line that IPython rewrites, after it has done so or before."""
 
 
-class CellPlace(NamedTuple):
+class CellOrigin(NamedTuple):
     path: str
     offset: int
     """Added to a line of the kernel's, it gives that of the notebook's program."""
 
 
-def place_of(code: str, root: Path, arguments: Iterable[str] = ()) -> CellPlace | None:
+def place_of(code: str, root: Path, arguments: Iterable[str] = ()) -> CellOrigin | None:
     """A notebook that the command names comes first, as another may be its executed copy."""
     wanted = _plain(code)
     for name, notebook in _notebooks(root, [Path(each).name for each in arguments]):
         for cell in notebook.cells:
             if _plain(cell.body) == wanted:
                 offset = _blank_lines(cell.body) - _blank_lines(code)
-                return CellPlace(name, notebook.opening_line(cell) + offset)
+                return CellOrigin(name, notebook.opening_line(cell) + offset)
     return None
 
 

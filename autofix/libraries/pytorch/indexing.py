@@ -143,13 +143,12 @@ def augment(m: Machine, operator: str, target: Tensor, operand: Value) -> Value:
         m.assume_no_write(
             target, is_likely=bool(target.node) and getattr(operand, "is_tensor", False)
         )
-    if not is_write or operator == "matmul" or target.may_be_number:
+    is_array = isinstance(operand, NonTensor) and operand.kind is Kind.ARRAY
+    if not is_write or is_array or operator == "matmul" or target.may_be_number:
         result = operate(m, operator, [target, operand])
         if isinstance(result, Tensor) and not target.may_be_number:
             result.extent = result.extent or target.extent  # a tensor would keep its shape
         return result
-    if isinstance(operand, NonTensor) and operand.kind is Kind.ARRAY:
-        return operate(m, operator, [target, operand])
     kind = WriteKind.INDEXED if is_indexed else WriteKind.AUGMENTED
     name = f"{_OPERATORS.get(operator, operator)}_"
     return ops.apply(m, name, Arguments([target, operand]), is_method=True, kind=kind) or target
