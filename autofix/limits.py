@@ -83,6 +83,8 @@ DECORATOR_STEPS = 150
 """Enough to wrap a function. One that takes longer is writing documentation."""
 CALL_DEPTH = 32
 """Nested calls. Each takes a dozen or more of our own frames."""
+NESTED_OBJECT_CALLS = 500
+"""Far more than modules are ever nested, so one of them is calling itself."""
 PYTHON_FRAMES = 12_000
 """Room for that depth, and for the deepest syntax."""
 RECURSION = 3

@@ -34,6 +34,8 @@ PROGRAMS = {
     "doubling calls": repeated("def f{n}(t):\n    return f{m}(t) + f{m}(t)\n", 60) + "x = f0(x)\n",
     "recursion": "def f(t):\n    t += 1\n    return f(t) + f(t)\nx = f(x)\n",
     "mutual recursion": "def f(t):\n    return g(t) * g(t)\ndef g(t):\n    return f(t)\nx = f(x)\n",
+    "a module that is its own forward": "net = torch.nn.ReLU()\nnet.forward = net\nnet(x)\n",
+    "a class that is its own constructor": "class A:\n    pass\nA.__init__ = A\nA()\n",
     "branches": repeated("if options.flag{n}:\n    x = layer(x)\nelse:\n    x += {n}\n", 300),
     "a long elif": "if mode == -1:\n    pass\n" + repeated("elif mode == {n}:\n    x += 1\n", 300),
     "nested loops": "".join(f"{' ' * n}for i{n} in range(1000):\n" for n in range(18))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Any
 
 from autofix.domain.cuts import CutKind, Cuts
 from autofix.domain.graph import MODULUS, Backward, Leaf, Node, Saved, consumers_first, reaching
@@ -31,7 +32,7 @@ class Event:
     point: ProgramPoint
     leaves: list[Leaf] = field(default_factory=list)
     """The parameters that it concerns, where that is known."""
-    subject: object = None
+    subject: Any = None
     """A pass's `Backward`, a clip's limit, or the optimizer that steps or zeroes."""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from autofix.domain.storage import Storage, ViewPath
 from autofix.domain.values import ProgramPoint, Value
@@ -15,7 +16,7 @@ MODULUS = (1 << 61) - 1
 @dataclass(slots=True, eq=False)
 class Saved:
     storage: Storage
-    version: object
+    version: Any
     writes_before: int
     path: ViewPath
     term: int

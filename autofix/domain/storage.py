@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from autofix import limits
 from autofix.domain.values import ProgramPoint
@@ -41,7 +41,7 @@ _ACTIVATION = Role.ACTIVATION
 class Write:
     kind: WriteKind
     point: ProgramPoint
-    version: object
+    version: Any
     """The counter that it bumps. A saved tensor with another counter is not warned."""
     operation: str = ""
     flag_point: ProgramPoint | None = None

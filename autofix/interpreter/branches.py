@@ -60,6 +60,10 @@ class Chooser:
     latest: Branch | None = None
     branches: dict[BranchKey, Branch] = field(default_factory=dict)
 
+    def forget_latest(self) -> None:
+        """After a plain assignment, mypyc would take `latest` to stay None across calls."""
+        self.latest = None
+
 
 def branch_key(source: Source, node: Located) -> BranchKey:
     return source.path, source.origin(node.lineno), (node.end_col_offset or 0) - node.col_offset

@@ -156,10 +156,8 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
         return callee.handler(m, arguments)
     if type(callee) is Function:
         return call_function(m, callee, arguments)
-    if type(callee) is Instance:
-        return call(m, attribute(m, callee, "__call__"), arguments)
-    if type(callee) is Class:
-        return m.library.construct(m, callee) or instantiate(m, callee, arguments)
+    if type(callee) is Instance or type(callee) is Class:
+        return _call_object(m, callee, arguments)
     if type(callee) is External:
         return m.library.call_external(m, callee.name, arguments)
     if isinstance(callee, Tensor):
@@ -170,6 +168,19 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
         m.assume(Gap.UNSEEN_CALL, *arguments.all())
         return NonTensor(result, callee.kind)
     return m.library.call(m, Unknown(callee.term()), arguments)
+
+
+def _call_object(m: Machine, callee: Instance | Class, arguments: Arguments) -> Value:
+    """One may lead back to itself through no function, and compiled code never checks its stack."""
+    if m.budget.open_calls > limits.NESTED_OBJECT_CALLS:
+        raise RecursionError
+    m.budget.open_calls += 1
+    try:
+        if isinstance(callee, Class):
+            return m.library.construct(m, callee) or instantiate(m, callee, arguments)
+        return call(m, attribute(m, callee, "__call__"), arguments)
+    finally:
+        m.budget.open_calls -= 1
 
 
 def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -> Value:

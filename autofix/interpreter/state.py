@@ -31,6 +31,8 @@ class Budget:
     layers: int = 0
     """How many that is, torch's own included."""
     built: Counter[Class] = field(default_factory=Counter)
+    open_calls: int = 0
+    """Of objects and classes."""
 
 
 @dataclass(slots=True)

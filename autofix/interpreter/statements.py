@@ -189,7 +189,7 @@ def _if(m: Machine, node: ast.If) -> Flow | None:
         default = (
             m.nesting.is_later_iteration
         )  # what ends an episode does happen, but not before its first step
-    m.chooser.latest = None
+    m.chooser.forget_latest()
     taken = choose_arm(m, node.test, default, firm=firm)
     if m.chooser.latest and not node.orelse and taken == (default is False) and not firm:
         m.chooser.latest.hides_code = True

@@ -253,7 +253,7 @@ def apply(
         if (
             subject.layout is not Layout.CONTIGUOUS
             and not splits
-            and name in (*_COPIES_IF_STRIDED, "contiguous")
+            and (name in _COPIES_IF_STRIDED or name == "contiguous")
         ):
             subject = m.assume_copy(m.autograd.clone(subject), subject)
         if spec.returns == "same":

@@ -159,7 +159,7 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
         return m.call(known, arguments)
     if name == "float" and unknown.is_data:
         return None
-    if name in (*modules.MOVES, "eval", "train") and unknown.node is None:
+    if (name in modules.MOVES or name in ("eval", "train")) and unknown.node is None:
         m.autograd.uses_accelerator |= name == "cuda"
         is_move = name not in ("eval", "train") or len(arguments.all()) < 2
         if is_move:
