@@ -87,7 +87,11 @@ class Driver:
         source = self.project.original(path)
         facts = file_facts(source) if source else FileFacts([], [], self.project.failures[path])
         self.project.forget_trees(limits.TREE_LINES)
-        keep_all()  # trees hold no cycles
+        return facts
+
+    def _scan_first(self, path: str) -> FileFacts:
+        facts = self._scan(path)
+        keep_all()  # trees hold no cycles, and no run has left any yet
         return facts
 
     def _scan_all(self, paths: list[str]) -> None:
@@ -96,7 +100,7 @@ class Driver:
         missing = [path for path in paths if path not in scans]
         size = sum(len(self.project.original_text(path)) for path in missing)
         at_most = None if size > limits.SCANNED_IN_ONE_PROCESS else 1
-        for path, scan in self.workers.run(self._scan, missing, at_most):
+        for path, scan in self.workers.run(self._scan_first, missing, at_most):
             scans[path] = scan or FileFacts([], [], _WORKER_DIED)
             self.is_repeatable &= scan is not None
             if self.cache and scan:

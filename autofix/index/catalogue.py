@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -26,6 +27,7 @@ class Catalogue:
         self._members: dict[tuple[str, str | None], dict[str | None, FunctionFacts]] = {}
         self._spellers: dict[str, list[str]] = {}
         self._nearby: dict[str, tuple[set[str], set[str]]] = {}
+        self._imports: dict[str, list[tuple[str, str, str]]] = {}
         self._importers: dict[str, dict[str, list[tuple[str, str]]]] = {}
 
     def facts(self, path: str) -> FileFacts:
@@ -46,7 +48,7 @@ class Catalogue:
     def _words(self) -> list[tuple[str, frozenset[str]]]:
         known, text = self.project.words, self.project.original_text
         for path in set(self.project.paths) - known.keys():
-            known[path] = frozenset(_WORD.findall(text(path)))
+            known[path] = frozenset(map(sys.intern, set(_WORD.findall(text(path)))))
         return sorted(known.items())
 
     def files_spelling(self, word: str) -> list[str]:
@@ -59,8 +61,13 @@ class Catalogue:
                 self._spellers[word] = [each for each in paths if may_spell(text(each), [word])]
         return self._spellers[word]
 
-    def imports(self, path: str) -> Iterator[tuple[str, str, str]]:
+    def imports(self, path: str) -> list[tuple[str, str, str]]:
         """Each imported file of the project, the name that is taken from it, and its new name."""
+        if path not in self._imports:
+            self._imports[path] = list(self._resolved_imports(path))
+        return self._imports[path]
+
+    def _resolved_imports(self, path: str) -> Iterator[tuple[str, str, str]]:
         project = self.project
         for dotted, level, name, alias in self.facts(path).imports:
             module = project.resolve(path, dotted, level)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from autofix.index.packages import COMPILERS
@@ -55,19 +57,7 @@ def is_test_file(path: str) -> bool:
 
 def file_facts(source: Source) -> FileFacts:
     imports: list[Import] = []
-
-    def facts(
-        roots: list[ast.AST], owner: ast.ClassDef | None, name: str | None, line: int
-    ) -> FunctionFacts:
-        nodes = [node for root in roots for node in nodes_in(root)]
-        imports.extend(_imports(nodes))
-        sites = sorted({(node.lineno, kind) for node, kind in sites_among(nodes)})
-        bases = tuple(_last_name(each) for each in owner.bases) if owner else ()
-        names = frozenset(names_among(nodes))
-        takes = name is not None and any(type(each) is ast.arg for each in nodes)
-        class_name = owner.name if owner else None
-        return FunctionFacts(source.path, class_name, name, line, tuple(sites), names, bases, takes)
-
+    facts = partial(_facts, source.path, imports)
     functions, loose = [], list[ast.AST]()
     for node in top_level_parts(source.tree.body):
         if isinstance(node, FunctionNode):
@@ -95,6 +85,25 @@ def file_facts(source: Source) -> FileFacts:
         [f if compilers.isdisjoint(f.decorators) else f._replace(sites=()) for f in functions],
         imports,
     )
+
+
+def _facts(
+    path: str,
+    imports: list[Import],
+    roots: list[ast.AST],
+    owner: ast.ClassDef | None,
+    name: str | None,
+    line: int,
+) -> FunctionFacts:
+    """Adds what it meets to `imports`."""
+    nodes = [node for root in roots for node in nodes_in(root)]
+    imports.extend(_imports(nodes))
+    sites = sorted({(node.lineno, kind) for node, kind in sites_among(nodes)})
+    bases = tuple(_last_name(each) for each in owner.bases) if owner else ()
+    names = frozenset(map(sys.intern, names_among(nodes)))
+    takes = name is not None and any(type(each) is ast.arg for each in nodes)
+    class_name = owner.name if owner else None
+    return FunctionFacts(path, class_name, name, line, tuple(sites), names, bases, takes)
 
 
 def top_level_parts(block: list[ast.stmt]) -> Iterator[ast.AST]:

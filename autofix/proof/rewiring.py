@@ -77,10 +77,15 @@ def _has_made(source: Source, owner: ast.AST) -> bool:
 def maybe_empty(sight: Sight) -> set[Value]:
     """The Sequentials that are built from a list which a count of zero leaves empty."""
     found: set[Value] = set()
-    for source, node in sight.mentions("Sequential"):
-        call = called_as(source, node)
-        if call and all(_may_be_empty(source, each) for each in call.args):
-            found.update(sight.coverage.values.get(call, ()))
+    calls = (each for each in sight.coverage.values if isinstance(each, ast.Call))
+    built = {each for each in calls if last_name(each) == "Sequential"}
+    for source, node in sight.mentions("Sequential") if built else ():
+        if (call := called_as(source, node)) and call in built:
+            built.remove(call)
+            if all(_may_be_empty(source, each) for each in call.args):
+                found.update(sight.coverage.values[call])
+        if not built:
+            break  # the other files need not be parsed
     return found
 
 

@@ -19,8 +19,8 @@ class Sight:
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
         self.hazard = trial.witness.hazard
-        self.assigners: dict[tuple[str, frozenset[str]], set[str]] = {}
-        """The files that may assign to an attribute of these classes, once they were sought."""
+        self.assigners: dict[tuple[str, ast.ClassDef | None], set[str]] = {}
+        """The files that may assign to an attribute of a class, once they were sought."""
 
     @cached_property
     def coverage(self) -> Coverage:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from autofix.index.mentions import imported_name, last_name, may_spell, mentions
+from autofix.index.mentions import imported_name, last_name, mentions
 from autofix.index.scopes import Scope, local_names, scope_of
 from autofix.proof.sight import Sight, class_around, lineage_of, may_be_same_attribute
 from autofix.syntax.source import Source
@@ -58,26 +58,37 @@ def assignments(sight: Sight, source: Source, named: ast.AST) -> Iterator[Assign
 
 
 def _files_that_may_assign(sight: Sight, source: Source, named: ast.AST) -> list[str]:
-    """The others need not be parsed: all that they could assign to is their own classes'."""
+    """The others need not be parsed: they only call it, or assign to their own classes'."""
     if not isinstance(named, ast.Attribute):
         return [source.path]
     own = class_around(source, named) if last_name(named.value) == "self" else None
-    if own is None:
-        return sight.paths
-    key = named.attr, frozenset(lineage_of(own))
+    key = named.attr, own
     if key not in sight.assigners:
-        texts = sight.trial.project.original_text
-        sight.assigners[key] = {path for path in sight.paths if _may_assign(texts(path), *key)}
+        texts, patterns = sight.trial.project.original_text, _assignment_patterns(sight, *key)
+        spellers = (path for path in sight.paths if named.attr in texts(path))
+        sight.assigners[key] = {p for p in spellers if any(e.search(texts(p)) for e in patterns)}
     return [path for path in sight.paths if path == source.path or path in sight.assigners[key]]
 
 
-def _may_assign(text: str, attribute: str, lineage: frozenset[str]) -> bool:
-    if attribute not in text:
-        return False
+def _assignment_patterns(
+    sight: Sight, attribute: str, own: ast.ClassDef | None
+) -> list[re.Pattern[str]]:
+    """Each starts with plain text, which is much the fastest to search for."""
     name = re.escape(attribute)
-    on_other = rf"\.{name}\b(?<!\bself\.{name})"
-    by_string = rf"(?:{'|'.join(_SETTERS)})\s*\((?s:.){{0,200}}?[\"']{name}[\"']"
-    return may_spell(text, lineage) or any(re.search(each, text) for each in (on_other, by_string))
+    not_own = rf"(?<!\bself\.{name})" if own else ""
+    ways = [rf"\.{name}\b(?![ \t]*\(){not_own}"]
+    ways += [rf"{setter}\s*\((?s:.){{0,200}}?[\"']{name}[\"']" for setter in _SETTERS]
+    if own:
+        # A class that only shares a base has other objects, unless some class joins the two.
+        kin = lineage_of(own) if _is_mixed_in(sight, own) else {own.name}
+        ways += [rf"{each}\b(?<!\w{each})" for each in kin]
+        ways += [rf"class\s+{each}\b" for each in lineage_of(own) - kin]
+    return [re.compile(each) for each in ways]
+
+
+def _is_mixed_in(sight: Sight, cls: ast.ClassDef) -> bool:
+    heirs = (home.parents.get(node) for home, node in sight.mentions(cls.name))
+    return any(isinstance(each, ast.ClassDef) and len(each.bases) > 1 for each in heirs)
 
 
 def _value_for(source: Source, target: ast.AST) -> ast.expr | None:
