@@ -78,3 +78,24 @@ def test_proved(text):
 @each_case(DOUBTED)
 def test_doubted(cause, text):
     assert_doubted(text, cause)
+
+
+def with_relatives(more):
+    text = block(RESIDUAL, "self.side(y)").replace("Block(nn.Module)", "Block(Base)")
+    base = "# file: base.py\nfrom torch import nn\nclass Base(nn.Module):\n    pass\n"
+    other = "# file: other.py\nimport main\nfrom base import Base\nfrom torch import nn\n"
+    skip = "    def skip(self):\n        self.side = nn.Identity()\n"
+    return text.replace("def plain", "from base import Base\ndef plain") + base + other + more(skip)
+
+
+def test_a_class_that_only_shares_a_base_has_its_own_layers():
+    assert_proved(with_relatives(lambda skip: f"class Other(Base):\n{skip}"))
+
+
+def test_an_heir_may_replace_a_layer():
+    assert_doubted(with_relatives(lambda skip: f"class Other(main.Block):\n{skip}"), "other ways")
+
+
+def test_a_class_that_is_mixed_in_elsewhere_may_replace_a_layer():
+    both = "# file: both.py\nimport main, other\nclass Both(main.Block, other.Other):\n    pass\n"
+    assert_doubted(with_relatives(lambda skip: f"class Other(Base):\n{skip}{both}"), "other ways")
