@@ -8,6 +8,8 @@ QUOTED_CODE = 200
 """Characters of code in a location. Fingerprints hash them, so this must not change."""
 TREE_LINES = 300_000
 """Syntax trees take about a kilobyte a line, so only this many lines are kept."""
+TREE_LINES_BEFORE_FIXES = 100_000
+"""Fewer are left when the search for fixes begins, as one proof may parse as many again."""
 
 # Choosing entries
 
@@ -240,8 +242,12 @@ CACHED_TEXT = 5_000_000
 """Characters in a cached outcome, in which each fix holds whole files."""
 UNCOLLECTED_OBJECTS = 1_000_000
 """Of about a hundred bytes each, before garbage is collected."""
+YOUNG_COLLECTIONS = 2
+"""In the search for fixes, between two collections that look at the kept runs too."""
 KEPT_EDITS = 60
 """Edited projects that a further finding may ask for. Each holds the tree of a file."""
+KEPT_EDITED_LINES = 40_000
+"""In the trees of those files. Past this, the next finding starts with nothing kept."""
 KEPT_RERUNS = 1_000
 """Records of their runs, which are small."""
 KEPT_TRACE_STEPS = 100_000

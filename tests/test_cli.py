@@ -161,3 +161,12 @@ def test_a_shell_gets_completions(line, offer):
     words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
     done = autofix(env=os.environ | words | {"_AUTOFIX_COMPLETE": "complete_bash"})
     assert done.stdout.split() == [offer]
+
+
+def test_a_suggested_command_searches_as_far_as_the_check_did():
+    done = autofix("--check", "--thorough", ".")
+    assert b"Apply it: autofix --thorough ." in done.stdout
+
+
+def test_a_folder_with_nothing_to_check_gets_the_likely_cause():
+    assert b"leaves them all out" in autofix("--check", "--exclude=*.py", ".").stdout

@@ -48,6 +48,9 @@ def test_the_example_pack_installs_and_its_rule_is_used(folder):
     program = BUG.replace(b"h[:, 0] = 0", b"print(h.numpy())")
     write({"a.py": program, "pyproject.toml": b""})
     assert b"error[tensor-to-numpy]" in autofix("--dry-run", ".").stderr  # fills the cache
-    done = autofix(".", env=os.environ | {"PYTHONPATH": str(folder.parent / "site")})
+    with_pack = os.environ | {"PYTHONPATH": str(folder.parent / "site")}
+    switched_off = autofix("--check", "--select=tensor-to-numpy", ".", env=with_pack)
+    assert b"error[tensor-to-numpy]" in switched_off.stdout
+    done = autofix(".", env=with_pack)
     assert b"error[acme-numpy-on-cpu]" in done.stdout
     assert tree()["a.py"] == program.replace(b"numpy()", b"detach().cpu().numpy()")

@@ -1,5 +1,6 @@
 """Keeping runs for the next finding saves work and changes no result."""
 
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from golden_support.cases import load_cases
 from autofix import limits
 from autofix.analysis import runs
 from autofix.engine.fixpoint import Options, repair
+from autofix.index.project import Project
 
 SIBLINGS = """\
 import torch
@@ -65,3 +67,23 @@ def test_a_full_store_forgets_and_changes_nothing(monkeypatch):
     for name, room in {"KEPT_EDITS": 2, "KEPT_RERUNS": 1, "KEPT_TRACE_STEPS": 50}.items():
         monkeypatch.setattr(limits, name, room)
     assert outcome({"train.py": SIBLINGS}, unsafe_fixes=True) == roomy
+
+
+def test_forgetting_every_tree_between_findings_changes_nothing(monkeypatch):
+    networks = "from torch import nn\ndef linear(*sizes):\n    return nn.Linear(*sizes)\n"
+    program = "from networks import linear\n" + SIBLINGS.replace("nn.Linear", "linear")
+    sources = {"train.py": program, "networks.py": networks}
+    roomy = outcome(sources, unsafe_fixes=True)
+    monkeypatch.setattr(limits, "TREE_LINES", 0)
+    assert outcome(sources, unsafe_fixes=True) == roomy
+    monkeypatch.setattr(limits, "KEPT_EDITED_LINES", 0)
+    assert outcome(sources, unsafe_fixes=True) == roomy
+    assert roomy.applied
+
+
+def test_a_forgotten_tree_is_freed_unless_something_holds_it():
+    project = Project({"a.py": "a = 1\n", "b.py": "b = 1\n"})
+    held, loose = project.source("a.py"), weakref.ref(project.source("b.py"))
+    project.forget_trees(0)
+    assert project.source("a.py") is held
+    assert loose() is None

@@ -36,6 +36,10 @@ class _Recent(Generic[_Value]):
             self._room += self._size(self._values.pop(next(iter(self._values))))
         return value
 
+    def clear(self) -> None:
+        self._room += sum(map(self._size, self._values.values()))
+        self._values.clear()
+
 
 class RunStore:
     def __init__(self, *, is_on: bool = True) -> None:
@@ -44,12 +48,27 @@ class RunStore:
         self._traces: _Recent[Run] = _Recent(
             limits.KEPT_TRACE_STEPS * is_on, lambda made: made.record.steps + 1
         )
+        self._edited_lines = 0
+
+    def trim(self) -> None:
+        """Every run holds the tree of its edited file, and those of long files add up."""
+        if self._edited_lines > limits.KEPT_EDITED_LINES:
+            self._edited_lines = 0
+            for kept in (self._projects, self._records, self._traces):
+                kept.clear()
 
     def edited(
         self, project: Project, edits: Hashable, apply: Callable[[], Project | None]
     ) -> Project | None:
         """The same edits give the same object, by which its runs are known."""
-        return self._projects.get((project, edits), apply)
+
+        def make() -> Project | None:
+            made = apply()
+            for path, source in made.edits.items() if made else ():
+                self._edited_lines += len(source.lines) * (source is not project.edits.get(path))
+            return made
+
+        return self._projects.get((project, edits), make)
 
     def rerun(self, project: Project, record: RunRecord) -> RunRecord:
         """The record's path through another version of the project."""

@@ -31,7 +31,7 @@ class Choice:
             self._commit = fork_point(project.root, request.since)
 
     def wants(self, finding: Finding) -> bool:
-        if not self._is_selected(finding) or self._is_suppressed(finding):
+        if not self.is_selected(finding.rule, finding.place.path) or self._is_suppressed(finding):
             return False
         if is_old := bool(self._baseline and self._baseline.holds(finding)):
             self.hidden.add(finding.fingerprint)
@@ -41,8 +41,8 @@ class Choice:
         folder, select = (self._project.root / finding.place.path).parent, self._request.select
         return finding.rule in (select or self._configuration.at(str(folder)).select)
 
-    def _is_selected(self, finding: Finding) -> bool:
-        path, rule = self._project.root / finding.place.path, finding.rule
+    def is_selected(self, rule: str, name: str) -> bool:
+        path = self._project.root / name
         settings = self._configuration.at(str(path.parent))
         select, ignore = self._request.select, self._request.ignore
         # As in ruff, `--select` sets aside the table's `ignore` as well as its `select`.

@@ -104,6 +104,7 @@ def _outcome(
     options = Options(
         unsafe_fixes=request.unsafe_fixes,
         wanted=is_wanted,
+        is_selected=choice.is_selected,
         approve=approve,
         workers=workers,
         cache=cache,

@@ -28,6 +28,7 @@ def scope_arguments(request: FixRequest) -> tuple[str, ...]:
     words += [f"--select={','.join(request.select)}"] if request.select is not None else []
     words += [f"--ignore={','.join(request.ignore)}"] if request.ignore else []
     words += [f"--since={request.since}"] if request.since is not None else []
+    words += ["--thorough"] if request.thorough else []
     paths = [request.stdin_filename or "FILE"] if request.paths == ("-",) else request.paths
     return (*words, *map(_unambiguous, paths))
 

@@ -29,7 +29,7 @@ _Unsafe = Annotated[
 _Path = Annotated[str, typer.Option("--path", metavar="PATH", help="The code that may be fixed.")]
 _Steps = Annotated[
     int | None,
-    typer.Option("--steps", metavar="N", min=1, help="Stop once an optimizer has taken N steps."),
+    typer.Option("--steps", metavar="N", min=1, help="Stop before an optimizer's step N + 1."),
 ]
 _Unprotected = Annotated[
     list[str] | None,

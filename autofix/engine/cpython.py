@@ -66,10 +66,20 @@ def keep_all() -> None:
 
 
 def collect_if_due() -> None:
-    """To be called between runs, as each leaves a web of cycles behind."""
-    if _is_own_process and gc.get_count()[0] > limits.UNCOLLECTED_OBJECTS:
+    """To be called when no run is held, as each leaves a web of cycles behind."""
+    if _is_due():
         gc.collect()
         gc.freeze()
+
+
+def collect_around_kept_runs() -> None:
+    """What survives is looked at again now and then, as a frozen run would never be freed."""
+    if _is_due():
+        gc.collect(2 if gc.get_count()[2] >= limits.YOUNG_COLLECTIONS else 1)
+
+
+def _is_due() -> bool:
+    return _is_own_process and gc.get_count()[0] > limits.UNCOLLECTED_OBJECTS
 
 
 def on_roomy_stack(work: Callable[[], Result]) -> Result:

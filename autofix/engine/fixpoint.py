@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.analysis.run_store import RunStore
-from autofix.engine.cpython import collect_if_due, collecting_rarely, deep_recursion, on_roomy_stack
+from autofix.engine.cpython import (
+    collect_around_kept_runs,
+    collecting_rarely,
+    deep_recursion,
+    on_roomy_stack,
+)
 from autofix.engine.database import Database
 from autofix.engine.describe import describe
 from autofix.engine.driver import Driver, Progress
@@ -51,6 +56,8 @@ class Options:
     """None stands for every installed rule."""
     wanted: Callable[[Finding], bool] | None = None
     """Asked before a fix is sought. A finding that is not wanted is dropped."""
+    is_selected: Callable[[str, str], bool] = lambda rule, path: True
+    """A pack's rule that is not selected for a file leaves its hazards to the other rules."""
     approve: Callable[[Finding], int] | None = None
     """Asked before each fix is applied: 0 or False declines, and 2 picks the first alternative."""
     workers: Workers | None = None
@@ -107,6 +114,8 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
     store = RunStore(is_on=options.reuses_runs)
     session = _Session(replace(driver.analyse(targets), store=store), options)
     with driver.timed("repair"):
+        if options.seeks_fixes and any(each.hazards for each in session.analysis.records):
+            project.forget_trees(limits.TREE_LINES_BEFORE_FIXES)
         session.register()
         if options.seeks_fixes:
             session.fix_all()
@@ -161,7 +170,9 @@ class _Session:
 
     def _rule_for(self, hazard: Hazard) -> Rule | None:
         rules = load_rules() if self.options.rules is None else self.options.rules
-        return next((rule for rule in rules if rule.claims(hazard)), None)
+        is_selected, path = self.options.is_selected, hazard.blame.path
+        claiming = (rule for rule in rules if rule.claims(hazard))
+        return next((e for e in claiming if is_built_in(e) or is_selected(e.name, path)), None)
 
     def _open(self, analysis: AnalysisResult) -> dict[Identity, list[Witness]]:
         if id(analysis) not in self._grouped:
@@ -281,7 +292,9 @@ class _Session:
         return _Offer(self.analysis, found) if found else None
 
     def _guarded(self, identity: Identity, search: Callable[[], _Found]) -> _Found | None:
-        collect_if_due()
+        self.analysis.store.trim()
+        self.analysis.project.forget_trees(limits.TREE_LINES)
+        collect_around_kept_runs()
         try:
             return search()
         except Exception as error:  # the finding stands, and so do the other fixes

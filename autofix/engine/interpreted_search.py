@@ -10,7 +10,7 @@ from typing import NamedTuple
 from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.analysis.runs import Run, run
-from autofix.engine.cpython import collect_if_due
+from autofix.engine.cpython import collect_around_kept_runs
 from autofix.engine.search import Attempt, FixTask, Repair, fix_of, repairs_from
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Fix
@@ -53,7 +53,7 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
             if known.equivalence >= max(tolerance, candidate.tolerance):
                 return known  # a tolerance only matters to an edit that falls below it
         if candidate.tolerance not in self._judged:
-            collect_if_due()  # a proof's runs leave much behind
+            collect_around_kept_runs()  # a proof's runs leave much behind
             self._judged[candidate.tolerance] = judge(self._trial, candidate.tolerance)
         return self._judged[candidate.tolerance]
 

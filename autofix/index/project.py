@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from autofix.index.packages import is_known_library
 from autofix.model.hazards import Hazard
@@ -39,8 +40,9 @@ class Project:
         """The rules' own, each with the files in which it has found nothing."""
         self._texts = texts
         self._paths = frozenset(texts)
-        self._lines_held = 0
         self._sources: dict[str, Source | None] = {}
+        self._forgotten: WeakValueDictionary[str, Source] = WeakValueDictionary()
+        """A run that is kept knows its nodes by identity, so its trees must come back."""
         self._edited: dict[str, Source] = {}
         self.failures: dict[str, str] = {}
         self.consulted: set[str] = set()
@@ -73,7 +75,6 @@ class Project:
             if self._texts[path] == earlier._texts[path]
         }
         self._sources = {p: each for p, each in earlier._sources.items() if each and p in same}
-        self._lines_held = sum(len(self._texts[path]) // _LINE_LENGTH for path in self._sources)
         self.words = {path: words for path, words in earlier.words.items() if path in same}
         self.read |= self._sources.keys() | self.words.keys()
         if earlier._paths == self._paths:
@@ -103,8 +104,8 @@ class Project:
             self._sources[path] = self._sources.pop(path)  # the latest used is forgotten last
         else:
             try:
-                self._sources[path] = Source(path, self.original_text(path))
-                self._lines_held += len(self._texts[path]) // _LINE_LENGTH
+                known = self._forgotten.pop(path, None)
+                self._sources[path] = known or Source(path, self.original_text(path))
             except UnparsableError as error:
                 self._sources[path] = None
                 self.failures[path] = str(error)
@@ -132,12 +133,14 @@ class Project:
 
     def forget_trees(self, keep_lines: int) -> None:
         """Bound the memory: a tree that is needed again is parsed again."""
-        while self._lines_held > keep_lines and self._sources:
-            self.forget_tree(next(iter(self._sources)))
-
-    def forget_tree(self, path: str) -> None:
-        source = self._sources.pop(path, None)
-        self._lines_held -= len(source.text) // _LINE_LENGTH if source else 0
+        held = [each for each in self._sources.values() if each]
+        excess = sum(len(each.text) for each in held) - keep_lines * _LINE_LENGTH
+        for source in held:
+            if excess <= 0:
+                break
+            del self._sources[source.path]
+            self._forgotten[source.path] = source
+            excess -= len(source.text)
 
     def resolve(self, importer: str, dotted: str | None, level: int = 0) -> str | None:
         """The project's module that an import names, as a slashed path."""

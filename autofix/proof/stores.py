@@ -58,7 +58,7 @@ def assignments(sight: Sight, source: Source, named: ast.AST) -> Iterator[Assign
 
 
 def _files_that_may_assign(sight: Sight, source: Source, named: ast.AST) -> list[str]:
-    """The others need not be parsed: they only call it, or assign to their own classes'."""
+    """The others need not be parsed: they only use it, or assign to their own classes'."""
     if not isinstance(named, ast.Attribute):
         return [source.path]
     own = class_around(source, named) if last_name(named.value) == "self" else None
@@ -76,7 +76,7 @@ def _assignment_patterns(
     """Each starts with plain text, which is much the fastest to search for."""
     name = re.escape(attribute)
     not_own = rf"(?<!\bself\.{name})" if own else ""
-    ways = [rf"\.{name}\b(?![ \t]*\(){not_own}"]
+    ways = [rf"\.{name}\b(?!\(|\.(?!\s*data\b)){not_own}"]
     ways += [rf"{setter}\s*\((?s:.){{0,200}}?[\"']{name}[\"']" for setter in _SETTERS]
     if own:
         # A class that only shares a base has other objects, unless some class joins the two.

@@ -26,6 +26,8 @@ def summary(report: Report, style: Style) -> Iterator[str]:
         yield from _what_was_decided(report, style)
     else:
         yield style.paint(f"No Python file was checked{skipped}.", Tone.WARNING)
+        if not report.skipped:
+            yield "The paths hold none, or `exclude` or .gitignore leaves them all out."
     if report.hidden:
         yield f"--since hides {counted(report.hidden, 'older finding')}."
     if report.base is not None and (report.findings or report.skipped):
