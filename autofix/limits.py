@@ -8,8 +8,8 @@ QUOTED_CODE = 200
 """Characters of code in a location. Fingerprints hash them, so this must not change."""
 TREE_LINES = 300_000
 """Syntax trees take about a kilobyte a line, so only this many lines are kept."""
-TREE_LINES_BEFORE_FIXES = 100_000
-"""Fewer are left when the search for fixes begins, as one proof may parse as many again."""
+TREE_LINES_BEFORE_A_FIX = 180_000
+"""Fewer, as one proof may parse as many again, and keeps its runs besides."""
 
 # Choosing entries
 

@@ -74,7 +74,7 @@ def test_forgetting_every_tree_between_findings_changes_nothing(monkeypatch):
     program = "from networks import linear\n" + SIBLINGS.replace("nn.Linear", "linear")
     sources = {"train.py": program, "networks.py": networks}
     roomy = outcome(sources, unsafe_fixes=True)
-    monkeypatch.setattr(limits, "TREE_LINES", 0)
+    monkeypatch.setattr(limits, "TREE_LINES_BEFORE_A_FIX", 0)
     assert outcome(sources, unsafe_fixes=True) == roomy
     monkeypatch.setattr(limits, "KEPT_EDITED_LINES", 0)
     assert outcome(sources, unsafe_fixes=True) == roomy

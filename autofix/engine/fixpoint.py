@@ -114,8 +114,6 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
     store = RunStore(is_on=options.reuses_runs)
     session = _Session(replace(driver.analyse(targets), store=store), options)
     with driver.timed("repair"):
-        if options.seeks_fixes and any(each.hazards for each in session.analysis.records):
-            project.forget_trees(limits.TREE_LINES_BEFORE_FIXES)
         session.register()
         if options.seeks_fixes:
             session.fix_all()
@@ -293,7 +291,7 @@ class _Session:
 
     def _guarded(self, identity: Identity, search: Callable[[], _Found]) -> _Found | None:
         self.analysis.store.trim()
-        self.analysis.project.forget_trees(limits.TREE_LINES)
+        self.analysis.project.forget_trees(limits.TREE_LINES_BEFORE_A_FIX)
         collect_around_kept_runs()
         try:
             return search()
