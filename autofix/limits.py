@@ -229,6 +229,8 @@ FORCED_RUNS = 24
 """Further runs that take an arm which none took. What is left over lowers the verdict."""
 PROOF_STEPS = 150_000
 """Statements in both kinds of run, for one hazard. After that, an unproved fix will do."""
+BEGUN_PROOF_STEPS = 1_500_000
+"""The same, for a proof that began to force arms within that budget. Half a proof is worthless."""
 SUMMARY_DEPTH = 12
 """Nested calls that are read for what they keep. A deeper one is taken to keep everything."""
 FILES_IN_IMPORT_GRAPH = 600

@@ -147,7 +147,7 @@ class ClosedWorld:
         sight = self._sight
         for source, node in sight.unrun_mentions((*GRADIENT_HOOKS, "grad")):
             is_read = isinstance(node, ast.Attribute) and not imported_name(source, node)
-            if is_read:
+            if is_read and not sight.is_out_of_reach(source, node):
                 yield f"{code_at(source, node)} was not run, and may see the gradients"
         backward_scopes = {
             frame.definition or frame.source.tree

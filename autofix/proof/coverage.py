@@ -123,8 +123,10 @@ class Coverage:
     def _widen(self, matters: Callable[[Source, Scope, ast.AST], bool]) -> Arm | None:
         """Force each arm that matters and has not been seen. Returns one that is left over."""
         is_hopeless = len(list(self.open_arms(matters))) > limits.FORCED_RUNS
+        is_hopeless |= self._trial.is_spent and not self._tried
         while arm := next(self.open_arms(matters), None):
-            if is_hopeless or len(self._tried) >= limits.FORCED_RUNS or self._trial.is_spent:
+            is_spent = self._trial.steps_spent > limits.BEGUN_PROOF_STEPS
+            if is_hopeless or is_spent or len(self._tried) >= limits.FORCED_RUNS:
                 return arm
             source, branching, outcome = arm
             self._tried.add((branching.test, outcome))

@@ -86,8 +86,12 @@ class Trial:
         self.analysis.proof_steps[self.witness.hazard.key] += steps
 
     @property
+    def steps_spent(self) -> int:
+        return self.analysis.proof_steps[self.witness.hazard.key]
+
+    @property
     def is_spent(self) -> bool:
-        return self.analysis.proof_steps[self.witness.hazard.key] > limits.PROOF_STEPS
+        return self.steps_spent > limits.PROOF_STEPS
 
     def leaves_cause(self) -> bool:
         record, cause = self.witness.record, self.witness.hazard.cause

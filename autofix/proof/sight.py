@@ -33,12 +33,33 @@ class Sight:
         return record is not None and record.entry.name is None
 
     @cached_property
+    def _ran(self) -> set[str]:
+        ran = {each.path for each in self.coverage.scopes.values()}
+        return ran | {edit.path for edit in self.trial.edits}
+
+    @cached_property
     def paths(self) -> list[str]:
         """The files that can be part of one program with the edited ones, those that ran first."""
-        project, ran = self.trial.project, {each.path for each in self.coverage.scopes.values()}
-        ran |= {edit.path for edit in self.trial.edits}
-        around = neighbours(project, ran, has_script=self.is_whole_program)
-        return [*sorted(ran), *(each for each in around if each not in ran)]
+        around = neighbours(self.trial.project, self._ran, has_script=self.is_whole_program)
+        return [*sorted(self._ran), *(each for each in around if each not in self._ran)]
+
+    @cached_property
+    def _linked_by_name(self) -> set[str]:
+        return set(neighbours(self.trial.project, self._ran, has_script=True))
+
+    def is_out_of_reach(self, source: Source, node: ast.AST) -> bool:
+        """In a method that nothing names, of a file that only a computed import could bring in.
+
+        A base class or a decorator may call a method unnamed, and so may Python a special one.
+        """
+        method = source.function(node)
+        if method is None or method.decorator_list or method.name.startswith("__"):
+            return False
+        if not _is_plain_class(source.parents[method]):
+            return False
+        project = self.trial.project
+        spellings = sum(project.original_text(each).count(method.name) for each in project.paths)
+        return spellings == 1 and source.path not in self._linked_by_name
 
     def mentions(self, *names: str) -> Iterator[Mention]:
         return mentions(self.trial.project, self.paths, names)
@@ -62,6 +83,13 @@ class Sight:
     def is_always_tensor(self, node: ast.AST) -> bool:
         seen = self.coverage.values.get(node, ())
         return bool(seen) and all(isinstance(each, Tensor) and each.is_tensor for each in seen)
+
+
+def _is_plain_class(node: ast.AST) -> bool:
+    match node:
+        case ast.ClassDef(bases=[] | [ast.Name("object")], keywords=[], decorator_list=[]):
+            return True
+    return False
 
 
 def called_as(source: Source, node: ast.AST) -> ast.Call | None:

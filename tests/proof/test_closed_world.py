@@ -2,9 +2,11 @@
 
 from textwrap import indent
 
+import pytest
 from proving import assert_doubted, assert_proved, assert_refuted, each_case, never
 
 from autofix import limits
+from autofix.proof.coverage import Coverage
 
 MOVE = """\
 own, other = head(x).mean(), head(net(x)).sum()
@@ -267,3 +269,73 @@ def test_refuted(text):
 def test_doubted(cause, text, monkeypatch):
     monkeypatch.setattr(limits, "STEPS", limits.BRIEF_STEPS)
     assert_doubted(text, cause)
+
+
+TRAINER = """\
+# alone
+class Trainer:
+    def __init__(self):
+        self.net, self.head = nn.Linear(4, 4), nn.Linear(4, 4)
+        self.opt = torch.optim.SGD(self.net.parameters())
+        self.head_opt = torch.optim.SGD(self.head.parameters())
+    def update(self, x):
+        own, other = self.head(x).mean(), self.head(self.net(x)).sum()
+        + self.opt.zero_grad()
+        + other.backward()
+        + self.opt.step()
+        self.head_opt.zero_grad()
+        own.backward()
+        self.head_opt.step()
+        - self.opt.zero_grad()
+        - other.backward()
+        - self.opt.step()
+# file: registry.py
+import importlib
+def load(name):
+    return importlib.import_module(name)
+# file: board.py
+class Board:
+    def histogram(self, layer):
+        print(layer.weight.grad)
+"""
+
+
+def test_an_unnamed_method_of_an_unlinked_file_sees_no_gradient():
+    assert_proved(TRAINER)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("class Board:", "import main\nclass Board:"),
+        ("class Board:", "EVENT = 'histogram'\nclass Board:"),
+        ("class Board:", "class Board(Callback):"),
+        ("class Board:", "@register\nclass Board:"),
+        ("class Board:", "if True:"),
+        ("    def histogram", "    @hook\n    def histogram"),
+        ("histogram", "__call__"),
+    ],
+)
+def test_a_method_that_may_be_reached_may_see_the_gradients(old, new):
+    assert_doubted(TRAINER.replace(old, new), "layer.weight.grad")
+
+
+def test_a_proof_that_began_within_its_budget_is_finished(monkeypatch):
+    options = "".join(f"on{n} = False\nif on{n}:\n    net(x)\n" for n in range(6))
+    text, spent = moved(before=options), []
+    widen = Coverage._widen
+
+    def watch(coverage, matters):
+        spent.append(coverage._trial.steps_spent)
+        return widen(coverage, matters)
+
+    monkeypatch.setattr(Coverage, "_widen", watch)
+    assert_proved(text)
+    at_start = spent[0]
+    monkeypatch.setattr(limits, "PROOF_STEPS", at_start)
+    assert_proved(text)
+    monkeypatch.setattr(limits, "BEGUN_PROOF_STEPS", at_start)
+    assert_doubted(text, "went only one way")
+    monkeypatch.undo()
+    monkeypatch.setattr(limits, "PROOF_STEPS", at_start - 1)
+    assert_doubted(text, "went only one way")
