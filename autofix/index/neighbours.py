@@ -20,24 +20,37 @@ _DYNAMIC_IMPORTS = (
 )
 
 
+class _TooManyFilesError(Exception):
+    pass
+
+
 def neighbours(project: Project, paths: Iterable[str], *, has_script: bool) -> list[str]:
     """The files that import these, directly or not, and all that any of those import.
 
     With no script among the paths, an import by a computed name may bring any files together.
     """
     everything = project.paths
-    if len(everything) > limits.FILES_IN_IMPORT_GRAPH:
+    is_large = len(everything) > limits.FILES_IN_IMPORT_GRAPH
+    if not has_script and (is_large or any(mentions(project, everything, _DYNAMIC_IMPORTS))):
         return everything
-    if not has_script and any(mentions(project, everything, _DYNAMIC_IMPORTS)):
-        return everything
+    read: set[str] = set()
+
+    def imports(path: str) -> set[str]:
+        read.add(path)
+        if is_large and len(read) > limits.FILES_OF_A_SMALL_PROGRAM:
+            raise _TooManyFilesError
+        return imported_files(project, path)
 
     def importers(path: str) -> Iterable[str]:
         stem = posixpath.basename(module_path(path))
         is_package = path.endswith("__init__.py")
         likely = (p for p in everything if is_package or stem in project.original_text(p))
-        return (each for each in likely if path in imported_files(project, each))
+        return (each for each in likely if path in imports(each))
 
-    return sorted(_closure(_closure(paths, importers), lambda p: imported_files(project, p)))
+    try:
+        return sorted(_closure(_closure(paths, importers), imports))
+    except _TooManyFilesError:
+        return everything
 
 
 def _closure(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:

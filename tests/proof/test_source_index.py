@@ -125,6 +125,9 @@ def test_an_import_by_a_computed_name_joins_all_files_unless_the_script_is_known
     assert found == (PROGRAM if has_script else sorted(FILES))
 
 
-def test_in_a_large_project_every_file_is_a_neighbour(monkeypatch):
+def test_in_a_large_project_only_a_small_script_has_less_than_every_file(monkeypatch):
     monkeypatch.setattr(limits, "FILES_IN_IMPORT_GRAPH", len(FILES) - 1)
+    assert neighbours(Project(FILES), ["train.py"], has_script=True) == PROGRAM
+    assert neighbours(Project(FILES), ["train.py"], has_script=False) == sorted(FILES)
+    monkeypatch.setattr(limits, "FILES_OF_A_SMALL_PROGRAM", len(PROGRAM) - 1)
     assert neighbours(Project(FILES), ["train.py"], has_script=True) == sorted(FILES)
