@@ -13,6 +13,8 @@ from autofix.proof.sight import Sight, class_around, lineage_of, may_be_same_att
 from autofix.syntax.source import Source
 
 _SETTERS = ("setattr", "__setattr__", "add_module", "register_buffer", "register_parameter")
+_GAP = r"(?:[\s\\]|#[^\r\n]*[\r\n])*"
+"""All that may stand between two tokens."""
 
 
 class Assignment(NamedTuple):
@@ -76,13 +78,13 @@ def _assignment_patterns(
     """Each starts with plain text, which is much the fastest to search for."""
     name = re.escape(attribute)
     not_own = rf"(?<!\bself\.{name})" if own else ""
-    ways = [rf"\.{name}\b(?!\(|\.(?!\s*data\b)){not_own}"]
+    ways = [rf"\.{_GAP}{name}\b(?!\(|\.(?!{_GAP}data\b)){not_own}"]
     ways += [rf"{setter}\s*\((?s:.){{0,200}}?[\"']{name}[\"']" for setter in _SETTERS]
     if own:
         # A class that only shares a base has other objects, unless some class joins the two.
         kin = lineage_of(own) if _is_mixed_in(sight, own) else {own.name}
         ways += [rf"{each}\b(?<!\w{each})" for each in kin]
-        ways += [rf"class\s+{each}\b" for each in lineage_of(own) - kin]
+        ways += [rf"class{_GAP}{each}\b" for each in lineage_of(own) - kin]
     return [re.compile(each) for each in ways]
 
 

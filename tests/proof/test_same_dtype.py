@@ -99,3 +99,16 @@ def test_an_heir_may_replace_a_layer():
 def test_a_class_that_is_mixed_in_elsewhere_may_replace_a_layer():
     both = "# file: both.py\nimport main, other\nclass Both(main.Block, other.Other):\n    pass\n"
     assert_doubted(with_relatives(lambda skip: f"class Other(Base):\n{skip}{both}"), "other ways")
+
+
+SPELLINGS = {
+    "plain": "block.side = nn.Identity()",
+    "spaced": "block . side = nn.Identity()",
+    "continued": "block.\\\n        side = nn.Identity()",
+    "commented": "(block.  # the shortcut\n        side) = nn.Identity()",
+}
+
+
+@each_case(SPELLINGS)
+def test_another_file_may_replace_a_layer_however_it_is_spelt(text):
+    assert_doubted(with_relatives(lambda _: f"def skip(block):\n    {text}\n"), "other ways")
