@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from autofix import limits
@@ -18,13 +18,15 @@ from autofix.model.locations import Line
 @dataclass(frozen=True)
 class Overruling:
     project: Project
-    records: Sequence[RunRecord]
+    callers: Callable[[Line | None], list[RunRecord]]
     uses: ClassUses
+    trains: bool
+    """Whether any run of the project does."""
 
     def refutes(self, hazard: Hazard, shown_by: RunRecord, depth: int = 0) -> bool:
-        is_carried = hazard.kind is HazardKind.OUTLIVED
-        if hazard.backward and not is_carried:
+        if not hazard.yields_to_callers:
             return False
+        is_carried = hazard.kind is HazardKind.OUTLIVED
         place = hazard.written[-1] if hazard.written and not is_carried else hazard.blame
         line = place.path, place.statement_line
         every = self._callers(shown_by, hazard)
@@ -74,7 +76,7 @@ class Overruling:
                 trust(record),
             )
 
-        ranked = sorted((each for each in self.records if callee.start in each.called), key=rank)
+        ranked = sorted(self.callers(callee.start), key=rank)
         # Each entry is heard before the further paths of any.
         first = {each.entry[:4]: each for each in reversed(ranked)}
         return sorted(ranked, key=lambda each: first[each.entry[:4]] is not each)
@@ -85,8 +87,7 @@ class Overruling:
             return False
         if caller.entry.mode is not Mode.TRAIN and shown_by.entry[:2] in self.uses.exported:
             return True
-        trains = any(each.updates or each.entry.mode is Mode.FRAMEWORK for each in self.records)
-        return self._ran(caller).loads_weights and not trains
+        return self._ran(caller).loads_weights and not self.trains
 
 
 def _sites(hazard: Hazard) -> set[Line]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from autofix import limits
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.records import RunRecord, Standing
-from autofix.analysis.runs import run
+from autofix.analysis.runs import Run, run
 from autofix.analysis.standings import own_sites
 from autofix.analysis.steering import Obstacle, obstacle, uses
 from autofix.index.project import Project
@@ -53,6 +53,8 @@ class _Exploration:
     paths: list[_Path] = field(default_factory=list)
     tried: set[tuple[BranchKey, Reversal]] = field(default_factory=set)
     """Each obstacle with the reversals that were tried against it."""
+    made: list[tuple[Run, int | None]] = field(default_factory=list)
+    """The runs that overruled no condition, each with the statement at which it was to stop."""
 
     @property
     def scale(self) -> int:
@@ -86,14 +88,14 @@ class _Exploration:
             return None
         is_short = is_detour or self.entry.is_probe
         last_step = limits.PROBING_STEPS * self.scale if is_short else None
-        latest = run(self.project, self.entry, plan, forced=forced, last_step=last_step)
+        latest = self._run(plan, forced, last_step)
         if (
             last_step
             and latest.record.steps > last_step
             and not forced
             and self._is_promising(latest.record)
         ):
-            latest = run(self.project, self.entry, plan)
+            latest = self._run(plan, None, None)
         elif last_step and latest.record.steps > last_step:
             latest.record.is_partial = True
         if forced:
@@ -117,6 +119,19 @@ class _Exploration:
         path = _Path(latest.record, branches, central, core, flags, m.autograd.writes > 0, m.log)
         self.paths.append(path)
         return path
+
+    def _run(self, plan: BranchPlan, forced: BranchPlan | None, last_step: int | None) -> Run:
+        """Many plans differ only in decisions that their path never comes to."""
+        if forced or not self.project.reuses_work:
+            return run(self.project, self.entry, plan, forced=forced, last_step=last_step)
+        for made, limit in self.made:
+            fits = all(made.record.steps <= each for each in (limit, last_step) if each)
+            if (fits or limit == last_step) and made.machine.chooser.has_followed(plan):
+                break
+        else:
+            made = run(self.project, self.entry, plan, last_step=last_step)
+            self.made.append((made, last_step))
+        return Run(made.machine, made.diagnoses, replace(made.record, plan=dict(plan)))
 
     def _is_promising(self, record: RunRecord) -> bool:
         """Whether a run that was stopped early is worth seeing to its end."""

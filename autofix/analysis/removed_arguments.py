@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from autofix.index.project import Project
+from autofix.index.searches import Query
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.syntax.locating import location
 from autofix.syntax.source import FunctionNode, Source
@@ -14,7 +15,7 @@ REMOVED_ARGUMENT = "retain_variables"
 
 
 def removed_arguments(project: Project, targets: Iterable[str]) -> Iterator[Hazard]:
-    paths = sorted(path for path in targets if REMOVED_ARGUMENT in project.original_text(path))
+    paths = project.files_with(Query(REMOVED_ARGUMENT), targets)
     sources = [source for path in paths if (source := project.source(path))]
     has_own = any(_is_own_backward(node) for source in sources for node in source.parents)
     for source in sources:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from autofix.analysis.records import ClassUses, RunRecord, trust
 from autofix.analysis.removed_arguments import removed_arguments
 from autofix.analysis.run_store import RunStore
 from autofix.analysis.scans import scanned
+from autofix.analysis.topics import TopicIndex, blame_topic, cause_topic, function_topic
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
@@ -27,68 +29,137 @@ class Witness:
     """The run that shows it; None when the syntax alone does."""
 
 
-@dataclass(frozen=True)
+def is_overruled(analysis: AnalysisResult, hazard: Hazard, shown_by: RunRecord) -> bool:
+    from autofix.analysis.overruling import Overruling  # a clean run never needs it
+
+    overruling = Overruling(analysis.project, analysis.callers, analysis.uses, analysis.trains)
+    return overruling.refutes(hazard, shown_by)
+
+
+@dataclass(eq=False)
 class AnalysisResult:
+    """A search for a fix finds records only by topic, which notes what the fix depends on."""
+
     project: Project
     targets: frozenset[str]
     records: tuple[RunRecord, ...]
     uses: ClassUses = field(default_factory=ClassUses)
-    confirmed: frozenset[object] = frozenset()
-    """The hazards that stood before an edit. A caller that it has cured cannot overrule them."""
     store: RunStore = field(default_factory=RunStore)
     """Shared with the analyses of its edited versions."""
-    proof_steps: Counter[object] = field(default_factory=Counter)
-    """By hazard, the statements that proofs of its candidates have run so far."""
-    latest_trace: dict[int, Run] = field(default_factory=dict)
-    """The record that a repair last had run again, by its identity."""
+    overrules: Callable[[AnalysisResult, Hazard, RunRecord], bool] = is_overruled
+    """The engine puts its memo in front."""
+    replaced: Mapping[int, RunRecord] = field(default_factory=dict)
+    """By position, the records that the latest edit has changed."""
+    _earlier: AnalysisResult | None = None
+    """That before the edit. A caller that the edit has cured cannot overrule what stood there."""
+
+    def __post_init__(self) -> None:
+        self.proof_steps: Counter[object] = Counter()
+        """By hazard, the statements that proofs of its candidates have run so far."""
+        self.latest_trace: dict[int, Run] = {}
+        """The record that a repair last had run again, by its identity."""
+        self._witnesses: dict[str, list[Witness]] = {}
+        self._standing: set[object] = set()
+        """The keys of their hazards."""
+        self._showing: set[int] = set()
+        """The identities of their records."""
+
+    def after(self, edited: Project, replaced: Mapping[int, RunRecord]) -> AnalysisResult:
+        records = tuple(replaced.get(n, record) for n, record in enumerate(self.records))
+        later = replace(self, project=edited, records=records, replaced=replaced, _earlier=self)
+        later.index = self.index.replacing(self.records, replaced)
+        later.trains, later._scanned_files = self.trains, self._scanned_files
+        return later
 
     @cached_property
-    def called(self) -> frozenset[Line]:
-        """The functions whose callers are in sight."""
-        return frozenset().union(
-            *(r.called for r in self.records if r.entry.mode is not Mode.SCREEN)
-        )
+    def index(self) -> TopicIndex:
+        return TopicIndex.of(self.records)
+
+    def about(self, *topics: str) -> list[RunRecord]:
+        self.project.consult(topics)
+        return [self.records[position] for position in self.index.positions(topics)]
+
+    def callers(self, start: Line | None) -> list[RunRecord]:
+        met = self.about(function_topic(start)) if start else []
+        return [each for each in met if start in each.called]
+
+    def is_called(self, start: Line | None) -> bool:
+        """Whether a caller of the function is in sight."""
+        return any(each.entry.mode is not Mode.SCREEN for each in self.callers(start))
+
+    def has_cause_of(self, hazard: Hazard) -> bool:
+        return bool(self.about(cause_topic(hazard)))
 
     @cached_property
-    def causes(self) -> frozenset[object]:
-        return frozenset(hazard.cause for record in self.records for hazard in record.hazards)
+    def trains(self) -> bool:
+        return any(each.updates or each.entry.mode is Mode.FRAMEWORK for each in self.records)
 
     @cached_property
     def witnesses(self) -> list[Witness]:
         """One for each hazard, from the run that knows the most."""
-        best: dict[object, Witness] = {}
-        for record in sorted((each for each in self.records if each.hazards), key=trust):
-            for hazard in record.hazards:
-                known = best.get(hazard.key)
-                is_better = known is None or (known.hazard.is_latent and not hazard.is_latent)
-                if is_better and (
-                    hazard.key in self.confirmed or not self._is_refuted(hazard, record)
-                ):
-                    best[hazard.key] = Witness(hazard, record)
-        for record in sorted((each for each in self.records if each.detections), key=trust):
-            for hazard in record.detections:
-                if self.stands(hazard, record):
-                    best.setdefault(hazard.key, Witness(hazard, record))
-        read = (
-            *removed_arguments(self.project, self.targets),
-            *scanned(self.project, self.targets),
-        )
-        return [*best.values(), *(Witness(each, None) for each in read)]
+        hazards = (h for each in self.records for h in (*each.hazards, *each.detections))
+        paths = {hazard.blame.path for hazard in hazards} | self._scanned_files.keys()
+        found = [each for path in sorted(paths) for each in self.witnesses_in(path)]
+        self._earlier = None  # it has answered all that it can be asked, and holds trees
+        return found
+
+    def witnesses_in(self, path: str) -> list[Witness]:
+        """Those whose hazards blame the file."""
+        self.project.consult([blame_topic(path)])
+        if path not in self._witnesses:
+            read = (Witness(each, None) for each in self._read_hazards(path))
+            found = self._witnesses[path] = [*self._shown_hazards(path), *read]
+            self._standing.update(each.hazard.key for each in found)
+            self._showing.update(id(each.record) for each in found)
+        return self._witnesses[path]
+
+    def has_witness(self, hazard: Hazard) -> bool:
+        return bool(self.witnesses_in(hazard.blame.path)) and hazard.key in self._standing
+
+    def is_witness(self, record: RunRecord) -> bool:
+        for hazard in (*record.hazards, *record.detections):
+            self.witnesses_in(hazard.blame.path)
+        return id(record) in self._showing
 
     def stands(self, detected: Hazard, shown_by: RunRecord) -> bool:
         """If it rests on callers and one is in sight, that one has to show it."""
-        return not (detected.rests_on_callers and shown_by.start in self._called_by_any)
+        callers = self.callers(shown_by.start) if detected.rests_on_callers else ()
+        return all(each.entry.is_test for each in callers)
 
-    @cached_property
-    def _called_by_any(self) -> frozenset[Line]:
-        return frozenset().union(*(r.called for r in self.records if not r.entry.is_test))
-
-    @cached_property
-    def showing(self) -> frozenset[int]:
-        """The identities of the witnesses' records."""
-        return frozenset(id(each.record) for each in self.witnesses)
+    def _shown_hazards(self, path: str) -> list[Witness]:
+        best: dict[object, Witness] = {}
+        records = sorted(self.about(blame_topic(path)), key=trust)
+        for record in records:
+            for hazard in (each for each in record.hazards if each.blame.path == path):
+                known = best.get(hazard.key)
+                is_better = known is None or (known.hazard.is_latent and not hazard.is_latent)
+                if is_better and not self._is_refuted(hazard, record):
+                    best[hazard.key] = Witness(hazard, record)
+        for record in records:
+            for hazard in record.detections:
+                if hazard.blame.path == path and self.stands(hazard, record):
+                    best.setdefault(hazard.key, Witness(hazard, record))
+        return list(best.values())
 
     def _is_refuted(self, hazard: Hazard, shown_by: RunRecord) -> bool:
-        from autofix.analysis.overruling import Overruling  # a clean run never needs it
+        if not hazard.yields_to_callers or (self._earlier and self._earlier.has_witness(hazard)):
+            return False
+        return self.overrules(self, hazard, shown_by)
 
-        return Overruling(self.project, self.records, self.uses).refutes(hazard, shown_by)
+    @cached_property
+    def _scanned_files(self) -> dict[str, set[str]]:
+        """By the file that they blame, those whose syntax shows a hazard. No fix adds one."""
+        found: dict[str, set[str]] = {}
+        with self.project.consulting(is_private=True):
+            for hazard in removed_arguments(self.project, self.targets):
+                found.setdefault(hazard.blame.path, set())
+            for path, hazard in scanned(self.project, self.targets):
+                found.setdefault(hazard.blame.path, set()).add(path)
+        return found
+
+    def _read_hazards(self, path: str) -> list[Hazard]:
+        if path not in self._scanned_files:
+            return []
+        read = (hazard for _, hazard in scanned(self.project, self._scanned_files[path]))
+        hazards = (*removed_arguments(self.project, self.targets), *read)
+        return [each for each in hazards if each.blame.path == path]

@@ -78,7 +78,9 @@ class RunStore:
             # Holding the first keeps its identity from being given to another.
             return record, run(project, record.entry, record.plan, observed=True).record
 
-        return self._records.get((project, id(record)), make)[1]
+        _, again = self._records.get((project, id(record)), make)
+        project.consult(again.consulted)
+        return again
 
     def traced(
         self,
@@ -90,7 +92,7 @@ class RunStore:
     ) -> Run:
         from autofix.analysis.runs import run
 
-        return self._traces.get(
+        made = self._traces.get(
             (project, entry, tuple(plan.items()), tuple(forced.items()), known_tensors),
             lambda: run(
                 project,
@@ -102,3 +104,5 @@ class RunStore:
                 known_tensors=known_tensors,
             ),
         )
+        project.consult(made.record.consulted)
+        return made

@@ -8,7 +8,7 @@ from autofix.index.project import Project
 from autofix.model.hazards import Hazard
 
 
-def scanned(project: Project, targets: Iterable[str]) -> Iterator[Hazard]:
+def scanned(project: Project, targets: Iterable[str]) -> Iterator[tuple[str, Hazard]]:
     """No fix brings such a hazard about, so a file that is clear once is not read again."""
     for scanner, clear in project.scanners.items():
         for path in sorted(set(targets) - clear):
@@ -17,4 +17,4 @@ def scanned(project: Project, targets: Iterable[str]) -> Iterator[Hazard]:
             found = list(scanner.scan(project, source)) if source else []
             if not found and path not in project.edits:
                 clear.add(path)
-            yield from found
+            yield from ((path, each) for each in found)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
-from autofix.engine.interpreted_search import CheckedFix, InterpretedAttempt, task_for
+from autofix.engine.interpreted_search import InterpretedAttempt, task_for
+from autofix.engine.kept_answers import CheckedFix, FixStep
 from autofix.engine.search import Repair, fix_of
 from autofix.model.equivalence import Equivalence
 from autofix.proof.changes import Difference
@@ -28,7 +29,7 @@ class _Member(NamedTuple):
 
 def fix_together(
     analysis: AnalysisResult, findings: Sequence[tuple[Rule, Witness]]
-) -> CheckedFix | None:
+) -> list[CheckedFix]:
     """One safe fix for those whose n-th candidate is proved, for the first n that has any."""
     offers = [
         (witness, task.rule.repairs(task.context))
@@ -43,9 +44,9 @@ def fix_together(
         while members and (whole := _trial(analysis, members)):
             proved = _proved(whole, members)
             if len(proved) == len(members):
-                return _proposal(whole, members)
+                return [_proposal(whole, members)]
             members = proved  # to be proved again, without the others' edits
-    return None
+    return []
 
 
 def _trial(analysis: AnalysisResult, members: list[_Member]) -> Trial | None:
@@ -88,4 +89,5 @@ def _proposal(whole: Trial, members: list[_Member]) -> CheckedFix:
             f"Repair {len(members)} findings together. The first: {members[0].candidate.summary}"
         )
         fix = replace(fix, summary=summary)
-    return CheckedFix(fix, whole.result())
+    after = whole.result()
+    return CheckedFix(fix, after, (FixStep(whole.edits, after.replaced),))

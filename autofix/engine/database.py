@@ -6,8 +6,8 @@ One database may serve run after run, as in an editor. The command's cache is it
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -15,8 +15,11 @@ from typing import Any, NamedTuple
 from autofix.analysis.entries import Entry
 from autofix.analysis.records import RunRecord
 from autofix.engine import rows
+from autofix.engine.kept_searches import restore_searches, searches_row
+from autofix.engine.memo import AnalysisStamps, Answers, KeptAnswer, Memo
+from autofix.engine.stamps import Stamps, digest
 from autofix.index.function_facts import FileFacts
-from autofix.index.project import METHOD_SOUGHT, MODULE_SOUGHT, Project
+from autofix.index.project import Project
 
 
 class Exploration(NamedTuple):
@@ -35,16 +38,20 @@ class _Item:
     row: Any = None
 
 
-def _digest(text: str) -> str:
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=12).hexdigest()
+@dataclass
+class _Contents:
+    items: dict[str, _Item] = field(default_factory=dict)
+    searches: list[Any] = field(default_factory=list)
+    overrulings: Answers = field(default_factory=dict)
+    fixes: Answers = field(default_factory=dict)
 
 
 class Database:
-    """Scans by file and explorations by entry, each with a stamp of everything that it read."""
+    """Scans, explorations, overrulings and fixes, each with a stamp of everything that it read."""
 
     def __init__(self, stored: bytes | None = None) -> None:
         self._project = Project({})
-        self._stamps: dict[str, str] = {}
+        self.stamps = Stamps(self._project)
         self._used: set[str] = set()
         self.is_changed = False
         seal, _, body = (stored or b"").partition(b"\n")
@@ -54,44 +61,75 @@ class Database:
     def begin(self, project: Project) -> None:
         """For each run, with the files as they now stand."""
         project.inherit(self._project)
-        self._project, self._stamps, self._used = project, {}, set()
+        self._project, self.stamps, self._used = project, Stamps(project), set()
 
-    def finish(self, targets: Collection[str]) -> None:
+    def restore_searches(self) -> None:
+        restore_searches(self._contents.searches, self._project.searches, self.stamps)
+
+    def memos(self, targets: Collection[str]) -> tuple[Memo, Memo]:
+        """For overrulings, and for fixes."""
+        stamps = AnalysisStamps(self.stamps, targets)
+        return Memo(self._contents.overrulings, stamps), Memo(self._contents.fixes, stamps)
+
+    def finish(self, targets: Collection[str], memos: Iterable[Memo]) -> None:
         """After a whole analysis: keep what it used, and what is known of the other files."""
         untouched = set(self._project.paths) - set(targets)
         for key in self._items.keys() - self._used:
             if key.partition("\0")[0] not in untouched:
                 del self._items[key]
+        for memo in memos:
+            memo.forget_unused(untouched)
+            self.is_changed |= memo.has_grown
+        self._contents.searches = searches_row(self._project.searches, self.stamps)
+
+    @property
+    def _items(self) -> dict[str, _Item]:
+        return self._contents.items
 
     @cached_property
-    def _items(self) -> dict[str, _Item]:
-        stored = dict(json.loads(self._rest or b"{}")).items()
-        return {key: _Item(stamp, consulted, row=row) for key, (stamp, consulted, row) in stored}
+    def _contents(self) -> _Contents:
+        if not self._rest:
+            return _Contents()
+        keys, items, searches, *memos = json.loads(self._rest)
+
+        def named(numbers: list[int]) -> list[str]:
+            return [keys[number] for number in numbers]
+
+        return _Contents(
+            {key: _Item(stamp, named(read), row=row) for key, (stamp, read, row) in items.items()},
+            searches,
+            *(
+                {
+                    key: [KeptAnswer(a, named(b), c) for a, b, c in rows]
+                    for key, rows in memo.items()
+                }
+                for memo in memos
+            ),
+        )
 
     def dump(self) -> bytes:
+        keys: dict[str, int] = {}
+
+        def numbered(consulted: list[str]) -> list[int]:
+            return [keys.setdefault(key, len(keys)) for key in consulted]
+
         items = {
-            key: [e.stamp, e.consulted, e.row or _row(e.value)] for key, e in self._items.items()
+            key: [each.stamp, numbered(each.consulted), each.row or _row(each.value)]
+            for key, each in self._items.items()
         }
-        body = self._outcome + b"\n" + _encoded(items)
+        memos = [
+            {key: [[a, numbered(b), c] for a, b, c in answers] for key, answers in memo.items()}
+            for memo in (self._contents.overrulings, self._contents.fixes)
+        ]
+        rest = _encoded([list(keys), items, self._contents.searches, *memos])
+        body = self._outcome + b"\n" + rest
         self.is_changed = False
         return _seal(body) + b"\n" + body
-
-    def _stamp(self, consulted: list[str]) -> str:
-        for key in consulted:
-            if key not in self._stamps:
-                mark, name = key[:2], key[2:]
-                if mark == MODULE_SOUGHT:
-                    self._stamps[key] = "\0".join(self._project.modules_named(name))
-                elif mark == METHOD_SOUGHT:
-                    self._stamps[key] = "\0".join(self._project.files_defining(name))
-                else:
-                    self._stamps[key] = _digest(self._project.original_text(key, missing="\0"))
-        return _digest("\n".join([self._stamps[key] for key in consulted]))
 
     def _recall(self, key: str, decode: Callable[[Any], object]) -> _Item | None:
         try:
             item = self._items.get(key)
-            if item is None or item.stamp != self._stamp(item.consulted):
+            if item is None or item.stamp != self.stamps.of(item.consulted):
                 return None
             item.value = decode(item.row) if item.value is None else item.value
         except (TypeError, ValueError, LookupError, AttributeError):
@@ -100,21 +138,21 @@ class Database:
         return item
 
     def _keep(self, key: str, consulted: list[str], value: object) -> None:
-        self._items[key] = _Item(self._stamp(consulted), consulted, value)
+        self._items[key] = _Item(self.stamps.of(consulted), consulted, value)
         self._used.add(key)
         self.is_changed = True
 
     def _setting(self, request: object) -> str:
-        return _digest(repr((request, self._project.paths)))
+        return digest(repr((request, self._project.paths)))
 
     def outcome(self, request: object) -> list[Any] | None:
         """What `keep_outcome` was given, if the request and every file that was read are alike."""
         setting, stamp, read, data = json.loads(self._outcome or b'["","",[],null]')
-        return data if setting == self._setting(request) and stamp == self._stamp(read) else None
+        return data if setting == self._setting(request) and stamp == self.stamps.of(read) else None
 
     def keep_outcome(self, request: object, data: list[Any] | None) -> None:
         read = sorted(self._project.read)
-        row = _encoded([self._setting(request), self._stamp(read), read, data]) if data else b""
+        row = _encoded([self._setting(request), self.stamps.of(read), read, data]) if data else b""
         self.is_changed |= row != self._outcome
         self._outcome = row
 
@@ -126,7 +164,7 @@ class Database:
         self._keep(path, [path], facts)
 
     def _key(self, entry: Entry) -> str:
-        return f"{entry.path}\0{_digest(json.dumps([entry, self._project.torch_version]))}"
+        return f"{entry.path}\0{digest(json.dumps([entry, self._project.torch_version]))}"
 
     def exploration(self, entry: Entry) -> Exploration | None:
         item = self._recall(self._key(entry), lambda row: [rows.record_from(entry, r) for r in row])

@@ -23,7 +23,7 @@ from autofix.engine.database import Database, Exploration
 from autofix.engine.workers import InProcess, Workers
 from autofix.index.call_graph import CallGraph
 from autofix.index.catalogue import Catalogue
-from autofix.index.function_facts import FileFacts, file_facts
+from autofix.index.function_facts import FileFacts
 from autofix.index.project import Project
 from autofix.model.findings import Examination
 from autofix.model.locations import Stack
@@ -51,14 +51,14 @@ class Driver:
     is_thorough: bool = False
     logged_stacks: Sequence[Stack] = ()
     examination: Examination = field(default_factory=Examination)
-    _facts: dict[str, FileFacts] = field(default_factory=dict)
 
     def analyse(self, targets: Collection[str]) -> AnalysisResult:
         records: list[RunRecord] = []
+        self.project.scan = self._scan_context
         with self.timed("scan"):
             self._scan_all(sorted(targets))
         with self.timed("analyse"):
-            catalogue = Catalogue(self.project, self._facts_of)
+            catalogue = Catalogue(self.project)
             functions = functions_around(catalogue, targets)
             graph = CallGraph(catalogue)
             worklist = Worklist(graph, functions, is_thorough=self.is_thorough)
@@ -84,8 +84,7 @@ class Driver:
         self.seconds[phase] = self.seconds.get(phase, 0) + time.perf_counter() - start
 
     def _scan(self, path: str) -> FileFacts:
-        source = self.project.original(path)
-        facts = file_facts(source) if source else FileFacts([], [], self.project.failures[path])
+        facts = self.project.scan_anew(path)
         self.project.forget_trees(limits.TREE_LINES)
         return facts
 
@@ -95,7 +94,7 @@ class Driver:
         return facts
 
     def _scan_all(self, paths: list[str]) -> None:
-        scans = self._facts
+        scans = self.project.facts
         scans |= {path: scan for path in paths if self.cache and (scan := self.cache.scan(path))}
         missing = [path for path in paths if path not in scans]
         size = sum(len(self.project.original_text(path)) for path in missing)
@@ -109,9 +108,9 @@ class Driver:
                 self.progress("Reading", len(scans), len(paths))
         self.failures.update({path: scan.failure for path, scan in scans.items() if scan.failure})
 
-    def _facts_of(self, path: str) -> FileFacts:
-        """Of a target, or of a file that only gives one its context."""
-        facts = self._facts.get(path) or (self.cache and self.cache.scan(path))
+    def _scan_context(self, path: str) -> FileFacts:
+        """A file that is no target, and only gives one its context."""
+        facts = self.cache and self.cache.scan(path)
         if not facts:
             facts = self._scan(path)
             if self.cache:
@@ -119,9 +118,9 @@ class Driver:
         return facts
 
     def _explore(self, explore: Explorer, entry: Entry) -> Exploration:
-        self.project.consulted.clear()
         try:
-            return Exploration(explore(self.project, entry), sorted(self.project.consulted))
+            with self.project.consulting(is_private=True) as consulted:
+                return Exploration(explore(self.project, entry), sorted(consulted))
         except Exception as error:  # one file must not stop the run
             if self.debug:
                 raise

@@ -5,15 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
 
 from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.analysis.runs import Run, run
 from autofix.engine.cpython import collect_around_kept_runs
+from autofix.engine.kept_answers import CheckedFix, FixStep
 from autofix.engine.search import Attempt, FixTask, Repair, fix_of, repairs_from
 from autofix.model.equivalence import Equivalence
-from autofix.model.findings import Fix
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.proof.prover import judge
 from autofix.proof.refutation import Trial
@@ -30,16 +29,12 @@ from autofix.syntax.source import Source
 Repairs = list[Repair[AnalysisResult]]
 
 
-class CheckedFix(NamedTuple):
-    fix: Fix
-    after: AnalysisResult
-
-
 class InterpretedAttempt(Attempt[AnalysisResult]):
     def __init__(self, trial: Trial) -> None:
         self.project = trial.project
         self._trial = trial
         self._judged: dict[Equivalence, Judgement] = {}
+        self._result: AnalysisResult | None = None
 
     def quick_check(self, candidate: Candidate) -> Equivalence:
         if candidate.is_all_or_nothing and self._trial.leaves_cause():
@@ -61,7 +56,8 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
         return self._trial.is_spent and self.judge(candidate).verdict is not Verdict.REFUTED
 
     def result(self) -> AnalysisResult:
-        return self._trial.result()
+        self._result = self._result or self._trial.result()
+        return self._result
 
 
 def find_fixes(
@@ -87,7 +83,14 @@ def find_fixes(
         found += [other] if other else []
     witness = remaining(analysis)[0]
     tidied = (_tidied(analysis, first.context, witness, *each) for each in found)
-    return [CheckedFix(fix_of(analysis.project, repairs), after) for repairs, after in tidied]
+    return [
+        CheckedFix(fix_of(analysis.project, repairs), after, tuple(map(_step, repairs)))
+        for repairs, after in tidied
+    ]
+
+
+def _step(repair: Repair[AnalysisResult]) -> FixStep:
+    return FixStep(repair.candidate.edits, repair.attempt.result().replaced)
 
 
 def _drops_a_write(repair: Repair[AnalysisResult]) -> bool:
@@ -112,7 +115,7 @@ def _tidied(
 ) -> tuple[Repairs, AnalysisResult]:
     """Without each `retain_graph=True` that the fix has made needless."""
     is_safe = all(each.is_safe for each in repairs)
-    position = next((n for n, each in enumerate(before.records) if each is witness.record), None)
+    position = before.index.position(witness.record)
     for line in (
         retain_graph.retaining_lines(context)
         if position is not None and not witness.hazard.rule
@@ -132,7 +135,7 @@ def _tidied(
                 if is_safe
                 else _meets_every_pass(trial)
             ):
-                repairs, after = [*repairs, Repair(candidate, "", True, attempt)], trial.result()
+                repairs, after = [*repairs, Repair(candidate, "", True, attempt)], attempt.result()
     return repairs, after
 
 
@@ -169,6 +172,7 @@ def task_for(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixTask[
             analysis.latest_trace.clear()
             again = run(analysis.project, record.entry, record.plan, traced=True)
             analysis.latest_trace[id(record)] = again
+        analysis.project.consult(analysis.latest_trace[id(record)].record.consulted)
         return analysis.latest_trace[id(record)]
 
     hazard, record = witness.hazard, witness.record

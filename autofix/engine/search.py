@@ -110,11 +110,11 @@ def fix_of(before: Project, repairs: Sequence[Repair[_Version]]) -> Fix:
         Safety.UNSAFE if unsafe else Safety.SAFE,
         " ".join(dict.fromkeys(repair.candidate.summary for repair in repairs)),
         " ".join(filter(None, dict.fromkeys(repair.effect for repair in unsafe or repairs))),
-        _changes(before, repairs[-1].attempt.project),
+        changes_between(before, repairs[-1].attempt.project),
     )
 
 
-def _changes(before: Project, after: Project) -> tuple[Change, ...]:
+def changes_between(before: Project, after: Project) -> tuple[Change, ...]:
     changes = []
     for path, new in sorted(after.edits.items()):
         old = before.source(path)

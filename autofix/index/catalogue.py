@@ -4,25 +4,20 @@ from __future__ import annotations
 
 import posixpath
 import re
-import sys
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
 
 from autofix import limits
 from autofix.index.function_facts import FileFacts, FunctionFacts
-from autofix.index.mentions import may_spell
 from autofix.index.project import Project, module_path
+from autofix.index.searches import Query
 
 Owner = tuple[str, str]
 """A class: its file and its name."""
 
-_WORD = re.compile(r"\w+")
-
 
 class Catalogue:
-    def __init__(self, project: Project, scan: Callable[[str], FileFacts]) -> None:
+    def __init__(self, project: Project) -> None:
         self.project = project
-        self._scan = scan
         self._files: dict[str, FileFacts] = {}
         self._members: dict[tuple[str, str | None], dict[str | None, FunctionFacts]] = {}
         self._spellers: dict[str, list[str]] = {}
@@ -32,7 +27,7 @@ class Catalogue:
 
     def facts(self, path: str) -> FileFacts:
         if path not in self._files:
-            self._files[path] = self._scan(path)
+            self._files[path] = self.project.facts_of(path)
             for each in self._files[path].functions:
                 self._members.setdefault((path, each.class_name), {})[each.name] = each
         return self._files[path]
@@ -44,21 +39,10 @@ class Catalogue:
     def defines(self, path: str, name: str) -> bool:
         return name in self.members(path, None) or bool(self.members(path, name))
 
-    @cached_property
-    def _words(self) -> list[tuple[str, frozenset[str]]]:
-        known, text = self.project.words, self.project.original_text
-        for path in set(self.project.paths) - known.keys():
-            known[path] = frozenset(map(sys.intern, set(_WORD.findall(text(path)))))
-        return sorted(known.items())
-
     def files_spelling(self, word: str) -> list[str]:
         """No other file can use that name, so no other need be parsed."""
         if word not in self._spellers:
-            if self.project.words or len(self._spellers) > limits.SEARCHES_PER_INDEX:
-                self._spellers[word] = [path for path, words in self._words if word in words]
-            else:
-                paths, text = self.project.paths, self.project.original_text
-                self._spellers[word] = [each for each in paths if may_spell(text(each), [word])]
+            self._spellers[word] = self.project.files_with(Query.word(word))
         return self._spellers[word]
 
     def imports(self, path: str) -> list[tuple[str, str, str]]:
@@ -103,8 +87,8 @@ class Catalogue:
         """The files that spell a module's name, and those of them that may use any name in it."""
         stem = posixpath.basename(module_path(path))
         if stem not in self._nearby:
-            near, text = set(self.files_spelling(stem)), self.project.original_text
-            self._nearby[stem] = near, {each for each in near if _may_take_any(text(each), stem)}
+            near = self.files_spelling(stem)
+            self._nearby[stem] = set(near), set(self.project.files_with(_taking_any(stem), near))
         return self._nearby[stem]
 
     def all_importers(self, path: str) -> list[str]:
@@ -132,13 +116,13 @@ class Catalogue:
             if alias == name and taken:
                 return self.home(file, taken, depth - 1)
         for file, taken, _ in self.imports(path) if depth else ():
-            may_hold = taken in ("", "*") and may_spell(self.project.original_text(file), [name])
+            may_hold = taken in ("", "*") and self.project.files_with(Query.word(name), [file])
             if may_hold and (found := self.home(file, name, depth - 1)):
                 return found
         return None
 
 
-def _may_take_any(text: str, module: str) -> bool:
-    """Whether a file may use what a module defines without spelling its name."""
-    ways = f"{module} import *", f"getattr({module},", f"{module}.__dict__", f"{module} as "
-    return any(each in text for each in ways)
+def _taking_any(module: str) -> Query:
+    """The ways in which a file may use what a module defines without spelling its name."""
+    name = re.escape(module)
+    return Query(module, rf"{name}(?: import \*|\.__dict__| as |,(?<=getattr\({name},))")

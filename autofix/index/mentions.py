@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Collection, Iterable, Iterator
 
 from autofix.index.bindings import bindings
 from autofix.index.project import Project
+from autofix.index.searches import Query
 from autofix.index.sites import nodes_in
 from autofix.syntax.source import Source, per_source
 
@@ -15,9 +15,8 @@ Mention = tuple[Source, ast.AST]
 
 
 def mentions(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Mention]:
-    for path in paths:
-        if may_spell(project.original_text(path), names) and (source := project.source(path)):
-            yield from ((source, node) for node in spelt_in(source, names))
+    for source in _spelling(project, paths, names):
+        yield from ((source, node) for node in spelt_in(source, names))
 
 
 def spelt_in(source: Source, names: Collection[str]) -> list[ast.AST]:
@@ -26,17 +25,21 @@ def spelt_in(source: Source, names: Collection[str]) -> list[ast.AST]:
 
 
 def definitions(project: Project, paths: Iterable[str], name: str) -> Iterator[Mention]:
-    for path in paths:
-        if may_spell(project.original_text(path), [name]) and (source := project.source(path)):
-            yield from (
-                (source, node) for node in _by_name(source, source.tree).get(f"def {name}", ())
-            )
+    for source in _spelling(project, paths, [name]):
+        yield from ((source, node) for node in _by_name(source, source.tree).get(f"def {name}", ()))
+
+
+def _spelling(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Source]:
+    """A file that lacks the words need not be parsed."""
+    listed = list(paths)
+    found = {path for name in names for path in project.files_with(Query.word(name), listed)}
+    for path in listed:
+        if path in found and (source := project.source(path)):
+            yield source
 
 
 def may_spell(text: str, names: Iterable[str]) -> bool:
-    """A file that lacks the words need not be parsed."""
-    words = (re.escape(name) for name in names if name in text)
-    return any(re.search(rf"{word}(?!\w)(?<!\w{word})", text) for word in words)
+    return any(Query.word(name).matches(text) for name in names)
 
 
 @per_source

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import posixpath
 from collections.abc import Callable, Iterable
 
 from autofix import limits
 from autofix.index.mentions import mentions
 from autofix.index.project import Project, module_path
-from autofix.syntax.source import Source, per_source
+from autofix.index.searches import Query
 
 _DYNAMIC_IMPORTS = (
     "import_module",
@@ -44,7 +43,7 @@ def neighbours(project: Project, paths: Iterable[str], *, has_script: bool) -> l
     def importers(path: str) -> Iterable[str]:
         stem = posixpath.basename(module_path(path))
         is_package = path.endswith("__init__.py")
-        likely = (p for p in everything if is_package or stem in project.original_text(p))
+        likely = everything if is_package else project.files_with(Query(stem))
         return (each for each in likely if path in imports(each))
 
     try:
@@ -64,22 +63,11 @@ def _closure(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[
 
 
 def imported_files(project: Project, path: str) -> set[str]:
-    source, files = project.source(path), set()
-    for dotted, level in _imports(source, source.tree) if source else ():
-        module = project.resolve(path, dotted, level)
-        while module:  # each package on the way is imported too
-            files.add(project.file_of(module))
-            module = posixpath.dirname(module)
+    files = set()
+    for dotted, level, name, _ in project.imports_of(path):
+        for imported in (dotted, f"{dotted}.{name}".lstrip(".")) if name else (dotted,):
+            module = project.resolve(path, imported, level)
+            while module:  # each package on the way is imported too
+                files.add(project.file_of(module))
+                module = posixpath.dirname(module)
     return {each for each in files if each}
-
-
-@per_source
-def _imports(source: Source, tree: ast.Module) -> list[tuple[str, int]]:
-    found = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            found += [(alias.name, 0) for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            inner = [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
-            found += [(name, node.level) for name in (node.module or "", *inner)]
-    return found

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import ast
 import posixpath
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from autofix.index.function_facts import FileFacts, Import, file_facts
 from autofix.index.packages import is_known_library
+from autofix.index.searches import Query, Searches
 from autofix.model.hazards import Hazard
 from autofix.syntax.parsing import UnparsableError
-from autofix.syntax.source import Source
+from autofix.syntax.source import Source, per_source
 
-MODULE_SOUGHT, METHOD_SOUGHT = "\0?", "\0!"
-"""Marks that no file's name can begin with."""
+MODULE_SOUGHT, TEXT_SOUGHT, IMPORTS_SOUGHT = "\0?", "\0!", "\0<"
+"""They begin the keys of what was consulted. Any other key is a file's name."""
 _LINE_LENGTH = 40
 
 
@@ -34,6 +39,7 @@ class Project:
         self.torch_version = torch_version
         self.savers: frozenset[tuple[str, int]] = frozenset()
         """The lines at which, says a crash log, a call that we cannot see saves a tensor."""
+        self.reuses_work = True
         self.detectors: Sequence[Callable[[Any], Iterable[Hazard]]] = ()
         """The rules' own, each given the `Observation` of every run."""
         self.scanners: dict[Scanner, set[str]] = {}
@@ -45,12 +51,15 @@ class Project:
         """A run that is kept knows its nodes by identity, so its trees must come back."""
         self._edited: dict[str, Source] = {}
         self.failures: dict[str, str] = {}
-        self.consulted: set[str] = set()
-        """The files read and, behind their marks, the modules and methods that were sought."""
+        self._consulted: list[set[str]] = [set()]
+        """One for each `consulting` that is under way."""
         self.read: set[str] = set()
         """Every file whose text was asked for."""
-        self.words: dict[str, frozenset[str]] = {}
-        """Those that each file spells, once they have been asked for."""
+        self.searches = Searches(sorted(texts), self._text)
+        self.facts: dict[str, FileFacts] = {}
+        """Of the files as the user gave them."""
+        self.scan: Callable[[str], FileFacts] = self.scan_anew
+        """The engine puts its cache in front."""
         self._imports: dict[tuple[str, str], str | None] = {}
         self._files = {module_path(path): path for path in texts if path.endswith(".py")}
         self._by_last_name: dict[str, set[str]] = {}
@@ -68,15 +77,14 @@ class Project:
         return clone
 
     def inherit(self, earlier: Project) -> None:
-        """Take over the trees of the files that have not changed, and what was read off them."""
+        """Take over the trees of the files that have not changed."""
         same = {
             path
             for path in earlier.read & self._paths & earlier._paths
             if self._texts[path] == earlier._texts[path]
         }
         self._sources = {p: each for p, each in earlier._sources.items() if each and p in same}
-        self.words = {path: words for path, words in earlier.words.items() if path in same}
-        self.read |= self._sources.keys() | self.words.keys()
+        self.read |= self._sources.keys()
         if earlier._paths == self._paths:
             self._imports = earlier._imports
 
@@ -89,17 +97,39 @@ class Project:
 
     @property
     def paths(self) -> list[str]:
-        return sorted(self._texts)
+        return list(self.searches.paths)
+
+    @contextmanager
+    def consulting(self, *, is_private: bool = False) -> Iterator[set[str]]:
+        """Gathers the keys of all that is read. Work that is kept holds while their stamps do."""
+        self._consulted.append(keys := set[str]())
+        try:
+            yield keys
+        finally:
+            self._consulted.pop()
+            self.consult(() if is_private else keys)
+
+    def consult(self, keys: Iterable[str]) -> None:
+        """Whoever uses work that was kept depends on all that it read."""
+        self._consulted[-1].update(keys)
+
+    def has_file(self, path: str) -> bool:
+        return path in self._paths
 
     def original_text(self, path: str, missing: str = "") -> str:
+        self._consulted[-1].add(path)
+        return self._text(path, missing)
+
+    def _text(self, path: str, missing: str = "") -> str:
         self.read.add(path)
         return self._texts[path] if path in self._paths else missing
 
     def source(self, path: str) -> Source | None:
+        self._consulted[-1].add(path)
         return self._edited.get(path) or self.original(path)
 
     def original(self, path: str) -> Source | None:
-        self.consulted.add(path)
+        self._consulted[-1].add(path)
         if path in self._sources:
             self._sources[path] = self._sources.pop(path)  # the latest used is forgotten last
         else:
@@ -111,25 +141,45 @@ class Project:
                 self.failures[path] = str(error)
         return self._sources[path]
 
+    def scan_anew(self, path: str) -> FileFacts:
+        source = self.original(path)
+        return file_facts(source) if source else FileFacts([], [], self.failures[path])
+
+    def facts_of(self, path: str) -> FileFacts:
+        self._consulted[-1].add(path)
+        if path not in self.facts:
+            self.facts[path] = self.scan(path)
+        return self.facts[path]
+
+    def imports_of(self, path: str) -> list[Import]:
+        self._consulted[-1].add(IMPORTS_SOUGHT + path)
+        with self.consulting(is_private=True):
+            edited = self._edited.get(path)
+            return _edited_imports(edited, edited.tree) if edited else self.facts_of(path).imports
+
     def file_of(self, module: str) -> str | None:
         """The file of a module given as a slashed path; None for a folder with no `__init__`."""
         return self._files.get(module)
 
     def has_module(self, module: str) -> bool:
         name = module.rpartition("/")[2]
-        self.consulted.add(MODULE_SOUGHT + name)
+        self._consulted[-1].add(MODULE_SOUGHT + name)
         return module in self._by_last_name.get(name, ())
 
     def modules_named(self, name: str) -> list[str]:
         return sorted(self._files.get(each, each) for each in self._by_last_name.get(name, ()))
 
+    def files_with(self, query: Query, among: Iterable[str] | None = None) -> list[str]:
+        """By their original texts, in the order of their paths."""
+        searches = self.searches
+        files = searches.all_files if among is None else searches.file_set(among)
+        subset = "" if files == searches.all_files else f"{files:x}"
+        self._consulted[-1].add(TEXT_SOUGHT + "\0".join((subset, *query)))
+        return searches.files(query, files)
+
     def files_defining(self, method: str) -> list[str]:
-        self.consulted.add(METHOD_SOUGHT + method)
-        return [
-            path
-            for path in self.paths
-            if f"    def {method}(self" in self.original_text(path).expandtabs(4)
-        ]
+        heading = f"def {method}(self"
+        return self.files_with(Query(heading, rf"(?: {{4}}|\t *){re.escape(heading)}"))
 
     def forget_trees(self, keep_lines: int) -> None:
         """Bound the memory: a tree that is needed again is parsed again."""
@@ -148,7 +198,7 @@ class Project:
         if level:
             module = "/".join([*importer.split("/")[:-level], wanted]).strip("/")
             return module if not module or self.has_module(module) else None
-        self.consulted.add(MODULE_SOUGHT + wanted.rpartition("/")[2])
+        self._consulted[-1].add(MODULE_SOUGHT + wanted.rpartition("/")[2])
         if (importer, wanted) not in self._imports:
             self._imports[importer, wanted] = self._search(importer, wanted)
         return self._imports[importer, wanted]
@@ -179,6 +229,11 @@ class Project:
             )
 
         return posixpath.join(min(roots, key=distance), wanted)
+
+
+@per_source
+def _edited_imports(source: Source, tree: ast.Module) -> list[Import]:
+    return file_facts(source).imports
 
 
 def module_path(path: str) -> str:

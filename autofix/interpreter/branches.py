@@ -34,6 +34,7 @@ class Branch:
 @dataclass(slots=True)
 class Chooser:
     plan: BranchPlan
+    """A run reads it only through the methods below."""
     forced: BranchPlan = field(default_factory=dict)
     """The outcomes of `if` tests that hold whatever their values, to reach what no plan can."""
     known_tensors: frozenset[ast.AST] = frozenset()
@@ -59,6 +60,23 @@ class Chooser:
     """While the test of an `if` is evaluated, what would change the decisions that it uses."""
     latest: Branch | None = None
     branches: dict[BranchKey, Branch] = field(default_factory=dict)
+    _outcomes: dict[tuple[BranchKey, bool], bool] = field(default_factory=dict)
+    """What the plan answered, by the condition and its default."""
+    _settings: dict[BranchKey, str | None] = field(default_factory=dict)
+
+    def planned_outcome(self, key: BranchKey, default: bool) -> bool:
+        outcome = self._outcomes[key, default] = self.plan.get(key, default)
+        return outcome
+
+    def planned_setting(self, option: BranchKey) -> str | None:
+        setting = self._settings[option] = _last_setting(self.plan, option)
+        return setting
+
+    def has_followed(self, other: BranchPlan) -> bool:
+        """Whether another plan answers all that the run asked alike, and so gives the same run."""
+        return all(
+            other.get(key, default) == outcome for (key, default), outcome in self._outcomes.items()
+        ) and all(_last_setting(other, key) == value for key, value in self._settings.items())
 
     def forget_latest(self) -> None:
         """After a plain assignment, mypyc would take `latest` to stay None across calls."""
@@ -79,7 +97,6 @@ def option_of(key: BranchKey) -> BranchKey | None:
     return (path, key[1], key[2]) if separator else None
 
 
-def planned_setting(plan: BranchPlan, option: BranchKey) -> str | None:
-    """The value that was planned last."""
+def _last_setting(plan: BranchPlan, option: BranchKey) -> str | None:
     keys = [key for key, is_set in plan.items() if is_set and option_of(key) == option]
     return keys[-1][0].partition("\0")[2] if keys else None

@@ -30,7 +30,6 @@ from autofix.interpreter.branches import (
     Branch,
     Reversal,
     branch_key,
-    planned_setting,
     setting_key,
 )
 from autofix.interpreter.machine import Machine
@@ -127,7 +126,7 @@ def _offer_setting(m: Machine, term: int, wanted: str) -> None:
     chooser = m.chooser
     if term not in chooser.options:
         chooser.options[term] = branch_key(m.frame.source, m.node)
-        if (planned := planned_setting(chooser.plan, chooser.options[term])) is not None:
+        if (planned := chooser.planned_setting(chooser.options[term])) is not None:
             chooser.constants[term] = planned
     if term in chooser.constants:
         for value in (NO_SETTING, wanted):
@@ -170,9 +169,11 @@ def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm
     if term not in chooser.facts:
         key, source = branch_key(m.frame.source, m.node), m.frame.source
         if firm and default is not None:
-            choice = default if chooser.reversals is None else chooser.plan.get(key, default)
+            choice = default if chooser.reversals is None else chooser.planned_outcome(key, default)
         else:
-            choice = chooser.plan.get(key, hint if hint is not None else default is not False)
+            choice = chooser.planned_outcome(
+                key, hint if hint is not None else default is not False
+            )
             if not source.is_model:
                 chooser.deciders[term] = chooser.branches.setdefault(key, Branch(choice))
         chooser.facts[term] = choice

@@ -266,8 +266,12 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | 
 def _try(m: Machine, node: ast.Try | TryStar) -> Flow | None:
     if node.handlers:
         m.assume(Gap.SKIPPED_HANDLER)
-    source, plan = m.frame.source, m.chooser.plan
-    planned = [each for each in node.handlers if plan.get(branch_key(source, each.body[0]))]
+    source, chooser = m.frame.source, m.chooser
+    planned = [
+        each
+        for each in node.handlers
+        if chooser.planned_outcome(branch_key(source, each.body[0]), False)
+    ]
     # What is planned to fail does so at once, so that no part of the work is done twice.
     nesting, overlooked = m.nesting, m.nesting.overlooks_guards
     nesting.overlooks_guards &= not node.handlers

@@ -96,6 +96,11 @@ class Hazard:
         return self.is_loud_overwrite and not self.on_weights
 
     @property
+    def yields_to_callers(self) -> bool:
+        """Whether what a function's callers show may overrule it."""
+        return not self.backward or self.kind is HazardKind.OUTLIVED
+
+    @property
     def saves_and_writes_in_one_statement(self) -> bool:
         written = {(location.path, location.statement_line) for location in self.written[-1:]}
         return any((location.path, location.statement_line) in written for location in self.saved)

@@ -167,9 +167,10 @@ class Coverage:
             behaviour_of(trial.analysis.project, before),
             behaviour_of(trial.project, after),
         )
-        known = trial.analysis.causes | {hazard.cause for hazard in before.hazards}
+        known = {hazard.cause for hazard in before.hazards}
         is_same = equivalence(*behaviours, has_caller=trial.has_caller(before)) is Equivalence.SAME
-        return is_same and all(hazard.cause in known for hazard in after.hazards)
+        new = (hazard for hazard in after.hazards if hazard.cause not in known)
+        return is_same and all(map(trial.analysis.has_cause_of, new))
 
     def _add(self, pair: RunPair) -> None:
         self.pairs.append(pair)

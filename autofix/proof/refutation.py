@@ -13,6 +13,7 @@ from autofix.analysis.entries import Mode
 from autofix.analysis.records import Behaviour, RunRecord
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.analysis.runs import behaviour_of
+from autofix.analysis.topics import function_topic
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Hazard
@@ -73,6 +74,7 @@ class Trial:
     ) -> Trial | None:
         if not edits or any(edit.path not in analysis.targets for edit in edits):
             return None
+        analysis.project.consult(edit.path for edit in edits)
         project = analysis.store.edited(
             analysis.project, edits, lambda: apply_edits(analysis.project, edits)
         )
@@ -113,7 +115,7 @@ class Trial:
     def _rerun(self, record: RunRecord) -> tuple[RunRecord, Equivalence]:
         if id(record) not in self.reruns.records:
             again = self.analysis.store.rerun(self.project, record)
-            is_new = any(hazard.cause not in self.analysis.causes for hazard in again.hazards)
+            is_new = not all(map(self.analysis.has_cause_of, again.hazards))
             is_new = is_new or self._adds_detection(record, again)
             verdict = Equivalence.BROKEN if is_new else self._compare(record, again)
             self.reruns.records[id(record)] = again, verdict
@@ -148,7 +150,7 @@ class Trial:
         return frozenset(n for each in self.differences if each.kind in kinds for n in each.old)
 
     def has_caller(self, record: RunRecord) -> bool:
-        return record.start is None or record.start in self.analysis.called
+        return record.start is None or self.analysis.is_called(record.start)
 
     def _compare(self, record: RunRecord, again: RunRecord) -> Equivalence:
         original, has_caller = self.analysis.project, self.has_caller(record)
@@ -171,7 +173,7 @@ class Trial:
         is_witness = shown_by is not None and shown_by.entry == record.entry
         if record.entry.mode is Mode.SCREEN or record.is_partial:
             return True
-        return record.start in self.analysis.called and not (is_witness or record.sees_updates)
+        return not (is_witness or record.sees_updates) and self.analysis.is_called(record.start)
 
     def worst(self, tolerance: Equivalence) -> Equivalence:
         """Over the runs that pass through the edited code. It stops once below the tolerance."""
@@ -185,24 +187,14 @@ class Trial:
 
     def result(self) -> AnalysisResult:
         """Every path that showed a bug is run again, as the edit may have cured only some."""
-        before, affected = self.analysis, {id(each): each for each in self._affected()}
-        confirmed = frozenset(each.hazard.key for each in before.witnesses)
-        chosen = {id(each) for each in self.chosen_records()} | {
-            key
-            for key, record in affected.items()
-            if any(each.key in confirmed for each in record.hazards)
-        }
-        records = tuple(
-            self._rerun(record)[0]
-            if id(record) in chosen
+        chosen = set(self.chosen_records())
+        replaced = {
+            position: self._rerun(record)[0]
+            if record in chosen or any(map(self.analysis.has_witness, record.hazards))
             else replace(record, hazards=(), detections=(), behaviour=None)
-            if id(record) in affected
-            else record
-            for record in before.records
-        )
-        return AnalysisResult(
-            self.project, before.targets, records, before.uses, confirmed, before.store
-        )
+            for position, record in self._affected.items()
+        }
+        return self.analysis.after(self.project, replaced)
 
     def _edited_scopes(self) -> Iterator[tuple[Source, FunctionNode | None]]:
         for edit in self.edits:
@@ -211,29 +203,22 @@ class Trial:
             for line in {*edit.lines[:1], line_at(source, edit.start)}:
                 yield source, _function_at(source.tree, line)
 
-    def _affected(self) -> list[RunRecord]:
-        starts = {(s.path, s.origin(f.lineno)) for s, f in self._edited_scopes() if f}
-        scripts = {source.path for source, function in self._edited_scopes() if function is None}
-        return [
-            record
-            for record in self.analysis.records
-            if (
-                record is self.witness.record
-                or record.start in starts
-                or not starts.isdisjoint(record.called)
-                or (record.entry.path in scripts and record.entry.name is None)
-            )
-        ]
+    @cached_property
+    def _affected(self) -> dict[int, RunRecord]:
+        """By position."""
+        starts = ((s.path, s.origin(f.lineno) if f else 0) for s, f in self._edited_scopes())
+        records = [*self.analysis.about(*map(function_topic, starts)), self.witness.record]
+        found = ((self.analysis.index.position(each), each) for each in records)
+        return dict(sorted({n: each for n, each in found if n is not None and each}.items()))
 
     def chosen_records(self) -> list[RunRecord]:
         """Those that show a hazard, and then those that add the most to what has been covered."""
-        showing = self.analysis.showing
-        affected, paths = self._affected(), {edit.path for edit in self.edits}
-        chosen = [record for record in affected if id(record) in showing]
+        affected, paths = self._affected.values(), {edit.path for edit in self.edits}
+        chosen = [record for record in affected if self.analysis.is_witness(record)]
         if self.witness.hazard.rule:
             return chosen  # no proof rests on the others
         covered: set[Line] = {line for record in chosen for line in _reach(record)}
-        rest = [r for r in affected if id(r) not in showing and not self.is_guesswork(r)]
+        rest = [r for r in affected if r not in chosen and not self.is_guesswork(r)]
 
         def gain(record: RunRecord) -> tuple[int, int]:
             new = _reach(record) - covered

@@ -10,6 +10,7 @@ from autofix.domain.tensors import Tensor
 from autofix.index.mentions import Mention, last_name, mentions
 from autofix.index.neighbours import neighbours
 from autofix.index.scopes import Scope
+from autofix.index.searches import Query
 from autofix.proof.coverage import Coverage
 from autofix.proof.refutation import Trial
 from autofix.syntax.source import FunctionNode, Source
@@ -58,7 +59,8 @@ class Sight:
         if not _is_plain_class(source.parents[method]):
             return False
         project = self.trial.project
-        spellings = sum(project.original_text(each).count(method.name) for each in project.paths)
+        spellers = project.files_with(Query(method.name))
+        spellings = sum(project.original_text(each).count(method.name) for each in spellers)
         return spellings == 1 and source.path not in self._linked_by_name
 
     def mentions(self, *names: str) -> Iterator[Mention]:

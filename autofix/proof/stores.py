@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from autofix.index.mentions import imported_name, last_name, mentions
 from autofix.index.scopes import Scope, local_names, scope_of
+from autofix.index.searches import Query
 from autofix.proof.sight import Sight, class_around, lineage_of, may_be_same_attribute
 from autofix.syntax.source import Source
 
@@ -66,15 +67,13 @@ def _files_that_may_assign(sight: Sight, source: Source, named: ast.AST) -> list
     own = class_around(source, named) if last_name(named.value) == "self" else None
     key = named.attr, own
     if key not in sight.assigners:
-        texts, patterns = sight.trial.project.original_text, _assignment_patterns(sight, *key)
-        spellers = (path for path in sight.paths if named.attr in texts(path))
-        sight.assigners[key] = {p for p in spellers if any(e.search(texts(p)) for e in patterns)}
+        queries = [Query(named.attr, each) for each in _assignment_patterns(sight, *key)]
+        files_with = sight.trial.project.files_with
+        sight.assigners[key] = {path for each in queries for path in files_with(each, sight.paths)}
     return [path for path in sight.paths if path == source.path or path in sight.assigners[key]]
 
 
-def _assignment_patterns(
-    sight: Sight, attribute: str, own: ast.ClassDef | None
-) -> list[re.Pattern[str]]:
+def _assignment_patterns(sight: Sight, attribute: str, own: ast.ClassDef | None) -> list[str]:
     """Each starts with plain text, which is much the fastest to search for."""
     name = re.escape(attribute)
     not_own = rf"(?<!\bself\.{name})" if own else ""
@@ -85,7 +84,7 @@ def _assignment_patterns(
         kin = lineage_of(own) if _is_mixed_in(sight, own) else {own.name}
         ways += [rf"{each}\b(?<!\w{each})" for each in kin]
         ways += [rf"class{_GAP}{each}\b" for each in lineage_of(own) - kin]
-    return [re.compile(each) for each in ways]
+    return ways
 
 
 def _is_mixed_in(sight: Sight, cls: ast.ClassDef) -> bool:

@@ -1,0 +1,234 @@
+"""Going through the findings of an analysis, and applying fixes until none is left to apply."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from autofix import limits
+from autofix.analysis.result import AnalysisResult, Witness
+from autofix.engine.cpython import (
+    collect_around_kept_runs,
+)
+from autofix.engine.describe import describe
+from autofix.engine.kept_answers import CheckedFix, kept_fixes
+from autofix.engine.memo import Memo
+from autofix.engine.options import Options
+from autofix.engine.stored_outcome import Transcript
+from autofix.model.findings import Finding, Fix, Safety
+from autofix.rule import Rule, is_built_in, load_rules
+
+if TYPE_CHECKING:
+    from autofix.model.hazards import Hazard
+
+Identity = tuple[str, int, str]
+"""A finding's file, line and rule."""
+
+
+class _Offer(NamedTuple):
+    before: AnalysisResult
+    proposals: list[CheckedFix]
+    """The fix, and then its alternatives."""
+
+
+def _is_warning(hazard: Hazard) -> bool:
+    return bool(hazard.rule) and hazard.is_silent
+
+
+class Session:
+    def __init__(self, initial: AnalysisResult, options: Options, memo: Memo | None) -> None:
+        self.analysis = self.initial = initial
+        self._memo = memo
+        self.transcript = Transcript()
+        self.is_repeatable = True
+        self.options = options
+        self.findings: dict[Identity, Finding] = {}
+        self.applied: list[Fix] = []
+        self._dropped: set[Identity] = set()
+        self._declined: set[Identity] = set()
+        self._fingerprints: set[str] = set()
+        self._grouped: dict[int, tuple[AnalysisResult, dict[Identity, list[Witness]]]] = {}
+        """The open findings of the current analysis, and of the latest proposed one."""
+        self._batched: set[Identity] = set()
+
+    def _rule_for(self, hazard: Hazard) -> Rule | None:
+        rules = load_rules() if self.options.rules is None else self.options.rules
+        is_selected, path = self.options.is_selected, hazard.blame.path
+        claiming = (rule for rule in rules if rule.claims(hazard))
+        return next((e for e in claiming if is_built_in(e) or is_selected(e.name, path)), None)
+
+    def _open(self, analysis: AnalysisResult) -> dict[Identity, list[Witness]]:
+        if id(analysis) not in self._grouped:
+            self._grouped = {k: v for k, v in self._grouped.items() if v[0] is self.analysis}
+            self._grouped[id(analysis)] = analysis, self._group(analysis.witnesses)
+        return self._grouped[id(analysis)][1]
+
+    def _group(self, shown: list[Witness]) -> dict[Identity, list[Witness]]:
+        found: dict[Identity, list[Witness]] = {}
+        for witness in shown:
+            hazard = witness.hazard
+            if (
+                not hazard.is_latent
+                and hazard.blame.path in self.initial.targets
+                and (rule := self._rule_for(hazard))
+            ):
+                identity = hazard.blame.path, hazard.blame.line, rule.name
+                found.setdefault(identity, []).append(witness)
+        outranked = {
+            (name, hazard.blame.path, hazard.blame.statement_line)
+            for witnesses in found.values()
+            if (hazard := witnesses[0].hazard).rule and (rule := self._rule_for(hazard))
+            for name in rule.outranks
+        }
+        # A crash is mended first, as its repair may end a warning too, and may be safe.
+        in_order = sorted(found.items(), key=lambda each: (_is_warning(each[1][0].hazard), each[0]))
+        return {
+            identity: witnesses
+            for identity, witnesses in in_order
+            if (identity[2], identity[0], witnesses[0].hazard.blame.statement_line) not in outranked
+        }
+
+    def register(self) -> list[Identity]:
+        """Describe the findings that are new, and return all that are open and wanted."""
+        found = self._open(self.analysis)
+        for identity, witnesses in found.items():
+            if identity not in self.findings and identity not in self._dropped:
+                hazard = witnesses[0].hazard
+                rule = self._rule_for(hazard)
+                assert rule is not None
+                finding = describe(self.analysis.project, rule, hazard, self._fingerprints)
+                if self.transcript.ask(self.options.judges, "wanted", finding):
+                    self.findings[identity] = finding
+                else:
+                    self._dropped.add(identity)
+        return [identity for identity in found if identity in self.findings]
+
+    def fix_all(self) -> None:
+        """Safe fixes first, and again after every unsafe one, until nothing changes."""
+        offers: dict[Identity, _Offer | None] = {}
+        sought_in: dict[Identity, AnalysisResult] = {}
+        while waiting := [each for each in self.register() if each not in self._declined]:
+            if not offers and self._fix_batch(waiting):
+                continue
+            fresh = next((each for each in waiting if each not in offers), None)
+            unsafe = next((each for each in waiting if offers.get(each)), None)
+            identity = fresh or (unsafe if self.options.unsafe_fixes else None)
+            if identity is None:
+                # A search that failed is only made again once the others have done what they can.
+                failed = (each for each in waiting if not offers[each])
+                identity = fresh = next(
+                    (e for e in failed if sought_in[e] is not self.analysis), None
+                )
+            if identity is None:
+                break
+            known = offers.get(identity)
+            offer = known if known and known.before is self.analysis else self._propose(identity)
+            offers[identity], sought_in[identity] = offer, self.analysis
+            is_due = offer and (offer.proposals[0].fix.safety is Safety.SAFE or fresh is None)
+            if offer and is_due and (applied := self._apply(identity, offer)):
+                edited = {change.path for change in applied.changes}
+                # One that will be applied is sought again when its turn comes.
+                outdated = () if self.options.unsafe_fixes else edited
+                offers = {k: v for k, v in offers.items() if not v or k[0] not in outdated}
+        self._show_unapplied(offers)
+
+    def _fix_batch(self, waiting: list[Identity]) -> bool:
+        """Whether it has tried one. What a batch leaves gets a search of its own."""
+        crowds = Counter(path for path, _, _ in waiting)
+        path = next(
+            (p for p, _, _ in self._unbatched(waiting) if crowds[p] > limits.CROWDED_FILE), ""
+        )
+        if not path or self.options.asks_user:
+            return False
+        chosen = [each for each in self._unbatched(waiting) if each[0] == path]
+        del chosen[limits.BATCHED_FINDINGS :]
+        witnesses = [self._open(self.analysis)[each][0] for each in chosen]
+        claimed = [(rule, each) for each in witnesses if (rule := self._rule_for(each.hazard))]
+
+        def search() -> list[CheckedFix]:
+            from autofix.engine.batch import fix_together
+
+            return fix_together(self.analysis, claimed)
+
+        proposal = next(iter(self._search(chosen[0], "batch", witnesses, search)), None)
+        cured = proposal and [each for each in chosen if each not in self._open(proposal.after)]
+        if not (proposal and cured and self._apply(cured[0], _Offer(self.analysis, [proposal]))):
+            self._batched.update(chosen)
+        return True
+
+    def _unbatched(self, waiting: list[Identity]) -> list[Identity]:
+        """The writes to activations, whose repairs stay close to them."""
+        hazards = self._open(self.analysis)
+        return [
+            each
+            for each in waiting
+            if each not in self._batched and hazards[each][0].hazard.is_activation_write
+        ]
+
+    def _propose(self, identity: Identity) -> _Offer | None:
+        def remaining(analysis: AnalysisResult) -> list[Witness]:
+            return self._group(analysis.witnesses_in(identity[0])).get(identity, [])
+
+        def search() -> list[CheckedFix]:
+            from autofix.engine.interpreted_search import find_fixes  # it loads the interpreter
+
+            rule = self._rule_for(witnesses[0].hazard)
+            assert rule is not None
+            return find_fixes(self.analysis, rule, remaining)
+
+        witnesses = self._open(self.analysis)[identity]
+        found = self._search(identity, identity[2], witnesses, search)
+        return _Offer(self.analysis, found) if found else None
+
+    def _search(
+        self,
+        identity: Identity,
+        name: str,
+        witnesses: list[Witness],
+        search: Callable[[], list[CheckedFix]],
+    ) -> list[CheckedFix]:
+        self.analysis.store.trim()
+        self.analysis.project.forget_trees(limits.TREE_LINES_BEFORE_A_FIX)
+        collect_around_kept_runs()
+        try:
+            if self._memo:
+                return kept_fixes(self._memo, self.analysis, name, witnesses, search)
+            return search()
+        except Exception as error:  # the finding stands, and so do the other fixes
+            if self.options.debug:
+                raise
+            finding, self.is_repeatable = self.findings[identity], False
+            note = f"The search for a fix failed ({type(error).__name__}: {error})."
+            self.findings[identity] = replace(finding, advice=f"{finding.advice} {note}")
+            return []
+
+    def _attach(self, offer: _Offer, picked: int = 0, *, fixed: bool) -> set[Identity]:
+        """Give the fix to the findings that it cures, and return those."""
+        fix, after, _ = offer.proposals[picked]
+        others = tuple(each.fix for each in offer.proposals if each.fix is not fix)
+        cured = self._open(offer.before).keys() - self._open(after).keys()
+        for each in cured & self.findings.keys():
+            if fixed or self.findings[each].fix is None:
+                changes: dict[str, Any] = {"fix": fix, "fixed": fixed, "alternatives": others}
+                self.findings[each] = replace(self.findings[each], **changes)
+        return cured
+
+    def _apply(self, identity: Identity, offer: _Offer) -> Fix | None:
+        first, *others = (each.fix for each in offer.proposals)
+        shown = replace(self.findings[identity], fix=first, alternatives=tuple(others))
+        if not (number := self.transcript.ask(self.options.judges, "approve", shown)):
+            self._declined |= self._attach(offer, fixed=False)
+            return None
+        self._attach(offer, number - 1, fixed=True)
+        fix, self.analysis, _ = offer.proposals[number - 1]
+        self.applied.append(fix)
+        return fix
+
+    def _show_unapplied(self, offers: dict[Identity, _Offer | None]) -> None:
+        for identity in self._open(self.analysis):
+            if (finding := self.findings.get(identity)) and finding.fixed:
+                self.findings[identity] = replace(finding, fix=None, fixed=False, alternatives=())
+            if offer := offers.get(identity):
+                self._attach(offer, fixed=False)
