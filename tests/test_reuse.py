@@ -4,10 +4,10 @@ import weakref
 from dataclasses import replace
 
 import pytest
-from golden_support.cases import load_cases
+from golden_support.cases import GOLDEN, Case, load_cases
 
 from autofix import limits
-from autofix.analysis import runs
+from autofix.analysis import paths, runs
 from autofix.engine.fixpoint import Options, repair
 from autofix.index.project import Project
 
@@ -87,3 +87,13 @@ def test_a_forgotten_tree_is_freed_unless_something_holds_it():
     project.forget_trees(0)
     assert project.source("a.py") is held
     assert loose() is None
+
+
+def test_plans_that_give_the_same_path_share_a_run(monkeypatch):
+    sources = Case.load(GOLDEN / "inplace-layer" / "layers-from-factory").sources()
+    made, run = [], paths.run
+    monkeypatch.setattr(paths, "run", lambda *args, **named: made.append(1) or run(*args, **named))
+    apart = outcome(sources, reuses_runs=False)
+    count = len(made)
+    assert outcome(sources) == apart
+    assert len(made) - count < count

@@ -95,16 +95,13 @@ class Database:
         def named(numbers: list[int]) -> list[str]:
             return [keys[number] for number in numbers]
 
+        def answers(kept: list[Any]) -> list[KeptAnswer]:
+            return [KeptAnswer(stamp, named(read), row) for stamp, read, row in kept]
+
         return _Contents(
             {key: _Item(stamp, named(read), row=row) for key, (stamp, read, row) in items.items()},
             searches,
-            *(
-                {
-                    key: [KeptAnswer(a, named(b), c) for a, b, c in rows]
-                    for key, rows in memo.items()
-                }
-                for memo in memos
-            ),
+            *({question: answers(kept) for question, kept in memo.items()} for memo in memos),
         )
 
     def dump(self) -> bytes:

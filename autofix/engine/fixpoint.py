@@ -8,11 +8,7 @@ from typing import Any
 
 from autofix.analysis.result import AnalysisResult
 from autofix.analysis.run_store import RunStore
-from autofix.engine.cpython import (
-    collecting_rarely,
-    deep_recursion,
-    on_roomy_stack,
-)
+from autofix.engine.cpython import collecting_rarely, deep_recursion, on_roomy_stack
 from autofix.engine.database import Database
 from autofix.engine.driver import Driver
 from autofix.engine.kept_answers import kept_overruling

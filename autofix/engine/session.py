@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
-from autofix.engine.cpython import (
-    collect_around_kept_runs,
-)
+from autofix.engine.cpython import collect_around_kept_runs
 from autofix.engine.describe import describe
 from autofix.engine.kept_answers import CheckedFix, kept_fixes
 from autofix.engine.memo import Memo

@@ -1,0 +1,220 @@
+"""A fix is kept across edits for as long as nothing that its search consulted has changed."""
+
+from dataclasses import replace
+from textwrap import dedent
+
+import pytest
+
+from autofix import limits
+from autofix.engine import batch, fixpoint, interpreted_search, kept_answers
+from autofix.engine.fixpoint import Options, repair
+from autofix.index.project import TorchVersion
+from autofix.model.findings import Safety
+
+IMPORTS = "import torch\nimport unseen\nfrom torch import nn\n"
+
+
+def code(text):
+    return IMPORTS + dedent(text)
+
+
+BUG = code("""
+    h = torch.sigmoid(nn.Linear(3, 3)(torch.ones(2, 3)))
+    h += 1
+    h.sum().backward()
+    """)
+BLOCK = code("""
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear, self.squash = nn.Linear(3, 3), nn.Sigmoid()
+
+        def forward(self, x):
+            h = self.squash(self.linear(x))
+            h += 1
+            return h
+    """)
+TRAINER = code("""
+    from block import Block
+    block = Block()
+    block(torch.ones(2, 3)).sum().backward()
+    """)
+HOOK = "def watch(block):\n    block.squash.register_forward_hook(unseen.keep)\n"
+SHIFT = code("""
+    def shift(h):
+        h += 1
+        return h
+    """)
+USES_RESULT = code("""
+    from shift import shift
+    h = torch.sigmoid(nn.Linear(3, 3)(torch.ones(2, 3)))
+    shift(h).sum().backward()
+    """)
+USES_ARGUMENT = code("""
+    from shift import shift
+    h = nn.Linear(3, 3)(torch.ones(2, 3))
+    shift(h)
+    (h * h).sum().backward()
+    """)
+CALLS_HELPER = code("""
+    from helper import note
+    h = torch.sigmoid(nn.Linear(3, 3)(torch.ones(2, 3)))
+    recall = note(h)
+    h += 1
+    (h + recall()).sum().backward()
+    """)
+NOTES_SIZE = "def note(t):\n    size = t.size(0)\n    return lambda: size\n"
+HOLDS = "def note(t):\n    held = t\n    return lambda: held\n"
+SQUARE = code("""
+    class Square(nn.Module):
+        def forward(self, x):
+            y = x * x
+            x += 1
+            return y + x
+    """)
+FEEDS = code("""
+    from square import Square
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear, self.square = nn.Linear(3, 3), Square()
+
+        def forward(self, x):
+            return self.square({})
+    Net()(torch.ones(2, 3)).sum().backward()
+    """)
+
+# A project, and the files that an edit replaces. None of those holds a finding.
+EDITS = {
+    "a callee": (
+        {"main.py": CALLS_HELPER, "helper.py": NOTES_SIZE},
+        {"helper.py": HOLDS},
+    ),
+    "a word that a linked file did not spell": (
+        {"block.py": BLOCK, "main.py": TRAINER + "import tools\n", "tools.py": IMPORTS},
+        {"tools.py": IMPORTS + HOOK},
+    ),
+    "an import that links a file": (
+        {"block.py": BLOCK, "main.py": TRAINER, "tools.py": IMPORTS + HOOK},
+        {"tools.py": IMPORTS + HOOK + "import block\n"},
+    ),
+    "a further caller": (
+        {"shift.py": SHIFT, "main.py": USES_RESULT, "other.py": IMPORTS},
+        {"other.py": USES_ARGUMENT},
+    ),
+    "a new file": ({"shift.py": SHIFT, "main.py": USES_RESULT}, {"other.py": USES_ARGUMENT}),
+    "what the only caller passes": (
+        {"square.py": SQUARE, "main.py": FEEDS.format("self.linear(x)")},
+        {"main.py": FEEDS.format("x) * self.linear(x")},
+    ),
+}
+
+
+class Memory:
+    data = None
+
+    def load(self):
+        return self.data
+
+    def save(self, data):
+        self.data = data
+
+
+def outcome(sources, **options):
+    return replace(repair(sources, list(sources), Options(debug=True, **options)), statistics={})
+
+
+def cold(sources, **options):
+    return outcome(sources, reuses_runs=False, **options)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Given a module and a function's name, a list that grows by one with each call."""
+
+    def count(module, name):
+        made, function = [], getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *args: made.append(name) or function(*args))
+        return made
+
+    return count
+
+
+@pytest.mark.parametrize("is_undone", [False, True], ids=["made", "undone"])
+@pytest.mark.parametrize(("project", "edit"), EDITS.values(), ids=EDITS)
+def test_an_edit_to_another_file_that_bears_on_a_fix_is_heeded(project, edit, is_undone):
+    before, after = (project | edit, project) if is_undone else (project, project | edit)
+    cache = Memory()
+    first = outcome(before, cache=cache)
+    assert outcome(after, cache=cache) == cold(after)
+    assert first.findings != cold(after).findings
+
+
+def test_only_the_fix_that_an_edit_bears_on_is_sought_again(calls):
+    sources, cache = {"a.py": BUG, "b.py": BUG, "notes.py": "size = 1\n"}, Memory()
+    searches = calls(interpreted_search, "find_fixes")
+    for edit, count in [({}, 2), ({"notes.py": "size = 2\n"}, 0), ({"b.py": "\n" + BUG}, 1)]:
+        sources |= edit
+        searches.clear()
+        warm = outcome(sources, cache=cache)
+        assert len(searches) == count
+        assert warm == cold(sources)
+        assert [each.fix.safety for each in warm.findings] == [Safety.SAFE] * 2
+
+
+def test_a_fix_that_follows_another_in_its_file_is_kept_with_it(calls):
+    sources, cache = {"a.py": BUG + BUG, "notes.py": ""}, Memory()
+    outcome(sources, cache=cache)
+    searches = calls(interpreted_search, "find_fixes")
+    warm = outcome(sources := sources | {"notes.py": "size = 1\n"}, cache=cache)
+    assert (searches, len(warm.applied)) == ([], 2)
+    assert warm == cold(sources)
+
+
+def test_a_kept_fix_does_not_bring_back_one_that_is_no_longer_wanted():
+    sources, cache = {"a.py": BUG + BUG}, Memory()
+    first, second = outcome(sources, cache=cache).findings
+    choice = {"wanted": lambda finding: finding.fingerprint != first.fingerprint}
+    warm = outcome(sources, cache=cache, **choice)
+    assert warm == cold(sources, **choice)
+    assert [each.fingerprint for each in warm.findings] == [second.fingerprint]
+
+
+def test_a_batch_is_kept(calls):
+    sources, cache = {"a.py": BUG * (limits.CROWDED_FILE + 1), "notes.py": ""}, Memory()
+    batches = calls(batch, "fix_together")
+    first = outcome(sources, cache=cache)
+    assert outcome(sources | {"notes.py": "size = 1\n"}, cache=cache) == first
+    assert len(batches) == 1
+
+
+def test_an_overruling_is_kept(calls):
+    sources, cache = {"square.py": SQUARE, "main.py": FEEDS.format("x) * self.linear(x")}, Memory()
+    asked = calls(kept_answers, "is_overruled")
+    assert outcome(sources | {"notes.py": ""}, cache=cache).findings == ()
+    assert asked
+    asked.clear()
+    assert outcome(sources | {"notes.py": "size = 1\n"}, cache=cache).findings == ()
+    assert not asked
+
+
+def test_another_release_of_torch_gets_a_search_of_its_own(calls):
+    cache, searches = Memory(), calls(interpreted_search, "find_fixes")
+    outcome({"a.py": BUG}, cache=cache)
+    outcome({"a.py": BUG}, cache=cache, torch_version=TorchVersion((1, 4), is_exact=True))
+    assert len(searches) == 2
+
+
+def test_no_fix_is_kept_beside_a_rule_pack(calls, monkeypatch):
+    monkeypatch.setattr(fixpoint, "has_rule_pack", lambda: True)
+    cache, searches = Memory(), calls(interpreted_search, "find_fixes")
+    assert outcome({"a.py": BUG}, cache=cache) == outcome({"a.py": BUG}, cache=cache)
+    assert len(searches) == 2
+
+
+def test_the_cache_does_not_grow_with_each_edit():
+    cache, sizes = Memory(), set()
+    for number in range(1, 6):
+        outcome({"a.py": BUG.replace("+= 1", f"+= {number}")}, cache=cache)
+        sizes.add(len(cache.data))
+    assert max(sizes) < 1.1 * min(sizes)
