@@ -1,5 +1,6 @@
 """A fix is kept across edits for as long as nothing that its search consulted has changed."""
 
+import re
 from dataclasses import replace
 from textwrap import dedent
 
@@ -56,6 +57,9 @@ USES_ARGUMENT = code("""
     shift(h)
     (h * h).sum().backward()
     """)
+RELAY = "from shift import shift\ndef relay(h):\n    shift(h)\n"
+RELAYED_IMPORTS = IMPORTS + "from relay import relay\n"
+RELAYED_CALL = "h = torch.ones(3, requires_grad=True) * 2\nrelay(h)\n(h * h).sum().backward()\n"
 CALLS_HELPER = code("""
     from helper import note
     h = torch.sigmoid(nn.Linear(3, 3)(torch.ones(2, 3)))
@@ -91,8 +95,8 @@ EDITS = {
         {"helper.py": HOLDS},
     ),
     "a word that a linked file did not spell": (
-        {"block.py": BLOCK, "main.py": TRAINER + "import tools\n", "tools.py": IMPORTS},
-        {"tools.py": IMPORTS + HOOK},
+        {"block.py": BLOCK, "main.py": TRAINER, "tools.py": "import main, unseen\n"},
+        {"tools.py": "import main, unseen\n" + HOOK},
     ),
     "an import that links a file": (
         {"block.py": BLOCK, "main.py": TRAINER, "tools.py": IMPORTS + HOOK},
@@ -101,6 +105,10 @@ EDITS = {
     "a further caller": (
         {"shift.py": SHIFT, "main.py": USES_RESULT, "other.py": IMPORTS},
         {"other.py": USES_ARGUMENT},
+    ),
+    "a caller that never names it": (
+        {"shift.py": SHIFT, "main.py": USES_RESULT, "relay.py": RELAY, "other.py": RELAYED_IMPORTS},
+        {"other.py": RELAYED_IMPORTS + RELAYED_CALL},
     ),
     "a new file": ({"shift.py": SHIFT, "main.py": USES_RESULT}, {"other.py": USES_ARGUMENT}),
     "what the only caller passes": (
@@ -178,6 +186,21 @@ def test_a_kept_fix_does_not_bring_back_one_that_is_no_longer_wanted():
     warm = outcome(sources, cache=cache, **choice)
     assert warm == cold(sources, **choice)
     assert [each.fingerprint for each in warm.findings] == [second.fingerprint]
+
+
+def test_a_fix_is_not_kept_once_the_one_above_it_is_another():
+    has_two_fixes = BUG.replace("h += 1", "try: pass\nexcept OSError: unseen.note(h)\nh += 1")
+    sources, cache = {"a.py": has_two_fixes + re.sub(r"\bh\b", "g", BUG)}, Memory()
+    first = outcome(sources, cache=cache)
+    choice = {"approve": lambda finding: 1 + len(finding.alternatives), "asks_user": True}
+    assert outcome(sources, cache=cache, **choice) == cold(sources, **choice) != first
+
+
+def test_a_kept_fix_never_edits_a_file_that_is_no_longer_given():
+    sources = {"shift.py": SHIFT, "main.py": USES_RESULT, "other.py": USES_ARGUMENT}
+    (finding,) = outcome(sources, cache=(cache := Memory())).findings
+    assert [change.path for change in finding.fix.changes] == ["main.py"]
+    assert set(repair(sources, ["shift.py"], Options(cache=cache)).sources) <= {"shift.py"}
 
 
 def test_a_batch_is_kept(calls):

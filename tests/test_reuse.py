@@ -8,7 +8,9 @@ from golden_support.cases import GOLDEN, Case, load_cases
 
 from autofix import limits
 from autofix.analysis import paths, runs
+from autofix.engine.driver import Driver
 from autofix.engine.fixpoint import Options, repair
+from autofix.engine.rows import record_row
 from autofix.index.project import Project
 
 SIBLINGS = """\
@@ -89,11 +91,17 @@ def test_a_forgotten_tree_is_freed_unless_something_holds_it():
     assert loose() is None
 
 
+def explored(sources, *, reuses_work):
+    project = Project(sources)
+    project.reuses_work = reuses_work
+    return [record_row(each) for each in Driver(project, debug=True).analyse(sources).records]
+
+
 def test_plans_that_give_the_same_path_share_a_run(monkeypatch):
     sources = Case.load(GOLDEN / "inplace-layer" / "layers-from-factory").sources()
     made, run = [], paths.run
     monkeypatch.setattr(paths, "run", lambda *args, **named: made.append(1) or run(*args, **named))
-    apart = outcome(sources, reuses_runs=False)
+    apart = explored(sources, reuses_work=False)
     count = len(made)
-    assert outcome(sources) == apart
+    assert explored(sources, reuses_work=True) == apart
     assert len(made) - count < count
