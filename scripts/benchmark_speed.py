@@ -1,6 +1,6 @@
 """Time autofix beside parsing alone, ruff and TorchFix, paired in one run.
 
-    python -m scripts.benchmark_speed [--only TEXT] [--repeats N] [--cold] [FOLDER ...]
+    python -m scripts.benchmark_speed [--only TEXT] [--repeats N] [--cold] [--edits N] [FOLDER ...]
 
 With no folder it takes the maintained projects of the pinned corpus. ruff and torchfix are looked
 for on PATH, and left out with a note when they are missing.
@@ -10,10 +10,12 @@ from __future__ import annotations
 
 import argparse
 import os
+import random
 import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -63,6 +65,20 @@ def share_on_fixes(tree: Path) -> float:
     return float(seconds.get("repair", 0) / seconds["total"])
 
 
+def ratios_after_edits(tree: Path, count: int) -> list[float]:
+    """Against parsing alone. Each edit, made to a copy, moves the lines of a random file down."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(tree, Path(scratch, "copy"))
+        measure(COMMANDS["autofix, warm"], copy)
+        files = sorted(path for path in copy.rglob("*.py") if b"\n" in path.read_bytes())
+        ratios = []
+        for path in random.Random(0).sample(files, min(count, len(files))):
+            path.write_bytes(path.read_bytes().replace(b"\n", b"\n\n", 1))
+            warm, parse = (measure(COMMANDS[n], copy) for n in ("autofix, warm", "parse only"))
+            ratios.append(warm.cpu / parse.cpu)
+        return sorted(ratios)
+
+
 def trees(folders: list[Path], only: str) -> Iterator[tuple[str, Path]]:
     yield from ((folder.name, folder) for folder in folders)
     for pin in [] if folders else pins(only):
@@ -86,6 +102,7 @@ def main() -> None:
     parser.add_argument("--only", default="maintained")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--cold", action="store_true", help="time only parsing and the cold run")
+    parser.add_argument("--edits", type=int, default=0, help="time this many runs after an edit")
     options = parser.parse_args()
     wanted = ["parse only", "autofix, cold"] if options.cold else list(COMMANDS)
     commands = {name: COMMANDS[name] for name in wanted if shutil.which(COMMANDS[name][0])}
@@ -105,6 +122,9 @@ def main() -> None:
         )
         lines = sum(path.read_bytes().count(b"\n") for path in tree.rglob("*.py"))
         show(f"{title}: {lines:,} lines, {share_on_fixes(tree):.0%} of the time on fixes", rows[-1])
+        if options.edits and (edited := ratios_after_edits(tree, options.edits)):
+            spread = f"{edited[0]:.2f} to {edited[-1]:.2f}"
+            print(f"  after an edit: {statistics.median(edited):.2f} x in the median, {spread}")
         ratios.append((rows[-1]["autofix, cold"].cpu / rows[-1]["parse only"].cpu, title))
     totals = {}
     for name in commands:

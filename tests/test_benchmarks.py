@@ -2,6 +2,9 @@
 
 import re
 
+from command_line import BUG
+
+from scripts.benchmark_speed import ratios_after_edits
 from scripts.compare_findings import differences
 from scripts.corpus import pins
 
@@ -15,6 +18,12 @@ def test_differences_show_new_gone_and_changed_findings():
         "- b.py:3 r (gone)",
         "+ c.py:4 r (new)",
     ]
+
+
+def test_timing_edits_leaves_the_folder_as_it_was(tmp_path):
+    (tmp_path / "a.py").write_bytes(BUG)
+    assert len(ratios_after_edits(tmp_path, 3)) == 1
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.py": BUG}
 
 
 def test_every_pin_names_a_whole_commit():
