@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -105,6 +105,8 @@ class Autograd:
         cuts = self.cuts.behind([tensor])
         if tensor.path[tensor.history.depth :]:
             tensor.history = detached(tensor).history
+        if tensor.restriction is not None:  # a leaf has no history that a write could outdate
+            tensor.restriction = replace(tensor.restriction, writes_before=None)
         term = tensor.term()
         number = self._twins[term] = self._twins.get(term, 0) + 1
         leaf = Leaf(tensor.storage, tensor.path, hash((term, number)))

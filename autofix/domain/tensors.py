@@ -97,7 +97,7 @@ class Restriction:
     point: ProgramPoint
     operation: str
     writes_before: int | None = None
-    """How often the memory had been written when the view was made; None once that is reported."""
+    """How often the memory had been written when the view was made; None once that is moot."""
 
 
 class Tensor(Value):

@@ -32,13 +32,14 @@ def neighbours(project: Project, paths: Iterable[str], *, has_script: bool) -> l
     is_large = len(everything) > limits.FILES_IN_IMPORT_GRAPH
     if not has_script and (is_large or any(mentions(project, everything, _DYNAMIC_IMPORTS))):
         return everything
-    read: set[str] = set()
+    read: dict[str, set[str]] = {}
 
     def imports(path: str) -> set[str]:
-        read.add(path)
-        if is_large and len(read) > limits.FILES_OF_A_SMALL_PROGRAM:
-            raise _TooManyFilesError
-        return imported_files(project, path)
+        if path not in read:
+            if is_large and len(read) >= limits.FILES_OF_A_SMALL_PROGRAM:
+                raise _TooManyFilesError
+            read[path] = imported_files(project, path)
+        return read[path]
 
     def importers(path: str) -> Iterable[str]:
         stem = posixpath.basename(module_path(path))

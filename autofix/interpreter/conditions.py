@@ -281,7 +281,14 @@ def _same(left: Value, right: Value) -> Value:
         return FALSE
     if left.term() == right.term() and not isinstance(left, Tensor):
         return TRUE
+    if _is_package(left) and _is_package(right):
+        return FALSE
     return NonTensor(hash(("same", left.term() + right.term())))
+
+
+def _is_package(value: Value) -> bool:
+    """Two longer names may stand for one thing, as `torch.float` and `torch.float32` do."""
+    return isinstance(value, External) and "." not in value.name
 
 
 def _at_most(value: Const, limit: int) -> bool:

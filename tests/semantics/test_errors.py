@@ -114,6 +114,14 @@ HARMLESS = {
     "a frozen weight": "net.requires_grad_(False)\nnet.weight += 1",
     "a slice is no chunk": "net(x)[:2].add_(1)",
     "a chunk without a graph": "x.chunk(2)[0].add_(1)",
+    "a chunk that is written and then made a leaf": "a = x.chunk(2)[0]\na /= 2\n"
+    "a.requires_grad = True\n(a * a[0]).sum().backward()",
+    "a chunk that is made a leaf and optimized": "a = x.split(1)[0].requires_grad_()\n"
+    "step = torch.optim.SGD([a], lr=0.1).step\n"
+    "for _ in range(2):\n    (a * a[0]).sum().backward()\n    step()",
+    "a branch for another library": "import numpy as np\nh = net(x)\n"
+    "backend = torch if torch.is_tensor(h) else np\n"
+    "if backend == np or backend is not torch:\n    np.array(h)",
     "numpy after detach": "net(x).detach().numpy()",
     "numpy by force": "net(x).numpy(force=True)",
     "a checkpoint keeps no result": CHECKPOINT
