@@ -158,7 +158,7 @@ def _left_out(run: Observation) -> Iterator[_Fault]:
             shared = (
                 leaf.node and leaf.node.point.time > given.time and parting(leaf.node.point, given)
             )
-            if shared and not any(run.unrun(["add_param_group"], given)):
+            if shared and not _may_be_added(run, given):
                 is_lazy = leaf.node and any(
                     f.name == "forward" for f, _ in stack_entries(leaf.node.point)
                 )
@@ -168,6 +168,27 @@ def _left_out(run: Observation) -> Iterator[_Fault]:
                     [*shared],
                     idle[leaf],
                 )
+
+
+def _may_be_added(run: Observation, given: ProgramPoint) -> bool:
+    """To the optimizer, by a statement that this run has passed by."""
+    log = run.machine.log
+    return any(run.unrun(["add_param_group"], given)) or any(
+        source.function(node) in log.functions and source.statement(node) not in log.statements
+        for source in set(log.functions.values())
+        if not source.is_model
+        for node in (*spelt_in(source, ["add_param_group"]), *_lists_of_groups(source))
+    )
+
+
+def _lists_of_groups(source: Source) -> list[ast.AST]:
+    """Each `["params"]`, in a file that deals with an optimizer's groups."""
+    keys = spelt_in(source, ["params"]) if spelt_in(source, ["param_groups"]) else []
+    return [
+        key
+        for key in keys
+        if isinstance(key, ast.Constant) and isinstance(source.parents[key], ast.Subscript)
+    ]
 
 
 def _given_whole(

@@ -3,6 +3,7 @@
 import pytest
 
 from autofix.api import fix_source
+from autofix.engine.fixpoint import repair
 
 START = """\
 import torch
@@ -88,3 +89,31 @@ print(total)
     names = {}
     exec(text, names)
     assert not getattr(names["total"], "requires_grad", False)
+
+
+@pytest.mark.parametrize(
+    ("statement", "rules"),
+    [
+        ("print(optimizer.param_groups[0]['lr'])", ["untrained-parameter"]),
+        ("group['params'].extend(layer.parameters())", []),
+        ("optimizer.add_param_group({'params': layer.parameters()})", []),
+    ],
+)
+def test_a_helper_may_hand_a_late_layer_to_the_optimizer(statement, rules):
+    helper = f"""\
+def adopt(optimizer, layer):
+    group = optimizer.param_groups[0]
+    try:
+        layer.check()
+    except AttributeError:
+        {statement}
+"""
+    program = f"""{START}\
+from helper import adopt
+net.head = torch.nn.Linear(3, 3)
+adopt(optimizer, net.head)
+net.head(net(x)).sum().backward()
+optimizer.step()
+"""
+    found = repair({"main.py": program, "helper.py": helper}, ["main.py"]).findings
+    assert [finding.rule for finding in found] == rules

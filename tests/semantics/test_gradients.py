@@ -39,6 +39,9 @@ a, b = net.weight, twin.weight
 
 
 EQUAL = {
+    "a parameter that is taken out of its group": WEIGHT.format(
+        f"opt.param_groups[0]['params'] = [net.bias]\n{PLAIN}\nopt.step()"
+    ),
     "the same pass twice": passes(PLAIN, PLAIN),
     "a clone passes the gradient on": passes(PLAIN, "net(x).clone().sum().backward()"),
     "two passes add up to one on the sum": passes(
@@ -151,6 +154,15 @@ DIFFERENT = {
     "a group that is added": WEIGHT.format(
         "late = torch.optim.SGD([net.bias], lr=0.1)\n"
         f"late.add_param_group({{'params': [net.weight]}})\n{PLAIN}\nlate.step()"
+    ),
+    "a parameter that is put in a group by hand": WEIGHT.format(
+        "late = torch.optim.SGD([net.bias], lr=0.1)\n"
+        f"late.param_groups[0]['params'].append(net.weight)\n{PLAIN}\nlate.step()"
+    ),
+    "zero_grad clears it too": passes(
+        PLAIN + "\n" + PLAIN,
+        "late = torch.optim.SGD([net.bias], lr=0.1)\n"
+        f"late.param_groups[0]['params'] += [net.weight]\n{PLAIN}\nlate.zero_grad()\n{PLAIN}",
     ),
     "loading weights": WEIGHT.format("net.load_state_dict(nn.Linear(4, 4).state_dict())"),
     "initialising": WEIGHT.format("nn.init.normal_(net.weight)"),

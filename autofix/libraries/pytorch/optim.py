@@ -86,7 +86,7 @@ def _step(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
         loss = m.call(closure, Arguments([]))
         m.node = node
     hooks.around_step(m, optimizer, hooks.BEFORE_STEP)
-    if optimizer_state := state_of(optimizer):
+    if optimizer_state := _current_state(optimizer):
         settings = [
             (name, value.term())
             for group in _groups(optimizer)
@@ -104,8 +104,26 @@ def _groups(optimizer: Value | None) -> list[Dict]:
     return [g for g in groups.items if isinstance(g, Dict)] if isinstance(groups, Seq) else []
 
 
+def _current_state(optimizer: Value) -> OptimizerState | None:
+    """A program may edit the lists in `param_groups`, which are all that torch goes by."""
+    state = state_of(optimizer)
+    lists = [group.named().get("params") for group in _groups(optimizer)]
+    listed = [each for given in lists if isinstance(given, Seq) for each in given.items]
+    if state is None or not lists or listed == state.parameters:
+        return state
+    tensors = dict.fromkeys(each for each in listed if isinstance(each, Tensor))
+    is_known = all(isinstance(given, Seq) and given.exact for given in lists)
+    is_whole = is_known and all(isinstance(each, Tensor) and each.history.leaf for each in listed)
+    kept = dict.fromkeys(each for each in state.parameters if each in tensors or not is_whole)
+    added = [each for each in tensors if each.history.leaf and each not in kept]
+    for leaf in leaves_of(added):
+        leaf.is_owned = True
+    state.parameters = [*kept, *added]
+    return state
+
+
 def _zero_grad(m: Machine, optimizer: Value, arguments: Arguments) -> Value:
-    optimizer_state = state_of(optimizer) or getattr(optimizer, "wraps", None)
+    optimizer_state = _current_state(optimizer) or getattr(optimizer, "wraps", None)
     to_none = bool(constant(arguments.get(0, "set_to_none"), True))
     owned = optimizer_state.parameters if optimizer_state else []
     if m.autograd.is_accumulating:
