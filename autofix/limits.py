@@ -10,6 +10,8 @@ TREE_LINES = 300_000
 """Syntax trees take about a kilobyte a line, so only this many lines are kept."""
 TREE_LINES_BEFORE_A_FIX = 180_000
 """Fewer, as one proof may parse as many again, and keeps its runs besides."""
+FILES_OF_A_HUGE_PROJECT = 2_000
+"""Past this, one proof may need all the room, so a search for a fix starts with nothing kept."""
 
 # Choosing entries
 

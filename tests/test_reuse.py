@@ -80,6 +80,8 @@ def test_forgetting_every_tree_between_findings_changes_nothing(monkeypatch):
     assert outcome(sources, unsafe_fixes=True) == roomy
     monkeypatch.setattr(limits, "KEPT_EDITED_LINES", 0)
     assert outcome(sources, unsafe_fixes=True) == roomy
+    monkeypatch.setattr(limits, "FILES_OF_A_HUGE_PROJECT", 1)
+    assert outcome(sources, unsafe_fixes=True) == roomy
     assert roomy.applied
 
 

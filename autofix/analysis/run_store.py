@@ -53,9 +53,12 @@ class RunStore:
     def trim(self) -> None:
         """Every run holds the tree of its edited file, and those of long files add up."""
         if self._edited_lines > limits.KEPT_EDITED_LINES:
-            self._edited_lines = 0
-            for kept in (self._projects, self._records, self._traces):
-                kept.clear()
+            self.clear()
+
+    def clear(self) -> None:
+        self._edited_lines = 0
+        for kept in (self._projects, self._records, self._traces):
+            kept.clear()
 
     def edited(
         self, project: Project, edits: Hashable, apply: Callable[[], Project | None]

@@ -187,9 +187,7 @@ class Session:
         witnesses: list[Witness],
         search: Callable[[], list[CheckedFix]],
     ) -> list[CheckedFix]:
-        self.analysis.store.trim()
-        self.analysis.project.forget_trees(limits.TREE_LINES_BEFORE_A_FIX)
-        collect_around_kept_runs()
+        self._make_room()
         try:
             if self._memo:
                 return kept_fixes(self._memo, self.analysis, name, witnesses, search)
@@ -201,6 +199,16 @@ class Session:
             note = f"The search for a fix failed ({type(error).__name__}: {error})."
             self.findings[identity] = replace(finding, advice=f"{finding.advice} {note}")
             return []
+
+    def _make_room(self) -> None:
+        store, project = self.analysis.store, self.analysis.project
+        if len(project.paths) > limits.FILES_OF_A_HUGE_PROJECT:
+            store.clear()
+            project.forget_trees(0)
+        else:
+            store.trim()
+            project.forget_trees(limits.TREE_LINES_BEFORE_A_FIX)
+        collect_around_kept_runs()
 
     def _attach(self, offer: _Offer, picked: int = 0, *, fixed: bool) -> set[Identity]:
         """Give the fix to the findings that it cures, and return those."""
