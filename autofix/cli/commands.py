@@ -143,7 +143,7 @@ def fix_command(
     ] = False,
     no_reuse: Annotated[
         bool,
-        typer.Option("--no-reuse", help="Check each fix with runs of its own, and use no cache."),
+        typer.Option("--no-reuse", help="Share no run between paths or fixes, and use no cache."),
     ] = False,
     version: Annotated[
         bool,
