@@ -8,6 +8,7 @@ Each file in turn gets a faulty layer put in above its first class, as an unsave
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 import time
 from pathlib import Path
@@ -25,7 +26,8 @@ class Gate(torch.nn.Linear):
         gate *= x
         return gate
 
-class """
+"""
+ABOVE_A_CLASS = re.compile(rb"^(?=(?:@.*\n)*class )", re.MULTILINE)
 
 
 def timed(project: OpenProject, buffers: Buffers) -> tuple[float, Check]:
@@ -47,7 +49,7 @@ def main() -> int:
     print(f"{lines:,} lines; a cold check takes {cold:.1f} s and finds {len(first.findings)}")
     latest = first
     for name in options.files:
-        buffers[root / name] = (root / name).read_bytes().replace(b"\nclass ", FAULTY_LAYER, 1)
+        buffers[root / name] = ABOVE_A_CLASS.sub(FAULTY_LAYER, (root / name).read_bytes(), 1)
         seconds, latest = timed(project, buffers)
         print(f"{seconds / cold:.3f} of that, and {len(latest.findings)} found, after {name}")
     is_equal = latest.findings == OpenProject(root, is_cached=False).check(buffers).findings
