@@ -11,6 +11,7 @@ from autofix.bot.errors import BotError
 from autofix.workspace.git import Git
 
 TOKEN_VARIABLE = "AUTOFIX_TOKEN"
+_ONLINE = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:file"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class AccessToken:
 
 
 class AuthenticatedGit(Git):
-    """Shows the token to one site only."""
+    """The only git that may reach a remote. It shows the token to one site only."""
 
     def __init__(self, folder: Path, token: AccessToken, site: str) -> None:
         # It travels in the environment, as any user of the machine can read a command line.
@@ -47,7 +48,7 @@ class AuthenticatedGit(Git):
             "GIT_CONFIG_KEY_0": f"http.{site}/.extraHeader",
             "GIT_CONFIG_VALUE_0": token.git_header,
         }
-        super().__init__(folder, header if token.secret else None)
+        super().__init__(folder, {**(header if token.secret else {}), **_ONLINE})
         self._token = token
 
     def _redact(self, said: str) -> str:

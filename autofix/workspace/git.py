@@ -27,7 +27,9 @@ _SETTINGS = {
     "submodule.recurse": "false",
 }
 _VARIABLES = {
-    "GIT_ALLOW_PROTOCOL": "https:http:ssh:file",
+    # A partial clone fetches what it lacks, with commands from its own configuration.
+    "GIT_ALLOW_PROTOCOL": "",
+    "GIT_NO_LAZY_FETCH": "1",
     "GIT_LITERAL_PATHSPECS": "1",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
@@ -55,11 +57,17 @@ class GitError(WorkspaceError):
 
 
 class Git:
-    def __init__(self, folder: Path, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        variables: Mapping[str, str] | None = None,
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
         # Unlike settings in the environment, `-c` is heeded by every version of git.
-        settings = [word for pair in _SETTINGS.items() for word in ("-c", "=".join(pair))]
-        self._command = ["git", "-C", str(folder), *settings]
-        self._environment = {**_inherited_variables(), **(variables or {}), **_VARIABLES}
+        pairs = {**(settings or {}), **_SETTINGS}.items()
+        options = [word for pair in pairs for word in ("-c", "=".join(pair))]
+        self._command = ["git", "-C", str(folder), *options]
+        self._environment = {**_inherited_variables(), **_VARIABLES, **(variables or {})}
 
     def text(self, *arguments: str, stdin: bytes = b"") -> str:
         return os.fsdecode(self.run(*arguments, stdin=stdin)).removesuffix("\n")

@@ -12,9 +12,10 @@ from autofix.workspace.discovery import has_source_suffix
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.git import Git, GitError
 from autofix.workspace.texts import decode_file
+from autofix.workspace.worktree import open_worktree
 
 _REGULAR_FILE = "100"
-_SUBMODULE = "160"
+_SUBMODULE = "160000"
 _ABSENT = "000000"
 _REPOSITORY_VARIABLES = (
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
@@ -54,27 +55,25 @@ def sources_at(root: Path, commit: str, current: Mapping[str, str]) -> Mapping[s
 
 
 def _changed_texts(git: Git, root: Path, commit: str, current: set[str]) -> dict[str, str]:
-    entries = [each.split("\t", 1) for each in _names(git.run("ls-tree", "-rz", commit))]
-    submodules = {name: facts.split()[2] for facts, name in entries if facts.startswith(_SUBMODULE)}
-    tracked = {name for _, name in entries} - submodules.keys()
-    old = dict.fromkeys(current - tracked, "")
+    with open_worktree(git, root, commit) as worktree:
+        entries = list(worktree.committed())
+        submodules = {name: pinned for name, mode, pinned in entries if mode == _SUBMODULE}
+        tracked = {name for name, _, _ in entries} - submodules.keys()
+        old = dict.fromkeys(current - tracked, "")
+        for file in worktree.changes(follow_renames=True):
+            if file.old_name in tracked and (file.name in current or has_source_suffix(file.name)):
+                content = worktree.old_content(file)
+                old[file.name] = ""
+                with suppress(WorkspaceError):
+                    old[file.name] = decode_file(file.name, content).text
     for folder, pinned in submodules.items():
         inside = {name[len(folder) + 1 :] for name in current if name.startswith(f"{folder}/")}
-        with suppress(GitError):  # it lacks that commit, so its files count as new
+        with suppress(GitError):  # the submodule lacks that commit, so its files count as new
             inner = (
                 _changed_texts(Git(root / folder), root / folder, pinned, inside) if inside else {}
             )
             old = {name: text for name, text in old.items() if not name.startswith(f"{folder}/")}
             old |= {f"{folder}/{name}": text for name, text in inner.items()}
-    changes = _names(git.run("diff", "-z", "--name-status", "-M", "--relative", commit, "--"))
-    for status in changes:
-        then = next(changes)
-        now = next(changes) if status[0] in "RC" else then
-        if then in tracked and (now in current or has_source_suffix(now)):
-            content = git.run("cat-file", "blob", f"{commit}:./{then}")
-            old[now] = ""
-            with suppress(WorkspaceError):
-                old[now] = decode_file(now, content).text
     return old
 
 
@@ -90,21 +89,15 @@ def contents_at(root: Path, revision: str) -> dict[str, bytes | None]:
 def _changed_files(root: Path, revision: str) -> Iterator[tuple[str, bytes | None]]:
     git, wanted = _users_git(root), f"{revision}^{{commit}}"
     commit = git.text("rev-parse", "--quiet", "--verify", "--end-of-options", wanted)
-    # Plumbing only: `git diff` would refresh the index, and the tree must stay as it is.
-    fields = list(_names(git.run("diff-index", "-z", "--relative", commit, "--")))
-    for header, name in zip(fields[::2], fields[1::2], strict=True):
-        mode, _, blob, *_ = header.lstrip(":").split()
-        if mode.startswith(_REGULAR_FILE) or mode == _ABSENT:
-            old = None if mode == _ABSENT else git.run("cat-file", "blob", blob)
-            path = root / name
-            if old != (path.read_bytes() if path.is_file() else None):
-                yield name, old
+    with open_worktree(git, root, commit) as worktree:
+        for file in worktree.changes(follow_renames=False):
+            if file.old_mode.startswith(_REGULAR_FILE) or file.old_mode == _ABSENT:
+                old = None if file.old_mode == _ABSENT else worktree.old_content(file)
+                path = root / file.name
+                if old != (path.read_bytes() if path.is_file() else None):
+                    yield file.name, old
 
 
 def _users_git(root: Path) -> Git:
     """Hooks and CI jobs say in the environment where the repository is, and that it is trusted."""
     return Git(root, {k: v for k, v in os.environ.items() if k.startswith(_REPOSITORY_VARIABLES)})
-
-
-def _names(listing: bytes) -> Iterator[str]:
-    return map(os.fsdecode, listing.split(b"\0")[:-1])
