@@ -262,5 +262,7 @@ ENTRIES_A_WORKER = 100
 """A further worker has to copy the trees that it reads, and warm up."""
 SCANNED_IN_ONE_PROCESS = 2 * 40 * TREE_LINES
 """Characters. Below this, the trees that the scan leaves are worth more than its time."""
+QUOTED_FROM_NOTEBOOK = 1_000_000
+"""Characters in one fix of a report. More can only be outputs, which each fix would repeat."""
 BATCH = 16
 """Neighbouring tasks read the same files, so one worker had better do several."""

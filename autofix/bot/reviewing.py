@@ -11,8 +11,8 @@ from autofix.bot.marker import review_marker, reviewed_in
 from autofix.bot.novelty import introduced, line_in_file, lines_of
 from autofix.bot.wording import ROOM_FOR_BODY
 from autofix.model.findings import Finding, Safety
-from autofix.patch.build import diff_text
 from autofix.patch.matching import differences
+from autofix.report.cells import diff_in_file
 from autofix.report.contents import places_of
 from autofix.report.markdown import explain, fenced, within
 from autofix.report.style import counted, harmless
@@ -107,9 +107,9 @@ class _Review:
 
     def _patch(self, finding: Finding) -> str:
         changes = finding.fix.changes if finding.fix else ()
-        patch = "".join(diff_text(change.path, change.before, change.after) for change in changes)
+        patch = "".join(map(diff_in_file, changes))
         rows = [harmless(row.rstrip()) for row in patch.removesuffix("\n").split("\n")]
-        return fenced("\n".join(rows), "diff") if len(patch) <= _LONGEST_PATCH else ""
+        return fenced("\n".join(rows), "diff") if 0 < len(patch) <= _LONGEST_PATCH else ""
 
     def _suggestion(self, path: str, content: bytes, explanation: str) -> LineComment | None:
         old, new = lines_of(self._work_repo.read(self._head, path)), lines_of(content)

@@ -68,9 +68,7 @@ class FixPlan:
                     encode = project.sources.load(change.path).encode
                     path = self.workspace.shown_path(project, change.path)
                     edits.append(
-                        FileEdit(
-                            len(descriptions), path, encode(change.before), encode(change.after)
-                        )
+                        FileEdit(len(descriptions), path, change.before, change.after, encode)
                     )
                 descriptions.append(_description(fix, outcome.findings))
         labels = headings(edits, descriptions)

@@ -8,7 +8,7 @@ git and patch pass over that text, and it goes with its hunk when a reviewer del
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from autofix.patch.build import hunks, split_lines
@@ -24,8 +24,14 @@ class FileEdit(NamedTuple):
 
     fix: int
     path: str
-    before: bytes
-    after: bytes
+    before: str
+    after: str
+    encode: Callable[[str], bytes]
+    """Makes the file of a text. That is done late, as a notebook's file holds all its outputs."""
+
+    def saved(self, text: str) -> str:
+        """The file that holds the text, with one character for each byte."""
+        return self.encode(text).decode("latin-1")
 
 
 class HunkGroup(NamedTuple):
@@ -58,12 +64,12 @@ def headings(edits: Sequence[FileEdit], descriptions: Sequence[str]) -> dict[str
 
 
 def _owners(edits: Sequence[FileEdit]) -> list[set[int]]:
-    first, last = edits[0].before.decode("latin-1"), edits[-1].after.decode("latin-1")
+    first, last = edits[0].saved(edits[0].before), edits[-1].saved(edits[-1].after)
     lineage = Lineage(split_lines(first))
     touched = [
         (edit.fix, span)
         for edit in edits
-        for span in lineage.advance(split_lines(edit.after.decode("latin-1")))
+        for span in lineage.advance(split_lines(edit.saved(edit.after)))
     ]
     owners = []
     for hunk in hunks(first, last):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from autofix import limits
 from autofix.model.findings import Change, Finding, Place
 
 if TYPE_CHECKING:
@@ -25,10 +26,33 @@ class CellPlace(Place):
 
 @dataclass(frozen=True)
 class NotebookChange(Change):
-    """`before` and `after` are the JSON."""
+    """`before` and `after` are the notebook's code as one program. `in_file` gives the JSON."""
 
-    cells: tuple[tuple[int, str, str], ...] = ()
+    cells: tuple[tuple[int, str, str], ...]
     """The number of each changed cell, and its code before and after."""
+    notebook: Notebook = field(compare=False, repr=False)
+
+
+def diff_in_file(change: Change) -> str:
+    """The change as a patch of the file, or nothing if that would quote a notebook's outputs."""
+    from autofix.patch.build import diff_text
+
+    whole = in_file(change)
+    diff = diff_text(whole.path, whole.before, whole.after)
+    return "" if quotes_outputs(change, len(diff)) else diff
+
+
+def in_file(change: Change) -> Change:
+    """The change of the file's own text. For a notebook it holds every output, so keep none."""
+    if not isinstance(change, NotebookChange):
+        return change
+    document_of = change.notebook.document_of
+    return Change(change.path, document_of(change.before), document_of(change.after))
+
+
+def quotes_outputs(change: Change, quoted: int) -> bool:
+    """Whether so many characters are too many for one fix, as when the JSON is on one line."""
+    return isinstance(change, NotebookChange) and quoted > limits.QUOTED_FROM_NOTEBOOK
 
 
 def cell_name(path: str, cell: int) -> str:
@@ -68,9 +92,5 @@ def _change(change: Change, notebooks: Mapping[str, Notebook]) -> Change:
     if (notebook := notebooks.get(change.path)) is None:
         return change
     pairs = zip(notebook.cells_of(change.before), notebook.cells_of(change.after), strict=True)
-    return NotebookChange(
-        change.path,
-        notebook.document_of(change.before),
-        notebook.document_of(change.after),
-        tuple((old.number, old.body, new.body) for old, new in pairs if old != new),
-    )
+    cells = tuple((old.number, old.body, new.body) for old, new in pairs if old != new)
+    return NotebookChange(change.path, change.before, change.after, cells, notebook)

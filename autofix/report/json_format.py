@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from autofix.model.findings import Finding, Fix, Place
-from autofix.report.cells import CellPlace
+from autofix.report.cells import CellPlace, diff_in_file
 from autofix.report.contents import Report
 
 VERSION = 1
@@ -75,7 +75,5 @@ def _place(place: Place | None) -> JsonObject | None:
 
 
 def _fix(fix: Fix) -> JsonObject:
-    from autofix.patch.build import diff_text
-
-    diff = "".join(diff_text(change.path, change.before, change.after) for change in fix.changes)
+    diff = "".join(map(diff_in_file, fix.changes))
     return {"safety": fix.safety.value, "summary": fix.summary, "effect": fix.effect, "diff": diff}

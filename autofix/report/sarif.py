@@ -12,7 +12,7 @@ from autofix import __version__
 from autofix.model.findings import Change, Finding, Fix, Place
 from autofix.patch.lineage import Lineage
 from autofix.patch.matching import differences
-from autofix.report.cells import CellPlace
+from autofix.report.cells import CellPlace, in_file, quotes_outputs
 from autofix.report.contents import Report
 from autofix.report.json_format import JsonObject
 from autofix.rule import load_rules
@@ -70,10 +70,7 @@ def _result(finding: Finding, report: Report) -> JsonObject:
             {"id": number, **_location(place), "message": _message(f"{name}: {place.label}")}
             for number, (name, place) in enumerate(ends.items(), 1)
         ],
-        "partialFingerprints": {
-            "autofix/v1": finding.fingerprint,
-            "primaryLocationLineHash": f"{finding.fingerprint}:1",  # the one that GitHub reads
-        },
+        "partialFingerprints": {"autofix/v1": finding.fingerprint},
         "properties": {"fixed": finding.fixed and not report.dry_run},
     }
     if ends:
@@ -127,7 +124,7 @@ def _fix(fix: Fix, originals: Mapping[str, str]) -> JsonObject | None:
     """None when the fix edits lines that an earlier one wrote, and so cannot stand alone."""
     changes = []
     for change in fix.changes:
-        replacements = _replacements(change, originals.get(change.path, change.before))
+        replacements = _replacements(change, originals)
         if not replacements:
             return None
         changes.append({"artifactLocation": _artifact(change.path), "replacements": replacements})
@@ -135,14 +132,18 @@ def _fix(fix: Fix, originals: Mapping[str, str]) -> JsonObject | None:
     return {"description": description, "artifactChanges": changes, "properties": properties}
 
 
-def _replacements(change: Change, original: str) -> list[JsonObject]:
-    lines, before, after = map(split_lines, (original, change.before, change.after))
+def _replacements(change: Change, originals: Mapping[str, str]) -> list[JsonObject]:
+    whole = in_file(change)
+    original = originals.get(whole.path, whole.before)
+    lines, before, after = map(split_lines, (original, whole.before, whole.after))
     lineage = Lineage(lines)
     lineage.advance(before)
     replacements: list[JsonObject] = []
     for start, end, new_start, new_end in differences(before, after):
         first, last = lineage.span(start, end)
         if not all(lineage.is_original[start:end]) or last - first != end - start:
+            return []
+        if quotes_outputs(change, sum(map(len, after[new_start:new_end]))):
             return []
         region = dict(zip(("startLine", "startColumn"), _position(lines, first), strict=True))
         region.update(zip(("endLine", "endColumn"), _position(lines, last), strict=True))

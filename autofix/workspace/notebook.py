@@ -89,17 +89,19 @@ class Notebook(DecodedFile):
         ]
 
     def document_of(self, text: str) -> str:
-        document = self.document
-        ascii_only = document.isascii()
-        for old, new in reversed(list(zip(self.cells, self.cells_of(text), strict=True))):
+        document, pieces, copied = self.document, list[str](), 0
+        for old, new in zip(self.cells, self.cells_of(text), strict=True):
             if new != old:
                 if _cause_of_failure(new):
                     raise WorkspaceError(f"the fix would leave cell {new.number} incomplete")
                 start, end = self._spans[new.number - 1]
                 lines = split_lines(new.header + new.body)
-                literal = jsontext.with_lines(document[start:end], lines, ascii_only=ascii_only)
-                document = document[:start] + literal + document[end:]
-        return document
+                literal = jsontext.with_lines(
+                    document[start:end], lines, ascii_only=document.isascii()
+                )
+                pieces += document[copied:start], literal
+                copied = end
+        return "".join([*pieces, document[copied:]])
 
     def encode(self, text: str) -> bytes:
         if text == self.text:
