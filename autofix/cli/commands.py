@@ -119,7 +119,10 @@ def fix_command(
         typer.Option(metavar="REF", help="Only the findings that are new since this git commit."),
     ] = None,
     output_format: Annotated[
-        Format, typer.Option("--format", help="The form of the report.")
+        Format,
+        typer.Option(
+            "--format", help="The form of the report. With github or sarif, nothing is changed."
+        ),
     ] = Format.TEXT,
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Neither read nor write a cache.")
@@ -167,7 +170,8 @@ def fix_command(
 
     request = FixRequest(
         tuple(paths),
-        dry_run=dry_run or check or diff,
+        # A CI job must not turn green by mending its own checkout.
+        dry_run=dry_run or check or diff or output_format in (Format.GITHUB, Format.SARIF),
         is_check=check and not (dry_run or diff),
         warns_of_skipped=warn_skipped,
         stdin_filename=stdin_filename,
