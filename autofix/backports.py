@@ -15,7 +15,7 @@ else:
 
     class StrEnum(str, Enum):
         __str__ = str.__str__
-        __format__ = str.__format__
+        __format__ = str.__format__  # type: ignore[assignment]
 
     class TryStar(ast.Try):
         """No tree holds one, as `except*` does not parse."""

@@ -1,24 +1,30 @@
 """`--jobs`, through the installed command: workers fork only in a process with one thread."""
 
 import os
+import signal
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from command_line import BUG, FIXED, autofix, report, write
+from command_line import BUG, COMMAND, FIXED, autofix, report, write
 
 BUGGY = ["m000.py", "m051.py", "m102.py"]
 HOOK = """
-import os, signal
+import os, signal, time
 from autofix.analysis import paths
 real, parent = paths.explore, os.getpid()
 def explore(project, entry):
     if os.getpid() != parent:
         open(f"../worker-{os.getpid()}", "w").close()
-        if entry.path == os.environ["FATAL"]:
+        if entry.path in os.environ["FATAL"].split():
             os.kill(os.getpid(), signal.SIGKILL)
+        while os.environ["FATAL"] == "none ends":
+            time.sleep(0.01)
     return real(project, entry)
 paths.explore = explore
 """
+forking = pytest.mark.skipif(not hasattr(os, "fork"), reason="workers are forked")
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +39,7 @@ def watched(fatal: str = "") -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join(path), "FATAL": fatal}
 
 
+@forking
 def test_two_jobs_print_what_one_does() -> None:
     answers = []
     for jobs, workers in (("1", 0), ("2", 2)):
@@ -43,6 +50,7 @@ def test_two_jobs_print_what_one_does() -> None:
     assert answers[0][1].count(b"+h = h.clone()") == len(BUGGY)
 
 
+@forking
 def test_a_worker_that_dies_costs_one_file_and_only_in_that_run() -> None:
     found = report("--jobs", "2", ".", env=watched(fatal="m000.py"))
     assert found["skipped"] == [{"path": "m000.py", "reason": "the process that analysed it died"}]
@@ -51,6 +59,43 @@ def test_a_worker_that_dies_costs_one_file_and_only_in_that_run() -> None:
     again = report("--jobs", "2", "--statistics", ".")
     assert [finding["path"] for finding in again["findings"]] == BUGGY
     assert again["statistics"]["cached_entries"] == 109
+
+
+@forking
+def test_each_death_is_laid_to_its_own_file() -> None:
+    fatal = ["m001.py", "m002.py", "m109.py"]
+    found = report("--jobs", "2", ".", env=watched(fatal=" ".join(fatal)))
+    assert [each["path"] for each in found["skipped"]] == fatal
+    assert [finding["path"] for finding in found["findings"]] == BUGGY
+
+
+@forking
+@pytest.mark.parametrize(
+    ("name", "to_group", "status"),
+    [
+        ("SIGINT", True, 130),
+        ("SIGINT", False, 130),
+        ("SIGTERM", False, -15),
+        ("SIGKILL", False, -9),
+    ],
+)
+def test_no_worker_outlives_a_run_that_is_stopped(name: str, to_group: bool, status: int) -> None:
+    command, environment = [COMMAND, "--jobs=2", "."], watched(fatal="none ends")
+    with subprocess.Popen(
+        command, env=environment, stderr=subprocess.PIPE, start_new_session=True
+    ) as process:
+        try:
+            deadline = time.monotonic() + 60
+            while len(list(Path("..").glob("worker-*"))) < 2:
+                assert time.monotonic() < deadline
+                time.sleep(0.02)
+            (os.killpg if to_group else os.kill)(process.pid, getattr(signal, name))
+            # The workers share this pipe, so it closes only when the last of them has ended.
+            _, said = process.communicate(timeout=20)
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    assert (process.returncode, said) == (status, b"")
 
 
 def test_the_findings_do_not_depend_on_the_hash_seed() -> None:

@@ -21,6 +21,11 @@ from typing import Any
 AUTOFIX = shlex.split(os.environ.get("AUTOFIX", "autofix"))
 
 
+def _name_of(code: CodeType) -> str:
+    """The qualified name, for which this benchmark needs Python 3.11."""
+    return str(code.co_qualname)  # type: ignore[attr-defined]
+
+
 def codes(source: bytes, path: Path) -> dict[tuple[str, int], CodeType]:
     """Every function in a file, by its name and its rank among those of that name."""
     found: dict[tuple[str, int], CodeType] = {}
@@ -28,8 +33,8 @@ def codes(source: bytes, path: Path) -> dict[tuple[str, int], CodeType]:
     pending = [compile(source, str(path), "exec", dont_inherit=True)]
     while pending:
         code = pending.pop(0)
-        found[code.co_qualname, seen[code.co_qualname]] = code
-        seen[code.co_qualname] += 1
+        found[_name_of(code), seen[_name_of(code)]] = code
+        seen[_name_of(code)] += 1
         pending += [each for each in code.co_consts if isinstance(each, CodeType)]
     return found
 
@@ -59,7 +64,7 @@ class Package:
     def edited(self, path: Path, source: bytes, original: bytes) -> Iterator[None]:
         """Change a file on disk, and the functions that were loaded from it."""
         keys = {
-            (code.co_qualname, code.co_firstlineno): key
+            (_name_of(code), code.co_firstlineno): key
             for key, code in codes(original, path).items()
         }
         new, before = codes(source, path), path.read_bytes()
@@ -68,7 +73,7 @@ class Package:
         linecache.clearcache()
         try:
             for function, code in old.items():
-                swap = new.get(keys.get((code.co_qualname, code.co_firstlineno), ("", 0)), code)
+                swap = new.get(keys.get((_name_of(code), code.co_firstlineno), ("", 0)), code)
                 function.__code__ = swap if swap.co_freevars == code.co_freevars else code
             yield
         finally:

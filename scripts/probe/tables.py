@@ -26,7 +26,8 @@ def render(table: dict[str, Entry]) -> str:
 def generate() -> dict[str, str]:
     """The text of each table, by file name."""
     # Deprecated spellings are probed on purpose: research code is full of them.
-    with warnings.catch_warnings(action="ignore"), torch.random.fork_rng():
+    with warnings.catch_warnings(), torch.random.fork_rng():
+        warnings.simplefilter("ignore")
         ops = {op.name: probe_op(op) for op in all_ops()}
         layers = {name: probe_layer(name, ops) for name in LAYERS}
     return {"ops.json": render(ops), "layers.json": render(layers)}
