@@ -14,6 +14,14 @@ import torch
 from model import build
 build(torch.nn.Linear(3, 3), torch.ones(2, 3)).sum().backward()
 """
+UNZEROED = b"""\
+import torch
+net = torch.nn.Linear(3, 1)
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+for _ in range(9):
+    net(torch.ones(3)).backward()
+    optimizer.step()
+"""
 
 
 @pytest.fixture
@@ -44,3 +52,10 @@ def test_a_file_that_must_be_skipped_only_warns(repository):
     git("add", ".")
     git("commit", "--quiet", "--message=Serve it")
     assert b"template.py" in git("show", "--name-only")
+
+
+def test_a_warning_is_shown_and_lets_the_commit_pass(repository):
+    write({"loop.py": UNZEROED})
+    git("add", ".")
+    said = git("commit", "--message=Add a loop", stderr=subprocess.STDOUT)
+    assert b"warning[update-order]" in said
