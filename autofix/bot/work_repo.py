@@ -12,6 +12,7 @@ from autofix.bot.checkout import Checkout
 from autofix.bot.credentials import TOKEN_VARIABLE, AccessToken, AuthenticatedGit
 from autofix.bot.errors import BotError
 from autofix.workspace.git import Git, GitError
+from autofix.workspace.torch_version import PINNING_FILES
 
 EMAIL = "autofix@noreply.invalid"
 _IDENTITY = {
@@ -20,7 +21,7 @@ _IDENTITY = {
     for part, value in (("NAME", "autofix"), ("EMAIL", EMAIL))
 }
 _BRANCH_TRAILER = "Autofix-Branch"
-_READ_BY_ANALYSIS = (".py", ".ipynb", ".toml", ".gitignore")
+_READ_BY_ANALYSIS = (".py", ".ipynb", ".toml", ".gitignore", *PINNING_FILES)
 _REGULAR_FILES = ("100644", "100755")
 _NO_CONVERSION = "* -text -filter -ident -working-tree-encoding !diff\n"
 _DENIED = re.compile(r"\b40[13]\b|could not read Username|Authentication failed|denied")

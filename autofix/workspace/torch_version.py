@@ -8,7 +8,7 @@ from pathlib import Path
 from autofix.index.project import TorchVersion
 from autofix.workspace.settings import Configuration
 
-_FILES = (
+PINNING_FILES = (
     "requirements.txt",
     "pyproject.toml",
     "setup.py",
@@ -26,7 +26,7 @@ _PIN = re.compile(
 def torch_version_of(root: Path, configuration: Configuration) -> TorchVersion | None:
     if version := configuration.at(str(root)).torch_version:
         return TorchVersion(version, is_exact=True)
-    for path in (root / name for name in _FILES):
+    for path in (root / name for name in PINNING_FILES):
         try:
             text = path.read_text("utf-8", "replace") if path.is_file() else ""
         except OSError:

@@ -9,6 +9,7 @@ import pytest
 from autofix.bot.address import Address, locate
 from autofix.bot.credentials import AccessToken
 from autofix.bot.errors import BotError
+from autofix.workspace.torch_version import PINNING_FILES
 
 from .fake_github import BODY_LIMIT, ROOT, TOKEN, Answer, FakeGitHub, invalid
 from .programs import SAFE, UNSAFE
@@ -170,3 +171,17 @@ def test_remote_is_read_without_a_request(remote, forge, api_url):
 def test_no_forge_is_assumed(repository, api_url, advice):
     with pytest.raises(BotError, match=advice):
         locate("/srv/git/models.git", repository, None, api_url)
+
+
+@pytest.mark.parametrize("name", PINNING_FILES)
+def test_the_bot_sees_which_torch_is_pinned(github, clone, bot, name):
+    program = (
+        "import torch\nx = torch.ones(3, requires_grad=True) * 2\n"
+        "y = torch.relu(x)\nx += 1\n(x + y).sum().backward()\n"
+    )
+    clone.push({"train.py": program})
+    bot()
+    assert not github.pulls
+    clone.push({name: 'needs = "torch==1.4.0"\n'})
+    bot()
+    assert len(github.pulls) == 1
