@@ -99,6 +99,8 @@ def test_the_nearest_table_counts():
     ("table", "options", "cause"),
     [
         ("exlude = []", [], "unknown key `exlude`. Did you mean `exclude`?"),
+        ("per_file_ignores = {}", [], "Did you mean `per-file-ignores`?"),
+        ("SELECT = []", [], "Did you mean `select`?"),
         ('select = "leaf-write"', [], "`select` must be a list of strings"),
         ('ignore = ["leaf-writ"]', [], "there is no rule `leaf-writ`. Did you mean `leaf-write`?"),
         ("select = [", [], "pyproject.toml is not valid TOML"),

@@ -19,7 +19,9 @@ def cause_of(error: OSError) -> str:
 
 def did_you_mean(name: str, known: Collection[str]) -> str:
     """A question that offers the closest name, or nothing if none is close."""
-    from rapidfuzz import process
+    from rapidfuzz import process, utils
 
-    match = process.extractOne(name, list(known), score_cutoff=_LEAST_SIMILARITY)
+    match = process.extractOne(
+        name, list(known), processor=utils.default_process, score_cutoff=_LEAST_SIMILARITY
+    )
     return f"Did you mean `{match[0]}`?" if match else ""
