@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,16 @@ def test_a_wheel_repairs_a_program(environment: Path, checkout: Path, tmp_path: 
     install(environment, wheel)
     shutil.rmtree(checkout)
     assert_repairs(environment, tmp_path / "project")
+
+
+def test_the_sdist_holds_the_package_and_no_tests(checkout: Path) -> None:
+    (checkout / "tests").mkdir()
+    shutil.copy(__file__, checkout / "tests")
+    build = "from setuptools.build_meta import build_sdist; build_sdist('dist')"
+    call(sys.executable, "-c", build, cwd=checkout)
+    with tarfile.open(*checkout.glob("dist/*.tar.gz")) as archive:
+        tops = {name.split("/")[1] for name in archive.getnames() if "/" in name}
+    assert tops & {"autofix", "rules", "tests"} == {"autofix", "rules"}
 
 
 def test_a_git_url_repairs_a_program(environment: Path, checkout: Path, tmp_path: Path) -> None:
