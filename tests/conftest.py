@@ -1,3 +1,4 @@
+import signal
 from uuid import uuid4
 
 import pytest
@@ -5,6 +6,8 @@ import pytest
 from autofix.engine.cpython import claim_process
 
 claim_process()  # as the command does, for its speed
+# Under nohup or `&`, SIGINT starts out ignored, and every child process would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("command_line", "proving", "snippets")
 
 
