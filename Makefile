@@ -3,9 +3,9 @@ VENV ?= .venv
 DEMO_VENV ?= .venv-demo
 BIN := $(VENV)/bin
 TOOLS := .tools/forge
-TYPED := $(wildcard autofix rules scripts setup.py)
+TYPED := $(wildcard autofix rules scripts)
 
-.PHONY: test coverage compiled tools lint format demo clean
+.PHONY: test coverage tools lint format demo clean
 
 PORTABLE := portable-3.10 portable-3.14
 
@@ -17,14 +17,6 @@ test:
 # Apart from `test`, which it would make half as long again.
 coverage: $(VENV)/.installed tools
 	$(BIN)/pytest -n 2 --cov
-
-# The analyser's tests on a compiled copy. Apart from `test`, as the build takes three minutes.
-compiled: $(VENV)/.installed
-	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-	git ls-files | tar cf - -T - | tar xf - -C "$$scratch" && cd "$$scratch" && \
-	AUTOFIX_COMPILE=1 "$(abspath $(BIN))/python" setup.py --quiet build_ext --inplace && \
-	PYTHONPATH="$$scratch" "$(abspath $(BIN))/pytest" -n 2 tests/semantics tests/proof \
-		tests/test_golden.py tests/test_worst_cases.py
 
 # The tests that need no torch, on the oldest and the newest Python.
 portable-%:

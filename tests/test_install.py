@@ -89,9 +89,3 @@ def test_a_git_url_repairs_a_program(environment: Path, checkout: Path, tmp_path
     install(environment, f"git+{checkout.as_uri()}")
     shutil.rmtree(checkout)
     assert_repairs(environment, tmp_path / "project")
-
-
-def test_the_interpreter_can_be_translated_to_c(checkout: Path, monkeypatch) -> None:
-    monkeypatch.setenv("AUTOFIX_COMPILE", "1")
-    call(sys.executable, "setup.py", "--name", cwd=checkout)
-    assert (checkout / "build" / "autofix" / "interpreter" / "calls.c").exists()

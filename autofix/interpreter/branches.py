@@ -79,7 +79,6 @@ class Chooser:
         ) and all(_last_setting(other, key) == value for key, value in self._settings.items())
 
     def forget_latest(self) -> None:
-        """After a plain assignment, mypyc would take `latest` to stay None across calls."""
         self.latest = None
 
 

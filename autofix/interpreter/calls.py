@@ -171,7 +171,7 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
 
 
 def _call_object(m: Machine, callee: Instance | Class, arguments: Arguments) -> Value:
-    """One may lead back to itself through no function, and compiled code never checks its stack."""
+    """Calling an object may lead back to it through no function, so the depth is counted here."""
     if m.budget.open_calls > limits.NESTED_OBJECT_CALLS:
         raise RecursionError
     m.budget.open_calls += 1

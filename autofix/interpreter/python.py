@@ -20,7 +20,7 @@ from autofix.interpreter.machine import Flow, Machine
 
 
 class Interpreter(Machine):
-    """mypyc takes no function that is assigned as a method, so each is spelt out."""
+    """The machine, with each operation bound to the module that implements it."""
 
     def evaluate(self, node: ast.expr) -> Value:
         return expressions.evaluate(self, node)
