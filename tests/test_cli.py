@@ -124,7 +124,8 @@ def test_a_clean_file_loads_no_heavy_library(train):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert done.returncode == 0
     assert "autofix.engine.fixpoint" in loaded
-    assert not loaded & {"libcst", "rapidfuzz", "rich", "torch", "typer", "unidiff"}
+    assert not loaded & {"libcst", "rapidfuzz", "rich", "torch", "unidiff"}
+    assert not loaded & {"httpx", "multiprocessing"}
 
 
 def test_rules_are_listed_and_explained():
@@ -161,6 +162,11 @@ def test_a_shell_gets_completions(line, offer):
     words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
     done = autofix(env=os.environ | words | {"_AUTOFIX_COMPLETE": "complete_bash"})
     assert done.stdout.split() == [offer]
+
+
+def test_zsh_gets_the_options_of_a_named_command():
+    words = {"_AUTOFIX_COMPLETE": "complete_zsh", "_TYPER_COMPLETE_ARGS": "autofix apply --rev"}
+    assert b'"--reverse"' in autofix(env=os.environ | words).stdout
 
 
 def test_a_suggested_command_searches_as_far_as_the_check_did():

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from autofix import __version__
 from autofix.checking.request import FixRequest, Format
-from autofix.cli.arguments import COMMAND_MODULES
+from autofix.cli.command_names import COMMAND_MODULES
 
 _EPILOG = """\b
 Other commands:
@@ -36,8 +37,28 @@ def _new_app() -> typer.Typer:
     )
 
 
-# An app of its own, because a group with subcommands cannot also take any number of paths.
-default_command = _new_app()
+class _DefaultCommand(TyperCommand):
+    """Takes paths, but hands a line that starts with a command's name to that command.
+
+    A group with subcommands could not also take any number of paths.
+    """
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any
+    ) -> Any:
+        if not args or args[0] not in COMMAND_MODULES:
+            return super().make_context(info_name, args, parent, **extra)
+        group = _new_app()
+        # Without a callback, typer would make a lone command the whole program.
+        group.callback()(lambda: None)
+        import_module(COMMAND_MODULES[args[0]]).register(group)
+        return typer.main.get_command(group).make_context(info_name, args, parent, **extra)
+
+    def invoke(self, ctx: Any) -> Any:
+        return super().invoke(ctx) if ctx.command is self else ctx.command.invoke(ctx)
+
+
+app = _new_app()
 
 
 def _print_version(requested: bool) -> None:
@@ -65,7 +86,7 @@ def _split(values: list[str] | None) -> tuple[str, ...]:
     )
 
 
-@default_command.command(epilog=_EPILOG)
+@app.command(cls=_DefaultCommand, epilog=_EPILOG)
 def fix_command(
     context: typer.Context,
     paths: Annotated[
@@ -190,12 +211,3 @@ def fix_command(
         thorough=thorough,
     )
     raise typer.Exit(fix(request))
-
-
-def named_command(name: str) -> typer.Typer:
-    """An app that knows the command of this name."""
-    app = _new_app()
-    # Without a callback, typer would make a lone command the whole program.
-    app.callback()(lambda: None)
-    import_module(COMMAND_MODULES[name]).register(app)
-    return app

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from autofix.checking.plan import FixPlan
 from autofix.checking.request import FixRequest, Format
-from autofix.cli.arguments import scope_arguments
 from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_bytes, write_text
+from autofix.cli.suggestions import scope_arguments
 from autofix.model.findings import Outcome
 from autofix.report.contents import Report
 from autofix.report.diffs import patch_for_terminal

@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from autofix.checking.request import FixRequest, Format
-from autofix.cli.arguments import scope_arguments
 from autofix.cli.delivery import deliver
 from autofix.cli.log_search import search
 from autofix.cli.runtime_output import print_section
 from autofix.cli.status import Status
 from autofix.cli.streams import print_error
+from autofix.cli.suggestions import scope_arguments
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
 from autofix.report.style import counted
