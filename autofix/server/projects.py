@@ -12,7 +12,6 @@ from autofix.engine.database import Database
 from autofix.model.findings import Finding, Fix
 from autofix.workspace.cache_file import CacheFile
 from autofix.workspace.project_files import ProjectFiles, open_workspace
-from autofix.workspace.roots import find_root
 from autofix.workspace.texts import Buffers
 
 
@@ -24,12 +23,6 @@ class OutdatedError(Exception):
 class Check:
     files: ProjectFiles
     findings: tuple[Finding, ...]
-
-
-def scope_of(path: Path) -> Path:
-    """What is checked along with a file: its project, or else itself alone."""
-    tree = find_root(path).tree
-    return tree if tree is not None and tree.is_dir() else path
 
 
 class OpenProject:

@@ -10,10 +10,10 @@ from pathlib import Path
 from autofix.workspace.errors import cause_of
 from autofix.workspace.patterns import Patterns, ignored_from_above, is_listed
 
-_FOREIGN_FOLDERS = frozenset({"__pycache__", "dist-packages", "node_modules", "site-packages"})
+FOREIGN_FOLDERS = frozenset({"__pycache__", "dist-packages", "node_modules", "site-packages"})
 _BUILD_FOLDERS = ("build", "dist")
 """They hold copies that the next build replaces, unless they are packages."""
-_ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 Ignores = tuple[Patterns, ...]
 
@@ -67,7 +67,7 @@ class Listing:
         with os.scandir(absolute) as scan:
             entries = {entry.name: entry for entry in scan}
         is_built = folder.rpartition("/")[2] in _BUILD_FOLDERS and "__init__.py" not in entries
-        if not is_named and (is_built or not _ENVIRONMENT_MARKERS.isdisjoint(entries)):
+        if not is_named and (is_built or not ENVIRONMENT_MARKERS.isdisjoint(entries)):
             return []
         if ".gitignore" in entries:
             own = Patterns.read(Path(absolute), Path(absolute, ".gitignore"))
@@ -77,7 +77,7 @@ class Listing:
             if name.startswith("."):
                 continue
             if entry.is_dir(follow_symlinks=False):
-                if name not in _FOREIGN_FOLDERS and not is_listed(f"{absolute}{name}/", ignores):
+                if name not in FOREIGN_FOLDERS and not is_listed(f"{absolute}{name}/", ignores):
                     subfolders.append((prefix + name, ignores))
             elif has_source_suffix(name) and not is_listed(absolute + name, ignores):
                 found = self.links if entry.is_symlink() else self.files

@@ -46,6 +46,16 @@ class DecodedFile:
         return content
 
 
+class EditorText(DecodedFile):
+    """Text that an editor has decoded and will save, so its `# coding:` line is not applied."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(self.encode(text), text, "utf-8")
+
+    def encode(self, text: str) -> bytes:
+        return text.encode(errors="surrogatepass")
+
+
 def decode(content: bytes) -> DecodedFile:
     """Read `content` as Python would."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

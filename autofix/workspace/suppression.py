@@ -45,14 +45,22 @@ def mistyped(text: str) -> Iterator[tuple[int, str]]:
 
 def ignoring(text: str, line: int, rule: str) -> tuple[int, str]:
     """The line above which a comment would silence the rule at `line`, and that comment."""
+    return commenting(text, line, [f"autofix: ignore[{rule}]"])
+
+
+def commenting(
+    text: str, line: int, remarks: Iterable[str], *, ipython: bool = False
+) -> tuple[int, str]:
+    """The first line of the statement at `line`, and the comment lines to put above it."""
     lines = split_lines(text)
     offset = sum(map(len, lines[:line]))
-    statements = (each for each in logical_lines(text) if each[0].kind is not TokenKind.COMMENT)
+    found = logical_lines(text, ipython=ipython)
+    statements = (each for each in found if each[0].kind is not TokenKind.COMMENT)
     start = max((each[0].start for each in statements if each[0].start < offset), default=0)
     first = len(split_lines(text[: start + 1]))
     row = lines[first - 1]
     indent, ending = row[: len(row) - len(row.lstrip(" \t"))], row[len(row.rstrip("\r\n")) :]
-    return first, f"{indent}# autofix: ignore[{rule}]{ending or chr(10)}"
+    return first, "".join(f"{indent}# {each}{ending or chr(10)}" for each in remarks)
 
 
 def suppressions(text: str) -> list[Suppression]:

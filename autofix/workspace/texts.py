@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from autofix.workspace.discovery import is_notebook
-from autofix.workspace.encoding import DecodedFile, decode
+from autofix.workspace.encoding import DecodedFile, EditorText, decode
 from autofix.workspace.errors import WorkspaceError, cause_of
 
-Buffers = Mapping[Path, bytes]
+Buffers = Mapping[Path, bytes | str]
 """What stands in for the files at these resolved paths, which need not exist."""
 LARGEST_SOURCE_MB = 5
 LARGEST_NOTEBOOK_MB = 200
@@ -31,15 +31,19 @@ class ProjectTexts(Mapping[str, str]):
         loaded = self._loaded[name]
         if loaded is None:
             try:
-                path = self._root / name
-                is_given = path in self._buffers
-                loaded = decode_file(name, self._buffers[path]) if is_given else _read(path)
+                loaded = self._decode(name)
             except WorkspaceError as error:
                 loaded = error
             self._loaded[name] = loaded
         if isinstance(loaded, WorkspaceError):
             raise loaded
         return loaded
+
+    def _decode(self, name: str) -> DecodedFile:
+        given = self._buffers.get(self._root / name)
+        if given is None:
+            return _read(self._root / name)
+        return EditorText(given) if isinstance(given, str) else decode_file(name, given)
 
     def __getitem__(self, name: str) -> str:
         try:
