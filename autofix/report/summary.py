@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from autofix.model.findings import Finding, Safety
 from autofix.report.contents import Report
@@ -101,7 +102,8 @@ def _what_may_be_chosen(report: Report, style: Style) -> Iterator[str]:
         f for f in report.findings if f.alternatives and (report.dry_run or not f.fixed)
     ]
     if open_to_choice:
-        command = _command(report, ["--interactive", "--unsafe-fixes"], style)
+        # Only the plain command has `--interactive`.
+        command = _command(replace(report, command=()), ["--interactive", "--unsafe-fixes"], style)
         yield f"{_have(open_to_choice)} a second repair. Choose: {command}"
 
 

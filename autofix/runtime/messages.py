@@ -54,6 +54,10 @@ class Relative(StrEnum):
     NONE_GRADIENT = "none-gradient"
     ASYNC_ARGUMENT = "async-argument"
     REINFORCE_CALL = "reinforce-call"
+    DONATED_BUFFERS = "donated-buffers"
+    NO_GRAD_VIEW = "no-grad-view"
+    INFERENCE_VIEW = "inference-view"
+    OUT_ARGUMENT = "out-argument"
 
 
 _RELATIVES = {
@@ -77,6 +81,12 @@ _RELATIVES = {
     ),
     Relative.ASYNC_ARGUMENT: re.compile(r"\basync\s*=(?=[\s\S]{0,300}SyntaxError)"),
     Relative.REINFORCE_CALL: _loosely(r"reinforce\(\) was removed|has no attribute 'reinforce'"),
+    Relative.DONATED_BUFFERS: _loosely("compiled with non-empty donated buffers"),
+    Relative.NO_GRAD_VIEW: _loosely("A view was created in no_grad mode and its base"),
+    Relative.INFERENCE_VIEW: _loosely("A view was created in inference mode and"),
+    Relative.OUT_ARGUMENT: _loosely(
+        r"functions with out=\S+ arguments don't support automatic differentiation"
+    ),
 }
 _OPERATIONS = {
     "addmm": "linear",

@@ -20,7 +20,7 @@ from autofix.engine.driver import Driver
 from autofix.index.project import Project
 from autofix.model.locations import Location
 from autofix.runtime.crashlog.explain import facts_of
-from autofix.runtime.crashlog.parser import read_log
+from autofix.runtime.crashlog.parser import LogFrame, read_log
 from autofix.runtime.crashlog.reading import excerpt
 
 ERROR = (
@@ -88,6 +88,7 @@ def test_every_form_of_a_log_reads_the_same(text):
     [
         "Cell In[3], line 17",
         "<ipython-input-3-0a1b> in <module>",
+        "Input In [3], in <cell line: 17>()",
         "File ~/work/net.py:17, in train(layer)",
         "/content/net.py in train(layer)",
     ],
@@ -95,6 +96,30 @@ def test_every_form_of_a_log_reads_the_same(text):
 def test_a_notebook_frame_gives_the_line_under_the_arrow(header):
     text = f"Traceback (most recent call last)\n{header}\n     16 a = 1\n---> 17 loss.backward()\n"
     assert [(f.line, f.code) for f in read_log(text + WEIGHT).raised] == [(17, "loss.backward()")]
+
+
+@pytest.mark.parametrize(
+    "path", ["<ipython-input-3-0a1b>", "/tmp/ipython-input-31.py", "/tmp/ipython-input-3-17.py"]
+)
+def test_colabs_frames_are_those_of_cells(path):
+    forward = frame(2, "h = squash(x)", path, "<cell line: 0>")
+    raised = f"{path} in <cell line: 0>()\n      3 h += 1\n----> 4 h.sum().backward()\n"
+    read = read_log(log(forward, raised, ACTIVATION))
+    assert read.forward == (LogFrame("", 2, "<module>", "h = squash(x)"),)
+    assert read.raised[0] == LogFrame("", 4, "<module>", "h.sum().backward()")
+
+
+def test_the_kernels_launcher_is_no_cell():
+    launcher = frame(18, "app.launch_new_instance()", "/env/site-packages/ipykernel_launcher.py")
+    cell = frame(2, "h = squash(x)", "/tmp/ipykernel_7/31.py")
+    read = read_log(log(launcher + cell, "", ACTIVATION))
+    assert "after the call at line 2 of a cell" in facts_of(read)[1]
+
+
+def test_an_error_about_none_counts_only_where_its_line_names_a_gradient():
+    error = "AttributeError: 'NoneType' object has no attribute 'data'\n"
+    assert read_log(frame(3, "p.grad.data.mul_(2)") + error).message.kind == "none-gradient"
+    assert read_log(frame(3, "rows = response.data") + error) is None
 
 
 def test_a_log_from_powershell_is_decoded():
@@ -219,6 +244,15 @@ def test_the_command_that_is_suggested_needs_no_standard_input(folder):
     assert tree() == {"net.py": FIXED}
 
 
+def test_the_command_for_choosing_a_repair_exists(folder):
+    program = Path(__file__).parents[2] / "golden/graph-reused/fakes-not-detached/program/main.py"
+    write({"main.py": program.read_bytes()})
+    said = autofix(
+        "explain", "-", input=b"Trying to backward through the graph a second time"
+    ).stderr.decode()
+    assert re.search(r"Choose: (.*)", said)[1] == "autofix --interactive --unsafe-fixes ."
+
+
 UNSEEN = b"""\
 import torch, vendor
 def train(x):
@@ -264,6 +298,14 @@ RELATIVES = {
     ),
     "flag-on-result": ("y = net(x)\ny.requires_grad = False", 4),
     "expanded-write": ("rows = x[:1].expand(4, 3)\nother = 1\nrows += 1", 3),
+    "no-grad-view": ("h = net(x)\nwith torch.no_grad():\n    v = h[0]\nh += 1\nnet(v)", 4),
+    "inference-view": ("h = net(x)\nwith torch.inference_mode():\n    v = h[0]\nv += 1", 4),
+    "out-argument": ("y = net(x)\ntorch.add(y, 1, out=x)", 4),
+    "donated-buffers": (
+        "f = torch.compile(lambda x: net(net(x).tanh()), backend='aot_eager')\n"
+        "f(x).sum().backward()\nf(x).sum().backward(retain_graph=True)",
+        5,
+    ),
     "scalar-index": ("loss = net(x).sum()\nprint(loss.data[0])", 4),
     "backward-seed": ("one = torch.FloatTensor([1])\nnet(x).mean().backward(one)", 3),
     "legacy-function": (

@@ -6,18 +6,22 @@ import re
 from dataclasses import dataclass
 
 from autofix.runtime.crashlog.streams import streams
-from autofix.runtime.messages import Message, messages_in, node_name, relatives_in
+from autofix.runtime.messages import Message, Relative, messages_in, node_name, relatives_in
 
+_NAME = r"<cell\sline:\s\d+>|[\w.<>]+"
 _FRAME = re.compile(
-    r"""File\s["\u201c](?P<path>[^"\u201d\n]*)["\u201d],\s+line\s(?P<line>\d+)
-        (?:,\s+in\s(?P<name>(?!File\b)[\w<>]+))?
-    | Cell\sIn\s?\[\d+\],\sline\s(?P<cell_line>\d+)(?:,\sin\s(?P<cell_name>[\w.<>]+))?
-    | ^[ \t]*(?:File\s)?(?P<short_path>\S[^\n"]{0,400}?\.py):(?P<short_line>\d+)
-        [,:]?\sin\s(?P<short_name>[\w.<>]+)
-    | ^[ \t]*(?P<old_path>\S+\.py|<ipython-input[^>]*>)\sin\s(?P<old_name>[\w<>]+)
+    rf"""File\s["\u201c](?P<path>[^"\u201d\n]*)["\u201d],\s+line\s(?P<line>\d+)
+        (?:,\s+in\s(?P<name>(?!File\b)(?:{_NAME})))?
+    | Cell\sIn\s?\[\d+\],\sline\s(?P<cell_line>\d+)(?:,\sin\s(?P<cell_name>{_NAME}))?
+    | Input\sIn\s\[\d+\],\sin\s(?P<input_name>{_NAME})
+    | ^[ \t]*(?:File\s)?(?P<short_path>\S[^\n"]{{0,400}}?\.py):(?P<short_line>\d+)
+        [,:]?\sin\s(?P<short_name>{_NAME})
+    | ^[ \t]*(?P<old_path>\S+\.py|<ipython-input[^>]*>)\sin\s(?P<old_name>{_NAME})
     """,
     re.VERBOSE | re.MULTILINE,
 )
+_CELL_FILE = re.compile(r"<ipython-input|(?:^|/)ipython-input-[\w-]+\.py$|/ipykernel_\d+/")
+_GRADIENT = re.compile(r"\b_?grads?\b")
 _POINTED_LINE = re.compile(r"^\s*(?:-*>|\u2771)\s*(\d+) (.*)", re.MULTILINE)
 _LINK = re.compile(r"/blob/[^/\s]+/(\S+?\.py)#L(\d+)")
 _FORWARD = re.compile(r"(?:Error\s+detected\s+in\s+(\w+)\.\s+)?Traceback\s+of\s+forward\s+call")
@@ -82,6 +86,9 @@ def _logs(text: str) -> list[CrashLog]:
         elif later := "warnings summary" in text and _FORWARD.search(text, message.end):
             node, forward, _ = _forward(text, later)  # pytest prints warnings last
         raised = _frames(_TRACEBACK.split(before)[-1])
+        code = raised[-1].code if raised else ""
+        if message.kind is Relative.NONE_GRADIENT and code and not _GRADIENT.search(code):
+            continue  # Python words the error the same for any value that is None.
         if not forward and not raised:
             # With no traceback, people link to the line that anomaly mode showed them.
             forward = tuple(LogFrame(path, int(line)) for path, line in _LINK.findall(text)[:1])
@@ -103,7 +110,7 @@ def _frames(text: str) -> tuple[LogFrame, ...]:
     for match, end in zip(matches, ends, strict=False):
         parts = {key.rpartition("_")[2]: v for key, v in match.groupdict().items() if v is not None}
         path, body = parts.get("path", "").replace("\\", "/"), text[match.end() : end]
-        if "<ipython-input" in path or "/ipykernel_" in path:
+        if _CELL_FILE.search(path):
             path = ""
         elif not path and "path" in parts:
             continue  # Markdown has swallowed a `<string>`.
@@ -112,6 +119,6 @@ def _frames(text: str) -> tuple[LogFrame, ...]:
         else:
             line, code = int(parts.get("line", 0)), body.strip().partition("\n")[0]
         is_code = re.match(r"\w*(?:Error|Warning)\b", code) is None
-        name = parts.get("name", "").rpartition(".")[2]
+        name = re.sub(r"<cell\s.*", "<module>", parts.get("name", "").rpartition(".")[2])
         frames.append(LogFrame(path, line, name, code.strip()[:300] if is_code else ""))
     return tuple(frames)

@@ -201,6 +201,39 @@ _ACCOUNTS = {
         _raising_line,
         "reinforce-call",
     ),
+    Relative.DONATED_BUFFERS: Account(
+        "A backward pass with `retain_graph=True` or `create_graph=True` goes through compiled "
+        "code that was built to reuse the memory of its saved tensors",
+        "Set `torch._functorch.config.donated_buffer = False` before the first compiled call. Or "
+        "add up the losses, and make one backward pass that keeps no graph.",
+        "Dropping `retain_graph=True` alone only moves the error to the next pass through that "
+        "graph.",
+        _raising_line,
+    ),
+    Relative.NO_GRAD_VIEW: Account(
+        "A view that was taken under `torch.no_grad()` is used after the tensor that it shares "
+        "memory with was written in place",
+        "If the view is meant to keep the old values, clone it where it is taken. If gradients "
+        "are meant to flow through it, take it outside `torch.no_grad()`.",
+        "`.detach()` ends the error, but the view then shows the new values, with no gradient.",
+        _uses("no_grad", "set_grad_enabled"),
+    ),
+    Relative.INFERENCE_VIEW: Account(
+        "A view was taken under `torch.inference_mode()`, and outside that mode it, or the tensor "
+        "that it shares memory with, is written in place",
+        "Take the view outside that mode if gradients are meant to flow through it. Otherwise "
+        "take a clone of it, under `torch.no_grad()`.",
+        "Changing the mode to `torch.no_grad()` is not enough: its views are refused as well.",
+        _anywhere("inference_mode"),
+    ),
+    Relative.OUT_ARGUMENT: Account(
+        "A function is given `out=` and a tensor that needs a gradient, and autograd cannot "
+        "record such a call",
+        "Drop `out=`, and use the result. If the call only updates a weight or a statistic, put "
+        "it under `torch.no_grad()`.",
+        "Detaching the arguments ends the error, but what computed them then learns nothing.",
+        _raising_line,
+    ),
 }
 
 
