@@ -8,3 +8,10 @@ def load_ipython_extension(shell: object) -> None:
     from importlib import import_module
 
     import_module("autofix.jupyter.extension").Extension(shell).register()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """For `%unload_ext autofix` and `%reload_ext autofix`."""
+    from importlib import import_module
+
+    import_module("autofix.jupyter.extension").unregister(shell)

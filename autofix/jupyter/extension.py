@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import linecache
 import subprocess
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from autofix.jupyter.cells import as_run, to_run_again
 from autofix.jupyter.inquiry import NOTEBOOK, Inquiry, imported_files, inquire
+from autofix.jupyter.marks import marked_cells
 from autofix.jupyter.tracing import run_traced
 from autofix.patch.build import diff_text
+from autofix.runtime.crashlog.parser import read_log
 from autofix.runtime.messages import messages_in, relatives_in
 from autofix.workspace.errors import WorkspaceError
 
@@ -49,10 +52,10 @@ class Extension:
         if (is_shown or (error is not None and self._explain(error))) and self._repaired:
             print("Run %autofix to get the repaired code in a new cell.")
 
-    def _trace(self, line: str, cell: str) -> None:
+    def _trace(self, line: str, cell: str) -> object:
         """Run the cell under the tracer, which names the save and the write of each bug."""
         self._events = TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
-        run_traced(self._shell, cell, Path(self._events.name).resolve())
+        return run_traced(self._shell, cell, Path(self._events.name).resolve())
 
     def _offer(self, line: str) -> None:
         """Put the repaired code for the last autograd error in the next input."""
@@ -78,10 +81,12 @@ class Extension:
     def _explain(self, error: BaseException) -> bool:
         if not (messages_in(str(error)) or relatives_in(str(error))):
             return False
+        if read_log(log := _log_of(error)) is None:
+            return False
         self._explained, self._repaired = error, ""
-        failed = _cell_of(error, self._history())
+        failed = _cell_of(error, self._shell.history_manager.input_hist_parsed)
         self._failed.add(failed)
-        if found := self._inquire(failed, _log_of(error)):
+        if found := self._inquire(failed, log):
             self._show(found)
         return found is not None
 
@@ -100,17 +105,24 @@ class Extension:
     def _show(self, answer: _Answer) -> None:
         inquiry, cells, files = answer
         old = list(cells.values())
-        self._repaired = "" if inquiry.cells == old else to_run_again(old, inquiry.cells)
+        self._repaired = "" if inquiry.cells == old else to_run_again(old, marked_cells(inquiry))
         print("\n".join([*_account(inquiry, list(cells)), *_diffs(inquiry, cells, files)]))
 
 
-def _cell_of(error: BaseException, history: Mapping[int, str]) -> int:
-    """The latest that holds the outermost of the user's lines."""
+def unregister(shell: Any) -> None:
+    for callback in list(shell.events.callbacks["post_run_cell"]):
+        if isinstance(getattr(callback, "__self__", None), Extension):
+            shell.events.unregister("post_run_cell", callback)
+    for kind in ("line", "cell"):
+        shell.magics_manager.magics[kind].pop("autofix", None)
+
+
+def _cell_of(error: BaseException, history: Sequence[str]) -> int:
+    """By the whole source of the outermost cell's frame, whose names differ between kernels."""
+    counts = {text.strip(): count for count, text in enumerate(history) if text.strip()}
     frames = traceback.extract_tb(error.__traceback__)
-    lines = [each.line for each in frames if each.line and each.name == "<module>"][:1]
-    return max(
-        (n for n, text in history.items() if lines and lines[0] in text), default=max(history)
-    )
+    sources = ("".join(linecache.getlines(each.filename)).strip() for each in frames)
+    return next((counts[each] for each in sources if each in counts), len(history) - 1)
 
 
 def _log_of(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from autofix.workspace.errors import WorkspaceError
 
 NOTEBOOK = "cells.ipynb"
 _SECONDS = 120
+_CHANGED_CELL = re.compile(r'^([-+])(\{"cell_type": "code", "id": .*\}),?$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,29 @@ def _own_modules(root: Path) -> Iterator[Path]:
                 yield path
 
 
+def _notebook(cells: Sequence[str]) -> str:
+    """With each cell on one line, so that a fix's diff holds the changed cells whole."""
+    rows = (
+        json.dumps({"cell_type": "code", "id": str(index), "source": text})
+        for index, text in enumerate(cells)
+    )
+    return '{"nbformat": 4, "cells": [\n' + ",\n".join(rows) + "\n]}\n"
+
+
+def changed_cells(diff: str) -> Iterator[tuple[int, str, str]]:
+    """The index of each cell in a fix's diff, and its text before and after."""
+    sides: dict[str, dict[int, str]] = {"-": {}, "+": {}}
+    for sign, row in _CHANGED_CELL.findall(diff):
+        cell = json.loads(row)
+        sides[sign][int(cell["id"])] = "".join(cell["source"])
+    return ((index, before, sides["+"][index]) for index, before in sides["-"].items())
+
+
 def inquire(cells: Sequence[str], files: Mapping[str, bytes], evidence: str | Path) -> Inquiry:
     """From a traceback, or the tracer's folder. Raises WorkspaceError, OSError, TimeoutExpired."""
     with TemporaryDirectory(prefix="autofix-") as temporary:
         root = Path(temporary)
-        document = {
-            "cells": [{"cell_type": "code", "source": each} for each in cells],
-            "nbformat": 4,
-        }
-        written = {**files, NOTEBOOK: json.dumps(document).encode(), "pyproject.toml": b""}
+        written = {**files, NOTEBOOK: _notebook(cells).encode(), "pyproject.toml": b""}
         for name, content in written.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(content)

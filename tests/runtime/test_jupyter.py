@@ -1,6 +1,7 @@
 """`%load_ext autofix`, in a real kernel."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -8,6 +9,8 @@ from command_line import autofix, tree, write
 from jupyter_client.manager import start_new_kernel
 
 from autofix.jupyter.cells import as_run
+from autofix.jupyter.inquiry import Inquiry
+from autofix.jupyter.marks import marked_cells
 
 MODEL = """\
 import torch
@@ -36,9 +39,12 @@ def cell(folder):
 
     def run(code):
         printed = []
-        reply = client.execute_interactive(
-            code, timeout=120, output_hook=lambda m: printed.append(m["content"].get("text", ""))
-        )["content"]
+
+        def note(message):
+            content = message["content"]
+            printed.append(content.get("text") or content.get("data", {}).get("text/plain", ""))
+
+        reply = client.execute_interactive(code, timeout=120, output_hook=note)["content"]
         offered = "".join(each["text"] for each in reply.get("payload", ()))
         return "".join(printed), reply.get("ename"), offered
 
@@ -52,7 +58,7 @@ def test_from_each_crash_to_a_cell_that_trains(cell):
     assert cell("net(torch.ones(3)).sum().backward()\nprint('trained')")[1] == "RuntimeError"
     printed, _, offered = cell("%load_ext autofix\n%autofix")
     assert "In [1], line 5: this augmented assignment" in printed
-    assert "unrelated" not in offered
+    assert "unrelated" not in offered and "#" not in offered
     assert cell(offered)[:2] == ("trained\n", None)
 
     cell("actor, critic = torch.nn.Linear(3, 3), torch.nn.Linear(3, 1)")
@@ -69,6 +75,46 @@ def test_from_each_crash_to_a_cell_that_trains(cell):
     printed, _, _ = cell("import lib\nlib.Net(3, 3)(torch.ones(3)).sum().backward()")
     assert "lib.py:5: this augmented assignment" in printed
     assert tree()["lib.py"] == MODEL.encode()
+
+
+def test_the_extension_disturbs_nothing_and_can_be_reloaded_and_unloaded(cell):
+    crash = "%%time\nnet(torch.ones(3)).sum().backward()"
+    cell(MODEL), cell("net = Net(3, 3)"), cell(crash), cell("later = Net(3, 3)")
+    offered = cell("%load_ext autofix\n%autofix")[2]
+    assert offered.endswith(".backward()") and "later" not in offered
+
+    cell("%reload_ext autofix")
+    assert cell(crash)[0].count("this augmented assignment") == 1
+    assert cell("%%autofix\nn = 6\nn * 7")[0].startswith("42")
+    assert cell("%%autofix\nn * 7;  # quiet")[0].startswith("autofix saw no bug")
+    assert cell("reply = None\nreply.data")[:2] == ("", "AttributeError")
+    assert "zero_grad" in cell("Net(3, 3).weight.grad.data")[0]
+
+    cell("%unload_ext autofix")
+    assert "autofix" not in cell(crash)[0]
+    assert cell("%autofix")[1] == "UsageError"
+
+
+def fixed(safety, before, after):
+    rows = (json.dumps({"cell_type": "code", "id": "0", "source": s}) for s in (before, after))
+    fix = {"summary": "Clone `(\nh)`.", "effect": "Check it.", "safety": safety}
+    return {"fixed": True, "fix": {**fix, "diff": "-{}\n+{}\n".format(*rows)}}
+
+
+def test_a_line_that_is_added_at_a_cells_end_gets_the_mark():
+    findings = [fixed("unsafe", "step()", "step()\nh = h.clone()")]
+    (marked,) = marked_cells(Inquiry({"findings": findings}, ["step()\nh = h.clone()"], {}))
+    assert marked == "step()\n# Unsafe fix by autofix: Clone `( h)`. Check it.\nh = h.clone()"
+
+
+def test_a_mark_stays_a_comment_above_its_statement_when_later_fixes_move_it():
+    first = "!echo it's\nif a:\n    f('''\n    text''', \\\n      h)\n"
+    second = first.replace("h)", "h.clone())")
+    third = second.replace("if a", "b = b.clone()\nif a")
+    findings = [fixed("unsafe", first, second)] * 2 + [fixed("safe", second, third)]
+    assert marked_cells(Inquiry({"findings": findings}, [third], {})) == [
+        third.replace("    f(", "    # Unsafe fix by autofix: Clone `( h)`. Check it.\n    f(")
+    ]
 
 
 def test_a_failed_cell_gives_way_to_its_next_try():
@@ -104,7 +150,9 @@ def test_a_traced_cell_shows_what_no_analysis_can_and_leaves_torch_as_it_was(cel
 
     cell("%%autofix\n" + HIDDEN_TRAINING)
     offered = cell("%autofix")[2]
-    assert offered == HIDDEN_TRAINING.replace("h += 1", "h = h + 1")
+    mark = re.search(r"(    # .*\n)+(?=    h = h \+ 1)", offered)[0]
+    assert mark.startswith("    # Unsafe fix by autofix: ") and "no run" in mark
+    assert offered.replace(mark, "") == HIDDEN_TRAINING.replace("h += 1", "h = h + 1")
     printed, error, _ = cell("%%autofix\n" + offered)
     assert (error, printed.splitlines()[0]) == (None, "trained")
     assert "no bug in this cell. Backward passes traced: 2." in printed
@@ -118,6 +166,7 @@ def test_run_names_the_cell_that_a_kernel_was_running(folder):
     cells = [{"cell_type": "code", "source": each} for each in sources]
     driver = """\
 import json
+import re
 from jupyter_client.manager import start_new_kernel
 manager, client = start_new_kernel()
 for cell in json.load(open("lesson.ipynb"))["cells"]:
