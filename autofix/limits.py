@@ -178,18 +178,10 @@ TRIAL_STEPS = 3
 """That a scratch run takes beyond the step at which the last bug showed."""
 TRIAL_SECONDS, TRIAL_SLOWDOWN = 60, 5
 """A scratch run gets this long to start, and so many times what the first run took."""
-LARGEST_COPY = 16 << 20
-"""Bytes of one file in a scratch copy. Larger ones are data or weights, and are linked."""
-COPIED_BYTES = 256 << 20
-"""In all, as the copy is made again for each run."""
-COPIED_DATA_FILES = 2_000
-"""A folder with more files and no code is a data set, and is linked whole."""
-CLOCK_TICK_NS = 2_000_000_000
-"""The coarsest time stamps that a file system has, FAT's."""
-SPARE_BYTES = 64 << 20
-"""Left free on the disk that takes the copy of the project."""
-SLOW_COPY_BYTES = 1 << 30
-"""Above this, the user is told how to leave data out of that copy."""
+SMALL_FILE_BYTES, SMALL_FOLDER_ENTRIES = 1 << 20, 200
+"""A scratch folder links to data files and folders that are larger than this."""
+SCRATCH_BYTES, SCRATCH_ENTRIES = 16 << 20, 1_000
+"""How much small data a scratch folder copies in all, as it is made again for each run."""
 FEWEST_STEPS, MOST_STEPS, CHEAP_SECONDS = 5, 200, 5
 """`verify` goes on past the first while steps are cheap, or something has yet to run."""
 LOG_CHUNK = 1 << 20

@@ -36,7 +36,7 @@ _Unprotected = Annotated[
     typer.Option(
         "--unprotected",
         metavar="PATTERN",
-        help="Keep no copy of these files, such as a data set that is only read. As in .gitignore.",
+        help="Data that is only read: not copied, even if opened for update. As in .gitignore.",
     ),
 ]
 _Timeout = Annotated[

@@ -66,25 +66,25 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
     workspace = open_workspace(request.paths)
     (project,) = workspace.projects
     with Keeper(project.root, unprotected, say) as keeper:
-        command = Command(words, project.root, keeper, steps, timeout)
+        command = Command(words, project.root, keeper, steps, timeout, code=tuple(project.sources))
         recording = launch(command)
         if cause := why_unseen(recording):
             print_section(sys.stderr, "About this run", keeper.notes())
             print_error(cause)
             return Status.FAILURE
-        trials = _ScratchRuns(command, project, recording, most)
+        trials = _ScratchRuns(command, project, recording, 0 if keeper.failure else most)
         outcome, elsewhere = _outcome(request, workspace, recording, trials)
         notes = [*notes_on(command, recording), *elsewhere]
-    if trials.is_spent and most:
+    if trials.is_spent and most and not keeper.failure:
         notes.append("Not every fix could be tried. Allow more runs with --trials.")
     is_text_on_stdout = request.format is Format.TEXT and not request.dry_run
     print_section(sys.stdout if is_text_on_stdout else sys.stderr, "About this run", notes)
     is_interrupted = recording.ending is Ending.INTERRUPTED
-    is_unchecked = not (recording.counts["backward"] or outcome.findings or elsewhere)
-    if is_unchecked:
-        print_error("nothing was checked, as the program made no backward pass.")
-        if request.format is Format.TEXT:
-            return Status.INTERRUPTED if is_interrupted else Status.FAILURE
+    has_bug_elsewhere = bool(elsewhere or outside_project(recording))
+    failure = keeper.failure or _why_unchecked(recording, outcome, has_bug_elsewhere)
+    # With no finding a report for people would say "found no bugs", which this run has not shown.
+    is_for_people = request.format in (Format.TEXT, Format.CONCISE)
+    is_withheld = is_for_people and not outcome.findings and bool(failure or has_bug_elsewhere)
 
     options = {"--steps": steps, "--timeout": timeout, "--path": request.paths[0]}
     again = [f"{key}={value}" for key, value in options.items() if value not in (None, ".")]
@@ -97,20 +97,30 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
         "steps": recording.counts["step"],
         "notes": notes,
     }
-    status = deliver(
-        request,
-        workspace,
-        [outcome],
-        extras={"run": details},
-        command=("run", *again, "--", *words),
-    )
-    if is_interrupted:
+    status = Status.SUCCESS
+    if not is_withheld:
+        command_line = ("run", *again, "--", *words)
+        status = deliver(
+            request, workspace, [outcome], extras={"run": details}, command=command_line
+        )
+    if failure:
+        print_error(failure)
+    if is_interrupted and not keeper.failure:
         return Status.INTERRUPTED
-    if status is Status.SUCCESS and (elsewhere or outside_project(recording)):
-        return Status.FINDINGS
-    is_explained = any(not finding.is_warning for finding in outcome.findings)
-    is_failure = is_unchecked or (recording.has_failed and not is_explained)
-    return Status.FAILURE if is_failure else status
+    if failure:
+        return Status.FAILURE
+    return Status.FINDINGS if status is Status.SUCCESS and has_bug_elsewhere else status
+
+
+def _why_unchecked(recording: Recording, outcome: Outcome, has_bug_elsewhere: bool) -> str:
+    """Why the lack of a finding means nothing, if it does."""
+    if has_bug_elsewhere or any(not finding.is_warning for finding in outcome.findings):
+        return ""
+    if recording.has_failed:
+        return f"the program died, and autofix did not find the cause: {recording.failure}"
+    if not recording.counts["backward"]:
+        return "nothing was checked, as the program made no backward pass."
+    return ""
 
 
 def _outcome(

@@ -33,13 +33,13 @@ _REFERENCE = (
 def verify(request: FixRequest, invocation: Invocation, against: str | None) -> Status:
     words, steps, timeout, unprotected = invocation
     workspace = open_workspace(request.paths)
-    root = workspace.projects[0].root
+    (project,) = workspace.projects
     old, new, why_same = _versions(request, workspace, against)
     if old:
-        with Keeper(root, unprotected, say) as keeper:
-            verdict = verification.verify(
-                Command(words, root, keeper, steps, timeout), old, new, say
-            )
+        with Keeper(project.root, unprotected, say) as keeper:
+            code = tuple(project.sources)
+            command = Command(words, project.root, keeper, steps, timeout, code=code)
+            verdict = verification.verify(command, old, new, say)
             verdict = replace(verdict, notes=(*verdict.notes, *keeper.notes()))
     else:
         verdict = cannot_tell(f"there is nothing to compare. {why_same}")

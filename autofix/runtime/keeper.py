@@ -1,170 +1,141 @@
-"""Keeping the promise that a run costs no file its old bytes, and telling the user how."""
+"""The folders in which a project's runs keep old files, and what the user is told about them."""
 
 from __future__ import annotations
 
-import json
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from autofix import limits
-from autofix.report.style import listed
-from autofix.runtime.inventory import Inventory
-from autofix.runtime.snapshot import OLD, Restoration, Snapshot
-from autofix.workspace.errors import WorkspaceError, cause_of
-from autofix.workspace.patterns import Patterns, is_pattern
-from autofix.workspace.processes import is_running
-from autofix.workspace.writing import signals_held
+from filelock import FileLock, Timeout
 
-_WAY_OUT = (
-    "Leave out data that the program only reads with --unprotected PATTERN, or point "
-    "XDG_STATE_HOME at a disk with room."
-)
+from autofix.report.style import listed
+from autofix.runtime.restoring import Restoration, discard_copies
+from autofix.workspace.errors import WorkspaceError
+from autofix.workspace.patterns import Patterns, is_pattern
 
 
 class Keeper:
-    """One for all the runs of a command, so that a file is copied only once."""
+    """One for all the runs of a command. While it is open, no other command runs the project."""
 
     def __init__(self, root: Path, unprotected: Sequence[str], say: Callable[[str], None]) -> None:
         if wrong := [each for each in unprotected if not is_pattern(each)]:
             raise WorkspaceError(f"--unprotected: `{wrong[0]}` is no pattern")
+        self.unprotected = Patterns(root, unprotected) if unprotected else None
         self._root, self._say = root, say
-        self._patterns = Patterns(root, unprotected) if unprotected else None
-        self._homes = _homes()
+        self._home = _state_home()
         self._name = f"{root.name[:40]}-{sha256(os.fsencode(root)).hexdigest()[:8]}"
-        self._snapshot: Snapshot | None = None
-        self._warden: subprocess.Popen[bytes] | None = None
-        self._done = Restoration()
-        self._bulky_links: list[Path] = []
+        self._lock = FileLock(self._home / f"{self._name}.lock")
+        self.warden_lock = self._home / f"{self._name}.warden.lock"
+        """The warden holds this lock until the files are back, also after autofix is killed."""
+        self._folder = self._home / self._name / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+        self._runs: list[Restoration] = []
+        self.strays: list[str] = []
+        """What scratch runs have made and left in place."""
 
     def __enter__(self) -> Keeper:
-        for folder in (each for home in self._homes for each in sorted(home.glob("*"))):
-            project, _, process = folder.name.rpartition("@")
-            is_own = project.startswith(self._name) and (folder / OLD).exists()
-            if is_own and not is_running(process) and Snapshot(folder).discard():
-                self._say(f"an earlier run was cut off. Its old files are still in {folder / OLD}")
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout as error:
+            raise WorkspaceError(
+                f"another `autofix run` or `autofix verify` is at work in {self._root}. Each would "
+                "put back files that the other's program is using, so wait until it has ended."
+            ) from error
+        with FileLock(self.warden_lock):
+            for folder in sorted(each.parent for each in self._folder.parent.glob("*/*/journal")):
+                self._tell_of_killed_run(folder)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        with signals_held():
-            for note in self.notes() if kind is KeyboardInterrupt else ():
-                self._say(note)  # no report will follow
-            if self._snapshot:
-                self._snapshot.discard()
-            if self._warden:
-                self._warden.communicate(b"null\n")
-
-    def _inventory(self) -> Inventory:
-        own = {f"{each.as_posix()}/" for each in self._homes}
-        patterns = self._patterns
-        return Inventory.take(
-            self._root, lambda p: p in own or bool(patterns and patterns.verdict(p))
-        )
-
-    @contextmanager
-    def guarding(self, *, keeps_new_files: bool) -> Iterator[Path]:
-        """Yields the folder in which the tracer may keep further files."""
-        try:
-            before = self._inventory()
-            snapshot = self._updated(before)
-        except OSError as error:
-            raise WorkspaceError(
-                f"cannot keep a copy of {error.filename or 'the project'}: {cause_of(error)}. "
-                f"Nothing was run. {_WAY_OUT}"
-            ) from error
-        self._bulky_links = before.bulky_links
-        try:
-            yield snapshot.folder / OLD
-        finally:
-            with signals_held():
-                after = None
-                with suppress(OSError):
-                    after = None if keeps_new_files else self._inventory()
-                done = snapshot.restore(before, after)
-                self.tell_warden()
-            self._done.restored += done.restored
-            self._done.set_aside += done.set_aside
-            self._done.failed |= done.failed
-        if done.failed and not keeps_new_files:
-            raise WorkspaceError(" ".join(self.notes()))
-
-    def _updated(self, inventory: Inventory) -> Snapshot:
-        if self._snapshot is None:
-            size = sum(each.size for each in inventory.files.values())
-            name = f"{self._name}-{time.strftime('%Y%m%d-%H%M%S')}@{os.getpid()}"
-            self._snapshot = Snapshot(_home_with_room(self._homes, size) / name)
-            self._snapshot.folder.mkdir(mode=0o700, exist_ok=True)
-            self._warden = subprocess.Popen(
-                [sys.executable, "-m", "autofix.runtime.warden", str(self._snapshot.folder)],
-                cwd=self._snapshot.folder.parent,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            hint = f" {_WAY_OUT}" * (size > limits.SLOW_COPY_BYTES)
-            where = self._snapshot.folder / OLD
-            self._say(
-                f"keeping the project's files ({_megabytes(size)}) in {where} meanwhile.{hint}"
-            )
-        self._snapshot.update(inventory)
-        return self._snapshot
-
-    def tell_warden(self, group: int = 0, temporary: Path | None = None) -> None:
-        """What to end and to remove if we are killed. With neither, no file needs putting back."""
-        if self._warden and self._warden.stdin:
+        for note in self.notes() if kind else ():  # After an exception no report follows.
+            self._say(note)
+        for folder in (self._folder, self._folder.parent):
             with suppress(OSError):
-                self._warden.stdin.write(json.dumps([group, str(temporary or "")]).encode() + b"\n")
-                self._warden.stdin.flush()
+                folder.rmdir()
+        self._lock.release()
+
+    def _tell_of_killed_run(self, folder: Path) -> None:
+        if done := Restoration.take(folder):
+            discard_copies(folder, done)
+            for note in self._notes([done], folder):
+                self._say(f"an earlier run was killed. {note}")
+            return
+        if any(folder.glob("old-*")):
+            self._say(
+                "an earlier run was cut off before it could put back the files that its program "
+                f"had changed. Their old versions are in {folder}"
+            )
+        (folder / "journal").replace(folder / "journal.told")
+
+    def new_folder(self) -> Path:
+        """The folder for the journal and the copies of the next run."""
+        folder = self._folder / f"run-{len(self._runs) + 1}"
+        folder.mkdir(parents=True)
+        (folder / "journal").touch()
+        return folder
+
+    def record(self, folder: Path, done: Restoration, *, is_scratch: bool) -> None:
+        self._runs.append(done)
+        self.strays += done.new if is_scratch else []
+        discard_copies(folder, done)
+
+    @property
+    def new_files(self) -> set[Path]:
+        """What the earlier runs have made and left. A later run must not find it."""
+        return {Path(each) for run in self._runs for each in run.new}
+
+    @property
+    def failure(self) -> str:
+        """Why the command must end with status 2, if it must."""
+        if paths := [path for run in self._runs for path in run.failed]:
+            return f"{self._names(paths)} could not be put back."
+        if paths := [path for run in self._runs for path in run.refused]:
+            return (
+                f"the program was stopped from changing {self._names(paths)}, since no copy could "
+                f"be kept in {self._home}. Point XDG_STATE_HOME at a disk with room."
+            )
+        return ""
 
     def notes(self) -> Iterator[str]:
-        snapshot, done = self._snapshot, self._done
-        if snapshot is None:
-            return
-        if done.restored:
-            yield f"Put back what the program replaced or removed: {self._names(done.restored)}."
-        if done.set_aside:
-            yield f"What was written to {self._names(done.set_aside)} is now in {snapshot.folder}."
-        for path, cause in done.failed.items():
-            where = snapshot.place_of(path)
-            yield f"{self._names([path])} was not put back ({cause}). The old file: {where}"
-        if self._bulky_links:
-            names = self._names(self._bulky_links)
-            yield f"Behind the link {names} lies too much to copy. Only checkpoints were kept."
+        return self._notes(self._runs, self._folder)
 
-    def _names(self, paths: Iterable[Path]) -> str:
-        shown = (p.relative_to(self._root) if p.is_relative_to(self._root) else p for p in paths)
-        return listed(list(dict.fromkeys(each.as_posix() for each in shown)), "file")
+    def _notes(self, runs: Sequence[Restoration], folder: Path) -> Iterator[str]:
+        if names := self._names(path for run in runs for path in run.restored):
+            yield f"Put back what the program replaced or removed: {names}."
+        if names := self._names(path for run in runs for path in run.set_aside):
+            yield f"What the program wrote to {names} is now in {folder}."
+        if names := self._names(path for run in runs for path in run.shared):
+            yield (
+                f"Both the program and a shell, a native library or another job wrote to {names}. "
+                f"The other writer's work was not undone. Earlier versions are in {folder}."
+            )
+        for run in runs:
+            for path, cause in run.refused.items():
+                yield f"The program could not change {self._names([path])}: no copy ({cause})."
+            for path, cause in run.failed.items():
+                yield f"{self._names([path])} was not put back: {cause}"
+
+    def _names(self, paths: Iterable[str]) -> str:
+        inside = f"{self._root}{os.sep}"
+        names = sorted({path.removeprefix(inside) for path in paths})
+        return listed(names, "file") if names else ""
 
 
-def _homes() -> list[Path]:
-    """Outside the project, where a program that walks its folder would meet the copies."""
+def _state_home() -> Path:
+    """A folder outside the project, where a program that walks its own would meet the copies."""
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     user = os.getuid() if hasattr(os, "getuid") else "files"
-    places = Path(state, "autofix"), Path(tempfile.gettempdir(), f"autofix-kept-{user}")
-    return [Path(os.path.realpath(each)) for each in places]
-
-
-def _home_with_room(homes: list[Path], size: int) -> Path:
+    homes = Path(state, "autofix"), Path(tempfile.gettempdir(), f"autofix-kept-{user}")
     for home in homes:
         with suppress(OSError):
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
             is_own = not hasattr(os, "getuid") or home.stat().st_uid == os.getuid()
-            has_room = shutil.disk_usage(home).free > size + limits.SPARE_BYTES
-            if is_own and has_room and os.access(home, os.W_OK):
-                return home
+            if is_own and os.access(home, os.W_OK):
+                return home.resolve()
     raise WorkspaceError(
-        f"there is no room for a copy of the project's files ({_megabytes(size)}) in {homes[0]} or "
-        f"{homes[1]}, so the program could overwrite them for good. Nothing was run. {_WAY_OUT}"
+        f"neither {homes[0]} nor {homes[1]} can be written, so the files that the program "
+        "overwrites could not be kept. Nothing was run. Point XDG_STATE_HOME at a folder of yours."
     )
-
-
-def _megabytes(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB"

@@ -8,7 +8,7 @@ from autofix.patch.matching import differences
 from autofix.syntax.parsing import UnparsableError, parse
 from autofix.syntax.source import split_lines
 
-_INERT = (ast.Global, ast.Nonlocal, ast.Pass, ast.Try, ast.Import, ast.ImportFrom)
+_INERT = (ast.Global, ast.Nonlocal, ast.Pass, ast.Try)
 _BLOCKS = (ast.stmt, ast.ExceptHandler, ast.match_case)
 
 

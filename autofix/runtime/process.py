@@ -5,31 +5,48 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 from autofix import limits
+from autofix.runtime import warden
+from autofix.runtime.descendants import end_processes
 from autofix.runtime.keeper import Keeper
 from autofix.runtime.kernel_cells import place_of
 from autofix.runtime.recording import Ending, Recording, read_events
-from autofix.runtime.scratch import copy_project, redirected
-from autofix.workspace.errors import WorkspaceError, cause_of
+from autofix.runtime.restoring import Restoration
+from autofix.runtime.scratch import ScratchFolder, redirected
+from autofix.runtime.standard_input import StandardInput
+from autofix.workspace.errors import WorkspaceError
+from autofix.workspace.writing import signals_held
 
 _TRACER = Path(__file__).with_name("tracer")
 TRACER_PACKAGE = "_autofix_tracer"
-_POLL_SECONDS = 0.05
-_GRACE_SECONDS = 5.0
-"""For other ranks to reach the step limit, and for a program to act on a signal."""
 _MOST_OUTPUT = 1 << 20
+_TRACKERS_OFF = {
+    "CLEARML_OFFLINE_MODE": "1",
+    "COMET_AUTO_LOG_DISABLE": "1",
+    "COMET_MODE": "DISABLED",
+    "COMET_START_ONLINE": "0",
+    "DISABLE_MLFLOW_INTEGRATION": "TRUE",
+    "NEPTUNE_MODE": "debug",
+    "SWANLAB_MODE": "disabled",
+    "WANDB_MODE": "disabled",
+}
+_SCRATCH_DEFAULTS = {
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
+    "HF_HUB_OFFLINE": "1",
+    "PYTHONHASHSEED": "0",
+}
+"""They make runs repeat and keep them off the Hugging Face Hub. The user's own values stand."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +59,9 @@ class Command:
     timeout: float | None = None
     may_stop_early: bool = False
     """Whether to stop before `steps`, once all has run that matters and steps prove dear."""
+    code: tuple[str, ...] = ()
+    """The project's source files, which a scratch folder holds as copies."""
+    standard_input: StandardInput = field(default_factory=StandardInput)
 
 
 @dataclass(frozen=True)
@@ -58,39 +78,71 @@ class Variant:
 
 def launch(command: Command, variant: Variant | None = None) -> Recording:
     """With no variant the command is traced where it is, and its output goes to standard error."""
-    with (
-        command.keeper.guarding(keeps_new_files=variant is None) as kept,
-        TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True) as temporary,
-    ):
-        base = Path(temporary).resolve()
-        command.keeper.tell_warden(temporary=base)
-        folder, root = base / "tracer", command.root
-        copy = base / "copy" / (root.name or "root") if variant else None
-        _write_tracer(folder, command, variant, copy, kept)
-        arguments, start = list(command.arguments), Path.cwd().resolve()
-        environment = {**os.environ}
-        search_path = list(filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
-        if variant and copy:
-            copy_project(root, copy, variant.contents)
-            move = partial(redirected, root=root, copy=copy, folder=start)
-            arguments, search_path = list(map(move, arguments)), list(map(move, search_path))
-            if start.is_relative_to(root):
-                start = copy / start.relative_to(root)
-            environment |= {"PWD": str(start), "PYTHONDONTWRITEBYTECODE": "1"}
-            environment.setdefault("PYTHONHASHSEED", "0")
-        environment["PYTHONPATH"] = os.pathsep.join([str(folder), *search_path])
-        # Compiled code hides its saves and writes. This switch keeps the wrappers around modules.
-        environment |= {} if variant and variant.compiles else {"TORCH_COMPILE_DISABLE": "1"}
-        recording = _supervise(arguments, start, environment, folder, command, bool(variant))
-        naming = partial(name_of, roots=(copy or root, root))
-        cells = partial(place_of, root=copy or root, arguments=command.arguments)
-        read_events(folder, recording, naming, cells)
-        if copy:
-            recording.output = recording.output.replace(str(copy), str(root))
-            recording.errors = recording.errors.replace(str(copy), str(root))
-    if variant and recording.ending is Ending.INTERRUPTED:
+    root, keeper = command.root, command.keeper
+    with _temporary_folder() as base:
+        folder, kept = base / "tracer", keeper.new_folder()
+        job = warden.WardenJob(
+            list(command.arguments),
+            str(Path.cwd().resolve()),
+            {"PYTHONPATH": os.environ.get("PYTHONPATH", "")},
+            command.timeout,
+            str(kept),
+            str(root) if variant else None,
+            keeper.strays,
+            str(keeper.warden_lock),
+            os.getpid(),
+        )
+        scratch = None
+        if variant:
+            scratch = ScratchFolder(base / "scratch", root, keeper.new_files, keeper.unprotected)
+            code = [Path(job.start, "_"), *(root / name for name in command.code)]
+            scratch.fill(code, variant.contents)
+            job = _in_scratch(job, scratch)
+        search_path = filter(None, [str(folder), *job.variables["PYTHONPATH"].split(os.pathsep)])
+        job.variables["PYTHONPATH"] = os.pathsep.join(search_path)
+        if not (variant and variant.compiles):
+            # Compiled code hides its saves and writes. This switch keeps the modules' wrappers.
+            job.variables["TORCH_COMPILE_DISABLE"] = "1"
+        job.arguments[0] = _program(job.arguments[0], os.environ)
+        _write_tracer(folder, command, variant, scratch, kept)
+        recording = _supervise(job, folder, command)
+        copy = scratch.twin(root) if scratch else root
+        cells = partial(place_of, root=copy, arguments=command.arguments)
+        read_events(folder, recording, partial(name_of, roots=(copy, root)), cells)
+    if scratch is None:
+        command.standard_input.add_typed(recording.typed)
+        return recording
+    recording.replace_text(str(scratch.twin(Path(root.anchor))) + os.sep, root.anchor)
+    if recording.ending is Ending.INTERRUPTED:
         raise KeyboardInterrupt
+    if keeper.failure:
+        raise WorkspaceError(keeper.failure)
     return recording
+
+
+@contextmanager
+def _temporary_folder() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="autofix-")).resolve()
+    try:
+        yield folder
+    finally:
+        with signals_held():
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _in_scratch(job: warden.WardenJob, scratch: ScratchFolder) -> warden.WardenJob:
+    root, start = scratch.root, Path(job.start)
+    move = partial(redirected, root=root, copy=scratch.twin(root), folder=start)
+    start = scratch.twin(start) if scratch.twin(start).is_dir() else start
+    variables = {name: os.environ.get(name, value) for name, value in _SCRATCH_DEFAULTS.items()}
+    variables |= _TRACKERS_OFF | {
+        "MLFLOW_TRACKING_URI": f"sqlite:///{scratch.top.parent.as_posix()}/mlflow.db",
+        "PWD": str(start),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONPATH": os.pathsep.join(map(move, job.variables["PYTHONPATH"].split(os.pathsep))),
+    }
+    arguments = list(map(move, job.arguments))
+    return job._replace(arguments=arguments, start=str(start), variables=variables)
 
 
 def name_of(path: str, roots: Sequence[Path]) -> str:
@@ -99,13 +151,20 @@ def name_of(path: str, roots: Sequence[Path]) -> str:
 
 
 def _write_tracer(
-    folder: Path, command: Command, variant: Variant | None, copy: Path | None, kept: Path
+    folder: Path,
+    command: Command,
+    variant: Variant | None,
+    scratch: ScratchFolder | None,
+    kept: Path,
 ) -> None:
+    unprotected = command.keeper.unprotected
     settings: dict[str, object] = {
         "root": str(command.root),
-        "scratch": copy and str(copy),
+        "scratch": scratch and str(scratch.twin(command.root)),
+        "mirror": scratch and str(scratch.top),
         "kept": str(kept),
-        "began": time.time(),
+        "streams": list(_output_files()),
+        "unprotected": unprotected.expressions() if unprotected else [],
         "steps": command.steps,
         "early_stop": command.may_stop_early and [limits.FEWEST_STEPS, limits.CHEAP_SECONDS],
         "replaced": list(variant.contents) if variant else [],
@@ -116,6 +175,14 @@ def _write_tracer(
     }
     _copy_tracer(folder, settings, is_live=False)
     shutil.copyfile(_TRACER / "bootstrap.py", folder / "sitecustomize.py")
+
+
+def _output_files() -> Iterator[tuple[int, int]]:
+    """The device and inode behind standard output and error, which must never be put back."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            status = os.fstat(descriptor)
+            yield status.st_dev, status.st_ino
 
 
 def write_live_tracer(folder: Path) -> None:
@@ -136,92 +203,45 @@ def _program(name: str, environment: Mapping[str, str]) -> str:
     return (is_bare and shutil.which(name, path=environment.get("PATH"))) or name
 
 
-def _supervise(
-    arguments: list[str],
-    start: Path,
-    environment: Mapping[str, str],
-    folder: Path,
-    command: Command,
-    is_quiet: bool,
-) -> Recording:
-    began = time.monotonic()
+def _supervise(job: warden.WardenJob, folder: Path, command: Command) -> Recording:
+    """Has the warden run the job, and passes it the signals that arrive meanwhile."""
+    is_visible, kept = job.project is None, Path(job.kept)
+    (folder / warden.JOB).write_text(json.dumps(job))
     with ExitStack() as stack:
-        files = [stack.enter_context((folder / n).open("w+b")) for n in ("out", "err") if is_quiet]
-        signals = stack.enter_context(_caught_signals())
+        names = () if is_visible else ("out", "err")
+        files = [stack.enter_context((folder / name).open("w+b")) for name in names]
+        forwarded = stack.enter_context((folder / warden.SIGNALS).open("wb", buffering=0))
+        signals = stack.enter_context(warden.caught_signals())
         sys.stderr.flush()
-        try:
+        with command.standard_input.descriptor(is_visible=is_visible) as standard_input:
             process = subprocess.Popen(
-                [_program(arguments[0], environment), *arguments[1:]],
-                cwd=start,
-                env=environment,
-                stdin=subprocess.DEVNULL if is_quiet else None,
-                stdout=files[0] if is_quiet else 2,
-                stderr=files[1] if is_quiet else None,
-                start_new_session=True,  # so that all its processes can be signalled as one
+                [sys.executable, "-m", warden.__name__, str(folder)],
+                cwd=folder.parent,
+                stdin=standard_input,
+                stdout=files[0] if files else 2,
+                stderr=files[1] if files else None,
+                start_new_session=True,  # A kill of our process group must spare the warden.
             )
-        except OSError as error:
-            raise WorkspaceError(f"cannot run `{arguments[0]}`: {cause_of(error)}") from error
-        try:
-            command.keeper.tell_warden(process.pid, folder.parent)
-            ending = _wait(process, folder / "stopped", command.timeout, signals)
-        finally:
-            _end(process)
-        output, errors = map(_tail, files) if is_quiet else ("", "")
-        return Recording(ending, process.returncode, time.monotonic() - began, output, errors)
+        while process.poll() is None:
+            forwarded.write(bytes(signals[forwarded.tell() :]))
+            time.sleep(warden.POLL_SECONDS)
+        if (done := Restoration.take(kept)) is None:
+            end_processes(folder, with_children=False)
+            done = job.restore()
+        command.keeper.record(kept, done, is_scratch=not is_visible)
+        output, errors = map(_tail, files) if files else ("", "")
+    if process.returncode:
+        raise WorkspaceError(
+            f"the process that watched the program died with status {process.returncode}, so the "
+            "program was stopped."
+        )
+    result = warden.Exit(*json.loads((folder / warden.EXIT).read_bytes()))
+    if result.error:
+        raise WorkspaceError(f"cannot run `{command.arguments[0]}`: {result.error}")
+    ending = Ending.INTERRUPTED if signals else Ending[result.ending]
+    return Recording(ending, result.status, result.seconds, output, errors, ended=result.time)
 
 
 def _tail(file: IO[bytes]) -> str:
     file.seek(max(file.seek(0, os.SEEK_END) - _MOST_OUTPUT, 0))
     return file.read().decode(errors="replace")
-
-
-@contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    caught: list[int] = []
-    numbers = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
-    previous = {}
-    with suppress(ValueError):  # Only the main thread may set handlers.
-        for number in numbers:
-            if number == signal.SIGINT or signal.getsignal(number) is not signal.SIG_IGN:
-                previous[number] = signal.signal(number, lambda got, _: caught.append(got))
-    try:
-        yield caught
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-def _wait(
-    process: subprocess.Popen[bytes], marker: Path, timeout: float | None, signals: list[int]
-) -> Ending:
-    deadline = time.monotonic() + timeout if timeout else float("inf")
-    is_forwarded = False
-    while process.poll() is None and time.monotonic() < deadline and len(signals) < 2:
-        if signals and not is_forwarded:
-            is_forwarded = True
-            _signal(process, signals[0])
-        if marker.exists() or (signals and signals[0] != signal.SIGINT):
-            deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
-        time.sleep(_POLL_SECONDS)
-    if signals:
-        return Ending.INTERRUPTED
-    if marker.exists():
-        return Ending.STEP_LIMIT
-    return Ending.TIMEOUT if process.poll() is None else Ending.EXITED
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """Also ends workers that the program has left behind."""
-    _signal(process, signal.SIGTERM)
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(_GRACE_SECONDS)
-    _signal(process, getattr(signal, "SIGKILL", signal.SIGTERM))
-    process.wait()
-
-
-def _signal(process: subprocess.Popen[bytes], number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        if hasattr(os, "killpg"):
-            os.killpg(process.pid, number)
-        elif number != signal.SIGINT:  # Windows gives Ctrl-C to the whole console.
-            process.terminate()

@@ -8,7 +8,7 @@ from base64 import b64decode
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import chain, repeat
 from pathlib import Path
@@ -120,6 +120,10 @@ class Recording:
     output: str = ""
     """Standard output, if it was captured."""
     errors: str = ""
+    ended: float = float("inf")
+    """When the program ended or was first stopped. A later crash is an effect of the stop."""
+    typed: list[str] = field(default_factory=list)
+    """The answers that the user gave to `input()` on a terminal."""
     too_old: str = ""
     """The Python or torch that the tracer cannot run in."""
     counts: Counter[str] = field(default_factory=Counter)
@@ -135,7 +139,7 @@ class Recording:
     paths: dict[str, set[str]] = field(default_factory=dict)
     """The changed files that were "loaded", and the "stray" ones that came from the user's tree."""
     exercised: dict[tuple[str, int], float] = field(default_factory=dict)
-    """When each changed statement first ran."""
+    """When each changed statement first ran. Of a kernel's cells, every line that ran is listed."""
     idle: list[str] = field(default_factory=list)
     """The optimizers that had taken no step when the run was stopped."""
     precisions: set[str] = field(default_factory=set)
@@ -143,7 +147,12 @@ class Recording:
 
     @property
     def has_failed(self) -> bool:
-        return self.ending is Ending.EXITED and (self.status != 0 or bool(self.crashes))
+        return bool(self.crashes) or (self.ending is Ending.EXITED and self.status != 0)
+
+    def replace_text(self, old: str, new: str) -> None:
+        """Replaces a text in all that the program has printed or raised."""
+        self.output, self.errors = self.output.replace(old, new), self.errors.replace(old, new)
+        self.crashes = [replace(c, message=c.message.replace(old, new)) for c in self.crashes]
 
     @property
     def failure(self) -> str:
@@ -178,6 +187,8 @@ def read_events(
     processes = [events for path in folder.glob("*.events") if (events := list(_events(path)))]
     for path in folder.glob("*.count"):
         recording.counts[path.name.split(".")[1]] += int(path.read_bytes() or 0)
+    stops = [e["time"] for events in processes for e in events if e["event"] == "stopped"]
+    recording.ended = min([recording.ended, *stops])
     namesakes: Counter[str] = Counter()
     for events in sorted(processes, key=lambda events: events[0]["time"]):
         namesakes.update({event["worker"] for event in events if event["event"] == "gradients"})
@@ -194,13 +205,16 @@ def read_events(
                 after = weights.get(_step_key(event), [])
                 recording.steps.append(_step(event, namesakes[event["worker"]], after, levels))
             elif kind == "exercised":
-                recording.exercised.setdefault((event["file"], event["line"]), event["time"])
+                name, offset = cells.get(event["file"]) or (event["file"], 0)
+                recording.exercised.setdefault((name, event["line"] + offset), event["time"])
             elif kind == "idle":
                 built = "".join(f" that is built at {each}" for each in levels(event["stack"]))
                 recording.idle.append(f"the {event['kind']}{built}")
             elif kind == "precision":
                 recording.precisions.add(event["dtype"])
-            elif kind == "crash":
+            elif kind == "typed":
+                recording.typed.append(event["line"])
+            elif kind == "crash" and event["time"] <= recording.ended:
                 crash = Crash(event["kind"], event["message"], levels(event["stack"]))
                 recording.crashes.append(crash)
             elif kind == "sign":

@@ -42,7 +42,7 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
         yield f"Stopped the program after {command.timeout:g} seconds."
     elif recording.ending is Ending.INTERRUPTED:
         yield "The run was interrupted; this is what it had shown until then."
-    elif recording.has_failed:
+    if recording.has_failed:
         is_autograd = any(messages_in(crash.message) for crash in recording.crashes)
         yield f"The program failed with {recording.failure.rstrip('. ')}."
         if is_autograd:

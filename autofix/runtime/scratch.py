@@ -1,4 +1,12 @@
-"""A copy of the project, with other texts in some files."""
+"""The scratch folder of a run that the user did not type: the code, and links to all else.
+
+The project stands in it under its own absolute path, and each folder above it links to its real
+neighbours. So `../data` means what it did, while new files stay in the scratch folder:
+
+    SCRATCH/home/me/data              ->  /home/me/data
+    SCRATCH/home/me/project/train.py      a copy, or the version under test
+    SCRATCH/home/me/project/images    ->  /home/me/project/images
+"""
 
 from __future__ import annotations
 
@@ -6,89 +14,129 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from autofix import limits
+from autofix.runtime.tracer.journal import below
+from autofix.workspace.discovery import has_source_suffix
+from autofix.workspace.patterns import Patterns
 
-_LINKED_NAMES = frozenset({".git", ".hg", "node_modules", "site-packages", "dist-packages"})
-_ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+_REPOSITORIES = frozenset({".git", ".hg"})
 _LEFT_OUT = frozenset({"__pycache__", ".autofix"})
 
 
-def copy_project(root: Path, copy: Path, contents: Mapping[str, bytes | None]) -> None:
-    """`contents` replaces files, or with None removes them. Bulky data is linked, not copied."""
-    needed = {root / folder for name in contents for folder in Path(name).parents}
-    budget, pending = limits.COPIED_BYTES, [root]
-    while pending:
-        folder = pending.pop()
-        target = copy / folder.relative_to(root)
-        entries = _entries(folder)
-        if entries is None or (
-            folder != root and folder not in needed and _is_bulk(folder, entries)
-        ):
-            _link(target, folder)
-            continue
-        target.mkdir(parents=True)
-        for entry in entries:
-            path, twin = Path(entry.path), target / entry.name
-            if entry.name in _LEFT_OUT or copy.is_relative_to(path):
-                continue
-            if entry.is_symlink():
-                real = Path(os.path.realpath(path))
-                _link(
-                    twin, real, copy / real.relative_to(root) if real.is_relative_to(root) else real
-                )
-            elif entry.is_dir():
-                pending.append(path)
-            elif _is_worth_copying(entry, budget):
-                budget -= entry.stat().st_size
-                shutil.copy2(path, twin)
-            else:
-                _link(twin, path)
-    for name, content in contents.items():
-        _replace(copy, name, content)
+@dataclass
+class ScratchFolder:
+    top: Path
+    root: Path
+    """The project's real folder."""
+    hidden: Collection[Path] = ()
+    """What earlier runs have made, and this one must not find."""
+    unprotected: Patterns | None = None
+    _spare_entries: int = limits.SCRATCH_ENTRIES
+    _spare_bytes: int = limits.SCRATCH_BYTES
+
+    def twin(self, path: Path) -> Path:
+        return Path(below(str(self.top), str(path)))
+
+    def fill(self, code: Iterable[Path], contents: Mapping[str, bytes | None]) -> None:
+        """The folders above `code` are never linked. `contents` replaces files; None removes."""
+        paths = (*code, *(self.root / name for name in ("_", *contents)))
+        needed = {above for folder in {p.parent for p in paths} for above in (folder / "_").parents}
+        written = {above for path in self.hidden for above in path.parents}
+        pending = deque([Path(self.root.anchor)])
+        while pending:
+            self.twin(folder := pending.popleft()).mkdir(parents=True)
+            # A folder that cannot be listed may still be passed through.
+            names = _names(folder)
+            for name in [p.name for p in needed if p.parent == folder] if names is None else names:
+                path = folder / name
+                if path not in needed and (name in _LEFT_OUT or path in self.hidden):
+                    continue
+                is_inside = path.is_relative_to(self.root)
+                if path not in needed and path not in written and not is_inside:
+                    _link(self.twin(path), path)
+                elif not os.path.isdir(path) or os.path.islink(path):
+                    self._add_file(path)
+                elif path in needed or self._is_small(path, is_written=path in written):
+                    pending.append(path)
+                else:
+                    _link(self.twin(path), path)
+        for name, content in contents.items():
+            _replace(self.twin(self.root), name, content)
+
+    def _is_small(self, folder: Path, *, is_written: bool) -> bool:
+        """A small folder is made anew, so that a shell's writes to it stay in the scratch folder.
+
+        Of one that holds hidden files only its own entries count, as its subfolders can be linked.
+        """
+        if folder.name in _REPOSITORIES or self._is_unprotected(f"{folder.as_posix()}/"):
+            return False
+        most = limits.SCRATCH_ENTRIES if is_written else limits.SMALL_FOLDER_ENTRIES
+        pending, count = [str(folder)], 0
+        try:
+            while pending and count <= most:
+                with os.scandir(pending.pop()) as scan:
+                    entries = list(islice(scan, most + 1))
+                count += len(entries)
+                if not is_written:
+                    pending += (each.path for each in entries if each.is_dir(follow_symlinks=False))
+        except OSError:
+            return False
+        return count <= most and (is_written or count <= self._spare_entries)
+
+    def _add_file(self, path: Path) -> None:
+        self._spare_entries -= 1
+        if os.path.islink(path):
+            real = Path(os.path.realpath(path))
+            _link(
+                self.twin(path), real, self.twin(real) if real.is_relative_to(self.root) else real
+            )
+        elif self._is_worth_copying(path):
+            shutil.copy2(path, self.twin(path))
+        else:
+            _link(self.twin(path), path)
+
+    def _is_worth_copying(self, path: Path) -> bool:
+        if not os.path.isfile(path) or not os.access(path, os.R_OK):
+            return False
+        if has_source_suffix(path.name):
+            return True
+        size = path.stat().st_size
+        is_small = size <= min(self._spare_bytes, limits.SMALL_FILE_BYTES)
+        if not is_small or self._spare_entries < 0 or self._is_unprotected(path.as_posix()):
+            return False
+        self._spare_bytes -= size
+        return True
+
+    def _is_unprotected(self, path: str) -> bool:
+        return bool(self.unprotected and self.unprotected.verdict(path))
+
+
+def _names(folder: Path) -> list[str] | None:
+    with suppress(OSError):
+        return os.listdir(folder)
+    return None
 
 
 def _link(link: Path, original: Path, target: Path | None = None) -> None:
     """Windows allows symbolic links only to some users. `target` is the original's twin."""
+    is_folder = sys.platform == "win32" and os.path.isdir(original)
     try:
-        link.symlink_to(target or original, target_is_directory=original.is_dir())
+        link.symlink_to(target or original, target_is_directory=is_folder)
     except OSError:
-        if original.is_file():
-            shutil.copy2(original, link)
-        elif sys.platform == "win32" and original.is_dir():
-            import _winapi
+        with suppress(OSError):
+            if sys.platform == "win32" and is_folder:
+                import _winapi
 
-            _winapi.CreateJunction(str(original), str(link))
-        elif original.is_dir() and original.name not in _LINKED_NAMES:
-            shutil.copytree(original, link)
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]] | None:
-    try:
-        with os.scandir(folder) as scan:
-            return list(scan)
-    except OSError:
-        return None
-
-
-def is_foreign(folder: Path, names: list[str]) -> bool:
-    """A repository's own data, or an environment. `names` are those in the folder."""
-    return folder.name in _LINKED_NAMES or not _ENVIRONMENT_MARKERS.isdisjoint(names)
-
-
-def _is_bulk(folder: Path, entries: list[os.DirEntry[str]]) -> bool:
-    names = [entry.name for entry in entries]
-    if is_foreign(folder, names):
-        return True
-    return len(names) > limits.COPIED_DATA_FILES and not any(name.endswith(".py") for name in names)
-
-
-def _is_worth_copying(entry: os.DirEntry[str], budget: int) -> bool:
-    if not entry.is_file() or not os.access(entry.path, os.R_OK):
-        return False
-    return entry.name.endswith(".py") or entry.stat().st_size <= min(budget, limits.LARGEST_COPY)
+                _winapi.CreateJunction(str(original), str(link))
+            else:
+                shutil.copy2(original, link)
 
 
 def _replace(copy: Path, name: str, content: bytes | None) -> None:

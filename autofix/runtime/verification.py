@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from autofix import limits
 from autofix.backports import StrEnum
-from autofix.report.style import counted
+from autofix.report.style import counted, listed
 from autofix.runtime.comparison import Comparison, Divergence, compare, rank_apart
 from autofix.runtime.line_changes import changed_statements
 from autofix.runtime.messages import messages_in
@@ -15,9 +16,12 @@ from autofix.runtime.printouts import other_rows
 from autofix.runtime.process import Command, Variant, launch
 from autofix.runtime.recording import Ending, RecordedStep, Recording
 from autofix.runtime.run_notes import why_unseen
+from autofix.workspace.discovery import has_source_suffix, is_notebook
+from autofix.workspace.notebook import decode_notebook
 
 Contents = Mapping[str, bytes | None]
 _MOST_PLACES = 5
+_NUMBER = re.compile(r"0x[0-9a-f]+|\d+")
 _SO_FAR = "the gradients agree so far, but"
 _PRINTED_ROUNDING = 10
 """How many times the rounding of the gradients a printed number may be off by."""
@@ -49,9 +53,9 @@ def verify(
 ) -> Conclusion:
     """`old` and `new` hold the same names: the files in which the two versions differ."""
     lines = {
-        name: changed_statements(_text(old[name]), _text(new[name]))
+        name: changed_statements(_text(name, old[name]), _text(name, new[name]))
         for name in old
-        if name.endswith(".py")
+        if has_source_suffix(name)
     }
     original = Variant(old, True, {name: pair[0] for name, pair in lines.items()})
     fixed = Variant(new, False, {name: pair[1] for name, pair in lines.items()})
@@ -69,12 +73,14 @@ def verify(
             f"the command ran your own {strays[0]}, not the version under test. Give its path in "
             "the command itself, or make it relative to the project."
         )
-    if not run.has_failed and any(cause == "compile" for cause, _ in run.blind_spots):
-        say("Running it with `torch.compile` on as well, since a compiler may undo a fix.")
-        compiled = launch(replace(command, steps=1), Variant(new, False, compiles=True))
-        run = compiled if compiled.has_failed else run
     if run.has_failed:
-        return Conclusion(Answer.FAILS, f"the fixed code stops with {run.failure}")
+        return _blame(reference, run, fixed)
+    if any(cause == "compile" for cause, _ in run.blind_spots):
+        say("Running it with `torch.compile` on as well, since a compiler may undo a fix.")
+        one_step = replace(command, steps=1)
+        compiled = launch(one_step, Variant(new, False, compiles=True))
+        if compiled.has_failed:
+            return _blame(launch(one_step, Variant(old, False, compiles=True)), compiled, fixed)
     if cause := _why_no_reference(reference):
         return cannot_tell(cause)
 
@@ -85,15 +91,49 @@ def verify(
     comparison = compare(reference, run)
     if found := _difference(reference, run, comparison, repetition):
         return found
+    _keep_changed_statements(reference, original)
+    _keep_changed_statements(run, fixed)
     unrun = dict.fromkeys([*_unrun(fixed, run), *_unrun(original, reference)])
     if cause := _why_too_little(reference, run, comparison, list(unrun)):
         return cannot_tell(cause)
+    data = old.keys() - lines.keys()
+    unread = listed(sorted(data - _paths("loaded", reference, run)), "file")
+    if not (reference.exercised or run.exercised or data & _paths("loaded", reference, run)):
+        cause = f"no Python process read {unread}" if data else "no statement has changed"
+        return cannot_tell(f"the gradients agree, but {cause}, so no change was put to the test.")
     if comparison.is_coarse and reference.counts["backward"] == run.counts["backward"]:
         return cannot_tell(
             f"the gradients agree only within half precision ({comparison.rounding:g} of their "
             "norm), though the backward passes are the same. A result may have changed its dtype."
         )
-    return _identical(reference, comparison)
+    conclusion = _identical(reference, comparison)
+    if data <= _paths("loaded", reference, run):
+        return conclusion
+    note = f"No Python process read {unread}, so the answer says nothing of the changes there."
+    return replace(conclusion, notes=(*conclusion.notes, note))
+
+
+def _blame(original: Recording, run: Recording, fixed: Variant) -> Conclusion:
+    """The fixed code has failed. That counts against it only if the original does better."""
+    if original.has_failed and _cause_of_failure(original) == _cause_of_failure(run):
+        return cannot_tell(f"the original and the fixed code both stop with {run.failure}")
+    frames = [frame for crash in run.crashes[:1] for frame in crash.stack]
+    is_in_change = any(each.line in fixed.changed_lines.get(each.path, ()) for each in frames)
+    is_autograd = any(messages_in(crash.message) for crash in run.crashes)
+    is_cut_short = original.has_failed or original.ending is Ending.TIMEOUT
+    if is_cut_short and not (is_in_change or is_autograd):
+        ending = f"with {original.failure}" if original.has_failed else "at the --timeout"
+        return cannot_tell(
+            f"the fixed code stops with {run.failure}. The fix may not be the cause, since the "
+            f"original stops too, {ending}"
+        )
+    return Conclusion(Answer.FAILS, f"the fixed code stops with {run.failure}")
+
+
+def _cause_of_failure(recording: Recording) -> str:
+    """The error without its place and its numbers, which an edit or a second run may change."""
+    crashes = [f"{each.kind}: {each.message}" for each in recording.crashes]
+    return _NUMBER.sub("", crashes[0]) if crashes else f"exit status {recording.status}"
 
 
 def _reach(reference: Recording) -> int:
@@ -140,10 +180,26 @@ def _difference(
     return None
 
 
+def _keep_changed_statements(recording: Recording, variant: Variant) -> None:
+    """Of the lines that ran, keeps the changed statements, each under its first line."""
+    statements: dict[tuple[str, int], float] = {}
+    for (name, line), time in recording.exercised.items():
+        if first := variant.changed_lines.get(name, {}).get(line):
+            statements.setdefault((name, first), time)
+    recording.exercised = statements
+
+
 def _unrun(variant: Variant, recording: Recording) -> Iterator[str]:
     for name, lines in variant.changed_lines.items():
         left = sorted(set(lines.values()) - {n for path, n in recording.exercised if path == name})
-        yield from (f"{name}:{line}" for line in left)
+        yield from (_place(name, variant.contents[name], line) for line in left)
+
+
+def _place(name: str, content: bytes | None, line: int) -> str:
+    if not (content and is_notebook(name)):
+        return f"{name}:{line}"
+    cell, line = decode_notebook(content).locate(line)
+    return f"{name}:cell {cell.number}:{line}"
 
 
 def _why_too_little(
@@ -156,7 +212,9 @@ def _why_too_little(
         return f"no step was reached by the fixed code.{further}"
     if unrun:
         is_loaded = bool(_paths("loaded", reference, run))
-        hint = further if is_loaded else " Does it import an installed copy?"
+        hint = (
+            further if is_loaded else " It never loaded a changed file: does it use another copy?"
+        )
         places = ", ".join(unrun[:_MOST_PLACES]) + " and more" * bool(unrun[_MOST_PLACES:])
         return f"{_SO_FAR} the command never ran the changed code at {places}.{hint}"
     if not is_cut:
@@ -191,7 +249,9 @@ def _identical(reference: Recording, comparison: Comparison) -> Conclusion:
     return Conclusion(Answer.IDENTICAL, reason, comparison.steps, notes=tuple(notes * is_cut))
 
 
-def _text(content: bytes | None) -> str:
+def _text(name: str, content: bytes | None) -> str:
+    if content and is_notebook(name):
+        return decode_notebook(content).text.replace("\r\n", "\n")
     return (content or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 

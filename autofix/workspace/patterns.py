@@ -38,6 +38,10 @@ class Patterns:
             return None
         return self._spec.check_file(path[len(self._prefix) :]).include
 
+    def expressions(self) -> list[tuple[str, bool]]:
+        """Each pattern as a regular expression, and whether a match is listed or taken back."""
+        return [(p.regex.pattern, bool(p.include)) for p in self._spec.patterns if p.regex]
+
 
 def is_pattern(line: str) -> bool:
     with suppress(ValueError):

@@ -5,11 +5,14 @@ import mmap
 import os
 import random
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 NAMES = ["last.pt", "log.txt", "out", "out/best.ckpt", "out/deep", "out/deep/a.h5", "link", "new"]
+NEIGHBOUR = "other-job"
+"""A folder that another process writes to meanwhile."""
 
 
 def overwrite_in_place(path, data):
@@ -30,15 +33,26 @@ def append(path, data):
         file.write(data)
 
 
+def write_through_folder(path, data):
+    folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+    name = os.path.basename(path)
+    os.write(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644, dir_fd=folder), data)
+
+
+def write_in_child(path, data):
+    with open(path, "wb") as file:
+        child = subprocess.Popen(["sh", "-c", f"read _; echo {data.hex()}"], stdin=-1, stdout=file)
+    child.communicate()
+
+
 ON_ONE = [
     lambda path, data: Path(path).write_bytes(data),
     lambda path, data: os.truncate(path, 2),
     lambda path, data: os.remove(path),
     lambda path, data: shutil.rmtree(path),
     lambda path, data: os.mkdir(path),
-    lambda path, data: os.chmod(path, 0o700),
-    lambda path, data: os.system(f"(echo {data.hex()} > {path}) 2> /dev/null"),
-    *(overwrite_in_place, keep_the_time, append),
+    lambda path, data: os.rmdir(path),
+    *(overwrite_in_place, keep_the_time, append, write_through_folder, write_in_child),
 ]
 ON_TWO = [os.replace, os.link, os.symlink, shutil.copyfile]
 
@@ -47,6 +61,7 @@ def contents():
     """All below the current folder: links by their targets, files by their bytes and modes."""
     found = {}
     for top, folders, files in os.walk("."):
+        folders[:] = set(folders) - {NEIGHBOUR}
         for path in (Path(top, name) for name in folders + files):
             is_file = path.is_file() and not path.is_symlink()
             kept = (path.read_bytes(), path.stat().st_mode) if is_file else None

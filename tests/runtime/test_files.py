@@ -1,24 +1,22 @@
-"""No run costs a file its old bytes, and the program cannot tell that they are kept."""
+"""A run puts back the files that its own processes changed, and touches no others."""
 
 import contextlib
 import os
 import random
-import shutil
-import signal
 import subprocess
 import sys
-import time
+import threading
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import ANY, Mock
 
+import psutil
 import pytest
 from command_line import COMMAND, autofix, tree, write
-from file_churn import contents
+from file_churn import NEIGHBOUR, contents
 
-from autofix.cli.main import run
 from autofix.runtime.keeper import Keeper
 from autofix.runtime.process import Command, Variant, launch
-from autofix.runtime.scratch import copy_project
+from autofix.runtime.scratch import ScratchFolder
 
 CHURN = sys.executable, "-B", str(Path(__file__).with_name("file_churn.py"))
 SEEDS = range(int(os.environ.get("CHURN_SEEDS", "12")))
@@ -39,13 +37,6 @@ def holds(old):
     return old.items() <= contents().items()
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_program_behaves_as_it_does_alone_and_the_old_files_come_back(folder, seed):
     (folder.parent / "alone").mkdir()
@@ -53,107 +44,284 @@ def test_a_program_behaves_as_it_does_alone_and_the_old_files_come_back(folder, 
         populate()
         alone = subprocess.check_output([*CHURN, str(seed)])
     old = populate()
-    assert churned(autofix("run", "--", *CHURN, str(seed)).stderr) == churned(alone)
+    with another_job():
+        assert churned(autofix("run", "--", *CHURN, str(seed)).stderr) == churned(alone)
     assert holds(old)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_old_files_come_back_whichever_process_is_killed_whenever(folder, state_home, seed):
+def test_the_old_files_come_back_whichever_process_is_killed_whenever(folder, seed):
     old, draw = populate(), random.Random(seed)
-    is_program_killed = seed % 3 == 0
-    shell = ["sh", "-c", 'echo $$ >&2; exec "$@"', "sh", *CHURN, str(seed), "0.01"]
+    shell = ["sh", "-c", 'echo $$ $PPID >&2; exec "$@"', "sh", *CHURN, str(seed), "0.01"]
     with subprocess.Popen([COMMAND, "run", "--", *shell], stderr=subprocess.PIPE) as process:
-        assert str(state_home).encode() in process.stderr.readline()
-        program = int(process.stderr.readline())
+        program, warden = map(int, process.stderr.readline().split())
         for _ in range(draw.randrange(30)):
             process.stderr.readline()
-        number = signal.SIGKILL if is_program_killed else draw.choice([9, 9, 15, 2])
+        victim = (program, warden, process.pid, process.pid)[seed % 4]
         with contextlib.suppress(ProcessLookupError):
-            os.kill(program if is_program_killed else process.pid, number)
+            os.kill(victim, draw.choice([9, 9, 15, 2]))
         process.stderr.read()
-    assert eventually(lambda: not list(state_home.glob("*/*/old")))
     assert holds(old)
+
+
+@contextlib.contextmanager
+def another_job():
+    """Keeps a log open, and replaces its checkpoint and makes a new file in each epoch."""
+    home, is_over, epochs = Path(NEIGHBOUR).resolve(), threading.Event(), []
+    write({home / "log": b"", home / "last.pt": b"none"})
+
+    def train():
+        with open(home / "log", "a", buffering=1) as log:
+            while not is_over.wait(0.005):
+                epochs.append(str(len(epochs)))
+                print(epochs[-1], file=log)
+                (home / "last.pt").write_text(epochs[-1])
+                (home / f"{epochs[-1]}.png").touch()
+
+    (thread := threading.Thread(target=train)).start()
+    try:
+        yield
+    finally:
+        is_over.set(), thread.join()
+    assert (home / "log").read_text().split() == epochs
+    assert (home / "last.pt").read_text() == epochs[-1]
+    assert len(list(home.glob("*.png"))) == len(epochs)
+
+
+def python(code):
+    return "--", sys.executable, "-c", code
+
+
+@contextlib.contextmanager
+def paused(before, after="", **options):
+    """Runs the block while the traced program waits between its two parts."""
+    code = f"{before}\nprint('ready', flush=True); input()\n{after}"
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    with subprocess.Popen([COMMAND, "run", *python(code)], **pipes) as process:
+        assert process.stderr.readline() == b"ready\n"
+        yield process
+        process.said = b" ".join(process.communicate(b"\n", timeout=60)[1].split())
+
+
+def scratch_runs(root, code, times=1, first=False, unprotected=()):
+    Path("main.py").write_text(code)
+    with Keeper(root, unprotected, print) as keeper:
+        command = Command((sys.executable, "main.py"), root, keeper, code=("main.py",))
+        if first:
+            launch(command)
+        runs = [launch(command, Variant({"lib/a.py": b"V = 2"}, False)) for _ in range(times)]
+    assert not any(each.has_failed for each in runs), runs[0].errors
+    return [each.output.strip() for each in runs]
+
+
+def test_a_file_that_another_job_replaces_after_the_program_is_left_to_it(folder, state_home):
+    write({"last.pt": b"epoch 10"})
+    with paused("open('last.pt', 'w').write('trial')") as process:
+        Path("last.pt").write_bytes(b"epoch 11")
+    assert Path("last.pt").read_bytes() == b"epoch 11"
+    assert [each.read_bytes() for each in state_home.rglob("last.pt")] == [b"epoch 10"]
+    assert b"another job wrote to last.pt" in process.said
+
+
+def test_the_version_that_another_job_writes_between_two_saves_comes_back(folder):
+    write({"last.pt": b"epoch 10"})
+    save = "import os; open('tmp', 'w').write('trial'); os.replace('tmp', 'last.pt')"
+    with paused(save, save):
+        Path("last.pt").write_bytes(b"epoch 11")
+    assert tree() == {"last.pt": b"epoch 11"}
+
+
+@pytest.mark.parametrize(
+    ("theirs", "result"), [("", "old\n"), ("theirs\n", "old\none\ntheirs\ntwo\n")]
+)
+def test_a_log_is_cut_back_only_if_nobody_else_has_added_to_it(folder, theirs, result):
+    write({"log": b"old\n"})
+    begin = "log = open('log', 'a', buffering=1); print('one', file=log)"
+    with paused(begin, "print('two', file=log)"), open("log", "a") as log:
+        log.write(theirs)
+    assert Path("log").read_text() == result
+
+
+def test_the_file_behind_the_report_is_never_put_back(folder):
+    code = "open('/dev/stderr', 'a').write('one\\n'); open('run.log', 'a').write('two\\n')"
+    with open("run.log", "a") as log:
+        subprocess.run([COMMAND, "run", *python(code)], stdout=log, stderr=log)
+    assert Path("run.log").read_text().startswith("one\ntwo\nAbout this run")
+
+
+def test_a_second_run_on_the_project_is_refused(folder):
+    with paused(""):
+        second = autofix("run", "--", "touch", "ran")
+    assert b"another `autofix run` or `autofix verify` is at work" in second.stderr
+    assert (second.returncode, tree()) == (2, {})
+
+
+DETACHED_WORKER = """
+import os, signal, subprocess, sys, time
+def save(*_):
+    time.sleep(0.5)
+    open("best.pt", "w").write("late")
+    os._exit(0)
+shell = subprocess.Popen("sleep 60 & echo $!", shell=1, env={}, stdout=-1, start_new_session=True)
+open("../pid", "wb").write(shell.stdout.readline())
+ready, say_ready = os.pipe()
+if os.fork() == 0:
+    os.setsid(), signal.signal(signal.SIGTERM, save), os.write(say_ready, b"!"), time.sleep(60)
+os.read(ready, 1)
+"""
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_workers_in_other_sessions_end_before_the_files_come_back(folder, is_killed):
+    write({"best.pt": b"old"})
+    with paused(DETACHED_WORKER) as process:
+        if is_killed:
+            process.kill()
+    assert tree() == {"best.pt": b"old"}
+    assert not os.path.exists(f"/proc/{int(Path('../pid').read_text())}/cwd")
+    later = autofix("run", "--", "true").stderr
+    assert b"Put back what the program replaced or removed: best.pt" in process.said + later
+    assert (b"an earlier run was killed" in later) == is_killed
 
 
 def test_after_a_power_cut_the_next_run_says_where_the_old_files_are(folder, state_home):
     write({"last.pt": b"weeks of training"})
-    keeper = Keeper(folder, [], print)
-    guard = keeper.guarding(keeps_new_files=True)
-    kept = guard.__enter__()
-    keeper._warden.kill(), keeper._warden.communicate()
-    dead = subprocess.Popen(["true"])
-    dead.wait()
-    left = kept.parent.rename(str(kept.parent).replace(f"@{os.getpid()}", f"@{dead.pid}"))
+    with paused("open('last.pt', 'w').write('trial')") as process:
+        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]
+        for action in ("suspend", "kill"):
+            for member in family:
+                getattr(member, action)()
     Path("last.pt").write_bytes(b"later work")
-    assert str(left).encode() in autofix("run", "--", "true").stderr
-    assert [each.read_bytes() for each in left.rglob("last.pt")] == [b"weeks of training"]
+    said = autofix("run", "--", "true").stderr.decode()
+    (left,) = Path(said.partition("old versions are in ")[2].split()[0]).rglob("last.pt")
+    assert left.read_bytes() == b"weeks of training"
     assert Path("last.pt").read_bytes() == b"later work"
-    keeper._warden = None
-    guard.__exit__(None, None, None)
 
 
 def test_what_is_written_over_an_old_file_is_kept_too(folder, state_home):
     write({"notes.txt": b"old"})
-    said = autofix("run", "--", sys.executable, "-c", "open('notes.txt', 'w').write('new')").stderr
+    os.link("notes.txt", "second-name")
+    said = autofix("run", *python("open('notes.txt', 'w').write('new')")).stderr
     (aside,) = state_home.rglob("notes.txt")
-    assert (Path("notes.txt").read_bytes(), aside.read_bytes()) == (b"old", b"new")
-    assert str(next(state_home.glob("*/*"))).encode() in said
+    assert tree() == {"notes.txt": b"old", "second-name": b"old"}
+    assert aside.read_bytes() == b"new"
+    assert str(next(state_home.glob("*/*/*"))).encode() in said
 
 
-def test_a_run_that_changes_nothing_leaves_nothing(folder, state_home):
+def test_a_run_that_changes_nothing_leaves_only_its_locks(folder, state_home):
     write({"a.pt": b"old"})
-    autofix("run", "--", "true")
-    assert list(state_home.glob("*/*")) == []
+    autofix("run", *python("open('a.pt', 'r+b').close(); open('new', 'w')"))
+    assert {each.suffix for each in state_home.glob("*/*")} <= {".lock"}
 
 
-def test_without_room_for_a_copy_nothing_is_run(folder, monkeypatch, capfd):
-    write({"data/big": b"x" * 1000})
-    usage = shutil.disk_usage(".")._replace(free=(64 << 20) + 500)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    assert run(["run", "--", "touch", "ran"]) == 2
-    assert "no room for a copy" in capfd.readouterr().err
-    assert not Path("ran").exists()
-    run(["run", "--unprotected", "data/", "--", "touch", "ran"])
-    assert Path("ran").exists()
+SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))\n"
 
 
-def test_checkpoints_outside_the_project_come_back(folder):
-    write({"../far/best.weights": b"one", "../far/a.npz": b"two", "../linked/log": b"three"})
+def test_without_room_for_a_copy_the_write_does_not_happen(folder):
+    write({"big": b"x" * 100_000})
+    done = autofix("run", *python(SMALL_DISK + "try: open('big', 'w')\nexcept OSError: pass"))
+    assert b"the program was stopped from changing big" in done.stderr
+    assert (done.returncode, tree()) == (2, {"big": b"x" * 100_000})
+
+
+def test_unprotected_data_is_not_copied_for_an_update_but_is_for_a_removal(folder):
+    write({"data/big": b"x" * 100_000, "data/small": b"old"})
+    code = SMALL_DISK + "import os; open('data/big', 'r+b'); os.remove('data/small'); print('ran')"
+    assert b"ran\n" in autofix("run", "--unprotected=data/", *python(code)).stderr
+    assert Path("data/small").read_bytes() == b"old"
+
+
+def test_a_file_that_cannot_be_put_back_is_a_failure(folder, state_home):
+    write({"big": b"x" * 100_000})
+    with paused("import os; os.remove('big')") as process:
+        (warden,) = psutil.Process(process.pid).children()
+        warden.rlimit(psutil.RLIMIT_FSIZE, (50_000, 50_000))
+    (copy,) = state_home.rglob("big")
+    assert copy.read_bytes() == b"x" * 100_000
+    assert str(copy).encode() in process.said
+    assert b"big could not be put back" in process.said
+    assert process.returncode == 2
+
+
+def test_files_outside_the_project_come_back_whatever_their_names(folder):
+    names = (
+        "../far/best.weights",
+        "../far/a.npy",
+        "../linked/log",
+        "../far/é",
+        "../far/s",
+        "../far/f",
+    )
+    write({name: name.encode() for name in names})
     os.symlink("../linked", "runs")
     code = (
-        "import os, torch; torch.save(1, '../far/best.weights'); os.remove('../far/a.npz');"
-        "open('runs/log', 'w'); print('read', torch.load('../far/best.weights'))"
+        "import numpy, pickle, torch, safetensors.torch as safe;"
+        "torch.save(1, '../far/best.weights');"
+        "numpy.save('../far/a.npy', 1); open('runs/log', 'w'); torch.save(1, f='../far/é');"
+        "safe.save_file({}, '../far/s');"
+        "torch.jit.trace(torch.sin, torch.ones(1)).save('../far/f');"
+        "print('read', torch.load('../far/best.weights'), pickle.loads(pickle.dumps(open)) is open)"
     )
-    assert b"read 1" in autofix("run", "--", sys.executable, "-c", code).stderr
-    paths = "../far/best.weights", "../far/a.npz", "runs/log"
-    assert [Path(each).read_bytes() for each in paths] == [b"one", b"two", b"three"]
+    assert b"read 1 True" in autofix("run", *python(code)).stderr
+    assert [Path(each).read_text() for each in names] == list(names)
 
 
 def test_a_scratch_run_leaves_the_tree_as_it_was(folder, monkeypatch):
-    write({"big.dat": b"x" * 99, "keep.txt": b"kept", "lib/a.py": b"V = 1"})
-    monkeypatch.setattr("autofix.limits.LARGEST_COPY", 10)
+    write({"big.dat": b"x" * 99, "keep.txt": b"kept", "lib/a.py": b"V = 1", "small": b"old"})
+    monkeypatch.setattr("autofix.limits.SMALL_FILE_BYTES", 10)
     monkeypatch.setenv("PYTHONPATH", str(folder / "lib"))
-    Path("main.py").write_text(
+    before = tree()
+    code = (
         f"import a, os; root = {str(folder)!r}\n"
         "os.write(os.open('big.dat', os.O_WRONLY | os.O_APPEND), b'y')\n"
         "os.makedirs(root + '/out/run'); open(root + '/out/run/log', 'w').write('y')\n"
-        "os.remove(root + '/keep.txt')\n"
+        "os.remove(root + '/keep.txt'); os.system('echo new > small')\n"
+        "open(root + '/../last.pt', 'xb').write(bytes(9))\n"
         "print(a.V, len(open('big.dat').read()), open(root + '/out/run/log').read())\n"
     )
-    before = tree()
-    with Keeper(folder, [], print) as keeper:
-        command = Command((sys.executable, "main.py"), folder, keeper)
-        runs = [launch(command, Variant({"lib/a.py": b"V = 2"}, False)) for _ in range(2)]
-    assert [each.output for each in runs] == ["2 100 y\n"] * 2, runs[0].errors
-    assert tree() == before
+    with another_job():
+        assert scratch_runs(folder, code, times=2) == ["2 100 y"] * 2
+    assert {k: v for k, v in tree().items() if NEIGHBOUR not in k} == before | {"main.py": ANY}
+    assert not Path("out").exists() and not Path("../last.pt").exists()
 
 
-def test_where_links_are_forbidden_the_scratch_copy_has_copies(tmp_path, monkeypatch):
-    """As on Windows without Developer Mode."""
+def test_a_scratch_run_finds_what_the_first_run_found(folder):
+    write({"../data/size": b"3"})
+    code = (
+        "import os; print(open('../data/size').read(), os.path.exists('last.pt'))\n"
+        "os.mkdir('out'), os.mkdir('../runs'), open('last.pt', 'w').write('first')\n"
+    )
+    assert scratch_runs(folder, code, times=2, first=True) == ["3 False"] * 2
+    assert Path("last.pt").read_text() == "first"
+
+
+def test_a_data_set_is_linked_and_a_linked_folder_can_be_removed(folder):
+    write({f"data/{n % 20}/{n}.jpg": b"x" for n in range(300)} | {"few/a.jpg": b"x"})
+    code = "import os, shutil; print(*map(os.path.islink, ['data', 'few'])); shutil.rmtree('data')"
+    assert scratch_runs(folder, code) == ["True False"]
+    assert scratch_runs(folder, code, unprotected=["few/"]) == ["True True"]
+    assert len(list(Path("data").rglob("*.jpg"))) == 300
+
+
+def test_trackers_and_uploads_are_off_in_a_scratch_run(folder, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "online")
+    monkeypatch.setenv("HF_ENDPOINT", "http://hub.invalid")
+    write({"wandb.py": b"def init(mode): return mode"})
+    code = (
+        "import os, wandb, huggingface_hub as hub\n"
+        "print(os.environ['WANDB_MODE'], wandb.init(mode='online'), end=' ')\n"
+        "print(hub.create_repo('a/b').repo_id)\n"
+        "hub.upload_folder(repo_id='a/b', folder_path='.')"
+    )
+    assert scratch_runs(folder, code) == ["disabled disabled a/b"]
+
+
+def test_where_links_are_forbidden_the_scratch_folder_has_copies(tmp_path, monkeypatch):
+    """Windows forbids links without Developer Mode."""
     project = tmp_path / "project"
-    (project / ".git").mkdir(parents=True)
-    (project / "data.bin").write_bytes(b"weights")
-    monkeypatch.setattr("autofix.limits.LARGEST_COPY", 1)
+    write({project / "data.bin": b"weights", project / ".git/HEAD": b""})
+    monkeypatch.setattr("autofix.limits.SMALL_FILE_BYTES", 1)
     monkeypatch.setattr(type(project), "symlink_to", Mock(side_effect=PermissionError))
-    copy_project(project, tmp_path / "copy", {})
-    assert [each.read_bytes() for each in (tmp_path / "copy").iterdir()] == [b"weights"]
+    scratch = ScratchFolder(tmp_path / "scratch", project)
+    scratch.fill([], {})
+    assert [each.read_bytes() for each in scratch.twin(project).iterdir()] == [b"weights"]

@@ -17,7 +17,7 @@ def results(output):
 @pytest.mark.parametrize(
     ("programs", "count", "named"),
     [
-        ("pickling autocast custom_function checkpointed", 7, ["Checkpointing"]),
+        ("pickling autocast custom_function checkpointed assigned_data", 8, ["Checkpointing"]),
         ("compiled conditional", 2, ["torch.compile"]),
         ("spawned_ranks", 4, ["shard"]),
         ("lightning accelerate trainer", 3, []),

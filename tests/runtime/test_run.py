@@ -160,7 +160,6 @@ def test_a_timeout_ends_the_program(folder):
 def test_an_interrupt_reaches_the_program(folder):
     code = "import time\ntry: print('ready', flush=True); time.sleep(60)\nfinally: print('tidied')"
     with subprocess.Popen([COMMAND, "run", *python(code)], stderr=subprocess.PIPE) as process:
-        assert b"keeping" in process.stderr.readline()
         assert process.stderr.readline() == b"ready\n"
         process.send_signal(signal.SIGINT)
         rest = process.stderr.read()
@@ -184,6 +183,28 @@ def test_a_run_that_shows_nothing_says_why(folder, command, said):
     assert said in done.stderr
     assert b"no bugs" not in done.stderr
     assert done.returncode == 2
+
+
+def test_a_program_that_dies_after_a_backward_pass_has_not_been_cleared(folder):
+    Path("main.py").write_text("import torch\ntorch.ones(1, requires_grad=True).backward()\n{}[0]")
+    done = subprocess.run([COMMAND, "run", sys.executable, "main.py"], capture_output=True)
+    assert b"no bugs" not in done.stderr
+    assert b"did not find the cause: KeyError at main.py:3" in done.stderr.splitlines()[-1]
+    assert done.returncode == 2
+
+
+def test_a_worker_that_died_before_the_timeout_is_a_failure(folder):
+    code = "import threading, time; threading.Thread(target={}.popitem).start(); time.sleep(60)"
+    done = subprocess.run([COMMAND, "run", "--timeout=2", *python(code)], capture_output=True)
+    assert b"the program died" in done.stderr and b"Stopped the program" in done.stderr
+
+
+@pytest.mark.parametrize(("code", "status"), [("pass", 0), ("import torch", 1)])
+def test_an_old_python_is_ended_only_if_it_trains(tmp_path, code, status):
+    bootstrap = Path(runtime.__file__).with_name("tracer") / "bootstrap.py"
+    (tmp_path / "sitecustomize.py").write_text(bootstrap.read_text().replace("(3, 8)", "(9, 9)"))
+    done = subprocess.run([sys.executable, "-c", code], env={"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, (tmp_path / "old-python").exists()) == (status, bool(status))
 
 
 def test_the_users_own_sitecustomize_still_runs(folder, monkeypatch):

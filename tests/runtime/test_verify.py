@@ -138,6 +138,48 @@ def test_with_no_optimizer_each_backward_pass_is_compared(folder):
     assert judged(program, ("y += 1", "y = y * 2")).startswith("differs: backward pass 1")
 
 
+ONE_PASS = "import torch\ny = torch.nn.Linear(1, 1).bias.exp()\ny += 1\ny.backward()\n"
+
+
+@pytest.mark.parametrize("source", ["pipe", "file"])
+def test_each_run_gets_the_same_input_and_the_same_neighbours(folder, source):
+    start = "import sys\nassert sys.stdin.read() == open('../data/answer').read()\n"
+    answer = b"yes\n" * 50_000
+    write({"main.py": (start + ONE_PASS).encode(), "../data/answer": answer})
+    with open("../data/answer") as file:
+        given = {"input": answer} if source == "pipe" else {"stdin": file}
+        done = autofix("verify", sys.executable, "main.py", **given)
+    assert done.stdout.startswith(b"identical")
+
+
+@pytest.mark.parametrize(
+    ("command", "answer"),
+    [
+        ("other.py", b"never ran the changed code at nb.ipynb:cell 1:3"),
+        ("kernel.py", b"identical: the gradients at 1 backward pass"),
+    ],
+)
+def test_a_change_in_a_notebook_must_run(folder, command, answer):
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "source": ONE_PASS}
+    kernel = (
+        "import json, IPython\n(cell,) = json.load(open('nb.ipynb'))['cells']\n"
+        "IPython.InteractiveShell.instance().run_cell(''.join(cell['source'])).raise_error()"
+    )
+    texts = {"kernel.py": kernel, "other.py": ONE_PASS.replace("y += 1", "")}
+    texts["nb.ipynb"] = json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4})
+    write({name: text.encode() for name, text in texts.items()})
+    assert answer in autofix("verify", sys.executable, command).stdout
+
+
+def test_a_changed_file_that_was_not_read_proves_nothing(monkeypatch):
+    monkeypatch.setattr(verification, "launch", lambda *_: recording(ONE, exercised={}))
+    verdict = verification.verify(Command((), Path(), None), {"a.yml": b"a"}, {"a.yml": b""}, print)
+    assert (verdict.answer, "no Python process read a.yml" in verdict.reason) == (
+        "cannot tell",
+        True,
+    )
+
+
 def recording(*values, ending=Ending.EXITED, worker="", **fields):
     steps = [
         RecordedStep(worker, 0, n, "SGD", (), (Gradient("w", repr(value), value, "w", True),), n)
@@ -163,6 +205,11 @@ ONE, TWO = (1.0,), (2.0,)
         ([recording(ONE, precisions={"torch.bfloat16"}), recording((1.01,))], "half precision"),
         ([recording(ONE), recording(TWO), recording(TWO)], "the run does not repeat"),
         ([recording(ONE, ending=Ending.TIMEOUT, exercised={("a.py", 1): 9})] * 2, "nothing after"),
+        (
+            [recording(crashes=[Crash("OSError", f"port {n}", ())]) for n in (1, 2)],
+            "both stop with",
+        ),
+        ([recording(crashes=[Crash(kind, "", ())]) for kind in "AB"], "may not be the cause"),
         ([recording(ONE), recording(ONE, exercised={})], "never ran the changed code"),
         ([recording(ONE), recording(ONE, paths={"stray": {"a.py"}})], "ran your own a.py"),
     ],

@@ -36,6 +36,18 @@ def train(name, model, forward=None):
     return optimizer
 
 
+def assigned_data():
+    model = network()
+
+    def forward(x):
+        hidden = model[0](x)
+        out = model[3](hidden)
+        hidden.data = hidden.data.sign()
+        return out
+
+    train("assigned data", model, forward)
+
+
 def pickling():
     model = network()
     optimizer = train("pickling", model)

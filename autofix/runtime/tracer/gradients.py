@@ -10,7 +10,7 @@ import re
 import sys
 from array import array
 from base64 import b64encode
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import string_at
 from functools import partial
 from typing import Any, Iterator
@@ -35,6 +35,11 @@ def seed(number: int) -> None:
     torch.manual_seed(number)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(number)
+    if torch.version.cuda:
+        # Convolutions and atomic additions on a GPU give other bits in each run unless asked.
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        with suppress(AttributeError):
+            torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
 def record(optimizer: Any, index: int, step: int) -> None:

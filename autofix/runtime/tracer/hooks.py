@@ -20,6 +20,7 @@ def trace() -> None:
     variable: Any = torch.autograd.Variable
     variable._execution_engine = passes.Engine(variable._execution_engine)
     saves.watch_layer_flags()
+    saves.follow_data_assignment()
     passes.hand_back_originals()
     _notice_other_hooks()
     _yield_to_transforms()

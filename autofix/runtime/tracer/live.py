@@ -8,7 +8,7 @@ from typing import Any, Iterator
 import torch
 from torch.optim import optimizer
 
-from . import hooks, passes, steps
+from . import hooks, passes, saves, steps
 from .channel import SETTINGS
 
 
@@ -23,6 +23,8 @@ def traced() -> Iterator[None]:
         steps.watch_passes()
         passes.hand_back_originals()
         undo.callback(delattr, context, "saved_tensors")
+        saves.follow_data_assignment()
+        undo.callback(delattr, torch.Tensor, "data")
         # The optimizers exist already, so only torch's own hooks reach them all.
         undo.callback(optimizer.register_optimizer_step_pre_hook(steps.begin).remove)
         undo.callback(optimizer.register_optimizer_step_post_hook(steps.end).remove)

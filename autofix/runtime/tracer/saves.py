@@ -161,6 +161,21 @@ def _is_sharding() -> bool:
     return is_sharding
 
 
+def follow_data_assignment() -> None:
+    """Torch keeps a saved input itself, so after `h.data = x` its backward pass reads `x`."""
+    data: Any = vars(torch.Tensor.__base__)["data"]
+
+    def assign(tensor: torch.Tensor, value: torch.Tensor) -> None:
+        saves = [handle() for handle in tuple(_live.get(storage_of(tensor), ()))]
+        data.__set__(tensor, value)
+        for save in saves:
+            is_twin = save and save.original() is tensor and save.tensor is not tensor
+            if save and is_twin and not save.is_result:
+                data.__set__(save.tensor, value)
+
+    torch.Tensor.data = property(data.__get__, assign)  # type: ignore[assignment]
+
+
 def watch_layer_flags() -> None:
     set_attribute = torch.nn.Module.__setattr__
 

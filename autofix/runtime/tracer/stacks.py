@@ -30,11 +30,14 @@ class _UserFiles(dict):  # type: ignore[type-arg]
         path = self[name] = "" if is_library else os.path.realpath(name)
         if _CELL.search(name) and (lines := linecache.getlines(name)):
             path = self[name] = name
+            cells.add(name)
             emit("cell", name=name, code="".join(lines))
         return path
 
 
 user_file = _UserFiles()
+cells: set[str] = set()
+"""The names under which a kernel has compiled its cells."""
 
 
 def here() -> Stack:

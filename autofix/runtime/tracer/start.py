@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from typing import Any, Callable
 
-from . import checkpoints, crashes, versions
+from . import crashes, files, trackers, versions
 from .channel import SETTINGS, emit
 
 OLDEST_TORCH = (2, 0)
@@ -45,7 +45,8 @@ class _AfterImport:
 
 def install() -> None:
     emit("python")
-    checkpoints.watch_files()
+    files.watch()
+    sys.addaudithook(_note_typed_line)
     crashes.watch_threads()
     if SETTINGS["scratch"]:
         versions.redirect_imports()
@@ -54,12 +55,19 @@ def install() -> None:
         versions.watch_changed_lines()
     callbacks: dict[str, Callable[[Any], None]] = {
         "torch": _start,
-        "safetensors.torch": checkpoints.watch_safetensors,
+        "safetensors": files.watch_safetensors,
         "multiprocessing.process": crashes.watch_processes,
+        **(trackers.CALLBACKS if SETTINGS["scratch"] else {}),
     }
     for name in callbacks.keys() & sys.modules.keys():
         callbacks.pop(name)(sys.modules[name])
     sys.meta_path.insert(0, _AfterImport(callbacks))
+
+
+def _note_typed_line(event: str, arguments: tuple[Any, ...]) -> None:
+    """Later runs have no terminal, and get the same answers from a pipe."""
+    if event == "builtins.input/result":
+        emit("typed", line=arguments[0])
 
 
 def _start(torch: Any) -> None:
@@ -69,7 +77,7 @@ def _start(torch: Any) -> None:
         # Nothing could stop this run at its limit.
         sys.stdout.flush()
         os._exit(1)
-    checkpoints.watch_torch(torch)
+    files.watch_torch(torch)
 
     from . import compiler, gradients, hooks, signs, steps
 

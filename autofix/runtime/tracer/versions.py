@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .channel import SETTINGS, emit, emit_once
-from .stacks import user_file
+from .stacks import cells, user_file
 
 _ROOT, _SCRATCH = SETTINGS["root"], SETTINGS["scratch"]
 waiting = {
@@ -36,16 +36,20 @@ def redirect_imports() -> None:
 
 
 def watch_changed_data() -> None:
-    """A configuration that is opened by its absolute path is the user's, in both versions."""
+    """Notes which changed data files are read. An absolute path leads to the user's version."""
     data = [name for name in SETTINGS["replaced"] if not name.endswith(".py")]
-    strays = {os.path.normpath(os.path.join(_ROOT, name)): name for name in data}
+    known = {
+        os.path.normpath(os.path.join(folder, name)): (event, name)
+        for folder, event in ((_SCRATCH, "loaded"), (_ROOT, "stray"))
+        for name in data
+    }
     endings = tuple(os.path.basename(name) for name in data)
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
             path = os.fsdecode(arguments[0])
-            if path.endswith(endings) and (name := strays.get(os.path.realpath(path))):
-                emit_once("stray", path=name)
+            if path.endswith(endings) and (found := known.get(os.path.realpath(path))):
+                emit_once(found[0], path=found[1])
 
     if data:
         sys.addaudithook(audit)
@@ -58,8 +62,19 @@ def watch_changed_lines() -> None:
             statements = {int(line): first for line, first in lines.items()}
             watched[os.path.normpath(os.path.join(folder, name))] = name, is_stray, statements
 
+    has_notebook = any(name.lower().endswith(".ipynb") for name in SETTINGS["changed_lines"])
+
+    def in_cell(frame: FrameType, event: str, argument: Any) -> Any:
+        # Only autofix can tell which notebook a cell is from, so each of its lines is reported.
+        if event == "line":
+            emit_once("exercised", file=frame.f_code.co_filename, line=frame.f_lineno)
+        return in_cell
+
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-        entry = watched.get(user_file[frame.f_code.co_filename])
+        path = user_file[frame.f_code.co_filename]
+        if has_notebook and path in cells:
+            return in_cell
+        entry = watched.get(path)
         if entry is None:
             return None
         name, is_stray, statements = entry
