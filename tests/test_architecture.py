@@ -183,18 +183,6 @@ def test_the_prover_knows_no_repair() -> None:
     assert offenders(files_in("autofix/proof"), ["autofix.repair"]) == {}
 
 
-def test_a_search_for_a_fix_asks_only_for_what_is_noted_as_consulted() -> None:
-    unnoted = r"analysis\.(records|witnesses)\b|project\.(facts|failures|searches)\b"
-    files = files_in("autofix/proof") | files_in("autofix/repair") | files_in("rules")
-    reads = [
-        (path, ast.unparse(node))
-        for path, tree in files.items()
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Attribute)
-    ]
-    assert [each for each in reads if re.search(unnoted, each[1])] == []
-
-
 def test_class_names_are_unique() -> None:
     # The tracer runs in the user's process, and so repeats what it cannot import.
     files = {path: tree for path, tree in files_in("autofix").items() if "/tracer/" not in path}

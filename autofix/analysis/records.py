@@ -91,8 +91,6 @@ class RunRecord:
     """What the rules' own detectors saw. Unlike `hazards`, they do not steer the search."""
     behaviour: Behaviour | None = None
     """Only worked out when a finding makes it matter. Terms differ between processes."""
-    consulted: frozenset[str] = frozenset()
-    """What the run read of the project, if it was traced or has its behaviour."""
 
 
 def trust(record: RunRecord) -> tuple[bool, bool, bool, int]:

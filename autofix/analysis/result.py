@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,7 +13,6 @@ from autofix.analysis.records import ClassUses, RunRecord, trust
 from autofix.analysis.removed_arguments import removed_arguments
 from autofix.analysis.run_store import RunStore
 from autofix.analysis.scans import scanned
-from autofix.analysis.topics import TopicIndex, blame_topic, cause_topic, function_topic
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
@@ -29,35 +28,24 @@ class Witness:
     """The run that shows it; None when the syntax alone does."""
 
 
-def is_overruled(analysis: AnalysisResult, hazard: Hazard, shown_by: RunRecord) -> bool:
-    from autofix.analysis.overruling import Overruling  # a clean run never needs it
-
-    overruling = Overruling(analysis.project, analysis.callers, analysis.uses, analysis.trains)
-    return overruling.refutes(hazard, shown_by)
-
-
 @dataclass(eq=False)
 class AnalysisResult:
-    """A search for a fix finds records only by topic, which notes what the fix depends on."""
-
     project: Project
     targets: frozenset[str]
     records: tuple[RunRecord, ...]
     uses: ClassUses = field(default_factory=ClassUses)
     store: RunStore = field(default_factory=RunStore)
     """Shared with the analyses of its edited versions."""
-    overrules: Callable[[AnalysisResult, Hazard, RunRecord], bool] = is_overruled
-    """The engine puts its memo in front."""
-    replaced: Mapping[int, RunRecord] = field(default_factory=dict)
-    """By position, the records that the latest edit has changed."""
     _earlier: AnalysisResult | None = None
-    """That before the edit. A caller that the edit has cured cannot overrule what stood there."""
+    """The analysis before the latest edit. A hazard that stood there is not overruled now, as the
+    edit may have cured only its caller."""
 
     def __post_init__(self) -> None:
         self.proof_steps: Counter[object] = Counter()
         """By hazard, the statements that proofs of its candidates have run so far."""
         self.latest_trace: dict[int, Run] = {}
         """The record that a repair last had run again, by its identity."""
+        self._callers: dict[Line, list[RunRecord]] = {}
         self._witnesses: dict[str, list[Witness]] = {}
         self._standing: set[object] = set()
         """The keys of their hazards."""
@@ -66,29 +54,54 @@ class AnalysisResult:
 
     def after(self, edited: Project, replaced: Mapping[int, RunRecord]) -> AnalysisResult:
         records = tuple(replaced.get(n, record) for n, record in enumerate(self.records))
-        later = replace(self, project=edited, records=records, replaced=replaced, _earlier=self)
-        later.index = self.index.replacing(self.records, replaced)
+        later = replace(self, project=edited, records=records, _earlier=self)
         later.trains, later._scanned_files = self.trains, self._scanned_files
         return later
 
-    @cached_property
-    def index(self) -> TopicIndex:
-        return TopicIndex.of(self.records)
+    def position(self, record: RunRecord | None) -> int | None:
+        return self._positions.get(id(record))
 
-    def about(self, *topics: str) -> list[RunRecord]:
-        self.project.consult(topics)
-        return [self.records[position] for position in self.index.positions(topics)]
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        return {id(record): position for position, record in enumerate(self.records)}
+
+    def runs_through(self, functions: Iterable[Line]) -> list[RunRecord]:
+        """The runs that begin at one of the functions, or call it. A script begins at line 0."""
+        starts = set(functions)
+        return [
+            record
+            for record in self.records
+            if record.start in starts
+            or not starts.isdisjoint(record.called)
+            or (record.entry.name is None and (record.entry.path, 0) in starts)
+        ]
 
     def callers(self, start: Line | None) -> list[RunRecord]:
-        met = self.about(function_topic(start)) if start else []
-        return [each for each in met if start in each.called]
+        if start is None:
+            return []
+        if start not in self._callers:
+            self._callers[start] = [record for record in self.records if start in record.called]
+        return self._callers[start]
 
     def is_called(self, start: Line | None) -> bool:
         """Whether a caller of the function is in sight."""
         return any(each.entry.mode is not Mode.SCREEN for each in self.callers(start))
 
     def has_cause_of(self, hazard: Hazard) -> bool:
-        return bool(self.about(cause_topic(hazard)))
+        return hazard.cause in self._causes
+
+    @cached_property
+    def _causes(self) -> set[object]:
+        return {hazard.cause for record in self.records for hazard in record.hazards}
+
+    @cached_property
+    def _blaming(self) -> dict[str, list[RunRecord]]:
+        """For each file, the records that hold a hazard which blames it."""
+        found: dict[str, list[RunRecord]] = {}
+        for record in self.records:
+            for path in {hazard.blame.path for hazard in (*record.hazards, *record.detections)}:
+                found.setdefault(path, []).append(record)
+        return found
 
     @cached_property
     def trains(self) -> bool:
@@ -97,15 +110,13 @@ class AnalysisResult:
     @cached_property
     def witnesses(self) -> list[Witness]:
         """One for each hazard, from the run that knows the most."""
-        hazards = (h for each in self.records for h in (*each.hazards, *each.detections))
-        paths = {hazard.blame.path for hazard in hazards} | self._scanned_files.keys()
+        paths = self._blaming.keys() | self._scanned_files.keys()
         found = [each for path in sorted(paths) for each in self.witnesses_in(path)]
         self._earlier = None  # it has answered all that it can be asked, and holds trees
         return found
 
     def witnesses_in(self, path: str) -> list[Witness]:
         """Those whose hazards blame the file."""
-        self.project.consult([blame_topic(path)])
         if path not in self._witnesses:
             read = (Witness(each, None) for each in self._read_hazards(path))
             found = self._witnesses[path] = [*self._shown_hazards(path), *read]
@@ -128,7 +139,7 @@ class AnalysisResult:
 
     def _shown_hazards(self, path: str) -> list[Witness]:
         best: dict[object, Witness] = {}
-        records = sorted(self.about(blame_topic(path)), key=trust)
+        records = sorted(self._blaming.get(path, ()), key=trust)
         for record in records:
             for hazard in (each for each in record.hazards if each.blame.path == path):
                 known = best.get(hazard.key)
@@ -144,17 +155,19 @@ class AnalysisResult:
     def _is_refuted(self, hazard: Hazard, shown_by: RunRecord) -> bool:
         if not hazard.yields_to_callers or (self._earlier and self._earlier.has_witness(hazard)):
             return False
-        return self.overrules(self, hazard, shown_by)
+        from autofix.analysis.overruling import Overruling  # a clean run never needs it
+
+        overruling = Overruling(self.project, self.callers, self.uses, self.trains)
+        return overruling.refutes(hazard, shown_by)
 
     @cached_property
     def _scanned_files(self) -> dict[str, set[str]]:
         """By the file that they blame, those whose syntax shows a hazard. No fix adds one."""
         found: dict[str, set[str]] = {}
-        with self.project.consulting(is_private=True):
-            for hazard in removed_arguments(self.project, self.targets):
-                found.setdefault(hazard.blame.path, set())
-            for path, hazard in scanned(self.project, self.targets):
-                found.setdefault(hazard.blame.path, set()).add(path)
+        for hazard in removed_arguments(self.project, self.targets):
+            found.setdefault(hazard.blame.path, set())
+        for path, hazard in scanned(self.project, self.targets):
+            found.setdefault(hazard.blame.path, set()).add(path)
         return found
 
     def _read_hazards(self, path: str) -> list[Hazard]:

@@ -81,9 +81,7 @@ class RunStore:
             # Holding the first keeps its identity from being given to another.
             return record, run(project, record.entry, record.plan, observed=True).record
 
-        _, again = self._records.get((project, id(record)), make)
-        project.consult(again.consulted)
-        return again
+        return self._records.get((project, id(record)), make)[1]
 
     def traced(
         self,
@@ -95,7 +93,7 @@ class RunStore:
     ) -> Run:
         from autofix.analysis.runs import run
 
-        made = self._traces.get(
+        return self._traces.get(
             (project, entry, tuple(plan.items()), tuple(forced.items()), known_tensors),
             lambda: run(
                 project,
@@ -107,5 +105,3 @@ class RunStore:
                 known_tensors=known_tensors,
             ),
         )
-        project.consult(made.record.consulted)
-        return made

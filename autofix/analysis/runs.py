@@ -61,23 +61,6 @@ def run(
     known_tensors: frozenset[ast.AST] = frozenset(),
 ) -> Run:
     """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
-    with project.consulting() as consulted:
-        made = _run(project, entry, plan, traced, observed, forced, last_step, known_tensors)
-    if traced or observed:
-        made.record.consulted = frozenset(consulted)
-    return made
-
-
-def _run(
-    project: Project,
-    entry: Entry,
-    plan: BranchPlan,
-    traced: bool,
-    observed: bool,
-    forced: BranchPlan | None,
-    last_step: int | None,
-    known_tensors: frozenset[ast.AST],
-) -> Run:
     source = project.source(entry.path)
     assert source is not None
     m = Interpreter(project, _TORCH, source, plan)
@@ -169,9 +152,7 @@ def _is_trainable(m: Machine, source: Source, call: Launch) -> bool:
 
 def behaviour_of(project: Project, record: RunRecord) -> Behaviour:
     if record.behaviour is None:
-        again = run(project, record.entry, record.plan, observed=True).record
-        record.behaviour, record.consulted = again.behaviour, again.consulted
-    project.consult(record.consulted)
+        record.behaviour = run(project, record.entry, record.plan, observed=True).record.behaviour
     assert record.behaviour is not None
     return record.behaviour
 

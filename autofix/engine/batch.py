@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
-from autofix.engine.interpreted_search import InterpretedAttempt, task_for
-from autofix.engine.kept_answers import CheckedFix, FixStep
+from autofix.engine.interpreted_search import CheckedFix, InterpretedAttempt, task_for
 from autofix.engine.search import Repair, fix_of
 from autofix.model.equivalence import Equivalence
 from autofix.proof.changes import Difference
@@ -89,5 +88,4 @@ def _proposal(whole: Trial, members: list[_Member]) -> CheckedFix:
             f"Repair {len(members)} findings together. The first: {members[0].candidate.summary}"
         )
         fix = replace(fix, summary=summary)
-    after = whole.result()
-    return CheckedFix(fix, after, (FixStep(whole.edits, after.replaced),))
+    return CheckedFix(fix, whole.result())

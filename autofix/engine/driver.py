@@ -119,8 +119,8 @@ class Driver:
 
     def _explore(self, explore: Explorer, entry: Entry) -> Exploration:
         try:
-            with self.project.consulting(is_private=True) as consulted:
-                return Exploration(explore(self.project, entry), sorted(consulted))
+            with self.project.recording() as dependencies:
+                return Exploration(explore(self.project, entry), sorted(dependencies))
         except Exception as error:  # one file must not stop the run
             if self.debug:
                 raise

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from functools import partial
 from typing import Any
 
-from autofix.analysis.result import AnalysisResult
 from autofix.analysis.run_store import RunStore
 from autofix.engine.cpython import collecting_rarely, deep_recursion, on_roomy_stack
 from autofix.engine.database import Database
 from autofix.engine.driver import Driver
-from autofix.engine.kept_answers import kept_overruling
-from autofix.engine.memo import AnalysisStamps, Memo
 from autofix.engine.options import Options
 from autofix.engine.session import Session
-from autofix.engine.stamps import Stamps
 from autofix.engine.stored_outcome import encode, replay
 from autofix.engine.workers import InProcess
 from autofix.index.project import Project, Scanner
@@ -49,16 +44,11 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
     project.scanners = {Scanner(rule.words, rule.scan): set() for rule in rules if rule.words}
     if options.rules is not None or any(detects(rule) and not is_built_in(rule) for rule in rules):
         cache = None  # nothing tells when those detectors have changed
-    if cache:
-        cache.restore_searches()
     driver = Driver(project, cache, options.workers or InProcess(), options.progress, options.debug)
     driver.is_thorough, driver.logged_stacks = options.thorough, options.logged_stacks
     initial = driver.analyse(targets)
-    overrulings, fixes = _memos(initial, cache, options)
     initial.store = RunStore(is_on=options.reuses_runs)
-    if overrulings:
-        initial.overrules = partial(kept_overruling, overrulings)
-    session = Session(initial, options, fixes)
+    session = Session(initial, options)
     with driver.timed("repair"):
         session.register()
         if options.seeks_fixes:
@@ -72,7 +62,7 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
         driver.examination,
     )
     if cache:
-        cache.finish(targets, filter(None, (overrulings, fixes)))
+        cache.finish(targets)
     if options.cache and cache:
         has_hazards = bool(session.initial.witnesses)
         is_repeatable = may_replay and driver.is_repeatable and session.is_repeatable
@@ -81,19 +71,6 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
         if cache.is_changed:
             options.cache.save(cache.dump())
     return outcome
-
-
-def _memos(
-    analysis: AnalysisResult, cache: Database | None, options: Options
-) -> tuple[Memo | None, Memo | None]:
-    """For overrulings and fixes. With no cache, a search that is made twice still gains."""
-    if not options.reuses_runs:
-        return None, None
-    # Nothing tells when the code of other rules than ours has changed.
-    if cache and options.rules is None and not has_rule_pack():
-        overrulings, fixes = cache.memos(analysis.targets)
-        return overrulings, fixes if options.seeks_fixes else None
-    return None, Memo({}, AnalysisStamps(Stamps(analysis.project), analysis.targets))
 
 
 def _with_built_in_rules(stored: list[Any] | None) -> list[Any] | None:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.analysis.runs import Run, run
 from autofix.engine.cpython import collect_around_kept_runs
-from autofix.engine.kept_answers import CheckedFix, FixStep
 from autofix.engine.search import Attempt, FixTask, Repair, fix_of, repairs_from
 from autofix.model.equivalence import Equivalence
+from autofix.model.findings import Fix
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.proof.prover import judge
 from autofix.proof.refutation import Trial
@@ -27,6 +28,12 @@ from autofix.rule import Rule
 from autofix.syntax.source import Source
 
 Repairs = list[Repair[AnalysisResult]]
+
+
+class CheckedFix(NamedTuple):
+    fix: Fix
+    after: AnalysisResult
+    """The analysis of the project with the fix applied."""
 
 
 class InterpretedAttempt(Attempt[AnalysisResult]):
@@ -83,14 +90,7 @@ def find_fixes(
         found += [other] if other else []
     witness = remaining(analysis)[0]
     tidied = (_tidied(analysis, first.context, witness, *each) for each in found)
-    return [
-        CheckedFix(fix_of(analysis.project, repairs), after, tuple(map(_step, repairs)))
-        for repairs, after in tidied
-    ]
-
-
-def _step(repair: Repair[AnalysisResult]) -> FixStep:
-    return FixStep(repair.candidate.edits, repair.attempt.result().replaced)
+    return [CheckedFix(fix_of(analysis.project, repairs), after) for repairs, after in tidied]
 
 
 def _drops_a_write(repair: Repair[AnalysisResult]) -> bool:
@@ -115,7 +115,7 @@ def _tidied(
 ) -> tuple[Repairs, AnalysisResult]:
     """Without each `retain_graph=True` that the fix has made needless."""
     is_safe = all(each.is_safe for each in repairs)
-    position = before.index.position(witness.record)
+    position = before.position(witness.record)
     for line in (
         retain_graph.retaining_lines(context)
         if position is not None and not witness.hazard.rule
@@ -172,7 +172,6 @@ def task_for(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixTask[
             analysis.latest_trace.clear()
             again = run(analysis.project, record.entry, record.plan, traced=True)
             analysis.latest_trace[id(record)] = again
-        analysis.project.consult(analysis.latest_trace[id(record)].record.consulted)
         return analysis.latest_trace[id(record)]
 
     hazard, record = witness.hazard, witness.record

@@ -7,10 +7,21 @@ from typing import Any
 
 from autofix.analysis.entries import Entry
 from autofix.analysis.records import RunRecord, Standing
+from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts, FunctionFacts
 from autofix.index.sites import SiteKind
 from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
 from autofix.model.locations import Location
+
+
+def dependency_row(dependency: Dependency) -> list[object]:
+    """A set of files is written in hexadecimal, as Python refuses very long decimal numbers."""
+    return [dependency.kind, dependency.subject, dependency.pattern, f"{dependency.among:x}"]
+
+
+def dependency_from(row: list[Any]) -> Dependency:
+    kind, subject, pattern, among = row
+    return Dependency(DependencyKind(kind), subject, pattern, int(among, 16))
 
 
 def facts_row(facts: FileFacts) -> list[object]:

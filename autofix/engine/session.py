@@ -11,14 +11,13 @@ from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.engine.cpython import collect_around_kept_runs
 from autofix.engine.describe import describe
-from autofix.engine.kept_answers import CheckedFix, kept_fixes
-from autofix.engine.memo import Memo
 from autofix.engine.options import Options
 from autofix.engine.stored_outcome import Transcript
 from autofix.model.findings import Finding, Fix, Safety
 from autofix.rule import Rule, is_built_in, load_rules
 
 if TYPE_CHECKING:
+    from autofix.engine.interpreted_search import CheckedFix
     from autofix.model.hazards import Hazard
 
 Identity = tuple[str, int, str]
@@ -36,9 +35,8 @@ def _is_warning(hazard: Hazard) -> bool:
 
 
 class Session:
-    def __init__(self, initial: AnalysisResult, options: Options, memo: Memo | None) -> None:
+    def __init__(self, initial: AnalysisResult, options: Options) -> None:
         self.analysis = self.initial = initial
-        self._memo = memo
         self.transcript = Transcript()
         self.is_repeatable = True
         self.options = options
@@ -150,7 +148,7 @@ class Session:
 
             return fix_together(self.analysis, claimed)
 
-        proposal = next(iter(self._search(chosen[0], "batch", witnesses, search)), None)
+        proposal = next(iter(self._search(chosen[0], search)), None)
         cured = proposal and [each for each in chosen if each not in self._open(proposal.after)]
         if not (proposal and cured and self._apply(cured[0], _Offer(self.analysis, [proposal]))):
             self._batched.update(chosen)
@@ -177,20 +175,14 @@ class Session:
             return find_fixes(self.analysis, rule, remaining)
 
         witnesses = self._open(self.analysis)[identity]
-        found = self._search(identity, identity[2], witnesses, search)
+        found = self._search(identity, search)
         return _Offer(self.analysis, found) if found else None
 
     def _search(
-        self,
-        identity: Identity,
-        name: str,
-        witnesses: list[Witness],
-        search: Callable[[], list[CheckedFix]],
+        self, identity: Identity, search: Callable[[], list[CheckedFix]]
     ) -> list[CheckedFix]:
         self._make_room()
         try:
-            if self._memo:
-                return kept_fixes(self._memo, self.analysis, name, witnesses, search)
             return search()
         except Exception as error:  # the finding stands, and so do the other fixes
             if self.options.debug:
@@ -212,7 +204,7 @@ class Session:
 
     def _attach(self, offer: _Offer, picked: int = 0, *, fixed: bool) -> set[Identity]:
         """Give the fix to the findings that it cures, and return those."""
-        fix, after, _ = offer.proposals[picked]
+        fix, after = offer.proposals[picked]
         others = tuple(each.fix for each in offer.proposals if each.fix is not fix)
         cured = self._open(offer.before).keys() - self._open(after).keys()
         for each in cured & self.findings.keys():
@@ -228,7 +220,7 @@ class Session:
             self._declined |= self._attach(offer, fixed=False)
             return None
         self._attach(offer, number - 1, fixed=True)
-        fix, self.analysis, _ = offer.proposals[number - 1]
+        fix, self.analysis = offer.proposals[number - 1]
         self.applied.append(fix)
         return fix
 

@@ -1,12 +1,13 @@
-"""Digests of what some work has consulted. The work holds for as long as its stamp is the same."""
+"""Digests of what some work has read. The work holds for as long as its stamp is the same."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from autofix.index.project import IMPORTS_SOUGHT, MODULE_SOUGHT, TEXT_SOUGHT, Project
-from autofix.index.searches import Query
+from autofix.index.dependencies import Dependency, DependencyKind
+from autofix.index.project import Project
+from autofix.index.searches import ALL_FILES, Query
 
 
 def digest(text: str) -> str:
@@ -18,29 +19,33 @@ class Stamps:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._by_key: dict[str, str] = {}
-        self.of_paths = digest("\0".join(project.paths))
+        self._digests: dict[Dependency, str] = {}
+        self._of_paths = digest("\0".join(project.paths))
 
-    def of(self, consulted: Iterable[str]) -> str:
-        known = self._by_key
-        return digest("\n".join([known.get(key) or self.of_key(key) for key in consulted]))
+    def of(self, dependencies: Iterable[Dependency]) -> str:
+        known = self._digests
+        return digest("\n".join([known.get(each) or self._digest(each) for each in dependencies]))
 
-    def of_key(self, key: str) -> str:
-        if key not in self._by_key:
-            with self._project.consulting(is_private=True):
-                self._by_key[key] = digest(self._answer(key))
-        return self._by_key[key]
+    def of_all_files(self) -> str:
+        texts = (Dependency(DependencyKind.FILE, path) for path in self._project.paths)
+        return self._of_paths + self.of(texts)
 
-    def _answer(self, key: str) -> str:
-        project, mark, name = self._project, key[:2], key[2:]
-        if mark == MODULE_SOUGHT:
-            return "\0".join(project.modules_named(name))
-        if mark == IMPORTS_SOUGHT:
-            return repr(project.imports_of(name)) if project.has_file(name) else ""
-        if mark == TEXT_SOUGHT:
-            subset, text, pattern = name.split("\0", 2)
-            among = project.searches.all_files & (int(subset, 16) if subset else -1)
-            found = project.searches.files(Query(text, pattern), among)
-            # A subset's bits stand for other files once one is added.
-            return "\0".join([subset and self.of_paths, *found])
-        return project.original_text(key, missing="\0")
+    def _digest(self, dependency: Dependency) -> str:
+        with self._project.recording():  # checking a stamp adds nothing to the work under way
+            self._digests[dependency] = digest(self._answer(dependency))
+        return self._digests[dependency]
+
+    def _answer(self, dependency: Dependency) -> str:
+        project, (kind, subject, pattern, among) = self._project, dependency
+        match kind:
+            case DependencyKind.FILE:
+                return project.original_text(subject, missing="\0")
+            case DependencyKind.IMPORTS:
+                return repr(project.imports_of(subject)) if project.has_file(subject) else ""
+            case DependencyKind.MODULE:
+                return "\0".join(project.modules_named(subject))
+            case DependencyKind.SEARCH:
+                # A subset's bits stand for other files once one is added.
+                numbering = "" if among == ALL_FILES else self._of_paths
+                found = project.searches.files(Query(subject, pattern), among)
+                return "\0".join([numbering, *found])

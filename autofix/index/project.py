@@ -10,15 +10,14 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts, Import, file_facts
 from autofix.index.packages import is_known_library
-from autofix.index.searches import Query, Searches
+from autofix.index.searches import ALL_FILES, FileSet, Query, Searches
 from autofix.model.hazards import Hazard
 from autofix.syntax.parsing import UnparsableError
 from autofix.syntax.source import Source, per_source
 
-MODULE_SOUGHT, TEXT_SOUGHT, IMPORTS_SOUGHT = "\0?", "\0!", "\0<"
-"""They begin the keys of what was consulted. Any other key is a file's name."""
 _LINE_LENGTH = 40
 
 
@@ -51,10 +50,8 @@ class Project:
         """A run that is kept knows its nodes by identity, so its trees must come back."""
         self._edited: dict[str, Source] = {}
         self.failures: dict[str, str] = {}
-        self._consulted: list[set[str]] = [set()]
-        """One for each `consulting` that is under way."""
-        self.read: set[str] = set()
-        """Every file whose text was asked for."""
+        self._recordings: list[set[Dependency]] = []
+        """One set for each `recording` that is under way."""
         self.searches = Searches(sorted(texts), self._text)
         self.facts: dict[str, FileFacts] = {}
         """Of the files as the user gave them."""
@@ -78,13 +75,11 @@ class Project:
 
     def inherit(self, earlier: Project) -> None:
         """Take over the trees of the files that have not changed."""
-        same = {
-            path
-            for path in earlier.read & self._paths & earlier._paths
-            if self._texts[path] == earlier._texts[path]
+        self._sources = {
+            path: source
+            for path, source in earlier._sources.items()
+            if source and path in self._paths and self._texts[path] == earlier._texts[path]
         }
-        self._sources = {p: each for p, each in earlier._sources.items() if each and p in same}
-        self.read |= self._sources.keys()
         if earlier._paths == self._paths:
             self._imports = earlier._imports
 
@@ -100,36 +95,36 @@ class Project:
         return list(self.searches.paths)
 
     @contextmanager
-    def consulting(self, *, is_private: bool = False) -> Iterator[set[str]]:
-        """Gathers the keys of all that is read. Work that is kept holds while their stamps do."""
-        self._consulted.append(keys := set[str]())
+    def recording(self) -> Iterator[set[Dependency]]:
+        """Gathers what the block asks of the project, and hides that from any outer recording."""
+        self._recordings.append(dependencies := set[Dependency]())
         try:
-            yield keys
+            yield dependencies
         finally:
-            self._consulted.pop()
-            self.consult(() if is_private else keys)
+            self._recordings.pop()
 
-    def consult(self, keys: Iterable[str]) -> None:
-        """Whoever uses work that was kept depends on all that it read."""
-        self._consulted[-1].update(keys)
+    def _note(
+        self, kind: DependencyKind, subject: str, pattern: str = "", among: FileSet = ALL_FILES
+    ) -> None:
+        if self._recordings:
+            self._recordings[-1].add(Dependency(kind, subject, pattern, among))
 
     def has_file(self, path: str) -> bool:
         return path in self._paths
 
     def original_text(self, path: str, missing: str = "") -> str:
-        self._consulted[-1].add(path)
+        self._note(DependencyKind.FILE, path)
         return self._text(path, missing)
 
     def _text(self, path: str, missing: str = "") -> str:
-        self.read.add(path)
         return self._texts[path] if path in self._paths else missing
 
     def source(self, path: str) -> Source | None:
-        self._consulted[-1].add(path)
+        self._note(DependencyKind.FILE, path)
         return self._edited.get(path) or self.original(path)
 
     def original(self, path: str) -> Source | None:
-        self._consulted[-1].add(path)
+        self._note(DependencyKind.FILE, path)
         if path in self._sources:
             self._sources[path] = self._sources.pop(path)  # the latest used is forgotten last
         else:
@@ -146,14 +141,14 @@ class Project:
         return file_facts(source) if source else FileFacts([], [], self.failures[path])
 
     def facts_of(self, path: str) -> FileFacts:
-        self._consulted[-1].add(path)
+        self._note(DependencyKind.FILE, path)
         if path not in self.facts:
             self.facts[path] = self.scan(path)
         return self.facts[path]
 
     def imports_of(self, path: str) -> list[Import]:
-        self._consulted[-1].add(IMPORTS_SOUGHT + path)
-        with self.consulting(is_private=True):
+        self._note(DependencyKind.IMPORTS, path)
+        with self.recording():
             edited = self._edited.get(path)
             return _edited_imports(edited, edited.tree) if edited else self.facts_of(path).imports
 
@@ -163,7 +158,7 @@ class Project:
 
     def has_module(self, module: str) -> bool:
         name = module.rpartition("/")[2]
-        self._consulted[-1].add(MODULE_SOUGHT + name)
+        self._note(DependencyKind.MODULE, name)
         return module in self._by_last_name.get(name, ())
 
     def modules_named(self, name: str) -> list[str]:
@@ -171,11 +166,9 @@ class Project:
 
     def files_with(self, query: Query, among: Iterable[str] | None = None) -> list[str]:
         """By their original texts, in the order of their paths."""
-        searches = self.searches
-        files = searches.all_files if among is None else searches.file_set(among)
-        subset = "" if files == searches.all_files else f"{files:x}"
-        self._consulted[-1].add(TEXT_SOUGHT + "\0".join((subset, *query)))
-        return searches.files(query, files)
+        files = ALL_FILES if among is None else self.searches.file_set(among)
+        self._note(DependencyKind.SEARCH, query.text, query.pattern, files)
+        return self.searches.files(query, files)
 
     def files_defining(self, method: str) -> list[str]:
         heading = f"def {method}(self"
@@ -198,7 +191,7 @@ class Project:
         if level:
             module = "/".join([*importer.split("/")[:-level], wanted]).strip("/")
             return module if not module or self.has_module(module) else None
-        self._consulted[-1].add(MODULE_SOUGHT + wanted.rpartition("/")[2])
+        self._note(DependencyKind.MODULE, wanted.rpartition("/")[2])
         if (importer, wanted) not in self._imports:
             self._imports[importer, wanted] = self._search(importer, wanted)
         return self._imports[importer, wanted]

@@ -13,6 +13,8 @@ from autofix import limits
 
 FileSet = int
 """One bit for each file, in the order of their paths."""
+ALL_FILES: FileSet = -1
+"""Every bit is set, so it includes the files that a project gains later."""
 
 _WORD = re.compile(r"\w+")
 _WHOLE_WORD = r"\b"
@@ -47,30 +49,27 @@ class Searches:
     paths: Sequence[str]
     text: Callable[[str], str]
     hits: dict[Query, Hits] = field(default_factory=dict)
-    used: set[Query] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.all_files: FileSet = (1 << len(self.paths)) - 1
+        self._existing: FileSet = (1 << len(self.paths)) - 1
         self._positions = {path: n for n, path in enumerate(self.paths)}
         self._words: dict[str, frozenset[str]] = {}
         self._files_searched_for_words = 0
 
     def file_set(self, paths: Iterable[str]) -> FileSet:
         positions = {self._positions[each] for each in paths if each in self._positions}
-        return (
-            self.all_files if len(positions) == len(self.paths) else sum(1 << n for n in positions)
-        )
+        return ALL_FILES if len(positions) == len(self.paths) else sum(1 << n for n in positions)
 
-    def paths_in(self, files: FileSet) -> list[str]:
-        return list(compress(self.paths, map("1".__eq__, reversed(f"{files:b}"))))
+    def _paths_in(self, files: FileSet) -> list[str]:
+        bits = reversed(f"{files & self._existing:b}")
+        return list(compress(self.paths, map("1".__eq__, bits)))
 
-    def files(self, query: Query, among: FileSet) -> list[str]:
-        self.used.add(query)
+    def files(self, query: Query, among: FileSet = ALL_FILES) -> list[str]:
         hits = self.hits.setdefault(query, Hits())
         if new := among & ~hits.searched:
-            hits.found |= self.file_set(self._search(query, self.paths_in(new)))
+            hits.found |= self.file_set(self._search(query, self._paths_in(new)))
             hits.searched |= new
-        return self.paths_in(hits.found & among)
+        return self._paths_in(hits.found & among)
 
     def _search(self, query: Query, paths: Collection[str]) -> list[str]:
         if query.pattern == _WHOLE_WORD and _WORD.fullmatch(query.text):

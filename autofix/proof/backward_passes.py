@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from autofix.analysis.runs import Run
-from autofix.analysis.topics import backward_topic
 from autofix.domain.graph import addends
 from autofix.domain.tensors import Tensor
 from autofix.index.mentions import imported_name, last_name
@@ -38,7 +37,7 @@ def retain_graph(callees: Callees, change: Difference) -> Doubts:
         yield f"it is not known what {code_at(change.after, call)} does with the argument"
     yield from ClosedWorld(sight, change, _until_next_pass(sight, call)).window_doubts()
     records = [
-        *sight.trial.analysis.about(backward_topic(sight.hazard)),
+        *sight.trial.analysis.records,
         *(each.before.record for each in sight.coverage.pairs),
     ]
     hazards = (each for record in records for each in record.hazards)

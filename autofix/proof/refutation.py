@@ -13,7 +13,6 @@ from autofix.analysis.entries import Mode
 from autofix.analysis.records import Behaviour, RunRecord
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.analysis.runs import behaviour_of
-from autofix.analysis.topics import function_topic
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Hazard
@@ -74,7 +73,6 @@ class Trial:
     ) -> Trial | None:
         if not edits or any(edit.path not in analysis.targets for edit in edits):
             return None
-        analysis.project.consult(edit.path for edit in edits)
         project = analysis.store.edited(
             analysis.project, edits, lambda: apply_edits(analysis.project, edits)
         )
@@ -207,8 +205,8 @@ class Trial:
     def _affected(self) -> dict[int, RunRecord]:
         """By position."""
         starts = ((s.path, s.origin(f.lineno) if f else 0) for s, f in self._edited_scopes())
-        records = [*self.analysis.about(*map(function_topic, starts)), self.witness.record]
-        found = ((self.analysis.index.position(each), each) for each in records)
+        records = [*self.analysis.runs_through(starts), self.witness.record]
+        found = ((self.analysis.position(each), each) for each in records)
         return dict(sorted({n: each for n, each in found if n is not None and each}.items()))
 
     def chosen_records(self) -> list[RunRecord]:

@@ -1,16 +1,17 @@
-"""A fix is kept across edits for as long as nothing that its search consulted has changed."""
+"""After an edit or a change of settings, a run with the cache reports what a run without does."""
 
+import json
 import re
 from dataclasses import replace
 from textwrap import dedent
 
 import pytest
 
-from autofix import limits
-from autofix.engine import batch, fixpoint, interpreted_search, kept_answers
+from autofix.engine import fixpoint, interpreted_search, rows
 from autofix.engine.fixpoint import Options, repair
-from autofix.index.project import TorchVersion
-from autofix.model.findings import Safety
+from autofix.engine.stamps import Stamps
+from autofix.index.project import Project, TorchVersion
+from autofix.index.searches import Query
 
 IMPORTS = "import torch\nimport unseen\nfrom torch import nn\n"
 
@@ -158,25 +159,41 @@ def test_an_edit_to_another_file_that_bears_on_a_fix_is_heeded(project, edit, is
     assert first.findings != cold(after).findings
 
 
-def test_only_the_fix_that_an_edit_bears_on_is_sought_again(calls):
-    sources, cache = {"a.py": BUG, "b.py": BUG, "notes.py": "size = 1\n"}, Memory()
+def test_the_outcome_is_given_again_only_while_no_file_changes(calls):
+    sources, cache = {"a.py": BUG, "notes.yaml": "size: 1\n"}, Memory()
     searches = calls(interpreted_search, "find_fixes")
-    for edit, count in [({}, 2), ({"notes.py": "size = 2\n"}, 0), ({"b.py": "\n" + BUG}, 1)]:
+    for edit, count in [({}, 1), ({}, 0), ({"notes.yaml": "size: 2\n"}, 1), ({"new.py": ""}, 1)]:
         sources |= edit
         searches.clear()
-        warm = outcome(sources, cache=cache)
-        assert len(searches) == count
-        assert warm == cold(sources)
-        assert [each.fix.safety for each in warm.findings] == [Safety.SAFE] * 2
+        warm = repair(sources, ["a.py"], Options(cache=cache))
+        assert (len(searches), len(warm.applied)) == (count, 1)
 
 
-def test_a_fix_that_follows_another_in_its_file_is_kept_with_it(calls):
-    sources, cache = {"a.py": BUG + BUG, "notes.py": ""}, Memory()
-    outcome(sources, cache=cache)
-    searches = calls(interpreted_search, "find_fixes")
-    warm = outcome(sources := sources | {"notes.py": "size = 1\n"}, cache=cache)
-    assert (searches, len(warm.applied)) == ([], 2)
-    assert warm == cold(sources)
+@pytest.mark.parametrize(
+    ("ask", "irrelevant", "relevant"),
+    [
+        (lambda project: project.source("a.py"), {"b.py": "x"}, {"a.py": "import b\n"}),
+        (lambda project: project.imports_of("a.py"), {"a.py": "import b\nx"}, {"a.py": "step"}),
+        (lambda project: project.resolve("a.py", "c"), {"d.py": ""}, {"lib/c.py": ""}),
+        (lambda project: project.files_with(Query("step")), {"0.py": ""}, {"z.py": "step"}),
+        (
+            lambda project: project.files_with(Query("step"), ["b.py"]),
+            {"a.py": ""},
+            {"b.py": "step"},
+        ),
+    ],
+    ids=["a file", "its imports", "a module", "a search", "a search of some files"],
+)
+def test_a_stored_stamp_changes_only_with_the_answer(ask, irrelevant, relevant):
+    sources = {"a.py": "import b\nstep\n", "b.py": ""}
+    project = Project(sources)
+    with project.recording() as asked:
+        ask(project)
+    stored = json.dumps([rows.dependency_row(dependency) for dependency in asked])
+    loaded = [rows.dependency_from(row) for row in json.loads(stored)]
+    stamp = Stamps(project).of(asked)
+    assert Stamps(Project(sources | irrelevant)).of(loaded) == stamp
+    assert Stamps(Project(sources | relevant)).of(loaded) != stamp
 
 
 def test_a_kept_fix_does_not_bring_back_one_that_is_no_longer_wanted():
@@ -201,24 +218,6 @@ def test_a_kept_fix_never_edits_a_file_that_is_no_longer_given():
     (finding,) = outcome(sources, cache=(cache := Memory())).findings
     assert [change.path for change in finding.fix.changes] == ["main.py"]
     assert set(repair(sources, ["shift.py"], Options(cache=cache)).sources) <= {"shift.py"}
-
-
-def test_a_batch_is_kept(calls):
-    sources, cache = {"a.py": BUG * (limits.CROWDED_FILE + 1), "notes.py": ""}, Memory()
-    batches = calls(batch, "fix_together")
-    first = outcome(sources, cache=cache)
-    assert outcome(sources | {"notes.py": "size = 1\n"}, cache=cache) == first
-    assert len(batches) == 1
-
-
-def test_an_overruling_is_kept(calls):
-    sources, cache = {"square.py": SQUARE, "main.py": FEEDS.format("x) * self.linear(x")}, Memory()
-    asked = calls(kept_answers, "is_overruled")
-    assert outcome(sources | {"notes.py": ""}, cache=cache).findings == ()
-    assert asked
-    asked.clear()
-    assert outcome(sources | {"notes.py": "size = 1\n"}, cache=cache).findings == ()
-    assert not asked
 
 
 def test_another_release_of_torch_gets_a_search_of_its_own(calls):

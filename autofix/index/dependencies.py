@@ -1,0 +1,29 @@
+"""The questions that an exploration asks of a project. It is kept while their answers stand."""
+
+from __future__ import annotations
+
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from autofix.index.searches import ALL_FILES, FileSet
+
+
+class DependencyKind(IntEnum):
+    FILE = auto()
+    """The text of the file at a path."""
+    IMPORTS = auto()
+    """The imports of the file at a path, whatever else it holds."""
+    MODULE = auto()
+    """Which modules have a last name."""
+    SEARCH = auto()
+    """Which files hold a text."""
+
+
+class Dependency(NamedTuple):
+    kind: DependencyKind
+    subject: str
+    """The path, the name or the text that was asked about."""
+    pattern: str = ""
+    """The pattern of a search's `Query`."""
+    among: FileSet = ALL_FILES
+    """The files that a search was confined to."""
