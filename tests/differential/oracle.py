@@ -138,6 +138,19 @@ def execute(
     return run
 
 
+def execute_with_untracked_writes(text: str) -> Run:
+    """As the reference, except that backward passes see the writes which torch does not count."""
+
+    def unpack(saved: tuple[torch.Tensor, int, torch.Tensor]) -> torch.Tensor:
+        live, version, copy = saved
+        return live if live._version == version else copy
+
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: (t.detach(), t._version, t.detach().clone()), unpack
+    ):
+        return execute(text, keep_graphs=True)
+
+
 def reads_changed_values(text: str) -> bool:
     """Whether a backward pass unpacks a tensor that no longer holds what was saved."""
     changed = []

@@ -12,6 +12,21 @@ IMPORTS = {
     "F": "import torch.nn.functional as F",
 }
 
+
+def function(name: str, forward: str, *backward: str) -> str:
+    """A custom autograd Function of the tensor `t`."""
+    body = "\n        ".join(backward)
+    return f"""\
+class {name}(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, t):
+        {forward}
+
+    @staticmethod
+    def backward(ctx, grad):
+        {body}"""
+
+
 # These stand at the top of the file, so they may use each other but nothing from OBJECTS.
 HELPERS = {
     "same": "def same(t):\n    return t",
@@ -26,6 +41,56 @@ def blend(net, source):
     with torch.no_grad():
         for p, q in zip(net.parameters(), source.parameters()):
             p.copy_(0.6 * p + 0.3 * q)""",
+    "blend_data": """\
+def blend_data(net, source):
+    for p, q in zip(net.parameters(), source.parameters()):
+        p.data.copy_(0.6 * p.data + 0.3 * q.data)""",
+    "state_size": """\
+def state_size(opt):
+    return sum(t.abs().sum().item() for state in opt.state.values() for t in state.values())""",
+    "DataSGD": """\
+class DataSGD(torch.optim.Optimizer):
+    def __init__(self, params, lr):
+        super().__init__(params, dict(lr=lr))
+
+    def step(self):
+        for group in self.param_groups:
+            for p in group["params"]:
+                if p.grad is not None:
+                    p.data.add_(p.grad, alpha=-group["lr"])""",
+    "Noisy": function("Noisy", "return t * 1", "return grad + 0.1 * torch.randn_like(grad)"),
+    "passes": "passes = []",
+    "Drifting": function(
+        "Drifting", "return t * 1", "passes.append(1)", "return grad / len(passes)"
+    ),
+    "Doubling": function("Doubling", "return t * 2", "return grad * 2"),
+    "Popping": function(
+        "Popping", "ctx.factors = [2]\n        return t * 2", "return grad * ctx.factors.pop()"
+    ),
+    "Overwriting": function(
+        "Overwriting",
+        "ctx.slope = t.cos()\n        return t.sin()",
+        "return ctx.slope.mul_(grad).clone()",
+    ),
+    "compiled": '@torch.compile(backend="aot_eager")\ndef compiled(t):\n    return t.tanh().sin()',
+    "Apply": """\
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, t):
+        return self.function.apply(t)""",
+    "Stack": """\
+class Stack(nn.Module):
+    def __init__(self, depth):
+        super().__init__()
+        self.blocks = nn.ModuleList([nn.Linear(4, 4) for _ in range(depth)])
+
+    def forward(self, t):
+        for block in self.blocks:
+            t = t + 0.3 * torch.tanh(block(t))
+        return t""",
     "gradient_size": """\
 def gradient_size(net):
     return sum(p.grad.abs().sum().item() for p in net.parameters() if p.grad is not None)""",
@@ -126,6 +191,9 @@ OBJECTS = {
     "count": "0",
     "warm": "False",
     "history": "[]",
+    "pending": "list(range(-90, 10))",
+    "phases": "itertools.chain([False] * 6, itertools.repeat(True))",
+    "agenda": "[[0] for _ in range(90)] + [[] for _ in range(6)]",
     "ticks": "itertools.count()",
     "settings": """json.loads('{"extra": true, "plain": false}')""",
     "parser": 'argparse.ArgumentParser()\nparser.add_argument("--extra", action="store_true")',

@@ -7,6 +7,7 @@ from functools import partial
 from random import Random
 from textwrap import indent
 
+from . import agents
 from . import vocabulary as words
 from .script import Script, WideProgram
 from .writes import faulty_loss, keep, read, watch_gradient
@@ -64,6 +65,10 @@ def disturbed(s: Script, plan: Plan) -> Plan:
     """Add hooks, and statements between the steps."""
     for _ in range(s.random.choice([0, 1, 1, 2])):
         plan.insert(s.random.randint(0, len(plan)), partial(effect, s))
+    if s.chance(0.1):
+        side = s.choose(list(s.networks))
+        s.preparations.append(f"schedule = torch.optim.lr_scheduler.StepLR(opt_{side}, 1, 0.7)")
+        plan.insert(s.random.randint(0, len(plan)), partial(s.emit, "schedule.step()"))
     if s.chance(0.25):
         side = s.choose(list(s.networks))
         s.preparations.append(s.fill(words.HOOKS, net=f"net_{side}", opt=f"opt_{side}"))
@@ -135,6 +140,20 @@ def two_passes(s: Script) -> Plan:
     return disturbed(s, plan)
 
 
+def fragile_passes(s: Script) -> Plan:
+    """Two losses on a graph with a custom or compiled backward, which `retain_graph` may upset."""
+    # No second fault: the reference of a program that still has this one would repeat the pass.
+    source, name = s.bind("net_a(x)"), s.name("h")
+    op, meaning = (each.format(a=source) for each in s.random.choice(words.FRAGILE_OPS))
+    s.emit(f"{name} = {op}.tanh()", f"{name} = ({meaning}).tanh()")
+    s.emit(f"loss_a = {s.fill(words.LOSSES, name)}")
+    s.emit("opt_a.zero_grad()")
+    # A compiled backward refuses to keep its graph only if its first call did not.
+    with s.block("if step > 0:") if "compiled" in op else s.guard(0.3):
+        s.emit(f"{s.fill(words.LOSSES, name)}.backward()")
+    return [partial(s.emit, "loss_a.backward()\nopt_a.step()")]
+
+
 def overwritten(s: Script) -> Plan:
     """Weights or inputs are replaced before the backward pass. Cured by moving the write."""
     compute_loss(s, "a", forward(s, "a"))
@@ -192,11 +211,14 @@ FAULTS = [
     *[early_step] * 5,
     *[shared_features] * 3,
     *[two_passes, overwritten, leaf_update] * 2,
-    *[carried_state, leaf_operand],
+    *[carried_state, leaf_operand, fragile_passes],
 ]
+AGENT_SHARE = 0.3
 
 
 def generate(random: Random) -> WideProgram:
+    if random.random() < AGENT_SHARE:
+        return agents.generate(random)
     s = Script(random)
     s.emit(f"x = {s.choose(words.INPUTS)}")
     for step in random.choice(FAULTS)(s):
@@ -208,6 +230,6 @@ def generate(random: Random) -> WideProgram:
     return s.program()
 
 
-def sample(number: int, seed: int = 0) -> Iterator[WideProgram]:
+def sample(number: int, seed: int = 0, start: int = 0) -> Iterator[WideProgram]:
     """The same programs for the same seed, however many are asked for."""
-    return (generate(Random(f"{seed} {index}")) for index in range(number))
+    return (generate(Random(f"{seed} {index}")) for index in range(start, start + number))

@@ -5,12 +5,18 @@ from __future__ import annotations
 from functools import cached_property
 
 from ..judge import Disagreement
-from ..oracle import Run, difference, execute
+from ..oracle import Record, Run, difference, execute, execute_with_untracked_writes
 from .script import WideProgram
 
 TOLERANCE = 1e-4
 BFLOAT16_TOLERANCE = 5e-2
 """A clone can change the order in which gradients are summed, and bfloat16 has eight bits."""
+
+
+def in_any_order(results: Record) -> Record:
+    """A safe fix may change the order of log lines."""
+    lines = results.get("printed output", [])
+    return {**results, "printed output": sorted(lines, key=lambda t: (len(t), t.tolist()))}
 
 
 class Baseline:
@@ -41,8 +47,15 @@ class Baseline:
         ]
         return {run.autograd_error for run in runs} - {None}
 
+    @cached_property
+    def hides_faults(self) -> bool:
+        """A write through `.data` excuses a fix only if it spoils a gradient before the fix too."""
+        if self.program.hides_faults or ".data" not in self.program.twin:
+            return self.program.hides_faults
+        return bool(self.difference(execute_with_untracked_writes(self.program.twin), self.meant))
+
     def difference(self, run: Run, expected: Run) -> str | None:
-        what = difference(run.results, expected.results, self.tolerance)
+        what = difference(in_any_order(run.results), in_any_order(expected.results), self.tolerance)
         what = what or difference(run.modules, expected.modules, self.tolerance)
         return what and what.partition(" from ")[0]
 
@@ -53,7 +66,7 @@ class Baseline:
             return Disagreement("fails in a new way", after.error)
         if not self.before.error and (what := self.difference(after, self.before)):
             return Disagreement("changes a running program", f"Other {what} than before.")
-        if after.error or self.program.hides_faults:
+        if after.error or self.hides_faults:
             # With the faults that are left taken away, the edit itself must still be right.
             after = execute(patched, reference=True)
         if after.error:

@@ -38,6 +38,10 @@ def kind_of(change: Change) -> str:
     return next((kind for kind, mark in MARKS.items() if gain(mark) > 0), "out of place")
 
 
+def size(verdict: Verdict) -> int:
+    return len(verdict.program.text)
+
+
 @dataclass
 class Tally:
     programs: int = 0
@@ -53,6 +57,12 @@ class Tally:
     symptoms: Counter[str] = field(default_factory=Counter)
     groups: dict[str, list[Verdict]] = field(default_factory=lambda: defaultdict(list))
     """The failures of each kind, the smallest program first."""
+
+    def merge(self, other: Tally) -> None:
+        for name in vars(self).keys() - {"groups"}:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for kind, group in other.groups.items():
+            self.groups[kind] = sorted(self.groups[kind] + group, key=size)
 
     def add(self, program: WideProgram) -> None:
         self.programs += 1
@@ -98,5 +108,5 @@ def survey(programs: Iterable[WideProgram]) -> Tally:
     for program in programs:
         tally.add(program)
     for group in tally.groups.values():
-        group.sort(key=lambda verdict: len(verdict.program.text))
+        group.sort(key=size)
     return tally

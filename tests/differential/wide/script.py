@@ -81,6 +81,9 @@ class Script:
         if self.chance(0.25):
             statement, error = self.random.choice(words.FAILURES)
             header = f"try:\n    {statement}\nexcept {error}:"
+        elif self.chance(0.2):
+            self.is_long = True
+            header = self.choose(words.LATE_LOOPS)
         else:
             header = f"if {self.condition()}:"
         with self.block(header):
@@ -118,7 +121,7 @@ class Script:
             if side == "a" and "weight" in used:
                 parameters = f"[*{parameters}, weight]"
             optimizer = self.choose(words.OPTIMIZERS).format(parameters)
-            lines.append(f"opt_{side} = torch.optim.{optimizer}")
+            lines.append(f"opt_{side} = {optimizer}")
         return lines + self.preparations
 
     def render(self, body: str) -> str:
@@ -128,8 +131,7 @@ class Script:
         script = "\n".join([*self.setup(used), loop, *self.after_training, *report])
         if self.in_main:
             script = f"def main():\n{indent(script, '    ')}\n\nmain()"
-        script = "\n\n".join([*needed(definitions.HELPERS, names_in(script)), script])
-        return "\n".join(needed(definitions.IMPORTS, names_in(script))) + f"\n\n{script}\n"
+        return completed(script)
 
     def program(self) -> WideProgram:
         text, twin = joined(self.lines)
@@ -138,6 +140,12 @@ class Script:
         text = self.render(text)
         self.random.setstate(state)
         return WideProgram(text, self.render(twin), self.hides_faults)
+
+
+def completed(script: str) -> str:
+    """The script, below the imports and helpers that it uses."""
+    script = "\n\n".join([*needed(definitions.HELPERS, names_in(script)), script])
+    return "\n".join(needed(definitions.IMPORTS, names_in(script))) + f"\n\n{script}\n"
 
 
 def names_in(text: str) -> set[str]:

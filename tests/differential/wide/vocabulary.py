@@ -8,13 +8,16 @@ NETWORKS = [
     "nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4, eps=0.1), nn.Linear(4, 4))",
     "nn.Sequential(nn.Linear(4, 4), nn.Dropout(0.2), nn.Linear(4, 4))",
     "nn.Sequential(nn.Linear(4, 4), Tracker(), nn.Linear(4, 4))",
+    "nn.Sequential(nn.Linear(4, 4), Apply(Noisy), nn.Linear(4, 4))",
+    "Stack(6)",
 ]
 NETWORKS_THAT_SAVE_OUTPUT = ["nn.Sequential(nn.Linear(4, 4), nn.Sigmoid())", "Gate()"]
 OPTIMIZERS = [
-    "SGD({}, lr=0.05)",
-    "SGD({}, lr=0.05)",
-    "SGD({}, lr=0.05, momentum=0.5, weight_decay=0.1)",
-    "Adam({}, lr=0.05, eps=0.01)",
+    "torch.optim.SGD({}, lr=0.05)",
+    "torch.optim.SGD({}, lr=0.05)",
+    "torch.optim.SGD({}, lr=0.05, momentum=0.5, weight_decay=0.1)",
+    "torch.optim.Adam({}, lr=0.05, eps=0.01)",
+    "torch.optim.RMSprop({}, lr=0.01, eps=0.01, momentum=0.5)",
 ]
 
 INPUTS = ["torch.randn(4, 4)"] * 3 + ["torch.randn(4, 4).t()"]
@@ -33,6 +36,24 @@ LASTING_INPUTS = [
 SAVES_OUTPUT = ["torch.tanh({a})", "{a}.sigmoid()", "F.relu({a})", "F.softmax({a}, dim=-1)"]
 SAVES_INPUT = ["torch.sin({a})", "{a} ** 2", "F.gelu({a})", "{a} @ weight"]
 OPS = [*SAVES_OUTPUT, *SAVES_INPUT, "{a} + x", "{a} * 0.7", "norm({a})"]
+OPS += ["Noisy.apply({a})", "Drifting.apply({a})"]
+# Operations whose backward pass may fail or go wrong the second time, and what each one means.
+FRAGILE_OPS = [
+    ("Popping.apply({a})", "{a} * 2"),
+    ("Overwriting.apply({a})", "{a}.sin()"),
+    ("Apply(Overwriting)({a})", "{a}.sin()"),
+    ("Doubling.apply({a})", "{a} * 2"),
+    ("compiled({a})", "{a}.tanh().sin()"),
+]
+# Six blocks, and the slices that a program takes of them or of their results.
+BLOCKS = [
+    "nn.ModuleList([nn.Linear(4, 4) for _ in range(6)])",
+    "nn.ModuleList(nn.Linear(4, 4) for _ in range(6))",
+    "[nn.Linear(4, 4) for _ in range(6)]",
+    "nn.Sequential(*[nn.Linear(4, 4) for _ in range(6)])",
+    "Stack(6).blocks",
+]
+SLICES = ["[4:]", "[4:]", "[5:]", "[2:][2:]", "[3::2]", "[:-4]", "[-2:]", "[:2]", "[6:]"]
 TERMS = ["torch.sin({a} + 0.3).mean()", "({a} - 0.4).pow(2).mean()", "{a}.mean()"]
 LOSSES = ["({a} * probe).mean()", "({a} - probe).pow(2).mean()", "torch.sin({a} + probe).mean()"]
 
@@ -136,7 +157,10 @@ AUTOCASTS = [
 LATE = [
     *["step % 7 == 6", "step > 5", "step < 6", "epoch > 2", "count == 7", "count % 6 == 5"],
     *["warm", "len(history) > 5", "next(ticks) > 5"],
+    *["pending.pop() < 4", "next(phases)"],
 ]
+# Loops whose body first runs after several rounds, with no `if` to show it.
+LATE_LOOPS = ["for _ in range(step // 6):", "for _ in history[6:7]:", "for _ in agenda.pop():"]
 OPTIONS = [
     *['settings["extra"]', 'not settings["plain"]', 'settings["plain"]', "args.extra"],
     *['os.environ.get("GENERATED_OPTION") is None', 'zlib.crc32(b"run") > 5'],
@@ -182,6 +206,10 @@ EFFECTS = [
     "{opt}.step()",
     "{opt}.zero_grad()",
     "print(step)",
+    "print(state_size({opt}))",
+    "{opt}.state.clear()",
+    "list({net}.parameters())[-1].requires_grad_(step > 1)",
+    "next({net}.parameters()).register_hook(lambda g: g * 0.9)",
 ]
 HOOKS = [
     "{net}.register_forward_hook(lambda m, i, o: log.append(o.sum().item()))",

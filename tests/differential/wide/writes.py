@@ -58,6 +58,48 @@ def kept_by_hook(s: Script, source: str) -> Target:
     return Target(name, ['seen["value"]'], [s.bind(f"{layer}({name})")])
 
 
+def kept_by_late_hook(s: Script, source: str) -> Target:
+    layer, s.is_long = s.name("layer"), True
+    s.preparations += [f"{layer} = Gate()", 'seen["value"] = probe']
+    with s.block(s.choose(["if step == 6:", *words.LATE_LOOPS])):
+        s.emit(f"{layer}.register_forward_hook(lambda m, i, o: seen.update(value=o.detach()))")
+    return Target(s.bind(f"{layer}({source})"), ['seen["value"]'])
+
+
+def kept_in_late_rounds(s: Script, source: str) -> Target:
+    """The function that keeps it comes out of a list, after several that do not."""
+    stages, s.is_long = s.name("stages"), True
+    items = "[same for _ in range(6)] + [remember for _ in range(6)]"
+    store, fetch = s.random.choice(
+        [(items, "{}.pop(0)"), (items, "{}[step]"), (f"iter({items})", "next({})")]
+    )
+    s.preparations += [f"{stages} = {store}", "kept.append(probe)"]
+    name = saved_result(s, source).name
+    s.emit(f"{fetch.format(stages)}({name}.detach())")
+    return Target(name, ["kept[-1]"])
+
+
+def through_blocks(s: Script, source: str) -> Target:
+    """A slice of six blocks, or of their results, may hold the last result."""
+    blocks, held, part = s.name("blocks"), s.name("held"), s.choose(words.SLICES)
+    s.preparations.append(f"{blocks} = {s.choose(words.BLOCKS)}")
+    name, way = s.bind(f"{source}.tanh()"), s.choose(["results", "blocks", "hooks"])
+    advance = f"{name} = torch.tanh(block({name}))"
+    if way == "hooks":
+        hook = f"block.register_forward_pre_hook(lambda m, i: {held}.append(i[0]))"
+        s.preparations += [f"{held} = []", f"for block in {blocks}{part}:\n    {hook}"]
+        s.emit(f"{held}.clear()")
+        results = s.bind(f"sum(block({name}) for block in {blocks})")
+        return Target(name, [f"sum({held}, probe)"], [results])
+    s.emit(f"{held} = []")
+    if way == "blocks":
+        s.emit(f"for block in {blocks}[:2]:\n    {advance}")
+        s.emit(f"for block in {blocks}{part}:\n    {advance}\n    {held}.append({name})")
+        return Target(name, [f"sum({held}, probe)"])
+    s.emit(f"for block in {blocks}:\n    {advance}\n    {held}.append({name})")
+    return Target(name, [f"sum({held}{part}, probe)"])
+
+
 def lasting_input(s: Script, source: str) -> Target:
     name = s.bind(s.choose(words.LASTING_INPUTS))
     return Target(name, results=[s.bind(f"{source} * {name}")], needs_grad=False)
@@ -84,6 +126,7 @@ ORIGINS = [
     *[saved_result] * 6,
     *[saved_operand, relayed] * 3,
     *[kept_by_helper, kept_by_hook, lasting_input, strided, low_precision],
+    *[through_blocks, through_blocks, kept_by_late_hook, kept_in_late_rounds],
 ]
 
 
