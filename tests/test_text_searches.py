@@ -31,6 +31,17 @@ def test_a_query_finds_its_files(query, found, threshold, monkeypatch):
     assert searches.files(query) == found
 
 
+def test_inherited_words_follow_an_edit(monkeypatch):
+    monkeypatch.setattr(limits, "SEARCHES_PER_INDEX", 0)
+    earlier, _ = watched(TEXTS)
+    earlier.files(Query.word("step"))
+    searches, read = watched({"a.py": "", "c.py": TEXTS["c.py"], "d.py": "step", "e.py": "step"})
+    searches.inherit(earlier)
+    read.clear()
+    assert searches.files(Query.word("step")) == ["c.py", "d.py", "e.py"]
+    assert read == ["a.py", "d.py", "e.py"]
+
+
 def test_a_wider_search_reads_only_the_further_files():
     searches, read = watched(TEXTS)
     assert searches.files(Query("step"), searches.file_set(["c.py", "d.py"])) == ["c.py"]

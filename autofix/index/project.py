@@ -74,12 +74,13 @@ class Project:
         return clone
 
     def inherit(self, earlier: Project) -> None:
-        """Take over the trees of the files that have not changed."""
+        """Take over the trees and the words of the files that have not changed."""
         self._sources = {
             path: source
             for path, source in earlier._sources.items()
             if source and path in self._paths and self._texts[path] == earlier._texts[path]
         }
+        self.searches.inherit(earlier.searches)
         if earlier._paths == self._paths:
             self._imports = earlier._imports
 

@@ -56,6 +56,15 @@ class Searches:
         self._words: dict[str, frozenset[str]] = {}
         self._files_searched_for_words = 0
 
+    def inherit(self, earlier: Searches) -> None:
+        """Take over the words of the unchanged files, so that an editor's next check is quick."""
+        self._files_searched_for_words = earlier._files_searched_for_words
+        self._words = {
+            path: words
+            for path, words in earlier._words.items()
+            if path in self._positions and self.text(path) == earlier.text(path)
+        }
+
     def file_set(self, paths: Iterable[str]) -> FileSet:
         positions = {self._positions[each] for each in paths if each in self._positions}
         return ALL_FILES if len(positions) == len(self.paths) else sum(1 << n for n in positions)
