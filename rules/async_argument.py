@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.analysis.hazards import Hazard, HazardKind, Location
 from autofix.index.mentions import last_name, spelt_in
 from autofix.index.project import Project
-from autofix.model.hazards import Hazard, HazardKind
-from autofix.model.locations import Location
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rewrite.edits import Edit
 from autofix.rule import Explanation, Rule

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.analysis.hazards import Hazard
 from autofix.analysis.observation import Observation
 from autofix.index.mentions import last_name
 from autofix.index.sites import names_in
-from autofix.model.hazards import Hazard
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import statements
 from autofix.rewrite.edits import replace

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.analysis.hazards import Hazard
 from autofix.analysis.observation import Observation, leaves_behind
 from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.autograd import leaves_of
@@ -15,7 +16,6 @@ from autofix.domain.values import ProgramPoint
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.sites import names_in, nodes_in
 from autofix.libraries.pytorch.extents import is_loss
-from autofix.model.hazards import Hazard
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import expressions, statements
 from autofix.rewrite.edits import Edit, replace

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.analysis.hazards import Hazard
 from autofix.analysis.observation import Observation, leaves_behind
 from autofix.analysis.stacks import StackEntry, route, stack_entries
 from autofix.domain.autograd import Action
@@ -16,7 +17,6 @@ from autofix.domain.values import ProgramPoint, Seq
 from autofix.index.bindings import statements_binding
 from autofix.index.sites import names_in
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
-from autofix.model.hazards import Hazard
 from autofix.repair.candidates import Candidate, RepairContext, call_on, retraining
 from autofix.rewrite.edits import replace
 from autofix.rule import Explanation, Rule

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.model.hazards import Hazard, HazardKind, Retainer
+from autofix.analysis.hazards import Hazard, HazardKind, Retainer
 from autofix.repair import detach, gradients, recompute, retain_graph, truncate
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule

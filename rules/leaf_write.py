@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.model.hazards import Hazard, HazardKind
+from autofix.analysis.hazards import Hazard, HazardKind
 from autofix.repair import clone, no_grad, out_of_place
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule

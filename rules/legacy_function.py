@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
+from autofix.analysis.hazards import Hazard, HazardKind
 from autofix.index.fallbacks import is_version_guarded
 from autofix.index.mentions import imported_name, mentions
 from autofix.index.project import Project, module_path
 from autofix.index.sites import names_in, nodes_in
-from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair.blocks import names
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import statements

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.analysis.hazards import Hazard
 from autofix.analysis.observation import Observation
 from autofix.analysis.stacks import stack_entries
 from autofix.domain.autograd import Action
@@ -13,7 +14,6 @@ from autofix.domain.storage import Role
 from autofix.domain.values import ProgramPoint
 from autofix.index.mentions import last_name
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
-from autofix.model.hazards import Hazard
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import expressions
 from autofix.rule import Explanation, Rule

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.analysis.hazards import Hazard, HazardKind
 from autofix.index.fallbacks import is_version_guarded
 from autofix.index.mentions import definitions, last_name, spelt_in
 from autofix.index.project import Project
-from autofix.model.hazards import Hazard, HazardKind
 from autofix.rule import Explanation, Rule
 from autofix.syntax.locating import location
 from autofix.syntax.source import Source

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.model.hazards import Hazard, HazardKind
+from autofix.analysis.hazards import Hazard, HazardKind
 from autofix.repair.candidates import Candidate, RepairContext, edits_of
 from autofix.rewrite import expressions
 from autofix.rule import Explanation, Rule

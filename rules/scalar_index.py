@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.analysis.hazards import Hazard
 from autofix.analysis.observation import Observation
 from autofix.domain.values import ProgramPoint
 from autofix.index.fallbacks import is_version_guarded
 from autofix.index.sites import names_in
 from autofix.model.equivalence import Equivalence
-from autofix.model.hazards import Hazard
 from autofix.repair.candidates import Candidate, RepairContext, retraining
 from autofix.rewrite import expressions
 from autofix.rewrite.edits import replace

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.model.hazards import Hazard, HazardKind
+from autofix.analysis.hazards import Hazard, HazardKind
 from autofix.repair import no_grad, to_numpy
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import chain, count
 
+from autofix.analysis.hazards import Hazard
 from autofix.analysis.observation import Observation, leaves_behind, parting
 from autofix.analysis.stacks import StackEntry, stack_entries
 from autofix.domain.autograd import leaves_of
@@ -18,7 +19,6 @@ from autofix.index.mentions import imported_name, last_name, spelt_in
 from autofix.index.scopes import local_names
 from autofix.index.sites import names_in, nodes_in
 from autofix.libraries.pytorch.modules import is_module, tree_of
-from autofix.model.hazards import Hazard
 from autofix.repair.blocks import common_block, may_cross
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import expressions, statements

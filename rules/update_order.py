@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from itertools import pairwise
 
+from autofix.analysis.hazards import Hazard
 from autofix.analysis.observation import Observation, around, parting
 from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.autograd import Action, Event
@@ -14,7 +15,6 @@ from autofix.domain.tensors import OptimizerState
 from autofix.domain.values import Instance, Value, constant, likely
 from autofix.index.mentions import last_name, spelt_in
 from autofix.index.sites import names_in, nodes_in
-from autofix.model.hazards import Hazard
 from autofix.repair.blocks import common_block, may_cross, names
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import statements

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from autofix.analysis.hazards import Hazard, HazardKind
 from autofix.model.equivalence import Equivalence
-from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair import clone, index_rows, out_of_place
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule

@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 from itertools import groupby
 
+from autofix.analysis.hazards import Hazard
 from autofix.analysis.observation import Observation, parting
 from autofix.index.fallbacks import is_version_guarded
 from autofix.index.sites import names_in, nodes_in
-from autofix.model.hazards import Hazard
 from autofix.repair.blocks import names
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import expressions, statements

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.model.hazards import Hazard, WriteKind
+from autofix.analysis.hazards import Hazard, WriteKind
 from autofix.repair import clone, detach, lightning_hook, no_grad, out_of_place, recompute, reorder
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule

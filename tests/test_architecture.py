@@ -60,6 +60,11 @@ MAY_DO_IO = {
     "autofix/libraries/descriptions.py": {"pathlib", "read_text"},
     "autofix/libraries/tables.py": {"pathlib", "read_bytes"},
 }
+# Every built-in rule may use these beside the modules that the manual names.
+SHARED_REPAIRS = ["autofix.repair", "autofix.model.equivalence"]
+# A rule with `detect` or `scan` may read these too.
+FOR_DETECTORS = ["autofix.syntax", "autofix.index", "autofix.domain", "autofix.analysis.stacks"]
+FOR_DETECTORS += [f"autofix.libraries.pytorch.{name}" for name in ("extents", "modules", "unseen")]
 
 
 Files = dict[str, ast.Module]
@@ -167,6 +172,18 @@ def shared_class_names(files: Files) -> dict[str, list[str]]:
     return {name: paths for name, paths in homes.items() if len(paths) > 1}
 
 
+def public_modules() -> list[str]:
+    rows = re.findall(r"^\| (`autofix\.[^|]+)\|", (ROOT / "docs/extending.md").read_text(), re.M)
+    return re.findall(r"`([\w.]+)`", "".join(rows))
+
+
+def internals(path: str, tree: ast.Module, allowed: list[str]) -> set[str]:
+    """What the file imports from autofix, other than from the allowed modules."""
+    prefixes = tuple(f"{module}." for module in allowed)
+    names = (name for name in imported(path, tree) if name.partition(".")[0] == "autofix")
+    return {name for name in names if not f"{name}.".startswith(prefixes)}
+
+
 def test_the_table_lists_every_layer() -> None:
     assert {layer_of(module_of(path)) for path in files_in("autofix")} == set(LAYERS)
 
@@ -181,6 +198,25 @@ def test_no_modules_or_packages_import_each_other() -> None:
 
 def test_the_prover_knows_no_repair() -> None:
     assert offenders(files_in("autofix/proof"), ["autofix.repair"]) == {}
+
+
+def test_the_example_pack_imports_only_public_modules() -> None:
+    for path, tree in files_in("examples/rule_pack").items():
+        assert internals(path, tree, public_modules()) == set()
+
+
+@pytest.mark.parametrize("path", files_in("rules"))
+def test_a_built_in_rule_imports_no_internals_but_those_of_its_kind(path: str) -> None:
+    tree = files_in("rules")[path]
+    defined = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    extra = FOR_DETECTORS if defined & {"detect", "scan"} else []
+    assert internals(path, tree, [*public_modules(), *SHARED_REPAIRS, *extra]) == set()
+
+
+def test_an_import_of_internals_is_seen() -> None:
+    tree = ast.parse("from autofix import rule, engine\nfrom autofix.model.hazards import Hazard")
+    found = internals("rules/a.py", tree, public_modules())
+    assert found == {"autofix.engine", "autofix.model.hazards.Hazard"}
 
 
 def test_class_names_are_unique() -> None:

@@ -1,8 +1,6 @@
-"""The names under which rule packs import the hazards of `autofix.model`."""
+"""A hazard and the types of its fields, under the path from which every rule imports them."""
 
-from autofix.model.hazards import Hazard, HazardKind, WriteKind
-from autofix.model.hazards import Retainer as Keeper
-from autofix.model.locations import Location as Spot
-from autofix.model.locations import Stack
+from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
+from autofix.model.locations import Location, Stack
 
-__all__ = ["Hazard", "HazardKind", "Keeper", "Spot", "Stack", "WriteKind"]
+__all__ = ["Hazard", "HazardKind", "Location", "Retainer", "Stack", "WriteKind"]

@@ -83,11 +83,6 @@ class Hazard:
     """It rests on what did not happen, so only a run that nothing calls can show it."""
 
     @property
-    def keeper(self) -> Retainer | None:
-        """The name that rule packs know `retainer` by."""
-        return self.retainer
-
-    @property
     def is_loud_overwrite(self) -> bool:
         return self.kind is HazardKind.OVERWRITTEN and not self.is_silent
 

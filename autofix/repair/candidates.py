@@ -103,8 +103,8 @@ def _moved(source: Source, wanted: Location) -> list[Located]:
     ]
 
 
-Scene, Match = RepairContext, Equivalence
-"""The names that rule packs import."""
+Scene = RepairContext
+"""The manual gives rule packs this name too."""
 
 
 def quote(source: Source, node: Located, limit: int = 48) -> str:
