@@ -14,6 +14,7 @@ from autofix.domain.storage import Role
 from autofix.domain.values import ProgramPoint
 from autofix.index.mentions import last_name
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
+from autofix.libraries.read_facts import ZERO_GRAD_GIVES_NONE
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import expressions
 from autofix.rule import Explanation, Rule
@@ -45,7 +46,6 @@ learning.
 Always. It is what older releases did, but momentum and weight decay then also move the parameters
 that got no gradient in a round.
 """
-_SETS_TO_NONE = (2, 0)
 
 
 class NoneGradient(Rule):
@@ -54,7 +54,7 @@ class NoneGradient(Rule):
     page = PAGE
 
     def detect(self, run: Observation) -> Iterator[Hazard]:
-        if run.machine.project.uses_torch_before(_SETS_TO_NONE):
+        if run.machine.project.uses_torch_before(ZERO_GRAD_GIVES_NONE):
             return
         for point, leaf, cleared in run.machine.journal.empty_reads:
             form = _use(point.frame.source, point.node)

@@ -15,10 +15,12 @@ from autofix.domain.graph import Backward, Leaf, point_of
 from autofix.domain.storage import Role
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Dict, Frame, Instance, ProgramPoint, Seq, Value, likely
+from autofix.index.ingredients import ingredients
 from autofix.index.mentions import imported_name, last_name, spelt_in
 from autofix.index.scopes import local_names
 from autofix.index.sites import names_in, nodes_in
 from autofix.libraries.pytorch.modules import is_module, tree_of
+from autofix.libraries.pytorch.ops import dtype_named, is_cast
 from autofix.repair.blocks import common_block, may_cross
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import expressions, statements
@@ -338,9 +340,7 @@ def _leaves_the_cpu(run: Observation, made: ProgramPoint, outer: ast.expr) -> bo
     is_made_here = any(
         isinstance(e, ast.Call | ast.BinOp) for e in getattr(made.node, "args", ())[:1]
     )
-    is_moved = last_name(outer) == "cuda" or (
-        last_name(outer) == "to" and "device" in source.segment(outer).lower().rpartition(".to")[2]
-    )
+    is_moved = last_name(outer) == "cuda" or (last_name(outer) == "to" and _may_move(made, outer))
     is_default_changed = any(
         spelt_in(frame.source, ["set_default_tensor_type", "set_default_device"])
         for frame, _ in stack_entries(made)
@@ -351,6 +351,20 @@ def _leaves_the_cpu(run: Observation, made: ProgramPoint, outer: ast.expr) -> bo
         and run.machine.autograd.uses_accelerator
         and not is_default_changed
     )
+
+
+def _may_move(made: ProgramPoint, call: ast.expr) -> bool:
+    """Whether a `.to(...)` is given something other than a dtype or the CPU."""
+    source = made.frame.source
+    named = [each.value for each in getattr(call, "keywords", ()) if each.arg == "device"]
+    for given in named or getattr(call, "args", ())[:1]:
+        value = made.frame.variables.get(getattr(given, "id", ""))
+        is_dtype = dtype_named(value, "") != "" or any(
+            isinstance(each, ast.Attribute) and (each.attr == "dtype" or is_cast(each.attr))
+            for each in ingredients(source, given)
+        )
+        return not is_dtype and getattr(given, "value", None) != "cpu"
+    return False
 
 
 def _nn(source: Source, member: str) -> tuple[str, list[Edit]]:

@@ -12,7 +12,7 @@ from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.autograd import Action, Event
 from autofix.domain.graph import Backward, Leaf
 from autofix.domain.tensors import OptimizerState
-from autofix.domain.values import Instance, Value, constant, likely
+from autofix.domain.values import External, Instance, Value, constant, likely
 from autofix.index.mentions import last_name, spelt_in
 from autofix.index.sites import names_in, nodes_in
 from autofix.repair.blocks import common_block, may_cross, names
@@ -299,7 +299,7 @@ def _is_clip(event: Event) -> bool:
     if event.action is not Action.CLIP or not isinstance(event.subject, Value):
         return False
     limit = likely(event.subject)
-    is_infinite = "inf" in ast.unparse(event.point.node).partition(",")[2]
+    is_infinite = isinstance(event.subject, External) and event.subject.name.endswith(".inf")
     return not is_infinite and not (isinstance(limit, int | float) and limit >= _NO_LIMIT)
 
 

@@ -60,8 +60,8 @@ class WeightsOverwritten(Rule):
         if hazard.writer == "broadcast_buffers":
             return Explanation(
                 "DistributedDataParallel overwrites the buffers that an earlier call has saved",
-                "Up to torch 2.4, each call broadcasts the buffers in place, and batch norm saves "
-                "its running statistics.",
+                "Up to torch 2.11, each call broadcasts the buffers in place, and batch norm "
+                "saves its running statistics.",
                 advice="Pass `broadcast_buffers=False`, or join the inputs and call it once.",
                 backward="this backward pass needs the old values",
             )

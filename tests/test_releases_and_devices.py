@@ -62,7 +62,7 @@ def test_what_is_no_pin_of_torch(line):
 
 @pytest.mark.parametrize(
     ("release", "option", "count"),
-    [((2, 4), "", 1), ((2, 4), ", broadcast_buffers=False", 0), ((2, 13), "", 0)],
+    [((2, 11), "", 1), ((2, 11), ", broadcast_buffers=False", 0), ((2, 12), "", 0)],
 )
 def test_the_broadcast_of_buffers_is_a_write_only_in_old_releases(release, option, count):
     program = TWO_PASSES.replace(" OPTION", option)

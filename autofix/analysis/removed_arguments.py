@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
+from autofix.index.fallbacks import may_test_version
 from autofix.index.project import Project
 from autofix.index.searches import Query
 from autofix.model.hazards import Hazard, HazardKind
@@ -44,6 +45,6 @@ def _is_fallback(source: Source, call: ast.Call) -> bool:
             and "retain_graph" in source.segment(node)
             and bool(node.handlers)
         )
-        or (isinstance(node, ast.If) and "version" in source.segment(node.test).lower())
+        or (isinstance(node, ast.If) and may_test_version(source, node.test))
         for node in source.ancestors(call)
     )

@@ -24,6 +24,8 @@ class Gap(IntEnum):
     """Members of a large or deep value were left out."""
     SHORT_LOOP = auto()
     """A loop ran fewer times than the real one."""
+    SHORT_SAMPLE = auto()
+    """The rounds or the members that were left out differ from those that the run had."""
 
     MAYBE_VIEW = auto()
     """A result was taken for a copy, and may share its operand's storage."""

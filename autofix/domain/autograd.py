@@ -278,7 +278,7 @@ class Autograd:
 
     def clip(self, leaves: Iterable[Leaf], settings: Arguments) -> int:
         """Rescale the gradients together, and return the term of their norm."""
-        self.note(Action.CLIP, subject=settings.first())
+        self.note(Action.CLIP, subject=settings.named.get("max_norm") or settings.first())
         live = [leaf for leaf in leaves if leaf.gradient]
         norm = hash((settings.term(), *[leaf.gradient for leaf in live]))
         for leaf in live:

@@ -32,6 +32,7 @@ Hook = Callable[[int], int]
 
 class Node:
     __slots__ = (
+        "backward_method",
         "edges",
         "freed_by",
         "holds_buffers",
@@ -56,6 +57,8 @@ class Node:
         self.saved: list[Saved] = []
         self.holds_buffers = False
         self.hooks: tuple[Hook, ...] = ()
+        self.backward_method: Value | None = None
+        """The `backward` of the custom Function that made this node."""
         self.own_backward: Callable[[int], object] | None = None
         """A custom Function's, to be called with the gradient."""
         self.whole: Node | None = None

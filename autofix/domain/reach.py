@@ -17,11 +17,11 @@ def reachable(values: Iterable[Value], *, through_functions: bool = True) -> lis
         value = pending.pop()
         if id(value) not in found and (through_functions or type(value) is not Function):
             found[id(value)] = value
-            pending += _held_by(value)
+            pending += held_by(value)
     return list(found.values())
 
 
-def _held_by(value: Value) -> Iterable[Value]:
+def held_by(value: Value) -> Iterable[Value]:
     match value:
         case Seq():
             return value.items

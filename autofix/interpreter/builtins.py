@@ -8,6 +8,7 @@ from typing import Any
 from autofix import limits
 from autofix.domain.assumptions import Gap
 from autofix.domain.cuts import CutKind
+from autofix.domain.reach import reachable
 from autofix.domain.tensors import Tensor, Unknown, fresh, join
 from autofix.domain.values import (
     FALSE,
@@ -37,6 +38,7 @@ from autofix.index.project import module_path
 from autofix.interpreter import containers
 from autofix.interpreter.classes import has_attribute, member_of, shown
 from autofix.interpreter.conditions import boolean, note_not_last
+from autofix.interpreter.drift import is_actor, note_unmet
 from autofix.interpreter.loops import first_item, iteration_index, next_index
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.native import Builtin, Handler
@@ -146,6 +148,8 @@ def zip_items(m: Machine, arguments: Arguments) -> Value:
             if not (isinstance(each, (Tensor, NonTensor)) or _is_open_range(each))
         ]
         count = min((len(column.items) for column in known or columns), default=0)
+        if not all(column.exact for column in known):
+            note_unmet(m, [item for column in known for item in column.items[count:]])
         rows = [each for index in range(count) if (each := row(index))]
         return Seq(list(rows), exact=all(column.exact for column in known or columns))
 
@@ -399,10 +403,19 @@ def _next(m: Machine, arguments: Arguments) -> Value:
     source = arguments.first()
     if isinstance(source, (Tensor, NonTensor)):
         return m.unknown("next")
-    if isinstance(source, Seq) and source.kind == "iterator" and source.items:
+    if isinstance(source, Seq) and source.kind in ("iterator", "generator") and source.items:
         return source.items.pop(0)
     m.assume(Gap.ITERATOR, source)
-    return first_item(m, source) or arguments.get(1) or m.unknown("next")
+    item = first_item(m, source) or arguments.get(1) or m.unknown("next")
+    if m.log.trace is not None and not _is_batch(item):
+        m.assume(Gap.SHORT_SAMPLE)
+    return item
+
+
+def _is_batch(item: Value) -> bool:
+    """Whether it is only tensors of data, so that the first is as good as any later one."""
+    parts = [each for each in reachable([item]) if not isinstance(each, (Seq, Dict))]
+    return bool(parts) and all(isinstance(each, Tensor) and not is_actor(each) for each in parts)
 
 
 def _iter(m: Machine, arguments: Arguments) -> Value:

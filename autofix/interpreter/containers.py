@@ -32,6 +32,7 @@ from autofix.domain.values import (
     tuple_of,
 )
 from autofix.interpreter.conditions import choose_candidate, take_default
+from autofix.interpreter.drift import note_unmet
 from autofix.interpreter.machine import Machine
 
 _WIDE_FIELD = re.compile(r"\d{4}|:[^}]*\{|%\W*\*")
@@ -95,7 +96,11 @@ def member_by_option(m: Machine, space: Namespace, key: Value) -> Value:
 def _position(m: Machine, sequence: Seq, key: Value) -> int | None:
     length, index = len(sequence.items), likely(key)
     if isinstance(index, int):
-        return index if -length <= index < length else None
+        if -length <= index < length:
+            return index
+        if not sequence.exact:
+            m.assume(Gap.SHORT_SAMPLE)
+        return None
     if not length:
         return None
     m.assume(Gap.PICKED_MEMBER, sequence)
@@ -107,7 +112,9 @@ def _position(m: Machine, sequence: Seq, key: Value) -> int | None:
     return positions[key.term()] % length
 
 
-def _bounds(key: Slice) -> slice | None:
+def _bounds(m: Machine, sequence: Seq, key: Slice) -> slice | None:
+    if not all(isinstance(bound, Const) for bound in key.bounds):
+        note_unmet(m, sequence.items)
     bounds = [likely(bound, "") for bound in key.bounds]
     is_known = all(bound is None or isinstance(bound, int) for bound in bounds)
     return slice(*bounds) if is_known and bounds[2] != 0 else None
@@ -115,8 +122,10 @@ def _bounds(key: Slice) -> slice | None:
 
 def _sequence_item(m: Machine, sequence: Seq, key: Value) -> Value:
     if isinstance(key, Slice):
-        bounds = _bounds(key)
+        bounds = _bounds(m, sequence, key)
         items = sequence.items[bounds or slice(None)]
+        if not sequence.exact and len(items) < len(sequence.items):
+            m.assume(Gap.SHORT_SAMPLE)
         return Seq(items, sequence.kind, exact=sequence.exact and bounds is not None)
     position = _position(m, sequence, key)
     if likely(key) is None:
@@ -192,7 +201,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
         m.note_store(Holder.ITEM, owner, value)
         if isinstance(key, Slice):
             replacement = m.collect(value).items
-            bounds = _bounds(key) or slice(None)
+            bounds = _bounds(m, owner, key) or slice(None)
             owner.items[bounds.start : bounds.stop] = replacement
         elif likely(key) is None and not owner.exact:
             owner.items.append(value)  # it replaces one member of many, so the others stay
@@ -207,7 +216,7 @@ def delete_item(m: Machine, owner: Value, key: Value) -> None:
     if isinstance(owner, Dict):
         owner.entries.pop(key.term(), None)
     elif isinstance(owner, Seq) and isinstance(key, Slice):
-        del owner.items[_bounds(key) or slice(None)]
+        del owner.items[_bounds(m, owner, key) or slice(None)]
     elif isinstance(owner, Seq) and (position := _position(m, owner, key)) is not None:
         del owner.items[position]
 

@@ -24,6 +24,7 @@ from autofix.domain.values import (
 )
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.conditions import is_forced, test
+from autofix.interpreter.drift import DriftWatch
 from autofix.interpreter.machine import Flow, Machine
 from autofix.interpreter.rounds import further_rounds
 
@@ -114,6 +115,7 @@ def each(m: Machine, iterable: Value, consume: Consumer) -> None:
     )
     if is_cut:
         m.assume(Gap.SHORT_LOOP)
+        consume = _watched(m, consume)
     m.nesting.cut_loops += is_cut
     try:
         if isinstance(source, Stream):
@@ -124,6 +126,16 @@ def each(m: Machine, iterable: Value, consume: Consumer) -> None:
             )
     finally:
         m.nesting.cut_loops -= is_cut
+
+
+def _watched(m: Machine, consume: Consumer) -> Consumer:
+    watch = DriftWatch(m)
+
+    def run_round(item: Value) -> None:
+        consume(item)
+        watch.end_round()
+
+    return run_round
 
 
 def _each_item(m: Machine, source: Seq, consume: Consumer, limit: int | None) -> None:
@@ -238,6 +250,7 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
 
     m.assume(Gap.SHORT_LOOP)
     m.nesting.cut_loops += 1
+    watch = DriftWatch(m)
     try:
         for number, _ in enumerate(rounds()):
             if not test(m, node.test, True, firm=True) and not is_forced(m, node):
@@ -246,6 +259,7 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
             flow = _iterate(m, m.frame, node.body, number > 0)
             if flow is not None and flow is not Flow.CONTINUE:
                 return None if flow is Flow.BREAK else flow
+            watch.end_round()
     finally:
         m.nesting.cut_loops -= 1
     return m.execute(node.orelse)

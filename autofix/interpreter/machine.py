@@ -31,7 +31,9 @@ from autofix.interpreter.branches import BranchPlan, Chooser
 from autofix.interpreter.state import Budget, Globals, Log, Nesting, Touch
 from autofix.syntax.source import Located, Source
 
-_KEEP_GRAPHS = frozenset({Gap.MAYBE_VIEW, Gap.NUMPY_ALIAS, Gap.MAYBE_WRITE, Gap.UNSEEN_MODULE})
+_KEEP_GRAPHS = frozenset(
+    {Gap.MAYBE_VIEW, Gap.NUMPY_ALIAS, Gap.MAYBE_WRITE, Gap.UNSEEN_MODULE, Gap.SHORT_SAMPLE}
+)
 """These guesses cannot make a run lose a value's graph."""
 
 

@@ -41,8 +41,12 @@ _BEFORE: dict[tuple[int, int], dict[str, Saves]] = {
 }
 """What 1.13 and 1.7 save, taken to hold for all that is older."""
 _SAVED_INSTEAD = ("relu", "elu", "celu")
-DDP_KEEPS_VERSIONS = (2, 5)
-"""Up to 2.4, DistributedDataParallel's broadcast of the buffers counts as a write."""
+DDP_KEEPS_VERSIONS = (2, 12)
+"""Up to 2.11, DistributedDataParallel's broadcast of the buffers counts as a write."""
+BACKWARD_TAKES_INPUTS = (1, 8)
+"""The first release in which `backward` has the argument `inputs`."""
+ZERO_GRAD_GIVES_NONE = (2, 0)
+"""Before this release, `zero_grad` fills the gradients with zeros unless it is told otherwise."""
 
 FLOAT32_UNDER_CUDA_AUTOCAST = frozenset(
     {"acos", "asin", "cosh", "erfinv", "exp", "expm1", "log", "log10", "log2", "log1p", "pow"}
@@ -50,17 +54,12 @@ FLOAT32_UNDER_CUDA_AUTOCAST = frozenset(
     | {"cosine_similarity", "nll_loss", "kl_div", "l1_loss", "smooth_l1_loss", "huber_loss", "dist"}
     | {"mse_loss", "binary_cross_entropy_with_logits", "pdist", "cdist", "renorm", "logsumexp"}
     | {"prod", "softmax", "log_softmax", "cumprod", "cumsum", "sum", "norm", "cross_entropy"}
-    | {
-        "LayerNorm",
-        "GroupNorm",
-        "RMSNorm",
-        "Softmax",
-        "LogSoftmax",
-        "Softplus",
-        "MSELoss",
-        "L1Loss",
-    }
+    | {"poisson_nll_loss", "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss"}
+    | {"multilabel_margin_loss", "soft_margin_loss", "triplet_margin_loss", "multi_margin_loss"}
+    | {"interpolate", "upsample", "upsample_bilinear", "upsample_nearest"}
+    | {"LayerNorm", "GroupNorm", "RMSNorm"}
 )
+"""A layer is listed only if the tables name no op for it."""
 LOWERED_UNDER_CUDA_AUTOCAST = frozenset({"addmv", "addr", "mv"})
 """Besides those that the CPU lowers."""
 

@@ -30,6 +30,7 @@ from autofix.domain.values import (
 )
 from autofix.interpreter.builtins import BUILTINS, end_run, make_dictionary
 from autofix.interpreter.classes import new_instance, plain_setattr
+from autofix.interpreter.drift import note_unmet
 from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Handler
@@ -50,9 +51,9 @@ def _chain(m: Machine, arguments: Arguments) -> Value:
 def _product(m: Machine, arguments: Arguments) -> Value:
     rows: list[list[Value]] = [[]]
     for iterable in arguments.positional:
-        rows = [[*row, item] for row in rows for item in m.collect(iterable).items][
-            : limits.PRODUCT_ROWS
-        ]
+        rows = [[*row, item] for row in rows for item in m.collect(iterable).items]
+        note_unmet(m, [item for row in rows[limits.PRODUCT_ROWS :] for item in row])
+        del rows[limits.PRODUCT_ROWS :]
     return Seq([tuple_of(*row) for row in rows], exact=False)
 
 
@@ -116,13 +117,20 @@ def _sample(m: Machine, arguments: Arguments) -> Value:
     m.log.effects.append(hash("random"))
     result = m.collect(population)
     result.exact = False
+    note_unmet(m, result.items)
     if all(isinstance(item, (Const, NonTensor)) for item in result.items):
         return NonTensor(m.unique(hash("random")))
     return result
 
 
 def _choice(m: Machine, arguments: Arguments) -> Value:
+    note_unmet(m, [arguments.first()])
     return m.item(arguments.first(), _random_number(m, arguments))
+
+
+def _shuffle(m: Machine, arguments: Arguments) -> Value:
+    note_unmet(m, [arguments.first()])
+    return _random_number(m, arguments)
 
 
 def _random_number(m: Machine, arguments: Arguments) -> Value:
@@ -158,6 +166,8 @@ def _deep_copy(m: Machine, value: Value, copies: dict[int, Value], depth: int) -
         copy = Dict()
         for term, (key, member) in value.entries.items():
             copy.entries[term] = key, _deep_copy(m, member, copies, depth - 1)
+    elif isinstance(value, Bound):
+        copy = Bound(value.function, _deep_copy(m, value.receiver, copies, depth - 1))
     elif isinstance(value, Instance):
         copy = copies[id(value)] = new_instance(m, value.cls)
         for name, member in list(value.attributes.items()):
@@ -247,7 +257,7 @@ STDLIB: dict[str, Handler] = {
     "random.sample": _sample,
     "random.choices": _sample,
     "random.choice": _choice,
-    "random.shuffle": _random_number,
+    "random.shuffle": _shuffle,
     "random.seed": _nothing,
     **{
         f"random.{name}": _random_number

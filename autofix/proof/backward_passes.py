@@ -15,7 +15,7 @@ from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference, EditKind
-from autofix.proof.closed_world import ClosedWorld, ranks_doubts
+from autofix.proof.closed_world import ClosedWorld, custom_backward_doubts, ranks_doubts
 from autofix.proof.conversions import conversion_doubts
 from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.flow import copy_report
@@ -31,6 +31,10 @@ def retain_graph(callees: Callees, change: Difference) -> Doubts:
     """Freeing nothing is what the reference does, so only what counts passes can tell."""
     sight = callees.sight
     yield from ranks_doubts(sight)
+    yield from custom_backward_doubts(sight)
+    for source, node in sight.library_mentions("compile", "torch_compile", "dynamo_backend"):
+        if (imported_name(source, node) or "torch").startswith("torch"):
+            yield f"under {code_at(source, node)}, a backward pass may refuse to keep its graph"
     call = change.new[0]
     assert isinstance(call, ast.Call)
     if last_name(call) not in ("backward", "manual_backward", "grad"):
@@ -116,6 +120,19 @@ def detach(callees: Callees, change: Difference) -> Doubts:
     for pair in sight.coverage.pairs:
         for path, line in sorted(_loss_terms(pair.before) - _loss_terms(pair.after)):
             yield f"the loss term at {path}:{line} would be left with no effect"
+
+
+def reached_parameters(one: Run, *, outside_forward: bool = False) -> set[tuple[Line, ...]]:
+    """The calls of `Parameter` whose results a backward pass reaches, each by its stack."""
+    found = set()
+    for node in {node for each in one.machine.autograd.backwards for node in each.visited}:
+        if outside_forward and any(frame.name == "forward" for frame, _ in node.point.stack()):
+            continue
+        for parent, _ in node.edges:
+            made = parent.point.user_stack() if parent.leaf else []
+            if made and last_name(made[-1][1]) == "Parameter":
+                found.add(tuple((f.source.path, f.source.origin(n.lineno)) for f, n in made))
+    return found
 
 
 def _is_converted(source: Source, call: ast.Call) -> bool:

@@ -196,7 +196,8 @@ class _Comparison:
         pairs = zip(order, [each for each in new if each in partners], strict=True)
         if moved := [now for was, now in pairs if partners[now] is not was]:
             window = new[new.index(moved[0]) : new.index(moved[-1]) + 1]
-            yield EditKind.MOVE, tuple(partners[s] for s in window if s in partners), tuple(window)
+            were = sorted((partners[s] for s in window if s in partners), key=order.index)
+            yield EditKind.MOVE, tuple(were), tuple(window)
 
     def _is_untouched(self, old: ast.stmt, new: ast.stmt) -> bool:
         is_same_text = self.before.segment(old) == self.after.segment(new)

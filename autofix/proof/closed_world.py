@@ -36,8 +36,22 @@ def ranks_doubts(sight: Sight) -> Doubts:
     effect = "may share gradients between processes, which depends on the order of backward passes"
     for each in sight.coverage.assumptions(Gap.DISTRIBUTED):
         yield f"{code_of(each.point)} {effect}"
-    for source, node in sight.mentions(*_WRAPPERS, *_LAUNCHERS):
+    for source, node in sight.library_mentions(*_WRAPPERS, *_LAUNCHERS):
         yield f"{code_at(source, node)} {effect}"
+
+
+def custom_backward_doubts(sight: Sight) -> Doubts:
+    """When and how often a custom `backward` runs can matter, unless it only computes."""
+    for pair in sight.coverage.pairs:
+        nodes = (node for each in pair.after.machine.autograd.backwards for node in each.visited)
+        for node in dict.fromkeys(nodes):
+            method = node.backward_method
+            if isinstance(method, Function):
+                for each in filter(_has_effect, ast.walk(method.node)):
+                    place = code_at(method.scope.source, each)
+                    yield f"{place} has an effect during the backward pass"
+            elif method is not None:
+                yield f"the backward pass of {code_of(node.point)} is out of sight"
 
 
 class ClosedWorld:
@@ -57,7 +71,7 @@ class ClosedWorld:
         yield from self._assumption_doubts()
         yield from self._unrun_doubts(self._relevance.matters)
         yield from late_change_doubts(self._sight)
-        yield from self._backward_doubts()
+        yield from custom_backward_doubts(self._sight)
         yield from self._outside_doubts()
 
     def window_doubts(self) -> Doubts:
@@ -133,16 +147,6 @@ class ClosedWorld:
                 found |= {each: source for each in home.body if isinstance(each, FunctionNode)}
         return ((k, v) for k, v in found.items() if k not in self._coverage.scopes)
 
-    def _backward_doubts(self) -> Doubts:
-        """A custom Function's `backward` is a hook, unless it only computes."""
-        for scope, source in self._coverage.scopes.items():
-            owner = class_around(source, scope) if getattr(scope, "name", "") == "forward" else None
-            for method in owner.body if owner else ():
-                is_static = isinstance(method, FunctionNode) and method.decorator_list
-                if is_static and getattr(method, "name", "") == "backward":
-                    for node in filter(_has_effect, ast.walk(method)):
-                        yield f"{code_at(source, node)} has an effect during the backward pass"
-
     def _outside_doubts(self) -> Doubts:
         sight = self._sight
         for source, node in sight.unrun_mentions((*GRADIENT_HOOKS, "grad")):
@@ -181,8 +185,9 @@ def _unrun_caller(mention: Mention) -> str:
 def _has_effect(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
         spec = tables.op(last_name(node))
+        if any(each.arg in ("out", "inplace") for each in node.keywords):
+            return True
         return spec.random or spec.returns == "written" if spec else last_name(node) != "len"
-    is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
-    return isinstance(node, (ast.Global, ast.Nonlocal)) or (
-        is_stored and isinstance(node, ast.Attribute)
-    )
+    if isinstance(node, (ast.Attribute, ast.Subscript)):
+        return not isinstance(node.ctx, ast.Load)
+    return isinstance(node, (ast.Global, ast.Nonlocal, ast.AugAssign))

@@ -83,7 +83,7 @@ def dtype_doubts(callees: Callees, source: Source, operation: ast.BinOp | ast.Ca
     minds_autocast = not (is_uncast and all(is_alike(e, under_autocast=True) for e in tensors))
     if minds_autocast and sight.hazard.is_assumed and not _has_trainer(sight):
         yield "no caller is in sight, and under autocast the result may have another dtype"
-    for home, node in sight.mentions(*_OTHER_PRECISIONS, *_AUTOCAST * minds_autocast):
+    for home, node in sight.library_mentions(*_OTHER_PRECISIONS, *_AUTOCAST * minds_autocast):
         yield f"with {code_at(home, node)}, the result may have another dtype"
     tensors = [each for each in tensors if each in unlike]
     if tensors:

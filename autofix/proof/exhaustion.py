@@ -24,7 +24,7 @@ from autofix.proof.sight import Sight, class_around
 from autofix.syntax.source import FunctionNode, Source
 
 _ONLY_SHOWS = frozenset({"print", "format", "str", "len", "float", "item", "exit"})
-_CUTS_SHORT = (Gap.STEP_LIMIT, Gap.DEPTH_LIMIT, Gap.MODULE_LIMIT, Gap.SIZE_LIMIT)
+_CUTS_SHORT = (Gap.STEP_LIMIT, Gap.DEPTH_LIMIT, Gap.MODULE_LIMIT, Gap.SIZE_LIMIT, Gap.SHORT_SAMPLE)
 
 
 def exhaustion_doubts(sight: Sight, change: Difference) -> Doubts:

@@ -71,7 +71,11 @@ def _only_looks(sight: Sight, source: Source, hook: ast.expr) -> bool:
     """Whether the hook asks its tensors for their sizes alone."""
     functions = _definitions(sight, source, hook)
     for function in functions:
-        given = [each.arg for each in parameters(function) if each.arg != "self"][1:]
+        if isinstance(function, ast.Module) or getattr(function, "decorator_list", None):
+            return False
+        positional = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
+        is_method = isinstance(source.parents[function], ast.ClassDef)
+        given = {each.arg for each in parameters(function)} - set(positional[: 1 + is_method])
         for node in ast.walk(function):
             if isinstance(node, ast.Name) and node.id in given:
                 user = next(

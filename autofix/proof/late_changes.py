@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from autofix.analysis.stacks import route
+from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Action
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role
@@ -34,6 +35,8 @@ def switch_doubts(sight: Sight) -> Doubts:
     """Other parameters may come to train."""
     yield from _computed_flags(sight)
     yield from _unpicked_members(sight.coverage)
+    for each in sight.coverage.assumptions(Gap.SHORT_SAMPLE):
+        yield f"{code_of(each.point)} has later rounds or members that were not followed"
 
 
 def _idle_optimizers(coverage: Coverage) -> Doubts:

@@ -59,6 +59,7 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
                     yield f"{code} also writes to a tensor that is no leaf"
         for one, violation in refused:
             yield from _write_doubts(one, violation, code, inside)
+            yield from _later_read_doubts(callees.sight, one, violation)
         yield from _second_name_doubts(change.before, statement)
         yield from _stored_name_doubts(callees.sight, change.before, statement)
         yield from _owner_doubts(callees.sight, change.before, statement)
@@ -89,6 +90,29 @@ def _second_name_doubts(source: Source, statement: ast.AST) -> Doubts:
             and getattr(source.parents[use], "attr", "") not in _ABOUT_LEAF
         ):
             yield f"`{root.id}` is a second name for the leaf, and may mean a new value"
+
+
+def _later_read_doubts(sight: Sight, one: Run, violation: Violation) -> Doubts:
+    """Any function may read the leaf afterwards through a second name, and mean a new value."""
+    leaf = next(each for each in one.machine.autograd.leaves if each.storage is violation.storage)
+    makers = {node for _, node in leaf.node.point.stack()} if leaf.node else set()
+    for read in trace_of(one).reads:
+        source, node = read.point.frame.source, read.point.node
+        if read.storage is not leaf.storage or read.point.time <= violation.point.time:
+            continue
+        if source.is_model or node not in source.parents:
+            continue
+        if not isinstance(node, (ast.Name, ast.Subscript)):
+            continue
+        root, user = _written_root(node), source.statement(node)
+        is_written = _is_bare_write(user) and _written_root(user) is root
+        if is_written or getattr(source.parents[node], "attr", "") in _ABOUT_LEAF:
+            continue
+        values = [each.value for each in assignments(sight, source, root) if each.value]
+        is_listed = isinstance(root, ast.Name) and root is not node and not values
+        is_made = any(_is_new_leaf(each) or makers.intersection(ast.walk(each)) for each in values)
+        if isinstance(root, ast.Name) and (is_listed or (values and not is_made)):
+            yield f"{code_at(source, node)} is a second name for the leaf, and may mean a new value"
 
 
 def _stored_name_doubts(sight: Sight, source: Source, statement: ast.AST) -> Doubts:

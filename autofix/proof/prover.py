@@ -64,6 +64,8 @@ def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     sight = Sight(trial)
     if equivalence < tolerance or _lets_ranks_drift(sight) or _keeps_old_graph(sight):
         return Judgement(Verdict.REFUTED, equivalence)
+    if _freezes_a_parameter(sight):
+        return Judgement(Verdict.REFUTED, equivalence)
     if equivalence >= Equivalence.SAME_TRAINING and _idles_a_write(sight):
         return Judgement(Verdict.REFUTED, equivalence)
     if equivalence < Equivalence.SAME_IN_SIGHT:
@@ -96,6 +98,17 @@ def _lets_ranks_drift(sight: Sight) -> bool:
     """The reference may drift too, where the original crashes. No fix may make that silent."""
     is_reordered = any(each.kind in _REORDERS_PASSES for each in sight.trial.differences)
     return is_reordered and any(p.after.machine.autograd.ranks_drift for p in sight.coverage.pairs)
+
+
+def _freezes_a_parameter(sight: Sight) -> bool:
+    """What is computed once from a new Parameter was meant to learn, so no fix may cut it off."""
+    if sight.hazard.kind is not HazardKind.OUTLIVED or not any(sight.mentions("Parameter")):
+        return False
+    return any(
+        backward_passes.reached_parameters(pair.before, outside_forward=True)
+        - backward_passes.reached_parameters(pair.after)
+        for pair in sight.coverage.pairs[:1]
+    )
 
 
 def _idles_a_write(sight: Sight) -> bool:

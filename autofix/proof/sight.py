@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from autofix.domain.tensors import Tensor
+from autofix.index.ingredients import is_own_name
 from autofix.index.mentions import Mention, last_name, mentions
 from autofix.index.neighbours import neighbours
 from autofix.index.scopes import Scope
@@ -65,6 +66,10 @@ class Sight:
 
     def mentions(self, *names: str) -> Iterator[Mention]:
         return mentions(self.trial.project, self.paths, names)
+
+    def library_mentions(self, *names: str) -> Iterator[Mention]:
+        """Those that may mean something of a library's, and not a variable of the same name."""
+        return (each for each in self.mentions(*names) if not is_own_name(*each))
 
     def unrun_mentions(self, names: Collection[str]) -> Iterator[Mention]:
         """Uses of variables and attributes of these names that no run evaluated."""

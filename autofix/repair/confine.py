@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.libraries.read_facts import BACKWARD_TAKES_INPUTS
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.repair.evidence import OwnedParameters, ParameterHolder
 from autofix.repair.idioms import may_freeze, uses_checkpointing
@@ -14,9 +15,13 @@ from autofix.syntax.source import Source
 _CHECKPOINTED = "Under reentrant checkpointing, `inputs=` makes the backward pass raise."
 
 
+def is_available(context: RepairContext) -> bool:
+    return not context.project.uses_torch_before(BACKWARD_TAKES_INPUTS)
+
+
 def with_inputs(context: RepairContext) -> Iterator[Candidate]:
     stepped = context.evidence.stepped_pass()
-    if stepped is None:
+    if stepped is None or not is_available(context):
         return
     source, call = stepped.call
     if not isinstance(call, ast.Call) or not getattr(call.func, "attr", "").endswith("backward"):

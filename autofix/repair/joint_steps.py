@@ -73,6 +73,8 @@ def steps_after_loop(context: RepairContext) -> Iterator[Candidate]:
     summary = f"Step {quote(source, optimizers)} only after every backward pass."
     plain = Candidate(moved, summary, _SAME_GRADIENTS)
     yield plain
+    if not confine.is_available(context):
+        return
     owned = OwnedParameters(optimizer.id, ParameterHolder.OPTIMIZER)
     code = confine.listed(source, owned, any(map(may_freeze, context.evidence.sources())))
     confined = expressions.set_keyword(source, call, "inputs", code)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 from collections.abc import Iterator
 
 from autofix.index.mentions import last_name, mentions
@@ -18,6 +19,9 @@ from autofix.syntax.source import Located, Source
 _SAME_VALUES = "The values are the same; the result just lives in a new tensor."
 _SAME_LAYER = (
     "The layer computes the same values, and nothing relies on its input being overwritten."
+)
+_SAME_DISTRIBUTION = (
+    "Any other masks have the same distribution, and nothing relies on the overwritten input."
 )
 _UNSEEN_WRITE = "The tensor is read again later, and no longer shows the write."
 _OTHER_RESULTS = "The results change, as another name no longer sees the write or the dtype widens."
@@ -44,7 +48,16 @@ def compute_anew(context: RepairContext) -> Iterator[Candidate]:
             summary = f"Compute {quote(source, target)} out of place."
             yield Candidate(edits, summary, _SAME_VALUES)
     elif isinstance(node, ast.Call):
-        yield from _out_of_place_call(source, node)
+        yield from _noting_masks(context, _out_of_place_call(source, node))
+
+
+def _noting_masks(context: RepairContext, found: Iterator[Candidate]) -> Iterator[Candidate]:
+    """On CUDA only the out-of-place dropout is fused, and that kernel draws in its own way."""
+    for each in found:
+        if context.hazard.writer == "dropout_":
+            summary = f"{each.summary[:-1]} (on CUDA, dropout may then draw other random masks)."
+            each = dataclasses.replace(each, summary=summary, reason=_SAME_DISTRIBUTION)
+        yield each
 
 
 def _out_of_place_call(source: Source, call: ast.Call) -> Iterator[Candidate]:
@@ -74,6 +87,10 @@ def _out_of_place_call(source: Source, call: ast.Call) -> Iterator[Candidate]:
 
 
 def clear_flag(context: RepairContext) -> Iterator[Candidate]:
+    return _noting_masks(context, _cleared_flags(context))
+
+
+def _cleared_flags(context: RepairContext) -> Iterator[Candidate]:
     source, node = context.locate(context.hazard.blame) or (None, None)
     if source is None:
         return

@@ -111,5 +111,5 @@ def test_a_known_edit_does_not_hide_another_beside_it():
 
 def test_a_move_spans_all_that_is_passed_and_no_more():
     (move,) = read("a()|- b()|c()|d()|+ b()|e()")
-    assert [move.before.segment(each) for each in move.old] == ["c()", "d()", "b()"]
+    assert [move.before.segment(each) for each in move.old] == ["b()", "c()", "d()"]
     assert [move.after.segment(each) for each in move.new] == ["c()", "d()", "b()"]

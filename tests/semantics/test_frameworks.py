@@ -24,8 +24,18 @@ class Model(L.LightningModule):
 L.Trainer({}).fit(Model())
 y = seen[0]
 """
-FABRIC = "import lightning as L\ny = L.Fabric({}).setup_module(net)(x)"
-ACCELERATE = "import accelerate\ny = accelerate.Accelerator({}).prepare(net)(x)"
+WATCHED = "seen = []\nnet.register_forward_hook(lambda module, inputs, y: seen.append(y))\n"
+FABRIC = WATCHED + "import lightning as L\nL.Fabric({}).setup_module(net)(x)\ny = seen[0]"
+ACCELERATE = """
+import accelerate
+seen = []
+class Model(nn.Module):
+    def forward(self, v):
+        seen.append(net(v))
+        return seen[-1]
+accelerate.Accelerator({}).prepare(Model())(x)
+y = seen[0]
+"""
 TRANSFORMERS = """
 import transformers
 seen = []

@@ -49,6 +49,12 @@ CASES = {
         "many.append(a)",
         "a",
     ),
+    "a long loop that builds layers": (
+        Gap.SHORT_SAMPLE,
+        "layers = [nn.Linear(4, 4) for _ in range(6)]",
+        "range(6)",
+        None,
+    ),
     "a long loop": (Gap.SHORT_LOOP, "for i in range(100):\n    pass", "range(100)", None),
     "a reshape of a slice": (
         Gap.MAYBE_VIEW,

@@ -218,7 +218,8 @@ def _apply_function(m: Machine, arguments: Arguments) -> Value:
     node = Node([(p, hash((output.term(), n))) for p, n in edges], m.here(), "custom function")
     for tensor in tensors_in(context.attributes.get("saved_tensors", NONE)):
         m.autograd.save(node, tensor, is_result=tensor in list(tensors_in(output)))
-    node.own_backward = partial(_run_own_backward, m, cls, context, m.frame, m.node)
+    node.backward_method = method = m.attribute(cls, "backward")
+    node.own_backward = partial(_run_own_backward, m, method, context, m.frame, m.node)
     dirty = list(tensors_in(context.attributes.get("dirty", NONE)))
 
     def attach(value: Value) -> Value:
@@ -241,10 +242,9 @@ def _apply_function(m: Machine, arguments: Arguments) -> Value:
 
 
 def _run_own_backward(
-    m: Machine, cls: Value, context: Instance, frame: Frame, call: Located, gradient: int
+    m: Machine, method: Value, context: Instance, frame: Frame, call: Located, gradient: int
 ) -> None:
     """Only for what it writes: it may spoil a tensor that an earlier op saved too."""
-    method = m.attribute(cls, "backward")
     if isinstance(method, Function) and sites_in(method.scope.source, method.node):
         count = max(1, len(method.node.args.args) - 1)
         gradients: list[Value] = [fresh(hash((gradient, n))) for n in range(count)]

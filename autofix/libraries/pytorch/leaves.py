@@ -9,8 +9,11 @@ from autofix.domain.graph import Leaf, Node, consumers_first, point_of
 from autofix.domain.storage import Role, Write
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Frame, Instance
+from autofix.index.ingredients import ingredients
+from autofix.index.mentions import imported_name, last_name
 from autofix.interpreter.machine import Machine
 from autofix.model.hazards import HazardKind, WriteKind
+from autofix.syntax.source import Source
 
 
 def refuse_leaf(
@@ -68,7 +71,9 @@ def _is_alias(m: Machine, target: Tensor, is_inner_step: bool) -> bool:
     if any(frame.name == "__init__" for frame, _ in m.here().stack()):
         return False
     statement = source.statement(m.node)
-    is_update = "grad" in source.segment(statement) and not is_inner_step
+    is_update = not is_inner_step and any(
+        _is_gradient(source, each) for each in ingredients(source, statement)
+    )
     return not is_update and any(
         isinstance(node, ast.Assign)
         and node.lineno < statement.lineno
@@ -78,6 +83,11 @@ def _is_alias(m: Machine, target: Tensor, is_inner_step: bool) -> bool:
     )
 
 
+def _is_gradient(source: Source, node: ast.AST) -> bool:
+    is_attribute = isinstance(node, ast.Attribute) and node.attr in ("grad", "_grad")
+    return is_attribute or imported_name(source, node) == "torch.autograd.grad"
+
+
 def _is_computed_on(m: Machine) -> bool:
     """Whether a later statement uses the written name as an operand."""
     source, name = m.frame.source, _written_name(m.node)
@@ -85,7 +95,7 @@ def _is_computed_on(m: Machine) -> bool:
         getattr(operand, "id", None) == name
         for node in ast.walk(source.function(m.node) or source.tree)
         if isinstance(node, (ast.Assign, ast.AugAssign, ast.Return)) and node.value
-        if node.lineno > m.node.lineno and "Parameter(" not in source.segment(node)
+        if node.lineno > m.node.lineno and "Parameter" not in map(last_name, ast.walk(node))
         for operand in ast.walk(node.value)
     )
 

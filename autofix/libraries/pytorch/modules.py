@@ -33,6 +33,7 @@ from autofix.interpreter.native import Method, native_class, nothing
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch import hooks, unseen
 from autofix.libraries.pytorch.ops import dtype_named
+from autofix.libraries.pytorch.optim import sets_to_none
 from autofix.libraries.pytorch.writes import overwrite
 from autofix.model.hazards import WriteKind
 
@@ -125,8 +126,7 @@ def shared_method(m: Machine, module: Value, name: str, arguments: Arguments) ->
                 _assign_parameters(m, module, source)
             return NonTensor(source)
         case "zero_grad":
-            to_none = constant(arguments.get(0, "set_to_none"), True)
-            m.autograd.zero(leaves_of(parameters_of(m, module)), to_none=bool(to_none))
+            m.autograd.zero(leaves_of(parameters_of(m, module)), to_none=sets_to_none(m, arguments))
             return NONE
         case "requires_grad_":
             wanted = m.truth(arguments.get(0, "requires_grad") or TRUE, True)

@@ -27,6 +27,7 @@ from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, native_class
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch import hooks, unseen
+from autofix.libraries.read_facts import ZERO_GRAD_GIVES_NONE
 
 
 def state_of(value: Value | None) -> OptimizerState | None:
@@ -122,9 +123,15 @@ def _current_state(optimizer: Value) -> OptimizerState | None:
     return state
 
 
+def sets_to_none(m: Machine, arguments: Arguments) -> bool:
+    """Whether a `zero_grad` with these arguments leaves None, and not zeros."""
+    default = not m.project.uses_torch_before(ZERO_GRAD_GIVES_NONE)
+    return bool(constant(arguments.get(0, "set_to_none"), default))
+
+
 def _zero_grad(m: Machine, optimizer: Value, arguments: Arguments) -> Value:
     optimizer_state = _current_state(optimizer) or getattr(optimizer, "wraps", None)
-    to_none = bool(constant(arguments.get(0, "set_to_none"), True))
+    to_none = sets_to_none(m, arguments)
     owned = optimizer_state.parameters if optimizer_state else []
     if m.autograd.is_accumulating:
         m.autograd.note(Action.ZERO, leaves_of(owned))

@@ -83,7 +83,7 @@ def is_lowered(m: Machine, spec: Spec) -> bool:
 def is_raised(m: Machine, spec: Spec) -> bool:
     """Whether autocast runs it in float32."""
     is_cudas = m.autograd.autocast and m.autograd.uses_accelerator
-    return is_cudas and spec.stem in read_facts.FLOAT32_UNDER_CUDA_AUTOCAST
+    return is_cudas and (spec.op or spec.stem) in read_facts.FLOAT32_UNDER_CUDA_AUTOCAST
 
 
 def _save_operands(

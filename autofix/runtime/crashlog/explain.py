@@ -174,7 +174,7 @@ def advice_on(log: CrashLog) -> Iterator[str]:
     if is_about_running_statistics(log):
         yield (
             "If the model is wrapped in DistributedDataParallel and called twice before its "
-            "backward, torch 2.4 and older overwrite batch norm's statistics at the second call. "
+            "backward, torch 2.11 and older overwrite batch norm's statistics at the second call. "
             "Pass `broadcast_buffers=False`, or join the inputs into one call. Batch norm in "
             "evaluation mode ends the error too, but trains another model."
         )

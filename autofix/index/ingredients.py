@@ -1,0 +1,58 @@
+"""What an expression is made of, with the file's own variables and functions spelt out."""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.index.mentions import imported_name, last_name, spelt_in
+from autofix.index.scopes import local_names, scope_of
+from autofix.index.sites import nodes_in
+from autofix.syntax.source import FunctionNode, Source
+
+
+def ingredients(source: Source, expression: ast.AST) -> list[ast.AST]:
+    """Its nodes, and those of whatever the file gives to the variables among them."""
+    found = list(nodes_in(expression))
+    seen = {expression}
+    for node in found:
+        for value in _definitions(source, node):
+            if value not in seen:
+                seen.add(value)
+                found += nodes_in(value)
+    return found
+
+
+def _definitions(source: Source, node: ast.AST) -> list[ast.AST]:
+    if not isinstance(node, ast.Name):
+        return []
+    home = _home(source, node)
+    found: list[ast.AST] = list(spelt_in(source, [f"def {node.id}"]))
+    for other in spelt_in(source, [node.id]):
+        if isinstance(other, ast.Name) and isinstance(other.ctx, ast.Store):
+            statement = source.statement(other)
+            value = getattr(statement, "value", None) or getattr(statement, "iter", None)
+            if value and _home(source, other) is home:
+                found.append(value)
+    return found
+
+
+def _home(source: Source, name: ast.Name) -> ast.AST:
+    """The function or the module that the variable belongs to."""
+    scope = scope_of(source, name)
+    return scope if name.id in local_names(source, scope) else source.tree
+
+
+def is_own_name(source: Source, node: ast.AST) -> bool:
+    """Whether the program chose this name itself, so that it says nothing about any library."""
+    match node:
+        case ast.Name(name):
+            scopes = (e for e in source.ancestors(node) if isinstance(e, FunctionNode | ast.Lambda))
+            is_bound = any(name in local_names(source, each) for each in (*scopes, source.tree))
+            is_bound = is_bound or bool(spelt_in(source, [f"def {name}"]))
+            return is_bound and not imported_name(source, node)
+        case ast.Attribute(ast.Name("self"), name):
+            uses = (each for each in spelt_in(source, [name]) if isinstance(each, ast.Attribute))
+            return any(isinstance(each.ctx, ast.Store) for each in uses)
+        case ast.keyword():
+            return bool(spelt_in(source, [f"def {last_name(source.parents[node])}"]))
+    return False
