@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
 from autofix.analysis.runs import Run
-from autofix.domain.graph import addends
+from autofix.domain.graph import Node, addends
 from autofix.domain.tensors import Tensor
-from autofix.index.mentions import imported_name, last_name
-from autofix.index.scopes import own_nodes, scope_of
+from autofix.domain.values import Function
+from autofix.index.mentions import Mention, imported_name, last_name
+from autofix.index.scopes import own_nodes, parameters, scope_of
 from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line
 from autofix.proof.callees import Callees
@@ -32,9 +34,8 @@ def retain_graph(callees: Callees, change: Difference) -> Doubts:
     sight = callees.sight
     yield from ranks_doubts(sight)
     yield from custom_backward_doubts(sight)
-    for source, node in sight.library_mentions("compile", "torch_compile", "dynamo_backend"):
-        if (imported_name(source, node) or "torch").startswith("torch"):
-            yield f"under {code_at(source, node)}, a backward pass may refuse to keep its graph"
+    for source, node in _compilers(sight):
+        yield f"under {code_at(source, node)}, a backward pass may refuse to keep its graph"
     call = change.new[0]
     assert isinstance(call, ast.Call)
     if last_name(call) not in ("backward", "manual_backward", "grad"):
@@ -48,6 +49,36 @@ def retain_graph(callees: Callees, change: Difference) -> Doubts:
     for other in hazards:
         if other.kind is HazardKind.OVERWRITTEN and other.backward == sight.hazard.backward:
             yield f"on some paths, {other.blame.path}:{other.blame.line} spoils the kept graph"
+
+
+def _compilers(sight: Sight) -> list[Mention]:
+    found = sight.library_mentions("compile", "torch_compile", "dynamo_backend")
+    return [each for each in found if (imported_name(*each) or "torch").startswith("torch")]
+
+
+def cannot_repeat(sight: Sight, one: Run) -> bool:
+    """Whether the run keeps a graph that torch would not let it, or that has lost a part."""
+    passes = one.machine.autograd.backwards
+    visits = Counter(node for each in passes for node in each.visited)
+    if any(count > 1 and _uses_up_context(node) for node, count in visits.items()):
+        return True
+    # A compiled backward that has once run without the flag has donated its buffers for good.
+    has_donated = bool(passes) and not passes[0].retains and bool(one.machine.globals.compiled)
+    return has_donated and bool(_compilers(sight))
+
+
+def _uses_up_context(node: Node) -> bool:
+    """As in `del ctx.mask` or `ctx.mask = None`, in a custom Function's `backward`."""
+    if not isinstance(method := node.backward_method, Function):
+        return False
+    context = [each.arg for each in parameters(method.node)[:1]]
+    uses = [
+        each
+        for each in ast.walk(method.node)
+        if isinstance(each, ast.Attribute) and getattr(each.value, "id", None) in context
+    ]
+    needed = {each.attr for each in uses if isinstance(each.ctx, ast.Load)}
+    return any(each.attr in needed and not isinstance(each.ctx, ast.Load) for each in uses)
 
 
 def released_graph(callees: Callees, change: Difference) -> Doubts:

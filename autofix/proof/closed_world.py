@@ -70,6 +70,7 @@ class ClosedWorld:
         yield from self._coverage.widening_doubts(self._relevance.matters)
         yield from self._assumption_doubts()
         yield from self._unrun_doubts(self._relevance.matters)
+        yield from self._handler_doubts()
         yield from late_change_doubts(self._sight)
         yield from custom_backward_doubts(self._sight)
         yield from self._outside_doubts()
@@ -131,6 +132,14 @@ class ClosedWorld:
             for piece in self._coverage.unrun(body):
                 if matters(source, scope, piece):
                     yield f"{code_at(source, piece)} was not run, and may touch the gradients"
+
+    def _handler_doubts(self) -> Doubts:
+        """A run enters a handler at once or never, so it cannot show what one does later on."""
+        for scope, source in self._coverage.scopes.items():
+            handlers = (each for each in own_nodes(scope) if isinstance(each, ast.ExceptHandler))
+            for piece in (statement for each in handlers for statement in each.body):
+                if self._relevance.matters(source, scope, piece):
+                    yield f"{code_at(source, piece)} may touch the gradients after an exception"
 
     def _uncalled(self) -> Iterator[tuple[Scope, Source]]:
         """Functions that no run called, and that code out of sight may."""

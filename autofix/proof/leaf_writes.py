@@ -9,7 +9,7 @@ from autofix.analysis.runs import Run
 from autofix.domain.autograd import Violation
 from autofix.domain.graph import consumers_first
 from autofix.domain.storage import Role
-from autofix.domain.values import Bound, Function, Instance
+from autofix.domain.values import Bound, Dict, Function, Instance, Seq
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.scopes import local_names, scope_of
 from autofix.index.sites import lists_weights
@@ -63,6 +63,12 @@ def no_grad(callees: Callees, change: Difference) -> Doubts:
         yield from _second_name_doubts(change.before, statement)
         yield from _stored_name_doubts(callees.sight, change.before, statement)
         yield from _owner_doubts(callees.sight, change.before, statement)
+        item = getattr(statement, "target", None)
+        holders = coverage.values.get(item.value, ()) if isinstance(item, ast.Subscript) else ()
+        if any(isinstance(each, (Seq, Dict)) for each in holders):
+            yield f"{code} may be meant to put a new value in its container"
+    for source, node in callees.sight.library_mentions("functional_call"):
+        yield f"{code_at(source, node)} may be meant to get new weights, while the old ones stay"
 
 
 def _writes_of(statement: ast.AST) -> list[ast.AST]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from itertools import combinations
 
 from autofix.analysis.runs import Run
+from autofix.analysis.stacks import route
+from autofix.domain.autograd import Action
 from autofix.domain.storage import possible_aliases
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Dict, ProgramPoint, Seq
-from autofix.index.mentions import last_name
+from autofix.libraries.pytorch.optim import state_of
 from autofix.model.hazards import WriteKind
 from autofix.proof.callees import Callees
 from autofix.proof.changes import Difference
@@ -26,6 +29,8 @@ def move(callees: Callees, change: Difference) -> Doubts:
     moved = {node for statement in change.new for node in ast.walk(statement)}
     for pair in callees.sight.coverage.pairs:
         yield from _maybe_shared_reads(pair.after, moved)
+        if _uses_of_state(pair.before) != _uses_of_state(pair.after):
+            yield "a step trades places with a use of an optimizer's `state`"
     if any(
         _final_values(pair.before) - _final_values(pair.after)
         for pair in callees.sight.coverage.pairs
@@ -44,6 +49,19 @@ def _maybe_shared_reads(one: Run, moved: set[ast.AST]) -> Doubts:
             others = possible_aliases(read.storage) - {read.storage}
             if any(is_moved(write.point) for each in others for write in each.writes):
                 yield f"{code_of(read.point)} may share the memory that a moved statement writes"
+
+
+def _uses_of_state(one: Run) -> list[Counter[object]]:
+    """For each use of an optimizer's `state`, which no run models, the steps that precede it."""
+    trace, autograd = trace_of(one), one.machine.autograd
+    owners = {node for node, value in trace.values if state_of(value)}
+    steps = [each.point for each in autograd.events if each.action is Action.STEP]
+    return [
+        Counter(route(step) for step in steps if step.time < read.point.time)
+        for read in trace.reads
+        if isinstance(node := read.point.node, ast.Attribute)
+        if node.attr == "state" and node.value in owners
+    ]
 
 
 def _final_values(one: Run) -> set[int]:
@@ -75,8 +93,7 @@ def _crossing_doubts(change: Difference) -> Doubts:
             used = {_path(each) for each in ast.walk(user) if _is_whole_path(change.after, each)}
             for node in ast.walk(setter):
                 is_set = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
-                is_set |= getattr(node, "attr", "") == "state"  # an optimizer's, which no run sees
-                path = _path(getattr(node, "value", node) if last_name(node) == "state" else node)
+                path = _path(node)
                 if is_set and path and any(p[: len(path)] == path[: len(p)] for p in used if p):
                     yield f"{code_at(change.after, user)} passes {code_at(change.after, node)}"
 

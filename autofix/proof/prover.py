@@ -62,7 +62,7 @@ def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     if trial.witness.hazard.rule:
         return _judge_detected(trial, equivalence, tolerance)
     sight = Sight(trial)
-    if equivalence < tolerance or _lets_ranks_drift(sight) or _keeps_old_graph(sight):
+    if equivalence < tolerance or _lets_ranks_drift(sight) or _keeps_wrong_graph(sight):
         return Judgement(Verdict.REFUTED, equivalence)
     if _freezes_a_parameter(sight):
         return Judgement(Verdict.REFUTED, equivalence)
@@ -129,10 +129,13 @@ def _cuts_a_loss_off(sight: Sight) -> bool:
     )
 
 
-def _keeps_old_graph(sight: Sight) -> bool:
-    """Keeping a graph alive from one update to the next is never right."""
-    is_kept = any(each.kind is EditKind.RETAIN_GRAPH for each in sight.trial.differences)
-    return is_kept and sight.hazard.kind is HazardKind.OUTLIVED
+def _keeps_wrong_graph(sight: Sight) -> bool:
+    """No graph may be kept from one update to the next, nor if it cannot be used again."""
+    if not any(each.kind is EditKind.RETAIN_GRAPH for each in sight.trial.differences):
+        return False
+    return sight.hazard.kind is HazardKind.OUTLIVED or any(
+        backward_passes.cannot_repeat(sight, pair.after) for pair in sight.coverage.pairs
+    )
 
 
 def _doubts(sight: Sight) -> Doubts:

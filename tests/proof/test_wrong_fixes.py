@@ -140,6 +140,22 @@ LONG_LOOPS = {
             opt.step()
             del muted[: epoch // 5]
     """,
+    "a handler steps when the batches run out": """
+        trunk, head = nn.Linear(3, 3), nn.Linear(3, 1)
+        trunk_opt, head_opt = SGD(trunk.parameters(), lr=0.1), SGD(head.parameters(), lr=0.1)
+        batches = iter(torch.randn(5, 4, 3))
+        while True:
+            try:
+                features = trunk(next(batches))
+            except StopIteration:
+                trunk_opt.step()
+                break
+            head_opt.zero_grad()
+            - head(features).mean().backward()
+            + head(features.detach()).mean().backward()
+            features.pow(2).mean().backward()
+            head_opt.step()
+    """,
     "only the late outputs of a long loop are in the loss": """
         trunk, head, cell = nn.Linear(3, 3), nn.Linear(3, 1), nn.Linear(3, 3)
         opt = SGD([*trunk.parameters(), *head.parameters()], lr=0.1)
@@ -178,6 +194,32 @@ MOVES = {
 
             - actor_opt.zero_grad()
             - (settings["weight"] * actor_loss).backward()
+            - actor_opt.step()
+    """,
+    "the moved step passes a helper that resets its optimizer": """
+        actor, critic = nn.Linear(3, 3), nn.Linear(3, 1)
+        actor_opt = torch.optim.Adam(actor.parameters(), lr=0.1)
+        critic_opt = SGD(critic.parameters(), lr=0.1)
+
+        def start_afresh():
+            actor_opt.state.clear()
+
+        for step in range(7):
+            state = torch.randn(4, 3)
+            critic_loss = critic(state).pow(2).mean()
+            actor_loss = -critic(actor(state)).mean()
+
+            + actor_opt.zero_grad()
+            + actor_loss.backward()
+            + actor_opt.step()
+            critic_opt.zero_grad()
+            critic_loss.backward()
+            critic_opt.step()
+            if step % 3 == 2:
+                start_afresh()
+
+            - actor_opt.zero_grad()
+            - actor_loss.backward()
             - actor_opt.step()
     """,
 }
@@ -301,6 +343,27 @@ WITH_THEIR_MEANING = {
             noisy_loss(torch.randn(4, 3)).backward()
             opt.step()
     """,
+    "a helper adapts the fast weights of a functional call": """
+        net = nn.Linear(3, 1)
+        opt = SGD(net.parameters(), lr=0.1)
+
+        def loss_with(weights):
+            return torch.func.functional_call(net, weights, torch.randn(4, 3)).pow(2).mean()
+
+        def adapt(fast, gradients):
+            for name, gradient in zip(list(fast), gradients):
+                - fast[name] -= 0.1 * gradient
+                + with torch.no_grad():
+                +     fast[name] -= 0.1 * gradient
+                = fast[name] = fast[name] - 0.1 * gradient
+
+        for step in range(3):
+            fast = dict(net.named_parameters())
+            adapt(fast, torch.autograd.grad(loss_with(fast), list(fast.values())))
+            opt.zero_grad()
+            loss_with(fast).backward()
+            opt.step()
+    """,
     "the caller reads the second name of a leaf": """
         net = nn.Linear(3, 1)
         opt = SGD(net.parameters(), lr=0.1)
@@ -361,6 +424,18 @@ def test_a_safe_fix_gives_the_results_of_the_reference(run, text):
 @each_program(WITH_THEIR_MEANING)
 def test_a_safe_fix_gives_what_the_program_means(run, text):
     assert_no_harm(run, text, run(version(text, "=")))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a custom backward pass deletes what it has used",
+        "a compiled backward pass has donated its buffers",
+    ],
+)
+def test_not_even_an_unsafe_fix_keeps_a_graph_that_cannot_be_used_again(name):
+    fixed, findings = api.fix_source(version(WITH_THEIR_MEANING[name], "-~"), unsafe_fixes=True)
+    assert findings and "retain_graph" not in fixed
 
 
 def test_a_long_loop_whose_rounds_are_alike_keeps_its_safe_fix(run):
