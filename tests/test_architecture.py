@@ -65,6 +65,7 @@ SHARED_REPAIRS = ["autofix.repair", "autofix.model.equivalence"]
 # A rule with `detect` or `scan` may read these too.
 FOR_DETECTORS = ["autofix.syntax", "autofix.index", "autofix.domain", "autofix.analysis.stacks"]
 FOR_DETECTORS += [f"autofix.libraries.pytorch.{name}" for name in ("extents", "modules", "unseen")]
+FOR_DETECTORS += ["autofix.libraries.pytorch.ops", "autofix.libraries.read_facts"]
 
 
 Files = dict[str, ast.Module]
