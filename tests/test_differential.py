@@ -22,7 +22,7 @@ from autofix.rule import detects, load_rules
 PROGRAMS = 250
 WIDE_PROGRAMS = 300
 # The prover is known to harm the wide programs with these numbers.
-KNOWN_HARMS = [29, 65, 158, 166, 226]
+KNOWN_HARMS: list[int] = []
 UNREACHABLE = {"removed-argument"}  # a TypeError, so no valid program has it
 # Under coverage these take three times as long.
 pytestmark = pytest.mark.no_cover

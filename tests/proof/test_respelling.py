@@ -17,12 +17,7 @@ from autofix.api import fix_source
 
 # The prover is known to fail these. Each is "case/spelling", where * stands for any spelling.
 KNOWN_FAILURES: list[str] = [
-    "leaf-second-name/plain",
-    "leaf-second-name/renamed",
     "leaf-weight-decay/helper",
-    "pass-that-is-compiled/*",
-    "pass-that-frees-its-state/*",
-    "pass-that-overwrites-its-state/*",
 ]
 
 CASES = HARMFUL | HARMLESS

@@ -187,7 +187,7 @@ def _torch_function(name: str, last: str) -> Handler | None:
     if name.startswith("torch.nn.init.") and not last.startswith(("calculate", "_calculate")):
         return _initialise
     if last.startswith("clip_grad_"):
-        return optim.clip_gradients
+        return partial(optim.clip_gradients, by_value=last == "clip_grad_value_")
     if last.startswith("_foreach_"):
         return partial(_for_each, last.removeprefix("_foreach_"))
     if last == "Parameter":

@@ -206,9 +206,11 @@ def _state_dict(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     return NonTensor(visible_term(m, [optimizer]))
 
 
-def clip_gradients(m: Machine, arguments: Arguments) -> Value:
+def clip_gradients(m: Machine, arguments: Arguments, *, by_value: bool) -> Value:
     given = arguments.get(0, "parameters") or NONE
     tensors = tensors_in(given if isinstance(given, Tensor) else m.collect(given), width=None)
+    if by_value and all(leaf.gradient is None for leaf in leaves_of(tensors)):
+        m.fault("clip_grad_value_ is given no gradient")
     node = m.node
     norm = fresh(m.autograd.clip(leaves_of(tensors), arguments.rest()))
     m.node = node
