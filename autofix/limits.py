@@ -148,6 +148,18 @@ VISIBLE_OBJECTS = 3_000
 
 # Seeking a fix
 
+CONTEXT_DEPTH = 6
+"""The calls that tell apart the objects that one line makes, as in a factory of networks."""
+FOLLOWED_CONTAINERS = 4
+"""A value that lies deeper in containers than this counts as handed to unknown code."""
+FLOWS_PER_INSTRUCTION = 6
+"""The ways to reach one instruction that are told apart when a value is followed forwards."""
+FOLLOWED_ARGUMENTS = 40
+"""The parameters whose callers are asked whether they give a tensor up."""
+DATAFLOW_STEPS = 150_000
+"""Questions and followed uses, for the proofs in one version of a program."""
+DATAFLOW_FILES = 400
+"""The files that those proofs may parse."""
 NAME_DEPTH = 3
 """Dots in an expression that a fix spells out. Longer ones are unreadable."""
 LINE_LENGTHS = (79, 88, 100, 120)

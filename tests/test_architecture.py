@@ -30,6 +30,7 @@ LAYERS = [
     "domain",
     "interpreter",
     "libraries",
+    "dataflow",
     "analysis",
     "rewrite",
     "repair",

@@ -23,15 +23,17 @@ class _TooManyFilesError(Exception):
     pass
 
 
-def neighbours(project: Project, paths: Iterable[str], *, has_script: bool) -> list[str]:
+def neighbours(project: Project, paths: Iterable[str], *, with_loaders: bool) -> list[str]:
     """The files that import these, directly or not, and all that any of those import.
 
-    With no script among the paths, an import by a computed name may bring any files together.
+    `with_loaders` starts also from the files that import by a computed name, and so may load these.
     """
     everything = project.paths
     is_large = len(everything) > limits.FILES_IN_IMPORT_GRAPH
-    if not has_script and (is_large or any(mentions(project, everything, _DYNAMIC_IMPORTS))):
+    if with_loaders and is_large:
         return everything
+    loaders = mentions(project, everything, _DYNAMIC_IMPORTS) if with_loaders else ()
+    paths = [*paths, *(source.path for source, _ in loaders)]
     read: dict[str, set[str]] = {}
 
     def imports(path: str) -> set[str]:
@@ -51,6 +53,10 @@ def neighbours(project: Project, paths: Iterable[str], *, has_script: bool) -> l
         return sorted(_closure(_closure(paths, importers), imports))
     except _TooManyFilesError:
         return everything
+
+
+def import_closure(project: Project, path: str) -> set[str]:
+    return _closure([path], lambda each: imported_files(project, each))
 
 
 def _closure(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:

@@ -1,0 +1,61 @@
+"""The places that a value reaches when it is followed forwards. `uses.py` finds them."""
+
+from __future__ import annotations
+
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from autofix import limits
+from autofix.dataflow.instructions import Instruction, Key, Label, keys_match
+from autofix.dataflow.pointees import CallContext
+
+
+class Following(IntEnum):
+    OBJECT = auto()
+    GRAPH = auto()
+    """Also what is computed from the value and keeps its graph."""
+    NUMBERS = auto()
+    """Also what is computed from it in any way, other than by a simulator's `step`."""
+
+
+class Arrival(IntEnum):
+    """What the followed value is to an instruction."""
+
+    RESULT = auto()
+    CALLEE = auto()
+    FIELD = auto()
+    """The instruction stores it in a field."""
+    HANDED = auto()
+    """The instruction gives it to code outside the project."""
+
+
+class Flow(NamedTuple):
+    """An instruction that the followed value reaches."""
+
+    value: Instruction
+    context: CallContext | None
+    keys: tuple[Key, ...] = ()
+    """Where the value stands in the containers around it, outermost first."""
+    arrival: Arrival = Arrival.RESULT
+
+    def to(self, instruction: Instruction, arrival: Arrival = Arrival.RESULT) -> Flow:
+        return Flow(instruction, self.context, self.keys, arrival)
+
+    def wrapped(self, key: Key = Label.ANY) -> Flow:
+        """The flow of a container that holds this one's value. One that is too deep is lost."""
+        if len(self.keys) >= limits.FOLLOWED_CONTAINERS:
+            return self._replace(arrival=Arrival.HANDED)
+        return self._replace(keys=(key, *self.keys))
+
+    def unwrapped(self, key: Key = Label.ANY) -> list[Flow]:
+        """The flow of a member, if the value may be under that key."""
+        is_there = bool(self.keys) and keys_match(self.keys[0], key)
+        return [self._replace(keys=self.keys[1:])] if is_there else []
+
+    def widened(self) -> Flow:
+        """The same flow in any context and under any keys, which stands for many."""
+        return self._replace(context=None, keys=(Label.ANY,) * len(self.keys))
+
+    def shuffled(self) -> Flow:
+        """The flow of a container with the same members in other places."""
+        return self._replace(keys=(Label.ANY, *self.keys[1:])) if self.keys else self

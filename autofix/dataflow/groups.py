@@ -1,0 +1,399 @@
+"""Groups of parameters: those of an optimizer, of a module, or of a list that a call is given.
+
+A group has two bounds. Its owners are all the modules that it may draw on, which shows two groups
+to be disjoint. Its wholes are the modules that it surely holds in full, which shows that one
+`zero_grad` covers it. For `Adam([*actor.parameters(), critic.bias])` the owners are the actor and
+the critic, and the only whole is the actor.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Iterable, Iterator
+from functools import reduce
+from typing import NamedTuple
+
+from autofix.dataflow.arguments import arguments_for, calls_into
+from autofix.dataflow.classes import is_self, outside_bases
+from autofix.dataflow.containers import is_container, items, layer_name, mutations, parts
+from autofix.dataflow.fields import RETURNS_MODULE, is_data, stores_of
+from autofix.dataflow.instructions import Instruction, Label, Opcode
+from autofix.dataflow.pointees import (
+    ANYTHING,
+    UNSEEN,
+    CallContext,
+    Placed,
+    Pointee,
+    PointeeKind,
+    may_be_same,
+)
+from autofix.dataflow.points_to import stores_for
+from autofix.dataflow.program import Program
+from autofix.dataflow.variables import definitions
+from autofix.libraries import tables
+
+_LOOPS = (ast.For, ast.While, ast.comprehension, ast.ListComp, ast.GeneratorExp, ast.DictComp)
+_JOINS = ("list", "tuple", "chain", "set")
+_PICK = "a member of a container"
+
+
+class Reference(NamedTuple):
+    """An expression that names a module or an optimizer."""
+
+    path: tuple[Hashable, ...]
+    """Where it starts, and then its attributes and indices. Equal paths lead to one object."""
+    objects: frozenset[Pointee]
+
+    @property
+    def is_definite(self) -> bool:
+        """Whether its objects can only stand for one real object."""
+        origins = {tuple(_origin(each)) for each in self.objects}
+        is_picked = any(isinstance(step, tuple) and step[:1] == (_PICK,) for step in self.path)
+        return len(origins) == 1 and not (is_picked and any(map(_is_in_loop, origins.pop())))
+
+    def is_same(self, other: Reference) -> bool:
+        is_one = self.path == other.path or (self.is_definite and other.is_definite)
+        return is_one and bool(self.objects) and self.objects == other.objects
+
+
+class ParameterGroup(NamedTuple):
+    owners: frozenset[Pointee]
+    wholes: tuple[Reference, ...] = ()
+    optimizer: Reference | None = None
+
+    def __or__(self, other: ParameterGroup) -> ParameterGroup:
+        return ParameterGroup(self.owners | other.owners, self.wholes + other.wholes)
+
+
+EVERY_PARAMETER = ParameterGroup(frozenset({ANYTHING}))
+
+
+def _origin(pointee: Pointee | None) -> Iterator[object]:
+    """The instructions that made the object and led there. They are the same for every subclass."""
+    if pointee is not None and pointee.kind is PointeeKind.MEMBER:
+        yield pointee.name
+        yield from _origin(pointee.parent)
+    elif pointee is not None and pointee.site is not None:
+        yield from filter(None, [pointee.copied_by])
+        yield from Placed(pointee.site, pointee.context).calls()
+        context = pointee.context
+        while context is not None:
+            yield from _origin(context.receiver)
+            context = context.caller
+
+
+def _is_in_loop(step: object) -> bool:
+    if not isinstance(step, Instruction):
+        return step == ""
+    return any(isinstance(each, _LOOPS) for each in step.procedure.source.ancestors(step.node))
+
+
+def reference(program: Program, value: Instruction, context: CallContext | None) -> Reference:
+    objects = (
+        each for each in program.points_to(value, context) if each.kind is not PointeeKind.NONE
+    )
+    return Reference(path_of(value, context), frozenset(objects))
+
+
+def path_of(value: Instruction, context: CallContext | None) -> tuple[Hashable, ...]:
+    if is_self(value) and not (
+        context and context.call and context.call.name and not is_self(context.call.operands[0])
+    ):
+        return ("self",)
+    if is_self(value) and context and context.call:
+        return path_of(context.call.operands[0], context.caller)
+    match value.opcode:
+        case Opcode.LOAD:
+            stores = stores_for(value, context)
+            if len(stores) == 1:
+                return path_of(stores[0].instruction.operands[0], stores[0].context)
+            return (frozenset(each.instruction for each in stores),)
+        case Opcode.PARAMETER if context and context.call:
+            given = arguments_for(context.call, value, context.skipped)
+            if len(given) == 1 and not isinstance(given[0][0], Label):
+                return path_of(given[0][1], context.caller)
+        case Opcode.ATTRIBUTE:
+            return *path_of(value.operands[0], context), value.name
+        case Opcode.ITEM:
+            holder, index = (path_of(each, context) for each in value.operands)
+            return *holder, (_PICK, *index)
+        case Opcode.ELEMENT:
+            return *path_of(value.operands[0], context), (_PICK, value)
+        case Opcode.CONSTANT:
+            return (repr(value.literal),)
+        case Opcode.CALL if value.name in RETURNS_MODULE:
+            return path_of(value.operands[0], context)
+    return (value,)
+
+
+def instructions_in(path: Iterable[Hashable]) -> Iterator[Instruction]:
+    """Those that the path starts from or indexes by. Once one runs again, it leads elsewhere."""
+    for step in path:
+        if isinstance(step, Instruction):
+            yield step
+        elif isinstance(step, tuple | frozenset):
+            yield from instructions_in(step)
+
+
+def is_optimizer(program: Program, pointee: Pointee) -> bool:
+    if pointee.kind is PointeeKind.INSTANCE and pointee.parent:
+        bases = outside_bases(program, pointee.parent)
+        return any(each.startswith("torch.optim.") and "lr_scheduler" not in each for each in bases)
+    if pointee.kind is PointeeKind.OUTSIDE and pointee.site and not is_data(pointee):
+        given = pointee.site.argument(0, "params")
+        objects = program.points_to(given, pointee.context) if given else ()
+        listed = (
+            *objects,
+            *items(program, (e for e in objects if e.kind is PointeeKind.CONTAINER)),
+        )
+        return any(
+            e.kind in (PointeeKind.WEIGHTS, PointeeKind.WEIGHT, PointeeKind.LEAF)
+            or e.name == "dict"
+            for e in listed
+        )
+    return pointee.kind is PointeeKind.OPTIMIZER
+
+
+def group_of(program: Program, value: Instruction, context: CallContext | None) -> ParameterGroup:
+    """The parameters of an optimizer, of a module, or in a list."""
+    named = reference(program, value, context)
+    optimizers = [each for each in named.objects if is_optimizer(program, each)]
+    if optimizers and len(optimizers) == len(named.objects):
+        groups = [_of_optimizer(program, each) for each in optimizers]
+        if value.opcode is Opcode.ATTRIBUTE:
+            holder = path_of(value.operands[0], context)
+            groups = [
+                each._replace(wholes=tuple(_seen_from(holder, each.wholes))) for each in groups
+            ]
+        return ParameterGroup(
+            frozenset().union(*(e.owners for e in groups)), _common(groups), named
+        )
+    return ParameterGroup(
+        owners_of(program, named.objects), tuple(_wholes(program, value, context))
+    )
+
+
+def _seen_from(holder: tuple[Hashable, ...], wholes: Iterable[Reference]) -> Iterator[Reference]:
+    """What `agent.optimizer` was built on as `self.net`, its user calls `agent.net`."""
+    for each in wholes:
+        yield each._replace(path=holder + each.path[1:]) if each.path[0] == "self" else each
+
+
+def _common(groups: list[ParameterGroup]) -> tuple[Reference, ...]:
+    """The wholes that each of several alternatives has."""
+    paths = set.intersection(*({each.path for each in group.wholes} for group in groups))
+    wholes = [each for group in groups for each in group.wholes]
+    return tuple(
+        Reference(path, frozenset().union(*(e.objects for e in wholes if e.path == path)))
+        for path in paths
+    )
+
+
+def _of_optimizer(program: Program, optimizer: Pointee) -> ParameterGroup:
+    def derive() -> ParameterGroup:
+        given = optimizer.site and optimizer.site.argument(0, "params")
+        if given is None:
+            return EVERY_PARAMETER
+        owners = set(owners_of(program, program.points_to(given, optimizer.context)))
+        for call in program.calls_of("add_param_group"):
+            receivers = program.points_to(call.operands[0], None)
+            if any(may_be_same(each, optimizer) or each.root.kind in UNSEEN for each in receivers):
+                owners |= owners_of(
+                    program, (p for e in call.operands[1:] for p in program.points_to(e, None))
+                )
+        if any(
+            _changes_groups(program, each, optimizer)
+            for each in program.named("param_groups", Opcode.ATTRIBUTE)
+        ):
+            owners.add(ANYTHING)
+        return ParameterGroup(frozenset(owners), tuple(_wholes(program, given, optimizer.context)))
+
+    return program.remembered(("group", optimizer), derive)
+
+
+def _changes_groups(program: Program, groups: Instruction, optimizer: Pointee) -> bool:
+    """Whether this `param_groups` gets more parameters, as by `groups[0]["params"].append(p)`."""
+    if not any(may_be_same(e, optimizer) for e in program.points_to(groups.operands[0], None)):
+        return False
+    pending, seen = [groups], set[Instruction]()
+    while pending:
+        seen.add(value := pending.pop())
+        for user in (each for each in value.users if each.operands[0] is value):
+            is_set = user.opcode is Opcode.SET_ITEM and (user.key == "params" or value is groups)
+            if is_set or (
+                user.opcode is Opcode.CALL and user.name in ("append", "extend", "insert")
+            ):
+                return True
+            if user.opcode in (Opcode.ITEM, Opcode.ELEMENT, Opcode.STORE):
+                later = definitions(user.procedure).loads_of.get(user, [user])
+                pending += (each for each in later if each not in seen)
+    return False
+
+
+def owners_of(program: Program, objects: Iterable[Pointee]) -> frozenset[Pointee]:
+    """The modules and the lone tensors that these objects are, list, or take parameters from."""
+    found: set[Pointee] = set()
+    seen, pending = set[Pointee](), list(objects)
+    while pending:
+        if (each := pending.pop()) in seen or is_data(each):
+            continue
+        seen.add(each)
+        if (
+            each.kind in (PointeeKind.WEIGHT, PointeeKind.WEIGHTS, PointeeKind.GRADIENT)
+            and each.parent
+        ):
+            pending.append(each.parent)
+        elif each.kind is PointeeKind.CONTAINER:
+            pending += items(program, [each])
+        elif is_optimizer(program, each):
+            found |= _of_optimizer(program, each).owners
+        elif each.kind not in (
+            PointeeKind.FUNCTION,
+            PointeeKind.CLASS,
+            PointeeKind.IMPORTED,
+            PointeeKind.FILE,
+        ):
+            found.add(
+                each._replace(name="")
+                if each.kind in (PointeeKind.TENSOR, PointeeKind.LEAF)
+                else each
+            )
+    return frozenset(found)
+
+
+def _wholes(
+    program: Program, value: Instruction, context: CallContext | None, depth: int = 0
+) -> Iterator[Reference]:
+    named = reference(program, value, context)
+    is_listing = any(e.kind in (PointeeKind.WEIGHTS, PointeeKind.CONTAINER) for e in named.objects)
+    if not is_listing:
+        is_whole = all(
+            e.kind not in (PointeeKind.WEIGHT, PointeeKind.GRADIENT) for e in named.objects
+        )
+        yield from [named] if is_whole else ()
+        return
+    lists = (each for each in named.objects if each.kind is PointeeKind.CONTAINER)
+    may_shrink = any(
+        c.instruction.name in ("pop", "remove") for e in lists for c in mutations(program, e)
+    )
+    for inner in () if may_shrink or depth > 12 else _sure_parts(program, value, context):
+        yield from _wholes(program, *inner, depth + 1)
+    if value.opcode is Opcode.CALL and value.name == "parameters" and not value.labels:
+        if all(each.kind is PointeeKind.WEIGHTS for each in named.objects):
+            yield reference(program, value.operands[0], context)
+
+
+def _sure_parts(program: Program, value: Instruction, context: CallContext | None) -> list[Placed]:
+    """The values whose parameters are all in this one."""
+    operands = [Placed(each, context) for each in value.operands]
+    match value.opcode:
+        case Opcode.LOAD:
+            found = [Placed(each.operands[0], inner) for each, inner in stores_for(value, context)]
+        case Opcode.ATTRIBUTE:
+            owners = program.points_to(value.operands[0], context)
+            found = [each for owner in owners for each in stores_of(program, owner, value.name)]
+        case Opcode.PARAMETER:
+            calls = list(calls_into(program, value.procedure, context))
+            only = calls[0] if len(calls) == 1 else None
+            given = arguments_for(only.call, value, only.skipped) if only and only.call else []
+            found = [
+                Placed(each, only.caller)
+                for label, each in given
+                if only and not isinstance(label, Label)
+            ]
+        case Opcode.BUILD if value.name == "dict":
+            return [
+                each
+                for label, each in zip(value.labels, operands, strict=True)
+                if label == "params"
+            ]
+        case Opcode.BUILD if isinstance(value.node, ast.ListComp | ast.GeneratorExp):
+            return _trainable_of(value, context)
+        case Opcode.BUILD | Opcode.OPERATOR | Opcode.AUGMENT:
+            return operands if value.name in ("list", "tuple", "Add") else []
+        case Opcode.CALL if value.operands[0].name == "filter" and len(operands) == 3:
+            return (
+                operands[2:]
+                if ast.unparse(value.operands[1].node).endswith(".requires_grad")
+                else []
+            )
+        case Opcode.CALL if (value.name or value.operands[0].name) in _JOINS:
+            return operands[1:]
+        case _:
+            return []
+    return found if len(found) == 1 else []
+
+
+def _trainable_of(comprehension: Instruction, context: CallContext | None) -> list[Placed]:
+    """The `x` of `[p for p in x]`, also with `if p.requires_grad`."""
+    match comprehension.node:
+        case ast.ListComp(ast.Name(name), [clause]) | ast.GeneratorExp(ast.Name(name), [clause]):
+            is_plain = all(ast.unparse(each) == f"{name}.requires_grad" for each in clause.ifs)
+            if is_plain and ast.unparse(clause.target) == name:
+                return [Placed(comprehension.procedure.at[clause.iter], context)]
+    return []
+
+
+def holders_of_weights(program: Program, owners: Iterable[Pointee]) -> list[Pointee]:
+    """The parts of the owners that have parameters of their own, or may have."""
+
+    def has_weights(part: Pointee) -> bool:
+        if part.kind in (PointeeKind.LAYER, PointeeKind.INSTANCE):
+            spec = tables.layer(layer_name(program, part))
+            return spec is not None and bool(spec.weights or spec.buffers)
+        return not is_data(part) and part.kind is not PointeeKind.WEIGHT
+
+    def derive(owner: Pointee) -> list[Pointee]:
+        found = [each for each in parts(program, owner) if has_weights(each)]
+        return found + [owner] * (
+            owner.kind is PointeeKind.INSTANCE and not is_container(program, owner)
+        )
+
+    return [
+        each
+        for owner in owners
+        for each in program.remembered(("weights", owner), lambda: derive(owner))
+    ]  # noqa: B023
+
+
+def may_overlap(program: Program, one: Iterable[Pointee], other: Iterable[Pointee]) -> bool:
+    first, second = holders_of_weights(program, one), holders_of_weights(program, other)
+    if not first or not second:
+        return False
+    if any(each.root.kind is PointeeKind.ANYTHING for each in (*first, *second)):
+        return True
+    by_site: dict[object, list[Pointee]] = {}
+    for each in second:
+        by_site.setdefault(_place(each), []).append(each)
+    return any(_may_share(each, mate) for each in first for mate in by_site.get(_place(each), ()))
+
+
+def _place(pointee: Pointee) -> object:
+    root = pointee.root
+    return root.parent if root.kind is PointeeKind.INSTANCE else root.site
+
+
+def _may_share(one: Pointee, other: Pointee) -> bool:
+    """Two members of an argument are taken to be built apart, unless one holds the other."""
+    if not may_be_same(one.root._replace(name=""), other.root._replace(name="")):
+        return False
+    names = [
+        [name for name in _origin(each) if isinstance(name, str)][::-1] for each in (one, other)
+    ]
+    are_apart = any(a != b and "" not in (a, b) for a, b in zip(*names, strict=False))
+    return not (are_apart and one.root.kind in (PointeeKind.GIVEN, PointeeKind.INSTANCE))
+
+
+def covers(program: Program, whole: ParameterGroup, part: ParameterGroup) -> bool:
+    """Whether each parameter of the second group is surely in the first."""
+    if whole.optimizer and part.optimizer and whole.optimizer.is_same(part.optimizer):
+        return True
+    same = (r.objects for r in part.wholes if any(r.is_same(each) for each in whole.wholes))
+    definite = (each.objects for each in whole.wholes if each.is_definite)
+    inside = (frozenset(parts(program, module)) for objects in definite for module in objects)
+    is_named = bool(part.wholes) and all(
+        any(r.is_same(e) for e in whole.wholes) for r in part.wholes
+    )
+    return part.owners - ({ANYTHING} if is_named else set()) <= reduce(
+        frozenset.union, (*same, *inside), frozenset[Pointee]()
+    )

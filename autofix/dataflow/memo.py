@@ -1,0 +1,97 @@
+"""Answering questions about the program on demand, though they depend on each other in cycles.
+
+An answer is a set that only grows. A question that is met again while it is being answered gets the
+answer so far, and whoever read that is asked again once it has grown. So for `self.h = f(self.h)`,
+the first attempt finds what `f` makes, and the second what it passes on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, Protocol, TypeVar
+
+from autofix import limits
+
+_Member = TypeVar("_Member")
+
+
+class BoundSpentError(Exception):
+    """A question needs more of the program than the limits allow. Its answer may be anything."""
+
+
+@dataclass(eq=False, slots=True)
+class _OpenQuestion:
+    compute: Callable[[], Iterable[Any]]
+    members: dict[Any, None] = field(default_factory=dict)
+    readers: dict[_OpenQuestion, None] = field(default_factory=dict)
+    has_read_open: bool = False
+    """Whether its answer rests on one that may still grow."""
+
+
+class QueryMemo:
+    def __init__(self) -> None:
+        self._final: dict[Hashable, tuple[Any, ...]] = {}
+        self._open: dict[Hashable, _OpenQuestion] = {}
+        self._stale: dict[_OpenQuestion, None] = {}
+        self._asker: _OpenQuestion | None = None
+        self._steps = 0
+
+    def spend(self, steps: int = 1) -> None:
+        self._steps += steps
+        if self._steps > limits.DATAFLOW_STEPS:
+            raise BoundSpentError
+
+    def answer(self, key: Hashable, compute: Callable[[], Iterable[Any]]) -> tuple[Any, ...]:
+        if (known := self._final.get(key)) is not None:
+            return known
+        if self._asker is not None:
+            return self._read(key, compute, self._asker)
+        try:
+            self._read(key, compute, None)
+            while self._stale:
+                del self._stale[question := next(iter(self._stale))]
+                self._work_out(question)
+            self._final.update((each, tuple(found.members)) for each, found in self._open.items())
+        finally:
+            self._open, self._stale = {}, {}
+        return self._final[key]
+
+    def _read(
+        self, key: Hashable, compute: Callable[[], Iterable[Any]], asker: _OpenQuestion | None
+    ) -> tuple[Any, ...]:
+        if (question := self._open.get(key)) is None:
+            question = self._open[key] = _OpenQuestion(compute)
+            self._work_out(question)
+            if not question.has_read_open:
+                self._final[key] = answer = tuple(self._open.pop(key).members)
+                return answer
+        if asker is not None:
+            asker.has_read_open, question.readers[asker] = True, None
+        return tuple(question.members)
+
+    def _work_out(self, question: _OpenQuestion) -> None:
+        self.spend(1 + len(question.members) // 4)
+        outer, self._asker = self._asker, question
+        try:
+            found = dict.fromkeys(question.compute())
+        finally:
+            self._asker = outer
+        if not found.keys() <= question.members.keys():
+            question.members.update(found)
+            self._stale.update(question.readers)
+
+
+class _HasMemo(Protocol):
+    memo: QueryMemo
+
+
+def query(function: Callable[..., Iterable[_Member]]) -> Callable[..., tuple[_Member, ...]]:
+    """Makes a question of a function whose first argument is the program. It keeps their order."""
+
+    @wraps(function)
+    def ask(program: _HasMemo, *arguments: Hashable) -> tuple[_Member, ...]:
+        return program.memo.answer((function, *arguments), lambda: function(program, *arguments))
+
+    return ask
