@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
 
 if TYPE_CHECKING:
-    from autofix.analysis.runs import Run
+    from autofix.dataflow.program import Program
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,8 @@ class AnalysisResult:
     edit may have cured only its caller."""
 
     def __post_init__(self) -> None:
-        self.proof_steps: Counter[object] = Counter()
-        """By hazard, the statements that proofs of its candidates have run so far."""
-        self.latest_trace: dict[int, Run] = {}
-        """The record that a repair last had run again, by its identity."""
+        self.programs: dict[frozenset[str], Program] = {}
+        """By the files that are edited, what the dataflow analysis has found out for proofs."""
         self._callers: dict[Line, list[RunRecord]] = {}
         self._witnesses: dict[str, list[Witness]] = {}
         self._standing: set[object] = set()

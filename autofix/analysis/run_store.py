@@ -7,10 +7,8 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from autofix import limits
-from autofix.analysis.entries import Entry
 from autofix.analysis.records import RunRecord
 from autofix.index.project import Project
-from autofix.interpreter.branches import BranchPlan
 
 if TYPE_CHECKING:
     from autofix.analysis.runs import Run
@@ -84,24 +82,15 @@ class RunStore:
         return self._records.get((project, id(record)), make)[1]
 
     def traced(
-        self,
-        project: Project,
-        entry: Entry,
-        plan: BranchPlan,
-        forced: BranchPlan,
-        known_tensors: frozenset[ast.AST],
+        self, project: Project, record: RunRecord, known_tensors: frozenset[ast.AST] = frozenset()
     ) -> Run:
+        """The record's path through a version of the project, with every expression logged."""
         from autofix.analysis.runs import run
 
+        entry, plan = record.entry, record.plan
         return self._traces.get(
-            (project, entry, tuple(plan.items()), tuple(forced.items()), known_tensors),
+            (project, entry, tuple(plan.items()), known_tensors),
             lambda: run(
-                project,
-                entry,
-                plan,
-                traced=True,
-                observed=True,
-                forced=forced,
-                known_tensors=known_tensors,
+                project, entry, plan, traced=True, observed=True, known_tensors=known_tensors
             ),
         )

@@ -11,7 +11,6 @@ from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.engine.interpreted_search import CheckedFix, InterpretedAttempt, task_for
 from autofix.engine.search import Repair, fix_of
-from autofix.model.equivalence import Equivalence
 from autofix.proof.changes import Difference
 from autofix.proof.refutation import Trial
 from autofix.proof.verdicts import Verdict
@@ -61,7 +60,7 @@ def _proved(whole: Trial, members: list[_Member]) -> list[_Member]:
         own.differences = [each for each in whole.differences if _is_made_by(each, candidate)]
         unclaimed -= set(own.differences)
         attempt = InterpretedAttempt(own)
-        is_hopeful = own.differences and attempt.quick_check(candidate) is Equivalence.SAME
+        is_hopeful = own.differences and attempt.may_be_proved(candidate)
         if is_hopeful and attempt.judge(candidate).verdict is Verdict.PROVED:
             proved.append(member)
     return [] if unclaimed else proved

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult, Witness
-from autofix.analysis.runs import Run, run
 from autofix.engine.cpython import collect_around_kept_runs
 from autofix.engine.search import Attempt, FixTask, Repair, fix_of, repairs_from
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Fix
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
-from autofix.proof.prover import judge
+from autofix.proof.prover import doubt_of, judge
 from autofix.proof.refutation import Trial
-from autofix.proof.sight import Sight, called_as
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.repair import retain_graph
 from autofix.repair.candidates import Candidate, RepairContext
@@ -25,7 +21,6 @@ from autofix.repair.evidence import Evidence
 from autofix.repair.interpreted.evidence import InterpreterEvidence
 from autofix.rewrite.edits import Edit
 from autofix.rule import Rule
-from autofix.syntax.source import Source
 
 Repairs = list[Repair[AnalysisResult]]
 
@@ -43,6 +38,10 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
         self._judged: dict[Equivalence, Judgement] = {}
         self._result: AnalysisResult | None = None
 
+    def may_be_proved(self, candidate: Candidate) -> bool:
+        is_proved = doubt_of(self._trial) is None
+        return is_proved and self.quick_check(candidate) >= Equivalence.SAME_TRAINING
+
     def quick_check(self, candidate: Candidate) -> Equivalence:
         if candidate.is_all_or_nothing and self._trial.leaves_cause():
             return Equivalence.BROKEN
@@ -58,9 +57,6 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
             collect_around_kept_runs()  # a proof's runs leave much behind
             self._judged[candidate.tolerance] = judge(self._trial, candidate.tolerance)
         return self._judged[candidate.tolerance]
-
-    def ends_search(self, candidate: Candidate) -> bool:
-        return self._trial.is_spent and self.judge(candidate).verdict is not Verdict.REFUTED
 
     def result(self) -> AnalysisResult:
         self._result = self._result or self._trial.result()
@@ -78,6 +74,8 @@ def find_fixes(
 
     first = next_task(analysis)
     best = first and repairs_from(first, next_task)
+    if first and not best:  # The plain form is better than nothing, though it changes values.
+        best = repairs_from(first, next_task, lambda each: each.is_second_choice)
     if not (first and best):
         return []
     found, chosen = [best], best[0][0].candidate
@@ -114,7 +112,6 @@ def _tidied(
     after: AnalysisResult,
 ) -> tuple[Repairs, AnalysisResult]:
     """Without each `retain_graph=True` that the fix has made needless."""
-    is_safe = all(each.is_safe for each in repairs)
     position = before.position(witness.record)
     for line in (
         retain_graph.retaining_lines(context)
@@ -125,39 +122,10 @@ def _tidied(
         cured = Witness(witness.hazard, after.records[position or 0])
         if candidate and (trial := Trial.of(after, cured, candidate.edits)):
             attempt = InterpretedAttempt(trial)
-            if (
-                trial.worst(Equivalence.SAME_IN_SIGHT) < Equivalence.SAME_IN_SIGHT
-                or trial.frees_too_soon()
-            ):
-                continue
-            if (
-                attempt.judge(candidate).verdict is Verdict.PROVED
-                if is_safe
-                else _meets_every_pass(trial)
-            ):
+            is_proved = attempt.may_be_proved(candidate) and not trial.frees_too_soon()
+            if is_proved and attempt.judge(candidate).verdict is Verdict.PROVED:
                 repairs, after = [*repairs, Repair(candidate, "", True, attempt)], attempt.result()
     return repairs, after
-
-
-def _meets_every_pass(trial: Trial) -> bool:
-    """Whether each backward pass in the files that ran was made, so none can miss the graph."""
-    sight = Sight(trial)
-    ran = {each.path for each in sight.coverage.scopes.values()}
-    unrun = sight.unrun_mentions(("backward", "manual_backward", "grad"))
-    return all(
-        source.path not in ran or not called_as(source, node) or _is_unused(sight, source, node)
-        for source, node in unrun
-    )
-
-
-def _is_unused(sight: Sight, source: Source, node: ast.AST) -> bool:
-    """Whether it is in a plain function that no file of this script names."""
-    function = source.function(node)
-    if not (sight.is_whole_program and function and function in source.tree.body):
-        return False
-    ran = {each.path for each in sight.coverage.scopes.values()}
-    users = {home.path for home, _ in sight.mentions(function.name)}
-    return not function.decorator_list and ran.isdisjoint(users)
 
 
 def task_for(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixTask[AnalysisResult]:
@@ -166,15 +134,11 @@ def task_for(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixTask[
         trial = Trial.of(analysis, witness, edits)
         return InterpretedAttempt(trial) if trial else None
 
-    def traced(record: RunRecord) -> Run:
-        """Findings that follow each other often come from one run."""
-        if id(record) not in analysis.latest_trace:
-            analysis.latest_trace.clear()
-            again = run(analysis.project, record.entry, record.plan, traced=True)
-            analysis.latest_trace[id(record)] = again
-        return analysis.latest_trace[id(record)]
-
     hazard, record = witness.hazard, witness.record
-    evidence = InterpreterEvidence(hazard, lambda: traced(record)) if record else Evidence()
+    evidence = (
+        InterpreterEvidence(hazard, lambda: analysis.store.traced(analysis.project, record))
+        if record
+        else Evidence()
+    )
     context = RepairContext(analysis.project, hazard, evidence, analysis.targets)
     return FixTask(rule, context, check)

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Generic, TypeVar
 
 from autofix import limits
@@ -34,6 +35,10 @@ class Attempt(ABC, Generic[_Version]):
     """One set of edits, applied. Candidates that differ only in what they tolerate share it."""
 
     project: Project
+
+    def may_be_proved(self, candidate: Candidate) -> bool:
+        """Whether `judge` may call it proved. It should cost less than judging."""
+        return self.quick_check(candidate) is Equivalence.SAME
 
     @abstractmethod
     def quick_check(self, candidate: Candidate) -> Equivalence:
@@ -126,13 +131,11 @@ def changes_between(before: Project, after: Project) -> tuple[Change, ...]:
 def _attempts(
     task: FixTask[_Version], candidates: Iterable[Candidate]
 ) -> Iterator[tuple[Candidate, Attempt[_Version]]]:
-    """The candidates that pass the quick check."""
     made: dict[tuple[Edit, ...], Attempt[_Version] | None] = {}
     for candidate in candidates:
         if candidate.edits and candidate.edits not in made and len(made) < limits.CANDIDATES:
             made[candidate.edits] = task.checker(candidate.edits)
-        attempt = made.get(candidate.edits)
-        if attempt and attempt.quick_check(candidate) >= candidate.tolerance:
+        if attempt := made.get(candidate.edits):
             yield candidate, attempt
 
 
@@ -150,16 +153,15 @@ def _repair(task: FixTask[_Version], candidates: Iterable[Candidate]) -> Repair[
 
     fallbacks: list[tuple[Candidate, Attempt[_Version]]] = []
     for candidate, attempt in _attempts(task, candidates):
-        is_hopeful = attempt.quick_check(candidate) is Equivalence.SAME and not candidate.doubt
-        if is_hopeful and judgement_of(candidate, attempt).verdict is Verdict.PROVED:
-            return Repair(candidate, always or attempt.grounds(candidate), not always, attempt)
+        is_hopeful = not candidate.doubt and attempt.may_be_proved(candidate)
+        if is_hopeful and (judgement := judgement_of(candidate, attempt)).verdict is Verdict.PROVED:
+            noted = replace(candidate, summary=f"{candidate.summary} {judgement.note}".strip())
+            return Repair(noted, always or attempt.grounds(candidate), not always, attempt)
         fallbacks.append((candidate, attempt))
         if attempt.ends_search(candidate):
             break
-    # What trains the same in all the code that ran comes before what is known not to.
-    fallbacks.sort(key=lambda pair: _rank(*pair))
     objected = None
-    for candidate, attempt in fallbacks:
+    for candidate, attempt in _best_first(fallbacks):
         if candidate.needs_objection and objected is None:
             continue
         judgement = judgement_of(candidate, attempt)
@@ -171,11 +173,20 @@ def _repair(task: FixTask[_Version], candidates: Iterable[Candidate]) -> Repair[
     return objected
 
 
-def _rank(candidate: Candidate, attempt: Attempt[_Version]) -> int:
-    equivalence = attempt.quick_check(candidate)
-    if candidate.is_likely_meant:
-        return -1
-    return (equivalence < Equivalence.SAME_IN_SIGHT) + (equivalence < Equivalence.SAME_TRAINING)
+def _best_first(
+    unproved: Sequence[tuple[Candidate, Attempt[_Version]]],
+) -> Iterator[tuple[Candidate, Attempt[_Version]]]:
+    """What trains the same comes before what does not. Each is run only once its turn may come."""
+    later = []
+    for candidate, attempt in sorted(unproved, key=lambda pair: not pair[0].is_likely_meant):
+        equivalence = attempt.quick_check(candidate)
+        if equivalence < candidate.tolerance:
+            continue
+        if candidate.is_likely_meant or equivalence >= Equivalence.SAME_IN_SIGHT:
+            yield candidate, attempt
+        else:
+            later.append((equivalence < Equivalence.SAME_TRAINING, candidate, attempt))
+    yield from ((candidate, attempt) for _, candidate, attempt in sorted(later, key=itemgetter(0)))
 
 
 def _effect(candidate: Candidate, judgement: Judgement) -> str:

@@ -62,6 +62,41 @@ TAKES_FIRST_DTYPE = frozenset(
 )
 """The other operands never promote the result."""
 
+OPERATORS = {
+    "Add": "add",
+    "Sub": "sub",
+    "Mult": "mul",
+    "Div": "div",
+    "Pow": "pow",
+    "Mod": "remainder",
+}
+OPERATORS |= {"FloorDiv": "floor_divide", "BitAnd": "bitwise_and", "BitOr": "bitwise_or"}
+OPERATORS |= {"BitXor": "bitwise_xor"}
+"""The op behind each of Python's augmented assignments."""
+
+METADATA = frozenset(
+    {
+        "device",
+        "dim",
+        "dtype",
+        "is_cuda",
+        "ndim",
+        "ndimension",
+        "nelement",
+        "numel",
+        "shape",
+        "size",
+    }
+)
+"""Attributes and methods that say the same of a tensor and of its copy."""
+VIEW_ATTRIBUTES = frozenset({"T", "mT", "H", "mH", "real", "imag", "data"})
+SHARED_WITH_NUMPY = frozenset(
+    {"all", "any", "argmax", "argmin", "argsort", "clip", "cumsum", "dot", "flatten", "max", "mean"}
+    | {"min", "nonzero", "prod", "ravel", "repeat", "reshape", "round", "split", "squeeze", "std"}
+    | {"sum", "swapaxes", "take", "transpose", "var"}
+)
+"""Methods that arrays or strings have too, and that do not show their receiver to be a tensor."""
+
 TENSOR_HOOKS = (
     *("register_hook", "register_multi_grad_hook", "register_post_accumulate_grad_hook"),
     "retain_grad",

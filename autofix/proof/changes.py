@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
 
 from autofix.index.mentions import imported_name, last_name
+from autofix.index.project import Project
 from autofix.libraries import tables
 from autofix.syntax.source import Source
 
@@ -25,7 +27,6 @@ class EditKind(Enum):
     RELEASED_GRAPH = auto()
     """A `retain_graph=True` is gone."""
     DROPPED_PASS = auto()
-    ZERO_GRAD = auto()
     INPUTS = auto()
     RENAMED_ARGUMENT = auto()
     ITEM = auto()
@@ -41,9 +42,14 @@ class Difference:
     old: tuple[ast.AST, ...]
     new: tuple[ast.AST, ...]
     """For a move, every statement that passes another. For most kinds, one expression."""
+    inserted_before: ast.stmt | None = None
+    """For a statement such as `h = h.clone()`, the old statement that it stands above."""
+    new_order: tuple[ast.stmt, ...] = ()
+    """For a move, the old statements in the order that they now have."""
 
 
-_Found = Iterator[tuple[EditKind, tuple[ast.AST, ...], tuple[ast.AST, ...]]]
+_Found = Iterator[tuple[Any, ...]]
+"""The fields of each `Difference`, without its two sources."""
 _BLOCKS = ("body", "orelse", "finalbody")
 _RENAMED_ARGUMENTS = {"retain_variables": "retain_graph", "async": "non_blocking"}
 _ADDED_CALLS = {
@@ -54,7 +60,12 @@ _ADDED_CALLS = {
 
 def differences(before: Source, after: Source) -> list[Difference]:
     found = _Comparison(before, after).blocks(before.tree.body, after.tree.body)
-    return [Difference(kind, before, after, old, new) for kind, old, new in found]
+    return [Difference(kind, before, after, *rest) for kind, *rest in found]
+
+
+def differences_between(before: Project, after: Project, paths: Iterable[str]) -> list[Difference]:
+    pairs = [(before.source(each), after.source(each)) for each in sorted(paths)]
+    return [each for old, new in pairs if old and new for each in differences(old, new)]
 
 
 def _shape(node: ast.AST) -> str:
@@ -63,6 +74,11 @@ def _shape(node: ast.AST) -> str:
 
 def _same(old: ast.AST, new: ast.AST) -> bool:
     return type(old) is type(new) and _shape(old) == _shape(new)
+
+
+def _is_read(source: Source, node: ast.AST) -> bool:
+    is_augmented = isinstance(source.parents[node], ast.AugAssign)
+    return is_augmented or isinstance(getattr(node, "ctx", None), ast.Load)
 
 
 def _added_calls(old: ast.AST, new: ast.AST) -> EditKind | None:
@@ -196,8 +212,8 @@ class _Comparison:
         pairs = zip(order, [each for each in new if each in partners], strict=True)
         if moved := [now for was, now in pairs if partners[now] is not was]:
             window = new[new.index(moved[0]) : new.index(moved[-1]) + 1]
-            were = sorted((partners[s] for s in window if s in partners), key=order.index)
-            yield EditKind.MOVE, tuple(were), tuple(window)
+            now = tuple(partners[each] for each in window if each in partners)
+            yield EditKind.MOVE, tuple(sorted(now, key=order.index)), tuple(window), None, now
 
     def _is_untouched(self, old: ast.stmt, new: ast.stmt) -> bool:
         is_same_text = self.before.segment(old) == self.after.segment(new)
@@ -215,10 +231,10 @@ class _Comparison:
                 return
             case ast.Assign([target], value) if kind := _added_calls(target, value):
                 later = ast.walk(following) if following else ()
-                yield kind, tuple(each for each in later if _same(each, target)), (value,)
-                return
-            case ast.Expr(ast.Call(ast.Attribute(attr="zero_grad"), [], [])):
-                yield EditKind.ZERO_GRAD, (), (new,)
+                uses = [each for each in later if _same(each, target)]
+                uses.sort(key=lambda each: (each.lineno, each.col_offset))  # type: ignore[attr-defined]
+                reads = (each for each in uses if _is_read(self.before, each))
+                yield kind, tuple(reads), (value,), following
                 return
             case ast.With([ast.withitem(ast.Call(manager, [], []), None)], body):
                 wrapped = left[: len(body)]

@@ -1,4 +1,4 @@
-"""Wording what a proof could not see."""
+"""Wording what stands in the way of a proof."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from autofix import limits
-from autofix.domain.values import ProgramPoint
+from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.syntax.source import Source
 
 Doubts = Iterator[str]
@@ -26,6 +26,10 @@ def code_at(source: Source, node: ast.AST) -> str:
     return f"the code at {place(source, node)}"
 
 
-def code_of(point: ProgramPoint) -> str:
-    stack = [(f, node) for f, node in point.user_stack() if node in f.source.parents]
-    return code_at(stack[-1][0].source, stack[-1][1]) if stack else "a framework"
+def code_of(instruction: Instruction) -> str:
+    """The instruction's expression or, for a store, its whole statement."""
+    is_store = instruction.opcode in (Opcode.STORE, Opcode.SET_ATTRIBUTE, Opcode.SET_ITEM)
+    if isinstance(instruction.node, ast.arg):
+        return f"the parameter `{instruction.name}` ({place(instruction.procedure.source, instruction.node)})"
+    node = instruction.statement if is_store else instruction.node
+    return code_at(instruction.procedure.source, node)

@@ -4,37 +4,40 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from autofix.dataflow.arguments import procedure_of
+from autofix.dataflow.fields import attribute
+from autofix.dataflow.instructions import Instruction, Opcode
+from autofix.dataflow.lowering import instruction_at
+from autofix.dataflow.pointees import PointeeKind
+from autofix.dataflow.program import Program
 from autofix.index.mentions import last_name
-from autofix.index.project import Project
 from autofix.model.hazards import Hazard
 from autofix.proof.doubts import Doubts, place
-from autofix.proof.sight import Sight
-from autofix.proof.stores import assignments
-from autofix.syntax.source import span_of
+from autofix.syntax.source import Source, span_of
 
 
-def handler_doubts(sight: Sight) -> Doubts:
-    for block in _swallowing_blocks(sight, sight.trial.analysis.project, sight.hazard):
+def handler_doubts(program: Program, hazard: Hazard, remaining: Iterable[Hazard]) -> Doubts:
+    for block in _swallowing_blocks(program, hazard):
         yield f"the handler of the block at {block} may hide the error today"
     # Today this error stops the program. Without it, another one would pass in silence.
-    for hazard in (each for pair in sight.coverage.pairs for each in pair.after.record.hazards):
-        for block in _swallowing_blocks(sight, sight.trial.project, hazard):
-            yield f"the handler of the block at {block} would hide an error that remains"
+    for block in (each for other in remaining for each in _swallowing_blocks(program, other)):
+        yield f"the handler of the block at {block} would hide an error that remains"
 
 
-def _swallowing_blocks(sight: Sight, project: Project, hazard: Hazard) -> Iterator[str]:
+def _swallowing_blocks(program: Program, hazard: Hazard) -> Iterator[str]:
     for location in hazard.backward or hazard.written:
-        source, line = project.source(location.path), location.span[0]
-        if source is None:
+        if (source := program.project.source(location.path)) is None:
             continue
+        lines = [n for n, origin in enumerate(source.origins or (), 1) if origin == location.line]
+        line = lines[0] if lines else location.line
         for node in source.parents.near(line):
             is_around = (
                 isinstance(node, (ast.Try, ast.With))
                 and node.lineno <= line <= span_of(node.body[-1])[2]
             )
-            if is_around and (_swallows(node) or _has_swallowing_manager(sight, node)):
+            if is_around and (_swallows(node) or _has_swallowing_manager(program, source, node)):
                 yield place(source, node)
 
 
@@ -52,24 +55,30 @@ def _swallows(node: ast.AST) -> bool:
     return handler is not None and not _gives_up(handler.body)
 
 
-def _has_swallowing_manager(sight: Sight, node: ast.AST) -> bool:
-    """One of the project's own, going by its name."""
-    names = {last_name(each.context_expr) for each in getattr(node, "items", ())}
-    for source, variable in list(sight.mentions(*names)):  # a manager that was made earlier
-        names |= {last_name(value) for _, _, value in assignments(sight, source, variable) if value}
-    sources = {source for source, _ in sight.mentions(*names)} | set(sight.coverage.scopes.values())
-    definitions = (
-        n for each in sources for n in ast.walk(each.tree) if getattr(n, "name", 0) in names
-    )
-    for inner in (each for definition in definitions if names for each in ast.walk(definition)):
-        if isinstance(inner, ast.Try) and any(isinstance(n, ast.Yield) for n in ast.walk(inner)):
-            if _swallows(inner):
-                return True
-        elif getattr(inner, "name", "") == "__exit__":
-            results = [n.value for n in ast.walk(inner) if isinstance(n, ast.Return) and n.value]
-            if any(not isinstance(each, ast.Constant) or each.value for each in results):
-                return True
+def _has_swallowing_manager(program: Program, source: Source, node: ast.AST) -> bool:
+    """Whether one of the project's own context managers may hide an exception."""
+    values = (instruction_at(source, each.context_expr) for each in getattr(node, "items", ()))
+    for manager in (each for value in values if value for each in program.points_to(value, None)):
+        if (
+            manager.kind is PointeeKind.OUTSIDE
+            and manager.site
+            and manager.name.endswith("suppress")
+        ):
+            return any(_may_catch(each) for each in getattr(manager.site.node, "args", ()))
+        if manager.name == "generator" and manager.site:
+            blocks = manager.site.procedure.source.ancestors(manager.site.node)
+            return any(isinstance(each, ast.Try) and _swallows(each) for each in blocks)
+        exits = (
+            attribute(program, manager, "__exit__") if manager.kind is PointeeKind.INSTANCE else ()
+        )
+        methods = (procedure_of(each) for each in exits if each.kind is PointeeKind.FUNCTION)
+        if any(_may_be_true(r.operands[0]) for each in methods for r in each.all(Opcode.RETURN)):
+            return True
     return False
+
+
+def _may_be_true(value: Instruction) -> bool:
+    return not isinstance(value.node, ast.Return) and bool(value.literal)
 
 
 def _may_catch(caught: ast.expr | None) -> bool:

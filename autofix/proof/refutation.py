@@ -6,18 +6,19 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from autofix import limits
 from autofix.analysis.entries import Mode
 from autofix.analysis.records import Behaviour, RunRecord
 from autofix.analysis.result import AnalysisResult, Witness
-from autofix.analysis.runs import behaviour_of
+from autofix.analysis.runs import Run, behaviour_of
+from autofix.dataflow.analysis import AnalysedProgram
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
-from autofix.proof.changes import Difference, EditKind, differences
+from autofix.proof.changes import Difference, EditKind, differences_between
+from autofix.proof.subject import ProofSubject
 from autofix.rewrite.edits import Edit, apply_edits, line_at
 from autofix.syntax.source import FunctionNode, Source
 
@@ -48,13 +49,8 @@ def _retrained(before: Behaviour, after: Behaviour) -> Equivalence:
     return Equivalence.BROKEN if is_broken else Equivalence.SAME_PARAMETERS
 
 
-@dataclass(eq=False)
-class Reruns:
-    """What has been run of one edited project. The trials of a batch share it."""
-
-    records: dict[int, tuple[RunRecord, Equivalence]] = field(default_factory=dict)
-    coverages: dict[object, Any] = field(default_factory=dict)
-    """By the records that each was traced from."""
+Reruns = dict[int, tuple[RunRecord, Equivalence]]
+"""What has been run of one edited project, by the identity of the original's record."""
 
 
 @dataclass(eq=False)
@@ -65,7 +61,10 @@ class Trial:
     witness: Witness
     project: Project
     edits: tuple[Edit, ...]
-    reruns: Reruns = field(default_factory=Reruns)
+    reruns: Reruns = field(default_factory=dict)
+    """The trials of a batch share them."""
+    doubts: list[str | None] = field(default_factory=list)
+    """The answer of the arguments, once they have been asked."""
 
     @classmethod
     def of(
@@ -82,16 +81,17 @@ class Trial:
         """The verdict of the run that shows the hazard, which weeds out most candidates."""
         return self._rerun(self.witness.record)[1] if self.witness.record else Equivalence.SAME
 
-    def spend(self, steps: int) -> None:
-        self.analysis.proof_steps[self.witness.hazard.key] += steps
+    def remaining(self) -> tuple[Hazard, ...]:
+        """The hazards that the witness's run still shows."""
+        return self._rerun(self.witness.record)[0].hazards if self.witness.record else ()
 
-    @property
-    def steps_spent(self) -> int:
-        return self.analysis.proof_steps[self.witness.hazard.key]
+    def run_before(self) -> Run:
+        assert self.witness.record is not None
+        return self.analysis.store.traced(self.analysis.project, self.witness.record)
 
-    @property
-    def is_spent(self) -> bool:
-        return self.steps_spent > limits.PROOF_STEPS
+    def run_after(self) -> Run:
+        assert self.witness.record is not None
+        return self.analysis.store.traced(self.project, self.witness.record)
 
     def leaves_cause(self) -> bool:
         record, cause = self.witness.record, self.witness.hazard.cause
@@ -111,13 +111,13 @@ class Trial:
         )
 
     def _rerun(self, record: RunRecord) -> tuple[RunRecord, Equivalence]:
-        if id(record) not in self.reruns.records:
+        if id(record) not in self.reruns:
             again = self.analysis.store.rerun(self.project, record)
             is_new = not all(map(self.analysis.has_cause_of, again.hazards))
             is_new = is_new or self._adds_detection(record, again)
             verdict = Equivalence.BROKEN if is_new else self._compare(record, again)
-            self.reruns.records[id(record)] = again, verdict
-        again, verdict = self.reruns.records[id(record)]
+            self.reruns[id(record)] = again, verdict
+        again, verdict = self.reruns[id(record)]
         is_left = record is self.witness.record and _has(again, self.witness.hazard)
         return again, Equivalence.BROKEN if is_left else verdict
 
@@ -137,9 +137,15 @@ class Trial:
 
     @cached_property
     def differences(self) -> list[Difference]:
-        paths = sorted({edit.path for edit in self.edits})
-        pairs = [(self.analysis.project.source(each), self.project.source(each)) for each in paths]
-        return [each for old, new in pairs if old and new for each in differences(old, new)]
+        paths = {edit.path for edit in self.edits}
+        return differences_between(self.analysis.project, self.project, paths)
+
+    @cached_property
+    def subject(self) -> ProofSubject:
+        paths = frozenset(edit.path for edit in self.edits)
+        if paths not in self.analysis.programs:
+            self.analysis.programs[paths] = AnalysedProgram(self.analysis.project, paths)
+        return ProofSubject(self.analysis.programs[paths], self.witness.hazard, self.differences)
 
     @cached_property
     def known_tensors(self) -> frozenset[ast.AST]:
@@ -157,9 +163,7 @@ class Trial:
         if self.witness.hazard.rule and found < Equivalence.SAME_IN_SIGHT:
             return _retrained(behaviour_of(original, record), after)
         if found < Equivalence.SAME and record.entry.name and self.known_tensors:
-            informed = self.analysis.store.traced(
-                original, record.entry, record.plan, {}, self.known_tensors
-            )
+            informed = self.analysis.store.traced(original, record, self.known_tensors)
             found = equivalence(
                 behaviour_of(original, informed.record), after, has_caller=has_caller
             )
@@ -185,10 +189,11 @@ class Trial:
 
     def result(self) -> AnalysisResult:
         """Every path that showed a bug is run again, as the edit may have cured only some."""
-        chosen = set(self.chosen_records())
         replaced = {
             position: self._rerun(record)[0]
-            if record in chosen or any(map(self.analysis.has_witness, record.hazards))
+            if id(record) in self.reruns
+            or self.analysis.is_witness(record)
+            or any(map(self.analysis.has_witness, record.hazards))
             else replace(record, hazards=(), detections=(), behaviour=None)
             for position, record in self._affected.items()
         }

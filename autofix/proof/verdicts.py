@@ -10,7 +10,7 @@ from autofix.model.equivalence import Equivalence
 
 class Verdict(Enum):
     PROVED = auto()
-    """An argument holds whatever was not seen. Only such a fix is safe."""
+    """An argument holds on every path. Only such a fix is safe."""
     UNPROVED = auto()
     REFUTED = auto()
 
@@ -21,6 +21,8 @@ class Judgement:
     equivalence: Equivalence
     """How closely the edited program followed the original, in the code that ran."""
     doubt: str = ""
-    """For an unproved edit that changed nothing in that code: what could not be seen."""
+    """For an unproved edit that changed nothing in that code: what stands in the way of a proof."""
     has_objection: bool = False
-    """Whether that is more than a doubt: a run showed the edit to do harm."""
+    """Whether that is more than a doubt, so that another repair should come first."""
+    note: str = ""
+    """For a proved edit, what changes all the same."""

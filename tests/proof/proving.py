@@ -75,7 +75,7 @@ def assert_refuted(text):
 def assert_doubted(text, cause):
     judgement = judged(text)
     assert judgement.verdict is Verdict.UNPROVED, judgement
-    assert cause in judgement.doubt
+    assert cause in judgement.doubt, judgement.doubt
 
 
 def each_case(table):

@@ -6,7 +6,6 @@ import pytest
 from proving import assert_doubted, assert_proved, assert_refuted, each_case, never
 
 from autofix import limits
-from autofix.proof.coverage import Coverage
 
 MOVE = """\
 own, other = head(x).mean(), head(net(x)).sum()
@@ -174,9 +173,7 @@ DOUBTED = {
         "mode ==",
         detached(
             "mode = 0",
-            inside="".join(
-                f"if mode == {n}:\n    print(z)\n" for n in range(1, limits.FORCED_RUNS + 2)
-            ),
+            inside="".join(f"if mode == {n}:\n    print(z)\n" for n in range(1, 26)),
         ),
     ),
     "a hook": ("register_hook", detached("head.bias.register_hook(lambda g: None)")),
@@ -318,24 +315,3 @@ def test_an_unnamed_method_of_an_unlinked_file_sees_no_gradient():
 )
 def test_a_method_that_may_be_reached_may_see_the_gradients(old, new):
     assert_doubted(TRAINER.replace(old, new), "layer.weight.grad")
-
-
-def test_a_proof_that_began_within_its_budget_is_finished(monkeypatch):
-    options = "".join(f"on{n} = False\nif on{n}:\n    net(x)\n" for n in range(6))
-    text, spent = moved(before=options), []
-    widen = Coverage._widen
-
-    def watch(coverage, matters):
-        spent.append(coverage._trial.steps_spent)
-        return widen(coverage, matters)
-
-    monkeypatch.setattr(Coverage, "_widen", watch)
-    assert_proved(text)
-    at_start = spent[0]
-    monkeypatch.setattr(limits, "PROOF_STEPS", at_start)
-    assert_proved(text)
-    monkeypatch.setattr(limits, "BEGUN_PROOF_STEPS", at_start)
-    assert_doubted(text, "went only one way")
-    monkeypatch.undo()
-    monkeypatch.setattr(limits, "PROOF_STEPS", at_start - 1)
-    assert_doubted(text, "went only one way")

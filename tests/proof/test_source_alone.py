@@ -7,13 +7,16 @@ from autofix.index.project import Project
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Location
 from autofix.proof.prover import doubt_from_source
+from autofix.rewrite.edits import apply_edits
 
 HAZARD = Hazard(HazardKind.OVERWRITTEN, Location("main.py", (1, 0, 1, 0), 1))
 
 
 def doubt(edit):
     program, edits = split(f"{PRELUDE}def f(v):\n    h = torch.exp(v)\n{edit}\n    return h\n")
-    return doubt_from_source(Project({"main.py": program}), HAZARD, edits)
+    return doubt_from_source(
+        project := Project({"main.py": program}), apply_edits(project, edits), HAZARD
+    )
 
 
 def test_a_clone_of_a_fresh_tensor_needs_no_run():

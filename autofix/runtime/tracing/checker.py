@@ -127,7 +127,7 @@ class _TracedAttempt(Attempt[TracedVersion]):
         self, before: TracedVersion, after: TracedVersion, claim: Claim, edits: tuple[Edit, ...]
     ) -> None:
         self.project = after.project
-        self._doubt = doubt_from_source(before.project, claim.hazard, edits)
+        self._doubt = doubt_from_source(before.project, after.project, claim.hazard)
         self._before, self._after = before, after
         self._comparison = compare(before.recording, after.recording)
 

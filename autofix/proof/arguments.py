@@ -1,0 +1,123 @@
+"""Picking the argument for each difference that an edit makes. No argument needs a run."""
+
+from __future__ import annotations
+
+import ast
+from itertools import groupby
+
+from autofix.dataflow import machinery
+from autofix.dataflow.calls import targets
+from autofix.dataflow.library import PLAIN_DECORATORS
+from autofix.dataflow.lowering import instruction_at
+from autofix.dataflow.memo import BoundSpentError
+from autofix.dataflow.pointees import PointeeKind
+from autofix.index.mentions import last_name
+from autofix.index.scopes import scope_of
+from autofix.proof import sole_holder
+from autofix.proof.changes import Difference, EditKind
+from autofix.proof.commuting_updates import updates_commute
+from autofix.proof.dead_gradient import detach
+from autofix.proof.doubts import Doubts, code_at
+from autofix.proof.handlers import handler_doubts
+from autofix.proof.leaves import no_consumer
+from autofix.proof.read_only_copy import is_only_read, tensor_doubts
+from autofix.proof.repeatable_pass import released_graph, repeatable_pass
+from autofix.proof.same_dtype import same_dtype
+from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
+from autofix.syntax.source import FunctionNode
+
+_ABOUT_UPDATES = (EditKind.MOVE, EditKind.INPUTS, EditKind.DROPPED_PASS)
+
+
+def first_doubt(subject: ProofSubject) -> str | None:
+    """A clause that says what stands in the way of a proof, or None if the edit is exact."""
+    try:
+        return next(_doubts(subject), None)
+    except BoundSpentError:
+        return "more code can reach the edited lines than could be followed"
+    except UnreadableError:
+        return "the edit is of a kind that no argument covers"
+
+
+def _doubts(subject: ProofSubject) -> Doubts:
+    yield from handler_doubts(subject.program, subject.hazard, ())
+    for change in subject.differences:
+        if change.kind is not EditKind.RENAMED_ARGUMENT:
+            yield from _decorator_doubts(subject, change)
+            yield from _of_change(subject, change)
+    updates = subject.of_kind(*_ABOUT_UPDATES)
+    for _, changes in groupby(updates, lambda each: scope_of(each.before, each.old[0])):
+        yield from updates_commute(subject, list(changes))
+
+
+def _of_change(subject: ProofSubject, change: Difference) -> Doubts:
+    match change.kind:
+        case EditKind.OUT_OF_PLACE:
+            yield from sole_holder.out_of_place(subject, change)
+            yield from same_dtype(subject, change)
+        case EditKind.CLONE:
+            yield from _clone(subject, change)
+        case EditKind.CLEARED_FLAG:
+            yield from sole_holder.cleared_flag(subject, change)
+        case EditKind.INDEXED_LOOP:
+            yield from _indexed_loop(subject, change)
+        case EditKind.NO_GRAD:
+            yield from no_consumer(subject, change)
+        case EditKind.DETACH if change.old and not change.inserted_before:
+            yield from detach(subject, change)
+        case EditKind.RETAIN_GRAPH:
+            yield from repeatable_pass(subject, change)
+        case EditKind.RELEASED_GRAPH:
+            yield from released_graph(subject, change)
+        case kind if kind not in _ABOUT_UPDATES:
+            raise UnreadableError
+
+
+def _clone(subject: ProofSubject, change: Difference) -> Doubts:
+    if not change.old:
+        raise UnreadableError
+    program, value = subject.program, instruction_of(change.before, change.old[0])
+    yield from tensor_doubts(program, value)
+    place = change.before.path, change.before.scope_name(change.old[0])
+    # A compiler that sees both the clone and the write keeps them apart.
+    if place[1] and place not in ((each.path, each.scope) for each in subject.hazard.written):
+        for each in machinery.compilers(program, with_script=True):
+            yield f"{code_at(*each)} may compile the function, and drop the clone"
+    if change.inserted_before or not is_only_read(program, value):
+        yield from sole_holder.clone(subject, change)
+
+
+def _indexed_loop(subject: ProofSubject, change: Difference) -> Doubts:
+    """A tensor's rows are the same views, whether it is iterated or indexed."""
+    old, new = change.old[0], change.new[0]
+    assert isinstance(old, ast.For) and isinstance(new, ast.For)
+    first = new.body[0]
+    assert isinstance(first, ast.Assign) and isinstance(first.value, ast.Subscript)
+    rows, index = first.value.value, first.value.slice
+    twin = next(each for each in ast.walk(old.iter) if ast.dump(each) == ast.dump(rows))
+    yield from tensor_doubts(subject.program, instruction_of(change.before, twin))
+    for node in ast.walk(old):
+        if isinstance(getattr(node, "ctx", None), ast.Store) and last_name(node) == last_name(rows):
+            yield f"the loop rebinds `{last_name(rows)}`"
+    if any(last_name(node) == last_name(index) for node in ast.walk(scope_of(change.before, old))):
+        yield f"`{last_name(index)}` is in use"
+
+
+def _decorator_doubts(subject: ProofSubject, change: Difference) -> Doubts:
+    """A decorator from another package may compile the function, as Triton's does."""
+    source = change.before
+    for outer in source.ancestors(change.old[0]) if change.old else ():
+        for decorator in outer.decorator_list if isinstance(outer, FunctionNode) else ():
+            value = instruction_at(source, decorator)
+            for call in value.users[-1:] if value else ():
+                roots = (each.root for each in targets(subject.program, call, None))
+                outside = (
+                    each.name
+                    for each in roots
+                    if each.kind is not PointeeKind.FUNCTION and each.kind is not PointeeKind.CLASS
+                )
+                if not all(
+                    name.startswith((*PLAIN_DECORATORS, "functools.", "torch.compile"))
+                    for name in outside
+                ):
+                    yield f"the decorator {code_at(source, decorator)} may compile the function"

@@ -1,0 +1,347 @@
+"""Updates commute: statements may trade places if each step still gets the same gradients.
+
+    opt_c.zero_grad(); loss_c.backward(); opt_c.step()
+    opt_a.zero_grad(); loss_a.backward(); opt_a.step()     # may go first
+
+Two statements that cross must not touch the same thing, unless through gradients. For gradients,
+each step, clip and read must be fed by the same passes in both orders, and whatever else the passes
+now leave behind must be dead. A pass that gains `inputs=`, or is dropped, is judged in the same way.
+No knowledge of the graph is needed for the weights: a pass that now follows a step raises if it
+needs the old ones.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import combinations, product
+from typing import NamedTuple
+
+from autofix.dataflow import machinery
+from autofix.dataflow.effects import SideEffect, Subject, effects_of
+from autofix.dataflow.fields import may_be
+from autofix.dataflow.gradients import (
+    Staleness,
+    definite_only,
+    readers,
+    zeroed_by_loop,
+    zeroes_surely,
+)
+from autofix.dataflow.graphs import sources
+from autofix.dataflow.groups import ParameterGroup, covers, group_of, may_overlap, path_of
+from autofix.dataflow.instructions import Instruction, Opcode
+from autofix.dataflow.lowering import synthetic
+from autofix.dataflow.pointees import Placed, Pointee, may_be_same
+from autofix.dataflow.program import Program
+from autofix.proof.changes import Difference, EditKind
+from autofix.proof.dead_gradient import observer_doubts, unseen_graph_doubts
+from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of, instructions_of
+from autofix.syntax.source import Source
+
+_GRADIENT_SUBJECTS = (Subject.BACKWARD, Subject.ZERO, Subject.GRADIENTS)
+_EARLIER = "what was there before the first of the statements"
+_JUMPS = (ast.Return, ast.Yield, ast.YieldFrom, ast.Break, ast.Continue)
+
+
+class _Statement(NamedTuple):
+    node: ast.stmt
+    instructions: list[Instruction]
+    effects: list[SideEffect]
+
+
+def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Doubts:
+    """`changes` are the moves, the dropped passes and the confined passes of one block."""
+    program, source = subject.program, changes[0].before
+    old_order, new_order = _orders(source, changes)
+    statements = {node: _read(program, source, node) for node in old_order}
+    old, new = ([statements[node] for node in order] for order in (old_order, new_order))
+    confined = {
+        (call := instruction_of(source, each.old[0])): _inputs(program, call, each)
+        for each in changes
+        if each.kind is EditKind.INPUTS
+    }
+    for upper, lower in combinations(old, 2):
+        if upper in new and lower in new and new.index(lower) < new.index(upper):
+            yield from _crossing_doubts(program, source, upper, lower)
+    stepped = (e.owners for each in old for e in each.effects if e.subject is Subject.GRADIENTS)
+    yield from observer_doubts(program, frozenset().union(*stepped))
+    for each in machinery.checkpoints(program):
+        yield f"{code_at(*each)} runs a forward pass again, with the weights as they are then"
+    for call in confined:
+        for effect in (e for each in old for e in each.effects if e.where.instruction is call):
+            yield from unseen_graph_doubts(_below(program, effect), call.operands[0])
+    yield from _gradient_doubts(
+        program, _Gradients(program, old, {}), _Gradients(program, new, confined), old
+    )
+
+
+def logs_change_order(subject: ProofSubject, move: Difference) -> bool:
+    """Whether two statements that print or log trade places."""
+    old, new = _orders(move.before, [move])
+    logs = [
+        n
+        for n in old
+        if any(e.subject is Subject.OUTPUT for e in _read(subject.program, move.before, n).effects)
+    ]
+    return logs != [each for each in new if each in logs]
+
+
+def _orders(source: Source, changes: Sequence[Difference]) -> tuple[list[ast.stmt], list[ast.stmt]]:
+    """The statements from the first that is changed to the last, before and after the edit."""
+    touched = [source.statement(node) for each in changes for node in each.old]
+    block = min(map(source.block, touched), key=lambda each: each[0].col_offset)
+    positions = [
+        n for n, each in enumerate(block) if any(each in source.ancestors(t) for t in touched)
+    ]
+    if not all(any(each in source.ancestors(t) for each in block) for t in touched):
+        raise UnreadableError
+    old = block[positions[0] : positions[-1] + 1]
+    new = list(old)
+    for each in changes:
+        if each.kind is EditKind.MOVE:
+            if not set(each.old) <= set(old):
+                raise UnreadableError
+            moved = iter(each.new_order)
+            new = [next(moved) if node in each.old else node for node in new]
+    dropped = [each.old[0] for each in changes if each.kind is EditKind.DROPPED_PASS]
+    return old, [node for node in new if node not in dropped]
+
+
+def _read(program: Program, source: Source, node: ast.stmt) -> _Statement:
+    def derive() -> _Statement:
+        instructions = instructions_of(source, node)
+        loops = [
+            (each, group) for each in instructions for group in zeroed_by_loop(program, each, None)
+        ]
+        if loops and loops[0][0].statement is node:
+            zeroes = [
+                SideEffect(Subject.ZERO, True, Placed(e, None), g.owners, group=g) for e, g in loops
+            ]
+            return _Statement(node, instructions, zeroes)
+        return _Statement(node, instructions, effects_of(program, instructions))
+
+    return program.remembered(("statement", node), derive)
+
+
+def _inputs(program: Program, call: Instruction, change: Difference) -> ParameterGroup:
+    """The group that the new `inputs=` lists, found through the same names in the old function."""
+    listed = next(
+        each.value for each in getattr(change.new[0], "keywords", ()) if each.arg == "inputs"
+    )
+    groups = []
+    for holder in _holders_in(listed):
+        text = ast.unparse(holder)
+        twins = [
+            e
+            for node, e in call.procedure.at.items()
+            if type(node) is type(holder)
+            and e.node is node
+            and e.opcode not in (Opcode.STORE, Opcode.SET_ATTRIBUTE, Opcode.SET_ITEM)
+            and ast.unparse(node) == text
+        ]
+        found = [group_of(program, each, None) for each in twins] or _unspelt(program, call, holder)
+        if not found or any(each.owners != found[0].owners for each in found):
+            raise UnreadableError
+        groups.append(found[-1])
+    return (
+        groups[0]
+        if len(groups) == 1
+        else ParameterGroup(
+            frozenset().union(*(e.owners for e in groups)), sum((e.wholes for e in groups), ())
+        )
+    )
+
+
+def _unspelt(program: Program, call: Instruction, holder: ast.expr) -> list[ParameterGroup]:
+    """A field or a global that the old function does not mention."""
+    value = synthetic(call, holder)
+    return [group_of(program, value, None)] if value else []
+
+
+def _holders_in(listed: ast.expr) -> Iterator[ast.expr]:
+    """The modules, optimizers and lists whose parameters the expression lists in full."""
+    match listed:
+        case ast.BinOp(left, ast.Add(), right):
+            yield from (*_holders_in(left), *_holders_in(right))
+        case ast.Call(ast.Name("list"), [inner]) | ast.Call(ast.Attribute(inner, "parameters"), []):
+            yield from _holders_in(inner)
+        case ast.ListComp(_, [ast.comprehension(iter=ast.Attribute(optimizer, "param_groups")), _]):
+            yield optimizer
+        case ast.ListComp(_, [clause]):
+            yield from _holders_in(clause.iter)
+        case ast.List(members):
+            yield from members
+        case _:
+            yield listed
+
+
+def _crossing_doubts(
+    program: Program, source: Source, upper: _Statement, lower: _Statement
+) -> Doubts:
+    for statement in (upper, lower):
+        for node in (each for each in ast.walk(statement.node) if isinstance(each, _JUMPS)):
+            inner = (
+                n
+                for n in source.ancestors(node)
+                if n.__class__ in (ast.For, ast.While)
+                and isinstance(node, ast.Break | ast.Continue)
+                or isinstance(n, ast.FunctionDef | ast.Lambda)
+            )
+            if statement.node not in source.ancestors(next(inner, source.tree)):
+                yield f"{code_at(source, node)} may leave between the moved statements"
+        for effect in (each for each in statement.effects if each.subject is Subject.UNKNOWN):
+            yield f"it is not known what {code_of(effect.where.instruction)} does to the networks"
+    for first, second in product(upper.effects, lower.effects):
+        if (first.is_write or second.is_write) and _conflict(program, first, second):
+            one, other = (code_of(list(each.where.calls())[-1]) for each in (first, second))
+            yield f"{one} and {other} {_WHAT.get(first.subject, 'may use the same data')}, and would trade places"
+
+
+_WHAT = {
+    Subject.RANDOM: "both draw random numbers",
+    Subject.SETTINGS: "use the same optimizer's state",
+    Subject.VARIABLE: "use the same variable",
+    Subject.VALUE: "may use the same weights or tensor",
+    Subject.BACKWARD: "may use the same weights, with no check by torch",
+}
+
+
+def _conflict(program: Program, first: SideEffect, second: SideEffect) -> bool:
+    if Subject.BACKWARD in (first.subject, second.subject):
+        one, other = (first, second) if first.subject is Subject.BACKWARD else (second, first)
+        is_unnoticed = other.subject is Subject.VALUE and not other.is_checked and other is second
+        if other.is_write and (other.subject is Subject.TRAINABLE or is_unnoticed):
+            return may_overlap(program, other.owners, _below(program, one))
+        return False
+    if first.subject is not second.subject or first.subject in (
+        *_GRADIENT_SUBJECTS,
+        Subject.OUTPUT,
+    ):
+        return False
+    if first.name != second.name and "" not in (first.name, second.name):
+        return False
+    if first.subject is Subject.FIELD:
+        return any(
+            may_be(program, a, b) or may_be(program, b, a)
+            for a, b in product(first.owners, second.owners)
+        )
+    return (
+        first.subject in (Subject.VARIABLE, Subject.RANDOM)
+        or may_overlap(program, first.owners, second.owners)
+        or any(may_be_same(a, b) for a, b in product(first.owners, second.owners))
+    )
+
+
+def _below(program: Program, backward: SideEffect) -> frozenset[Pointee]:
+    losses = backward.name if isinstance(backward.name, tuple) else ()
+    return frozenset().union(*(sources(program, each, backward.where.context) for each in losses))
+
+
+class _Gradients:
+    """What one order of the statements does to the gradients."""
+
+    def __init__(
+        self,
+        program: Program,
+        statements: list[_Statement],
+        confined: dict[Instruction, ParameterGroup],
+    ) -> None:
+        self._program = program
+        self.events = [
+            (each, effect._replace(group=confined.get(effect.where.instruction, effect.group)))
+            for each in statements
+            for effect in each.effects
+            if effect.subject in _GRADIENT_SUBJECTS
+        ]
+
+    def feeding(
+        self, group: ParameterGroup, reader: SideEffect | None, *, by_graph: bool
+    ) -> list[Hashable]:
+        """What makes up the group's gradient at the reader or, with none, after the last statement.
+
+        Passes that follow each other stand together, as the order of a sum does not matter.
+        """
+        program, found = self._program, list[Hashable]([_EARLIER])
+        passes: Counter[Hashable] = Counter()
+        for statement, event in self.events:
+            if (
+                reader is not None
+                and event.where == reader.where
+                and event.subject is reader.subject
+            ):
+                break
+            if event.subject is Subject.BACKWARD:
+                if token := self._contribution(event, group, by_graph=by_graph):
+                    passes[token] += 1
+            elif (
+                event.is_write
+                and event.group
+                and may_overlap(program, event.group.owners, group.owners)
+            ):
+                is_own = reader is not None and any(
+                    e.where == reader.where for e in statement.effects
+                )
+                is_sure = zeroes_surely(
+                    event, reader.where if reader and is_own else None, statement.instructions[0]
+                )
+                if (
+                    event.subject is Subject.ZERO
+                    and is_sure
+                    and covers(program, event.group, group)
+                ):
+                    found = []
+                else:
+                    found += [frozenset(passes.items()), event.where]
+                passes = Counter()
+        return [*found, frozenset(passes.items())]
+
+    def _contribution(
+        self, backward: SideEffect, group: ParameterGroup, *, by_graph: bool
+    ) -> Hashable:
+        program, (call, context) = self._program, backward.where
+        if backward.group is not None and not may_overlap(
+            program, backward.group.owners, group.owners
+        ):
+            return None
+        if by_graph:
+            below = _below(program, backward)
+            if not may_overlap(program, below, group.owners) and not any(
+                unseen_graph_doubts(below, call)
+            ):
+                return None
+        is_whole = backward.group is None or covers(program, backward.group, group)
+        losses = backward.name if isinstance(backward.name, tuple) else ()
+        is_plain = (
+            call.guards == call.procedure.at[call.node].guards
+            and context is None
+            and isinstance(call.statement, ast.Expr)
+        )
+        return (
+            tuple(path_of(each, context) for each in losses),
+            call.guards if is_plain else backward.where,
+            is_whole or backward.where,
+        )
+
+
+def _gradient_doubts(
+    program: Program, old: _Gradients, new: _Gradients, statements: list[_Statement]
+) -> Doubts:
+    def differs(group: ParameterGroup, reader: SideEffect | None) -> bool:
+        return all(
+            old.feeding(group, reader, by_graph=by_graph)
+            != new.feeding(group, reader, by_graph=by_graph)
+            for by_graph in (False, True)
+        )
+
+    for _, event in old.events:
+        if event.subject is Subject.GRADIENTS and event.group and differs(event.group, event):
+            yield f"{code_of(event.where.instruction)} may get other gradients than before"
+    window = [each for statement in statements for each in statement.instructions]
+    stale = Staleness(program, [Placed(each, None) for each in window])
+    for reader in readers(program):
+        is_own = differs(reader.group, None)
+        is_changed = is_own or differs(definite_only(reader.group), None)
+        if is_changed and stale.reaches(reader, window, only_others=not is_own):
+            yield f"{code_of(reader.where.instruction)} may use gradients that the passes leave behind"

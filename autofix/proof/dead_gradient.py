@@ -1,0 +1,137 @@
+"""Dead gradient: a gradient may be left out if it is zeroed before any step, clip or read.
+
+loss_d = D(fake.detach())     # exact: what this left on the generator
+loss_d.backward()             # is wiped by `opt_g.zero_grad()` before `opt_g.step()`
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from autofix.dataflow import machinery
+from autofix.dataflow.calls import targets
+from autofix.dataflow.escape import Escapes, RegionAnalysis
+from autofix.dataflow.fields import is_data
+from autofix.dataflow.flows import Following
+from autofix.dataflow.gradients import Staleness, readers
+from autofix.dataflow.graphs import passes_through, sources, trainable
+from autofix.dataflow.groups import may_overlap
+from autofix.dataflow.instructions import Instruction, Opcode
+from autofix.dataflow.pointees import Pointee, PointeeKind
+from autofix.dataflow.program import Program
+from autofix.dataflow.watchers import outside_holders
+from autofix.model.hazards import HazardKind
+from autofix.proof.changes import Difference
+from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.read_only_copy import is_only_read, tensor_doubts
+from autofix.proof.subject import ProofSubject, instruction_of
+
+FEEDS_A_LOSS = "and would get no gradient through it"
+
+
+def machinery_doubts(program: Program) -> Doubts:
+    """What makes the number, the order or the reach of backward passes matter."""
+    for each in machinery.distributors(program):
+        yield f"{code_at(*each)} may average gradients between processes after only some passes"
+    for each in machinery.compilers(program):
+        yield f"under {code_at(*each)}, the compiled backward pass may behave otherwise"
+    for each in machinery.impure_backwards(program):
+        yield f"a custom `backward` does more than compute gradients, in {code_at(*each)}"
+
+
+def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
+    """What may see a gradient of these parameters before it is zeroed."""
+    yield from machinery_doubts(program)
+    for each in machinery.gradient_hooks(program):
+        yield f"the hook of {code_at(*each)} may see the gradients"
+    for each in machinery.scalers(program):
+        yield f"with {code_at(*each)}, a step may be scaled or skipped"
+    for owner in owners:
+        is_module = owner.kind in (PointeeKind.LAYER, PointeeKind.INSTANCE, PointeeKind.OPTIMIZER)
+        for call in outside_holders(program, owner) if is_module else ():
+            yield f"{code_of(call)} is handed the network, and may use its gradients"
+
+
+def unseen_graph_doubts(below: Iterable[Pointee], value: Instruction) -> Doubts:
+    for root in dict.fromkeys(each.root for each in below):
+        if root.kind is PointeeKind.GIVEN and root.site is not None:
+            yield f"`{root.site.name}` may come with a graph from a caller that uses its gradient"
+        elif root.kind is PointeeKind.ANYTHING:
+            yield f"it is not known which parameters {code_of(value)} was computed from"
+
+
+def detach(subject: ProofSubject, change: Difference) -> Doubts:
+    program, value = subject.program, instruction_of(change.before, change.old[0])
+    if subject.hazard.kind is HazardKind.TO_NUMPY:
+        yield from _conversion_doubts(subject, change, value)
+        return
+    yield from tensor_doubts(program, value)
+    if any(user.opcode is Opcode.SET_ITEM and user.operands[0] is value for user in value.users):
+        yield f"{code_of(value)} is written to"
+    yield from cut_doubts(program, value)
+
+
+def cut_doubts(program: Program, value: Instruction) -> Doubts:
+    """The doubts about letting no gradient pass through the value."""
+    below = sources(program, value, None)
+    yield from unseen_graph_doubts(below, value)
+    passes = []
+    for where, is_pass in passes_through(program, value):
+        if not is_pass:
+            yield f"{code_of(where.instruction)} passes it to code that may backpropagate"
+        elif where.instruction.argument(-1, "inputs") or "grad" in (
+            where.instruction.name,
+            where.instruction.operands[0].name,
+        ):
+            yield f"{code_of(where.instruction)} may ask for a gradient that passes through it"
+        passes.append(where)
+    yield from observer_doubts(program, below)
+    stale = Staleness(program, passes)
+    for reader in readers(program):
+        if may_overlap(program, reader.group.owners, below) and stale.reaches(reader):
+            yield f"{code_of(reader.where.instruction)} may use the gradient that is cut off"
+
+
+def _conversion_doubts(subject: ProofSubject, change: Difference, value: Instruction) -> Doubts:
+    """The tensor goes to numpy, which is harmless if it was only meant to be looked at."""
+    program, array = subject.program, value
+    while (
+        len(array.users) == 1
+        and array.users[0].name in ("cpu", "numpy")
+        and array.users[0].operands[0] is array
+    ):
+        array = array.users[0]
+    is_converted = array.name == "numpy" and array is not value
+    if not is_converted:
+        yield from tensor_doubts(program, value)
+    if not trainable(program, sources(program, value, None)):
+        return  # It has no graph, as a gradient's norm has none.
+    for where, is_pass in passes_through(program, value, Following.NUMBERS):
+        if is_pass:
+            yield f"the loss of {code_of(where.instruction)} depends on {code_of(value)}, {FEEDS_A_LOSS}"
+    is_direct = is_converted or any(
+        u.opcode is Opcode.CALL and all(is_data(e) for e in targets(program, u, None))
+        for u in value.users
+    )
+    if not is_direct:
+        yield from cut_doubts(program, value)
+    objects = program.points_to(value, None)
+    is_weight = any(e.kind in (PointeeKind.WEIGHT, PointeeKind.LEAF) for e in objects)
+    if is_weight and not is_only_read(program, array):
+        yield f"{code_of(array.users[0])} may keep the array, which changes with the weights"
+    for write in (
+        _later_writes(program, array) if value.opcode is not Opcode.CALL or is_weight else ()
+    ):
+        yield f"{code_of(write)} may write to the array, which is the tensor's own memory"
+
+
+def _later_writes(program: Program, array: Instruction) -> list[Instruction]:
+    analysis = RegionAnalysis(Escapes.of(program), array.procedure, [array])
+    state = analysis.after(array)
+    regions = state.of(array) if state else frozenset()
+    later = array.procedure.instructions[array.procedure.instructions.index(array) + 1 :]
+    return [
+        each
+        for each in later
+        if any(a.overlaps(b) for a in regions for b in analysis.writes.get(each, ()))
+    ]

@@ -1,0 +1,108 @@
+"""Repeatable pass: a graph may be kept for a second pass if nothing spoils it in between.
+
+    loss_a.backward(retain_graph=True)    # exact: freeing nothing is what the reference does
+    loss_b.backward()
+
+The reverse edit, which frees a graph again, is exact if no later pass runs through that graph.
+"""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.dataflow.effects import Subject, effects_of
+from autofix.dataflow.graphs import loss_of, sources, trainable
+from autofix.dataflow.groups import may_overlap
+from autofix.dataflow.instructions import Instruction
+from autofix.dataflow.library import BACKWARD_CALLS
+from autofix.dataflow.pointees import Pointee, PointeeKind, may_be_same
+from autofix.proof.changes import Difference, EditKind
+from autofix.proof.dead_gradient import machinery_doubts, unseen_graph_doubts
+from autofix.proof.doubts import Doubts, code_of
+from autofix.proof.subject import ProofSubject, instruction_of, instructions_of
+
+
+def repeatable_pass(subject: ProofSubject, change: Difference) -> Doubts:
+    program, call = subject.program, instruction_of(change.before, change.old[0])
+    yield from machinery_doubts(program)
+    losses = loss_of(program, call, None)
+    if losses is None:
+        yield f"it is not known what {code_of(call)} does with the argument"
+        return
+    between = _between_passes(subject)
+    if not between:
+        yield "the second backward pass could not be found"
+        return
+    effects = effects_of(program, between)
+    passes = [n for n, each in enumerate(effects) if each.subject is Subject.BACKWARD]
+    is_loop = len(passes) < 2
+    for effect in effects if is_loop else effects[passes[0] : passes[-1]]:
+        where = effect.where.instruction
+        if effect.subject is Subject.UNKNOWN:
+            yield f"{code_of(where)} may write to the weights between the two passes"
+        elif effect.subject is Subject.VALUE and effect.is_write:
+            # A checked write that always runs was on the witness's path, and did no harm there.
+            calls = list(effect.where.calls())
+            is_certain = (
+                all(not each.guards for each in calls[:-1])
+                and calls[-1].guards == between[0].guards[: len(calls[-1].guards)]
+            )
+            below = (each for loss in losses for each in sources(program, loss, None))
+            if not (effect.is_checked and is_certain) and may_overlap(
+                program, effect.owners, list(below)
+            ):
+                yield f"{code_of(where)} may change what the graph has saved between the two passes"
+
+
+def _between_passes(subject: ProofSubject) -> list[Instruction]:
+    """The instructions from the first pass to the second, in the function that leads to both."""
+    first, second = subject.hazard.freed, subject.hazard.backward
+    pairs = list(zip(first, second, strict=False))
+    apart = next(
+        (pair for pair in pairs if pair[0].statement_line != pair[1].statement_line),
+        pairs[-1] if pairs else None,
+    )
+    start, end = (subject.calls_at(each) for each in apart) if apart else ([], [])
+    if not start or not end or start[0].procedure is not end[0].procedure:
+        return start + end
+    procedure = start[0].procedure
+    begin, stop = procedure.instructions.index(start[0]), procedure.instructions.index(end[-1])
+    if start != end and begin < stop:
+        return procedure.instructions[begin : stop + 1]
+    for level in reversed(first[: len(pairs)] if start == end else [apart[0]] if apart else []):
+        for each in subject.calls_at(level)[:1]:
+            source = each.procedure.source
+            if loop := next(
+                (n for n in source.ancestors(each.node) if isinstance(n, ast.For | ast.While)), None
+            ):
+                return instructions_of(source, loop)
+    return start
+
+
+def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
+    program, call = subject.program, instruction_of(change.before, change.old[0])
+    if subject.of_kind(EditKind.DROPPED_PASS):
+        return  # It stands for the dropped pass, which freed the same graph.
+    own = [
+        each for loss in loss_of(program, call, None) or () for each in sources(program, loss, None)
+    ]
+    yield from unseen_graph_doubts(own, call)
+    graph = [
+        each for each in own if each.kind is PointeeKind.TENSOR and _needs_gradient(subject, each)
+    ]
+    order = call.procedure.instructions
+    for other in program.calls_of(*BACKWARD_CALLS, "grad"):
+        is_earlier = other.procedure is call.procedure and order.index(other) <= order.index(call)
+        for loss in () if is_earlier else loss_of(program, other, None) or ():
+            if any(
+                may_be_same(a, b)
+                for a in sources(program, loss, None)
+                for b in graph
+                if a.site is b.site
+            ):
+                yield f"{code_of(other)} may need the graph again"
+
+
+def _needs_gradient(subject: ProofSubject, tensor: Pointee) -> bool:
+    below = sources(subject.program, tensor.site, tensor.context) if tensor.site else ()
+    return bool(trainable(subject.program, below))
