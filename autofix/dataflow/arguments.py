@@ -41,7 +41,7 @@ def arguments_for(
     call: Instruction, parameter: Instruction, skipped: int
 ) -> list[tuple[Key, Instruction]]:
     """The call's arguments that may go to the parameter, each with its label."""
-    spec = parameter.procedure.node.args  # type: ignore[union-attr]
+    spec = parameter.procedure.signature
     positional = [*spec.posonlyargs, *spec.args][skipped:]
     unplaced = Label.ANY, Label.SPREAD
     if parameter.node is spec.vararg:
@@ -59,12 +59,12 @@ def arguments_for(
         ]
     position = positional.index(parameter.node) if parameter.node in positional else None
     exact = [pair for pair in call.arguments if pair[0] in (position, parameter.name)]
-    possible = (Label.KEYWORDS, *(() if position is None else unplaced))
+    possible = [Label.KEYWORDS] if position is None else [Label.KEYWORDS, *unplaced]
     return exact or [pair for pair in call.arguments if pair[0] in possible]
 
 
 def is_starred(parameter: Instruction) -> bool:
-    spec = parameter.procedure.node.args  # type: ignore[union-attr]
+    spec = parameter.procedure.signature
     return parameter.node in (spec.vararg, spec.kwarg)
 
 

@@ -96,11 +96,11 @@ def _arrivals(program: Program, procedure: Procedure) -> Iterator[Flow]:
 def instances(program: Program, cls: Pointee) -> Iterator[Instruction]:
     """The calls that make an instance of the class or a subclass, and their methods' `self`."""
     for each in subclasses(program, cls):
-        for flow in flows(program, each.site, None, Following.OBJECT) if each.site else ():
-            if flow.arrival is Arrival.CALLEE and each in targets(
-                program, flow.value, flow.context
-            ):
-                yield flow.value
+        if each.site:
+            for flow in flows(program, each.site, None, Following.OBJECT):
+                is_called = flow.arrival is Arrival.CALLEE
+                if is_called and each in targets(program, flow.value, flow.context):
+                    yield flow.value
         for method in methods_of(each):
             if name := self_name(method.source, method.node):
                 yield method.parameters[name]

@@ -35,7 +35,7 @@ AUTOGRAD_CONTEXT = Pointee(PointeeKind.DATA, "ctx")
 
 @query
 def callees(program: Program, call: Instruction, context: CallContext | None) -> Iterator[Pointee]:
-    """The objects that are called. A method that is not the project's is a MEMBER of its receiver."""
+    """The objects that are called. A method from outside is a MEMBER of its receiver."""
     for target in program.points_to(call.operands[0], context):
         if not call.name:
             yield target
@@ -44,7 +44,7 @@ def callees(program: Program, call: Instruction, context: CallContext | None) ->
 
 
 def functions_run(program: Program, callee: Pointee) -> Iterator[Pointee]:
-    """What a call of the object comes to: a module's `forward`, a method of a Function, or itself."""
+    """What a call of the object runs: a module's `forward`, a Function's method, or the object."""
     if callee.kind is PointeeKind.INSTANCE and callee.parent:
         own = class_members(program, own_ancestors(program, callee.parent), "__call__")
         name = "forward" if own is None and is_module_class(program, callee.parent) else "__call__"
@@ -93,8 +93,9 @@ def methods_by_name(program: Program, member: Pointee) -> Iterator[Pointee]:
     from_outside = member.root.kind is PointeeKind.OUTSIDE and member.root.name
     if from_outside and not member.root.name.startswith(_MAKES_ANY_OBJECT):
         return
-    for method in program.functions_named(member.name) if member.name else ():
-        cls = class_of_method(method)
-        for each in attribute(program, any_instance(cls), member.name) if cls else ():
-            if each.kind is PointeeKind.FUNCTION:
-                yield each
+    if not member.name:
+        return
+    for method in program.functions_named(member.name):
+        if cls := class_of_method(method):
+            found = attribute(program, any_instance(cls), member.name)
+            yield from (each for each in found if each.kind is PointeeKind.FUNCTION)

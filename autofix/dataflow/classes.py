@@ -64,7 +64,7 @@ def methods_of(cls: Pointee) -> Iterator[Procedure]:
 
 
 def own_accesses(cls: Pointee) -> dict[str, list[FieldAccess]]:
-    """By name, what the class's own methods read from `self` and set on it."""
+    """The reads and stores of fields of `self` in the class's own methods, by field name."""
     assert cls.site is not None
     return _own_accesses(cls.site.procedure.source, cls.site.node)
 

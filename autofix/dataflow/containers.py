@@ -38,7 +38,7 @@ from autofix.libraries import tables
 LAYER_LISTS = ("Sequential", "ModuleList", "ParameterList")
 LAYER_CONTAINERS = (*LAYER_LISTS, "ModuleDict", "ParameterDict")
 ADDS_ONE = {"append": 0, "appendleft": 0, "add": 0, "insert": 1, "setdefault": 1, "add_module": 1}
-"""By method, the position of the argument that it adds."""
+"""The methods that add one member, each with the position of the argument that it adds."""
 ADDS_MANY = ("extend", "extendleft", "update")
 _REORDERS = ("insert", "pop", "popleft", "remove", "reverse", "rotate", "sort", "appendleft")
 _ROWS = ("zip", "enumerate", "items", "named")
@@ -75,12 +75,10 @@ def items(program: Program, holders: Iterable[Pointee], key: Key = Label.ANY) ->
         elif holder.kind is PointeeKind.INSTANCE:
             yield from _of_instance(program, holder, "__getitem__")
         elif holder.kind is PointeeKind.WEIGHTS and holder.name == SETTINGS:
-            is_setting = isinstance(key, str) and key != "params"
-            yield (
-                holder.member("")
-                if is_setting
-                else holder._replace(name="" if key == "params" else SETTINGS)
-            )
+            if key == "params":
+                yield holder._replace(name="")
+            else:
+                yield holder.member("") if isinstance(key, str) else holder
         elif holder.kind is PointeeKind.WEIGHTS:
             yield holder._replace(kind=PointeeKind.WEIGHT, name="")
         elif holder.kind in UNSEEN:
@@ -181,7 +179,7 @@ def _labelled(
 
 
 def _mapping_entries(program: Program, sources: Iterable[Pointee]) -> Iterator[Entry]:
-    """Of a mapping, or of a list of pairs."""
+    """The entries of a mapping, or of a list of pairs."""
     for source in sources:
         if _is_mapping(source):
             yield from _entries(program, source)
@@ -222,7 +220,7 @@ def _initial_entries(program: Program, container: Pointee) -> Iterator[Entry]:
 
 
 def _copied_entries(program: Program, container: Pointee, site: Instruction) -> Iterator[Entry]:
-    """Of a container that is made from others, as by `list(a)`, `a + b`, `a[1:]` or `a.values()`."""
+    """The entries of a container made from others, as by `list(a)`, `a + b` or `a.values()`."""
     context = container.context
     if container.parent is not None:
         found = items(program, [container.parent])
@@ -283,7 +281,7 @@ def _row_entries(program: Program, row: Pointee, site: Instruction) -> Iterator[
 
 
 def _inherited_entries(program: Program, instance: Pointee) -> Iterator[Entry]:
-    """Of a subclass of one of torch's containers."""
+    """The entries of an instance of a subclass of one of torch's containers."""
     assert instance.parent is not None
     for cls in own_ancestors(program, instance.parent):
         for method in methods_of(cls):
@@ -306,12 +304,14 @@ def _fields(program: Program, instance: Pointee) -> Iterator[Pointee]:
         uses = (each.instruction for own in accesses for each in own.get(name, ()))
         is_called = any(each.opcode is Opcode.CALL and each.name == name for each in uses)
         for member in objects_of(program, stores_of(program, instance, name)):
-            if member.kind in UNSEEN and (is_called or not name):
-                yield member
-            elif member.kind in (PointeeKind.LAYER, PointeeKind.LEAF, PointeeKind.WEIGHT):
-                yield member
+            if member.kind in UNSEEN:
+                is_part = is_called or not name
             elif member.kind is PointeeKind.INSTANCE and member.parent:
-                yield from [member] if outside_bases(program, member.parent) else ()
+                is_part = bool(outside_bases(program, member.parent))
+            else:
+                is_part = member.kind in (PointeeKind.LAYER, PointeeKind.LEAF, PointeeKind.WEIGHT)
+            if is_part:
+                yield member
 
 
 @query

@@ -76,13 +76,15 @@ def may_be(program: Program, value: Pointee, wanted: Pointee) -> bool:
 def accesses(
     program: Program, owner: Pointee, name: str, *, are_stores: bool
 ) -> Iterator[tuple[FieldAccess, CallContext | None]]:
-    """Those that may concern this object's field, each with the context in which it does."""
+    """The accesses that may concern this object's field, each with the context in which it does."""
     if owner.kind is PointeeKind.INSTANCE and owner.parent:
         for cls in own_ancestors(program, owner.parent):
             for access in own_accesses(cls).get(name, ()):
                 if (access.value is not None) == are_stores:
                     yield access, program.context(access.instruction.procedure, owner)
-    for each in program.on_others(name, _STORES if are_stores else _LOADS) if name else ():
+    if not name:
+        return
+    for each in program.on_others(name, _STORES if are_stores else _LOADS):
         other = field_access(each)
         if other and other.name == name and (other.value is not None) == are_stores:
             candidates = () if is_self(other.owner) else program.points_to(other.owner, None)
@@ -189,8 +191,8 @@ def _of_instance(
             yield Pointee(PointeeKind.WEIGHTS, SETTINGS, parent=instance)
         elif name.startswith(("weight", "bias")) and any(b.startswith("torch.nn") for b in bases):
             yield Pointee(PointeeKind.WEIGHT, parent=instance)
-        elif (
-            not (computed or stores_of(program, instance, name)) or bases and name in MODULE_METHODS
+        elif not (computed or stores_of(program, instance, name)) or (
+            bases and name in MODULE_METHODS
         ):
             yield instance.member(name)
 
@@ -212,8 +214,9 @@ MODULE_METHODS = (
 
 
 def declared_fields(classes: list[Pointee]) -> list[str]:
-    """Those of a dataclass or a named tuple."""
-    statements = (each for cls in reversed(classes) for each in body_of(cls).node.body)  # type: ignore[union-attr]
+    """The fields that a dataclass or a named tuple declares, those of its bases first."""
+    definitions = (body_of(cls).node for cls in reversed(classes))
+    statements = (each for node in definitions for each in ast.iter_child_nodes(node))
     targets = (each.target for each in statements if isinstance(each, ast.AnnAssign))
     return [each.id for each in targets if isinstance(each, ast.Name)]
 
@@ -222,7 +225,8 @@ def declared_values(program: Program, instance: Pointee, *labels: int | str) -> 
     """What the constructor was given under these labels or, with none, at all."""
     if instance.site is None:
         yield Pointee(PointeeKind.ANYTHING)
-    for label, value in instance.site.arguments if instance.site else ():
+        return
+    for label, value in instance.site.arguments:
         if not isinstance(label, int | str):
             yield Pointee(PointeeKind.ANYTHING)
         elif label in labels or not labels:
@@ -267,11 +271,13 @@ def of_module(program: Program, module: str, name: str) -> Iterator[Pointee]:
 
 @query
 def of_global(program: Program, source: Source, name: str) -> Iterator[Pointee]:
-    """Nothing for a built-in name, or for one that only a star import from outside may bind."""
+    """What a module's variable may hold. Built-ins and outside star imports give nothing."""
     module = lower(source, source.tree)
     stores = [*module.stores.get(name, ()), *inner_stores(module, name)]
     yield from objects_of(program, (Placed(each.operands[0], None) for each in stores))
-    for star in () if stores else bindings(source).star_imports:
+    if stores:
+        return
+    for star in bindings(source).star_imports:
         inner = program.project.resolve(source.path, star.module, star.level)
         path = None if inner is None else program.project.file_of(inner)
         if other := path and program.project.source(path):

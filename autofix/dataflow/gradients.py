@@ -18,18 +18,13 @@ from typing import NamedTuple
 
 from autofix.dataflow.calls import entered
 from autofix.dataflow.classes import class_of_method, outside_bases
-from autofix.dataflow.effects import CLIPS, SideEffect, Subject, gradient_call
-from autofix.dataflow.groups import (
-    ParameterGroup,
-    Reference,
-    covers,
-    group_of,
-    instructions_in,
-    owners_of,
-)
+from autofix.dataflow.gradient_calls import CLIPS, gradient_call
+from autofix.dataflow.groups import ParameterGroup, covers, group_of, owners_of
 from autofix.dataflow.instructions import Instruction, Opcode, Procedure
 from autofix.dataflow.pointees import ANYTHING, CallContext, Placed, PointeeKind, may_meet
 from autofix.dataflow.program import Program
+from autofix.dataflow.references import Reference, instructions_in
+from autofix.dataflow.side_effects import SideEffect, Subject
 from autofix.dataflow.solver import before
 from autofix.dataflow.variables import definitions
 from autofix.index.neighbours import imported_files
@@ -83,7 +78,7 @@ def _with_any_network(group: ParameterGroup) -> ParameterGroup:
 
 
 def _only_clears(gradient: Instruction) -> bool:
-    """As in `if p.grad is not None: p.grad.data.zero_()`."""
+    """Whether `.grad` is only tested or zeroed, as in `if p.grad is not None: p.grad.zero_()`."""
     users = (u for each in gradient.users for u in (each.users if each.name == "data" else [each]))
     return all(
         each.name in ("zero_", "detach_") or (each.opcode is Opcode.TEST and _guards_clearing(each))
@@ -99,15 +94,13 @@ def _guards_clearing(test: Instruction) -> bool:
 
 
 def _listed_from(program: Program, where: Placed) -> tuple[Reference, ...]:
-    """For `p.grad` in a loop over `net.parameters()`, the network."""
+    """The network whose `parameters()` a loop goes over, for a `p.grad` in that loop."""
     variable = where.instruction.operands[0]
     stores = definitions(variable.procedure).stores_of.get(variable, ())
     value = stores[0].operands[0] if len(stores) == 1 else variable
-    return (
-        group_of(program, value.operands[0], where.context).wholes
-        if value.opcode is Opcode.ELEMENT
-        else ()
-    )
+    if value.opcode is not Opcode.ELEMENT:
+        return ()
+    return group_of(program, value.operands[0], where.context).wholes
 
 
 def _in_contexts(
@@ -119,11 +112,9 @@ def _in_contexts(
         return
     names = [group.optimizer] if group.optimizer else group.wholes
     is_vague = not names or not all(name.is_definite for name in names)
-    deeper = (
-        list(_with_callers(program, each.procedure, context))
-        if is_vague and depth < _CALLER_DEPTH
-        else []
-    )
+    deeper: list[CallContext | None] = []
+    if is_vague and depth < _CALLER_DEPTH:
+        deeper += _with_callers(program, each.procedure, context)
     if not deeper or None in deeper:
         yield GradientReader(Placed(each, context), group)
     else:
@@ -136,7 +127,8 @@ def _with_callers(
 ) -> Iterator[CallContext | None]:
     """The context, made longer by each call of its outermost function."""
     if context is None or context.call is None:
-        yield from () if isinstance(procedure.node, ast.Module) else program.callers(procedure)
+        if not isinstance(procedure.node, ast.Module):
+            yield from program.callers(procedure)
         return
     for outer in _with_callers(program, context.call.procedure, context.caller):
         yield outer and program.context(
@@ -155,11 +147,8 @@ def zeroes_surely(zero: SideEffect, until: Placed | None, outer: Instruction) ->
         (n for n, pair in enumerate(zip(own, other, strict=False)) if pair[0] is not pair[1]), 0
     )
     first, *inner = own[shared:]
-    guards = (
-        other[shared].guards
-        if other and other[shared].procedure is first.procedure
-        else outer.guards
-    )
+    is_beside = bool(other) and other[shared].procedure is first.procedure
+    guards = other[shared].guards if is_beside else outer.guards
     is_rooted = own[0].procedure is outer.procedure
     return (
         is_rooted and first.guards == guards[: len(first.guards)] and all(map(_always_runs, inner))
@@ -326,7 +315,7 @@ def _zeroing_functions(program: Program) -> set[str]:
 def zeroed_by_loop(
     program: Program, rows: Instruction, context: CallContext | None
 ) -> Iterator[ParameterGroup]:
-    """For the list of `for opt in (a, b): opt.zero_grad()`, the groups of its members."""
+    """The groups of the members of the list in `for opt in (a, b): opt.zero_grad()`."""
     loop = rows.statement
     if (
         not isinstance(loop, ast.For)

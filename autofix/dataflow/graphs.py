@@ -1,4 +1,8 @@
-"""Which parameters a tensor's autograd graph may reach, and which backward passes may reach it."""
+"""Which parameters a tensor's autograd graph may reach, and which backward passes may reach it.
+
+The sources of a tensor are found backwards, from each result to the operands that it is
+differentiable in. For `loss = critic(actor(x).detach())` they hold the critic, and not the actor.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,12 @@ from autofix.dataflow.pointees import TENSORS, UNSEEN, CallContext, Placed, Poin
 from autofix.dataflow.program import Program
 from autofix.dataflow.uses import flows
 from autofix.dataflow.variables import definitions
+
+_MAY_HOLD_GRAPH = (
+    TENSORS
+    | UNSEEN
+    | {PointeeKind.CONTAINER, PointeeKind.WEIGHTS, PointeeKind.LAYER, PointeeKind.INSTANCE}
+)
 
 
 def sources(
@@ -36,23 +46,12 @@ def sources(
 
 
 def _may_have_graph(pointee: Pointee) -> bool:
-    if (
-        pointee.kind is PointeeKind.GRADIENT
-        or pointee.kind is PointeeKind.MEMBER
-        and pointee.root.kind in TENSORS
-    ):
+    if pointee.kind is PointeeKind.GRADIENT:
         return False
-    is_object = pointee.kind in TENSORS | UNSEEN | {
-        PointeeKind.CONTAINER,
-        PointeeKind.WEIGHTS,
-        PointeeKind.LAYER,
-        PointeeKind.INSTANCE,
-    }
-    return (
-        is_object
-        and not is_data(pointee)
-        and (pointee.name != DETACHED or pointee.kind not in TENSORS)
-    )
+    if pointee.kind is PointeeKind.MEMBER and pointee.root.kind in TENSORS:
+        return False
+    is_detached = pointee.kind in TENSORS and pointee.name == DETACHED
+    return pointee.kind in _MAY_HOLD_GRAPH and not is_data(pointee) and not is_detached
 
 
 def _below(program: Program, tensor: Pointee) -> Iterator[Pointee]:
@@ -63,27 +62,21 @@ def _below(program: Program, tensor: Pointee) -> Iterator[Pointee]:
         tensor.kind in (PointeeKind.MEMBER, PointeeKind.WEIGHT, PointeeKind.WEIGHTS)
         and tensor.parent
     ):
-        yield from (
-            [tensor.parent]
-            if tensor.kind is not PointeeKind.MEMBER or tensor.parent.kind in UNSEEN
-            else ()
-        )
+        if tensor.kind is not PointeeKind.MEMBER or tensor.parent.kind in UNSEEN:
+            yield tensor.parent
     elif site is not None and tensor.kind in (PointeeKind.TENSOR, PointeeKind.OUTSIDE):
-        if any(each.is_under_no_grad for each in Placed(site, context).calls()):
-            pass
-        elif (outer := _inner_module_call(context)) and outer.call and outer.receiver:
-            yield outer.receiver
-            yield from (
-                p for e in outer.call.operands[1:] for p in program.points_to(e, outer.caller)
-            )
-            return
-        else:
+        if not any(each.is_under_no_grad for each in Placed(site, context).calls()):
+            outer = _inner_module_call(context)
+            if outer and outer.call and outer.receiver:
+                yield outer.receiver
+                for argument in outer.call.operands[1:]:
+                    yield from program.points_to(argument, outer.caller)
+                return
             yield from _operands(program, site, context)
-        for value, inner in (
-            program.uses(site, context) if tensor.kind is PointeeKind.TENSOR else ()
-        ):
-            for written in _written_into(value):
-                yield from program.points_to(written, inner)
+        if tensor.kind is PointeeKind.TENSOR:
+            for value, inner in program.uses(site, context):
+                for written in _written_into(value):
+                    yield from program.points_to(written, inner)
 
 
 def _inner_module_call(context: CallContext | None) -> CallContext | None:
@@ -93,24 +86,22 @@ def _inner_module_call(context: CallContext | None) -> CallContext | None:
     """
     calls = []
     while context is not None:
-        calls += [context] if context.procedure.name == "forward" and context.receiver else []
+        if context.procedure.name == "forward" and context.receiver:
+            calls.append(context)
         context = context.caller
     return calls[-2] if len(calls) > 1 else None
 
 
 def trainable(program: Program, below: Iterable[Pointee]) -> list[Pointee]:
-    """Those of a graph's sources that are parameters, modules or unknown, and no mere results."""
+    """The sources of a graph that are parameters, modules or unknown, not mere results."""
 
     def may_learn(each: Pointee) -> bool:
         if each.kind is PointeeKind.OUTSIDE and each.site and each.site.opcode is Opcode.CALL:
             called = callees(program, each.site, each.context)
             return any(one.kind is PointeeKind.OUTSIDE for one in called)
-        is_weight = each.name.startswith(("weight", "bias"))
-        return (
-            is_weight
-            if each.kind is PointeeKind.MEMBER
-            else each.kind not in (PointeeKind.TENSOR, PointeeKind.OUTSIDE)
-        )
+        if each.kind is PointeeKind.MEMBER:
+            return each.name.startswith(("weight", "bias"))
+        return each.kind not in (PointeeKind.TENSOR, PointeeKind.OUTSIDE)
 
     return [each for each in below if may_learn(each)]
 
@@ -118,34 +109,30 @@ def trainable(program: Program, below: Iterable[Pointee]) -> list[Pointee]:
 def _operands(
     program: Program, site: Instruction, context: CallContext | None
 ) -> Iterator[Pointee]:
-    operands = site.operands if site.opcode is not Opcode.CALL else site.operands[1:]
-    is_connected = site.opcode is not Opcode.CALL and site.name != "Compare"
-    for callee in callees(program, site, context) if site.opcode is Opcode.CALL else ():
-        is_method = callee.kind is PointeeKind.MEMBER and callee.parent is not None
-        spec = method_named(callee.name) if is_method else op_named(callee.name)
+    if site.opcode is not Opcode.CALL:
+        if site.name != "Compare":
+            for operand in site.operands:
+                yield from program.points_to(operand, context)
+        return
+    is_connected = False
+    for callee in callees(program, site, context):
+        owner = callee.parent if callee.kind is PointeeKind.MEMBER else None
+        spec = method_named(callee.name) if owner else op_named(callee.name)
+        is_clip = callee.name.startswith("torch.nn.utils.clip")
         if callee.name == "torch.autograd.grad":
             flag = site.argument(4, "create_graph")
             is_connected |= flag is not None and flag.literal is not False
-        elif not callee.name.startswith("torch.nn.utils.clip") and (
-            spec is None or is_differentiable(spec)
-        ):
+        elif not is_clip and (spec is None or is_differentiable(spec)):
             is_connected = True
-            if (
-                callee.parent is not None
-                and is_method
-                and callee.parent.kind is not PointeeKind.CLASS
-            ):
-                yield (
-                    callee
-                    if spec is None
-                    and callee.parent.kind is not PointeeKind.LAYER
-                    and callee.parent.kind not in TENSORS
-                    else callee.parent
-                )
+            if owner is None or owner.kind is PointeeKind.CLASS:
+                yield callee
+            elif spec is not None or owner.kind is PointeeKind.LAYER or owner.kind in TENSORS:
+                yield owner
             else:
                 yield callee
-    for operand in operands if is_connected else ():
-        yield from program.points_to(operand, context)
+    if is_connected:
+        for operand in site.operands[1:]:
+            yield from program.points_to(operand, context)
 
 
 def _written_into(tensor: Instruction) -> Iterator[Instruction]:
@@ -161,12 +148,9 @@ def _written_into(tensor: Instruction) -> Iterator[Instruction]:
             if is_write and not user.is_under_no_grad:
                 yield from user.operands[1:]
             is_view = user.opcode is Opcode.ITEM or (spec and spec.returns in ("view", "written"))
-            is_named = user.opcode is Opcode.STORE and value is not tensor
-            later = (
-                definitions(user.procedure).loads_of.get(user, ())
-                if is_named
-                else [user] * bool(is_view)
-            )
+            later = [user] if is_view else []
+            if user.opcode is Opcode.STORE and value is not tensor:
+                later = list(definitions(user.procedure).loads_of.get(user, ()))
             pending += (each for each in later if each not in seen)
             seen.update(later)
 
@@ -175,18 +159,15 @@ def loss_of(
     program: Program, call: Instruction, context: CallContext | None
 ) -> list[Instruction] | None:
     """What a call backpropagates, its seeds included. None if it is no backward pass."""
-    if call.opcode is not Opcode.CALL or (call.name or call.operands[0].name) not in (
-        *BACKWARD_CALLS,
-        "grad",
-    ):
+    if call.opcode is not Opcode.CALL:
+        return None
+    if (call.name or call.operands[0].name) not in (*BACKWARD_CALLS, "grad"):
         return None
     for target in targets(program, call, context):
         if target.kind is PointeeKind.IMPORTED and target.name.startswith("torch.autograd."):
-            return [
-                each
-                for label, each in call.arguments
-                if label not in ("inputs", 1) or target.name.endswith("backward") and label == 1
-            ]
+            # The second argument is the seeds for `backward`, and the inputs for `grad`.
+            skipped = ("inputs",) if target.name.endswith("backward") else ("inputs", 1)
+            return [each for label, each in call.arguments if label not in skipped]
         if (
             target.kind is PointeeKind.MEMBER
             and target.parent
@@ -196,8 +177,7 @@ def loss_of(
             is_own = (
                 target.parent.kind in TENSORS
                 or not call.argument(0)
-                or target.root.kind is not PointeeKind.OUTSIDE
-                and call.name == "backward"
+                or (target.root.kind is not PointeeKind.OUTSIDE and call.name == "backward")
             )
             given = [each for label, each in call.arguments if label in (0, "gradient", "loss")]
             return [call.operands[0], *given] if is_own else given
@@ -214,6 +194,7 @@ def passes_through(
     for flow in flows(program, value, None, following):
         if flow.arrival is Arrival.HANDED:
             yield Placed(flow.value, flow.context), False
-        for user in flow.value.users if flow.arrival is Arrival.RESULT else ():
-            if flow.value in (loss_of(program, user, flow.context) or ()):
-                yield Placed(user, flow.context), True
+        elif flow.arrival is Arrival.RESULT:
+            for user in flow.value.users:
+                if flow.value in (loss_of(program, user, flow.context) or ()):
+                    yield Placed(user, flow.context), True

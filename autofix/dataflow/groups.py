@@ -10,13 +10,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Iterable, Iterator
-from functools import reduce
+from functools import partial
 from typing import NamedTuple
 
 from autofix.dataflow.arguments import arguments_for, calls_into
-from autofix.dataflow.classes import is_self, outside_bases
+from autofix.dataflow.classes import outside_bases
 from autofix.dataflow.containers import is_container, items, layer_name, mutations, parts
-from autofix.dataflow.fields import RETURNS_MODULE, is_data, stores_of
+from autofix.dataflow.fields import is_data, stores_of
 from autofix.dataflow.instructions import Instruction, Label, Opcode
 from autofix.dataflow.pointees import (
     ANYTHING,
@@ -29,31 +29,14 @@ from autofix.dataflow.pointees import (
 )
 from autofix.dataflow.points_to import stores_for
 from autofix.dataflow.program import Program
+from autofix.dataflow.references import Reference, origin_of, path_of, reference
 from autofix.dataflow.variables import definitions
 from autofix.libraries import tables
 
-_LOOPS = (ast.For, ast.While, ast.comprehension, ast.ListComp, ast.GeneratorExp, ast.DictComp)
 _JOINS = ("list", "tuple", "chain", "set")
-_PICK = "a member of a container"
-
-
-class Reference(NamedTuple):
-    """An expression that names a module or an optimizer."""
-
-    path: tuple[Hashable, ...]
-    """Where it starts, and then its attributes and indices. Equal paths lead to one object."""
-    objects: frozenset[Pointee]
-
-    @property
-    def is_definite(self) -> bool:
-        """Whether its objects can only stand for one real object."""
-        origins = {tuple(_origin(each)) for each in self.objects}
-        is_picked = any(isinstance(step, tuple) and step[:1] == (_PICK,) for step in self.path)
-        return len(origins) == 1 and not (is_picked and any(map(_is_in_loop, origins.pop())))
-
-    def is_same(self, other: Reference) -> bool:
-        is_one = self.path == other.path or (self.is_definite and other.is_definite)
-        return is_one and bool(self.objects) and self.objects == other.objects
+_CODE = (PointeeKind.FUNCTION, PointeeKind.CLASS, PointeeKind.IMPORTED, PointeeKind.FILE)
+_DEEPEST_LIST = 12
+"""How many variables and lists the search for a group's wholes goes through."""
 
 
 class ParameterGroup(NamedTuple):
@@ -66,73 +49,6 @@ class ParameterGroup(NamedTuple):
 
 
 EVERY_PARAMETER = ParameterGroup(frozenset({ANYTHING}))
-
-
-def _origin(pointee: Pointee | None) -> Iterator[object]:
-    """The instructions that made the object and led there. They are the same for every subclass."""
-    if pointee is not None and pointee.kind is PointeeKind.MEMBER:
-        yield pointee.name
-        yield from _origin(pointee.parent)
-    elif pointee is not None and pointee.site is not None:
-        yield from filter(None, [pointee.copied_by])
-        yield from Placed(pointee.site, pointee.context).calls()
-        context = pointee.context
-        while context is not None:
-            yield from _origin(context.receiver)
-            context = context.caller
-
-
-def _is_in_loop(step: object) -> bool:
-    if not isinstance(step, Instruction):
-        return step == ""
-    return any(isinstance(each, _LOOPS) for each in step.procedure.source.ancestors(step.node))
-
-
-def reference(program: Program, value: Instruction, context: CallContext | None) -> Reference:
-    objects = (
-        each for each in program.points_to(value, context) if each.kind is not PointeeKind.NONE
-    )
-    return Reference(path_of(value, context), frozenset(objects))
-
-
-def path_of(value: Instruction, context: CallContext | None) -> tuple[Hashable, ...]:
-    if is_self(value) and not (
-        context and context.call and context.call.name and not is_self(context.call.operands[0])
-    ):
-        return ("self",)
-    if is_self(value) and context and context.call:
-        return path_of(context.call.operands[0], context.caller)
-    match value.opcode:
-        case Opcode.LOAD:
-            stores = stores_for(value, context)
-            if len(stores) == 1:
-                return path_of(stores[0].instruction.operands[0], stores[0].context)
-            return (frozenset(each.instruction for each in stores),)
-        case Opcode.PARAMETER if context and context.call:
-            given = arguments_for(context.call, value, context.skipped)
-            if len(given) == 1 and not isinstance(given[0][0], Label):
-                return path_of(given[0][1], context.caller)
-        case Opcode.ATTRIBUTE:
-            return *path_of(value.operands[0], context), value.name
-        case Opcode.ITEM:
-            holder, index = (path_of(each, context) for each in value.operands)
-            return *holder, (_PICK, *index)
-        case Opcode.ELEMENT:
-            return *path_of(value.operands[0], context), (_PICK, value)
-        case Opcode.CONSTANT:
-            return (repr(value.literal),)
-        case Opcode.CALL if value.name in RETURNS_MODULE:
-            return path_of(value.operands[0], context)
-    return (value,)
-
-
-def instructions_in(path: Iterable[Hashable]) -> Iterator[Instruction]:
-    """Those that the path starts from or indexes by. Once one runs again, it leads elsewhere."""
-    for step in path:
-        if isinstance(step, Instruction):
-            yield step
-        elif isinstance(step, tuple | frozenset):
-            yield from instructions_in(step)
 
 
 def is_optimizer(program: Program, pointee: Pointee) -> bool:
@@ -247,17 +163,10 @@ def owners_of(program: Program, objects: Iterable[Pointee]) -> frozenset[Pointee
             pending += items(program, [each])
         elif is_optimizer(program, each):
             found |= _of_optimizer(program, each).owners
-        elif each.kind not in (
-            PointeeKind.FUNCTION,
-            PointeeKind.CLASS,
-            PointeeKind.IMPORTED,
-            PointeeKind.FILE,
-        ):
-            found.add(
-                each._replace(name="")
-                if each.kind in (PointeeKind.TENSOR, PointeeKind.LEAF)
-                else each
-            )
+        elif each.kind in (PointeeKind.TENSOR, PointeeKind.LEAF):
+            found.add(each._replace(name=""))
+        elif each.kind not in _CODE:
+            found.add(each)
     return frozenset(found)
 
 
@@ -267,20 +176,19 @@ def _wholes(
     named = reference(program, value, context)
     is_listing = any(e.kind in (PointeeKind.WEIGHTS, PointeeKind.CONTAINER) for e in named.objects)
     if not is_listing:
-        is_whole = all(
-            e.kind not in (PointeeKind.WEIGHT, PointeeKind.GRADIENT) for e in named.objects
-        )
-        yield from [named] if is_whole else ()
+        if all(e.kind not in (PointeeKind.WEIGHT, PointeeKind.GRADIENT) for e in named.objects):
+            yield named
         return
     lists = (each for each in named.objects if each.kind is PointeeKind.CONTAINER)
     may_shrink = any(
         c.instruction.name in ("pop", "remove") for e in lists for c in mutations(program, e)
     )
-    for inner in () if may_shrink or depth > 12 else _sure_parts(program, value, context):
-        yield from _wholes(program, *inner, depth + 1)
-    if value.opcode is Opcode.CALL and value.name == "parameters" and not value.labels:
-        if all(each.kind is PointeeKind.WEIGHTS for each in named.objects):
-            yield reference(program, value.operands[0], context)
+    if not may_shrink and depth <= _DEEPEST_LIST:
+        for inner in _sure_parts(program, value, context):
+            yield from _wholes(program, *inner, depth + 1)
+    lists_all = value.opcode is Opcode.CALL and value.name == "parameters" and not value.labels
+    if lists_all and all(each.kind is PointeeKind.WEIGHTS for each in named.objects):
+        yield reference(program, value.operands[0], context)
 
 
 def _sure_parts(program: Program, value: Instruction, context: CallContext | None) -> list[Placed]:
@@ -312,11 +220,8 @@ def _sure_parts(program: Program, value: Instruction, context: CallContext | Non
         case Opcode.BUILD | Opcode.OPERATOR | Opcode.AUGMENT:
             return operands if value.name in ("list", "tuple", "Add") else []
         case Opcode.CALL if value.operands[0].name == "filter" and len(operands) == 3:
-            return (
-                operands[2:]
-                if ast.unparse(value.operands[1].node).endswith(".requires_grad")
-                else []
-            )
+            keeps_trainable = ast.unparse(value.operands[1].node).endswith(".requires_grad")
+            return operands[2:] if keeps_trainable else []
         case Opcode.CALL if (value.name or value.operands[0].name) in _JOINS:
             return operands[1:]
         case _:
@@ -345,15 +250,14 @@ def holders_of_weights(program: Program, owners: Iterable[Pointee]) -> list[Poin
 
     def derive(owner: Pointee) -> list[Pointee]:
         found = [each for each in parts(program, owner) if has_weights(each)]
-        return found + [owner] * (
-            owner.kind is PointeeKind.INSTANCE and not is_container(program, owner)
-        )
+        if owner.kind is PointeeKind.INSTANCE and not is_container(program, owner):
+            found.append(owner)
+        return found
 
-    return [
-        each
-        for owner in owners
-        for each in program.remembered(("weights", owner), lambda: derive(owner))
-    ]  # noqa: B023
+    holders: list[Pointee] = []
+    for owner in owners:
+        holders += program.remembered(("weights", owner), partial(derive, owner))
+    return holders
 
 
 def may_overlap(program: Program, one: Iterable[Pointee], other: Iterable[Pointee]) -> bool:
@@ -378,7 +282,7 @@ def _may_share(one: Pointee, other: Pointee) -> bool:
     if not may_be_same(one.root._replace(name=""), other.root._replace(name="")):
         return False
     names = [
-        [name for name in _origin(each) if isinstance(name, str)][::-1] for each in (one, other)
+        [name for name in origin_of(each) if isinstance(name, str)][::-1] for each in (one, other)
     ]
     are_apart = any(a != b and "" not in (a, b) for a, b in zip(*names, strict=False))
     return not (are_apart and one.root.kind in (PointeeKind.GIVEN, PointeeKind.INSTANCE))
@@ -394,6 +298,5 @@ def covers(program: Program, whole: ParameterGroup, part: ParameterGroup) -> boo
     is_named = bool(part.wholes) and all(
         any(r.is_same(e) for e in whole.wholes) for r in part.wholes
     )
-    return part.owners - ({ANYTHING} if is_named else set()) <= reduce(
-        frozenset.union, (*same, *inside), frozenset[Pointee]()
-    )
+    needed = part.owners - {ANYTHING} if is_named else part.owners
+    return needed <= frozenset[Pointee]().union(*same, *inside)

@@ -21,11 +21,12 @@ from autofix.dataflow.callers import (
 from autofix.dataflow.calls import callees, targets
 from autofix.dataflow.classes import class_of_method
 from autofix.dataflow.containers import items
-from autofix.dataflow.escape import Escapes, RegionAnalysis
+from autofix.dataflow.escape import Escapes
 from autofix.dataflow.flows import Arrival, Flow, Following
 from autofix.dataflow.instructions import Instruction, Label, Opcode
 from autofix.dataflow.pointees import NONE, PointeeKind, may_be_same
 from autofix.dataflow.program import Program
+from autofix.dataflow.region_analysis import RegionAnalysis
 from autofix.dataflow.regions import FROM_CALLER, RegionKind, Regions, RegionState
 from autofix.dataflow.sequentials import is_insertion, predecessors
 from autofix.dataflow.solver import Slot
@@ -41,7 +42,7 @@ class Hold(Enum):
     KEPT = auto()
     """The instruction stores it, or hands it to code that may."""
     LOADED = auto()
-    """It comes from the instruction, and stays where that took it from."""
+    """The tensor comes from the instruction, and stays where that took it from."""
     CALLER = auto()
     """The instruction is a parameter, and a caller is out of sight."""
 
@@ -193,16 +194,16 @@ class HolderSearch:
             if not each.keys and is_insertion(program, each.value, user)
         ]
         call = calls[0].value
-        if places and not any(map(_is_rearranged, results)):
-            if all(self._follows_fresh_result(call, *place, set()) for place in places):
-                return
+        is_in_order = bool(places) and not any(map(_is_rearranged, results))
+        if is_in_order and all(self._follows_fresh_result(call, *each, set()) for each in places):
+            return
         for flow in calls:
             for member in items(program, targets(program, flow.value, flow.context)):
                 effect = self._escapes.module_effect(flow.value, member)
-                if cause := effect.shares_result or (
-                    effect.keeps if effect.returns_input else None
-                ):
-                    yield OtherHolder(Hold.KEPT, cause)
+                if effect.shares_result:
+                    yield OtherHolder(Hold.KEPT, effect.shares_result)
+                elif effect.keeps and effect.returns_input:
+                    yield OtherHolder(Hold.KEPT, effect.keeps)
             for argument in flow.value.operands[1:2]:
                 yield from self.of_argument(flow.value, argument)
 
@@ -217,22 +218,21 @@ class HolderSearch:
                 e.shares_result or (e.keeps and e.returns_input) for e in effects
             ):
                 return False
-            if any(each.returns_input for each in effects) and before not in seen:
-                if not self._follows_fresh_result(call, before, its_user, seen | {before}):
-                    return False
+            if before in seen or not any(each.returns_input for each in effects):
+                continue
+            if not self._follows_fresh_result(call, before, its_user, seen | {before}):
+                return False
         return earlier is not None
 
 
 def _is_rearranged(flow: Flow) -> bool:
     """Whether a list that holds the value is cut or reordered, so that its neighbour may change."""
-    for user in flow.value.users if flow.keys else ():
+    if not flow.keys:
+        return False
+    for user in flow.value.users:
         is_sliced = user.opcode is Opcode.ITEM and user.operands[1].name == "slice"
-        is_changed = user.opcode is Opcode.SET_ITEM or user.name in (
-            "insert",
-            "pop",
-            "remove",
-            "reverse",
-        )
+        is_reordered = user.name in ("insert", "pop", "remove", "reverse")
+        is_changed = user.opcode is Opcode.SET_ITEM or is_reordered
         if (is_sliced or is_changed) and user.operands[0] is flow.value:
             return True
         if user.opcode is Opcode.CALL and user.operands[0].name in ("reversed", "sorted", "filter"):

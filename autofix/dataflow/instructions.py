@@ -9,6 +9,8 @@ Variables are read and set only by LOAD and STORE. So `h += f(x)` becomes:
     4  CALL 2, 3
     5  AUGMENT Add 1, 4
     6  STORE h, 5
+
+A method call is one CALL, whose first operand is the receiver and whose name is the method's.
 """
 
 from __future__ import annotations
@@ -48,7 +50,7 @@ class Opcode(IntEnum):
     CALL = auto()
     """The first operand is the callee or, if the instruction has a name, the method's receiver."""
     TEST = auto()
-    """It looks at its operands and keeps nothing of them, as a condition does."""
+    """A TEST looks at its operands and keeps nothing of them, as a condition does."""
     RETURN = auto()
     YIELD = auto()
     UNKNOWN = auto()
@@ -80,7 +82,7 @@ class Instruction:
     node: ast.AST
     operands: tuple[Instruction, ...]
     name: str
-    """Of the variable, the attribute, the method, the operator or the kind of container."""
+    """The name of the variable, attribute, method or operator, or the kind of container."""
     labels: tuple[Key, ...]
     """One for each argument of a CALL or member of a BUILD, or the key of an item."""
     procedure: Procedure
@@ -144,6 +146,12 @@ class Procedure:
     @property
     def name(self) -> str:
         return str(getattr(self.node, "name", ""))
+
+    @property
+    def signature(self) -> ast.arguments:
+        """The parameter list, which only a function or a lambda has."""
+        assert isinstance(self.node, FunctionNode | ast.Lambda)
+        return self.node.args
 
     def is_local(self, name: str) -> bool:
         return name in self.stores and name not in self.declared

@@ -26,30 +26,58 @@ from autofix.index.packages import ARRAY_LIBRARIES
 from autofix.libraries import op_traits, tables
 from autofix.libraries.tables import Spec
 
-_READERS = frozenset(
-    f"builtins.{name}"
-    for name in ("all", "any", "bool", "float", "format", "hasattr", "id", "int", "isinstance")
-    + ("len", "print", "range", "repr", "round", "str", "super", "type")
-) | {"torch.is_tensor", "torch.save", "torch.autograd.backward", "torch.device", "torch.Size"}
+_READING_BUILTINS = (
+    "all",
+    "any",
+    "bool",
+    "float",
+    "format",
+    "hasattr",
+    "id",
+    "int",
+    "isinstance",
+    "len",
+    "print",
+    "range",
+    "repr",
+    "round",
+    "str",
+    "super",
+    "type",
+)
+_READERS = (
+    *(f"builtins.{name}" for name in _READING_BUILTINS),
+    "torch.is_tensor",
+    "torch.save",
+    "torch.autograd.backward",
+    "torch.device",
+    "torch.Size",
+)
 _COPIERS = ("builtins.abs", "builtins.pow", "copy.deepcopy", "torch.autograd.grad")
 _CONTEXT_METHODS = ("save_for_backward", "mark_dirty", "mark_non_differentiable")
-_KEEPS_NOTHING: tuple[str, ...] = (
+_KEEPS_NOTHING = (
     "builtins.",
-    "itertools.",
     "collections.",
     "copy.",
-    "random.",
-    "tqdm.",
     "einops.",
+    "itertools.",
+    "operator.",
+    "random.",
+    "torch.",
+    "tqdm.",
 )
-_KEEPS_NOTHING += ("torch.", "operator.")
-_MAY_KEEP: tuple[str, ...] = (
+_MAY_KEEP = (
+    "builtins.filter",
+    "builtins.map",
+    "builtins.setattr",
+    "torch.compile",
     "torch.distributed.",
-    "torch.utils.checkpoint",
-    "torch.multiprocessing",
+    "torch.func",
     "torch.jit.",
+    "torch.multiprocessing",
+    "torch.utils.checkpoint",
 )
-_MAY_KEEP += ("builtins.setattr", "builtins.map", "builtins.filter", "torch.compile", "torch.func")
+_VIEWS_OR_COPIES = ("reshape", "flatten", "ravel", "reshape_as")
 _WRITING_OPTIONS = ("out", "copy", "overwrite", "inplace", "dst")
 _FILLERS = ("copyto", "fill_diagonal", "place", "put", "putmask", "shuffle")
 
@@ -104,7 +132,8 @@ def library_summary(program: Program, call: Instruction, callee: Pointee) -> Sum
     elif callee.kind is PointeeKind.ARRAY and call.name in ("fill", "sort", "put", "partition"):
         return Summary(written=_given(call.operands[:1]))
     elif callee.kind is PointeeKind.ARRAY and call.name in ("copy", "astype"):
-        return Summary(_new(call) | _given(call.operands[:1] * (len(call.labels) > 1)))
+        may_skip_copy = len(call.labels) > 1  # `astype(dtype, copy=False)` may return the array.
+        return Summary(_new(call) | _given(call.operands[:1]) if may_skip_copy else _new(call))
     elif callee.kind is PointeeKind.ARRAY and (spec := method_named(call.name)):
         return _of_op(call, spec, call.operands[0])
     if callee.kind in PLAIN:
@@ -161,7 +190,7 @@ def _of_op(call: Instruction, spec: Spec, first: Instruction | None) -> Summary:
     if spec.returns == "python" and spec.name != "numpy":
         return Summary()
     is_method = first is call.operands[0]
-    operands = call.operands[not is_method :]
+    operands = call.operands if is_method else call.operands[1:]
     several = (
         spec.returns == "views"
         or spec.stem.startswith("atleast_")
@@ -173,11 +202,7 @@ def _of_op(call: Instruction, spec: Spec, first: Instruction | None) -> Summary:
     if spec.stem in op_traits.MAY_WRITE_INPUT:
         written |= _given(operands[1:3])
     if spec.returns in ("written", "view", "views", "parts") or spec.name == "numpy":
-        result = bases | (
-            _new(call)
-            if spec.stem in ("reshape", "flatten", "ravel", "reshape_as")
-            else frozenset()
-        )
+        result = bases | _new(call) if spec.stem in _VIEWS_OR_COPIES else bases
     else:
         result = _new(call) | (bases if returns_input(spec, call) else frozenset())
     if spec.returns == "parts":
@@ -210,9 +235,9 @@ def may_write_input(program: Program, layer: Pointee, spec: Spec) -> bool:
 
 def _of_layer(program: Program, call: Instruction, layer: Pointee, spec: Spec) -> Summary:
     inputs = call.operands[1:]
-    first = _given(inputs[:1]) | (
-        _inside(inputs[:1]) if call.labels[:1] == (Label.SPREAD,) else frozenset()
-    )
+    first = _given(inputs[:1])
+    if call.labels[:1] == (Label.SPREAD,):
+        first |= _inside(inputs[:1])
     is_written = may_write_input(program, layer, spec)
     is_passed = (
         is_written or spec.returns in ("same", "view") or spec.op in op_traits.MAY_RETURN_INPUT

@@ -7,25 +7,28 @@ from collections.abc import Iterator
 
 from autofix.dataflow.calls import targets
 from autofix.dataflow.classes import class_of_method, outside_bases
-from autofix.dataflow.effects import Subject, effects_of
+from autofix.dataflow.effects import effects_of
 from autofix.dataflow.escape import Escapes
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.instructions import Instruction, Opcode, Procedure
 from autofix.dataflow.pointees import Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.regions import FROM_CALLER
+from autofix.dataflow.side_effects import Subject
 from autofix.index.mentions import Mention, imported_name
 from autofix.libraries import op_traits
 from autofix.syntax.source import Source
 
 _SHARDING = ("DistributedDataParallel", "FullyShardedDataParallel", "fully_shard")
 _LAUNCHERS = ("accelerate", "colossalai", "deepspeed", "fairscale", "horovod")
-_HOOKS: tuple[str, ...] = (
+_HOOKS = (
     *op_traits.TENSOR_HOOKS,
     "register_backward_hook",
     "register_full_backward_hook",
+    "register_full_backward_pre_hook",
+    "register_step_pre_hook",
+    "register_step_post_hook",
 )
-_HOOKS += ("register_full_backward_pre_hook", "register_step_pre_hook", "register_step_post_hook")
 _CHECKPOINTS = ("checkpoint", "checkpoint_sequential", "checkpoint_wrapper")
 _CHECKPOINTS_ON = (
     "gradient_checkpointing_enable",
@@ -49,21 +52,13 @@ def distributors(program: Program) -> Iterator[Mention]:
     """What may average gradients between processes, after some backward passes and not others."""
     for name in (*_SHARDING, *_LAUNCHERS):
         for source, node in program.syntax_named(name):
-            is_import = isinstance(node, ast.Import | ast.ImportFrom)
-            is_used = (
-                is_import
-                if name in _LAUNCHERS
-                else not isinstance(node, ast.Constant) and not _is_class_test(source, node)
-            )
-            if (
-                is_used
-                and program.can_run(source, node)
-                and not (
-                    is_import
-                    and name in _SHARDING
-                    and not any(a.asname for a in getattr(node, "names", ()))
-                )
-            ):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                # A wrapper that is imported under its own name is found where it is used.
+                is_used = name in _LAUNCHERS or any(alias.asname for alias in node.names)
+            else:
+                is_code = name in _SHARDING and not isinstance(node, ast.Constant)
+                is_used = is_code and not _is_class_test(source, node)
+            if is_used and program.can_run(source, node):
                 yield source, node
     for call, name in _outside_calls(program, "Trainer", "Fabric", "Seq2SeqTrainer"):
         options = {label: ast.unparse(value.node) for label, value in call.arguments}
@@ -124,11 +119,12 @@ def checkpoints(program: Program) -> Iterator[Mention]:
     """What runs a forward pass again during the backward pass."""
     yield from map(_mention, program.calls_of(*_CHECKPOINTS_ON))
     for call, name in _outside_calls(program, *_CHECKPOINTS):
-        yield from [_mention(call)] if not is_data(Pointee(PointeeKind.IMPORTED, name)) else ()
+        if not is_data(Pointee(PointeeKind.IMPORTED, name)):
+            yield _mention(call)
 
 
 def impure_backwards(program: Program) -> Iterator[Mention]:
-    """In the custom Functions' `backward` methods, what does more than compute the gradients."""
+    """The places where a custom Function's `backward` does more than compute the gradients."""
     for method in program.functions_named("backward"):
         cls = class_of_method(method)
         bases = outside_bases(program, cls) if cls else ()

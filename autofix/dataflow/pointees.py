@@ -37,11 +37,11 @@ class PointeeKind(IntEnum):
     OPTIMIZER = auto()
     """One of torch's own."""
     INSTANCE = auto()
-    """Its parent is a class of the project. With no site, it stands for any instance."""
+    """An instance's parent is a class of the project. With no site, it stands for any instance."""
     SUPER = auto()
     CLASS = auto()
     FUNCTION = auto()
-    """With a parent, a method that is bound to it."""
+    """A function with a parent is a method that is bound to that parent."""
     FILE = auto()
     """A module or a package of the project."""
     IMPORTED = auto()
@@ -96,7 +96,7 @@ class CallContext:
     procedure: Procedure
     receiver: Pointee | None
     call: Instruction | None
-    """None stands for any call, on this receiver."""
+    """The call that entered the procedure. None stands for any call on this receiver."""
     caller: CallContext | None
     closure: CallContext | None
     """The context in which the function was defined."""

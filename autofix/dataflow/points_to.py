@@ -32,7 +32,7 @@ from autofix.dataflow.fields import (
     of_global,
 )
 from autofix.dataflow.instructions import Instruction, Label, Opcode, Procedure
-from autofix.dataflow.library import LibraryCall
+from autofix.dataflow.library_results import LibraryCall
 from autofix.dataflow.memo import query
 from autofix.dataflow.pointees import (
     ANYTHING,
@@ -100,11 +100,9 @@ def _attribute(program: Program, owner: Pointee, name: str) -> Iterable[Pointee]
     is_named = owner.name == "tuple of fields" or (
         owner.kind is PointeeKind.LAYER and is_container(program, owner)
     )
-    return (
-        items(program, [owner])
-        if is_named and found == (owner.member(name),) and name not in MODULE_METHODS
-        else found
-    )
+    if is_named and found == (owner.member(name),) and name not in MODULE_METHODS:
+        return items(program, [owner])
+    return found
 
 
 def _constant(value: Instruction) -> Pointee:
@@ -162,7 +160,7 @@ def _parameter(
 ) -> Iterator[Pointee]:
     procedure = value.procedure
     if is_starred(value):
-        is_keywords = value.node is procedure.node.args.kwarg  # type: ignore[union-attr]
+        is_keywords = value.node is procedure.signature.kwarg
         yield Pointee(PointeeKind.CONTAINER, "dict" if is_keywords else "tuple", value, context)
         return
     if value is next(iter(procedure.parameters.values())):
@@ -242,14 +240,10 @@ def _operator(
     data = [[each for each in objects if is_data(each)] for objects in operands]
     if all(data):
         kinds = {each.kind for objects in data for each in objects} - {PointeeKind.NONE}
-        is_array = PointeeKind.ARRAY in kinds
-        yield (
-            Pointee(PointeeKind.ARRAY, "", value, context)
-            if is_array
-            else NUMBER
-            if kinds == {PointeeKind.NUMBER}
-            else DATA
-        )
+        if PointeeKind.ARRAY in kinds:
+            yield Pointee(PointeeKind.ARRAY, "", value, context)
+        else:
+            yield NUMBER if kinds == {PointeeKind.NUMBER} else DATA
 
 
 def _call(program: Program, call: Instruction, context: CallContext | None) -> Iterator[Pointee]:

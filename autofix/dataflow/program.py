@@ -55,7 +55,7 @@ class Program(ABC):
 
     @cached_property
     def files(self) -> list[str]:
-        """Those that imports link with the start, and with any code that may load it by name."""
+        """The files that imports link with the start, or with code that may load it by name."""
         sources = filter(None, map(self.project.source, self._start))
         is_script = all(any(map(_runs_code, each.tree.body)) for each in sources)
         return neighbours(self.project, self._start, with_loaders=not is_script)
@@ -67,7 +67,7 @@ class Program(ABC):
         return path in self.remembered(importer, lambda: import_closure(self.project, importer))
 
     def remembered(self, key: Hashable, derive: Callable[[], _Fact]) -> _Fact:
-        """For a fact that is derived from finished answers, and so has no cycle."""
+        """Caches a fact that is derived from finished answers, and so has no cycle."""
         if key not in self._facts:
             self._facts[key] = derive()
         fact: _Fact = self._facts[key]
@@ -154,7 +154,8 @@ class Program(ABC):
             paths = self.project.files_with(Query(f"def {name}"), self.files)
             for source in self._sources(paths):
                 for node in spelt_in(source, [f"def {name}"]):
-                    yield from [lower(source, node)] if isinstance(node, FunctionNode) else ()
+                    if isinstance(node, FunctionNode):
+                        yield lower(source, node)
 
         return self.remembered(("functions", name), lambda: list(search()))
 
@@ -181,7 +182,7 @@ class Program(ABC):
 
     @cached_property
     def is_library(self) -> bool:
-        """Whether the code at the start has callers out of sight, who may call anything else too."""
+        """Whether the starting files have callers out of sight, who may call anything else too."""
         sources = filter(None, map(self.project.source, self._start))
         return not all(self._is_used_by_script(each) for each in sources)
 
@@ -203,7 +204,7 @@ class Program(ABC):
 
     @cached_property
     def _linked_files(self) -> set[str]:
-        """Those that imports by name connect with the start."""
+        """The files that are connected with the start through imports by name."""
         return set(neighbours(self.project, self._start, with_loaders=False))
 
     def _is_named(

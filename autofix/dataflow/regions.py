@@ -39,7 +39,7 @@ class MemoryRegion(NamedTuple):
     kind: RegionKind
     site: Instruction
     number: int = 0
-    """It tells apart the regions that one call makes."""
+    """The number tells apart the regions that one call makes."""
     is_old: bool = False
     part: tuple[Instruction, int] | None = None
     """The `chunk` or `split`, and the position in its result, if only that part is meant."""
@@ -144,7 +144,7 @@ class RegionState:
 
 
 class Summary(NamedTuple):
-    """What a call does, in terms of its ARGUMENT and CONTENTS regions and of those that it makes."""
+    """What a call does, in terms of its ARGUMENT and CONTENTS regions and the ones it makes."""
 
     result: Regions = NO_REGIONS
     members: Mapping[MemoryRegion, Members] = {}

@@ -70,7 +70,7 @@ def predecessors(
     value: Instruction, user: Instruction
 ) -> list[tuple[Instruction, Instruction]] | None:
     """The values that may come right before this one, each with its user. None if not known."""
-    listed = user.operands[user.opcode is Opcode.CALL :]
+    listed = user.operands[1:] if user.opcode is Opcode.CALL else user.operands
     if (
         user.opcode is Opcode.BUILD
         and user.name == "tuple"
@@ -78,11 +78,8 @@ def predecessors(
         and isinstance(listed[0].literal, str)
     ):
         pairs = predecessors(user, user.users[0]) if len(user.users) == 1 else None
-        return (
-            pairs
-            and [(pair.operands[-1], pair) for pair, _ in pairs if pair.opcode is Opcode.BUILD]
-            or None
-        )
+        built = (pair for pair, _ in pairs or () if pair.opcode is Opcode.BUILD)
+        return [(pair.operands[-1], pair) for pair in built] or None
     if user.name in _APPENDS and user.opcode is Opcode.CALL:
         return _last_members(user)
     if user.opcode is Opcode.SET_ITEM or user.name in ("insert", "dict", "set"):

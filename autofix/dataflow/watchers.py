@@ -36,7 +36,7 @@ KNOWN_PACKAGES |= {
     "unittest",
     "ema_pytorch",
 }
-"""They leave no hook on a module that keeps its tensors."""
+"""These packages leave no hook on a module that keeps the module's tensors."""
 
 
 def forward_hooks(program: Program, module: Pointee) -> Iterator[Instruction]:
@@ -62,14 +62,16 @@ def outside_holders(program: Program, module: Pointee) -> Iterator[Instruction]:
                     if owner.kind in (PointeeKind.INSTANCE, PointeeKind.LAYER):
                         yield from outside_holders(program, owner)
             elif flow.arrival is Arrival.HANDED and flow.value.opcode is Opcode.CALL:
-                if any(map(is_from_unknown_package, targets(program, flow.value, flow.context))):
+                called = targets(program, flow.value, flow.context)
+                if any(map(is_from_unknown_package, called)):
                     yield flow.value
 
 
 def is_from_unknown_package(callee: Pointee) -> bool:
     root = callee.root
-    is_named = root.kind in (PointeeKind.IMPORTED, PointeeKind.OUTSIDE) and root.name not in (
+    if root.kind not in (PointeeKind.IMPORTED, PointeeKind.OUTSIDE) or root.name in (
         "",
         "operator",
-    )
-    return is_named and not is_data(root) and root.name.partition(".")[0] not in KNOWN_PACKAGES
+    ):
+        return False
+    return not is_data(root) and root.name.partition(".")[0] not in KNOWN_PACKAGES

@@ -19,7 +19,7 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from autofix.dataflow import machinery
-from autofix.dataflow.effects import SideEffect, Subject, effects_of
+from autofix.dataflow.effects import effects_of
 from autofix.dataflow.fields import may_be
 from autofix.dataflow.gradients import (
     Staleness,
@@ -29,11 +29,13 @@ from autofix.dataflow.gradients import (
     zeroes_surely,
 )
 from autofix.dataflow.graphs import sources
-from autofix.dataflow.groups import ParameterGroup, covers, group_of, may_overlap, path_of
+from autofix.dataflow.groups import ParameterGroup, covers, group_of, may_overlap
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.lowering import synthetic
 from autofix.dataflow.pointees import Placed, Pointee, may_be_same
 from autofix.dataflow.program import Program
+from autofix.dataflow.references import path_of
+from autofix.dataflow.side_effects import SideEffect, Subject
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import observer_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_at, code_of

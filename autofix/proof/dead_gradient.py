@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from autofix.dataflow import machinery
 from autofix.dataflow.calls import targets
-from autofix.dataflow.escape import Escapes, RegionAnalysis
+from autofix.dataflow.escape import Escapes
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.flows import Following
 from autofix.dataflow.gradients import Staleness, readers
@@ -19,6 +19,7 @@ from autofix.dataflow.groups import may_overlap
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.pointees import Pointee, PointeeKind
 from autofix.dataflow.program import Program
+from autofix.dataflow.region_analysis import RegionAnalysis
 from autofix.dataflow.watchers import outside_holders
 from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from autofix.dataflow.arguments import arguments_for
 from autofix.dataflow.calls import entered, targets
 from autofix.dataflow.containers import layer_name
-from autofix.dataflow.effects import Subject, effects_of
+from autofix.dataflow.effects import effects_of
 from autofix.dataflow.fields import stores_of
 from autofix.dataflow.gradients import readers
 from autofix.dataflow.graphs import loss_of, sources, trainable
@@ -25,6 +25,7 @@ from autofix.dataflow.library import BACKWARD_CALLS, method_named
 from autofix.dataflow.pointees import UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.points_to import stores_for
 from autofix.dataflow.program import Program
+from autofix.dataflow.side_effects import Subject
 from autofix.dataflow.variables import definitions, loads_in_file, owner_of, shared_names
 from autofix.index.sites import lists_weights
 from autofix.libraries import op_traits

@@ -12,12 +12,13 @@ import ast
 
 from autofix.dataflow.calls import targets
 from autofix.dataflow.containers import layer_name
-from autofix.dataflow.escape import Escapes, indexes_a_tensor
+from autofix.dataflow.escape import Escapes
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import method_named, op_named
 from autofix.dataflow.pointees import TENSORS, UNSEEN, PointeeKind
 from autofix.dataflow.program import Program
+from autofix.dataflow.region_analysis import indexes_a_tensor
 from autofix.dataflow.variables import definitions
 from autofix.index.mentions import last_name
 from autofix.libraries import op_traits

@@ -10,12 +10,13 @@ from __future__ import annotations
 
 import ast
 
-from autofix.dataflow.effects import Subject, effects_of
+from autofix.dataflow.effects import effects_of
 from autofix.dataflow.graphs import loss_of, sources, trainable
 from autofix.dataflow.groups import may_overlap
 from autofix.dataflow.instructions import Instruction
 from autofix.dataflow.library import BACKWARD_CALLS
 from autofix.dataflow.pointees import Pointee, PointeeKind, may_be_same
+from autofix.dataflow.side_effects import Subject
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import machinery_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_of

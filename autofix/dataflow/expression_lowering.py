@@ -1,0 +1,285 @@
+"""Lowering expressions and assignment targets to instructions.
+
+An expression that branches is given a temporary variable. So `a if c else b` becomes a TEST of `c`,
+two blocks that each STORE the temporary, and a LOAD of it where they join.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from autofix import limits
+from autofix.dataflow.graph_builder import GraphBuilder
+from autofix.dataflow.instructions import (
+    BasicBlock,
+    Instruction,
+    Key,
+    Label,
+    Opcode,
+)
+from autofix.syntax.source import FunctionNode
+
+_SEES_VARIABLES = ("locals", "vars", "eval", "exec", "breakpoint")
+_Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
+
+
+def _nothing() -> None:
+    """Lowers the arm of a branch that is empty."""
+
+
+class ExpressionLowering(GraphBuilder):
+    def _value(self, node: ast.expr) -> Instruction:
+        made = self._procedure.at[node] = self._lower_expression(node)
+        return made
+
+    def _lower_expression(self, node: ast.expr) -> Instruction:
+        match node:
+            case ast.Name(name):
+                return self._load(name, node)
+            case ast.Attribute(owner, name):
+                return self._emit(Opcode.ATTRIBUTE, node, self._value(owner), name=name)
+            case ast.Constant():
+                return self._emit(Opcode.CONSTANT, node)
+            case ast.Call():
+                return self._call(node)
+            case ast.Subscript(owner, index):
+                operands = self._value(owner), self._value(index)
+                return self._emit(Opcode.ITEM, node, *operands, labels=[_key_of(index)])
+            case ast.BinOp(left, operator, right):
+                operands = self._value(left), self._value(right)
+                return self._emit(Opcode.OPERATOR, node, *operands, name=type(operator).__name__)
+            case ast.UnaryOp(unary, operand):
+                opcode = Opcode.TEST if isinstance(unary, ast.Not) else Opcode.OPERATOR
+                return self._emit(opcode, node, self._value(operand), name=type(unary).__name__)
+            case ast.Compare(left, operators, rest):
+                is_test = isinstance(operators[0], ast.Is | ast.IsNot | ast.In | ast.NotIn)
+                opcode = Opcode.TEST if is_test else Opcode.OPERATOR
+                return self._emit(opcode, node, *map(self._value, (left, *rest)), name="Compare")
+            case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
+                members = [self._value(_unstarred(part)) for part in parts]
+                kind = type(node).__name__.lower()
+                return self._emit(Opcode.BUILD, node, *members, name=kind, labels=_positions(parts))
+            case ast.Dict():
+                return self._dictionary(node)
+            case ast.Slice(lower_bound, upper_bound, step):
+                self._test(lower_bound, upper_bound, step)
+                return self._emit(Opcode.BUILD, node, name="slice")
+            case ast.IfExp(test, body, orelse):
+                self._test(test)
+                return self._choice(node, body, orelse)
+            case ast.BoolOp(_, [first, *rest]):
+                self._store(name := _temporary(node), self._value(first), node)
+                for later in rest:
+                    self._emit(Opcode.TEST, node, self._load(name, node))
+                    self._either(partial(self._set_temporary, node, later), _nothing)
+                return self._load(name, node)
+            case ast.NamedExpr(target, value):
+                self._bind(target, made := self._value(value))
+                return made
+            case ast.JoinedStr(parts):
+                for part in parts:
+                    if isinstance(part, ast.FormattedValue):
+                        self._test(part.value, part.format_spec)
+                return self._emit(Opcode.CONSTANT, node)
+            case ast.Lambda():
+                return self._define(node)
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                return self._comprehension(node)
+            case ast.Yield(given):
+                made = self._value(given) if given else self._emit(Opcode.CONSTANT, node)
+                return self._emit(Opcode.YIELD, node, made)
+            case ast.YieldFrom(rows):
+                made = self._emit(Opcode.ELEMENT, node, self._value(rows))
+                return self._emit(Opcode.YIELD, node, made)
+        return self._unknown(node)
+
+    def _set_temporary(self, node: ast.expr, value: ast.expr) -> None:
+        self._store(_temporary(node), self._value(value), node)
+
+    def _choice(self, node: ast.expr, *arms: ast.expr) -> Instruction:
+        self._either(*(partial(self._set_temporary, node, each) for each in arms))
+        return self._load(_temporary(node), node)
+
+    def _call(self, node: ast.Call) -> Instruction:
+        callee = node.func
+        if isinstance(callee, ast.Name) and callee.id in _SEES_VARIABLES:
+            is_about_argument = callee.id == "vars" and bool(node.args)
+            if not is_about_argument:
+                return self._unknown(node)
+        name = callee.attr if isinstance(callee, ast.Attribute) else ""
+        operands = [self._value(callee.value if isinstance(callee, ast.Attribute) else callee)]
+        operands += [self._value(_unstarred(each)) for each in node.args]
+        operands += [self._value(each.value) for each in node.keywords]
+        labels = [*_positions(node.args), *(each.arg or Label.KEYWORDS for each in node.keywords)]
+        made = self._emit(Opcode.CALL, node, *operands, name=name, labels=labels)
+        self._procedure.at.setdefault(callee, made)
+        return made
+
+    def _dictionary(self, node: ast.Dict) -> Instruction:
+        members: list[tuple[Key, Instruction]] = []
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is not None and not isinstance(key, ast.Constant):
+                members.append((Label.DICT_KEY, self._value(key)))
+            members.append((Label.KEYWORDS if key is None else _key_of(key), self._value(value)))
+        labels, operands = [key for key, _ in members], [value for _, value in members]
+        return self._emit(Opcode.BUILD, node, *operands, name="dict", labels=labels)
+
+    def _unrolled(self, node: _Comprehension) -> Instruction | None:
+        """`[Adam(net.parameters()) for net in (actor, critic)]` makes two objects, not one."""
+        match node:
+            case ast.ListComp(member, [clause]) | ast.GeneratorExp(member, [clause]):
+                rows = clause.iter.elts if isinstance(clause.iter, ast.Tuple | ast.List) else []
+            case _:
+                return None
+        is_plain = isinstance(clause.target, ast.Name) and not clause.ifs
+        is_short = 0 < len(rows) <= limits.LOOPED_CONSTANTS
+        if not (is_plain and is_short) or any(map(_is_starred, rows)):
+            return None
+        name, outer, members = ast.unparse(clause.target), self._renamed, []
+        values = list(map(self._value, rows))
+        self._renamed = outer | {name: f"{name}{_temporary(node)}"}
+        for value in values:
+            start = len(self._procedure.instructions)
+            self._bind(clause.target, value)
+            members.append(self._value(member))
+            for each in self._procedure.instructions[start:]:
+                self._procedure.copies.setdefault(each.node, []).append(each)
+        self._renamed = outer
+        return self._emit(Opcode.BUILD, node, *members, name="list", labels=range(len(members)))
+
+    def _comprehension(self, node: _Comprehension) -> Instruction:
+        if unrolled := self._unrolled(node):
+            return unrolled
+        first = self._value(node.generators[0].iter)
+        kind = "dict" if isinstance(node, ast.DictComp) else "list"
+        result, outer = self._emit(Opcode.BUILD, node, name=kind), self._renamed
+        names = (n for each in node.generators for n in ast.walk(each.target))
+        own = {n.id: f"{n.id}{_temporary(node)}" for n in names if isinstance(n, ast.Name)}
+        self._renamed = outer | own
+
+        def add_member() -> None:
+            parts = [node.value, node.key] if isinstance(node, ast.DictComp) else [node.elt]
+            self._emit(Opcode.SET_ITEM, node, result, *map(self._value, parts))
+
+        def nest(depth: int) -> None:
+            clause = node.generators[depth]
+            inner = partial(nest, depth + 1) if node.generators[depth + 1 :] else add_member
+
+            def each_round() -> None:
+                self._test(*clause.ifs)
+                self._either(inner, _nothing)
+
+            self._iterate(clause.target, clause.iter if depth else first, each_round)
+
+        nest(0)
+        self._renamed = outer
+        return result
+
+    def _define(self, node: FunctionNode | ast.Lambda | ast.ClassDef) -> Instruction:
+        if isinstance(node, ast.ClassDef):
+            return self._emit(Opcode.DEFINE, node, *map(self._value, node.bases), name=node.name)
+        given = node.args
+        positional = [*given.posonlyargs, *given.args]
+        defaults = [
+            *zip(reversed(positional), reversed(given.defaults), strict=False),
+            *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+        ]
+        values = {each.arg: self._value(value) for each, value in defaults if value}
+        name = getattr(node, "name", "")
+        return self._emit(Opcode.DEFINE, node, *values.values(), name=name, labels=list(values))
+
+    def _bind(self, target: ast.AST, value: Instruction) -> None:
+        match target:
+            case ast.Name(name):
+                made = self._store(name, value, target)
+            case ast.Attribute(owner, name):
+                made = self._emit(
+                    Opcode.SET_ATTRIBUTE, target, self._value(owner), value, name=name
+                )
+            case ast.Subscript(owner, index):
+                operands = self._value(owner), value, self._value(index)
+                made = self._emit(Opcode.SET_ITEM, target, *operands, labels=[_key_of(index)])
+            case ast.Tuple(parts) | ast.List(parts):
+                keys = _positions(parts)
+                members = [
+                    self._emit(Opcode.ELEMENT, target, value, labels=[_known(k)]) for k in keys
+                ]
+                for part, member in zip(parts, members, strict=True):
+                    self._bind(part, member)
+                return
+            case ast.Starred(inner):
+                made = self._emit(Opcode.BUILD, target, value, name="list", labels=[Label.ANY])
+                self._bind(inner, made)
+            case _:
+                made = self._emit(Opcode.UNKNOWN, target, value)
+        self._procedure.at[target] = made
+
+    def _iterate(
+        self,
+        target: ast.expr,
+        rows: ast.expr | Instruction,
+        body: Callable[[], object],
+        orelse: Callable[[], object] = _nothing,
+    ) -> None:
+        iterable = rows if isinstance(rows, Instruction) else self._value(rows)
+
+        def each_round() -> None:
+            self._bind(target, self._emit(Opcode.ELEMENT, iterable.node, iterable))
+            body()
+
+        self._loop(lambda: True, each_round, orelse)
+
+    def _test(self, *nodes: ast.expr | None) -> None:
+        for node in filter(None, nodes):
+            self._emit(Opcode.TEST, node, self._value(node))
+
+    def _unknown(self, node: ast.AST) -> Instruction:
+        """The node's parts may run any number of times and in any order, and may bind anything."""
+        made = self._emit(Opcode.UNKNOWN, node)
+        head = self._enter(BasicBlock(0))
+        arms = (partial(self._part_of_unknown, made, part) for part in ast.iter_child_nodes(node))
+        self._either(*arms, _nothing)
+        self._edge(head)
+        self._enter(BasicBlock(0))
+        return made
+
+    def _part_of_unknown(self, unknown: Instruction, part: ast.AST) -> None:
+        if isinstance(getattr(part, "ctx", None), ast.Store):
+            self._bind(part, unknown)
+        elif isinstance(part, ast.expr):
+            self._emit(Opcode.UNKNOWN, unknown.node, self._value(part))
+        else:
+            for name in filter(None, (getattr(part, key, "") for key in ("name", "rest"))):
+                self._store(name, unknown, part)
+            for inner in ast.iter_child_nodes(part):
+                self._part_of_unknown(unknown, inner)
+
+
+def _temporary(node: ast.expr) -> str:
+    return f"%{id(node)}"
+
+
+def _is_starred(node: ast.expr) -> bool:
+    return isinstance(node, ast.Starred)
+
+
+def _unstarred(node: ast.expr) -> ast.expr:
+    return node.value if isinstance(node, ast.Starred) else node
+
+
+def _positions(parts: Sequence[ast.expr]) -> list[Key]:
+    """Past a starred part, the positions are not known."""
+    first = next((n for n, part in enumerate(parts) if _is_starred(part)), len(parts))
+    rest = [Label.SPREAD if _is_starred(part) else Label.ANY for part in parts[first:]]
+    return [*range(first), *rest]
+
+
+def _known(key: Key) -> Key:
+    return Label.ANY if isinstance(key, Label) else key
+
+
+def _key_of(index: ast.expr) -> Key:
+    value = index.value if isinstance(index, ast.Constant) else None
+    return value if isinstance(value, int | str) else Label.ANY

@@ -1,0 +1,344 @@
+"""Which regions each variable of a function may point into, and which of them have escaped.
+
+One fixpoint over the function's graph gives the state at each instruction:
+
+    h = torch.relu(x)    # h points to a new region
+    row = h[0]           # row points to the same one
+    self.last = row      # the region has escaped, so a write to h is seen elsewhere
+
+Only the instructions that can pass a region on from the values in question are looked at.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Protocol
+
+from autofix.dataflow.applications import Application
+from autofix.dataflow.arguments import is_starred
+from autofix.dataflow.instructions import BasicBlock, Instruction, Key, Label, Opcode, Procedure
+from autofix.dataflow.library import method_named
+from autofix.dataflow.pointees import PointeeKind
+from autofix.dataflow.program import Program
+from autofix.dataflow.regions import (
+    ALL_PARTS,
+    FRESH,
+    FROM_CALLER,
+    NO_REGIONS,
+    MemoryRegion,
+    RegionKind,
+    Regions,
+    RegionState,
+)
+from autofix.dataflow.solver import solve
+from autofix.dataflow.variables import definitions, liveness, shared_names
+from autofix.libraries import op_traits
+
+_JOINS_CONTAINERS = ("Add", "Mult", "BitOr")
+_COPYING_INDICES = (("Compare", Opcode.OPERATOR), ("list", Opcode.BUILD))
+"""Indexing a tensor by a mask or by a list makes a copy."""
+
+
+class CallSummaries(Protocol):
+    """What the analysis of one function needs to know about the calls in it."""
+
+    program: Program
+
+    def applications(self, call: Instruction) -> list[Application]: ...
+
+
+class RegionAnalysis:
+    """The states of one function, for the regions that the seeds may point into."""
+
+    def __init__(
+        self, escapes: CallSummaries, procedure: Procedure, seeds: Iterable[Instruction]
+    ) -> None:
+        self._escapes, self._procedure = escapes, procedure
+        self._shared_names = shared_names(procedure)
+        self.kept: dict[MemoryRegion, Instruction] = {}
+        """The caller's regions that escape on some path, each with the cause."""
+        self.written: set[MemoryRegion] = set()
+        """The regions from outside the function that it may write."""
+        self.saved: set[MemoryRegion] = set()
+        """The caller's regions that may be saved for a backward pass."""
+        self.writes: dict[Instruction, Regions] = {}
+        """The regions that each instruction may write."""
+        self._relevant = self._slice(seeds)
+        self._live = liveness(procedure)
+        self._entries = solve(procedure, RegionState(), self._transfer, RegionState.joined)
+
+    def before(self, instruction: Instruction) -> RegionState | None:
+        """The state before the instruction, or None if the instruction cannot be reached."""
+        if (entry := self._entries.get(instruction.block)) is None:
+            return None
+        state = entry.copy()
+        for each in instruction.block.instructions:
+            if each is instruction:
+                break
+            if each in self._relevant:
+                self._execute(each, state)
+        return state
+
+    def after(self, instruction: Instruction) -> RegionState | None:
+        if state := self.before(instruction):
+            self._execute(instruction, state)
+        return state
+
+    def _slice(self, seeds: Iterable[Instruction]) -> set[Instruction]:
+        """The values that may share a region with a seed, and the instructions that use them."""
+        chains = definitions(self._procedure)
+        linked, pending = set[Instruction](), list(seeds)
+        while pending:
+            if (value := pending.pop()) in linked:
+                continue
+            linked.add(value)
+            pending += chains.stores_of.get(value, ()) or chains.loads_of.get(value, ())
+            pending += self._passed_on(value)
+            pending += (user for user in value.users if value in self._passed_on(user))
+        self._escapes.program.memo.spend(len(linked))
+        users = {user for value in linked for user in value.users}
+        return linked | users | set(self._procedure.all(Opcode.UNKNOWN))
+
+    def _passed_on(self, each: Instruction) -> Iterable[Instruction]:
+        """The operands whose regions the instruction may pass to its result, or to each other."""
+        match each.opcode:
+            case Opcode.CALL:
+                applied = self._escapes.applications(each)
+                return set[Instruction]().union(*(one.passed_on() for one in applied))
+            case Opcode.OPERATOR:
+                return each.operands if each.name in (*_JOINS_CONTAINERS, "UAdd") else ()
+            case Opcode.ATTRIBUTE if each.name in op_traits.METADATA:
+                return ()
+            case Opcode.ITEM:
+                return each.operands[:1]
+            case Opcode.SET_ITEM:
+                return each.operands[:2]
+            case Opcode.TEST | Opcode.RETURN | Opcode.SET_ATTRIBUTE | Opcode.YIELD | Opcode.DEFINE:
+                return ()
+        return each.operands
+
+    def _transfer(self, block: BasicBlock, entry: RegionState) -> RegionState:
+        state = entry.copy()
+        for each in block.instructions:
+            if each in self._relevant:
+                self._execute(each, state)
+        self.kept = {r: c for r, c in state.escaped.items() if r.kind in FROM_CALLER} | self.kept
+        self.saved.update(each for each in state.saved if each.kind in FROM_CALLER)
+        state.keep_only(self._live.after_block[block])
+        return state
+
+    def _execute(self, each: Instruction, state: RegionState) -> None:
+        if each.guards and each.opcode in (Opcode.CALL, Opcode.BUILD, Opcode.OPERATOR, Opcode.ITEM):
+            state.age(each)
+        state.values[each] = self._result(each, state)
+
+    def _result(self, each: Instruction, state: RegionState) -> Regions:
+        operands = [state.of(operand) for operand in each.operands]
+        shared = frozenset({MemoryRegion(RegionKind.SHARED, each)})
+        match each.opcode:
+            case Opcode.PARAMETER:
+                return frozenset({MemoryRegion(RegionKind.ARGUMENT, each)})
+            case Opcode.LOAD:
+                own = state.of(each.name)
+                return own if self._is_private(each.name) else own | shared
+            case Opcode.STORE:
+                state.values[each.name] = operands[0]
+                if not self._is_private(each.name):
+                    state.escape(operands[0], each)
+            case Opcode.ATTRIBUTE:
+                return self._attribute(each, operands[0], state)
+            case Opcode.SET_ATTRIBUTE:
+                state.escape(operands[1], each)
+                if each.name != "requires_grad":  # A copy would lack the attribute.
+                    state.escape(operands[0], each)
+            case Opcode.ITEM | Opcode.ELEMENT:
+                return self._item(each, operands[0], state)
+            case Opcode.SET_ITEM:
+                self._write(operands[0], each)
+                if not indexes_a_tensor(each):
+                    self._insert(each, operands[0], operands[1], state)
+            case Opcode.BUILD:
+                return self._build(each, operands, state)
+            case Opcode.OPERATOR:
+                return self._operator(each, operands, state)
+            case Opcode.AUGMENT:
+                self._write(operands[0], each)
+                if each.name in _JOINS_CONTAINERS and not any(map(_are_tensors, operands)):
+                    state.add(operands[0], Label.ANY, state.contents(operands[1]), each)
+                if each.operands[0].opcode is Opcode.LOAD and not _are_tensors(operands[0]):
+                    # Adding a tensor to a Python number makes a new tensor.
+                    return operands[0] | {MemoryRegion(RegionKind.TENSOR, each)}
+                return operands[0]
+            case Opcode.CALL:
+                applied = self._escapes.applications(each)
+                return NO_REGIONS.union(*(self._apply(each, one, state) for one in applied))
+            case Opcode.YIELD | Opcode.DEFINE:
+                state.escape(NO_REGIONS.union(*operands), each)
+                return shared
+            case Opcode.UNKNOWN:
+                everything = NO_REGIONS.union(*state.values.values())
+                state.escape(everything, each)
+                self._write(everything | shared, each)
+                return shared
+            case Opcode.IMPORT:
+                return shared
+        return NO_REGIONS
+
+    def _is_private(self, name: str) -> bool:
+        return self._procedure.is_local(name) and name not in self._shared_names
+
+    def _write(self, regions: Regions, cause: Instruction) -> None:
+        self.written.update(each.whole for each in regions if each.kind not in FRESH)
+        self.writes[cause] = self.writes.get(cause, NO_REGIONS) | regions
+
+    def _insert(
+        self, each: Instruction, holders: Regions, added: Regions, state: RegionState
+    ) -> None:
+        """A region that stands in one container twice has a holder that no variable shows."""
+        if each.operands[1:2] and each.operands[1].opcode is not Opcode.AUGMENT:
+            held = {member for h in holders for _, member in state.members.get(h.whole, ())}
+            state.escape((r for r in added & held if r.kind in FRESH and not r.is_old), each)
+        state.add(holders, each.key if each.opcode is Opcode.SET_ITEM else Label.ANY, added, each)
+
+    def _attribute(self, each: Instruction, owner: Regions, state: RegionState) -> Regions:
+        if each.name in op_traits.METADATA:
+            return NO_REGIONS
+        if each.name in op_traits.VIEW_ATTRIBUTES:
+            return owner | state.contents(r for r in owner if r.kind is RegionKind.OBJECT)
+        is_own = bool(owner) and all(r.kind in FRESH for r in owner) and each.name != "grad"
+        shared = NO_REGIONS if is_own else {MemoryRegion(RegionKind.SHARED, each)}
+        is_method = method_named(each.name) is not None and each.operands[0].name != "self"
+        tensors = {r for r in owner if is_method or r.kind is RegionKind.TENSOR}
+        fresh = (region for region in owner if region.kind in FRESH)
+        return state.contents(fresh) | shared | (tensors if each.name != "grad" else NO_REGIONS)
+
+    def _item(self, each: Instruction, holders: Regions, state: RegionState) -> Regions:
+        index = each.operands[-1] if each.opcode is Opcode.ITEM else None
+        views = frozenset(r for r in holders if r.kind is not RegionKind.CONTAINER)
+        if index is not None and (index.name, index.opcode) in _COPYING_INDICES:
+            return frozenset({MemoryRegion(RegionKind.TENSOR, each)})
+        if indexes_a_tensor(each):
+            return views
+        views = frozenset(_part_of(region, each.key) for region in views)
+        if (
+            any(region.part for region in views)
+            and isinstance(each.key, int)
+            and all(r.part for r in holders)
+        ):
+            return views
+        if index is not None and index.name == "slice" and index.opcode is Opcode.BUILD:
+            return views | {region.whole for region in holders}
+        return views | state.contents(holders, each.key)
+
+    def _build(self, each: Instruction, operands: list[Regions], state: RegionState) -> Regions:
+        made = frozenset({MemoryRegion(RegionKind.CONTAINER, each)})
+        seen = NO_REGIONS
+        for label, regions in zip(each.labels, operands, strict=True):
+            if label in (Label.SPREAD, Label.KEYWORDS):
+                regions = state.contents(regions) | {
+                    r for r in regions if r.kind is not RegionKind.CONTAINER
+                }
+            is_fixed = each.name in ("tuple", "dict") and not isinstance(label, Label)
+            if each.name == "list":
+                state.escape((r for r in regions & seen if r.kind in FRESH), each)
+            state.add(made, label if is_fixed else Label.ANY, regions, each)
+            seen |= regions
+        return made
+
+    def _operator(self, each: Instruction, operands: list[Regions], state: RegionState) -> Regions:
+        if each.name == "UAdd":
+            return operands[0]
+        if not each.is_under_no_grad and each.name not in ("Add", "Sub", "USub", "Compare"):
+            state.saved.update((r.whole, each) for regions in operands for r in regions)
+        is_tensor = each.name not in _JOINS_CONTAINERS or any(map(_are_tensors, operands))
+        if not is_tensor and state.contents(NO_REGIONS.union(*operands)):
+            objects = self._escapes.program.points_to(each, None)
+            is_tensor = not any(
+                e.kind in (PointeeKind.CONTAINER, PointeeKind.WEIGHTS) for e in objects
+            )
+        has_number = any(
+            isinstance(o.literal, float) or (o.literal is not ... and each.name != "Mult")
+            for o in each.operands
+        )
+        if is_tensor or has_number:
+            kind, members = RegionKind.TENSOR, NO_REGIONS
+        else:
+            kind, members = RegionKind.OBJECT, state.contents(NO_REGIONS.union(*operands))
+        made = frozenset({MemoryRegion(kind, each)})
+        state.add(made, Label.ANY, members, each)
+        if each.name == "Mult":
+            # `[h] * n` holds each member several times.
+            state.escape((r for r in members if r.kind in FRESH), each)
+        return made
+
+    def _apply(self, call: Instruction, applied: Application, state: RegionState) -> Regions:
+        summary = applied.summary
+        numbers: dict[MemoryRegion, int] = {}
+
+        def actual(symbols: Iterable[MemoryRegion]) -> Regions:
+            found: set[MemoryRegion] = set()
+            for symbol in symbols:
+                if symbol.kind in FRESH:
+                    number = numbers.setdefault(symbol.whole, len(numbers))
+                    found.add(MemoryRegion(symbol.kind, call, number, symbol.is_old, symbol.part))
+                elif symbol.kind is RegionKind.SHARED:
+                    found.add(symbol)
+                else:
+                    found |= _arguments(applied, symbol, call, state)
+            return frozenset(found)
+
+        additions = [
+            (actual([holder]), key, actual([member]))
+            for holder, held in summary.members.items()
+            for key, member in held
+        ]
+        result, saved = actual(summary.result), actual(summary.saved)
+        kept = [(actual([symbol]), cause) for symbol, cause in summary.kept.items()]
+        self._write(actual(summary.written), call)
+        if applied.operands is None and call.name in ("append", "insert") and additions:
+            self._insert(call, state.of(call.operands[0]), state.of(call.operands[-1]), state)
+        for holders, key, added in additions:
+            state.add(holders, key, added, call)
+        for regions, cause in kept:
+            state.escape(regions, cause)
+        state.saved.update((each.whole, call) for each in saved)
+        return result
+
+
+def _arguments(
+    applied: Application, symbol: MemoryRegion, call: Instruction, state: RegionState
+) -> Regions:
+    bound = applied.bound(symbol)
+    if bound is None:
+        return frozenset({MemoryRegion(RegionKind.SHARED, call)})
+    found = NO_REGIONS
+    is_packed = applied.operands is not None and is_starred(symbol.site)
+    for operand, is_spread in bound:
+        given = state.of(operand)
+        inside = state.reachable(state.contents(given))
+        if is_spread or is_packed:
+            found |= inside | given
+        else:
+            found |= inside if symbol.kind is RegionKind.CONTENTS else given
+    if not bound and symbol.kind is RegionKind.ARGUMENT and not is_packed:
+        return NO_REGIONS
+    return frozenset(each._replace(part=each.part or symbol.part) for each in found)
+
+
+def _are_tensors(regions: Regions) -> bool:
+    return bool(regions) and all(each.kind is RegionKind.TENSOR for each in regions)
+
+
+def indexes_a_tensor(each: Instruction) -> bool:
+    """Only tensors and arrays take an index such as `[:, 0]` or `[..., None]`."""
+    index = each.node.slice if isinstance(each.node, ast.Subscript) else None
+    parts = index.elts if isinstance(index, ast.Tuple) else ()
+    return any(isinstance(p, ast.Slice) or getattr(p, "value", 0) in (..., None) for p in parts)
+
+
+def _part_of(region: MemoryRegion, key: Key) -> MemoryRegion:
+    """What an item of the region is. The parts of a `chunk` or a `split` do not overlap."""
+    if region.part is None or region.part[1] != ALL_PARTS:
+        return region
+    return region._replace(part=(region.part[0], key) if isinstance(key, int) else None)

@@ -1,0 +1,108 @@
+"""The kinds of state that code reads and changes, and what it means to touch an object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from autofix.dataflow.containers import items
+from autofix.dataflow.fields import DETACHED, SETTINGS, is_data
+from autofix.dataflow.groups import (
+    ParameterGroup,
+    is_optimizer,
+    owners_of,
+)
+from autofix.dataflow.instructions import Instruction
+from autofix.dataflow.pointees import (
+    TENSORS,
+    UNSEEN,
+    Placed,
+    Pointee,
+    PointeeKind,
+)
+from autofix.dataflow.program import Program
+
+
+class Subject(Enum):
+    VALUE = auto()
+    """The numbers in tensors and weights, or the members of a container."""
+    FIELD = auto()
+    VARIABLE = auto()
+    MODE = auto()
+    """A module's training flag and running statistics."""
+    TRAINABLE = auto()
+    """The `requires_grad` flags, which a backward pass reads too."""
+    SETTINGS = auto()
+    """An optimizer's learning rates and state."""
+    RANDOM = auto()
+    OUTPUT = auto()
+    UNKNOWN = auto()
+    BACKWARD = auto()
+    ZERO = auto()
+    GRADIENTS = auto()
+    """A step, a clip or another read of `.grad`. A write changes the gradients."""
+
+
+class SideEffect(NamedTuple):
+    subject: Subject
+    is_write: bool
+    where: Placed
+    owners: frozenset[Pointee] = frozenset()
+    name: object = None
+    """The field, the variable or the random generator that the effect concerns."""
+    group: ParameterGroup | None = None
+    """The parameters of a ZERO or GRADIENTS effect, or of a backward pass that has `inputs=`."""
+    is_checked: bool = True
+    """Whether the write moves the version counter, so that torch would notice it."""
+
+
+def random_draw(where: Placed, generator: str = "torch") -> SideEffect:
+    return SideEffect(Subject.RANDOM, True, where, name=generator)
+
+
+def detached(objects: Iterable[Pointee]) -> Iterator[Pointee]:
+    """The tensors among the objects, as `.data` gives them: torch does not notice a write."""
+    return (each._replace(name=DETACHED) for each in objects if each.kind in TENSORS)
+
+
+def read(program: Program, values: Iterable[Instruction], where: Placed) -> Iterator[SideEffect]:
+    for value in values:
+        yield from touch(program, program.points_to(value, where.context), False, where)
+
+
+def touch(
+    program: Program, objects: Iterable[Pointee], is_write: bool, where: Placed
+) -> Iterator[SideEffect]:
+    """The effects of reading or writing the contents of the objects."""
+    for each in objects:
+        if each.kind is PointeeKind.GRADIENT:
+            group = ParameterGroup(owners_of(program, [each]))
+            yield SideEffect(Subject.GRADIENTS, is_write, where, group.owners, group=group)
+        elif each.root.name == SETTINGS and each.root.kind is PointeeKind.WEIGHTS:
+            yield SideEffect(Subject.SETTINGS, is_write, where, owners_of(program, [each.root]))
+        elif each.kind in (PointeeKind.WEIGHT, PointeeKind.WEIGHTS) and each.parent:
+            owners = owners_of(program, [each])
+            if is_optimizer(program, each.parent):
+                yield SideEffect(Subject.SETTINGS, is_write, where, owners)
+            yield SideEffect(
+                Subject.VALUE, is_write, where, owners, is_checked=each.name != DETACHED
+            )
+            yield SideEffect(Subject.MODE, is_write, where, owners)
+        elif each.kind in TENSORS or each.kind is PointeeKind.ARRAY:
+            is_checked = each.name != DETACHED and each.kind is not PointeeKind.ARRAY
+            owners = frozenset({each._replace(name="")})
+            yield SideEffect(Subject.VALUE, is_write, where, owners, is_checked=is_checked)
+            if each.kind is PointeeKind.ARRAY and each.site and each.site.name == "numpy":
+                tensors = program.points_to(each.site.operands[0], each.context)
+                yield from touch(program, detached(tensors), is_write, where)
+        elif each.kind is PointeeKind.CONTAINER:
+            yield SideEffect(Subject.FIELD, is_write, where, frozenset({each}), "")
+            members = (e for e in items(program, [each]) if e.kind in TENSORS)
+            if not is_write:
+                yield from touch(program, members, False, where)
+        elif each.kind in UNSEEN and (is_write or not is_data(each)):
+            yield SideEffect(Subject.VALUE, is_write, where, frozenset({each}))
+            yield SideEffect(Subject.FIELD, is_write, where, frozenset({each}), "")
+        elif each.kind is PointeeKind.LAYER and is_write:
+            yield SideEffect(Subject.MODE, True, where, frozenset({each}))
