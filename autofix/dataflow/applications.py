@@ -13,7 +13,7 @@ from autofix.dataflow.regions import (
 )
 
 
-class Application(NamedTuple):
+class AppliedSummary(NamedTuple):
     """A summary, and the operands of a call that its ARGUMENT regions stand for."""
 
     summary: Summary

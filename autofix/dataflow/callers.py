@@ -12,7 +12,7 @@ from autofix.dataflow.arguments import APPLIED
 from autofix.dataflow.calls import entered, targets
 from autofix.dataflow.classes import class_of_method, methods_of, outside_bases, subclasses
 from autofix.dataflow.containers import layer_name
-from autofix.dataflow.flows import Arrival, Flow, Following
+from autofix.dataflow.flows import Arrival, Following, ValueFlow
 from autofix.dataflow.instructions import Instruction, Opcode, Procedure
 from autofix.dataflow.memo import query
 from autofix.dataflow.pointees import CallContext, Pointee
@@ -53,7 +53,7 @@ def known_callers(program: Program, procedure: Procedure) -> Iterator[CallContex
         yield None
 
 
-def in_sequential(program: Program, flow: Flow) -> bool:
+def in_sequential(program: Program, flow: ValueFlow) -> bool:
     """Whether the flow arrives at the call of a Sequential that holds the value."""
     if flow.arrival is not Arrival.CALLEE or not flow.keys:
         return False
@@ -73,7 +73,7 @@ def _may_be_called_by_base(program: Program, method: Procedure) -> bool:
 
 
 @query
-def _arrivals(program: Program, procedure: Procedure) -> Iterator[Flow]:
+def _arrivals(program: Program, procedure: Procedure) -> Iterator[ValueFlow]:
     """Where the function, or an object that stands for it, is called or leaves the project."""
     made, cls = definition_of(procedure), class_of_method(procedure)
     starts = [made] if made else []
@@ -81,7 +81,9 @@ def _arrivals(program: Program, procedure: Procedure) -> Iterator[Flow]:
         classes = subclasses(program, cls)
         starts = [each.site for each in classes if each.site]
         calls = (c for each in classes for m in methods_of(each) for c in m.all(Opcode.CALL))
-        yield from (Flow(c, None, arrival=Arrival.CALLEE) for c in calls if c.name == "__init__")
+        yield from (
+            ValueFlow(c, None, arrival=Arrival.CALLEE) for c in calls if c.name == "__init__"
+        )
     elif cls and procedure.name in CALLED_THROUGH_INSTANCES:
         starts += instances(program, cls)
         for each in subclasses(program, cls):

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from autofix import limits
-from autofix.dataflow.applications import Application
+from autofix.dataflow.applications import AppliedSummary
 from autofix.dataflow.arguments import arguments_for, is_starred, procedure_of
 from autofix.dataflow.calls import callees, entered, functions_run, methods_by_name
 from autofix.dataflow.containers import items, layer_name
@@ -56,7 +56,7 @@ class Escapes:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._summaries: dict[Procedure, Summary | None] = {}
-        self._applications: dict[Instruction, list[Application]] = {}
+        self._applications: dict[Instruction, list[AppliedSummary]] = {}
         self._depth = 0
 
     @classmethod
@@ -90,22 +90,22 @@ class Escapes:
         members = {each: held for each, held in end.members.items() if each in known}
         return Summary(result, members, kept, frozenset(analysis.written), frozenset(saved))
 
-    def applications(self, call: Instruction) -> list[Application]:
+    def applications(self, call: Instruction) -> list[AppliedSummary]:
         if call not in self._applications:
             # A recursive call finds this entry while the real one is being worked out.
-            self._applications[call] = [Application(unknown_summary(call))]
+            self._applications[call] = [AppliedSummary(unknown_summary(call))]
             called = [each for each in callees(self.program, call, None) if each != NONE]
             found = [each for callee in called for each in self._of_callee(call, callee)]
             self._applications[call] = found or self._applications[call]
         return self._applications[call]
 
-    def _of_callee(self, call: Instruction, callee: Pointee) -> Iterator[Application]:
+    def _of_callee(self, call: Instruction, callee: Pointee) -> Iterator[AppliedSummary]:
         program = self.program
         watcher = self.watcher(callee)
         if watcher is not None:
             summary = unknown_summary(call)
             shared = frozenset({MemoryRegion(RegionKind.SHARED, watcher)})
-            yield Application(Summary(shared, kept=dict.fromkeys(summary.kept, watcher)))
+            yield AppliedSummary(Summary(shared, kept=dict.fromkeys(summary.kept, watcher)))
         for target in functions_run(program, callee):
             if target.kind is PointeeKind.FUNCTION:
                 yield self._of_target(call, target)
@@ -113,23 +113,23 @@ class Escapes:
                 inner = list(entered(program, call, None))
                 yield from (self._of_function(call, each.procedure, each.skipped) for each in inner)
                 made = Summary(frozenset({MemoryRegion(RegionKind.SHARED, call)}))
-                yield Application(made if inner else unknown_summary(call))
+                yield AppliedSummary(made if inner else unknown_summary(call))
             elif layer_name(program, target) == "Sequential":
-                yield Application(_as_summary(call, self._of_sequential(call, target)))
+                yield AppliedSummary(_as_summary(call, self._of_sequential(call, target)))
             else:
-                yield Application(library_summary(program, call, target))
+                yield AppliedSummary(library_summary(program, call, target))
                 is_unseen = target.kind is PointeeKind.MEMBER and target.root.kind in UNSEEN
                 if is_unseen and not method_named(target.name):
                     for method in methods_by_name(program, target):
                         yield self._of_target(call, method)
 
-    def _of_target(self, call: Instruction, function: Pointee) -> Application:
+    def _of_target(self, call: Instruction, function: Pointee) -> AppliedSummary:
         return self._of_function(call, procedure_of(function), int(function.parent is not None))
 
-    def _of_function(self, call: Instruction, procedure: Procedure, skipped: int) -> Application:
+    def _of_function(self, call: Instruction, procedure: Procedure, skipped: int) -> AppliedSummary:
         summary = self.summary(procedure)
         if summary is None:
-            return Application(unknown_summary(call))
+            return AppliedSummary(unknown_summary(call))
         operands = {
             parameter: [
                 (value, label in (Label.SPREAD, Label.KEYWORDS))
@@ -138,7 +138,7 @@ class Escapes:
             for position, parameter in enumerate(procedure.parameters.values())
             if position >= skipped or is_starred(parameter)
         }
-        return Application(summary, operands)
+        return AppliedSummary(summary, operands)
 
     def watcher(self, module: Pointee) -> Instruction | None:
         """A hook that may keep the module's tensors, or a call that may add such a hook."""
@@ -187,7 +187,7 @@ class Escapes:
             if target.kind is PointeeKind.FUNCTION:
                 applied = self._of_target(call, target)
             else:
-                applied = Application(library_summary(self.program, call, target))
+                applied = AppliedSummary(library_summary(self.program, call, target))
             effects.append(_as_effect(applied, call))
         return _any_of(effects)
 
@@ -215,7 +215,7 @@ def _any_of(effects: list[ModuleEffect]) -> ModuleEffect:
     )
 
 
-def _as_effect(applied: Application, call: Instruction) -> ModuleEffect:
+def _as_effect(applied: AppliedSummary, call: Instruction) -> ModuleEffect:
     summary, inputs = applied.summary, set(call.operands[1:])
     state = RegionState(members=dict(summary.members))
     result = state.reachable(summary.result)

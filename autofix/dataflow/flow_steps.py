@@ -15,7 +15,7 @@ from autofix.dataflow.calls import AUTOGRAD_CONTEXT, entered, targets
 from autofix.dataflow.classes import field_access, own_accesses, own_ancestors, subclasses
 from autofix.dataflow.containers import ADDS_MANY, ADDS_ONE, is_container, layer_name, parts
 from autofix.dataflow.fields import LISTS_MODULES, RETURNS_MODULE, accesses, is_data, may_be
-from autofix.dataflow.flows import Arrival, Flow, Following
+from autofix.dataflow.flows import Arrival, Following, ValueFlow
 from autofix.dataflow.instructions import Instruction, Key, Label, Opcode, Procedure
 from autofix.dataflow.library import (
     BACKWARD_CALLS,
@@ -73,10 +73,10 @@ _READS = (Opcode.ATTRIBUTE, Opcode.CALL)
 _CUTS_GRAPH = ("detach", "data", "grad", "item", "tolist", "numpy")
 
 
-def _read(flow: Flow, load: Instruction, context: CallContext | None) -> Flow:
+def _read(flow: ValueFlow, load: Instruction, context: CallContext | None) -> ValueFlow:
     """`self.layer(x)` reads the field and calls it in one instruction."""
     is_call = load.opcode is Opcode.CALL and bool(load.name)
-    return Flow(load, context, flow.keys, Arrival.CALLEE if is_call else Arrival.RESULT)
+    return ValueFlow(load, context, flow.keys, Arrival.CALLEE if is_call else Arrival.RESULT)
 
 
 class FlowStep(NamedTuple):
@@ -90,18 +90,18 @@ class FlowStep(NamedTuple):
         """Whether results count too. Then a flow with no keys may stand anywhere in its value."""
         return self.following is not Following.OBJECT
 
-    def _members(self, flow: Flow, key: Key = Label.ANY) -> list[Flow]:
+    def _members(self, flow: ValueFlow, key: Key = Label.ANY) -> list[ValueFlow]:
         return [flow] if self.is_derived and not flow.keys else flow.unwrapped(key)
 
-    def _wrapped(self, flow: Flow, key: Key = Label.ANY) -> Flow:
+    def _wrapped(self, flow: ValueFlow, key: Key = Label.ANY) -> ValueFlow:
         wrapped = flow.wrapped(key)
         return flow._replace(keys=()) if self.is_derived and wrapped.keys == flow.keys else wrapped
 
-    def _computed(self, flow: Flow, user: Instruction) -> list[Flow]:
+    def _computed(self, flow: ValueFlow, user: Instruction) -> list[ValueFlow]:
         is_cut = self.following is Following.GRAPH and user.is_under_no_grad
-        return [Flow(user, flow.context)] if self.is_derived and not is_cut else []
+        return [ValueFlow(user, flow.context)] if self.is_derived and not is_cut else []
 
-    def through(self, flow: Flow, user: Instruction) -> Iterable[Flow]:
+    def through(self, flow: ValueFlow, user: Instruction) -> Iterable[ValueFlow]:
         value, result = flow.value, flow.to(user)
         is_first = user.operands[0] is value
         match user.opcode:
@@ -140,7 +140,7 @@ class FlowStep(NamedTuple):
                 return [flow.to(user, Arrival.HANDED)]
         return ()
 
-    def _built(self, flow: Flow, build: Instruction) -> Iterator[Flow]:
+    def _built(self, flow: ValueFlow, build: Instruction) -> Iterator[ValueFlow]:
         for label, operand in zip(build.labels, build.operands, strict=True):
             if operand is flow.value and label in (Label.SPREAD, Label.KEYWORDS):
                 yield from map(self._wrapped, self._members(flow.to(build)))
@@ -187,13 +187,13 @@ class FlowStep(NamedTuple):
         is_imported = all(store.operands[0].opcode is Opcode.IMPORT for store in stores)
         return root is each or (root.opcode is Opcode.LOAD and is_imported)
 
-    def _field(self, flow: Flow, setter: Instruction) -> Iterator[Flow]:
+    def _field(self, flow: ValueFlow, setter: Instruction) -> Iterator[ValueFlow]:
         program, access = self.program, field_access(setter)
         assert access is not None
         yield flow.to(setter, Arrival.FIELD)
         for owner in program.points_to(access.owner, flow.context):
             if is_container(program, owner) and owner.site:
-                yield self._wrapped(Flow(owner.site, owner.context, flow.keys))
+                yield self._wrapped(ValueFlow(owner.site, owner.context, flow.keys))
             if owner.kind in (*UNSEEN, PointeeKind.IMPORTED) and not is_data(owner):
                 yield flow.to(setter, Arrival.HANDED)
             for name in [access.name, ""] if access.name else self._unset_names(owner):
@@ -209,7 +209,7 @@ class FlowStep(NamedTuple):
         named = (item for each in classes for item in own_accesses(each).items())
         return ["", *(name for name, found in named if not any(each.value for each in found))]
 
-    def _listings(self, owner: Pointee) -> Iterator[Flow]:
+    def _listings(self, owner: Pointee) -> Iterator[ValueFlow]:
         program = self.program
         for call in program.calls_of(*sorted(LISTS_MODULES)):
             listed = program.points_to(call.operands[0], None)
@@ -217,9 +217,11 @@ class FlowStep(NamedTuple):
                 p for e in listed for p in (parts(program, e) if "modules" in call.name else [e])
             )
             if any(may_be(program, each, owner) for each in below):
-                yield Flow(call, None, (Label.ANY, 1) if "_" in call.name else (Label.ANY,))
+                yield ValueFlow(call, None, (Label.ANY, 1) if "_" in call.name else (Label.ANY,))
 
-    def _added(self, flow: Flow, change: Instruction, *, is_quiet: bool = False) -> Iterator[Flow]:
+    def _added(
+        self, flow: ValueFlow, change: Instruction, *, is_quiet: bool = False
+    ) -> Iterator[ValueFlow]:
         """The first operand now holds the value, and so does all that means the same object."""
         for holder in self.program.points_to(change.operands[0], flow.context):
             if is_container(self.program, holder) and holder.site:
@@ -228,11 +230,11 @@ class FlowStep(NamedTuple):
             elif holder.kind in TENSORS or holder.kind is PointeeKind.ARRAY:
                 is_kept = self.following is Following.NUMBERS or holder.kind in TENSORS
                 if holder.site and is_kept and self._computed(flow, change):
-                    yield Flow(holder.site, holder.context)
+                    yield ValueFlow(holder.site, holder.context)
             elif not (is_data(holder) or is_quiet):
                 yield flow.to(change, Arrival.HANDED)
 
-    def _returned(self, flow: Flow) -> Iterator[Flow]:
+    def _returned(self, flow: ValueFlow) -> Iterator[ValueFlow]:
         procedure = flow.value.procedure
         if "property" in decorators_of(procedure.node):
             loads = self.program.named(procedure.name, Opcode.ATTRIBUTE)
@@ -244,7 +246,7 @@ class FlowStep(NamedTuple):
             else:
                 yield flow._replace(value=each.call, context=each.caller)
 
-    def _call(self, flow: Flow, call: Instruction) -> Iterator[Flow]:
+    def _call(self, flow: ValueFlow, call: Instruction) -> Iterator[ValueFlow]:
         if call.operands[0] is flow.value:
             yield from self._as_receiver(flow, call)
         for label, argument in call.arguments:
@@ -253,7 +255,7 @@ class FlowStep(NamedTuple):
                 for each in self._members(flow) if is_spread else [flow]:
                     yield from self._as_argument(each, call, Label.ANY if is_spread else label)
 
-    def _as_receiver(self, flow: Flow, call: Instruction) -> Iterable[Flow]:
+    def _as_receiver(self, flow: ValueFlow, call: Instruction) -> Iterable[ValueFlow]:
         name, result = call.name, flow.to(call)
         if not name:
             return [flow.to(call, Arrival.CALLEE), *self._computed(flow, call)]
@@ -274,7 +276,7 @@ class FlowStep(NamedTuple):
             return ()
         return () if is_cut and self.following is Following.GRAPH else self._computed(flow, call)
 
-    def _as_argument(self, flow: Flow, call: Instruction, label: Key) -> Iterator[Flow]:
+    def _as_argument(self, flow: ValueFlow, call: Instruction, label: Key) -> Iterator[ValueFlow]:
         program, context = self.program, flow.context
         if (access := field_access(call)) and access.value is flow.value:
             yield from self._field(flow, call)
@@ -285,7 +287,7 @@ class FlowStep(NamedTuple):
                 if any(
                     each is flow.value for _, each in arguments_for(call, parameter, inner.skipped)
                 ):
-                    given = Flow(parameter, inner, flow.keys)
+                    given = ValueFlow(parameter, inner, flow.keys)
                     key = label if isinstance(label, str) else Label.ANY
                     yield self._wrapped(given, key) if is_starred(parameter) else given
         for target in targets(program, call, context):
@@ -297,8 +299,8 @@ class FlowStep(NamedTuple):
                 yield from self._outside(flow, call, target, label)
 
     def _outside(
-        self, flow: Flow, call: Instruction, target: Pointee, label: Key
-    ) -> Iterable[Flow]:
+        self, flow: ValueFlow, call: Instruction, target: Pointee, label: Key
+    ) -> Iterable[ValueFlow]:
         name, result, root = target.name, flow.to(call), target.root
         owner = target.parent if target.kind is PointeeKind.MEMBER else None
         if owner and is_container(self.program, owner):
@@ -333,7 +335,7 @@ class FlowStep(NamedTuple):
         handed = [] if is_torch else [flow.to(call, Arrival.HANDED)]
         return () if is_data(target) else [*self._computed(flow, call), *handed]
 
-    def _built_in(self, result: Flow, dotted: str, label: Key) -> Iterable[Flow] | None:
+    def _built_in(self, result: ValueFlow, dotted: str, label: Key) -> Iterable[ValueFlow] | None:
         """Where a known function passes its argument on to. For any other function it is None."""
         last = dotted.rpartition(".")[2]
         if dotted.startswith(_READERS):

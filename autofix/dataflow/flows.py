@@ -29,7 +29,7 @@ class Arrival(IntEnum):
     """The instruction gives it to code outside the project."""
 
 
-class Flow(NamedTuple):
+class ValueFlow(NamedTuple):
     """An instruction that the followed value reaches."""
 
     value: Instruction
@@ -38,24 +38,24 @@ class Flow(NamedTuple):
     """Where the value stands in the containers around it, outermost first."""
     arrival: Arrival = Arrival.RESULT
 
-    def to(self, instruction: Instruction, arrival: Arrival = Arrival.RESULT) -> Flow:
-        return Flow(instruction, self.context, self.keys, arrival)
+    def to(self, instruction: Instruction, arrival: Arrival = Arrival.RESULT) -> ValueFlow:
+        return ValueFlow(instruction, self.context, self.keys, arrival)
 
-    def wrapped(self, key: Key = Label.ANY) -> Flow:
+    def wrapped(self, key: Key = Label.ANY) -> ValueFlow:
         """The flow of a container that holds this one's value. One that is too deep is lost."""
         if len(self.keys) >= limits.FOLLOWED_CONTAINERS:
             return self._replace(arrival=Arrival.HANDED)
         return self._replace(keys=(key, *self.keys))
 
-    def unwrapped(self, key: Key = Label.ANY) -> list[Flow]:
+    def unwrapped(self, key: Key = Label.ANY) -> list[ValueFlow]:
         """The flow of a member, if the value may be under that key."""
         is_there = bool(self.keys) and keys_match(self.keys[0], key)
         return [self._replace(keys=self.keys[1:])] if is_there else []
 
-    def widened(self) -> Flow:
+    def widened(self) -> ValueFlow:
         """The same flow in any context and under any keys, which stands for many."""
         return self._replace(context=None, keys=(Label.ANY,) * len(self.keys))
 
-    def shuffled(self) -> Flow:
+    def shuffled(self) -> ValueFlow:
         """The flow of a container with the same members in other places."""
         return self._replace(keys=(Label.ANY, *self.keys[1:])) if self.keys else self

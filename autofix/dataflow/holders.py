@@ -22,7 +22,7 @@ from autofix.dataflow.calls import callees, targets
 from autofix.dataflow.classes import class_of_method
 from autofix.dataflow.containers import items
 from autofix.dataflow.escape import Escapes
-from autofix.dataflow.flows import Arrival, Flow, Following
+from autofix.dataflow.flows import Arrival, Following, ValueFlow
 from autofix.dataflow.instructions import Instruction, Label, Opcode
 from autofix.dataflow.pointees import NONE, PointeeKind, may_be_same
 from autofix.dataflow.program import Program
@@ -225,7 +225,7 @@ class HolderSearch:
         return earlier is not None
 
 
-def _is_rearranged(flow: Flow) -> bool:
+def _is_rearranged(flow: ValueFlow) -> bool:
     """Whether a list that holds the value is cut or reordered, so that its neighbour may change."""
     if not flow.keys:
         return False

@@ -15,7 +15,7 @@ import ast
 from collections.abc import Iterable
 from typing import Protocol
 
-from autofix.dataflow.applications import Application
+from autofix.dataflow.applications import AppliedSummary
 from autofix.dataflow.arguments import is_starred
 from autofix.dataflow.instructions import BasicBlock, Instruction, Key, Label, Opcode, Procedure
 from autofix.dataflow.library import method_named
@@ -45,7 +45,7 @@ class CallSummaries(Protocol):
 
     program: Program
 
-    def applications(self, call: Instruction) -> list[Application]: ...
+    def applications(self, call: Instruction) -> list[AppliedSummary]: ...
 
 
 class RegionAnalysis:
@@ -272,7 +272,7 @@ class RegionAnalysis:
             state.escape((r for r in members if r.kind in FRESH), each)
         return made
 
-    def _apply(self, call: Instruction, applied: Application, state: RegionState) -> Regions:
+    def _apply(self, call: Instruction, applied: AppliedSummary, state: RegionState) -> Regions:
         summary = applied.summary
         numbers: dict[MemoryRegion, int] = {}
 
@@ -307,7 +307,7 @@ class RegionAnalysis:
 
 
 def _arguments(
-    applied: Application, symbol: MemoryRegion, call: Instruction, state: RegionState
+    applied: AppliedSummary, symbol: MemoryRegion, call: Instruction, state: RegionState
 ) -> Regions:
     bound = applied.bound(symbol)
     if bound is None:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from autofix import limits
 from autofix.dataflow.flow_steps import FlowStep
-from autofix.dataflow.flows import Arrival, Flow, Following
+from autofix.dataflow.flows import Arrival, Following, ValueFlow
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.memo import query
 from autofix.dataflow.pointees import CallContext, Placed, PointeeKind
@@ -30,11 +30,11 @@ def uses(program: Program, value: Instruction, context: CallContext | None) -> t
 @query
 def flows(
     program: Program, value: Instruction, context: CallContext | None, following: Following
-) -> Iterator[Flow]:
+) -> Iterator[ValueFlow]:
     made = program.points_to(value, context) if value.opcode is Opcode.CALL else ()
     is_module = any(each.kind in (PointeeKind.LAYER, PointeeKind.INSTANCE) for each in made)
     step = FlowStep(program, following, is_module)
-    found = {Flow(value, context): None}
+    found = {ValueFlow(value, context): None}
     pending = list(found)
     visits = Counter[Instruction]()
     while pending:
