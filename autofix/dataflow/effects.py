@@ -34,7 +34,7 @@ from autofix.dataflow.pointees import (
     PointeeKind,
 )
 from autofix.dataflow.program import Program
-from autofix.dataflow.side_effects import SideEffect, Subject, detached, random_draw, read, touch
+from autofix.dataflow.side_effects import Aspect, SideEffect, detached, random_draw, read, touch
 from autofix.dataflow.variables import decorators_of, owner_of
 from autofix.dataflow.watchers import forward_hooks
 
@@ -62,7 +62,7 @@ class _Walk:
 
     def enter(self, context: CallContext, where: Placed) -> Iterator[SideEffect]:
         if self._depth > limits.SUMMARY_DEPTH:
-            yield SideEffect(Subject.UNKNOWN, True, where)
+            yield SideEffect(Aspect.UNKNOWN, True, where)
         elif context not in self._seen:
             self._seen.add(context)
             self._depth += 1
@@ -79,7 +79,7 @@ class _Walk:
                 owner = owner_of(each.procedure, each.name)
                 if self._depth == 0 or owner is not each.procedure:
                     is_store = each.opcode is Opcode.STORE
-                    yield SideEffect(Subject.VARIABLE, is_store, where, name=(owner, each.name))
+                    yield SideEffect(Aspect.VARIABLE, is_store, where, name=(owner, each.name))
             case Opcode.ATTRIBUTE | Opcode.SET_ATTRIBUTE:
                 yield from self._attribute(where)
             case Opcode.ITEM | Opcode.SET_ITEM if isinstance(each.key, str):
@@ -102,15 +102,15 @@ class _Walk:
             case Opcode.CALL:
                 yield from self._call(where)
             case Opcode.UNKNOWN | Opcode.YIELD if self._depth == 0 or each.opcode is Opcode.UNKNOWN:
-                yield SideEffect(Subject.UNKNOWN, True, where)
+                yield SideEffect(Aspect.UNKNOWN, True, where)
 
     def iterate(self, objects: Iterable[Pointee], where: Placed) -> Iterator[SideEffect]:
         for each in objects:
             if each.name == "generator" and each.context:
-                yield SideEffect(Subject.FIELD, True, where, frozenset({each}), "")
+                yield SideEffect(Aspect.FIELD, True, where, frozenset({each}), "")
                 yield from self.enter(each.context, where)
             elif self._may_be_loader(each):
-                yield SideEffect(Subject.VALUE, True, where, frozenset({each}))
+                yield SideEffect(Aspect.VALUE, True, where, frozenset({each}))
                 yield random_draw(where)
             else:
                 yield from touch(self._program, [each], False, where)
@@ -128,9 +128,9 @@ class _Walk:
         objects = self._objects(each.operands[0], where)
         if each.name == "grad" and not all(e.kind is PointeeKind.IMPORTED for e in objects):
             group = ParameterGroup(owners_of(program, objects))
-            yield SideEffect(Subject.GRADIENTS, is_write, where, group.owners, group=group)
+            yield SideEffect(Aspect.GRADIENTS, is_write, where, group.owners, group=group)
         elif each.name == "requires_grad":
-            yield SideEffect(Subject.TRAINABLE, is_write, where, owners_of(program, objects))
+            yield SideEffect(Aspect.TRAINABLE, is_write, where, owners_of(program, objects))
         elif each.name == "data" and is_write:
             yield from touch(self._program, detached(objects), True, where)
         else:
@@ -143,7 +143,7 @@ class _Walk:
             e for e in objects if e.kind not in PLAIN and e.kind is not PointeeKind.IMPORTED
         )
         if owners:
-            yield SideEffect(Subject.FIELD, is_write, where, owners, name)
+            yield SideEffect(Aspect.FIELD, is_write, where, owners, name)
         if is_write or not name:
             return
         for owner in owners:
@@ -165,7 +165,7 @@ class _Walk:
                 group = ParameterGroup(frozenset())  # `autograd.grad` fills no `.grad`.
             elif inputs:
                 group = group_of(program, inputs, context)
-            yield SideEffect(Subject.BACKWARD, True, where, name=tuple(losses), group=group)
+            yield SideEffect(Aspect.BACKWARD, True, where, name=tuple(losses), group=group)
             return
         if (gradient := gradient_call(program, where)) is not None:
             yield from gradient
@@ -189,4 +189,4 @@ class _Walk:
                     if target.kind is PointeeKind.FUNCTION:
                         yield from self.enter(enter(program, target, None, None), where)
                     else:
-                        yield SideEffect(Subject.UNKNOWN, True, where)
+                        yield SideEffect(Aspect.UNKNOWN, True, where)

@@ -21,7 +21,7 @@ from autofix.dataflow.pointees import (
     PointeeKind,
 )
 from autofix.dataflow.program import Program
-from autofix.dataflow.side_effects import SideEffect, Subject
+from autofix.dataflow.side_effects import Aspect, SideEffect
 
 CLIPS = ("clip_grad_norm_", "clip_grad_value_", "clip_grad_norm", "clip_gradients", "unscale_")
 
@@ -42,7 +42,7 @@ def gradient_call(program: Program, where: Placed) -> list[SideEffect] | None:
     if name in CLIPS:
         given = call.argument(0, "parameters", "optimizer")
         group = group_of(program, given, context) if given else EVERY_PARAMETER
-        found = [SideEffect(Subject.GRADIENTS, True, where, group.owners, group=group)]
+        found = [SideEffect(Aspect.GRADIENTS, True, where, group.owners, group=group)]
         return found + _wrapper_state(owners, where)
     if name == "zero_grad":
         group = group_of(program, call.operands[0], context)
@@ -51,7 +51,7 @@ def gradient_call(program: Program, where: Placed) -> list[SideEffect] | None:
             for each in owners
         )
         group = group if is_module else _known(group)
-        return [SideEffect(Subject.ZERO, True, where, group.owners, group=group)]
+        return [SideEffect(Aspect.ZERO, True, where, group.owners, group=group)]
     subject = _stepped(program, where, owners)
     if subject is None:
         return None
@@ -62,14 +62,14 @@ def gradient_call(program: Program, where: Placed) -> list[SideEffect] | None:
         for each in optimizers
     )
     found = [
-        SideEffect(Subject.GRADIENTS, False, where, group.owners, group=group),
-        SideEffect(Subject.VALUE, True, where, group.owners, is_checked=is_checked),
-        SideEffect(Subject.SETTINGS, True, where, group.owners),
+        SideEffect(Aspect.GRADIENTS, False, where, group.owners, group=group),
+        SideEffect(Aspect.VALUE, True, where, group.owners, is_checked=is_checked),
+        SideEffect(Aspect.SETTINGS, True, where, group.owners),
     ]
     if subject.instruction is not call.operands[0]:
         found += _wrapper_state(owners, where)
     elif call.labels:  # The argument of an optimizer's own step is a closure.
-        found.append(SideEffect(Subject.UNKNOWN, True, where))
+        found.append(SideEffect(Aspect.UNKNOWN, True, where))
     return found
 
 
@@ -77,7 +77,7 @@ def _wrapper_state(receivers: list[Pointee], where: Placed) -> list[SideEffect]:
     """A gradient scaler keeps what each call finds until its next `update`."""
     objects = frozenset(each for each in receivers if each.kind is PointeeKind.OUTSIDE)
     is_changed = not all(each.name.endswith("GradScaler") for each in objects)
-    return [SideEffect(Subject.MODE, is_changed, where, objects)] if objects else []
+    return [SideEffect(Aspect.MODE, is_changed, where, objects)] if objects else []
 
 
 def _known(group: ParameterGroup) -> ParameterGroup:

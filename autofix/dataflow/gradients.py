@@ -24,7 +24,7 @@ from autofix.dataflow.instructions import Instruction, Opcode, Procedure
 from autofix.dataflow.pointees import ANYTHING, CallContext, Placed, PointeeKind, may_meet
 from autofix.dataflow.program import Program
 from autofix.dataflow.references import Reference, instructions_in
-from autofix.dataflow.side_effects import SideEffect, Subject
+from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.dataflow.solver import before
 from autofix.dataflow.variables import definitions
 from autofix.index.neighbours import imported_files
@@ -59,7 +59,7 @@ def _reader(program: Program, where: Placed) -> ParameterGroup | None:
     each, context = where
     if each.opcode is Opcode.CALL:
         found = gradient_call(program, where) or ()
-        group = next((e.group for e in found if e.subject is Subject.GRADIENTS), None)
+        group = next((e.group for e in found if e.subject is Aspect.GRADIENTS), None)
         return group and _with_any_network(group)
     objects = program.points_to(each.operands[0], context)
     if all(one.kind is PointeeKind.IMPORTED for one in objects) or _only_clears(each):

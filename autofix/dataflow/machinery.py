@@ -14,7 +14,7 @@ from autofix.dataflow.instructions import Instruction, Opcode, Procedure
 from autofix.dataflow.pointees import Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.regions import FROM_CALLER
-from autofix.dataflow.side_effects import Subject
+from autofix.dataflow.side_effects import Aspect
 from autofix.index.mentions import Mention, imported_name
 from autofix.libraries import op_traits
 from autofix.syntax.source import Source
@@ -144,15 +144,15 @@ def _impurities(program: Program, method: Procedure) -> Iterator[Mention]:
         yield method.source, method.node
     for effect in effects_of(program, method.instructions):
         is_outer = (
-            effect.subject is Subject.VARIABLE and effect.where.instruction.name in method.declared
+            effect.subject is Aspect.VARIABLE and effect.where.instruction.name in method.declared
         )
         is_noticed = effect.subject in (
-            Subject.RANDOM,
-            Subject.OUTPUT,
-            Subject.UNKNOWN,
-            Subject.BACKWARD,
+            Aspect.RANDOM,
+            Aspect.OUTPUT,
+            Aspect.UNKNOWN,
+            Aspect.BACKWARD,
         )
-        is_stored = effect.subject is Subject.FIELD and any(
+        is_stored = effect.subject is Aspect.FIELD and any(
             e.site is None or e.site.procedure is not method for e in effect.owners
         )
         if effect.is_write and (

@@ -36,7 +36,7 @@ from autofix.dataflow.pointees import (
     PointeeKind,
 )
 from autofix.dataflow.program import Program
-from autofix.dataflow.side_effects import SideEffect, Subject, random_draw, read, touch
+from autofix.dataflow.side_effects import Aspect, SideEffect, random_draw, read, touch
 from autofix.libraries import op_traits, tables
 from autofix.libraries.tables import Spec
 
@@ -117,7 +117,7 @@ class OutsideEffects:
         elif name in _TOGGLES and owner:
             is_own = name == "requires_grad_"
             owners = owners_of(program, [owner]) if is_own else EVERY_PARAMETER.owners
-            yield SideEffect(Subject.TRAINABLE, True, where, owners)
+            yield SideEffect(Aspect.TRAINABLE, True, where, owners)
         elif spec is not None:
             yield from self._op(spec, owner, where)
         elif owner is not None and self._is_module(owner):
@@ -128,10 +128,10 @@ class OutsideEffects:
             yield from touch(self._program, [owner], name not in _CONTAINER_READS, where)
         elif owner is not None and is_optimizer(program, owner):
             yield SideEffect(
-                Subject.SETTINGS, name != "state_dict", where, owners_of(program, [owner])
+                Aspect.SETTINGS, name != "state_dict", where, owners_of(program, [owner])
             )
         elif root.name.startswith(_LOGGERS):
-            yield SideEffect(Subject.OUTPUT, True, where)
+            yield SideEffect(Aspect.OUTPUT, True, where)
             yield from self._handed(where, is_changed=False)
         elif target.kind in PLAIN or target.kind is PointeeKind.ARRAY:
             yield from read(self._program, call.operands[:1], where)
@@ -142,7 +142,7 @@ class OutsideEffects:
         elif target.kind is PointeeKind.IMPORTED and (is_data(target) or name.startswith(_PURE)):
             yield from self._function(name, where)
         elif root.kind in (PointeeKind.GIVEN, PointeeKind.ANYTHING) and owner is None:
-            yield SideEffect(Subject.UNKNOWN, True, where)
+            yield SideEffect(Aspect.UNKNOWN, True, where)
         else:
             yield from self._object(target, where)
 
@@ -166,16 +166,16 @@ class OutsideEffects:
                     elif target != NONE and target != layer:
                         yield from self.of(target, where)
             return
-        yield SideEffect(Subject.VALUE, False, where, owners)
-        yield SideEffect(Subject.TRAINABLE, False, where, owners)
-        yield SideEffect(Subject.MODE, bool(spec.buffers), where, owners)
+        yield SideEffect(Aspect.VALUE, False, where, owners)
+        yield SideEffect(Aspect.TRAINABLE, False, where, owners)
+        yield SideEffect(Aspect.MODE, bool(spec.buffers), where, owners)
         if spec.random or (
             "dropout" in spec.init
             and layer.site
             and layer.site.argument(spec.init.index("dropout"), "dropout")
         ):
             yield random_draw(where)
-            yield SideEffect(Subject.MODE, False, where, EVERY_PARAMETER.owners)
+            yield SideEffect(Aspect.MODE, False, where, EVERY_PARAMETER.owners)
         if may_write_input(program, layer, spec):
             for value in where.instruction.operands[1:2]:
                 yield from touch(self._program, self._objects(value, where), True, where)
@@ -198,9 +198,9 @@ class OutsideEffects:
     def _module_method(self, module: Pointee, name: str, where: Placed) -> Iterator[SideEffect]:
         owners = frozenset({module})
         if name in _MODES:
-            yield SideEffect(Subject.MODE, True, where, owners)
+            yield SideEffect(Aspect.MODE, True, where, owners)
         elif name in _LOGGING_METHODS:
-            yield SideEffect(Subject.OUTPUT, True, where)
+            yield SideEffect(Aspect.OUTPUT, True, where)
         elif name == "state_dict":
             yield from touch(
                 self._program, [Pointee(PointeeKind.WEIGHTS, parent=module)], False, where
@@ -212,7 +212,7 @@ class OutsideEffects:
             if name == "reset_parameters":
                 yield random_draw(where)
         elif name not in _HARMLESS_METHODS:
-            yield SideEffect(Subject.UNKNOWN, True, where)
+            yield SideEffect(Aspect.UNKNOWN, True, where)
 
     def _advance(self, where: Placed) -> Iterator[SideEffect]:
         for value in where.instruction.operands[1:2]:
@@ -255,7 +255,7 @@ class OutsideEffects:
         program, root = self._program, target.root
         if root.name.endswith("GradScaler"):  # A scaler's scale stays the same until `update`.
             is_changed = target.name in ("update", "load_state_dict")
-            yield SideEffect(Subject.MODE, is_changed, where, frozenset({root}))
+            yield SideEffect(Aspect.MODE, is_changed, where, frozenset({root}))
             return
         is_distribution = root.name.startswith("torch.distributions")
         is_scheduler = "scheduler" in root.name or "_schedule" in root.name
@@ -266,18 +266,18 @@ class OutsideEffects:
             return
         own = target.parent if target.kind is PointeeKind.MEMBER and target.parent else target
         if own.kind is not PointeeKind.IMPORTED:
-            yield SideEffect(Subject.MODE, True, where, frozenset({own}))
-            yield SideEffect(Subject.VALUE, False, where, frozenset({own}))
+            yield SideEffect(Aspect.MODE, True, where, frozenset({own}))
+            yield SideEffect(Aspect.VALUE, False, where, frozenset({own}))
         if root.site and root.kind is PointeeKind.OUTSIDE:
             held = [
                 p for each in root.site.operands[1:] for p in program.points_to(each, root.context)
             ]
             for each in held:
                 if is_optimizer(program, each):
-                    yield SideEffect(Subject.SETTINGS, True, where, owners_of(program, [each]))
+                    yield SideEffect(Aspect.SETTINGS, True, where, owners_of(program, [each]))
                 elif self._is_module(each) or each.kind is PointeeKind.WEIGHTS:
                     yield SideEffect(
-                        Subject.VALUE, True, where, owners_of(program, [each]), is_checked=False
+                        Aspect.VALUE, True, where, owners_of(program, [each]), is_checked=False
                     )
         is_module_call = target.kind not in (PointeeKind.MEMBER, PointeeKind.IMPORTED)
         if is_module_call or is_data(root):
@@ -295,4 +295,4 @@ class OutsideEffects:
                 self._is_module(e) or is_optimizer(program, e) or e.kind is PointeeKind.WEIGHTS
                 for e in objects
             ):
-                yield SideEffect(Subject.UNKNOWN, True, where)
+                yield SideEffect(Aspect.UNKNOWN, True, where)

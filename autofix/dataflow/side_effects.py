@@ -24,7 +24,7 @@ from autofix.dataflow.pointees import (
 from autofix.dataflow.program import Program
 
 
-class Subject(Enum):
+class Aspect(Enum):
     VALUE = auto()
     """The numbers in tensors and weights, or the members of a container."""
     FIELD = auto()
@@ -45,7 +45,7 @@ class Subject(Enum):
 
 
 class SideEffect(NamedTuple):
-    subject: Subject
+    subject: Aspect
     is_write: bool
     where: Placed
     owners: frozenset[Pointee] = frozenset()
@@ -58,7 +58,7 @@ class SideEffect(NamedTuple):
 
 
 def random_draw(where: Placed, generator: str = "torch") -> SideEffect:
-    return SideEffect(Subject.RANDOM, True, where, name=generator)
+    return SideEffect(Aspect.RANDOM, True, where, name=generator)
 
 
 def detached(objects: Iterable[Pointee]) -> Iterator[Pointee]:
@@ -78,31 +78,31 @@ def touch(
     for each in objects:
         if each.kind is PointeeKind.GRADIENT:
             group = ParameterGroup(owners_of(program, [each]))
-            yield SideEffect(Subject.GRADIENTS, is_write, where, group.owners, group=group)
+            yield SideEffect(Aspect.GRADIENTS, is_write, where, group.owners, group=group)
         elif each.root.name == SETTINGS and each.root.kind is PointeeKind.WEIGHTS:
-            yield SideEffect(Subject.SETTINGS, is_write, where, owners_of(program, [each.root]))
+            yield SideEffect(Aspect.SETTINGS, is_write, where, owners_of(program, [each.root]))
         elif each.kind in (PointeeKind.WEIGHT, PointeeKind.WEIGHTS) and each.parent:
             owners = owners_of(program, [each])
             if is_optimizer(program, each.parent):
-                yield SideEffect(Subject.SETTINGS, is_write, where, owners)
+                yield SideEffect(Aspect.SETTINGS, is_write, where, owners)
             yield SideEffect(
-                Subject.VALUE, is_write, where, owners, is_checked=each.name != DETACHED
+                Aspect.VALUE, is_write, where, owners, is_checked=each.name != DETACHED
             )
-            yield SideEffect(Subject.MODE, is_write, where, owners)
+            yield SideEffect(Aspect.MODE, is_write, where, owners)
         elif each.kind in TENSORS or each.kind is PointeeKind.ARRAY:
             is_checked = each.name != DETACHED and each.kind is not PointeeKind.ARRAY
             owners = frozenset({each._replace(name="")})
-            yield SideEffect(Subject.VALUE, is_write, where, owners, is_checked=is_checked)
+            yield SideEffect(Aspect.VALUE, is_write, where, owners, is_checked=is_checked)
             if each.kind is PointeeKind.ARRAY and each.site and each.site.name == "numpy":
                 tensors = program.points_to(each.site.operands[0], each.context)
                 yield from touch(program, detached(tensors), is_write, where)
         elif each.kind is PointeeKind.CONTAINER:
-            yield SideEffect(Subject.FIELD, is_write, where, frozenset({each}), "")
+            yield SideEffect(Aspect.FIELD, is_write, where, frozenset({each}), "")
             members = (e for e in items(program, [each]) if e.kind in TENSORS)
             if not is_write:
                 yield from touch(program, members, False, where)
         elif each.kind in UNSEEN and (is_write or not is_data(each)):
-            yield SideEffect(Subject.VALUE, is_write, where, frozenset({each}))
-            yield SideEffect(Subject.FIELD, is_write, where, frozenset({each}), "")
+            yield SideEffect(Aspect.VALUE, is_write, where, frozenset({each}))
+            yield SideEffect(Aspect.FIELD, is_write, where, frozenset({each}), "")
         elif each.kind is PointeeKind.LAYER and is_write:
-            yield SideEffect(Subject.MODE, True, where, frozenset({each}))
+            yield SideEffect(Aspect.MODE, True, where, frozenset({each}))

@@ -35,14 +35,14 @@ from autofix.dataflow.lowering import synthetic
 from autofix.dataflow.pointees import Placed, Pointee, may_be_same
 from autofix.dataflow.program import Program
 from autofix.dataflow.references import path_of
-from autofix.dataflow.side_effects import SideEffect, Subject
+from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import observer_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_at, code_of
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of, instructions_of
 from autofix.syntax.source import Source
 
-_GRADIENT_SUBJECTS = (Subject.BACKWARD, Subject.ZERO, Subject.GRADIENTS)
+_GRADIENT_SUBJECTS = (Aspect.BACKWARD, Aspect.ZERO, Aspect.GRADIENTS)
 _EARLIER = "what was there before the first of the statements"
 _JUMPS = (ast.Return, ast.Yield, ast.YieldFrom, ast.Break, ast.Continue)
 
@@ -67,7 +67,7 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     for upper, lower in combinations(old, 2):
         if upper in new and lower in new and new.index(lower) < new.index(upper):
             yield from _crossing_doubts(program, source, upper, lower)
-    stepped = (e.owners for each in old for e in each.effects if e.subject is Subject.GRADIENTS)
+    stepped = (e.owners for each in old for e in each.effects if e.subject is Aspect.GRADIENTS)
     yield from observer_doubts(program, frozenset().union(*stepped))
     for each in machinery.checkpoints(program):
         yield f"{code_at(*each)} runs a forward pass again, with the weights as they are then"
@@ -85,7 +85,7 @@ def logs_change_order(subject: ProofSubject, move: Difference) -> bool:
     logs = [
         n
         for n in old
-        if any(e.subject is Subject.OUTPUT for e in _read(subject.program, move.before, n).effects)
+        if any(e.subject is Aspect.OUTPUT for e in _read(subject.program, move.before, n).effects)
     ]
     return logs != [each for each in new if each in logs]
 
@@ -119,7 +119,7 @@ def _read(program: Program, source: Source, node: ast.stmt) -> _Statement:
         ]
         if loops and loops[0][0].statement is node:
             zeroes = [
-                SideEffect(Subject.ZERO, True, Placed(e, None), g.owners, group=g) for e, g in loops
+                SideEffect(Aspect.ZERO, True, Placed(e, None), g.owners, group=g) for e, g in loops
             ]
             return _Statement(node, instructions, zeroes)
         return _Statement(node, instructions, effects_of(program, instructions))
@@ -193,7 +193,7 @@ def _crossing_doubts(
             )
             if statement.node not in source.ancestors(next(inner, source.tree)):
                 yield f"{code_at(source, node)} may leave between the moved statements"
-        for effect in (each for each in statement.effects if each.subject is Subject.UNKNOWN):
+        for effect in (each for each in statement.effects if each.subject is Aspect.UNKNOWN):
             yield f"it is not known what {code_of(effect.where.instruction)} does to the networks"
     for first, second in product(upper.effects, lower.effects):
         if (first.is_write or second.is_write) and _conflict(program, first, second):
@@ -202,35 +202,35 @@ def _crossing_doubts(
 
 
 _WHAT = {
-    Subject.RANDOM: "both draw random numbers",
-    Subject.SETTINGS: "use the same optimizer's state",
-    Subject.VARIABLE: "use the same variable",
-    Subject.VALUE: "may use the same weights or tensor",
-    Subject.BACKWARD: "may use the same weights, with no check by torch",
+    Aspect.RANDOM: "both draw random numbers",
+    Aspect.SETTINGS: "use the same optimizer's state",
+    Aspect.VARIABLE: "use the same variable",
+    Aspect.VALUE: "may use the same weights or tensor",
+    Aspect.BACKWARD: "may use the same weights, with no check by torch",
 }
 
 
 def _conflict(program: Program, first: SideEffect, second: SideEffect) -> bool:
-    if Subject.BACKWARD in (first.subject, second.subject):
-        one, other = (first, second) if first.subject is Subject.BACKWARD else (second, first)
-        is_unnoticed = other.subject is Subject.VALUE and not other.is_checked and other is second
-        if other.is_write and (other.subject is Subject.TRAINABLE or is_unnoticed):
+    if Aspect.BACKWARD in (first.subject, second.subject):
+        one, other = (first, second) if first.subject is Aspect.BACKWARD else (second, first)
+        is_unnoticed = other.subject is Aspect.VALUE and not other.is_checked and other is second
+        if other.is_write and (other.subject is Aspect.TRAINABLE or is_unnoticed):
             return may_overlap(program, other.owners, _below(program, one))
         return False
     if first.subject is not second.subject or first.subject in (
         *_GRADIENT_SUBJECTS,
-        Subject.OUTPUT,
+        Aspect.OUTPUT,
     ):
         return False
     if first.name != second.name and "" not in (first.name, second.name):
         return False
-    if first.subject is Subject.FIELD:
+    if first.subject is Aspect.FIELD:
         return any(
             may_be(program, a, b) or may_be(program, b, a)
             for a, b in product(first.owners, second.owners)
         )
     return (
-        first.subject in (Subject.VARIABLE, Subject.RANDOM)
+        first.subject in (Aspect.VARIABLE, Aspect.RANDOM)
         or may_overlap(program, first.owners, second.owners)
         or any(may_be_same(a, b) for a, b in product(first.owners, second.owners))
     )
@@ -274,7 +274,7 @@ class _Gradients:
                 and event.subject is reader.subject
             ):
                 break
-            if event.subject is Subject.BACKWARD:
+            if event.subject is Aspect.BACKWARD:
                 if token := self._contribution(event, group, by_graph=by_graph):
                     passes[token] += 1
             elif (
@@ -289,7 +289,7 @@ class _Gradients:
                     event, reader.where if reader and is_own else None, statement.instructions[0]
                 )
                 if (
-                    event.subject is Subject.ZERO
+                    event.subject is Aspect.ZERO
                     and is_sure
                     and covers(program, event.group, group)
                 ):
@@ -338,7 +338,7 @@ def _gradient_doubts(
         )
 
     for _, event in old.events:
-        if event.subject is Subject.GRADIENTS and event.group and differs(event.group, event):
+        if event.subject is Aspect.GRADIENTS and event.group and differs(event.group, event):
             yield f"{code_of(event.where.instruction)} may get other gradients than before"
     window = [each for statement in statements for each in statement.instructions]
     stale = Staleness(program, [Placed(each, None) for each in window])

@@ -25,7 +25,7 @@ from autofix.dataflow.library import BACKWARD_CALLS, method_named
 from autofix.dataflow.pointees import UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.points_to import stores_for
 from autofix.dataflow.program import Program
-from autofix.dataflow.side_effects import Subject
+from autofix.dataflow.side_effects import Aspect
 from autofix.dataflow.variables import definitions, loads_in_file, owner_of, shared_names
 from autofix.index.sites import lists_weights
 from autofix.libraries import op_traits
@@ -151,8 +151,8 @@ def _callee_doubts(program: Program, instructions: list[Instruction]) -> Doubts:
             effects = effects_of(program, [call])
             if any(
                 e.is_write
-                and e.subject not in (Subject.RANDOM, Subject.OUTPUT)
-                or e.subject is Subject.TRAINABLE
+                and e.subject not in (Aspect.RANDOM, Aspect.OUTPUT)
+                or e.subject is Aspect.TRAINABLE
                 for e in effects
             ):
                 yield f"{code_of(call)} would run with gradients off too"

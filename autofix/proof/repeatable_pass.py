@@ -16,7 +16,7 @@ from autofix.dataflow.groups import may_overlap
 from autofix.dataflow.instructions import Instruction
 from autofix.dataflow.library import BACKWARD_CALLS
 from autofix.dataflow.pointees import Pointee, PointeeKind, may_be_same
-from autofix.dataflow.side_effects import Subject
+from autofix.dataflow.side_effects import Aspect
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import machinery_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_of
@@ -35,13 +35,13 @@ def repeatable_pass(subject: ProofSubject, change: Difference) -> Doubts:
         yield "the second backward pass could not be found"
         return
     effects = effects_of(program, between)
-    passes = [n for n, each in enumerate(effects) if each.subject is Subject.BACKWARD]
+    passes = [n for n, each in enumerate(effects) if each.subject is Aspect.BACKWARD]
     is_loop = len(passes) < 2
     for effect in effects if is_loop else effects[passes[0] : passes[-1]]:
         where = effect.where.instruction
-        if effect.subject is Subject.UNKNOWN:
+        if effect.subject is Aspect.UNKNOWN:
             yield f"{code_of(where)} may write to the weights between the two passes"
-        elif effect.subject is Subject.VALUE and effect.is_write:
+        elif effect.subject is Aspect.VALUE and effect.is_write:
             # A checked write that always runs was on the witness's path, and did no harm there.
             calls = list(effect.where.calls())
             is_certain = (
