@@ -89,7 +89,8 @@ def cut_doubts(program: Program, value: Instruction) -> Doubts:
     yield from observer_doubts(program, below)
     stale = Staleness(program, passes)
     for reader in readers(program):
-        if may_overlap(program, reader.group.owners, below) and stale.reaches(reader):
+        owners = frozenset(e for e in reader.group.owners if may_overlap(program, [e], below))
+        if owners and stale.reaches(reader._replace(group=reader.group._replace(owners=owners))):
             yield f"{code_of(reader.where.instruction)} may use the gradient that is cut off"
 
 

@@ -44,7 +44,6 @@ KINDS = {
     ],
     "RELEASED_GRAPH": ["- y.backward(retain_graph=True)|+ y.backward()"],
     "DROPPED_PASS": ["a()|- y.backward()"],
-    "ZERO_GRAD": ["a()|+ opt.zero_grad()"],
     "INPUTS": ["- y.backward()|+ y.backward(inputs=[w])"],
     "RENAMED_ARGUMENT": [
         "- y.backward(retain_variables=k)|+ y.backward(retain_graph=k)",

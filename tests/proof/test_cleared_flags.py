@@ -25,6 +25,7 @@ PROVED = {
     + USE,
     "another use on a temporary": LAYER + USE + never("act(x + 1)"),
     "a factory": FACTORY + USE,
+    "a layer that nothing calls": LAYER + USE + "- spare = nn.ReLU6(True)\n+ spare = nn.ReLU6()",
 }
 
 REFUTED = {
@@ -42,7 +43,7 @@ DOUBTED = {
     "a use that never ran": ("`x`", LAYER + USE + never("act(x); print(x)")),
     "the layer is handed on": ("unseen.wrap(act)", LAYER + USE + never("unseen.wrap(act)")),
     "a hook keeps the input": (
-        "stack(x)",
+        "register_forward_hook",
         STACK.format("kept = []\nfirst.register_forward_hook(lambda m, i, o: kept.append(o))"),
     ),
     "an earlier layer may hand its input on": (
@@ -59,11 +60,7 @@ DOUBTED = {
         """,
     ),
     "a call through map": ("map(", LAYER + "sum(map(act, [net(x).tanh()])).sum().backward()"),
-    "a factory's other caller": ("`make`", FACTORY + USE + never("other = make()")),
-    "a flag that no run saw at work": (
-        "no run",
-        LAYER + USE + "- spare = nn.ELU(inplace=True)\n+ spare = nn.ELU()",
-    ),
+    "a factory's other caller": ("`x`", FACTORY + USE + never("make()(x); print(x)")),
 }
 
 

@@ -45,6 +45,9 @@ PROVED = {
     "a tensor by its annotation": SCALE.format(": torch.Tensor", "scale") + never("scale(x, x)"),
     "under a decorator that only calls": "import functools\n@functools.cache"
     + SCALE.format("", "scale"),
+    "a default that no call takes": SCALE.format("=1.0", "scale"),
+    "the body of a class": "class A:\n    - y = net(x)\n    + y = net(x.clone())\n"
+    "y = A.y\nx += 1\ny.sum().backward()",
     "a loop by index": ROWS.format(before="", inside="pass"),
 }
 
@@ -67,7 +70,7 @@ DOUBTED = {
     "after an alias that only a handler reads": ("`old`", late("old = h[0]", never("print(old)"))),
     "after unseen code got it": ("unseen.keep(h)", late("unseen.keep(h)")),
     "a callee that may write to the copy": (
-        "outside",
+        "would miss the write",
         """
         def project(v):
             try:
@@ -83,19 +86,15 @@ DOUBTED = {
         step()
         """,
     ),
-    "the body of a class": (
-        "followed",
-        "class A:\n    - y = net(x)\n    + y = net(x.clone())\ny = A.y\nx += 1\ny.sum().backward()",
-    ),
     "compiled code": ("compile", SCALE.format("", "torch.compile(scale)")),
     "code that may be compiled": (
         "torch.compile",
         SCALE.format("", "scale") + never("torch.compile(net)"),
     ),
-    "a default that is a number": ("`by`", SCALE.format("=1.0", "scale")),
+    "a default that is a number": ("`by`", SCALE.format("=1.0", "scale") + never("scale(x)")),
     "a caller that may pass a number": ("`by`", SCALE.format("", "scale") + never("scale(x, 2)")),
     "an attribute that may be a number": (
-        "head.by = 1.0",
+        "`head.by`",
         "head.by = x\n"
         + never("head.by = 1.0")
         + "\n- y = net(x * 1) * head.by\n+ y = net(x * 1) * head.by.clone()\n"

@@ -75,6 +75,7 @@ PROVED = {
     "an attribute of a known dtype": ADDED,
     "an attribute that stays a tensor": CLONED + never("block.gain = torch.ones(4)"),
     "a dead path": detached(),
+    "a dead path that is frozen at times": detached("net.bias.requires_grad = unseen.warm()"),
     "a backward that only computes": REVERSAL.format("-gradient")
     + detached().replace("net(x)", "Reverse.apply(net(x))"),
     "a handler for running out of memory": guarded(MEMORY.format("out of memory")),
@@ -96,23 +97,23 @@ DOUBTED = {
         ACTIVATED + never("setattr(block, 'act', unseen.Tap())"),
     ),
     "a table of layers": (
-        "acts[",
+        "may also be held",
         "acts = [nn.Tanh(), unseen.Tap()]\nstep = 0\nh = acts[step // 6](net(x))\n"
         f"{SCALED}h.sum().backward()",
     ),
     "an operand that is replaced": (
-        "block.gain",
+        "from_numpy",
         ADDED + never("block.gain = torch.from_numpy(unseen.prior)"),
     ),
     "a dtype that is not recognised": (
         "dtype",
         ADDED.replace("ones(4)", "ones(4, dtype=unseen.kind)"),
     ),
-    "an attribute that becomes a number": ("block.gain", CLONED + never("block.gain = unseen.x")),
+    "an attribute that becomes a number": ("no tensor", CLONED + never("block.gain = unseen.x")),
     "a table of optimizers": (
-        "stages[",
+        "each.step()",
         "stages = [[head_opt], [head_opt, opt]]\n"
-        + detached("for each in stages[step // 50]: each.zero_grad()").replace("100", "2"),
+        + detached("for each in stages[step // 50]: each.step()").replace("100", "2"),
     ),
     "a backward that draws": (
         "randn_like",
@@ -156,12 +157,12 @@ DOUBTED = {
         aliased("b = h\nh = nn.AlphaDropout(unseen.p)(b)"),
     ),
     "a cached result": (
-        "table(",
+        "functools.cache",
         "import functools\n@functools.cache\ndef table(n):\n    return torch.ones(n)\n"
         f"h = table(4)\ny = net(x) * h\n{SCALED}y.sum().backward()",
     ),
     "a copy that turns into a view": (
-        "reshape",
+        "h.contiguous()",
         "h = net(x).exp()[:, ::2]\n+ h = h.clone()\nb = h.contiguous()\nh *= 2\n"
         f"h.sum().backward()\n{never('print(b)')}",
     ),
@@ -176,10 +177,9 @@ DOUBTED = {
         "    +     w.fill_diagonal_(0)\n    return w.abs().sum()\npenalty(net.weight).backward()",
     ),
     "a zeroing that stops": (
-        "zero_grad",
+        "opt.step()",
         detached().replace("    opt.zero", "    for _ in range(max(0, 9 - step)): opt.zero"),
     ),
-    "a flag from a table": ("requires_grad", detached("net.bias.requires_grad = unseen.warm()")),
     "a stack of no layers": (
         "`b`",
         aliased("b = h\nh = nn.Sequential(*[nn.Linear(4, 4) for _ in range(unseen.n)])(b)"),

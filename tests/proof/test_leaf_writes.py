@@ -59,7 +59,7 @@ DOUBTED = {
         "place = net.bias",
         "place = net.bias\ndef walk():\n    global place\n"
         + wrapped("place += 1", "    ")
-        + "walk()\n"
+        + "walk()\nprint(place)\n"
         + PASS,
     ),
     "a loss reads what is written": ("w *= 2", LEAF + wrapped("w *= 2") + "w.sum().backward()"),

@@ -29,6 +29,10 @@ PROVED = {
     "an operand of the same dtype": added("x"),
     "a method": "h = net(x).exp()\n- h.clamp_(0, 1)\n+ h = h.clamp(0, 1)\nh.sum().backward()",
     "an earlier reader": scaled("print(h.mean(), len(h))"),
+    "an array that has no name": scaled("print(h.detach().numpy())"),
+    "a container that is not read again": scaled("kept = {}\nkept[0] = h"),
+    "an operand that is narrower": added("(x if net else x.long())"),
+    "a tensor from a caller, in a program with one dtype": ALONE.format("+", "x"),
     "a clone is no alias": scaled("old = h.clone()", "print(old)"),
     "an alias that is dead": scaled("row = h[0]\nprint(row)"),
     "an alias that is rebound": scaled("row = h[0]", "row = x\nprint(row)"),
@@ -119,16 +123,15 @@ DOUBTED = {
         scaled("with unseen.suppress(OSError):\n    old = h\n    old = x", "print(old)"),
     ),
     "a finally block": ("`old`", scaled("old = h", "try:\n    pass\nfinally:\n    len(old)")),
-    "a pattern that captures it": ("`h`", scaled("match h:\n    case old:\n        pass")),
-    "an item of a container": ("kept[0] = h", scaled("kept = {}\nkept[0] = h")),
+    "a pattern that captures it": ("main.py:10", scaled("match h:\n    case old:\n        pass")),
+    "an item of a container": ("`kept`", scaled("kept = {}\nkept[0] = h", never("print(kept)"))),
     "unseen code is given it": ("unseen.keep(h)", scaled("unseen.keep(h)")),
     "an array on its memory": ("`v`", scaled("v = h.detach().numpy()", "print(v)")),
-    "an array that has no name": ("numpy()", scaled("print(h.detach().numpy())")),
     "retain_grad": ("h.retain_grad()", scaled("h.retain_grad()")),
     "an attribute holds it": ("opt.last = h", scaled("opt.last = h")),
-    "a function keeps it": ("note(h)", scaled("def note(v):\n    opt.last = v\nnote(h)")),
+    "a function keeps it": ("opt.last = v", scaled("def note(v):\n    opt.last = v\nnote(h)")),
     "a closure holds it": ("h = net(x).sigmoid()", scaled("show = lambda: print(h)")),
-    "locals()": ("locals()", scaled(after="locals()")),
+    "locals()": ("`old`", scaled("old = h", never("print(locals())"))),
     "a forward hook that never ran": (
         "register_forward_hook",
         """
@@ -144,11 +147,11 @@ DOUBTED = {
         """,
     ),
     "a caller that never ran": (
-        "`v`",
-        HELPER + "double(net(x).sigmoid()).sum().backward()\n" + never("double(x)"),
+        "`x`",
+        HELPER + "double(net(x).sigmoid()).sum().backward()\n" + never("double(x); print(x)"),
     ),
     "a global": (
-        "outside",
+        "`kept`",
         """
         def step():
             h = kept
@@ -160,7 +163,7 @@ DOUBTED = {
         """,
     ),
     "an operand that waits in the same expression": (
-        "twice",
+        "is used too",
         """
         h = net(x).sigmoid()
         - y = [h, h.mul_(2)][1]
@@ -192,13 +195,12 @@ DOUBTED = {
         "i = torch.zeros(2).long()\ny = net(x)[i]\n- i <<= 1\n+ i = i << 1\ny.sum().backward()",
     ),
     "an operand from out of sight": ("`y`", added("y", "y = torch.as_tensor(unseen.y)")),
-    "an operand's other arm": ("x.long()", added("(x if net else x.long())")),
+    "an operand's other arm": ("x.double()", added("(x if net else x.double())")),
     "an operand bound in a handler": (
-        "y = unseen.y",
-        added("y", "y = x\n" + never("y = unseen.y")),
+        "x.double()",
+        added("y", "y = x\n" + never("y = x.double()")),
     ),
     "autocast somewhere": ("torch.autocast", added("x", never("torch.autocast('cpu')"))),
-    "a tensor, with no caller in sight": ("caller", ALONE.format("+", "x")),
     "a handler that hides the error": (
         "handler",
         """

@@ -1,10 +1,10 @@
-"""With no run of the whole program, the source has to show that `h + y` has the dtype of `h`."""
+"""In a program that makes wider tensors, `h + y` must be shown to have the dtype of `h`."""
 
 from textwrap import indent
 
 from proving import assert_doubted, assert_proved, each_case
 
-TRAINER = "# file: train.py\nimport main\ndef train(loss):\n    loss.backward()\n"
+TRAINER = "# file: train.py\nimport main\ndef train(loss):\n    loss.double().backward()\n"
 AUTOCAST = TRAINER + "    torch.autocast('cpu')\n"
 
 
@@ -35,6 +35,7 @@ PROVED = {
     "the result of another layer": block(RESIDUAL, "self.side(y)"),
     "two layers' results, under autocast": block(RESIDUAL, "self.side(y)", around=AUTOCAST),
     "two layers' results, with no trainer": block(RESIDUAL, "self.side(y)", around=""),
+    "any argument, if nothing makes a wider tensor": block(RESIDUAL, "y", around=""),
     "a factor of a product": block("h = torch.relu(torch.matmul(x, y))", "y"),
     "on either arm": block(f"if self.deep:\n    x = self.fc(x)\n{RESIDUAL}", "x"),
     "a power of a size": block(RESIDUAL, "self.k", "self.k = (dim // heads) ** -0.5", ""),
@@ -42,7 +43,6 @@ PROVED = {
 
 DOUBTED = {
     "another argument": ("`y`", block(RESIDUAL, "y")),
-    "the input, with no trainer": ("caller", block(RESIDUAL, "x", around="")),
     "the input, under autocast": ("autocast", block(RESIDUAL, "x", around=AUTOCAST)),
     "a norm that autocast widens": (
         "autocast",
@@ -62,10 +62,10 @@ DOUBTED = {
         "self.side(y)",
         block(RESIDUAL, "self.side(y)", "if given:\n    self.side = nn.Identity()"),
     ),
-    "a setting that may be a tensor": ("caller", block(RESIDUAL, "self.k", "self.k = given", "")),
+    "a setting that may be a tensor": ("`self.k`", block(RESIDUAL, "self.k", "self.k = given")),
     "a size that is scaled by one": (
-        "caller",
-        block(RESIDUAL, "self.k", "self.k = dim\nself.k *= given", ""),
+        "`self.k`",
+        block(RESIDUAL, "self.k", "self.k = dim\nself.k *= given"),
     ),
 }
 
@@ -92,13 +92,13 @@ def test_a_class_that_only_shares_a_base_has_its_own_layers():
     assert_proved(with_relatives(lambda skip: f"class Other(Base):\n{skip}"))
 
 
-def test_an_heir_may_replace_a_layer():
-    assert_doubted(with_relatives(lambda skip: f"class Other(main.Block):\n{skip}"), "other ways")
+def test_a_subclass_may_replace_a_layer():
+    assert_doubted(with_relatives(lambda skip: f"class Other(main.Block):\n{skip}"), "wider")
 
 
 def test_a_class_that_is_mixed_in_elsewhere_may_replace_a_layer():
     both = "# file: both.py\nimport main, other\nclass Both(main.Block, other.Other):\n    pass\n"
-    assert_doubted(with_relatives(lambda skip: f"class Other(Base):\n{skip}{both}"), "other ways")
+    assert_doubted(with_relatives(lambda skip: f"class Other(Base):\n{skip}{both}"), "wider")
 
 
 SPELLINGS = {
@@ -111,4 +111,4 @@ SPELLINGS = {
 
 @each_case(SPELLINGS)
 def test_another_file_may_replace_a_layer_however_it_is_spelt(text):
-    assert_doubted(with_relatives(lambda _: f"def skip(block):\n    {text}\n"), "other ways")
+    assert_doubted(with_relatives(lambda _: f"def skip(block):\n    {text}\n"), "wider")

@@ -1,4 +1,4 @@
-"""A copy rests on what the runs showed only if they met all the code."""
+"""A function that is handed in may keep a tensor, whether or not a run has called it."""
 
 from proving import assert_doubted, assert_proved, each_case, never
 
@@ -25,7 +25,7 @@ PICKED = PROBED.replace("encode(x).sum().backward()\n", "") + (
 
 @each_case(
     {
-        "a callee that is handed in, and all the code has run": PROBED,
+        "a callee that is handed in only reads": PROBED,
         "code that was not run only prints": PROBED + never("print('disk full')"),
         "a callee that the source names": SPELT_OUT + never("encode(x + 1)"),
     }
@@ -36,8 +36,8 @@ def test_proved(text):
 
 @each_case(
     {
-        "another callee is handed in": ("was not run", PROBED + never("encode(x, record)")),
-        "a later step picks another callee": ("may pick something else", PICKED),
+        "another callee is handed in": ("kept.append", PROBED + never("encode(x, record)")),
+        "a later step picks another callee": ("kept.append", PICKED),
     }
 )
 def test_doubted(cause, text):
