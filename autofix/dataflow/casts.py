@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from autofix.dataflow.containers import items
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.instructions import Instruction, Opcode
+from autofix.dataflow.library import MODEL_PACKAGES
 from autofix.dataflow.pointees import (
     TENSORS,
+    UNSEEN,
     Pointee,
     PointeeKind,
 )
@@ -43,6 +45,13 @@ ORDINARY = (
     "bool",
     *SMALL_INTEGERS,
 )
+NUMPY_REDUCTIONS = ("max", "mean", "min", "norm", "prod", "std", "sum")
+NUMPY_ELEMENTWISE = (
+    *("abs", "ceil", "clip", "cos", "exp", "float32", "float64", "floor", "log", "log10", "log2"),
+    *("maximum", "minimum", "power", "sin", "sqrt", "tanh"),
+)
+LOADERS = ("torch.load", "pickle.load", "pickle.loads")
+"""What these read may have any dtype."""
 FROM_DATA = ("from_numpy", "as_tensor", "tensor", "asarray")
 
 
@@ -79,6 +88,9 @@ def datasets_give_arrays(program: Program) -> bool:
 
 def _may_collate_wide(pointee: Pointee) -> bool:
     """Whether a DataLoader may turn the object into float64, as it does arrays and floats."""
+    root = pointee.root
+    if root.kind in UNSEEN:
+        return root.name.partition(".")[0] not in MODEL_PACKAGES
     return is_data(pointee) and pointee.kind not in (PointeeKind.NONE, PointeeKind.TEXT)
 
 

@@ -40,7 +40,8 @@ LAYER_CONTAINERS = (*LAYER_LISTS, "ModuleDict", "ParameterDict")
 ADDS_ONE = {"append": 0, "appendleft": 0, "add": 0, "insert": 1, "setdefault": 1, "add_module": 1}
 """The methods that add one member, each with the position of the argument that it adds."""
 ADDS_MANY = ("extend", "extendleft", "update")
-_REORDERS = ("insert", "pop", "popleft", "remove", "reverse", "rotate", "sort", "appendleft")
+_REMOVES = ("clear", "discard", "pop", "popitem", "popleft", "remove")
+_REORDERS = (*_REMOVES, "appendleft", "insert", "reverse", "rotate", "sort")
 _ROWS = ("zip", "enumerate", "items", "named")
 """The containers whose members are tuples, which get the same name after "row"."""
 
@@ -58,6 +59,15 @@ def layer_name(program: Program, pointee: Pointee) -> str:
 
 def is_container(program: Program, pointee: Pointee) -> bool:
     return pointee.kind is PointeeKind.CONTAINER or layer_name(program, pointee) in LAYER_CONTAINERS
+
+
+def is_plain_module(program: Program, pointee: Pointee) -> bool:
+    """Whether it derives from `nn.Module` alone, and so inherits no way to be indexed."""
+    cls = pointee.parent if pointee.kind is PointeeKind.INSTANCE else None
+    bases = outside_bases(program, cls) if cls else ()
+    return bool(bases) and all(
+        each.startswith("torch.nn.") and each.endswith(".Module") for each in bases
+    )
 
 
 def _is_mapping(pointee: Pointee) -> bool:
@@ -112,7 +122,8 @@ def _of_instance(program: Program, instance: Pointee, method: str) -> Iterator[P
         elif method == "__getitem__" and declared_fields(own_ancestors(program, instance.parent)):
             yield from declared_values(program, instance)
         elif method == "__getitem__" and outside_bases(program, instance.parent):
-            yield ANYTHING
+            if not is_plain_module(program, instance):
+                yield ANYTHING
 
 
 @query
@@ -143,6 +154,12 @@ def mutations(program: Program, container: Pointee) -> list[Placed]:
         if user.operands[0] is value and _is_mutation(user)
         if any(may_be_same(each, wanted) for each in program.points_to(value, context))
     ]
+
+
+def may_lose_members(program: Program, container: Pointee) -> bool:
+    """A store to an item replaces a member, and `del` is lowered to such a store."""
+    changes = (each.instruction for each in mutations(program, container))
+    return any(each.name in _REMOVES or each.opcode is Opcode.SET_ITEM for each in changes)
 
 
 def _is_mutation(user: Instruction) -> bool:
@@ -197,8 +214,10 @@ def _initial_entries(program: Program, container: Pointee) -> Iterator[Entry]:
             if each is None or each.call is None:
                 yield Label.ANY, Pointee(PointeeKind.GIVEN, site=site)
                 continue
-            found = _labelled(program, arguments_for(each.call, site, each.skipped), each.caller)
-            yield from ((Label.ANY if isinstance(key, int) else key, m) for key, m in found)
+            given = arguments_for(each.call, site, each.skipped)
+            start = min((label for label, _ in given if isinstance(label, int)), default=0)
+            for key, member in _labelled(program, given, each.caller):
+                yield key - start if isinstance(key, int) else key, member
     elif name == "generator":
         yields = (Placed(each.operands[0], context) for each in site.procedure.all(Opcode.YIELD))
         yield from ((Label.ANY, each) for each in objects_of(program, yields))

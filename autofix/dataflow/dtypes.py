@@ -18,7 +18,10 @@ from collections.abc import Hashable, Iterator
 from autofix.dataflow.calls import targets
 from autofix.dataflow.casts import (
     FROM_DATA,
+    LOADERS,
     NARROW,
+    NUMPY_ELEMENTWISE,
+    NUMPY_REDUCTIONS,
     ORDINARY,
     SMALL_INTEGERS,
     WIDE,
@@ -330,6 +333,10 @@ class Dtypes:
             if pointee.name.rpartition(".")[2] in WIDE:
                 return value
             return self._ordinary(value) if pointee.name.startswith("torch.") else None
+        if kind is PointeeKind.ARRAY and site is not None:
+            return self._wider_array(site, pointee.context, seen)
+        if pointee.root.kind is PointeeKind.OUTSIDE and pointee.root.name in LOADERS:
+            return pointee.root.site
         if is_data(pointee):
             return None
         if kind is PointeeKind.CONTAINER and (pointee, "members") not in seen:
@@ -355,6 +362,20 @@ class Dtypes:
         if pointee.name == "operator" and site is not None:
             return self._wider(site, pointee.context, seen)
         return None if kind is PointeeKind.CONTAINER else self._ordinary(value) or self._unknown()
+
+    def _wider_array(
+        self, site: Instruction, context: CallContext | None, seen: set[object]
+    ) -> Instruction | None:
+        """An array is float64 by default, but numpy's scalars promote as Python's numbers do."""
+        if site.opcode is not Opcode.CALL:
+            return self._first_wider(site.operands, context, seen)
+        name = site.name or site.operands[0].name
+        if name in NUMPY_REDUCTIONS and len(site.labels) == 1:
+            return None
+        is_listed = any(each.opcode is Opcode.BUILD for each in site.operands[1:])
+        if name in NUMPY_ELEMENTWISE and not is_listed:
+            return self._first_wider(site.operands[1:], context, seen)
+        return site
 
     def _first_wider(
         self, values: tuple[Instruction, ...], context: CallContext | None, seen: set[object]

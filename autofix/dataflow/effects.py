@@ -7,6 +7,7 @@ optimizer's own state. Code outside the project touches only its own object and 
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator
 
 from autofix import limits
@@ -74,6 +75,8 @@ class _Walk:
 
     def _instruction(self, where: Placed) -> Iterator[SideEffect]:
         each = where.instruction
+        if each.opcode is Opcode.TEST and isinstance(each.statement, ast.Assert | ast.Raise):
+            yield SideEffect(Aspect.RAISE, False, where)
         match each.opcode:
             case Opcode.LOAD | Opcode.STORE:
                 owner = owner_of(each.procedure, each.name)

@@ -110,9 +110,11 @@ class ExpressionLowering(GraphBuilder):
                 return self._unknown(node)
         name = callee.attr if isinstance(callee, ast.Attribute) else ""
         operands = [self._value(callee.value if isinstance(callee, ast.Attribute) else callee)]
-        operands += [self._value(_unstarred(each)) for each in node.args]
-        operands += [self._value(each.value) for each in node.keywords]
-        labels = [*_positions(node.args), *(each.arg or Label.KEYWORDS for each in node.keywords)]
+        arguments = [each for given in node.args for each in _spread_arguments(given)]
+        keywords = [each for given in node.keywords for each in _spread_keywords(given)]
+        operands += [self._value(_unstarred(each)) for each in arguments]
+        operands += [self._value(value) for _, value in keywords]
+        labels = [*_positions(arguments), *(label for label, _ in keywords)]
         made = self._emit(Opcode.CALL, node, *operands, name=name, labels=labels)
         self._procedure.at.setdefault(callee, made)
         return made
@@ -283,3 +285,20 @@ def _known(key: Key) -> Key:
 def _key_of(index: ast.expr) -> Key:
     value = index.value if isinstance(index, ast.Constant) else None
     return value if isinstance(value, int | str) else Label.ANY
+
+
+def _spread_arguments(argument: ast.expr) -> list[ast.expr]:
+    """`f(*[a, b])` is `f(a, b)`."""
+    match argument:
+        case ast.Starred(ast.List(members) | ast.Tuple(members)):
+            return members
+    return [argument]
+
+
+def _spread_keywords(keyword: ast.keyword) -> list[tuple[Key, ast.expr]]:
+    """`f(**{"k": v})` is `f(k=v)`."""
+    if keyword.arg is None and isinstance(keyword.value, ast.Dict):
+        keys = [_key_of(each) if each else Label.ANY for each in keyword.value.keys]
+        if all(isinstance(each, str) for each in keys):
+            return list(zip(keys, keyword.value.values, strict=True))
+    return [(keyword.arg or Label.KEYWORDS, keyword.value)]

@@ -7,6 +7,7 @@ in the methods of the object's classes, or by `other.encoder = ` anywhere, if `o
 from __future__ import annotations
 
 import ast
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 
 from autofix.dataflow.arguments import enter, results
@@ -47,6 +48,9 @@ SETTINGS = "settings"
 """The name of an optimizer's `param_groups` or `state`, and of each of their members."""
 _STORES, _LOADS = (Opcode.SET_ATTRIBUTE,), (Opcode.ATTRIBUTE, Opcode.CALL)
 _DATA_PACKAGES = INERT_LIBRARIES | {"yaml", "omegaconf", "easydict", "random", "csv", "types"}
+
+
+_CONTAINER_METHODS = frozenset().union(*map(dir, (list, set, deque, OrderedDict)))
 
 
 def is_data(pointee: Pointee) -> bool:
@@ -116,6 +120,12 @@ def attribute(program: Program, owner: Pointee, name: str) -> Iterator[Pointee]:
     elif kind in PLAIN or kind is PointeeKind.ARRAY:
         if kind is not PointeeKind.NONE:
             yield DATA if name in op_traits.METADATA else owner
+    elif kind is PointeeKind.CONTAINER and owner.name in ("list", "tuple", "dict"):
+        yield from objects_of(program, stores_of(program, owner, name))
+        # Asking a list for a method of tensors or of modules raises, and so gives no value.
+        is_foreign = tables.op(name) is not None or name in (*MODULE_METHODS, *op_traits.METADATA)
+        if name in _CONTAINER_METHODS or not is_foreign:
+            yield owner.member(name)
     elif kind is PointeeKind.SUPER:
         assert owner.parent is not None and owner.parent.parent is not None
         classes = own_ancestors(program, owner.parent.parent)

@@ -17,6 +17,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from autofix.dataflow.calls import entered
+from autofix.dataflow.containers import may_lose_members
 from autofix.dataflow.classes import class_of_method, outside_bases
 from autofix.dataflow.gradient_calls import CLIPS, gradient_call
 from autofix.dataflow.groups import ParameterGroup, covers, group_of, owners_of
@@ -330,5 +331,7 @@ def zeroed_by_loop(
     elif body == [f"{name}.zero_grad()"]:
         listed = program.points_to(rows, context)
         site = listed[0].site if len({each.site for each in listed}) == 1 else None
-        if site is not None and site.opcode is Opcode.BUILD and site.name in ("list", "tuple"):
+        if site is None or site.opcode is not Opcode.BUILD or site.name not in ("list", "tuple"):
+            return
+        if not any(may_lose_members(program, each) for each in listed):
             yield from (group_of(program, each, listed[0].context) for each in site.operands)

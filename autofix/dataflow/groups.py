@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from autofix.dataflow.arguments import arguments_for, calls_into
 from autofix.dataflow.classes import outside_bases
-from autofix.dataflow.containers import is_container, items, layer_name, mutations, parts
+from autofix.dataflow.containers import is_container, items, layer_name, may_lose_members, parts
 from autofix.dataflow.fields import is_data, stores_of
 from autofix.dataflow.instructions import Instruction, Label, Opcode
 from autofix.dataflow.pointees import (
@@ -180,9 +180,7 @@ def _wholes(
             yield named
         return
     lists = (each for each in named.objects if each.kind is PointeeKind.CONTAINER)
-    may_shrink = any(
-        c.instruction.name in ("pop", "remove") for e in lists for c in mutations(program, e)
-    )
+    may_shrink = any(may_lose_members(program, each) for each in lists)
     if not may_shrink and depth <= _DEEPEST_LIST:
         for inner in _sure_parts(program, value, context):
             yield from _wholes(program, *inner, depth + 1)

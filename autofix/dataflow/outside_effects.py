@@ -197,6 +197,8 @@ class OutsideEffects:
 
     def _module_method(self, module: Pointee, name: str, where: Placed) -> Iterator[SideEffect]:
         owners = frozenset({module})
+        if name in _CONTAINER_READS and is_container(self._program, module):
+            return
         if name in _MODES:
             yield SideEffect(Aspect.MODE, True, where, owners)
         elif name in _LOGGING_METHODS:

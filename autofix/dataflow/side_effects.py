@@ -20,6 +20,7 @@ from autofix.dataflow.pointees import (
     Placed,
     Pointee,
     PointeeKind,
+    may_be_same,
 )
 from autofix.dataflow.program import Program
 
@@ -37,6 +38,8 @@ class Aspect(Enum):
     """An optimizer's learning rates and state."""
     RANDOM = auto()
     OUTPUT = auto()
+    RAISE = auto()
+    """An `assert` or a `raise`, after which the following statements may not run."""
     UNKNOWN = auto()
     BACKWARD = auto()
     ZERO = auto()
@@ -96,6 +99,8 @@ def touch(
             if each.kind is PointeeKind.ARRAY and each.site and each.site.name == "numpy":
                 tensors = program.points_to(each.site.operands[0], each.context)
                 yield from touch(program, detached(tensors), is_write, where)
+            elif each.kind is PointeeKind.ARRAY and is_write:
+                yield from touch(program, detached(_tensors_on(program, each)), True, where)
         elif each.kind is PointeeKind.CONTAINER:
             yield SideEffect(Aspect.FIELD, is_write, where, frozenset({each}), "")
             members = (e for e in items(program, [each]) if e.kind in TENSORS)
@@ -106,3 +111,11 @@ def touch(
             yield SideEffect(Aspect.FIELD, is_write, where, frozenset({each}), "")
         elif each.kind is PointeeKind.LAYER and is_write:
             yield SideEffect(Aspect.MODE, True, where, frozenset({each}))
+
+
+def _tensors_on(program: Program, array: Pointee) -> Iterator[Pointee]:
+    """The tensors that may share the array's memory."""
+    for call in program.calls_of("from_numpy", "as_tensor", "asarray"):
+        given = (each for value in call.operands[1:2] for each in program.points_to(value, None))
+        if any(may_be_same(each, array) for each in given):
+            yield from program.points_to(call, None)

@@ -39,6 +39,7 @@ from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import observer_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.handlers import block_that_goes_on
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of, instructions_of
 from autofix.syntax.source import Source
 
@@ -195,6 +196,9 @@ def _crossing_doubts(
                 yield f"{code_at(source, node)} may leave between the moved statements"
         for effect in (each for each in statement.effects if each.subject is Aspect.UNKNOWN):
             yield f"it is not known what {code_of(effect.where.instruction)} does to the networks"
+        raised = [each for each in statement.effects if each.subject is Aspect.RAISE]
+        if raised and (block := block_that_goes_on(program, statement.instructions[0])):
+            yield f"{code_of(raised[0].where.instruction)} may raise, and the block at {block} goes on"
     for first, second in product(upper.effects, lower.effects):
         if (first.is_write or second.is_write) and _conflict(program, first, second):
             one, other = (code_of(list(each.where.calls())[-1]) for each in (first, second))
@@ -288,11 +292,7 @@ class _Gradients:
                 is_sure = zeroes_surely(
                     event, reader.where if reader and is_own else None, statement.instructions[0]
                 )
-                if (
-                    event.subject is Aspect.ZERO
-                    and is_sure
-                    and covers(program, event.group, group)
-                ):
+                if event.subject is Aspect.ZERO and is_sure and covers(program, event.group, group):
                     found = []
                 else:
                     found += [frozenset(passes.items()), event.where]

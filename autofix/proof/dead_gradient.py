@@ -6,6 +6,7 @@ loss_d.backward()             # is wiped by `opt_g.zero_grad()` before `opt_g.st
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable
 
 from autofix.dataflow import machinery
@@ -87,6 +88,9 @@ def cut_doubts(program: Program, value: Instruction) -> Doubts:
             yield f"{code_of(where.instruction)} may ask for a gradient that passes through it"
         passes.append(where)
     yield from observer_doubts(program, below)
+    for source, node in machinery.checkpoints(program):
+        if "use_reentrant=False" not in ast.unparse(node):
+            yield f"{code_at(source, node)} trains its layers only if an input needs a gradient"
     stale = Staleness(program, passes)
     for reader in readers(program):
         owners = frozenset(e for e in reader.group.owners if may_overlap(program, [e], below))

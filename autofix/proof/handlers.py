@@ -26,6 +26,35 @@ def handler_doubts(program: Program, hazard: Hazard, remaining: Iterable[Hazard]
         yield f"the handler of the block at {block} would hide an error that remains"
 
 
+def block_that_goes_on(program: Program, start: Instruction) -> str | None:
+    """The place of a handler, here or in a caller, after which training may go on."""
+    seen, pending = {start}, [start]
+    while pending:
+        each = pending.pop()
+        source = each.procedure.source
+        for node in source.ancestors(each.statement):
+            handlers = node.handlers if isinstance(node, ast.Try) else ()
+            if any(_goes_on_after_a_check(handler) for handler in handlers) or (
+                isinstance(node, ast.With)
+                and (_suppresses(node) or _has_swallowing_manager(program, source, node))
+            ):
+                return place(source, node)
+        for caller in program.callers(each.procedure):
+            if caller and caller.call and caller.call not in seen:
+                seen.add(caller.call)
+                pending.append(caller.call)
+    return None
+
+
+def _goes_on_after_a_check(handler: ast.ExceptHandler) -> bool:
+    is_interrupt = handler.type is not None and last_name(handler.type) == "KeyboardInterrupt"
+    return not (is_interrupt or _gives_up(handler.body))
+
+
+def _suppresses(block: ast.With) -> bool:
+    return any(last_name(each.context_expr) == "suppress" for each in block.items)
+
+
 def _swallowing_blocks(program: Program, hazard: Hazard) -> Iterator[str]:
     for location in hazard.backward or hazard.written:
         if (source := program.project.source(location.path)) is None:

@@ -15,7 +15,7 @@ from autofix.dataflow.graphs import loss_of, sources, trainable
 from autofix.dataflow.groups import may_overlap
 from autofix.dataflow.instructions import Instruction
 from autofix.dataflow.library import BACKWARD_CALLS
-from autofix.dataflow.pointees import Pointee, PointeeKind, may_be_same
+from autofix.dataflow.pointees import TENSORS, Pointee, PointeeKind, may_be_same
 from autofix.dataflow.side_effects import Aspect
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import machinery_doubts, unseen_graph_doubts
@@ -48,10 +48,11 @@ def repeatable_pass(subject: ProofSubject, change: Difference) -> Doubts:
                 all(not each.guards for each in calls[:-1])
                 and calls[-1].guards == between[0].guards[: len(calls[-1].guards)]
             )
-            below = (each for loss in losses for each in sources(program, loss, None))
-            if not (effect.is_checked and is_certain) and may_overlap(
-                program, effect.owners, list(below)
-            ):
+            below = [each for loss in losses for each in sources(program, loss, None)]
+            # A graph also saves tensors that have none, which are not among its sources.
+            is_any = not effect.is_checked and any(e.kind in TENSORS for e in effect.owners)
+            is_harmless = effect.is_checked and is_certain
+            if is_any or (not is_harmless and may_overlap(program, effect.owners, below)):
                 yield f"{code_of(where)} may change what the graph has saved between the two passes"
 
 
