@@ -9,7 +9,7 @@ QUOTED_CODE = 200
 TREE_LINES = 300_000
 """Syntax trees take about a kilobyte a line, so only this many lines are kept."""
 TREE_LINES_BEFORE_A_FIX = 180_000
-"""Fewer, as one proof may parse as many again, and keeps its runs besides."""
+"""Fewer, as one proof may parse as many again."""
 FILES_OF_A_HUGE_PROJECT = 2_000
 """Past this, one proof may need all the room, so a search for a fix starts with nothing kept."""
 
@@ -229,14 +229,6 @@ RERUN_STEPS = 5_000
 
 # Proving a fix
 
-TRACED_RERUNS = 6
-"""Runs through the edited code that are traced, before and after, for what they show of it."""
-FORCED_RUNS = 24
-"""Further runs that take an arm which none took. What is left over lowers the verdict."""
-PROOF_STEPS = 150_000
-"""Statements in both kinds of run, for one hazard. After that, an unproved fix will do."""
-BEGUN_PROOF_STEPS = 1_500_000
-"""The same, for a proof that began to force arms within that budget. Half a proof is worthless."""
 SUMMARY_DEPTH = 12
 """Nested calls that are read for what they keep. A deeper one is taken to keep everything."""
 FILES_IN_IMPORT_GRAPH = 600

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.standings import storages_in
-from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
@@ -37,6 +36,7 @@ from autofix.interpreter.classes import member_of, new_instance, own_member
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
 from autofix.interpreter.rounds import further_rounds
+from autofix.interpreter.state import SpentLimit
 from autofix.libraries.pytorch.backward import FUNCTION, assume_backward
 from autofix.libraries.pytorch.modules import is_module
 from autofix.syntax.source import FunctionNode, Source, per_source
@@ -99,7 +99,7 @@ class Launch:
 
     def is_whole(self) -> bool:
         m = self.m
-        if m.nesting.is_later_call or not (m.autograd.backwards or m.log.gaps[Gap.STEP_LIMIT]):
+        if m.nesting.is_later_call or not (m.autograd.backwards or m.log.spent[SpentLimit.STEPS]):
             return False
         foreign = {leaf.storage for leaf in m.autograd.leaves if leaf.is_foreign}
         is_trained = any(leaf.is_owned for leaf in m.autograd.leaves)

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from autofix.analysis.stacks import StackEntry, stack, stack_entries
-from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Action, Event
 from autofix.domain.graph import Backward, Leaf, Node, consumers_first
 from autofix.domain.values import ProgramPoint
 from autofix.index.mentions import spelt_in
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.state import SpentLimit
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.syntax.locating import location
 from autofix.syntax.source import Source
@@ -44,7 +44,7 @@ class Observation:
 
     @property
     def was_cut_short(self) -> bool:
-        return bool(self.machine.log.gaps[Gap.STEP_LIMIT])
+        return bool(self.machine.log.spent[SpentLimit.STEPS])
 
     def was_handled(self, leaf: Leaf, start: ProgramPoint, end: ProgramPoint) -> bool:
         """Whether the program, or code out of sight, got at its `.grad` in between."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter
 from dataclasses import dataclass, replace
 
 from autofix import limits
@@ -13,7 +12,6 @@ from autofix.analysis.harness import Launch
 from autofix.analysis.observation import Observation
 from autofix.analysis.records import Behaviour, RunRecord
 from autofix.analysis.standings import standings
-from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward
 from autofix.domain.trace import Trace
@@ -25,6 +23,7 @@ from autofix.interpreter.branches import BranchPlan
 from autofix.interpreter.conditions import is_taken_for_given
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.python import Interpreter
+from autofix.interpreter.state import SpentLimit
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch.library import Torch
 from autofix.libraries.pytorch.losses import is_reduction
@@ -33,13 +32,6 @@ from autofix.model.locations import Line
 from autofix.syntax.source import Source
 
 _TORCH = Torch()
-_BUDGETS = {
-    Gap.STEP_LIMIT: "steps",
-    Gap.DEPTH_LIMIT: "depth",
-    Gap.HELPER_LIMIT: "depth",
-    Gap.MODULE_LIMIT: "modules",
-}
-"""The limits that `--statistics` counts, by the names that it gives them."""
 
 
 @dataclass(slots=True, eq=False)
@@ -80,7 +72,7 @@ def run(
     except RunEndedError:
         pass
     except RecursionError:
-        m.assume(Gap.STEP_LIMIT)
+        m.note_limit(SpentLimit.STEPS)
     _use_unseen_gradients(m)
     try:
         diagnoses = diagnose(m) if m.autograd.violations and entry.mode is not Mode.SCREEN else []
@@ -120,7 +112,7 @@ def run(
         entry.mode is Mode.SCREEN and _is_trainable(m, source, call),
         is_whole,
         m.budget.steps,
-        _spent(m),
+        {limit.value: count for limit in SpentLimit if (count := m.log.spent[limit])},
         detections=tuple({each.key: each for each in [*detected][::-1]}.values())[::-1],
         behaviour=_behaviour(m, call.given, call.results) if observed else None,
     )
@@ -133,13 +125,6 @@ def _picks_boxes(diagnosis: Diagnosis) -> bool:
     if diagnosis.hazard.backward or not frame or frame.definition is None:
         return False
     return not names_in(frame.source, frame.definition).isdisjoint((".nms", ".batched_nms"))
-
-
-def _spent(m: Machine) -> dict[str, int]:
-    spent: Counter[str] = Counter()
-    for gap, name in _BUDGETS.items():
-        spent[name] += m.log.gaps[gap]
-    return dict(+spent)
 
 
 def _is_trainable(m: Machine, source: Source, call: Launch) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from autofix.analysis.records import Standing
 from autofix.analysis.stacks import is_optimizer_method
-from autofix.domain.assumptions import Gap
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role, Storage
 from autofix.domain.tensors import Tensor
@@ -16,7 +15,7 @@ from autofix.index.function_facts import top_level_parts
 from autofix.index.mentions import last_name
 from autofix.index.sites import Site, names_in, sites_in
 from autofix.interpreter.machine import Machine
-from autofix.interpreter.state import Log, Touch
+from autofix.interpreter.state import Log, SpentLimit, Touch
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.model.locations import Line
 from autofix.syntax.source import FunctionNode, Source, per_source
@@ -34,7 +33,7 @@ def standings(
     latest = m.autograd.backwards[-1].point.time if m.autograd.backwards else 0
     for touch in m.log.writes:
         standing = _standing(touch, *(shared if touch.point.time > (called_at or 0) else ((), ())))
-        if m.log.gaps[Gap.STEP_LIMIT] and touch.was_saved and touch.point.time > latest:
+        if m.log.spent[SpentLimit.STEPS] and touch.was_saved and touch.point.time > latest:
             standing = Standing.CUT_SHORT
         line = line_of(touch.point)
         if line in found and (standing is not Standing.IDLE or found[line] is Standing.PLAIN):
@@ -47,8 +46,7 @@ def standings(
 
 
 def storages_in(values: list[Value]) -> set[Storage]:
-    held = reachable(values, through_functions=False)
-    return {each.storage for each in held if isinstance(each, Tensor)}
+    return {each.storage for each in reachable(values) if isinstance(each, Tensor)}
 
 
 def _standing(

@@ -1,1 +1,1 @@
-"""What a run computes with: values, storage, the autograd graph, and assumptions."""
+"""What a run computes with: values, storage, and the autograd graph."""

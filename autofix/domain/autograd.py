@@ -78,8 +78,6 @@ class Autograd:
     """The optimizers that step between each backward pass and the next."""
     gradient_owners: dict[Storage, Leaf] = field(default_factory=dict)
     """The leaf behind each `.grad` that the program has read."""
-    first_gradients: dict[Leaf, Tensor] = field(default_factory=dict)
-    """The first of those reads, whose memory the later ones may share."""
     retained: dict[Tensor, int | None] = field(default_factory=dict)
     """The gradient of each tensor that was told to `retain_grad`."""
     arrays: dict[Value, Tensor] = field(default_factory=dict)

@@ -1,27 +1,26 @@
-"""What code could get at, if it were handed some values."""
+"""What can be reached from some values, through containers and attributes."""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown
-from autofix.domain.values import Bound, Dict, Frame, Function, Instance, Seq, Value
+from autofix.domain.values import Bound, Dict, Instance, Seq, Value
 
 
-def reachable(values: Iterable[Value], *, through_functions: bool = True) -> list[Value]:
-    """The values, and all that they hold. A function holds the variables that it names."""
+def reachable(values: Iterable[Value]) -> list[Value]:
+    """The values, and all that they hold. The variables that a function captures are left out."""
     found: dict[int, Value] = {}
     pending = list(values)
     while pending:
         value = pending.pop()
-        if id(value) not in found and (through_functions or type(value) is not Function):
+        if id(value) not in found:
             found[id(value)] = value
-            pending += held_by(value)
+            pending += _held_by(value)
     return list(found.values())
 
 
-def held_by(value: Value) -> Iterable[Value]:
+def _held_by(value: Value) -> Iterable[Value]:
     match value:
         case Seq():
             return value.items
@@ -29,8 +28,6 @@ def held_by(value: Value) -> Iterable[Value]:
             return value.members()
         case Bound():
             return value.function, value.receiver
-        case Function():
-            return _captured(value)
         case Instance():
             return [*value.attributes.values(), *_state(value.state)]
         case Unknown():
@@ -44,12 +41,3 @@ def _state(state: object) -> Iterable[Value]:
     if isinstance(state, OptimizerState):
         return state.parameters
     return [state] if isinstance(state, Value) else []
-
-
-def _captured(function: Function) -> Iterator[Value]:
-    for name in {node.id for node in ast.walk(function.node) if isinstance(node, ast.Name)}:
-        scope: Frame | None = function.scope
-        while scope is not None and name not in scope.variables:
-            scope = scope.enclosing
-        if scope is not None:
-            yield scope.variables[name]

@@ -21,12 +21,6 @@ class ViewStep(NamedTuple):
 ViewPath = tuple[ViewStep, ...]
 
 
-class Sharing(Enum):
-    SAME = auto()
-    DISTINCT = auto()
-    MAYBE = auto()
-
-
 class Role(Enum):
     ACTIVATION = auto()
     PARAMETER = auto()
@@ -62,7 +56,7 @@ def shared_length(path: ViewPath, written: ViewPath) -> int | None:
 class Storage:
     """The values of a storage, and who wrote to it."""
 
-    __slots__ = ("is_saved", "maybe_shares", "pieces", "role", "shape", "whole", "writes")
+    __slots__ = ("is_saved", "pieces", "role", "shape", "whole", "writes")
 
     def __init__(self, whole: int) -> None:
         self.whole = self.shape = whole
@@ -71,8 +65,6 @@ class Storage:
         self.writes: list[Write] = []
         self.role = _ACTIVATION
         self.is_saved = False
-        self.maybe_shares: tuple[Storage, ...] = ()
-        """Storages that may be this one: copies for finding bugs, aliases for proving fixes."""
 
     def read(self, path: ViewPath, count: int | None = None) -> int:
         term, rest = self.whole, path
@@ -97,19 +89,3 @@ class Storage:
             self.pieces += ((path, value),)
         else:
             self.whole, self.pieces = value, ()
-
-
-def possible_aliases(storage: Storage) -> set[Storage]:
-    """The storage, and all that may be the same memory."""
-    found, pending = {storage}, [storage]
-    while pending:
-        new = set(pending.pop().maybe_shares) - found
-        found |= new
-        pending += new
-    return found
-
-
-def sharing(first: Storage, second: Storage) -> Sharing:
-    if first is second:
-        return Sharing.SAME
-    return Sharing.MAYBE if second in possible_aliases(first) else Sharing.DISTINCT

@@ -1,8 +1,7 @@
-"""A log of what each expression held and called. Repairs and proofs are looked for in it."""
+"""A log of what each expression held. Repairs are looked for in it."""
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -46,16 +45,9 @@ class Store:
 class Trace:
     reads: list[Read] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
-    values: list[tuple[ast.AST, Value]] = field(default_factory=list)
-    """Of every expression, in the order in which they were computed."""
-    callees: dict[ast.AST, list[Value]] = field(default_factory=dict)
     writes: list[tuple[Write, Tensor]] = field(default_factory=list)
 
-    def call(self, node: ast.AST, callee: Value) -> None:
-        self.callees.setdefault(node, []).append(callee)
-
     def read(self, point: ProgramPoint, value: Value) -> None:
-        self.values.append((point.node, value))
         if isinstance(value, Tensor):
             self.reads.append(Read(point, value, value.node, value.storage, set()))
         elif isinstance(value, (Seq, Dict)) or _is_record(value):

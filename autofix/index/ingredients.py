@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 
-from autofix.index.mentions import imported_name, last_name, spelt_in
+from autofix.index.mentions import spelt_in
 from autofix.index.scopes import local_names, scope_of
 from autofix.index.sites import nodes_in
-from autofix.syntax.source import FunctionNode, Source
+from autofix.syntax.source import Source
 
 
 def ingredients(source: Source, expression: ast.AST) -> list[ast.AST]:
@@ -40,19 +40,3 @@ def _home(source: Source, name: ast.Name) -> ast.AST:
     """The function or the module that the variable belongs to."""
     scope = scope_of(source, name)
     return scope if name.id in local_names(source, scope) else source.tree
-
-
-def is_own_name(source: Source, node: ast.AST) -> bool:
-    """Whether the program chose this name itself, so that it says nothing about any library."""
-    match node:
-        case ast.Name(name):
-            scopes = (e for e in source.ancestors(node) if isinstance(e, FunctionNode | ast.Lambda))
-            is_bound = any(name in local_names(source, each) for each in (*scopes, source.tree))
-            is_bound = is_bound or bool(spelt_in(source, [f"def {name}"]))
-            return is_bound and not imported_name(source, node)
-        case ast.Attribute(ast.Name("self"), name):
-            uses = (each for each in spelt_in(source, [name]) if isinstance(each, ast.Attribute))
-            return any(isinstance(each.ctx, ast.Store) for each in uses)
-        case ast.keyword():
-            return bool(spelt_in(source, [f"def {last_name(source.parents[node])}"]))
-    return False

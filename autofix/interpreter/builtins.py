@@ -6,9 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.cuts import CutKind
-from autofix.domain.reach import reachable
 from autofix.domain.tensors import Tensor, Unknown, fresh, join
 from autofix.domain.values import (
     FALSE,
@@ -38,7 +36,6 @@ from autofix.index.project import module_path
 from autofix.interpreter import containers
 from autofix.interpreter.classes import has_attribute, member_of, shown
 from autofix.interpreter.conditions import boolean, note_not_last
-from autofix.interpreter.drift import is_actor, note_unmet
 from autofix.interpreter.loops import first_item, iteration_index, next_index
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.native import Builtin, Handler
@@ -148,8 +145,6 @@ def zip_items(m: Machine, arguments: Arguments) -> Value:
             if not (isinstance(each, (Tensor, NonTensor)) or _is_open_range(each))
         ]
         count = min((len(column.items) for column in known or columns), default=0)
-        if not all(column.exact for column in known):
-            note_unmet(m, [item for column in known for item in column.items[count:]])
         rows = [each for index in range(count) if (each := row(index))]
         return Seq(list(rows), exact=all(column.exact for column in known or columns))
 
@@ -217,7 +212,7 @@ def _sorted(m: Machine, arguments: Arguments) -> Value:
         if kinds in ({int}, {str}) and "key" not in arguments.named and reverse is not None:
             result.items.sort(key=constant, reverse=bool(reverse))
         else:
-            m.assume(Gap.PICKED_MEMBER, result)
+            m.note_guess()
     return result
 
 
@@ -256,11 +251,11 @@ def _extreme(pick: Callable[[list[Any]], Any]) -> Handler:
             term = hash((pick.__name__, *[each.term() for each in options]))
             edges = [(each.node, hash((term, n))) for n, each in enumerate(tensors)]
             node = join(edges, m.here()) if m.autograd.grad_enabled else None
-            chosen = m.assume_copy(fresh(term, node, tensors[0].dtype), *tensors)
+            chosen = fresh(term, node, tensors[0].dtype)
             chosen.may_be_number = len(tensors) < len(options)
             return chosen
         if any(isinstance(each, Tensor) for each in options):
-            m.assume(Gap.PICKED_MEMBER, *options)
+            m.note_guess()
         numbers = [None if "key" in arguments.named else likely(each) for each in options]
         best = (
             pick(numbers) if options and all(type(n) in (int, float) for n in numbers) else NO_HINT
@@ -372,7 +367,7 @@ def _globals(m: Machine, arguments: Arguments) -> Value:
     frame = m.frame
     while frame.enclosing is not None:
         frame = frame.enclosing
-    m.assume(Gap.UNSEEN_CALL, *frame.variables.values())
+    m.note_guess()
     return Namespace(module_path(frame.source.path), frame)
 
 
@@ -380,7 +375,7 @@ def _setattr(m: Machine, arguments: Arguments) -> Value:
     name = _attribute_name(m, arguments.get(1) or NONE)
     value = arguments.get(2) or NONE
     if not name.isidentifier() and isinstance(value, Tensor):
-        m.assume(Gap.UNSEEN_CALL, value)  # any attribute may now hold it
+        m.note_guess()  # Any attribute may now hold the tensor.
     m.set_attribute(arguments.first(), name, value)
     return NONE
 
@@ -405,17 +400,8 @@ def _next(m: Machine, arguments: Arguments) -> Value:
         return m.unknown("next")
     if isinstance(source, Seq) and source.kind in ("iterator", "generator") and source.items:
         return source.items.pop(0)
-    m.assume(Gap.ITERATOR, source)
-    item = first_item(m, source) or arguments.get(1) or m.unknown("next")
-    if m.log.trace is not None and not _is_batch(item):
-        m.assume(Gap.SHORT_SAMPLE)
-    return item
-
-
-def _is_batch(item: Value) -> bool:
-    """Whether it is only tensors of data, so that the first is as good as any later one."""
-    parts = [each for each in reachable([item]) if not isinstance(each, (Seq, Dict))]
-    return bool(parts) and all(isinstance(each, Tensor) and not is_actor(each) for each in parts)
+    m.note_guess()
+    return first_item(m, source) or arguments.get(1) or m.unknown("next")
 
 
 def _iter(m: Machine, arguments: Arguments) -> Value:

@@ -7,7 +7,6 @@ import re
 from dataclasses import replace
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     NONE,
@@ -33,6 +32,7 @@ from autofix.interpreter.classes import attribute, instantiate, member_of
 from autofix.interpreter.conditions import is_forced
 from autofix.interpreter.machine import Flow, Machine, RunEndedError
 from autofix.interpreter.native import Builtin
+from autofix.interpreter.state import SpentLimit
 from autofix.syntax.source import FunctionNode, Source, per_source
 
 _CUTS = frozenset({".detach", ".no_grad", "no_grad", ".data", ".item", ".numpy", ".inference_mode"})
@@ -68,7 +68,7 @@ def define_function(m: Machine, node: FunctionNode) -> None:
             value = wrapped
         else:
             m.node = decorator
-            m.assume(Gap.UNSEEN_DECORATOR)  # it most likely calls the function
+            m.note_guess()  # An unseen decorator most likely calls the function.
             value = m.unknown(node.name) if is_kernel(m.frame.source, node) else value
     m.frame.variables[node.name] = value
     if is_forced(m, node):
@@ -91,7 +91,7 @@ def _decorated(m: Machine, decorator: ast.expr, function: Value) -> Value | None
     budget, frame, reversals = m.budget, m.frame, m.chooser.reversals
     last_step = budget.last_step
     budget.last_step = min(last_step, budget.steps + limits.DECORATOR_STEPS * budget.scale)
-    cuts = m.log.gaps[Gap.STEP_LIMIT]
+    cuts = m.log.spent[SpentLimit.STEPS]
     try:
         wrapper = m.evaluate(decorator)
         if isinstance(wrapper, (External, Unknown)):
@@ -102,8 +102,7 @@ def _decorated(m: Machine, decorator: ast.expr, function: Value) -> Value | None
     except RunEndedError:
         if budget.steps <= budget.last_step or budget.last_step == last_step:
             raise
-        m.frame, m.chooser.reversals, m.log.gaps[Gap.STEP_LIMIT] = frame, reversals, cuts
-        m.log.assumptions = [each for each in m.log.assumptions if each.gap is not Gap.STEP_LIMIT]
+        m.frame, m.chooser.reversals, m.log.spent[SpentLimit.STEPS] = frame, reversals, cuts
         return None
     finally:
         budget.last_step = last_step
@@ -165,7 +164,7 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
     if isinstance(callee, NonTensor):
         result = m.unique(hash((callee.identity, arguments.term())))
         m.log.effects.append(result)
-        m.assume(Gap.UNSEEN_CALL, *arguments.all())
+        m.note_guess()
         return NonTensor(result, callee.kind)
     return m.library.call(m, Unknown(callee.term()), arguments)
 
@@ -205,9 +204,6 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
     node = m.node
     method = attribute(m, receiver, name)
     m.node = node
-    if m.log.trace is not None and getattr(getattr(node, "func", None), "attr", "") == name:
-        m.log.trace.call(node, method)
-        m.log.trace.values.append((getattr(node, "func", node), method))
     return call(m, method, arguments)
 
 
@@ -216,7 +212,7 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
     if caller.depth >= limits.CALL_DEPTH or (
         node in m.log.functions and _is_too_recursive(caller, function, arguments)
     ):
-        m.assume(Gap.DEPTH_LIMIT, function, *arguments.all())
+        m.note_limit(SpentLimit.DEPTH)
         return m.unknown("deep")
     if (
         m.nesting.forwards
@@ -224,7 +220,7 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
         and _is_deep_helper(function, arguments)
         and getattr(node, "name", "") not in m.chooser.wanted_names
     ):
-        m.assume(Gap.HELPER_LIMIT, *arguments.all())
+        m.note_limit(SpentLimit.DEPTH)
         return m.library.call(m, Unknown(function.scope.source.origin(node.lineno)), arguments)
     frame = Frame(function.scope.source, function.scope, caller, call_node, function)
     if node in m.log.functions:
@@ -273,10 +269,7 @@ def _is_too_recursive(frame: Frame | None, function: Function, arguments: Argume
 
 def _run(m: Machine, frame: Frame, node: FunctionNode | ast.Lambda) -> Value:
     caller, call_node = m.frame, m.node
-    m.frame, nesting, is_compiled = frame, m.nesting, node in m.globals.compiled
-    nesting.compilers += is_compiled
-    if nesting.compilers:
-        m.log.compiled_functions.add(node)
+    m.frame = frame
     try:
         if isinstance(node, ast.Lambda):
             return m.evaluate(node.body)
@@ -284,7 +277,6 @@ def _run(m: Machine, frame: Frame, node: FunctionNode | ast.Lambda) -> Value:
         return m.unknown("raised") if m.execute(node.body) is Flow.RAISE else frame.result
     finally:
         m.frame, m.node = caller, call_node
-        nesting.compilers -= is_compiled
 
 
 def _bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arguments) -> None:

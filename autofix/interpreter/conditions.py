@@ -7,7 +7,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     FALSE,
@@ -68,7 +67,7 @@ def truth(m: Machine, value: Value, default: bool | None = None, *, firm: bool =
     if isinstance(value, Dict):
         return bool(value.entries)
     if isinstance(value, External):
-        m.assume(Gap.UNSEEN_FLAG)
+        m.note_guess()
     if not isinstance(value, (NonTensor, Tensor)):
         return True
     term = value.term()
@@ -233,8 +232,6 @@ def choose_arm(
         source = m.frame.source
         if ".detach" in names_in(source, source.parents[node]):
             m.nesting.skipped_detach = m.time
-    if m.log.trace is not None:
-        m.log.arms.setdefault((node, outcome), tuple(m.nesting.iterations))
     return outcome
 
 

@@ -7,10 +7,9 @@ import re
 from collections.abc import Callable
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.storage import Role
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, fresh, join
-from autofix.domain.trace import Holder, tensors_in
+from autofix.domain.trace import Holder
 from autofix.domain.values import (
     NO_HINT,
     NONE,
@@ -32,7 +31,6 @@ from autofix.domain.values import (
     tuple_of,
 )
 from autofix.interpreter.conditions import choose_candidate, take_default
-from autofix.interpreter.drift import note_unmet
 from autofix.interpreter.machine import Machine
 
 _WIDE_FIELD = re.compile(r"\d{4}|:[^}]*\{|%\W*\*")
@@ -84,7 +82,7 @@ def member_by_option(m: Machine, space: Namespace, key: Value) -> Value:
     """A global whose name may be an option. It is then any that the run was sent to reach."""
     name = m.chooser.constants.get(key.term(), constant(key))
     if not isinstance(key, Const) and not m.frame.source.is_model:
-        m.assume(Gap.PICKED_MEMBER, space)
+        m.note_guess()
         words = [*sorted(m.chooser.wanted_names), likely(key)]
         found = [each for each in words if isinstance(each, str) and m.global_value(space, each)]
         name = choose_candidate(m, key, {each: each for each in found}) if found else name
@@ -98,12 +96,10 @@ def _position(m: Machine, sequence: Seq, key: Value) -> int | None:
     if isinstance(index, int):
         if -length <= index < length:
             return index
-        if not sequence.exact:
-            m.assume(Gap.SHORT_SAMPLE)
         return None
     if not length:
         return None
-    m.assume(Gap.PICKED_MEMBER, sequence)
+    m.note_guess()
     # One unknown index picks matching members of parallel lists; two pick different ones.
     positions, picks, update = m.chooser.positions, m.chooser.picks, len(m.autograd.backwards)
     if key.term() not in positions:
@@ -112,9 +108,7 @@ def _position(m: Machine, sequence: Seq, key: Value) -> int | None:
     return positions[key.term()] % length
 
 
-def _bounds(m: Machine, sequence: Seq, key: Slice) -> slice | None:
-    if not all(isinstance(bound, Const) for bound in key.bounds):
-        note_unmet(m, sequence.items)
+def _bounds(key: Slice) -> slice | None:
     bounds = [likely(bound, "") for bound in key.bounds]
     is_known = all(bound is None or isinstance(bound, int) for bound in bounds)
     return slice(*bounds) if is_known and bounds[2] != 0 else None
@@ -122,10 +116,8 @@ def _bounds(m: Machine, sequence: Seq, key: Slice) -> slice | None:
 
 def _sequence_item(m: Machine, sequence: Seq, key: Value) -> Value:
     if isinstance(key, Slice):
-        bounds = _bounds(m, sequence, key)
+        bounds = _bounds(key)
         items = sequence.items[bounds or slice(None)]
-        if not sequence.exact and len(items) < len(sequence.items):
-            m.assume(Gap.SHORT_SAMPLE)
         return Seq(items, sequence.kind, exact=sequence.exact and bounds is not None)
     position = _position(m, sequence, key)
     if likely(key) is None:
@@ -137,7 +129,7 @@ def _sequence_item(m: Machine, sequence: Seq, key: Value) -> Value:
             # Any member may be drawn, so the result depends on them all.
             term = hash((sequence.term(), key.term()))
             node = join([(node, term + n) for n, node in enumerate(nodes)], m.here())
-            return m.assume_copy(fresh(term, node, UNSEEN_DTYPE), *tensors_in(sequence, 1, None))
+            return fresh(term, node, UNSEEN_DTYPE)
     if position is None:
         return Unknown(hash((sequence.term(), key.term())))
     return sequence.items[position]
@@ -151,7 +143,7 @@ def _entry(m: Machine, dictionary: Dict, key: Value) -> Value | None:
             return found[1]
     if not isinstance(key, (NonTensor, Unknown)):
         return None
-    m.assume(Gap.PICKED_MEMBER, dictionary)
+    m.note_guess()
     first = next(iter(dictionary.members()), None)
     is_parameter = isinstance(first, Tensor) and first.storage.role is Role.PARAMETER
     return first if is_parameter or isinstance(first, (Class, Function, Instance)) else None
@@ -201,14 +193,14 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
         m.note_store(Holder.ITEM, owner, value)
         if isinstance(key, Slice):
             replacement = m.collect(value).items
-            bounds = _bounds(m, owner, key) or slice(None)
+            bounds = _bounds(key) or slice(None)
             owner.items[bounds.start : bounds.stop] = replacement
         elif likely(key) is None and not owner.exact:
             owner.items.append(value)  # it replaces one member of many, so the others stay
         elif (position := _position(m, owner, key)) is not None:
             owner.items[position] = value
     else:
-        m.assume(Gap.UNSEEN_CALL, value)
+        m.note_guess()
         m.log.effects.append(hash((owner.term(), key.term(), value.term())))
 
 
@@ -216,7 +208,7 @@ def delete_item(m: Machine, owner: Value, key: Value) -> None:
     if isinstance(owner, Dict):
         owner.entries.pop(key.term(), None)
     elif isinstance(owner, Seq) and isinstance(key, Slice):
-        del owner.items[_bounds(m, owner, key) or slice(None)]
+        del owner.items[_bounds(key) or slice(None)]
     elif isinstance(owner, Seq) and (position := _position(m, owner, key)) is not None:
         del owner.items[position]
 
@@ -227,7 +219,7 @@ def add(m: Machine, sequence: Seq, value: Value, position: int | None = None) ->
     if len(sequence.items) < limits.LIST_LENGTH:
         sequence.items.insert(len(sequence.items) if position is None else position, value)
     else:
-        m.assume(Gap.SIZE_LIMIT, value)
+        m.note_guess()
     if sequence.limit is not None:
         del sequence.items[: max(0, len(sequence.items) - sequence.limit)]
     sequence.exact &= not m.nesting.cut_loops and len(sequence.items) < limits.LIST_LENGTH
@@ -271,7 +263,7 @@ def sequence_method(m: Machine, sequence: Seq, name: str, arguments: Arguments) 
             replaced.fields = sequence.fields
             return replaced
         case _:
-            m.assume(Gap.UNSEEN_CALL, sequence, *arguments.all())
+            m.note_guess()
             return NonTensor(hash((sequence.term(), name, arguments.term())))
     return NONE
 
@@ -322,7 +314,7 @@ def dictionary_method(m: Machine, dictionary: Dict, name: str, arguments: Argume
             copy.exact = dictionary.exact
             return copy
         case _:
-            m.assume(Gap.UNSEEN_CALL, dictionary, *arguments.all())
+            m.note_guess()
             return m.unknown()
     return NONE
 

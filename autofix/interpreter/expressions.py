@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import Any
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     NONE,
@@ -54,7 +53,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
 
 
 def _unsupported(m: Machine, node: ast.expr) -> Value:
-    m.assume(Gap.UNSEEN_CALL, *m.frame.variables.values())
+    m.note_guess()
     return m.unknown()
 
 
@@ -107,8 +106,6 @@ def _call(m: Machine, node: ast.Call) -> Value:
     callee = evaluate(m, target)
     arguments = calls.evaluate_arguments(m, node)
     m.node = node
-    if m.log.trace is not None:
-        m.log.trace.call(node, callee)
     return calls.call(m, callee, arguments)
 
 
@@ -176,7 +173,7 @@ def _slice(m: Machine, node: ast.Slice) -> Value:
 
 def _fits(m: Machine, members: list[ast.expr]) -> bool:
     if len(members) > limits.LITERAL_LENGTH:
-        m.assume(Gap.SIZE_LIMIT)
+        m.note_guess()
     return len(members) <= limits.LITERAL_LENGTH
 
 

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Callable, Iterator
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     NONE,
@@ -24,7 +23,6 @@ from autofix.domain.values import (
 )
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.conditions import is_forced, test
-from autofix.interpreter.drift import DriftWatch
 from autofix.interpreter.machine import Flow, Machine
 from autofix.interpreter.rounds import further_rounds
 
@@ -114,8 +112,7 @@ def each(m: Machine, iterable: Value, consume: Consumer) -> None:
         and source.kind != "range"
     )
     if is_cut:
-        m.assume(Gap.SHORT_LOOP)
-        consume = _watched(m, consume)
+        m.note_guess()
     m.nesting.cut_loops += is_cut
     try:
         if isinstance(source, Stream):
@@ -126,16 +123,6 @@ def each(m: Machine, iterable: Value, consume: Consumer) -> None:
             )
     finally:
         m.nesting.cut_loops -= is_cut
-
-
-def _watched(m: Machine, consume: Consumer) -> Consumer:
-    watch = DriftWatch(m)
-
-    def run_round(item: Value) -> None:
-        consume(item)
-        watch.end_round()
-
-    return run_round
 
 
 def _each_item(m: Machine, source: Seq, consume: Consumer, limit: int | None) -> None:
@@ -248,9 +235,8 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
         yield from range(2)
         yield from further_rounds(m, before, latest)
 
-    m.assume(Gap.SHORT_LOOP)
+    m.note_guess()
     m.nesting.cut_loops += 1
-    watch = DriftWatch(m)
     try:
         for number, _ in enumerate(rounds()):
             if not test(m, node.test, True, firm=True) and not is_forced(m, node):
@@ -259,7 +245,6 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
             flow = _iterate(m, m.frame, node.body, number > 0)
             if flow is not None and flow is not Flow.CONTINUE:
                 return None if flow is Flow.BREAK else flow
-            watch.end_round()
     finally:
         m.nesting.cut_loops -= 1
     return m.execute(node.orelse)

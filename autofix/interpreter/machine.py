@@ -7,11 +7,9 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from enum import Enum, auto
 
-from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.autograd import Autograd
 from autofix.domain.graph import Leaf
 from autofix.domain.journal import Journal, Kept
-from autofix.domain.reach import reachable
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.trace import Holder, tensors_in
 from autofix.domain.values import (
@@ -28,13 +26,8 @@ from autofix.domain.values import (
 )
 from autofix.index.project import Project
 from autofix.interpreter.branches import BranchPlan, Chooser
-from autofix.interpreter.state import Budget, Globals, Log, Nesting, Touch
+from autofix.interpreter.state import Budget, Globals, Log, Nesting, SpentLimit, Touch
 from autofix.syntax.source import Located, Source
-
-_KEEP_GRAPHS = frozenset(
-    {Gap.MAYBE_VIEW, Gap.NUMPY_ALIAS, Gap.MAYBE_WRITE, Gap.UNSEEN_MODULE, Gap.SHORT_SAMPLE}
-)
-"""These guesses cannot make a run lose a value's graph."""
 
 
 class Flow(Enum):
@@ -132,29 +125,16 @@ class Machine(ABC):
 
     def check_budget(self) -> None:
         if self.budget.steps > self.budget.last_step:
-            self.assume(Gap.STEP_LIMIT)
+            self.note_limit(SpentLimit.STEPS)
             raise RunEndedError
 
-    def assume(self, gap: Gap, *concerned: Value) -> None:
-        """Record a guess or a spent limit. Every one of them goes through here."""
-        self.log.gaps[gap] += 1
-        if gap not in _KEEP_GRAPHS:
-            self.journal.latest_guess = self.time
-        if self.log.trace is not None:
-            is_about_holders = gap not in (Gap.MAYBE_VIEW, Gap.UNSEEN_MODULE)
-            reached = reachable(concerned) if is_about_holders else concerned
-            storages = frozenset(each.storage for each in reached if isinstance(each, Tensor))
-            objects = tuple(each for each in reached if isinstance(each, (Instance, Function)))
-            self.log.assumptions.append(Assumption(gap, self.here(), storages, objects))
+    def note_guess(self) -> None:
+        """Call it for each guess by which the run may lose a value's graph."""
+        self.journal.latest_guess = self.time
 
-    def assume_copy(self, copy: Tensor, *originals: Tensor) -> Tensor:
-        """Take a result for a copy, though it may be a view of one of the originals."""
-        self.assume(Gap.MAYBE_VIEW, copy, *originals)
-        if self.log.trace is not None:
-            for original in originals:
-                copy.storage.maybe_shares += (original.storage,)
-                original.storage.maybe_shares += (copy.storage,)
-        return copy
+    def note_limit(self, limit: SpentLimit) -> None:
+        self.log.spent[limit] += 1
+        self.note_guess()
 
     def touch(self, point: ProgramPoint, target: Tensor | None, *, is_sure: bool = True) -> None:
         """Record what a write or a step met, from which its site is decided."""
@@ -165,7 +145,6 @@ class Machine(ABC):
         )
 
     def assume_no_write(self, target: Tensor, *, is_likely: bool = False) -> None:
-        self.assume(Gap.MAYBE_WRITE, target)
         self.touch(self.here(), target, is_sure=is_likely and not target.storage.is_saved)
 
     def unique(self, term: int) -> int:

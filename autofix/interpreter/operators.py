@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import (
     NO_HINT,
@@ -119,5 +118,5 @@ def _on_sequences(m: Machine, name: str, left: Value, right: Value) -> Value:
 def joined(m: Machine, items: list[Value], kind: str, is_exact: bool) -> Seq:
     most = limits.JOINED_LENGTH
     if len(items) > most:
-        m.assume(Gap.SIZE_LIMIT, *items[most:])
+        m.note_guess()
     return Seq(items[:most], kind, exact=is_exact and len(items) <= most)

@@ -5,15 +5,26 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple
 
 from autofix import limits
-from autofix.domain.assumptions import Assumption, Gap
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Trace
 from autofix.domain.values import Class, Namespace, ProgramPoint, Value
 from autofix.interpreter.branches import Reversal
 from autofix.syntax.source import Located, Source
+
+
+class SpentLimit(Enum):
+    """A limit that a run can meet, with the name under which `--statistics` counts it."""
+
+    STEPS = "steps"
+    """The run ended before the program did."""
+    DEPTH = "depth"
+    """A call was too deep to follow."""
+    MODULES = "modules"
+    """A module was not built, not followed, or left out of an `apply`."""
 
 
 @dataclass(slots=True)
@@ -51,8 +62,6 @@ class Nesting:
     overlooks_guards: bool = False
     """While an object is built from unknown arguments, a check that rejects them is our fault."""
     forwards: int = 0
-    compilers: int = 0
-    """How many of the enclosing calls are of compiled code."""
 
     @property
     def is_later(self) -> bool:
@@ -100,13 +109,7 @@ class Log:
     functions: dict[Located, Source] = field(default_factory=dict)
     unseen_methods: list[tuple[int, str]] = field(default_factory=list)
     """In a traced run, when a method was called on an object that is not known, and its name."""
-    gaps: Counter[Gap] = field(default_factory=Counter)
-    compiled_functions: set[ast.AST] = field(default_factory=set)
-    """Those that ran inside compiled code."""
+    spent: Counter[SpentLimit] = field(default_factory=Counter)
     executed: dict[ast.stmt, Source] | None = None
     executed_with_grad: set[ast.stmt] = field(default_factory=set)
     trace: Trace | None = None
-    assumptions: list[Assumption] = field(default_factory=list)
-    """Kept in a traced run; any other only counts their gaps."""
-    arms: dict[tuple[ast.AST, bool], tuple[int, ...]] = field(default_factory=dict)
-    """In a traced run, each outcome of an `if`, with the iterations in which it first came."""

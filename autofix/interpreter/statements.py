@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from autofix.backports import TryStar
-from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Holder
 from autofix.domain.values import NONE, Const, Frame, Instance, NonTensor, Seq, Stream, Value
@@ -257,7 +256,7 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | 
     manager = evaluate(m, item.context_expr)
     m.node = item.context_expr
     if isinstance(manager, Tensor):
-        m.assume(Gap.UNSEEN_MANAGER, manager)
+        m.note_guess()
         manager = calls.guessed_manager(m, item.context_expr) or manager
     _within(m, manager, body)
     return flow
@@ -265,7 +264,7 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> Flow | 
 
 def _try(m: Machine, node: ast.Try | TryStar) -> Flow | None:
     if node.handlers:
-        m.assume(Gap.SKIPPED_HANDLER)
+        m.note_guess()
     source, chooser = m.frame.source, m.chooser
     planned = [
         each
@@ -289,7 +288,7 @@ def _try(m: Machine, node: ast.Try | TryStar) -> Flow | None:
 
 def _raise(m: Machine, node: ast.Raise) -> Flow | None:
     if m.nesting.overlooks_guards and isinstance(m.frame.source.parents.get(node), ast.If):
-        m.assume(Gap.SKIPPED_HANDLER)
+        m.note_guess()
         return None
     return Flow.RAISE
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.storage import Role
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown
 from autofix.domain.values import Const, Dict, Instance, Seq, Value
@@ -45,7 +44,7 @@ def visible_term(m: Machine, values: Iterable[Value], *, with_gradients: bool = 
             seen.add(id(value))
             pending += value.members() if isinstance(value, Dict) else _state_of(value)
     if pending:
-        m.assume(Gap.SIZE_LIMIT, *pending)
+        m.note_guess()
     return hash(tuple(terms))
 
 

@@ -13,13 +13,6 @@ LAYERS_MAY_RETURN_INPUT = frozenset({"AlphaDropout", "FeatureAlphaDropout"})
 MAY_WRITE_INPUT = frozenset({"batch_norm", "instance_norm", "embedding", "embedding_bag"})
 """They update running statistics, or renormalise a weight."""
 
-CONTIGUOUS_RESULT = frozenset(
-    {"addmm", "arange", "baddbmm", "bmm", "contiguous", "embedding", "empty", "eye", "full"}
-    | {"layer_norm", "linear", "log_softmax", "masked_fill", "mm", "new_full", "new_ones"}
-    | {"new_zeros", "ones", "rand", "randint", "randn", "repeat", "scatter", "softmax"}
-    | {"zeros"}
-)
-CONTIGUOUS_LAYERS = frozenset({"Embedding", "LayerNorm", "Linear", "LogSoftmax", "Softmax"})
 KEEPS_ORDER = frozenset({"detach", "flatten", "reshape", "squeeze", "unsqueeze", "view", "view_as"})
 """Views that are contiguous if their base is."""
 
@@ -38,10 +31,6 @@ KEEPS_DTYPE = frozenset(
     | {"Identity", "LeakyReLU", "ReLU", "ReLU6", "SiLU", "Sigmoid", "Tanh"}
 )
 """Ops and layers that give a floating-point input's dtype to their result, under autocast too."""
-KEEPS_DTYPE_WITHOUT_AUTOCAST = frozenset(
-    {"interpolate", "softmax"}
-    | {"AvgPool2d", "GroupNorm", "InstanceNorm2d", "LayerNorm", "MaxPool2d", "ReflectionPad2d"}
-)
 OPS_OF_ONE_DTYPE = frozenset({"bmm", "matmul", "mm"})
 """Without autocast, they refuse two operands of different dtypes."""
 LAYERS_OF_ONE_DTYPE = frozenset(

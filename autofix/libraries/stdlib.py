@@ -9,7 +9,6 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.values import (
     NONE,
@@ -30,7 +29,6 @@ from autofix.domain.values import (
 )
 from autofix.interpreter.builtins import BUILTINS, end_run, make_dictionary
 from autofix.interpreter.classes import new_instance, plain_setattr
-from autofix.interpreter.drift import note_unmet
 from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Handler
@@ -52,7 +50,6 @@ def _product(m: Machine, arguments: Arguments) -> Value:
     rows: list[list[Value]] = [[]]
     for iterable in arguments.positional:
         rows = [[*row, item] for row in rows for item in m.collect(iterable).items]
-        note_unmet(m, [item for row in rows[limits.PRODUCT_ROWS :] for item in row])
         del rows[limits.PRODUCT_ROWS :]
     return Seq([tuple_of(*row) for row in rows], exact=False)
 
@@ -117,19 +114,16 @@ def _sample(m: Machine, arguments: Arguments) -> Value:
     m.log.effects.append(hash("random"))
     result = m.collect(population)
     result.exact = False
-    note_unmet(m, result.items)
     if all(isinstance(item, (Const, NonTensor)) for item in result.items):
         return NonTensor(m.unique(hash("random")))
     return result
 
 
 def _choice(m: Machine, arguments: Arguments) -> Value:
-    note_unmet(m, [arguments.first()])
     return m.item(arguments.first(), _random_number(m, arguments))
 
 
 def _shuffle(m: Machine, arguments: Arguments) -> Value:
-    note_unmet(m, [arguments.first()])
     return _random_number(m, arguments)
 
 
@@ -153,7 +147,7 @@ def _deep_copy(m: Machine, value: Value, copies: dict[int, Value], depth: int) -
     if id(value) in copies:
         return copies[id(value)]
     if not depth:
-        m.assume(Gap.SIZE_LIMIT, value)
+        m.note_guess()
         return m.unknown("copy")
     copy = value
     if isinstance(value, Tensor):
@@ -219,7 +213,7 @@ def _spawn(m: Machine, arguments: Arguments) -> Value:
     target = arguments.named.get("target")
     if target is not None:
         given = m.collect(arguments.named.get("args") or Seq([])).items
-        m.assume(Gap.CONCURRENCY, target, *given)
+        m.note_guess()
         m.call(target, Arguments(given, is_open=True))
     return NonTensor(m.unique(hash("process")))
 

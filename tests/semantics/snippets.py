@@ -40,9 +40,6 @@ class Interpreted:
     def __getitem__(self, name):
         return self.machine.frame.variables[name]
 
-    def assumed(self, gap):
-        return [each for each in self.machine.log.assumptions if each.gap is gap]
-
 
 def interpret(code, files=None, *, prelude=PRELUDE):
     project = Project({"main.py": prelude + dedent(code), **(files or {})})

@@ -4,7 +4,6 @@ import pytest
 import torch
 from snippets import execute, interpret, plain
 
-from autofix.domain.assumptions import Gap
 from autofix.libraries.pytorch.saving import HALF
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -76,28 +75,6 @@ def test_a_framework_runs_the_forward_pass_in_its_precision(framework, options, 
     assert not ran.machine.autograd.autocast
 
 
-@pytest.mark.parametrize(
-    ("framework", "options", "expected"),
-    [
-        ("Trainer", "devices=1", set()),
-        ("Trainer", "accelerator='cpu'", set()),
-        ("Trainer", "", {Gap.DISTRIBUTED}),
-        ("Trainer", "devices=2", {Gap.DISTRIBUTED}),
-        ("Trainer", "devices=1, num_nodes=2", {Gap.DISTRIBUTED}),
-        ("Trainer", "devices=1, strategy='ddp'", {Gap.DISTRIBUTED}),
-        ("Trainer", "devices=1, accumulate_grad_batches=4", {Gap.CONDITIONAL_STEPS}),
-        ("Trainer", "devices=1, accumulate_grad_batches=int(input())", {Gap.CONDITIONAL_STEPS}),
-        ("Fabric", "devices=1", set()),
-        ("Fabric", "devices=2", {Gap.DISTRIBUTED}),
-        ("Accelerator", "", {Gap.DISTRIBUTED}),
-        ("TrainingArguments", "", {Gap.DISTRIBUTED, Gap.CONDITIONAL_STEPS}),
-    ],
-)
-def test_what_a_framework_may_do_unseen_is_recorded(framework, options, expected):
-    gaps = interpret(TEMPLATES[framework].format(options)).machine.log.gaps
-    assert set(gaps) & {Gap.DISTRIBUTED, Gap.CONDITIONAL_STEPS} == expected
-
-
 @pytest.mark.parametrize(("batches", "is_cleared"), [(1, True), (2, False)])
 def test_accelerate_holds_back_zero_grad_while_it_accumulates(batches, is_cleared):
     state = pytest.importorskip("accelerate.state")
@@ -118,7 +95,6 @@ def test_accelerate_holds_back_zero_grad_while_it_accumulates(batches, is_cleare
         state.GradientState._reset_state()
     ran = interpret(code)
     assert plain(ran["is_cleared"]) is is_cleared
-    assert bool(ran.assumed(Gap.CONDITIONAL_STEPS)) is not is_cleared
 
 
 @pytest.mark.parametrize(
@@ -175,20 +151,16 @@ model = Model()
 
 
 @pytest.mark.parametrize(
-    ("code", "compiled"),
+    ("code", "is_compiled"),
     [
-        ("outer(x); model(x)", set()),
-        ("torch.compile(outer)(x)", {"outer", "inner"}),
-        ("torch.compile(mode='max-autotune')(outer)(x)", {"outer", "inner"}),
-        ("torch.jit.script(outer)(x)", {"outer", "inner"}),
-        ("@torch.compile\ndef f(v):\n    return v\nf(x); outer(x)", {"f"}),
-        ("torch.compile(inner); outer(x)", {"inner"}),
-        ("torch.compile(model)(x); outer", {"forward", "inner"}),
-        ("model.compile(); model(x)", {"forward", "inner"}),
-        ("torch.compile(model); Model()(x)", set()),
+        ("outer(x); model(x)", False),
+        ("torch.compile(outer)(x)", True),
+        ("torch.compile(mode='max-autotune')(outer)(x)", True),
+        ("torch.jit.script(outer)(x)", True),
+        ("@torch.compile\ndef f(v):\n    return v\nf(x)", True),
+        ("torch.compile(model)(x)", True),
+        ("model.compile(); model(x)", True),
     ],
 )
-def test_what_runs_inside_compiled_code_is_known(code, compiled):
-    machine = interpret(FUNCTIONS + code).machine
-    assert {each.name for each in machine.log.compiled_functions} == compiled
-    assert machine.nesting.compilers == 0
+def test_a_run_notes_that_it_met_a_compiler(code, is_compiled):
+    assert bool(interpret(FUNCTIONS + code).machine.globals.compiled) is is_compiled

@@ -300,4 +300,4 @@ def test_the_result_is_cpythons(code):
 def test_a_result_that_is_not_cpythons_is_unknown_or_rests_on_a_recorded_guess(code):
     ran = interpret(code, prelude="")
     expected = execute(code, prelude="")["result"]
-    assert plain(ran["result"]) in (expected, UNKNOWN) or ran.machine.log.assumptions
+    assert plain(ran["result"]) in (expected, UNKNOWN) or ran.machine.journal.latest_guess

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Action
 from autofix.domain.storage import Role
 from autofix.domain.tensors import Tensor
@@ -48,8 +47,8 @@ def _parameter_count(method: Value) -> int:
     return len(signature.args) - 1 if signature else 0
 
 
-def _assume(m: Machine, arguments: Arguments) -> Value:
-    m.assume(Gap[constant(arguments.first())], *arguments.positional[1:])
+def _note_guess(m: Machine, arguments: Arguments) -> Value:
+    m.note_guess()
     return NONE
 
 
@@ -121,7 +120,7 @@ ABSTRACT: dict[str, Handler] = {
     "abstract.is_optimizer": lambda m, a: Const(optim.state_of(a.first()) is not None),
     "abstract.parameter_count": lambda m, a: Const(_parameter_count(a.first())),
     "abstract.show": lambda m, a: m.call(External("logging.info"), Arguments([Seq(a.all())])),
-    "abstract.assume": _assume,
+    "abstract.note_guess": _note_guess,
     "abstract.is_mixed": _is_mixed,
     "abstract.is_constant": lambda m, a: Const(isinstance(a.first(), Const)),
     "abstract.needs_scaler": _needs_scaler,

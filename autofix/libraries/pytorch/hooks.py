@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autofix.domain.assumptions import Gap
 from autofix.domain.graph import MODULUS, Node
 from autofix.domain.tensors import Tensor, fresh
 from autofix.domain.trace import tensors_in
@@ -47,7 +46,7 @@ def _call(m: Machine, handle: Instance, *given: Value) -> Value:
 def _registrar(kind: str) -> Method:
     def register(m: Machine, owner: Instance, arguments: Arguments) -> Value:
         if kind not in (BEFORE_FORWARD, AFTER_FORWARD):
-            m.assume(Gap.GRADIENT_HOOK, owner)
+            m.note_guess()
         handle = _handle(m, arguments)
         owner.attributes[kind] = Seq([*handles(owner, kind), handle])
         return handle
@@ -99,7 +98,7 @@ def _attach(m: Machine, node: Node, handle: Instance, module: Instance | None, c
 
 def on_tensor(m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> Value:
     """`register_hook`, `register_post_accumulate_grad_hook` and `retain_grad`."""
-    m.assume(Gap.GRADIENT_HOOK, tensor)
+    m.note_guess()
     node, leaf = tensor.node, tensor.history.leaf
     if name == "retain_grad":
         m.autograd.retained.setdefault(tensor, None)

@@ -90,9 +90,7 @@ def item(m: Machine, tensor: Tensor, key: Value) -> Value:
     )
     result.is_tensor = tensor.is_tensor
     lineage.follow(m, _GATHER, [tensor], result, result.node)
-    # An integer, or a tensor with no dimensions, gives a view.
-    is_copy = any(isinstance(i, Seq) or getattr(i, "dtype", "") == "bool" for i in _indices(key))
-    return result if is_copy else m.assume_copy(result, tensor)
+    return result
 
 
 def set_item(m: Machine, tensor: Tensor, key: Value, value: Value) -> None:

@@ -31,7 +31,6 @@ from autofix.interpreter.classes import new_instance
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Method, native_class, nothing
 from autofix.libraries import tables
-from autofix.libraries.op_traits import LAYERS_MAY_RETURN_INPUT
 from autofix.libraries.pytorch import extents, lineage, ops
 from autofix.libraries.pytorch.modules import MODULE
 from autofix.libraries.pytorch.saving import HALF, is_raised, record, save_results
@@ -122,9 +121,6 @@ def _forward(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> V
             kind=WriteKind.LAYER,
             flag_point=flag.point if isinstance(flag, InPlaceFlag) else None,
         )
-        is_unsure = not isinstance(settings.get("inplace", FALSE), Const)
-        if is_unsure and isinstance(result, Tensor) and isinstance(subject, Tensor):
-            m.assume_copy(result, subject)
         if result is not None:
             return result
     return _run(m, spec, layer, arguments)
@@ -164,8 +160,6 @@ def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value
     save_results(m, node, saved, first)
     first.extent = extents.of_loss(layer.attributes) if extents.is_loss(spec.name) else None
     lineage.follow(m, spec, operands.values(), first, node)
-    if spec.name in LAYERS_MAY_RETURN_INPUT and isinstance(subject, Tensor):
-        m.assume_copy(first, subject)
     if spec.returns not in ("pair", "lstm"):
         if isinstance(subject, Tensor) and ("Norm" in spec.name or spec.name == "Linear"):
             first.rank = subject.rank

@@ -5,12 +5,10 @@ from __future__ import annotations
 import ast
 from functools import cache, partial
 
-from autofix.domain.assumptions import Gap
 from autofix.domain.cuts import CutKind
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, detached, fresh
-from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
     NONE,
     TRUE,
@@ -111,7 +109,7 @@ class Torch(Library):
                 tensor.extent = None
             if isinstance(arguments.first(), Tensor):
                 m.autograd.cuts.doubt(tensor)  # it keeps the graph of one float tensor
-            return m.assume_copy(tensor, *tensors_in(arguments.first(), 0))
+            return tensor
         return unseen.call_unseen(m, hash(name), arguments, None)
 
     def call(self, m: Machine, callee: Tensor, arguments: Arguments) -> Value:
@@ -237,8 +235,7 @@ def _initialise(m: Machine, arguments: Arguments) -> Value:
 
 def _parameter(m: Machine, arguments: Arguments) -> Value:
     wanted = m.truth(arguments.get(1, "requires_grad") or TRUE, True)
-    parameter = make_parameter(m, arguments.first(), requires_grad=wanted)
-    return m.assume_copy(parameter, *tensors_in(arguments.first(), 0))
+    return make_parameter(m, arguments.first(), requires_grad=wanted)
 
 
 def _variable(m: Machine, arguments: Arguments) -> Value:
@@ -277,9 +274,7 @@ def _as_tensor(m: Machine, arguments: Arguments) -> Value:
     data = arguments.first()
     if isinstance(data, Tensor) and (data.is_tensor or data.node):
         return m.call_method(data, "to", arguments.rest())
-    tensor = _new_tensor(m, arguments, _dtype_of_data(data))
-    m.assume(Gap.NUMPY_ALIAS, tensor)
-    return m.assume_copy(tensor, *tensors_in(m.autograd.arrays.get(data, data)))
+    return _new_tensor(m, arguments, _dtype_of_data(data))
 
 
 def _from_numpy(m: Machine, arguments: Arguments) -> Value:
@@ -295,10 +290,7 @@ def _is_tensor(m: Machine, arguments: Arguments) -> Value:
 
 def _rearrange(m: Machine, arguments: Arguments) -> Value:
     """einops copies or not, depending on strides that we cannot know. A copy is the quiet guess."""
-    result = ops.apply(m, "roll", arguments) or NONE
-    if isinstance(result, Tensor):
-        m.assume_copy(result, *tensors_in(arguments.first()))
-    return result
+    return ops.apply(m, "roll", arguments) or NONE
 
 
 _INERT_TORCH = (

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import leaves_of
 from autofix.domain.cuts import CutKind
 from autofix.domain.storage import Role
@@ -30,6 +29,7 @@ from autofix.index.sites import names_in
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Method, native_class, nothing
+from autofix.interpreter.state import SpentLimit
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch import hooks, unseen
 from autofix.libraries.pytorch.ops import dtype_named
@@ -157,7 +157,7 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
         m.budget.layers = 0
     m.budget.layers += 1
     if m.budget.layers > limits.LAYERS_IN_A_PASS and isinstance(module.state, Seq):
-        m.assume(Gap.MODULE_LIMIT)
+        m.note_limit(SpentLimit.MODULES)
         forward = None
     if isinstance(forward, Function) and not forward.scope.source.is_model:
         m.budget.followed[module.cls] += 1
@@ -166,13 +166,12 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
             and m.budget.followed.total()
             > limits.FOLLOWED_MODULES[m.budget.is_brief] * m.budget.scale
         ):
-            m.assume(Gap.MODULE_LIMIT)
+            m.note_limit(SpentLimit.MODULES)
             forward = None
     if forward is None:
         return unseen.call_module(m, parameters_of(m, module), arguments, module.identity)
-    nesting, is_compiled = m.nesting, module in m.globals.compiled
+    nesting = m.nesting
     nesting.forwards += 1
-    nesting.compilers += is_compiled
     try:
         arguments = hooks.before_forward(m, module, arguments)
         return hooks.after_forward(
@@ -180,7 +179,6 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
         )
     finally:
         nesting.forwards -= 1
-        nesting.compilers -= is_compiled
 
 
 def stand_in(m: Machine, cls: Class) -> Value | None:
@@ -198,7 +196,7 @@ def stand_in(m: Machine, cls: Class) -> Value | None:
         or m.budget.built.total() <= limits.BUILT_MODULES[m.budget.is_brief] * m.budget.scale
     ):
         return None
-    m.assume(Gap.MODULE_LIMIT)
+    m.note_limit(SpentLimit.MODULES)
     unknown = m.unknown(cls.name)
     unseen.parameters(m, unknown)
     return unknown
@@ -270,13 +268,13 @@ def _apply(m: Machine, module: Instance, arguments: Arguments) -> Value:
     for count, part in enumerate(reversed(tree_of(module))):
         seen[part.cls] = seen.get(part.cls, 0) + 1
         if m.budget.steps - start > limits.APPLY_STEPS * (count + limits.APPLY_GRACE):
-            m.assume(Gap.MODULE_LIMIT)
+            m.note_limit(SpentLimit.MODULES)
             break
         if seen[part.cls] <= 2 or is_needed_by_all:
             m.node = node
             m.call(function, Arguments([part]))
         else:
-            m.assume(Gap.SHORT_LOOP)
+            m.note_guess()
     return module
 
 

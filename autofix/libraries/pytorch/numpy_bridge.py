@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Violation
 from autofix.domain.cuts import CutKind
 from autofix.domain.graph import Node, point_of
@@ -45,7 +44,6 @@ def convert(m: Machine, tensor: Tensor) -> NonTensor:
 
 def share(m: Machine, array: Value, tensor: Tensor) -> Value:
     m.autograd.arrays[array] = tensor
-    m.assume(Gap.NUMPY_ALIAS, tensor)
     return array
 
 
@@ -63,7 +61,6 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
     if name.removeprefix("numpy.") in _CONVERTS_ITS_ARGUMENT:
         for tensor in tensors_in(arguments.first()):
             convert(m, tensor)
-    m.assume(Gap.NUMPY_ALIAS, *arguments.all())
     term = hash((name, arguments.term()))
     if ".random." in name:
         term = m.unique(term)

@@ -9,7 +9,6 @@ from autofix.domain.cuts import CutKind
 from autofix.domain.graph import Node
 from autofix.domain.storage import ViewStep
 from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Restriction, Tensor, Unknown, fresh
-from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
     NONE,
     Arguments,
@@ -27,7 +26,7 @@ from autofix.domain.values import (
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
 from autofix.libraries import tables
-from autofix.libraries.op_traits import KEEPS_STRIDES, MAY_RETURN_INPUT, TAKES_FIRST_DTYPE
+from autofix.libraries.op_traits import KEEPS_STRIDES, TAKES_FIRST_DTYPE
 from autofix.libraries.pytorch import extents, lineage
 from autofix.libraries.pytorch.saving import (
     HALF,
@@ -54,7 +53,6 @@ _OVERLOADED = frozenset(
     {"max", "min", "median", "nanmedian", "mul", "mul_", "div", "div_", "pow", "pow_"}
     | {"pad", "where"}
 )
-_VIEWS_EACH_OPERAND = ("broadcast_tensors", "meshgrid", "atleast_1d", "atleast_2d", "atleast_3d")
 _KEEPS_STATISTICS = ("batch_norm", "instance_norm")
 _SHAPED = frozenset({"zeros", "ones", "randn", "rand", "empty", "view", "reshape", "new_zeros"})
 _DTYPES = {
@@ -103,7 +101,7 @@ def cast(m: Machine, tensor: Tensor, dtype: str | None) -> Tensor:
         return tensor
     if {dtype, tensor.dtype} == {None, UNSEEN_DTYPE}:
         if dtype is None and tensor.node is None and getattr(tensor, "is_data", False):
-            return m.assume_copy(fresh(tensor.term(), None, UNSEEN_DTYPE), tensor)
+            return fresh(tensor.term(), None, UNSEEN_DTYPE)
         tensor.dtype = UNSEEN_DTYPE
         return tensor
     term = hash(("cast", dtype, tensor.term()))
@@ -114,9 +112,7 @@ def cast(m: Machine, tensor: Tensor, dtype: str | None) -> Tensor:
         lineage.follow(m, spec, [tensor], result, result.node)
     else:
         m.autograd.cuts.cut(CutKind.DISCRETE, result, tensor)
-    # Each of these stands for several dtypes, so the cast may have nothing to do.
-    is_vague = tensor.dtype in (FROM_NUMPY, UNSEEN_DTYPE)
-    return m.assume_copy(result, tensor) if is_vague else result
+    return result
 
 
 def _is_number(value: Value | None) -> bool:
@@ -225,18 +221,7 @@ def apply(
             update_statistics([operands.get("running_mean"), operands.get("running_var")], term)
         if name == "embedding":
             renormalise(m, operands.get("weight"), operands.get("max_norm"))
-        result = _compute(m, spec, operands, term, arguments)
-        if (
-            spec.stem in MAY_RETURN_INPUT
-            or name in _VIEWS_EACH_OPERAND
-            or (flag is not None and not isinstance(flag, Const))
-            or type(operands.get("out")) is Seq
-        ):
-            for each in tensors_in(result):
-                m.assume_copy(each, *tensors_in(Seq(arguments.all())))
-        return result
-    if name in _VIEWS_EACH_OPERAND and len(arguments.positional) > 1:
-        m.assume_copy(subject, *tensors_in(Seq(arguments.positional[1:])))
+        return _compute(m, spec, operands, term, arguments)
     if spec.returns == "written":
         if not spec.bumps:
             return subject
@@ -255,7 +240,7 @@ def apply(
             and not splits
             and (name in _COPIES_IF_STRIDED or name == "contiguous")
         ):
-            subject = m.assume_copy(m.autograd.clone(subject), subject)
+            subject = m.autograd.clone(subject)
         if spec.returns == "same":
             return subject
     family = _family(name, subject, arguments)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from autofix import limits
-from autofix.domain.assumptions import Gap
 from autofix.domain.autograd import Action, leaves_of
 from autofix.domain.graph import MODULUS, Reducer
 from autofix.domain.tensors import OptimizerState, Tensor, Unknown, fresh
@@ -163,7 +162,7 @@ def unknown_method(m: Machine, unknown: Unknown, name: str, arguments: Arguments
     elif unknown.wraps is not None:
         _advance(m, unknown.wraps, arguments.term())
     elif not arguments.all():
-        m.assume(Gap.UNSEEN_STEP, unknown)
+        m.note_guess()
         m.touch(m.here(), None, is_sure=False)
         m.autograd.note(Action.STEP, subject=unknown)
         for leaf in m.autograd.leaves:
@@ -220,7 +219,7 @@ def clip_gradients(m: Machine, arguments: Arguments, *, by_value: bool) -> Value
 
 def wrap_for_ranks(m: Machine, arguments: Arguments) -> Value:
     """What DistributedDataParallel does to a module's parameters when it is built."""
-    m.assume(Gap.DISTRIBUTED, arguments.first())
+    m.note_guess()
     reducer, arming = Reducer(), Instance(_REDUCER, 0)
     for leaf in leaves_of(tensors_in(m.collect(arguments.first()), width=None)):
         leaf.reducer = reducer

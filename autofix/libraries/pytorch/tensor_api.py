@@ -7,7 +7,6 @@ from autofix.domain.cuts import CutKind
 from autofix.domain.journal import EmptyRead
 from autofix.domain.storage import Role
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, detached, fresh
-from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
     FALSE,
     NONE,
@@ -107,9 +106,7 @@ def _gradient(m: Machine, tensor: Tensor) -> Value:
     if leaf.gradient is None:
         m.journal.empty_reads.append(EmptyRead(m.here(), leaf, leaf.cleared_at))
         return NONE
-    read = m.autograd.gradient_tensor(leaf)
-    first = m.autograd.first_gradients.setdefault(leaf, read)
-    return read if first is read else m.assume_copy(read, first)
+    return m.autograd.gradient_tensor(leaf)
 
 
 def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
@@ -126,7 +123,6 @@ def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
     elif name == "data" and tensor.is_tensor:
         # The tensor gets new storage. What was saved keeps the old, or is changed on purpose.
         tensor.storage.store(tensor.path, value.term())
-        m.assume_copy(tensor, *tensors_in(value))
         if getattr(value, "dtype", None) in ("double", ops.FROM_NUMPY):
             tensor.dtype = UNSEEN_DTYPE
     elif isinstance(tensor, Unknown):
@@ -250,8 +246,7 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
                 copy.extent = extents.of_data(m, first)
             return copy and lineage.copy_of(m, copy, first)
         case "new":
-            made = fresh(hash((name, arguments.term())), None, tensor.dtype)
-            return m.assume_copy(made, first) if isinstance(first, Tensor) else made
+            return fresh(hash((name, arguments.term())), None, tensor.dtype)
     if ops.is_cast(name):
         return ops.cast(m, tensor, ops.dtype_named(External(name), None))
     return None
@@ -266,7 +261,7 @@ def _note_move(m: Machine, tensor: Tensor) -> None:
 
 def _to_cpu(m: Machine, tensor: Tensor) -> Tensor:
     is_elsewhere = m.autograd.uses_accelerator or tensor.norm_point
-    return m.assume_copy(m.autograd.clone(tensor), tensor) if is_elsewhere else tensor
+    return m.autograd.clone(tensor) if is_elsewhere else tensor
 
 
 def deep_copy(m: Machine, tensor: Tensor) -> Value:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from autofix.domain.assumptions import Gap
 from autofix.domain.cuts import CutKind
 from autofix.domain.graph import Edge, Node
 from autofix.domain.storage import Role
@@ -33,9 +32,6 @@ def _child(parent: Unknown, label: int) -> Unknown:
         node.whole = whole if whole.operation == UNSEEN_CALL else None
     child = Unknown(identity, node)
     child.owner, child.is_data, parent.is_used = parent, parent.is_data, True
-    if parent.storage.maybe_shares:  # a part of a result may be an argument, as the whole may
-        child.storage.maybe_shares = (parent.storage,)
-        parent.storage.maybe_shares += (child.storage,)
     return child
 
 
@@ -112,7 +108,6 @@ def call_module(m: Machine, weights: list[Tensor], arguments: Arguments, term: i
     """A module that we cannot follow depends on its inputs, and saves its own weights."""
     term = hash((term, m.autograd.draw(), arguments.term(), *[each.term() for each in weights]))
     inputs = list(tensors_in(Seq(arguments.all()), 4, None))
-    m.assume(Gap.UNSEEN_MODULE, *inputs)
     node = _link(m, inputs + weights, term, MODULE_CALL)
     if node is not None and not m.autograd.autocast:
         for tensor in weights:
@@ -123,7 +118,6 @@ def call_module(m: Machine, weights: list[Tensor], arguments: Arguments, term: i
         _hand_over(m, inputs, result)
     else:
         m.autograd.cuts.cut(CutKind.NO_GRAD, result, *inputs, *weights)
-    m.assume_copy(result, *inputs)
     _save_as_logged(m, inputs, result)
     return result
 
@@ -213,10 +207,7 @@ def call_unseen(
     inputs += [receiver] if isinstance(receiver, Tensor) else []
     result = Unknown(term, None if owned else _link(m, inputs, term, UNSEEN_CALL))
     result.optimizer_state = OptimizerState(owned) if owned else None
-    # What holds a module, such as a list, is not handed to it.
-    holder = [] if receiver is None or is_module else [receiver]
-    m.assume(Gap.UNSEEN_OPTIMIZER if owned else Gap.UNSEEN_CALL, *given, *holder)
-    m.assume_copy(result, *inputs)
+    m.note_guess()
     _save_as_logged(m, inputs, result)
     if is_module and m.autograd.grad_enabled:
         _hand_over(m, inputs, result)
