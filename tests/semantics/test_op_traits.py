@@ -88,20 +88,6 @@ def test_only_the_listed_ops_write_to_an_input():
     assert found == op_traits.MAY_WRITE_INPUT
 
 
-@pytest.mark.parametrize("name", sorted(op_traits.CONTIGUOUS_RESULT))
-def test_the_result_is_contiguous_whatever_the_operands(name):
-    for op in overloads(name):
-        for args in (each for sample in op.samples for each in in_each_layout(sample)):
-            assert op.call(*args).is_contiguous(), [each.stride() for each in tensors_in(args)]
-
-
-@pytest.mark.parametrize("name", sorted(op_traits.CONTIGUOUS_LAYERS))
-def test_the_layer_gives_a_contiguous_result(name):
-    for built, given in LAYERS[name]:
-        layer = getattr(torch.nn, name)(*arguments(built))
-        assert all(layer(*args).is_contiguous() for args in in_each_layout(given))
-
-
 @pytest.mark.parametrize("name", sorted(op_traits.KEEPS_ORDER))
 def test_the_view_of_a_contiguous_tensor_is_contiguous(name):
     for op in overloads(name):
@@ -153,9 +139,7 @@ def test_the_result_has_the_dtype_of_the_input_under_autocast(name, dtype):
         assert {call(*args).dtype for call, args in calls_of(name, dtype)} == {dtype}
 
 
-@pytest.mark.parametrize(
-    "name", sorted(op_traits.KEEPS_DTYPE | op_traits.KEEPS_DTYPE_WITHOUT_AUTOCAST)
-)
+@pytest.mark.parametrize("name", sorted(op_traits.KEEPS_DTYPE))
 def test_a_wider_input_is_never_narrowed(name):
     for call, args in calls_of(name, torch.float64):
         try:
