@@ -41,8 +41,8 @@ A backward pass frees what every operation on its way had saved.
 When the shared part does train and a step lies between the passes, the fix computes it again,
 with the new weights.
 
-It is also unsafe when the gradients pass something that was not seen: a hook, a wrapper such as
-DistributedDataParallel, or code that no run reached.
+It is also unsafe when other code may see the gradients: a hook, a wrapper such as
+DistributedDataParallel, or a package that is handed the network.
 """
 
 

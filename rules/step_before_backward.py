@@ -54,8 +54,8 @@ from leaking into another network's next step, detaches a term that two losses s
 the loss again after the step, or moves a step below its own backward pass. `inputs=` is unsafe
 in code that uses checkpointing.
 
-It is also unsafe when the gradients pass something that was not seen: a hook, a wrapper such as
-DistributedDataParallel, or code that no run reached.
+It is also unsafe when other code may see the gradients: a hook, a wrapper such as
+DistributedDataParallel, or a package that is handed the network.
 """
 
 

@@ -42,8 +42,8 @@ When none of these keeps the results, the fix computes the loss again after the 
 new weights. That is the only repair for an adversarial perturbation, whose gradient is meant to be
 taken at those weights.
 
-It is also unsafe when the gradients pass something that was not seen: a hook, a wrapper such as
-DistributedDataParallel, or code that no run reached.
+It is also unsafe when other code may see the gradients: a hook, a wrapper such as
+DistributedDataParallel, or a package that is handed the network.
 """
 
 

@@ -152,6 +152,8 @@ class ExpressionLowering(GraphBuilder):
         return self._emit(Opcode.BUILD, node, *members, name="list", labels=range(len(members)))
 
     def _comprehension(self, node: _Comprehension) -> Instruction:
+        if isinstance(node, ast.GeneratorExp) and _is_kept(self._procedure.source.parents[node]):
+            return self._unknown(node)  # Its body runs later, at a time that is not known.
         if unrolled := self._unrolled(node):
             return unrolled
         first = self._value(node.generators[0].iter)
@@ -285,6 +287,13 @@ def _known(key: Key) -> Key:
 def _key_of(index: ast.expr) -> Key:
     value = index.value if isinstance(index, ast.Constant) else None
     return value if isinstance(value, int | str) else Label.ANY
+
+
+def _is_kept(user: ast.AST) -> bool:
+    """Whether the user of a generator may keep it, and not run through it at once."""
+    if isinstance(user, ast.Assign):
+        return not all(isinstance(each, ast.Tuple | ast.List) for each in user.targets)
+    return not isinstance(user, ast.Call | ast.For | ast.comprehension | ast.Starred | ast.keyword)
 
 
 def _spread_arguments(argument: ast.expr) -> list[ast.expr]:

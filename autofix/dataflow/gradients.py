@@ -17,8 +17,8 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from autofix.dataflow.calls import entered
-from autofix.dataflow.containers import may_lose_members
 from autofix.dataflow.classes import class_of_method, outside_bases
+from autofix.dataflow.containers import may_lose_members
 from autofix.dataflow.gradient_calls import CLIPS, gradient_call
 from autofix.dataflow.groups import ParameterGroup, covers, group_of, owners_of
 from autofix.dataflow.instructions import Instruction, Opcode, Procedure

@@ -156,7 +156,7 @@ class RegionAnalysis:
                 return self._item(each, operands[0], state)
             case Opcode.SET_ITEM:
                 self._write(operands[0], each)
-                if not indexes_a_tensor(each):
+                if not indexes_a_tensor(self._escapes.program, each):
                     self._insert(each, operands[0], operands[1], state)
             case Opcode.BUILD:
                 return self._build(each, operands, state)
@@ -216,9 +216,11 @@ class RegionAnalysis:
     def _item(self, each: Instruction, holders: Regions, state: RegionState) -> Regions:
         index = each.operands[-1] if each.opcode is Opcode.ITEM else None
         views = frozenset(r for r in holders if r.kind is not RegionKind.CONTAINER)
-        if index is not None and (index.name, index.opcode) in _COPYING_INDICES:
+        program = self._escapes.program
+        is_copying = index is not None and (index.name, index.opcode) in _COPYING_INDICES
+        if is_copying and not _may_index_a_container(program, each):
             return frozenset({MemoryRegion(RegionKind.TENSOR, each)})
-        if indexes_a_tensor(each):
+        if indexes_a_tensor(program, each):
             return views
         views = frozenset(_part_of(region, each.key) for region in views)
         if (
@@ -330,11 +332,19 @@ def _are_tensors(regions: Regions) -> bool:
     return bool(regions) and all(each.kind is RegionKind.TENSOR for each in regions)
 
 
-def indexes_a_tensor(each: Instruction) -> bool:
+def _may_index_a_container(program: Program, each: Instruction) -> bool:
+    holders = program.points_to(each.operands[0], None)
+    return any(holder.kind is PointeeKind.CONTAINER for holder in holders)
+
+
+def indexes_a_tensor(program: Program, each: Instruction) -> bool:
     """Only tensors and arrays take an index such as `[:, 0]` or `[..., None]`."""
     index = each.node.slice if isinstance(each.node, ast.Subscript) else None
     parts = index.elts if isinstance(index, ast.Tuple) else ()
-    return any(isinstance(p, ast.Slice) or getattr(p, "value", 0) in (..., None) for p in parts)
+    if any(isinstance(part, ast.Slice) for part in parts):
+        return True
+    has_new_axis = any(getattr(part, "value", 0) in (..., None) for part in parts)
+    return has_new_axis and not _may_index_a_container(program, each)
 
 
 def _part_of(region: MemoryRegion, key: Key) -> MemoryRegion:

@@ -82,7 +82,7 @@ def _field_read(value: Instruction) -> str:
 
 
 def _is_tensor_item(program: Program, store: Instruction) -> bool:
-    return indexes_a_tensor(store) or all(
+    return indexes_a_tensor(program, store) or all(
         e.kind in TENSORS for e in program.points_to(store.operands[0], None)
     )
 

@@ -33,6 +33,7 @@ PROVED = {
     "a container that is not read again": scaled("kept = {}\nkept[0] = h"),
     "an operand that is narrower": added("(x if net else x.long())"),
     "a tensor from a caller, in a program with one dtype": ALONE.format("+", "x"),
+    "one of numpy's scalars": added("numpy.sqrt(len(x))", "import numpy"),
     "a clone is no alias": scaled("old = h.clone()", "print(old)"),
     "an alias that is dead": scaled("row = h[0]\nprint(row)"),
     "an alias that is rebound": scaled("row = h[0]", "row = x\nprint(row)"),
@@ -109,6 +110,25 @@ DOUBTED = {
     ),
     "an alias from unpacking": ("`a`", scaled("a, *b = h[0], x", never("print(a)"))),
     "a comprehension of its rows": ("`r`", scaled("r = [v for v in h[:2]]", never("print(r)"))),
+    "a tuple that a test indexes": ("`g`", scaled("g = (x, h)[len(x) > 9]", never("print(g)"))),
+    "a key like an index": (
+        "`d`",
+        scaled("d = {}\nd['h', None] = h", never("print(d['h', None])")),
+    ),
+    "a generator that runs later": (
+        "may keep",
+        scaled("a = h\nlater = (a.sum() for _ in x)", never("print(sum(later))")),
+    ),
+    "an operand from a file": ("torch.load", added("torch.load('prior.pt')")),
+    "an operand that numpy has widened": (
+        "linspace",
+        added("y", "import numpy\ny = x * numpy.linspace(1, 2, 4)"),
+    ),
+    "a batch of Python's floats": (
+        "DataLoader",
+        "class Rows:\n    def __getitem__(self, i):\n        return 1 / (i + 1)\n"
+        + added("y", "y = next(iter(torch.utils.data.DataLoader(Rows())))"),
+    ),
     "a walrus": ("`old`", scaled("print(old := h)", never("print(old)"))),
     "one arm of a conditional": ("`old`", scaled("old = x if net else h", "print(old)")),
     "one arm of an if": ("`old`", scaled("old = x\nif not net:\n    old = h", "print(old)")),

@@ -79,6 +79,14 @@ PROVED = {
     "other gradients are cleared sometimes": detached(
         inside="if unseen.clears():\n    head.zero_grad()"
     ),
+    "past a check that ends the program": moved("assert unseen.finite(x)"),
+    "a pass for each head": """
+        heads, z = nn.ModuleDict({"a": head, "b": nn.Linear(4, 4)}), net(x).tanh()
+        for name, each in heads.items():
+            - each(z).sum().backward()
+            + each(z).sum().backward(retain_graph=True)
+        opt.step()
+    """,
     "retain_graph within one update": loop(RETAIN),
     "retain_graph, whatever hooks there are": loop(RETAIN, "net.bias.register_hook(print)"),
     "a detach before numpy()": "- print(net(x).numpy())\n+ print(net(x).detach().numpy())\n"
@@ -176,10 +184,36 @@ DOUBTED = {
         "opt.step()",
         detached("mode = 0", inside="if mode == 1:\n    opt.step()"),
     ),
+    "a check that a handler catches": (
+        "may raise",
+        "for m in range(9):\n    try:"
+        + indent(moved("assert unseen.finite(x)"), "        ")
+        + "\n    except AssertionError:\n        continue",
+    ),
+    "a detach in front of a reentrant checkpoint": (
+        "checkpoint",
+        detached(
+            "from torch.utils.checkpoint import checkpoint\n"
+            + never("checkpoint(head, x, use_reentrant=True)")
+        ),
+    ),
+    "an array that is refilled between two passes": (
+        "between the two passes",
+        loop(
+            RETAIN.replace("z.mean()", "rows[:] = 0\nz.mean()"),
+            "import numpy\nrows = numpy.ones((4, 4), 'f')\nx = torch.from_numpy(rows)",
+        ),
+    ),
     "a hook": ("register_hook", detached("head.bias.register_hook(lambda g: None)")),
-    "an unseen optimizer": ("other.step()", detached("other = unseen.make()", inside="other.step()")),
+    "an unseen optimizer": (
+        "other.step()",
+        detached("other = unseen.make()", inside="other.step()"),
+    ),
     "unseen code that holds the network": ("unseen.watch(net)", detached("unseen.watch(net)")),
-    "a callback between the moved statements": ("report()", moved("report()", "report = eval(input())")),
+    "a callback between the moved statements": (
+        "report()",
+        moved("report()", "report = eval(input())"),
+    ),
     "an array on the weights": (
         "would trade places",
         moved(never("print(v.sum())"), "v = head.weight.detach().numpy()"),
@@ -199,7 +233,8 @@ DOUBTED = {
     ),
     "another file reads a gradient": (
         "plot.py:3",
-        detached() + "\n# file: plot.py\nimport main\ndef plot(model):\n    print(model.bias.grad)\nplot(main.net)",
+        detached()
+        + "\n# file: plot.py\nimport main\ndef plot(model):\n    print(model.bias.grad)\nplot(main.net)",
     ),
     "another file trains through the edited function": (
         "other.py:6",
