@@ -6,7 +6,7 @@ import ast
 import dataclasses
 from collections.abc import Iterator
 
-from autofix.index.mentions import last_name, mentions
+from autofix.index.mentions import imported_name, last_name, mentions
 from autofix.libraries import tables
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import WriteKind
@@ -69,6 +69,8 @@ def _out_of_place_call(source: Source, call: ast.Call) -> Iterator[Candidate]:
     elif spec is not None and spec.out_of_place and isinstance(call.func, ast.Attribute):
         edit, written = expressions.rename_method(source, call, spec.out_of_place), call.func.value
         summary = f"Use `{spec.out_of_place}` instead of `{name}`."
+        if call.args and imported_name(source, written):
+            written = call.args[0]  # `torch.relu_(x)` writes to its argument, not to `torch`.
         while isinstance(written, ast.Call) and getattr(written.func, "attr", "").endswith("_"):
             written = getattr(written.func, "value", written)
     else:
@@ -79,11 +81,24 @@ def _out_of_place_call(source: Source, call: ast.Call) -> Iterator[Candidate]:
     is_discarded = (
         isinstance(statement, ast.Expr) and source.offsets(statement)[0] == source.offsets(call)[0]
     )
-    if not is_discarded:
-        yield Candidate(edits_of(edit), summary, _SAME_VALUES)
-    elif edit and isinstance(written, ast.Name | ast.Attribute) and is_repeatable(written):
-        rebound = Edit(edit.path, edit.start, edit.end, f"{source.segment(written)} = {edit.text}")
-        yield Candidate((rebound,), summary, _SAME_VALUES)
+    if is_discarded:
+        if not (edit and isinstance(written, ast.Name | ast.Attribute) and is_repeatable(written)):
+            return
+        edit = Edit(edit.path, edit.start, edit.end, f"{source.segment(written)} = {edit.text}")
+    if rest := list(_rest_of_chain(source, call)):
+        whole = f"{summary[:-1]}, and likewise in the rest of the chain."
+        yield Candidate(edits_of(edit, rest), whole, _SAME_VALUES)
+    yield Candidate(edits_of(edit), summary, _SAME_VALUES)
+
+
+def _rest_of_chain(source: Source, call: ast.AST) -> Iterator[Edit]:
+    """The edits that take the underscore off each later call in `x.mul_(2).sub_(1)`."""
+    while isinstance(method := source.parents[call], ast.Attribute):
+        call, spec = source.parents[method], tables.op(method.attr)
+        if not (spec and spec.out_of_place and getattr(call, "func", None) is method):
+            return
+        end = source.offsets(method)[1]
+        yield Edit(source.path, end - len(method.attr), end, spec.out_of_place)
 
 
 def clear_flag(context: RepairContext) -> Iterator[Candidate]:

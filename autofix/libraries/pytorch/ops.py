@@ -225,6 +225,8 @@ def apply(
     if spec.returns == "written":
         if not spec.bumps:
             return subject
+        if (twin := tables.op(spec.out_of_place or "")) and twin.returns == "view":
+            return _reshape_in_place(m, spec, subject, operands, arguments)
         if spec.family not in TAKES_FIRST_DTYPE and (
             _would_promote(subject, operands) and not spec.overwrites
         ):
@@ -247,6 +249,19 @@ def apply(
     if spec.returns == "view":
         return _view(m, name, subject, family, arguments)
     return parts(m, subject, name, family, _part_count(name, arguments), spec.returns == "parts")
+
+
+def _reshape_in_place(
+    m: Machine, spec: Spec, subject: Tensor, operands: Operands, arguments: Arguments
+) -> Tensor:
+    """`x.unsqueeze_(0)` gets the term and gradient of the view, so that a repair may swap them."""
+    step, before = ViewStep(_family(spec.family, subject, arguments)), subject.node
+    result = write(m, subject, spec, operands, hash((subject.term(), step)), WriteKind.METHOD)
+    if (node := result.node) and node is not before and node.operation == spec.stem:
+        node.edges = [(parent, hash(step)) for parent, _ in node.edges]
+    if not result.path:
+        result.storage.shape = hash((result.shape, step))
+    return result
 
 
 def update_statistics(buffers: Iterable[Value | None], batch: int) -> None:
