@@ -32,7 +32,8 @@ has been freed, or its weights have been overwritten.
 - Detach the tensor on the way in.
 - Detach between updates a cache that each update writes into and trains through.
 - Empty a list that each update consumes whole, when detaching would cut its learning signal.
-- Compute in `forward` what the constructor computed once from parameters.
+- Compute in `forward` what the constructor computed once from parameters. A `Parameter` that was
+  lost inside that expression, as in `torch.exp(nn.Parameter(x))`, is registered, not detached.
 
 ## When it is unsafe
 

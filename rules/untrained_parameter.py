@@ -11,7 +11,7 @@ from autofix.analysis.hazards import Hazard
 from autofix.analysis.observation import Observation, leaves_behind, parting
 from autofix.analysis.stacks import StackEntry, stack_entries
 from autofix.domain.autograd import leaves_of
-from autofix.domain.graph import Backward, Leaf, point_of
+from autofix.domain.graph import Backward, Leaf, Node, consumers_first, point_of
 from autofix.domain.storage import Role
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Dict, Frame, Instance, ProgramPoint, Seq, Value, likely
@@ -21,9 +21,10 @@ from autofix.index.scopes import local_names
 from autofix.index.sites import names_in, nodes_in
 from autofix.libraries.pytorch.modules import is_module, tree_of
 from autofix.libraries.pytorch.ops import dtype_named, is_cast
+from autofix.repair import lost_parameter
 from autofix.repair.blocks import common_block, may_cross
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
-from autofix.rewrite import expressions, statements
+from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit, replace
 from autofix.rule import SECOND_TIME, Explanation, Rule
 from autofix.syntax.source import FunctionNode, Located, Source
@@ -58,6 +59,10 @@ Use `nn.ModuleList` or `nn.ModuleDict`, build the layer in `__init__`, make the 
 convert inside `nn.Parameter(...)`. Moving each listed layer to the GPU by hand is no cure, nor is a
 `detach` of a scaled parameter: the program runs, and they still do not learn.
 
+A function such as `exp` or `softplus` is there to constrain the value, so it moves to each read of
+the field, and the parameter gets a new name: `self.log_scale.exp()`. If code outside the class may
+read the field, it becomes a property. If anything writes to it, there is no fix.
+
 ## When it is unsafe
 
 Always. More weights learn, and the `state_dict` gains keys, so old checkpoints need `strict=False`.
@@ -75,7 +80,7 @@ _LISTED = (
 _CONVERTED = (
     "this makes a plain tensor of the parameter, so it never learns",
     "Only what `nn.Parameter` returns is registered, and a scaled, cast or moved copy is not.",
-    "Convert the data first, and wrap it last.",
+    "Convert the data first, and wrap it last. Apply a function such as `exp` in `forward`.",
 )
 _TEXTS = {
     **dict.fromkeys(("listed", "empty"), _LISTED),
@@ -127,8 +132,10 @@ class UntrainedParameter(Rule):
                 yield from _optimizer_last(context.related())
             elif form == "rebuilt":
                 yield from _build_once(source, node)
+            elif form == "refused":
+                yield from lost_parameter.wrap_last(source, node)
             elif _TEXTS[form] is _CONVERTED:
-                yield from _wrap_last(source, node)
+                yield from lost_parameter.repairs(context.project, source, node)
             elif context.hazard.related:  # a ModuleDict takes only strings for keys
                 yield from _register(source, node)
 
@@ -305,8 +312,9 @@ def _converted(run: Observation) -> Iterator[_Fault]:
         if leaf in refused or (leaf.is_owned and _leaves_the_cpu(run, made, outer)):
             form = "converted" if is_attribute and leaf not in refused else "refused"
             yield form, (made.frame, outer), [], backward
-        elif is_attribute and not leaf.is_owned and _is_replaced(made, statement):
+        elif is_attribute and not leaf.is_owned and (graph := _graph_held(made, statement)):
             is_freed = isinstance(outer, ast.BinOp) and isinstance(outer.op, ast.Mult | ast.Div)
+            is_freed = is_freed or any(each.saved for each in graph)
             yield "scaled" if is_freed else "converted", (made.frame, outer), [], backward
 
 
@@ -325,11 +333,12 @@ def _conversion(source: Source, node: ast.AST) -> ast.expr | None:
             return outer if isinstance(parent, ast.Assign) else None
 
 
-def _is_replaced(made: ProgramPoint, statement: ast.Assign) -> bool:
+def _graph_held(made: ProgramPoint, statement: ast.Assign) -> list[Node]:
+    """The graph of the plain tensor that a module holds in the parameter's place."""
     owner = made.frame.variables.get("self")
     held = getattr(owner, "attributes", {}).get(last_name(statement.targets[0]))
-    is_plain = isinstance(held, Tensor) and held.node is not None and held.history.leaf is None
-    return is_plain and owner is not None and is_module(owner)
+    node = held.node if isinstance(held, Tensor) and held.history.leaf is None else None
+    return consumers_first([node]) if node and owner is not None and is_module(owner) else []
 
 
 def _leaves_the_cpu(run: Observation, made: ProgramPoint, outer: ast.expr) -> bool:
@@ -395,18 +404,6 @@ def _register(source: Source, node: Located) -> Iterator[Candidate]:
     name, imports = _nn(source, kind + ("Dict" if is_dictionary else "List"))
     code = f"{name}({'' if is_empty else source.segment(node)})"
     yield retraining(edits_of(replace(source, node, code), imports), f"Use `{name}`.", _NEW_KEYS)
-
-
-def _wrap_last(source: Source, outer: Located) -> Iterator[Candidate]:
-    calls = [e for e in nodes_in(outer) if isinstance(e, ast.Call) and last_name(e) == "Parameter"]
-    if len(calls) == 1 and calls[0].args:
-        call, data = calls[0], calls[0].args[0]
-        (start, end), (first, last), (head, tail) = map(source.offsets, (outer, call, data))
-        text = source.text
-        converted = text[start:first] + expressions.operand(source, data) + text[last:end]
-        edit = replace(source, outer, text[first:head] + converted + text[tail:last])
-        change = "It then learns, and the `state_dict` gains its key."
-        yield retraining((edit,), "Convert the data inside `Parameter(...)`.", change)
 
 
 def _build_once(source: Source, call: Located) -> Iterator[Candidate]:

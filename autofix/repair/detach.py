@@ -14,6 +14,8 @@ UNUSED = "No step uses the gradient that flowed there."
 
 def unused_paths(context: RepairContext) -> Iterator[Candidate]:
     """Cut where a backward pass enters a part of the graph whose gradients nothing uses."""
+    if context.evidence.lost_parameter():
+        return  # No step uses its gradient, but one was meant to.
     for cut in context.evidence.unused_paths():
         edits, codes = call_on("detach()", cut)
         yield Candidate(edits, f"Detach {codes}.", UNUSED)

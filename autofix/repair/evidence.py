@@ -204,6 +204,10 @@ class Evidence:
         """The terms of the failing loss that the loss before it had too."""
         return ()
 
+    def lost_parameter(self) -> Statement | None:
+        """The statement that computed the graph at fault from new, unregistered parameters."""
+        return None
+
     # The updates
 
     def ordering(self) -> Ordering | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Retainer
-from autofix.repair import recompute, reset
+from autofix.repair import lost_parameter, recompute, reset
 from autofix.repair.candidates import (
     Candidate,
     RepairContext,
@@ -30,6 +30,10 @@ _MEMBER_NAMES = ("part", "item")
 
 def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
     """First whatever leaves an update's own gradients alone, and only then what does not."""
+    if lost := context.evidence.lost_parameter():  # It was made to learn, which any cut would end.
+        value = getattr(lost.node, "value", None) or lost.node
+        yield from lost_parameter.repairs(context.project, lost.source, value)
+        return
     cuts = [
         *reset.sum_of_losses(context),
         *reset.by_own_method(context),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from autofix.index.bindings import top_level
 from autofix.rewrite.edits import Edit
 from autofix.rewrite.headings import is_general
-from autofix.syntax.source import Source, split_lines
+from autofix.syntax.source import FunctionNode, Source, split_lines
 
 Edits = list[Edit] | None
 
@@ -180,6 +180,18 @@ def block_after(source: Source, anchor: ast.stmt, header: str, inner: ast.stmt) 
     opening = indentation(source, anchor) + header + newline(source, first)
     lines = [(opening, first), *_numbered(source, first, _last_line(inner))]
     return [_lines_before(source, _last_line(anchor) + 1, lines)]
+
+
+def property_after(source: Source, method: FunctionNode, name: str, code: str) -> Edits:
+    """A property that returns the code, below a method of the same class."""
+    last, indent = _last_line(method), indentation(source, method)
+    inner = indentation(source, method.body[0])
+    if inner == indent:
+        return None
+    while last < len(source.lines) and source.lines[last].startswith(f"{inner}#"):
+        last += 1
+    texts = ["", f"{indent}@property", f"{indent}def {name}(self):", f"{inner}return {code}"]
+    return [_lines_before(source, last + 1, [(t + newline(source, last), last) for t in texts])]
 
 
 def _has_multiline_string(statements: Sequence[ast.stmt]) -> bool:

@@ -535,7 +535,7 @@ def test_no_fix_freezes_a_new_parameter(run, width):
             opt.zero_grad()
             loss.backward()
             opt.step()
-        print(any(each is model.width for each in model.parameters()))
+        print(bool(model.width != Kernel().width))
     """
     program = version(text, "")
     assert "a second time" in run(program).error

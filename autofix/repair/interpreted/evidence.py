@@ -111,6 +111,9 @@ class InterpreterEvidence(Evidence):
     def shared_terms(self) -> Iterable[Expression]:
         return graphs.shared_terms(self._replay) if self._replay else ()
 
+    def lost_parameter(self) -> Statement | None:
+        return graphs.lost_parameter(self._replay) if self._replay else None
+
     def ordering(self) -> Ordering | None:
         return self._ordering
 

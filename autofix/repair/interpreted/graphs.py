@@ -9,8 +9,10 @@ from autofix import limits
 from autofix.analysis.stacks import stack_entries
 from autofix.domain.autograd import Violation
 from autofix.domain.cuts import CutKind
-from autofix.domain.graph import Backward, Node, before_copies, reaching
+from autofix.domain.graph import Backward, Node, before_copies, consumers_first, reaching
 from autofix.domain.storage import Role
+from autofix.domain.tensors import Tensor
+from autofix.index.mentions import last_name
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.repair.evidence import Cut, Expression, Statement
 from autofix.repair.interpreted.replay import (
@@ -187,6 +189,31 @@ def shared_terms(replay: Replay) -> list[Expression]:
         for read in reversed(replay.trace.reads)
         if read.node in shared and read.point.time < first.backward.point.time and can_detach(read)
     ]
+
+
+def lost_parameter(replay: Replay) -> Statement | None:
+    found = [_made_from_lost_parameters(each) for each in replay.faulty]
+    return found[0] if found and all(found) else None
+
+
+def _made_from_lost_parameters(node: Node) -> Statement | None:
+    """The constructor's statement that made the node, if only such parameters lie behind it."""
+    stack = stack_entries(node.point)
+    frame, place = next((e for e in reversed(stack) if e[0].name == "__init__"), (None, None))
+    if frame is None or place is None:
+        return None
+    held = getattr(frame.variables.get("self"), "attributes", {}).values()
+    registered = {each.history.leaf for each in held if isinstance(each, Tensor)}
+    leaves = [each for each in consumers_first([node]) if each.leaf]
+    is_lost = all(
+        each.leaf
+        and not each.leaf.is_owned
+        and each.leaf not in registered
+        and last_name(each.point.node) == "Parameter"
+        and frame in dict(stack_entries(each.point))
+        for each in leaves
+    )
+    return Statement(frame.source, frame.source.statement(place)) if leaves and is_lost else None
 
 
 def _terms(roots: list[Node]) -> Iterator[Node]:

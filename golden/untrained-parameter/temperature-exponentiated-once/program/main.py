@@ -1,0 +1,23 @@
+import torch
+from torch import nn
+
+
+class Matcher(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = nn.Linear(3, 4), nn.Linear(3, 4)
+        self.scale = nn.Parameter(torch.ones([]) * 0.5).exp()
+
+    def forward(self, a, b):
+        self.scale = self.scale.to(a.device)
+        return self.scale * self.left(a) @ self.right(b).t()
+
+
+model = Matcher()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(4):
+    loss = nn.functional.cross_entropy(model(*torch.randn(2, 5, 3)), torch.arange(5))
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    print(step, loss.item())
