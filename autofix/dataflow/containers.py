@@ -61,13 +61,10 @@ def is_container(program: Program, pointee: Pointee) -> bool:
     return pointee.kind is PointeeKind.CONTAINER or layer_name(program, pointee) in LAYER_CONTAINERS
 
 
-def is_plain_module(program: Program, pointee: Pointee) -> bool:
-    """Whether it derives from `nn.Module` alone, and so inherits no way to be indexed."""
-    cls = pointee.parent if pointee.kind is PointeeKind.INSTANCE else None
-    bases = outside_bases(program, cls) if cls else ()
-    return bool(bases) and all(
-        each.startswith("torch.nn.") and each.endswith(".Module") for each in bases
-    )
+def _may_inherit_items(program: Program, cls: Pointee) -> bool:
+    """Whether a base class outside the project may have `__getitem__`, which `nn.Module` lacks."""
+    bases = outside_bases(program, cls)
+    return not all(each.startswith("torch.nn.") and each.endswith(".Module") for each in bases)
 
 
 def _is_mapping(pointee: Pointee) -> bool:
@@ -121,9 +118,8 @@ def _of_instance(program: Program, instance: Pointee, method: str) -> Iterator[P
             yield from results(program, enter(program, function, None, None))
         elif method == "__getitem__" and declared_fields(own_ancestors(program, instance.parent)):
             yield from declared_values(program, instance)
-        elif method == "__getitem__" and outside_bases(program, instance.parent):
-            if not is_plain_module(program, instance):
-                yield ANYTHING
+        elif method == "__getitem__" and _may_inherit_items(program, instance.parent):
+            yield ANYTHING
 
 
 @query

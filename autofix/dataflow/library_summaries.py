@@ -205,7 +205,7 @@ def _of_op(call: Instruction, spec: Spec, first: Instruction | None) -> Summary:
         result = bases | _new(call) if spec.stem in _VIEWS_OR_COPIES else bases
     else:
         result = _new(call) | (bases if returns_input(spec, call) else frozenset())
-    if spec.returns == "parts":
+    if spec.returns in ("parts", "tuple"):
         result = frozenset(each._replace(part=(call, ALL_PARTS)) for each in result)
     return Summary(result, written=written, saved=_saved(call, spec, operands, result))
 

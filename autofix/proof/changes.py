@@ -106,7 +106,12 @@ def _changed_call(old: ast.Call, new: ast.Call) -> EditKind | None:
             [getattr(c.func, "value", c) for c in (old, new)],
         )
         is_twin = spec is not None and spec.out_of_place == last_name(new)
-        is_rest_same = (was, given) == (now, kept) and _same(*receivers)
+        is_chain = all(isinstance(each.func, ast.Attribute) for each in (old, new)) and all(
+            isinstance(each, ast.Call) for each in receivers
+        )
+        is_rest_same = (was, given) == (now, kept) and (
+            _same(*receivers) or (is_chain and _changed_call(*receivers) is EditKind.OUT_OF_PLACE)
+        )
         return EditKind.OUT_OF_PLACE if is_twin and is_rest_same else None
     changed = {name for name in was.keys() | now.keys() if was.get(name) != now.get(name)}
     if not changed and old.args and given[:-1] == kept and ast.unparse(old.args[-1]) == "True":
@@ -127,9 +132,12 @@ def _changed_call(old: ast.Call, new: ast.Call) -> EditKind | None:
     return None
 
 
-def _written_tensor(call: ast.expr) -> ast.expr:
-    """The `x` of `x.mul_(2).add_(1)`."""
+def _written_tensor(source: Source, call: ast.expr) -> ast.expr:
+    """The `x` of `x.mul_(2).add_(1)`, `torch.relu_(x)` and `F.relu(x, inplace=True)`."""
     while isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+        if call.args and (imported_name(source, call.func) or "").startswith("torch."):
+            is_flagged = _keywords(call).get("inplace") == "True"
+            return call.args[0] if is_flagged or call.func.attr.endswith("_") else call
         spec = tables.op(call.func.attr)
         if spec is None or spec.returns != "written":
             break
@@ -254,9 +262,13 @@ class _Comparison:
         match old, new:
             case ast.Call(), ast.Call() if kind := _changed_call(old, new):
                 yield kind, (old,), (new,)
+                if isinstance(old.func, ast.Attribute) and isinstance(new.func, ast.Attribute):
+                    yield from self._nodes(old.func.value, new.func.value)
             case ast.AugAssign(), ast.Assign([_]) if _is_expansion(old, new):
                 yield EditKind.OUT_OF_PLACE, (old,), (new.value,)
-            case ast.Expr(call), ast.Assign([name]) if _same(_written_tensor(call), name):
+            case ast.Expr(call), ast.Assign([name]) if _same(
+                _written_tensor(self.before, call), name
+            ):
                 yield from self._nodes(call, new.value)
             case ast.Assign([ast.Attribute(attr="inplace") as flag]), ast.Assign(
                 [same], ast.Constant(False)

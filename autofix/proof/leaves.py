@@ -241,11 +241,23 @@ def _second_names(
             )
             if is_named and is_stored and user.name != "data":
                 yield user
-            elif user.opcode is Opcode.STORE and (
-                is_named or (value.opcode is Opcode.PARAMETER and _is_written_in(user, root))
-            ):
-                if _is_read(user):
+            elif user.opcode is Opcode.STORE:
+                is_second = is_named or (
+                    _is_argument(program, value) and _is_written_in(user, root)
+                )
+                if is_second and _is_read(user):
                     yield user
+
+
+def _is_argument(program: Program, value: Instruction) -> bool:
+    """Whether the value is a parameter, or a member of `*args` or `**kwargs`."""
+    if value.opcode not in (Opcode.ITEM, Opcode.ELEMENT):
+        return value.opcode is Opcode.PARAMETER
+    holders = program.points_to(value.operands[0], None)
+    return any(
+        each.kind is PointeeKind.CONTAINER and each.site and each.site.opcode is Opcode.PARAMETER
+        for each in holders
+    )
 
 
 def _is_own_name(value: Instruction) -> bool:

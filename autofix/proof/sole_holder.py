@@ -277,7 +277,7 @@ def cleared_flag(subject: ProofSubject, change: Difference) -> Doubts:
     for target in targets(program, setter, None):
         name = target.name if target.kind is PointeeKind.IMPORTED else ""
         if op_named(name) and (given := setter.argument(0, "input")):
-            yield from _replaced(subject, setter, given, None)
+            yield from _replaced(subject, setter, given, _rebound_by(change, given))
         elif name.startswith("torch.nn.") and tables.layer(name.rpartition(".")[2]):
             yield from worded(search.of_layer_input(setter))
         else:

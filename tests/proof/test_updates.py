@@ -252,11 +252,11 @@ DOUBTED = {
             head_opt.step()
         # file: other.py
         import main
-        def learn():
-            main.opt.zero_grad()
+        try:
+            pass
+        except OSError:
             main.features(main.net(main.x)).sum().backward()
             main.opt.step()
-        main.unseen.at_exit(learn)
         """,
     ),
     "another caller may pass another graph": (
