@@ -41,7 +41,7 @@ TRAINER = code("""
     block = Block()
     block(torch.ones(2, 3)).sum().backward()
     """)
-HOOK = "def watch(block):\n    block.squash.register_forward_hook(unseen.keep)\n"
+HOOK = "def watch(block):\n    block.squash.register_forward_hook(unseen.keep)\nunseen.on(watch)\n"
 SHIFT = code("""
     def shift(h):
         h += 1

@@ -159,7 +159,8 @@ def overlap(chance, truth):
     loss = f"""{HEAD}from a import overlap
 class Loss(nn.Module):
     def forward(self, score, truth):
-        return overlap(score.sigmoid(), truth)
+        self.chance = score.sigmoid()
+        return overlap(self.chance, truth)
 """
     (finding,) = outcome({"a.py": program, "loss.py": loss}, ["a.py"]).findings
     assert "chance.mul(truth)" in finding.fix.changes[0].after
@@ -183,11 +184,13 @@ def learn(count, seen):
     assert fix_source(program)[1] == ()
 
 
-@pytest.mark.parametrize("is_named", [False, True])
-def test_only_a_backward_pass_that_the_script_may_reach_keeps_a_retain_graph(is_named):
-    loops = """\
+@pytest.mark.parametrize("is_handed_on", [False, True])
+def test_only_a_graph_that_another_pass_may_reach_keeps_its_retain_graph(is_handed_on):
+    loops = f"""\
+import unseen
 def train(encoder, head, optimizer, x):
     features = encoder(x)
+    unseen.keep({"features" if is_handed_on else "x.shape"})
     features.sum().backward(retain_graph=True)
     optimizer.step()
     optimizer.zero_grad()
@@ -196,10 +199,10 @@ def train(encoder, head, optimizer, x):
 def other(loss):
     loss.backward()
 """
-    script = f"""{HEAD}from loops import train{", other" * is_named}
+    script = f"""{HEAD}from loops import train, other
 encoder, head = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3)), nn.Linear(3, 1)
 train(encoder, head, torch.optim.SGD(encoder.parameters(), 0.1), torch.rand(2, 3))
 """
     fixed = outcome({"main.py": script, "loops.py": loops}, ["main.py", "loops.py"]).sources
     assert fixed["loops.py"].count("features = encoder(x)") == 2
-    assert ("retain_graph" in fixed["loops.py"]) == is_named
+    assert ("retain_graph" in fixed["loops.py"]) == is_handed_on

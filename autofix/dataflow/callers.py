@@ -80,7 +80,8 @@ def _arrivals(program: Program, procedure: Procedure) -> Iterator[ValueFlow]:
     if cls and procedure.name == "__init__":
         classes = subclasses(program, cls)
         starts = [each.site for each in classes if each.site]
-        calls = (c for each in classes for m in methods_of(each) for c in m.all(Opcode.CALL))
+        others = (m for each in classes for m in methods_of(each) if m is not procedure)
+        calls = (call for method in others for call in method.all(Opcode.CALL))
         yield from (
             ValueFlow(c, None, arrival=Arrival.CALLEE) for c in calls if c.name == "__init__"
         )

@@ -61,12 +61,12 @@ _KEEPS_NOTHING = (
     "copy.",
     "einops.",
     "itertools.",
-    "operator.",
     "random.",
     "torch.",
     "tqdm.",
 )
 _MAY_KEEP = (
+    *(f"builtins.{name}." for name in ("dict", "list", "object", "set")),
     "builtins.filter",
     "builtins.map",
     "builtins.setattr",

@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 
 from autofix.dataflow.effects import effects_of
-from autofix.dataflow.graphs import loss_of, sources, trainable
+from autofix.dataflow.graphs import loss_of, passes_through, sources, trainable
 from autofix.dataflow.groups import may_overlap
 from autofix.dataflow.instructions import Instruction
 from autofix.dataflow.library import BACKWARD_CALLS
@@ -92,6 +92,11 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
     graph = [
         each for each in own if each.kind is PointeeKind.TENSOR and _needs_gradient(subject, each)
     ]
+    for site in dict.fromkeys(each.site for each in graph):
+        if site is not None and site.procedure is call.procedure:
+            for where, is_pass in passes_through(program, site):
+                if not is_pass:
+                    yield f"{code_of(where.instruction)} goes to code that may need the graph again"
     order = call.procedure.instructions
     for other in program.calls_of(*BACKWARD_CALLS, "grad"):
         is_earlier = other.procedure is call.procedure and order.index(other) <= order.index(call)
