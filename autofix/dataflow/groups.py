@@ -55,7 +55,8 @@ def is_optimizer(program: Program, pointee: Pointee) -> bool:
     if pointee.kind is PointeeKind.INSTANCE and pointee.parent:
         bases = outside_bases(program, pointee.parent)
         return any(each.startswith("torch.optim.") and "lr_scheduler" not in each for each in bases)
-    if pointee.kind is PointeeKind.OUTSIDE and pointee.site and not is_data(pointee):
+    is_made = pointee.kind is PointeeKind.OUTSIDE and not is_data(pointee)
+    if is_made and pointee.site and pointee.site.opcode is Opcode.CALL:
         given = pointee.site.argument(0, "params")
         objects = program.points_to(given, pointee.context) if given else ()
         listed = (
