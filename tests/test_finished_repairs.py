@@ -25,6 +25,7 @@ class Net(nn.Module):
     def forward(self, x):
         return self.drop(self.inner(x) + self.act(self.fc(x))), self.drop(self.act(self.fc(x)))
 """
+    program += "Net(nn.Linear(3, 3))\n"
     assert fix_source(program)[0] == program.replace("(nn.ReLU, nn.Dropout)", "nn.ReLU")
 
 
@@ -164,7 +165,8 @@ class Loss(nn.Module):
 """
     (finding,) = outcome({"a.py": program, "loss.py": loss}, ["a.py"]).findings
     assert "chance.mul(truth)" in finding.fix.changes[0].after
-    assert ".clone()" in finding.alternatives[0].changes[0].after
+    given_up = {"a.py": program, "loss.py": loss.replace("self.chance", "chance")}
+    assert "chance = chance.clone()" in outcome(given_up, ["a.py"]).sources["a.py"]
 
 
 def test_a_graph_that_all_agents_share_gives_no_agent_a_second_turn():

@@ -116,6 +116,26 @@ REFUTED = {
         "    opt.zero_grad()", "    z.retain_grad()\n    opt.zero_grad()"
     ),
     ".data for a clone": "h = net(x).exp()\n- h += 1\n+ h.data += 1\nh.sum().backward()",
+    "another file trains through the edited function": """
+        def features(z):
+            - return head(z)
+            + return head(z.detach())
+        for n in range(100):
+            z = net(x).tanh()
+            opt.zero_grad()
+            z.sum().backward()
+            opt.step()
+            head_opt.zero_grad()
+            features(z).sum().backward()
+            head_opt.step()
+        # file: other.py
+        import main
+        try:
+            pass
+        except OSError:
+            main.features(main.net(main.x)).sum().backward()
+            main.opt.step()
+        """,
     "a second pass on one forward of DDP": loop(RETAIN, DDP),
 }
 
@@ -234,30 +254,8 @@ DOUBTED = {
     "another file reads a gradient": (
         "plot.py:3",
         detached()
-        + "\n# file: plot.py\nimport main\ndef plot(model):\n    print(model.bias.grad)\nplot(main.net)",
-    ),
-    "another file trains through the edited function": (
-        "other.py:6",
-        """
-        def features(z):
-            - return head(z)
-            + return head(z.detach())
-        for n in range(100):
-            z = net(x).tanh()
-            opt.zero_grad()
-            z.sum().backward()
-            opt.step()
-            head_opt.zero_grad()
-            features(z).sum().backward()
-            head_opt.step()
-        # file: other.py
-        import main
-        try:
-            pass
-        except OSError:
-            main.features(main.net(main.x)).sum().backward()
-            main.opt.step()
-        """,
+        + "\n# file: plot.py\nimport main\ndef plot(model):\n    print(model.bias.grad)"
+        + "\nplot(main.net)",
     ),
     "another caller may pass another graph": (
         "`z` may come with a graph",
