@@ -27,7 +27,7 @@ _NO_LEAK = (
 )
 _CLEARED = (
     "What the later loss leaves on the other networks' gradients is now cleared by their "
-    "`zero_grad`, before anything can use it."
+    "`zero_grad`. Check that nothing reads those gradients."
 )
 
 
