@@ -7,14 +7,17 @@ from itertools import groupby
 
 from autofix.dataflow import machinery
 from autofix.dataflow.calls import targets
+from autofix.dataflow.instructions import Instruction
 from autofix.dataflow.library import PLAIN_DECORATORS
 from autofix.dataflow.lowering import instruction_at
 from autofix.dataflow.memo import BoundSpentError
 from autofix.dataflow.pointees import PointeeKind
+from autofix.dataflow.program import Program
 from autofix.index.mentions import last_name
 from autofix.index.scopes import scope_of
 from autofix.proof import sole_holder
 from autofix.proof.changes import Difference, EditKind
+from autofix.proof.cleared_flags import cleared_flag
 from autofix.proof.commuting_updates import updates_commute
 from autofix.proof.dead_gradient import detach
 from autofix.proof.doubts import Doubts, code_at
@@ -26,6 +29,7 @@ from autofix.proof.same_dtype import same_dtype
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
 from autofix.syntax.source import FunctionNode
 
+_KNOWN_DECORATORS = (*PLAIN_DECORATORS, "functools.", "torch.compile")
 _ABOUT_UPDATES = (EditKind.MOVE, EditKind.INPUTS, EditKind.DROPPED_PASS)
 
 
@@ -58,7 +62,7 @@ def _of_change(subject: ProofSubject, change: Difference) -> Doubts:
         case EditKind.CLONE:
             yield from _clone(subject, change)
         case EditKind.CLEARED_FLAG:
-            yield from sole_holder.cleared_flag(subject, change)
+            yield from cleared_flag(subject, change)
         case EditKind.INDEXED_LOOP:
             yield from _indexed_loop(subject, change)
         case EditKind.NO_GRAD:
@@ -78,9 +82,12 @@ def _clone(subject: ProofSubject, change: Difference) -> Doubts:
         raise UnreadableError
     program, value = subject.program, instruction_of(change.before, change.old[0])
     yield from tensor_doubts(program, value)
-    place = change.before.path, change.before.scope_name(change.old[0])
+    path, scope = change.before.path, change.before.scope_name(change.old[0])
+    is_beside_write = any(
+        (each.path, each.scope) == (path, scope) for each in subject.hazard.written
+    )
     # A compiler that sees both the clone and the write keeps them apart.
-    if place[1] and place not in ((each.path, each.scope) for each in subject.hazard.written):
+    if scope and not is_beside_write:
         for each in machinery.compilers(program, with_script=True):
             yield f"{code_at(*each)} may compile the function, and drop the clone"
     if change.inserted_before or not is_only_read(program, value):
@@ -105,19 +112,19 @@ def _indexed_loop(subject: ProofSubject, change: Difference) -> Doubts:
 
 def _decorator_doubts(subject: ProofSubject, change: Difference) -> Doubts:
     """A decorator from another package may compile the function, as Triton's does."""
+    if not change.old:
+        return
     source = change.before
-    for outer in source.ancestors(change.old[0]) if change.old else ():
-        for decorator in outer.decorator_list if isinstance(outer, FunctionNode) else ():
+    functions = (each for each in source.ancestors(change.old[0]) if isinstance(each, FunctionNode))
+    for function in functions:
+        for decorator in function.decorator_list:
             value = instruction_at(source, decorator)
-            for call in value.users[-1:] if value else ():
-                roots = (each.root for each in targets(subject.program, call, None))
-                outside = (
-                    each.name
-                    for each in roots
-                    if each.kind is not PointeeKind.FUNCTION and each.kind is not PointeeKind.CLASS
-                )
-                if not all(
-                    name.startswith((*PLAIN_DECORATORS, "functools.", "torch.compile"))
-                    for name in outside
-                ):
-                    yield f"the decorator {code_at(source, decorator)} may compile the function"
+            if value and value.users and _may_compile(subject.program, value.users[-1]):
+                yield f"the decorator {code_at(source, decorator)} may compile the function"
+
+
+def _may_compile(program: Program, call: Instruction) -> bool:
+    """Whether the call applies a decorator that is neither the project's own nor a known one."""
+    roots = (each.root for each in targets(program, call, None))
+    outside = (root for root in roots if root.kind not in (PointeeKind.FUNCTION, PointeeKind.CLASS))
+    return not all(root.name.startswith(_KNOWN_DECORATORS) for root in outside)

@@ -239,8 +239,8 @@ class _Comparison:
                 return
             case ast.Assign([target], value) if kind := _added_calls(target, value):
                 later = ast.walk(following) if following else ()
-                uses = [each for each in later if _same(each, target)]
-                uses.sort(key=lambda each: (each.lineno, each.col_offset))  # type: ignore[attr-defined]
+                uses = [e for e in later if isinstance(e, ast.expr) and _same(e, target)]
+                uses.sort(key=lambda each: (each.lineno, each.col_offset))
                 reads = (each for each in uses if _is_read(self.before, each))
                 yield kind, tuple(reads), (value,), following
                 return

@@ -3,55 +3,51 @@
     opt_c.zero_grad(); loss_c.backward(); opt_c.step()
     opt_a.zero_grad(); loss_a.backward(); opt_a.step()     # may go first
 
-Two statements that cross must not touch the same thing, unless through gradients. For gradients,
-each step, clip and read must be fed by the same passes in both orders, and whatever else the passes
-now leave behind must be dead. A pass that gains `inputs=`, or is dropped, is judged in the same way.
-No knowledge of the graph is needed for the weights: a pass that now follows a step raises if it
-needs the old ones.
+Two statements that cross must not touch the same thing, unless through gradients, which
+`gradient_feeds.py` compares in both orders. A pass that gains `inputs=`, or is dropped, is judged
+in the same way. No knowledge of the graph is needed for the weights: a pass that now follows a step
+raises if it needs the old ones.
 """
 
 from __future__ import annotations
 
 import ast
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations, product
-from typing import NamedTuple
 
 from autofix.dataflow import machinery
 from autofix.dataflow.effects import effects_of
 from autofix.dataflow.fields import may_be
 from autofix.dataflow.gradients import (
-    Staleness,
-    definite_only,
-    readers,
     zeroed_by_loop,
-    zeroes_surely,
 )
-from autofix.dataflow.graphs import sources
-from autofix.dataflow.groups import ParameterGroup, covers, group_of, may_overlap
+from autofix.dataflow.groups import ParameterGroup, group_of, may_overlap
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.lowering import synthetic
-from autofix.dataflow.pointees import Placed, Pointee, may_be_same
+from autofix.dataflow.pointees import Placed, may_be_same
 from autofix.dataflow.program import Program
-from autofix.dataflow.references import path_of
 from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import observer_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.gradient_feeds import (
+    GRADIENT_ASPECTS,
+    Statement,
+    gradient_doubts,
+    sources_of_pass,
+)
 from autofix.proof.handlers import block_that_goes_on
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of, instructions_of
 from autofix.syntax.source import Source
 
-_GRADIENT_SUBJECTS = (Aspect.BACKWARD, Aspect.ZERO, Aspect.GRADIENTS)
-_EARLIER = "what was there before the first of the statements"
+_CLASHES = {
+    Aspect.RANDOM: "both draw random numbers",
+    Aspect.SETTINGS: "use the same optimizer's state",
+    Aspect.VARIABLE: "use the same variable",
+    Aspect.VALUE: "may use the same weights or tensor",
+    Aspect.BACKWARD: "may use the same weights, with no check by torch",
+}
 _JUMPS = (ast.Return, ast.Yield, ast.YieldFrom, ast.Break, ast.Continue)
-
-
-class _Statement(NamedTuple):
-    node: ast.stmt
-    instructions: list[Instruction]
-    effects: list[SideEffect]
 
 
 def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Doubts:
@@ -60,11 +56,11 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     old_order, new_order = _orders(source, changes)
     statements = {node: _read(program, source, node) for node in old_order}
     old, new = ([statements[node] for node in order] for order in (old_order, new_order))
-    confined = {
-        (call := instruction_of(source, each.old[0])): _inputs(program, call, each)
-        for each in changes
-        if each.kind is EditKind.INPUTS
-    }
+    confined = {}
+    for change in changes:
+        if change.kind is EditKind.INPUTS:
+            call = instruction_of(source, change.old[0])
+            confined[call] = _inputs(program, call, change)
     for upper, lower in combinations(old, 2):
         if upper in new and lower in new and new.index(lower) < new.index(upper):
             yield from _crossing_doubts(program, source, upper, lower)
@@ -74,20 +70,15 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
         yield f"{code_at(*each)} runs a forward pass again, with the weights as they are then"
     for call in confined:
         for effect in (e for each in old for e in each.effects if e.where.instruction is call):
-            yield from unseen_graph_doubts(_below(program, effect), call.operands[0])
-    yield from _gradient_doubts(
-        program, _Gradients(program, old, {}), _Gradients(program, new, confined), old
-    )
+            yield from unseen_graph_doubts(sources_of_pass(program, effect), call.operands[0])
+    yield from gradient_doubts(program, old, new, confined)
 
 
 def logs_change_order(subject: ProofSubject, move: Difference) -> bool:
     """Whether two statements that print or log trade places."""
     old, new = _orders(move.before, [move])
-    logs = [
-        n
-        for n in old
-        if any(e.subject is Aspect.OUTPUT for e in _read(subject.program, move.before, n).effects)
-    ]
+    effects = {node: _read(subject.program, move.before, node).effects for node in old}
+    logs = [node for node in old if any(e.subject is Aspect.OUTPUT for e in effects[node])]
     return logs != [each for each in new if each in logs]
 
 
@@ -112,8 +103,8 @@ def _orders(source: Source, changes: Sequence[Difference]) -> tuple[list[ast.stm
     return old, [node for node in new if node not in dropped]
 
 
-def _read(program: Program, source: Source, node: ast.stmt) -> _Statement:
-    def derive() -> _Statement:
+def _read(program: Program, source: Source, node: ast.stmt) -> Statement:
+    def derive() -> Statement:
         instructions = instructions_of(source, node)
         loops = [
             (each, group) for each in instructions for group in zeroed_by_loop(program, each, None)
@@ -122,8 +113,8 @@ def _read(program: Program, source: Source, node: ast.stmt) -> _Statement:
             zeroes = [
                 SideEffect(Aspect.ZERO, True, Placed(e, None), g.owners, group=g) for e, g in loops
             ]
-            return _Statement(node, instructions, zeroes)
-        return _Statement(node, instructions, effects_of(program, instructions))
+            return Statement(node, instructions, zeroes)
+        return Statement(node, instructions, effects_of(program, instructions))
 
     return program.remembered(("statement", node), derive)
 
@@ -144,21 +135,20 @@ def _inputs(program: Program, call: Instruction, change: Difference) -> Paramete
             and e.opcode not in (Opcode.STORE, Opcode.SET_ATTRIBUTE, Opcode.SET_ITEM)
             and ast.unparse(node) == text
         ]
-        found = [group_of(program, each, None) for each in twins] or _unspelt(program, call, holder)
+        found = [group_of(program, each, None) for each in twins] or _unmentioned(
+            program, call, holder
+        )
         if not found or any(each.owners != found[0].owners for each in found):
             raise UnreadableError
         groups.append(found[-1])
-    return (
-        groups[0]
-        if len(groups) == 1
-        else ParameterGroup(
-            frozenset().union(*(e.owners for e in groups)), sum((e.wholes for e in groups), ())
-        )
-    )
+    if len(groups) == 1:
+        return groups[0]
+    owners = frozenset().union(*(group.owners for group in groups))
+    return ParameterGroup(owners, tuple(whole for group in groups for whole in group.wholes))
 
 
-def _unspelt(program: Program, call: Instruction, holder: ast.expr) -> list[ParameterGroup]:
-    """A field or a global that the old function does not mention."""
+def _unmentioned(program: Program, call: Instruction, holder: ast.expr) -> list[ParameterGroup]:
+    """The group of a field or a global that the old function does not mention."""
     value = synthetic(call, holder)
     return [group_of(program, value, None)] if value else []
 
@@ -181,37 +171,34 @@ def _holders_in(listed: ast.expr) -> Iterator[ast.expr]:
 
 
 def _crossing_doubts(
-    program: Program, source: Source, upper: _Statement, lower: _Statement
+    program: Program, source: Source, upper: Statement, lower: Statement
 ) -> Doubts:
     for statement in (upper, lower):
         for node in (each for each in ast.walk(statement.node) if isinstance(each, _JUMPS)):
-            inner = (
-                n
-                for n in source.ancestors(node)
-                if n.__class__ in (ast.For, ast.While)
-                and isinstance(node, ast.Break | ast.Continue)
-                or isinstance(n, ast.FunctionDef | ast.Lambda)
-            )
-            if statement.node not in source.ancestors(next(inner, source.tree)):
+            if _leaves(source, node, statement.node):
                 yield f"{code_at(source, node)} may leave between the moved statements"
         for effect in (each for each in statement.effects if each.subject is Aspect.UNKNOWN):
             yield f"it is not known what {code_of(effect.where.instruction)} does to the networks"
         raised = [each for each in statement.effects if each.subject is Aspect.RAISE]
         if raised and (block := block_that_goes_on(program, statement.instructions[0])):
-            yield f"{code_of(raised[0].where.instruction)} may raise, and the block at {block} goes on"
+            code = code_of(raised[0].where.instruction)
+            yield f"{code} may raise, and the block at {block} goes on"
     for first, second in product(upper.effects, lower.effects):
         if (first.is_write or second.is_write) and _conflict(program, first, second):
             one, other = (code_of(list(each.where.calls())[-1]) for each in (first, second))
-            yield f"{one} and {other} {_WHAT.get(first.subject, 'may use the same data')}, and would trade places"
+            clash = _CLASHES.get(first.subject, "may use the same data")
+            yield f"{one} and {other} {clash}, and would trade places"
 
 
-_WHAT = {
-    Aspect.RANDOM: "both draw random numbers",
-    Aspect.SETTINGS: "use the same optimizer's state",
-    Aspect.VARIABLE: "use the same variable",
-    Aspect.VALUE: "may use the same weights or tensor",
-    Aspect.BACKWARD: "may use the same weights, with no check by torch",
-}
+def _leaves(source: Source, jump: ast.AST, statement: ast.stmt) -> bool:
+    """Whether the loop or function that the jump ends lies outside the statement."""
+    for outer in source.ancestors(jump):
+        ends_loop = isinstance(jump, ast.Break | ast.Continue) and isinstance(
+            outer, ast.For | ast.While
+        )
+        if ends_loop or isinstance(outer, ast.FunctionDef | ast.Lambda):
+            return statement not in source.ancestors(outer)
+    return True
 
 
 def _conflict(program: Program, first: SideEffect, second: SideEffect) -> bool:
@@ -219,12 +206,9 @@ def _conflict(program: Program, first: SideEffect, second: SideEffect) -> bool:
         one, other = (first, second) if first.subject is Aspect.BACKWARD else (second, first)
         is_unnoticed = other.subject is Aspect.VALUE and not other.is_checked and other is second
         if other.is_write and (other.subject is Aspect.TRAINABLE or is_unnoticed):
-            return may_overlap(program, other.owners, _below(program, one))
+            return may_overlap(program, other.owners, sources_of_pass(program, one))
         return False
-    if first.subject is not second.subject or first.subject in (
-        *_GRADIENT_SUBJECTS,
-        Aspect.OUTPUT,
-    ):
+    if first.subject is not second.subject or first.subject in (*GRADIENT_ASPECTS, Aspect.OUTPUT):
         return False
     if first.name != second.name and "" not in (first.name, second.name):
         return False
@@ -238,112 +222,3 @@ def _conflict(program: Program, first: SideEffect, second: SideEffect) -> bool:
         or may_overlap(program, first.owners, second.owners)
         or any(may_be_same(a, b) for a, b in product(first.owners, second.owners))
     )
-
-
-def _below(program: Program, backward: SideEffect) -> frozenset[Pointee]:
-    losses = backward.name if isinstance(backward.name, tuple) else ()
-    return frozenset().union(*(sources(program, each, backward.where.context) for each in losses))
-
-
-class _Gradients:
-    """What one order of the statements does to the gradients."""
-
-    def __init__(
-        self,
-        program: Program,
-        statements: list[_Statement],
-        confined: dict[Instruction, ParameterGroup],
-    ) -> None:
-        self._program = program
-        self.events = [
-            (each, effect._replace(group=confined.get(effect.where.instruction, effect.group)))
-            for each in statements
-            for effect in each.effects
-            if effect.subject in _GRADIENT_SUBJECTS
-        ]
-
-    def feeding(
-        self, group: ParameterGroup, reader: SideEffect | None, *, by_graph: bool
-    ) -> list[Hashable]:
-        """What makes up the group's gradient at the reader or, with none, after the last statement.
-
-        Passes that follow each other stand together, as the order of a sum does not matter.
-        """
-        program, found = self._program, list[Hashable]([_EARLIER])
-        passes: Counter[Hashable] = Counter()
-        for statement, event in self.events:
-            if (
-                reader is not None
-                and event.where == reader.where
-                and event.subject is reader.subject
-            ):
-                break
-            if event.subject is Aspect.BACKWARD:
-                if token := self._contribution(event, group, by_graph=by_graph):
-                    passes[token] += 1
-            elif (
-                event.is_write
-                and event.group
-                and may_overlap(program, event.group.owners, group.owners)
-            ):
-                is_own = reader is not None and any(
-                    e.where == reader.where for e in statement.effects
-                )
-                is_sure = zeroes_surely(
-                    event, reader.where if reader and is_own else None, statement.instructions[0]
-                )
-                if event.subject is Aspect.ZERO and is_sure and covers(program, event.group, group):
-                    found = []
-                else:
-                    found += [frozenset(passes.items()), event.where]
-                passes = Counter()
-        return [*found, frozenset(passes.items())]
-
-    def _contribution(
-        self, backward: SideEffect, group: ParameterGroup, *, by_graph: bool
-    ) -> Hashable:
-        program, (call, context) = self._program, backward.where
-        if backward.group is not None and not may_overlap(
-            program, backward.group.owners, group.owners
-        ):
-            return None
-        if by_graph:
-            below = _below(program, backward)
-            if not may_overlap(program, below, group.owners) and not any(
-                unseen_graph_doubts(below, call)
-            ):
-                return None
-        is_whole = backward.group is None or covers(program, backward.group, group)
-        losses = backward.name if isinstance(backward.name, tuple) else ()
-        is_plain = (
-            call.guards == call.procedure.at[call.node].guards
-            and context is None
-            and isinstance(call.statement, ast.Expr)
-        )
-        return (
-            tuple(path_of(each, context) for each in losses),
-            call.guards if is_plain else backward.where,
-            is_whole or backward.where,
-        )
-
-
-def _gradient_doubts(
-    program: Program, old: _Gradients, new: _Gradients, statements: list[_Statement]
-) -> Doubts:
-    def differs(group: ParameterGroup, reader: SideEffect | None) -> bool:
-        return all(
-            old.feeding(group, reader, by_graph=by_graph)
-            != new.feeding(group, reader, by_graph=by_graph)
-            for by_graph in (False, True)
-        )
-
-    for _, event in old.events:
-        if event.subject is Aspect.GRADIENTS and event.group and differs(event.group, event):
-            yield f"{code_of(event.where.instruction)} may get other gradients than before"
-    window = [each for statement in statements for each in statement.instructions]
-    stale = Staleness(program, [Placed(each, None) for each in window])
-    for reader in readers(program):
-        is_own = differs(reader.group, None)
-        is_changed = is_own or differs(definite_only(reader.group), None)
-        if is_changed and stale.reaches(reader, window, only_others=not is_own):
-            yield f"{code_of(reader.where.instruction)} may use gradients that the passes leave behind"

@@ -1,7 +1,9 @@
 """Dead gradient: a gradient may be left out if it is zeroed before any step, clip or read.
 
-loss_d = D(fake.detach())     # exact: what this left on the generator
-loss_d.backward()             # is wiped by `opt_g.zero_grad()` before `opt_g.step()`
+    loss_d = D(fake.detach())     # exact: what this left on the generator
+    loss_d.backward()             # is wiped by `opt_g.zero_grad()` before `opt_g.step()`
+
+A detach before a conversion to numpy is exact if no loss is computed from the array.
 """
 
 from __future__ import annotations
@@ -50,8 +52,9 @@ def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
         yield f"with {code_at(*each)}, a step may be scaled or skipped"
     for owner in owners:
         is_module = owner.kind in (PointeeKind.LAYER, PointeeKind.INSTANCE, PointeeKind.OPTIMIZER)
-        for call in outside_holders(program, owner) if is_module else ():
-            yield f"{code_of(call)} is handed the network, and may use its gradients"
+        if is_module:
+            for call in outside_holders(program, owner):
+                yield f"{code_of(call)} is handed the network, and may use its gradients"
 
 
 def unseen_graph_doubts(below: Iterable[Pointee], value: Instruction) -> Doubts:
@@ -65,7 +68,7 @@ def unseen_graph_doubts(below: Iterable[Pointee], value: Instruction) -> Doubts:
 def detach(subject: ProofSubject, change: Difference) -> Doubts:
     program, value = subject.program, instruction_of(change.before, change.old[0])
     if subject.hazard.kind is HazardKind.TO_NUMPY:
-        yield from _conversion_doubts(subject, change, value)
+        yield from _conversion_doubts(subject, value)
         return
     yield from tensor_doubts(program, value)
     if any(user.opcode is Opcode.SET_ITEM and user.operands[0] is value for user in value.users):
@@ -81,10 +84,7 @@ def cut_doubts(program: Program, value: Instruction) -> Doubts:
     for where, is_pass in passes_through(program, value):
         if not is_pass:
             yield f"{code_of(where.instruction)} passes it to code that may backpropagate"
-        elif where.instruction.argument(-1, "inputs") or "grad" in (
-            where.instruction.name,
-            where.instruction.operands[0].name,
-        ):
+        elif _chooses_inputs(where.instruction):
             yield f"{code_of(where.instruction)} may ask for a gradient that passes through it"
         passes.append(where)
     yield from observer_doubts(program, below)
@@ -98,23 +98,18 @@ def cut_doubts(program: Program, value: Instruction) -> Doubts:
             yield f"{code_of(reader.where.instruction)} may use the gradient that is cut off"
 
 
-def _conversion_doubts(subject: ProofSubject, change: Difference, value: Instruction) -> Doubts:
+def _conversion_doubts(subject: ProofSubject, value: Instruction) -> Doubts:
     """The tensor goes to numpy, which is harmless if it was only meant to be looked at."""
-    program, array = subject.program, value
-    while (
-        len(array.users) == 1
-        and array.users[0].name in ("cpu", "numpy")
-        and array.users[0].operands[0] is array
-    ):
-        array = array.users[0]
+    program, array = subject.program, _converted(value)
     is_converted = array.name == "numpy" and array is not value
     if not is_converted:
         yield from tensor_doubts(program, value)
     if not trainable(program, sources(program, value, None)):
-        return  # It has no graph, as a gradient's norm has none.
+        return  # A value with no graph, such as a gradient's norm, loses nothing.
     for where, is_pass in passes_through(program, value, Following.NUMBERS):
         if is_pass:
-            yield f"the loss of {code_of(where.instruction)} depends on {code_of(value)}, {FEEDS_A_LOSS}"
+            backward = code_of(where.instruction)
+            yield f"the loss of {backward} depends on {code_of(value)}, {FEEDS_A_LOSS}"
     is_direct = is_converted or any(
         u.opcode is Opcode.CALL and all(is_data(e) for e in targets(program, u, None))
         for u in value.users
@@ -125,10 +120,24 @@ def _conversion_doubts(subject: ProofSubject, change: Difference, value: Instruc
     is_weight = any(e.kind in (PointeeKind.WEIGHT, PointeeKind.LEAF) for e in objects)
     if is_weight and not is_only_read(program, array):
         yield f"{code_of(array.users[0])} may keep the array, which changes with the weights"
-    for write in (
-        _later_writes(program, array) if value.opcode is not Opcode.CALL or is_weight else ()
-    ):
-        yield f"{code_of(write)} may write to the array, which is the tensor's own memory"
+    if is_weight or value.opcode is not Opcode.CALL:
+        for write in _later_writes(program, array):
+            yield f"{code_of(write)} may write to the array, which is the tensor's own memory"
+
+
+def _chooses_inputs(call: Instruction) -> bool:
+    """Whether the pass names the tensors whose gradients it wants, as `autograd.grad` does."""
+    return bool(call.argument(-1, "inputs")) or "grad" in (call.name, call.operands[0].name)
+
+
+def _converted(value: Instruction) -> Instruction:
+    """The end of the `.cpu().numpy()` after the value, or the value itself if none follows."""
+    while len(value.users) == 1:
+        user = value.users[0]
+        if user.name not in ("cpu", "numpy") or user.operands[0] is not value:
+            break
+        value = user
+    return value
 
 
 def _later_writes(program: Program, array: Instruction) -> list[Instruction]:

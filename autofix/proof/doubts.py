@@ -10,7 +10,7 @@ from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.syntax.source import Source
 
 Doubts = Iterator[str]
-"""An argument yields a clause for each thing that stands in its way. None means proved."""
+"""An argument yields a clause for each thing that stands in its way. With none, it holds."""
 
 
 def place(source: Source, node: ast.AST) -> str:
@@ -19,7 +19,7 @@ def place(source: Source, node: ast.AST) -> str:
 
 
 def code_at(source: Source, node: ast.AST) -> str:
-    """Such as "`log(h)` (train.py:12)". Long code is left to its place."""
+    """The code and its place, as in "`log(h)` (train.py:12)". Long code is not quoted."""
     text = source.segment(node) if isinstance(node, (ast.expr, ast.stmt)) else ""
     if 0 < len(text) <= limits.QUOTED_IN_A_DOUBT and text.isprintable():
         return f"`{text}` ({place(source, node)})"
@@ -28,8 +28,8 @@ def code_at(source: Source, node: ast.AST) -> str:
 
 def code_of(instruction: Instruction) -> str:
     """The instruction's expression or, for a store, its whole statement."""
-    is_store = instruction.opcode in (Opcode.STORE, Opcode.SET_ATTRIBUTE, Opcode.SET_ITEM)
+    source = instruction.procedure.source
     if isinstance(instruction.node, ast.arg):
-        return f"the parameter `{instruction.name}` ({place(instruction.procedure.source, instruction.node)})"
-    node = instruction.statement if is_store else instruction.node
-    return code_at(instruction.procedure.source, node)
+        return f"the parameter `{instruction.name}` ({place(source, instruction.node)})"
+    is_store = instruction.opcode in (Opcode.STORE, Opcode.SET_ATTRIBUTE, Opcode.SET_ITEM)
+    return code_at(source, instruction.statement if is_store else instruction.node)

@@ -97,9 +97,9 @@ def _has_swallowing_manager(program: Program, source: Source, node: ast.AST) -> 
         if manager.name == "generator" and manager.site:
             blocks = manager.site.procedure.source.ancestors(manager.site.node)
             return any(isinstance(each, ast.Try) and _swallows(each) for each in blocks)
-        exits = (
-            attribute(program, manager, "__exit__") if manager.kind is PointeeKind.INSTANCE else ()
-        )
+        if manager.kind is not PointeeKind.INSTANCE:
+            continue
+        exits = attribute(program, manager, "__exit__")
         methods = (procedure_of(each) for each in exits if each.kind is PointeeKind.FUNCTION)
         if any(_may_be_true(r.operands[0]) for each in methods for r in each.all(Opcode.RETURN)):
             return True
@@ -119,10 +119,10 @@ def _may_catch(caught: ast.expr | None) -> bool:
 
 
 def _gives_up(block: list[ast.stmt]) -> bool:
-    """On every path that autograd's error can take."""
+    """Whether the handler raises or exits on every path that autograd's error can take."""
     for statement in block:
-        if isinstance(statement, ast.If) and (is_about := _asks_about_memory(statement.test)):
-            arm = statement.orelse if is_about is ast.In else statement.body
+        if isinstance(statement, ast.If) and (operator := _asks_about_memory(statement.test)):
+            arm = statement.orelse if operator is ast.In else statement.body
             if arm:
                 return _gives_up(arm)
         elif isinstance(statement, ast.Raise) or (

@@ -21,17 +21,17 @@ _REORDERS_PASSES = (EditKind.MOVE, EditKind.RETAIN_GRAPH, EditKind.INPUTS, EditK
 
 
 def is_ruled_out(trial: Trial, equivalence: Equivalence) -> bool:
-    """Each test asks for a traced run only where the source shows that it may apply."""
+    """Whether the edit is never offered. A run is traced only where the source gives cause."""
     hazard, program = trial.witness.hazard, trial.subject.program
     kinds = {each.kind for each in trial.differences}
     if EditKind.RETAIN_GRAPH in kinds and hazard.kind is HazardKind.OUTLIVED:
         return True  # No graph may be kept from one update to the next.
     if trial.witness.record is None:
         return False
-    # The reference may drift too, where the original crashes. No fix may make that silent.
-    if not kinds.isdisjoint(_REORDERS_PASSES) and any(machinery.distributors(program)):
-        if trial.run_after().machine.autograd.ranks_drift:
-            return True
+    # No fix may turn a crash into ranks that silently drift apart, even if the reference's do.
+    may_drift = not kinds.isdisjoint(_REORDERS_PASSES) and any(machinery.distributors(program))
+    if may_drift and trial.run_after().machine.autograd.ranks_drift:
+        return True
     if EditKind.RETAIN_GRAPH in kinds and _cannot_repeat(trial):
         return True
     # What is computed once from a new Parameter was meant to learn, so no fix may cut it off.
@@ -69,7 +69,7 @@ def _cannot_repeat(trial: Trial) -> bool:
 
 
 def _uses_up_context(node: Node) -> bool:
-    """As in `del ctx.mask` or `ctx.mask = None`, in a custom Function's `backward`."""
+    """Whether a custom Function's `backward` drops what it reads, as `del ctx.mask` does."""
     if not isinstance(method := node.backward_method, Function):
         return False
     context = [each.arg for each in parameters(method.node)[:1]]

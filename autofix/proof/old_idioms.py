@@ -12,7 +12,7 @@ _ON_OTHER_PATHS = "On the paths that were analysed it raises. On another, "
 
 
 def idiom_doubt(change: Difference) -> str:
-    """Empty if the edit is right on every path."""
+    """What stands in the way of a proof, or nothing if the edit is right on every path."""
     if change.kind is EditKind.RENAMED_ARGUMENT:
         return ""
     if change.kind is not EditKind.ITEM:
@@ -27,7 +27,7 @@ def idiom_doubt(change: Difference) -> str:
 
 
 def _has_one_element(change: Difference, tensor: ast.AST | None) -> bool:
-    """A reduction has, and so has a variable whose latest value was backpropagated with no seed."""
+    """Whether the tensor is a full reduction, or a variable backpropagated with no seed."""
     if isinstance(tensor, ast.Call):
         return last_name(tensor) in ("mean", "sum") and not (tensor.args or tensor.keywords)
     if not isinstance(tensor, ast.Name):

@@ -35,18 +35,16 @@ def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     """`tolerance` is the worst equivalence at which the edit is still worth offering."""
     doubt = doubt_of(trial)
     equivalence = trial.quick_check() if doubt is None else trial.worst(tolerance)
-    if trial.witness.hazard.rule:
-        verdict = Verdict.PROVED if doubt is None else Verdict.UNPROVED
-        return Judgement(
-            verdict if equivalence >= tolerance else Verdict.REFUTED, equivalence, doubt or ""
-        )
-    try:
-        return _judge_run(trial, tolerance, equivalence, doubt)
-    except BoundSpentError:
-        doubt = "More code can reach the edited lines than could be followed."
-        return Judgement(
-            Verdict.UNPROVED if equivalence >= tolerance else Verdict.REFUTED, equivalence, doubt
-        )
+    if not trial.witness.hazard.rule:
+        try:
+            return _judge_run(trial, tolerance, equivalence, doubt)
+        except BoundSpentError:
+            doubt = "More code can reach the edited lines than could be followed."
+    if equivalence < tolerance:
+        return Judgement(Verdict.REFUTED, equivalence, doubt or "")
+    return Judgement(
+        Verdict.PROVED if doubt is None else Verdict.UNPROVED, equivalence, doubt or ""
+    )
 
 
 def _judge_run(
@@ -54,9 +52,8 @@ def _judge_run(
 ) -> Judgement:
     moves = trial.subject.of_kind(EditKind.MOVE)
     # The run takes a call that it cannot see for output, whose order a move may change.
-    is_same = equivalence >= (
-        Equivalence.SAME_TRAINING if moves and doubt is None else Equivalence.SAME_IN_SIGHT
-    )
+    needed = Equivalence.SAME_TRAINING if moves and doubt is None else Equivalence.SAME_IN_SIGHT
+    is_same = equivalence >= needed
     if (equivalence < tolerance and not is_same) or is_ruled_out(trial, equivalence):
         return Judgement(Verdict.REFUTED, equivalence)
     if not is_same:
@@ -68,7 +65,7 @@ def _judge_run(
     )
     if doubt is None:
         is_reordered = any(logs_change_order(trial.subject, each) for each in moves)
-        return Judgement(Verdict.PROVED, Equivalence.SAME, note=_LOG_ORDER * is_reordered)
+        return Judgement(Verdict.PROVED, Equivalence.SAME, note=_LOG_ORDER if is_reordered else "")
     sentence = f"It trains the same on the path that shows the bug, but {doubt}."
     return Judgement(Verdict.UNPROVED, equivalence, sentence, doubt.endswith(FEEDS_A_LOSS))
 

@@ -16,13 +16,18 @@ from autofix.dataflow.escape import Escapes
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import method_named, op_named
-from autofix.dataflow.pointees import TENSORS, UNSEEN, PointeeKind
+from autofix.dataflow.pointees import TENSORS, UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.region_analysis import indexes_a_tensor
+from autofix.dataflow.regions import RegionKind
 from autofix.dataflow.variables import definitions
 from autofix.index.mentions import last_name
 from autofix.libraries import op_traits
 from autofix.proof.doubts import Doubts, code_of
+
+_NEED_A_RECEIVER = (Opcode.AUGMENT, Opcode.SET_ITEM, Opcode.ITEM, Opcode.ATTRIBUTE, Opcode.CALL)
+_COMMON_METHODS = ("add", "size", "to", "cuda", "cpu", "float", "type", "item", "tolist")
+"""Other objects than tensors often have methods of these names."""
 
 
 def is_only_read(program: Program, value: Instruction, *, may_write: bool = False) -> bool:
@@ -30,49 +35,40 @@ def is_only_read(program: Program, value: Instruction, *, may_write: bool = Fals
 
     A call that writes to anything else may write to the original, which the copy would not show.
     """
-    for user in value.users:
-        is_passed_on = (
-            user.opcode in (Opcode.ITEM, Opcode.ATTRIBUTE, Opcode.BUILD)
-            and user.name not in op_traits.METADATA
-        )
-        if user.opcode is Opcode.CALL:
+    return all(_only_reads(program, user, value, may_write=may_write) for user in value.users)
+
+
+def _only_reads(
+    program: Program, user: Instruction, value: Instruction, *, may_write: bool
+) -> bool:
+    is_passed_on = False
+    match user.opcode:
+        case Opcode.CALL:
             for applied in Escapes.of(program).applications(user):
                 summary = applied.summary
                 if value in applied.operands_in(summary.kept) or (
                     summary.written and not may_write
                 ):
                     return False
-                if value in applied.passed_on() and any(
-                    each.kind.name == "ARGUMENT" for each in summary.members
-                ):
-                    return False
-                is_passed_on |= value in applied.passed_on()
-        elif user.opcode in (Opcode.AUGMENT, Opcode.SET_ITEM):
-            is_target = user.operands[0] is value
-            is_stored = (
-                user.opcode is Opcode.SET_ITEM
-                and user.operands[1] is value
-                and not _is_tensor_item(program, user)
-            )
-            if (is_target and not may_write) or is_stored:
+                if value in applied.passed_on():
+                    if any(each.kind is RegionKind.ARGUMENT for each in summary.members):
+                        return False
+                    is_passed_on = True
+        case Opcode.AUGMENT | Opcode.SET_ITEM:
+            if user.operands[0] is value and not may_write:
                 return False
-        elif user.opcode is Opcode.SET_ATTRIBUTE and may_write and user.name == _field_read(value):
-            continue
-        elif user.opcode not in (
-            Opcode.ITEM,
-            Opcode.ATTRIBUTE,
-            Opcode.BUILD,
-            Opcode.OPERATOR,
-            Opcode.TEST,
-        ):
-            return False
-        if user.opcode is Opcode.ITEM and user.operands[0] is not value:
-            continue
-        if user.opcode is Opcode.OPERATOR and value.opcode is Opcode.BUILD:
-            is_passed_on = True
-        if is_passed_on and not is_only_read(program, user, may_write=may_write):
-            return False
-    return True
+            is_stored = user.opcode is Opcode.SET_ITEM and user.operands[1] is value
+            return not is_stored or _is_tensor_item(program, user)
+        case Opcode.SET_ATTRIBUTE:
+            return may_write and user.name == _field_read(value)
+        case Opcode.ITEM | Opcode.ATTRIBUTE | Opcode.BUILD:
+            is_index = user.opcode is Opcode.ITEM and user.operands[0] is not value
+            is_passed_on = not is_index and user.name not in op_traits.METADATA
+        case Opcode.OPERATOR:
+            is_passed_on = value.opcode is Opcode.BUILD  # A sum of lists holds their members.
+        case _:
+            return user.opcode is Opcode.TEST
+    return not is_passed_on or is_only_read(program, user, may_write=may_write)
 
 
 def _field_read(value: Instruction) -> str:
@@ -92,18 +88,11 @@ def tensor_doubts(program: Program, value: Instruction) -> Doubts:
     if any(_needs_tensor(program, value, user) for user in value.users):
         return
     objects = program.points_to(value, None)
-    is_written = any(_is_written(value, user) for user in value.users)
-    known = (e for e in objects if e.kind not in TENSORS | UNSEEN or is_data(e))
-    if (
-        other := next(
-            (
-                e
-                for e in known
-                if e.kind is not PointeeKind.NONE or not (is_written or _is_guarded(value))
-            ),
-            None,
-        )
-    ) is not None:
+    others = [each for each in objects if each.kind not in TENSORS | UNSEEN or is_data(each)]
+    if others and (any(_refuses_none(user, value) for user in value.users) or _is_guarded(value)):
+        others = [each for each in others if each.kind is not PointeeKind.NONE]
+    if others:
+        other = others[0]
         origin = f", if it comes from {code_of(other.site)}" if other.site else ""
         yield f"{code_of(value)} may be no tensor{origin}"
     unknown = {
@@ -114,14 +103,11 @@ def tensor_doubts(program: Program, value: Instruction) -> Doubts:
         yield f"{code_of(value)} may be no tensor"
 
 
-def _is_written(value: Instruction, user: Instruction) -> bool:
-    return (
-        user.operands[0] is value
-        and user.opcode
-        in (Opcode.AUGMENT, Opcode.SET_ITEM, Opcode.ITEM, Opcode.OPERATOR, Opcode.ATTRIBUTE)
-        or user.opcode is Opcode.OPERATOR
-        or (user.opcode is Opcode.CALL and user.operands[0] is value)
-    )
+def _refuses_none(user: Instruction, value: Instruction) -> bool:
+    """Whether the user already raises if the value is None."""
+    if user.opcode is Opcode.OPERATOR:
+        return True
+    return user.operands[0] is value and user.opcode in _NEED_A_RECEIVER
 
 
 def _is_guarded(value: Instruction) -> bool:
@@ -140,30 +126,21 @@ def _needs_tensor(program: Program, value: Instruction, user: Instruction) -> bo
     if user.opcode is not Opcode.CALL:
         return False
     if user.operands[0] is value:
-        is_shared = user.name in op_traits.SHARED_WITH_NUMPY or user.name in (
-            "add",
-            "size",
-            "to",
-            "cuda",
-            "cpu",
-            "float",
-            "type",
-            "item",
-            "tolist",
-        )
+        is_shared = user.name in op_traits.SHARED_WITH_NUMPY or user.name in _COMMON_METHODS
         return not is_shared and bool(user.name) and method_named(user.name) is not None
     called = targets(program, user, None)
-    specs = (
-        layer_name(program, e)
-        or (
-            e.kind is PointeeKind.IMPORTED
-            and (s := op_named(e.name))
-            and s.saves
-            and s.params[:1] == ["input"]
-        )
-        for e in called
-    )
-    return user.argument(0) is value and all(specs)
+    return user.argument(0) is value and all(_takes_a_tensor(program, each) for each in called)
+
+
+def _takes_a_tensor(program: Program, callee: Pointee) -> bool:
+    if layer_name(program, callee):
+        return True
+    spec = op_named(callee.name) if callee.kind is PointeeKind.IMPORTED else None
+    return bool(spec and spec.saves and spec.params[:1] == ["input"])
+
+
+def _is_annotated_tensor(node: ast.AST) -> bool:
+    return isinstance(node, ast.arg) and "Tensor" in last_name(node.annotation or node)
 
 
 def _is_used_as_tensor(program: Program, value: Instruction) -> bool:
@@ -172,11 +149,7 @@ def _is_used_as_tensor(program: Program, value: Instruction) -> bool:
     stores = chains.get(value)
     if not stores:
         return False
-    if all(
-        "Tensor" in last_name(getattr(each.node, "annotation", None) or each.node)
-        for each in stores
-        if isinstance(each.node, ast.arg)
-    ) and all(isinstance(each.node, ast.arg) for each in stores):
+    if all(_is_annotated_tensor(each.node) for each in stores):
         return True
     same = (
         e

@@ -36,8 +36,10 @@ def repeatable_pass(subject: ProofSubject, change: Difference) -> Doubts:
         return
     effects = effects_of(program, between)
     passes = [n for n, each in enumerate(effects) if each.subject is Aspect.BACKWARD]
-    is_loop = len(passes) < 2
-    for effect in effects if is_loop else effects[passes[0] : passes[-1]]:
+    # A single pass follows itself in a loop, and then all of the loop's effects count.
+    if len(passes) > 1:
+        effects = effects[passes[0] : passes[-1]]
+    for effect in effects:
         where = effect.where.instruction
         if effect.subject is Aspect.UNKNOWN:
             yield f"{code_of(where)} may write to the weights between the two passes"
@@ -60,31 +62,30 @@ def _between_passes(subject: ProofSubject) -> list[Instruction]:
     """The instructions from the first pass to the second, in the function that leads to both."""
     first, second = subject.hazard.freed, subject.hazard.backward
     pairs = list(zip(first, second, strict=False))
-    apart = next(
-        (pair for pair in pairs if pair[0].statement_line != pair[1].statement_line),
-        pairs[-1] if pairs else None,
-    )
-    start, end = (subject.calls_at(each) for each in apart) if apart else ([], [])
+    if not pairs:
+        return []
+    apart = next(((a, b) for a, b in pairs if a.statement_line != b.statement_line), pairs[-1])
+    start, end = (subject.calls_at(each) for each in apart)
     if not start or not end or start[0].procedure is not end[0].procedure:
         return start + end
     procedure = start[0].procedure
     begin, stop = procedure.instructions.index(start[0]), procedure.instructions.index(end[-1])
     if start != end and begin < stop:
         return procedure.instructions[begin : stop + 1]
-    for level in reversed(first[: len(pairs)] if start == end else [apart[0]] if apart else []):
-        for each in subject.calls_at(level)[:1]:
-            source = each.procedure.source
-            if loop := next(
-                (n for n in source.ancestors(each.node) if isinstance(n, ast.For | ast.While)), None
-            ):
-                return instructions_of(source, loop)
+    levels = first[: len(pairs)] if start == end else apart[:1]
+    for level in reversed(levels):
+        if calls := subject.calls_at(level):
+            source = calls[0].procedure.source
+            for outer in source.ancestors(calls[0].node):
+                if isinstance(outer, ast.For | ast.While):
+                    return instructions_of(source, outer)
     return start
 
 
 def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
     program, call = subject.program, instruction_of(change.before, change.old[0])
     if subject.of_kind(EditKind.DROPPED_PASS):
-        return  # It stands for the dropped pass, which freed the same graph.
+        return  # This pass stands for the dropped one, which freed the same graph.
     own = [
         each for loss in loss_of(program, call, None) or () for each in sources(program, loss, None)
     ]
@@ -99,14 +100,11 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
                     yield f"{code_of(where.instruction)} goes to code that may need the graph again"
     order = call.procedure.instructions
     for other in program.calls_of(*BACKWARD_CALLS, "grad"):
-        is_earlier = other.procedure is call.procedure and order.index(other) <= order.index(call)
-        for loss in () if is_earlier else loss_of(program, other, None) or ():
-            if any(
-                may_be_same(a, b)
-                for a in sources(program, loss, None)
-                for b in graph
-                if a.site is b.site
-            ):
+        if other.procedure is call.procedure and order.index(other) <= order.index(call):
+            continue
+        for loss in loss_of(program, other, None) or ():
+            below = sources(program, loss, None)
+            if any(a.site is b.site and may_be_same(a, b) for a in below for b in graph):
                 yield f"{code_of(other)} may need the graph again"
 
 

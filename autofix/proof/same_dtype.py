@@ -1,7 +1,9 @@
 """Same dtype: out of place, the result has the dtype that the write would have kept.
 
-h = self.conv(x)
-h += x                    # h = h + x has the same dtype, as the convolution takes no other `x`
+    h = self.conv(x)
+    h += x                    # h = h + x has the same dtype, as the convolution takes no other `x`
+
+A write keeps its target's dtype, while a new result takes that of the widest operand.
 """
 
 from __future__ import annotations
@@ -24,11 +26,9 @@ def same_dtype(subject: ProofSubject, change: Difference) -> Doubts:
         yield f"with {code_at(*dtypes.narrowing)}, `{name}` may give another dtype out of place"
     if write.opcode is Opcode.AUGMENT and write.name not in op_traits.OPERATORS:
         yield f"it is not known which dtype {code_of(write)} gives out of place"
-    for operand in (
-        ()
-        if name in op_traits.TAKES_FIRST_DTYPE
-        else write.operands[write.operands.index(target) + 1 :]
-    ):
+    if name in op_traits.TAKES_FIRST_DTYPE:
+        return
+    for operand in write.operands[write.operands.index(target) + 1 :]:
         if (cause := dtypes.wider(operand, target)) is not None:
             source = "" if cause is operand else f", through {code_of(cause)}"
             mixed = f" under {code_at(*dtypes.narrowing)}" if dtypes.narrowing else ""

@@ -3,7 +3,7 @@
     h = torch.relu(net(x))
     h += x                    # h = h + x is exact, as `h` alone holds that tensor
 
-The same argument serves a clone before the write, and a layer whose `inplace` flag is cleared.
+The same argument serves a clone before the write. `cleared_flags.py` applies it to `inplace` flags.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from autofix.dataflow.calls import targets
 from autofix.dataflow.fields import accesses, may_be
 from autofix.dataflow.holders import Hold, HolderSearch, OtherHolder
 from autofix.dataflow.instructions import Instruction, Opcode
-from autofix.dataflow.library import method_named, op_named
+from autofix.dataflow.library import method_named
 from autofix.dataflow.pointees import PointeeKind
 from autofix.dataflow.variables import definitions
 from autofix.index.mentions import last_name
@@ -23,26 +23,29 @@ from autofix.libraries import op_traits, tables
 from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
 from autofix.proof.doubts import Doubts, code_of
-from autofix.proof.leaves import is_second_name_of_weight
 from autofix.proof.read_only_copy import is_only_read
+from autofix.proof.second_names import is_second_name_of_weight
 from autofix.proof.subject import ProofSubject, instruction_of, instructions_of
 
 _PERMUTES = ("t", "T", "mT", "transpose", "permute", "movedim", "moveaxis", "swapaxes", "swapdims")
+_MAY_KEEP_LAYOUT = (Opcode.ITEM, Opcode.ELEMENT, Opcode.ATTRIBUTE, Opcode.AUGMENT, Opcode.OPERATOR)
 _COPIES_IF_STRIDED = ("contiguous", "reshape", "flatten", "ravel", "reshape_as")
 
 
 def worded(holders: Iterable[OtherHolder]) -> Doubts:
+    """A doubt for each of the tensor's other holders."""
     for hold, instruction, name in holders:
+        code = code_of(instruction)
         match hold:
             case Hold.VARIABLE:
                 variable = f"`{name}`" if name else "another value"
-                yield f"{variable} may hold the same tensor, and is used after {code_of(instruction)}"
+                yield f"{variable} may hold the same tensor, and is used after {code}"
             case Hold.OPERAND:
-                yield f"{code_of(instruction)} may be the same tensor, and is used too"
+                yield f"{code} may be the same tensor, and is used too"
             case Hold.KEPT:
-                yield f"{code_of(instruction)} may keep the tensor, and would miss the write"
+                yield f"{code} may keep the tensor, and would miss the write"
             case Hold.LOADED:
-                yield f"the tensor may also be held by {code_of(instruction)}, which would miss the write"
+                yield f"the tensor may also be held by {code}, which would miss the write"
             case Hold.CALLER:
                 yield f"a caller outside the project may use `{instruction.name}` after the call"
 
@@ -52,19 +55,17 @@ def written_operand(subject: ProofSubject, write: Instruction) -> Instruction:
     is_function = write.opcode is Opcode.CALL and any(
         each.kind is PointeeKind.IMPORTED for each in targets(subject.program, write, None)
     )
-    return write.operands[is_function]
+    return write.operands[1] if is_function else write.operands[0]
 
 
 def out_of_place(subject: ProofSubject, change: Difference) -> Doubts:
     write = instruction_of(change.before, change.old[0])
     target = written_operand(subject, write)
-    rebound = _rebound_by(change, target)
     name = op_name(write)
-    if name not in op_traits.KEEPS_STRIDES and any(
-        e.name in _PERMUTES for e in _view_chain(target)
-    ):
+    is_permuted = any(each.name in _PERMUTES for each in _view_chain(target))
+    if is_permuted and name not in op_traits.KEEPS_STRIDES:
         yield f"`{name}` may lay its result out differently in memory"
-    yield from _replaced(subject, write, target, rebound)
+    yield from replacement_doubts(subject, change, write, target)
 
 
 def op_name(write: Instruction) -> str:
@@ -87,15 +88,16 @@ def _rebound_by(change: Difference, target: Instruction) -> Instruction | None:
     return target
 
 
-def _replaced(
-    subject: ProofSubject, point: Instruction, target: Instruction, rebound: Instruction | None
+def replacement_doubts(
+    subject: ProofSubject, change: Difference, point: Instruction, target: Instruction
 ) -> Doubts:
     """The doubts about giving `point` a new tensor in place of `target`."""
     search = HolderSearch(subject.program)
+    rebound = _rebound_by(change, target)
     if rebound is None:
         yield from worded(search.after(point, target))
     elif rebound.opcode is Opcode.LOAD:
-        yield from _gradient_doubts(subject, point, rebound)
+        yield from _gradient_doubts(subject, rebound)
         if not is_second_name_of_weight(subject, rebound):
             yield from worded(search.after(point, target, [rebound.name]))
     elif rebound.opcode is Opcode.ITEM and rebound.operands[0].opcode is Opcode.LOAD:
@@ -107,7 +109,7 @@ def _replaced(
 
 
 def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
-    """A field is the sole holder if it is only given fresh tensors, and is only read on the spot."""
+    """A field is the sole holder if it only gets fresh tensors, and is only read on the spot."""
     program, search = subject.program, HolderSearch(subject.program)
     for owner in program.points_to(load.operands[0], None):
         if owner.kind is not PointeeKind.INSTANCE:
@@ -118,51 +120,44 @@ def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
             yield f"something else may hold {code_of(load)}"
         for store, _, _, value in stores:
             if value is not None and not _is_own_value(value, load.name):
-                is_leaf = any(e.kind is PointeeKind.LEAF for e in program.points_to(value, None))
-                yield from [f"{code_of(store)} makes a parameter"] if is_leaf else ()
+                if any(each.kind is PointeeKind.LEAF for each in program.points_to(value, None)):
+                    yield f"{code_of(store)} makes a parameter"
                 yield from worded(search.before_store(store, value))
         for access, _ in accesses(program, owner, load.name, are_stores=False):
             read = access.instruction
             if read is not load and not is_only_read(program, read, may_write=True):
-                yield f"{code_of(read)} may pass the tensor on to something that would miss the write"
+                code = code_of(read)
+                yield f"{code} may pass the tensor on to something that would miss the write"
 
 
 def _is_own_value(value: Instruction, name: str) -> bool:
-    """As in `self.h += x` or `self.h = self.h.detach()`, after which the field alone holds it."""
-    while value.opcode in (Opcode.AUGMENT, Opcode.CALL) and (
-        value.opcode is Opcode.AUGMENT or method_named(value.name)
+    """Whether the value comes from the field itself, as in `self.h = self.h.detach()`."""
+    while value.opcode is Opcode.AUGMENT or (
+        value.opcode is Opcode.CALL and method_named(value.name)
     ):
         value = value.operands[0]
     return value.opcode is Opcode.ATTRIBUTE and value.name == name
 
 
-def _gradient_doubts(subject: ProofSubject, point: Instruction, variable: Instruction) -> Doubts:
+def _gradient_doubts(subject: ProofSubject, variable: Instruction) -> Doubts:
     """A leaf's name that is rebound no longer leads to its `.grad`."""
     if subject.hazard.kind is HazardKind.LEAF_WRITE:
         for load in variable.procedure.loads[variable.name]:
-            for user in (
-                each
-                for each in load.users
-                if each.name == "grad" and each.opcode is Opcode.ATTRIBUTE
-            ):
-                yield f"{code_of(user)} asks the leaf for its gradient"
+            for user in load.users:
+                if user.opcode is Opcode.ATTRIBUTE and user.name == "grad":
+                    yield f"{code_of(user)} asks the leaf for its gradient"
 
 
 def _view_chain(value: Instruction) -> Iterator[Instruction]:
     """The instructions in its function through which the value may be a view of something."""
     seen, pending = {value}, [value]
     while pending:
-        yield (each := pending.pop())
+        each = pending.pop()
+        yield each
         spec = method_named(each.name) if each.opcode is Opcode.CALL and each.name else None
         stores = definitions(each.procedure).stores_of.get(each, ())
         bases = [store.operands[0] for store in stores]
-        if each.opcode in (
-            Opcode.ITEM,
-            Opcode.ELEMENT,
-            Opcode.ATTRIBUTE,
-            Opcode.AUGMENT,
-            Opcode.OPERATOR,
-        ):
+        if each.opcode in _MAY_KEEP_LAYOUT:
             bases += each.operands[:1]
         elif spec and (spec.returns != "new" or spec.stem in op_traits.KEEPS_STRIDES):
             bases += each.operands[:2]
@@ -180,7 +175,7 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
     if value.opcode is not Opcode.CALL:
         yield from _observer_doubts(subject, change, value)
     if change.inserted_before is None:
-        if not (value.opcode is not Opcode.CALL and is_second_name_of_weight(subject, value)):
+        if not is_second_name_of_weight(subject, value):
             yield from worded(search.after(value, value))
         return
     point = instructions_of(change.before, change.inserted_before)[0]
@@ -189,26 +184,29 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
     elif value.opcode not in (Opcode.LOAD, Opcode.STORE):
         yield f"something else may hold {code_of(value)}"
     elif not is_second_name_of_weight(subject, value):
-        yield from _gradient_doubts(subject, point, value)
+        yield from _gradient_doubts(subject, value)
         yield from _stride_doubts(point, value)
         yield from worded(search.of_variable(point, value))
 
 
 def _stride_doubts(point: Instruction, variable: Instruction) -> Doubts:
     """A clone is dense, so an op that copied the strided original may now return a view."""
-    if any(each.opcode in (Opcode.ITEM, Opcode.ELEMENT) for each in _view_chain(variable)):
-        later = variable.procedure.instructions[variable.procedure.instructions.index(point) :]
-        loads = [
-            each for each in later if each.opcode is Opcode.LOAD and each.name == variable.name
-        ]
-        for position, load in enumerate(loads):
-            for user in (each for each in load.users if each.name in _COPIES_IF_STRIDED):
-                if any(
-                    u.opcode in (Opcode.AUGMENT, Opcode.SET_ITEM) or u.name.endswith("_")
-                    for e in loads[position:]
-                    for u in e.users
-                ):
-                    yield f"{code_of(user)} may return a view of the copy, where it copied before"
+    if not any(each.opcode in (Opcode.ITEM, Opcode.ELEMENT) for each in _view_chain(variable)):
+        return
+    instructions = variable.procedure.instructions
+    later = instructions[instructions.index(point) :]
+    loads = [each for each in later if each.opcode is Opcode.LOAD and each.name == variable.name]
+    for position, load in enumerate(loads):
+        for user in load.users:
+            if user.name in _COPIES_IF_STRIDED and any(map(_may_be_written, loads[position:])):
+                yield f"{code_of(user)} may return a view of the copy, where it copied before"
+
+
+def _may_be_written(load: Instruction) -> bool:
+    return any(
+        user.opcode in (Opcode.AUGMENT, Opcode.SET_ITEM) or user.name.endswith("_")
+        for user in load.users
+    )
 
 
 def _observer_doubts(subject: ProofSubject, change: Difference, value: Instruction) -> Doubts:
@@ -229,56 +227,3 @@ def _observer_doubts(subject: ProofSubject, change: Difference, value: Instructi
             for one in objects
         ):
             yield f"{code_of(call)} may see the gradient of the copy, not of the original"
-
-
-def _loses_flag(change: Difference, layer: str) -> bool:
-    """Whether an edited `if isinstance(m, (A, B)): m.inplace = True` concerns this kind of layer."""
-    sides = (change.before, change.old[0]), (change.after, change.new[0])
-    old, new = (_classes_tested(s.parents[s.statement(node)]) for s, node in sides)
-    is_still_set = getattr(change.after.statement(change.new[0]).value, "value", None) is True  # type: ignore[attr-defined]
-    return not old or (layer in old and not (is_still_set and layer in new))
-
-
-def _classes_tested(guard: ast.AST) -> set[str]:
-    """The layers that an `if` lets through, if it only asks `isinstance` about torch's own."""
-    test = guard.test if isinstance(guard, ast.If) and not guard.orelse else None
-    names = set()
-    for part in (
-        test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or) else [test]
-    ):
-        match part:
-            case ast.Call(ast.Name("isinstance"), [_, classes]):
-                names |= {last_name(each) for each in getattr(classes, "elts", [classes])}
-            case _:
-                return set()
-    return names if all(map(tables.layer, names)) else set()
-
-
-def cleared_flag(subject: ProofSubject, change: Difference) -> Doubts:
-    program, setter = subject.program, instruction_of(change.before, change.old[0])
-    search = HolderSearch(program)
-    if setter.opcode is Opcode.SET_ATTRIBUTE:
-        layers = [
-            e for e in program.points_to(setter.operands[0], None) if e.kind is not PointeeKind.NONE
-        ]
-        if any(
-            each.kind not in (PointeeKind.LAYER, PointeeKind.INSTANCE, PointeeKind.LEAF)
-            for each in layers
-        ):
-            yield f"it is not known where the layers of {code_of(setter)} are used"
-        specs = (
-            (each, tables.layer(each.name)) for each in layers if each.kind is PointeeKind.LAYER
-        )
-        flagged = (each for each, spec in specs if spec and "inplace" in spec.init)
-        sites = dict.fromkeys(each.site for each in flagged if _loses_flag(change, each.name))
-        for site in filter(None, sites):
-            yield from worded(search.of_layer_input(site))
-        return
-    for target in targets(program, setter, None):
-        name = target.name if target.kind is PointeeKind.IMPORTED else ""
-        if op_named(name) and (given := setter.argument(0, "input")):
-            yield from _replaced(subject, setter, given, _rebound_by(change, given))
-        elif name.startswith("torch.nn.") and tables.layer(name.rpartition(".")[2]):
-            yield from worded(search.of_layer_input(setter))
-        else:
-            yield f"it is not known what {code_of(setter)} does with the flag"

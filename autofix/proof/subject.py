@@ -31,16 +31,13 @@ class ProofSubject:
     def calls_at(self, place: Location) -> list[Instruction]:
         """The instructions of the statement at one level of the hazard's stacks."""
         source = self.program.project.source(place.path)
-        lines = range(1, len(source.lines) + 1) if source else ()
-        near = (
-            n
-            for line in lines
-            if source and source.origin(line) == place.line
-            for n in source.parents.near(line)
-        )
-        for node in near:
-            if source and isinstance(node, ast.Call) and source.origin(node.lineno) == place.line:
-                return instructions_of(source, source.statement(node))
+        if source is None:
+            return []
+        lines = (n for n in range(1, len(source.lines) + 1) if source.origin(n) == place.line)
+        for line in lines:
+            for node in source.parents.near(line):
+                if isinstance(node, ast.Call) and source.origin(node.lineno) == place.line:
+                    return instructions_of(source, source.statement(node))
         return []
 
 
@@ -52,9 +49,9 @@ def instruction_of(source: Source, node: ast.AST) -> Instruction:
 
 
 def instructions_of(source: Source, statement: ast.AST) -> list[Instruction]:
-    """Those of the statement and of the statements inside it, in order."""
+    """The instructions of the statement and of the statements inside it, in order."""
     procedure = procedure_around(source, statement)
+    if procedure is None:
+        return []
     inside = {each for each in ast.walk(statement) if isinstance(each, ast.stmt)}
-    return (
-        [each for each in procedure.instructions if each.statement in inside] if procedure else []
-    )
+    return [each for each in procedure.instructions if each.statement in inside]

@@ -21,8 +21,8 @@ class Judgement:
     equivalence: Equivalence
     """How closely the edited program followed the original, in the code that ran."""
     doubt: str = ""
-    """For an unproved edit that changed nothing in that code: what stands in the way of a proof."""
+    """What stands in the way of a proof, if the edit changed nothing in the code that ran."""
     has_objection: bool = False
-    """Whether that is more than a doubt, so that another repair should come first."""
+    """Whether the doubt is so grave that another repair should come first."""
     note: str = ""
     """For a proved edit, what changes all the same."""
