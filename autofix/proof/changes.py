@@ -17,7 +17,7 @@ from autofix.syntax.source import Source
 class EditKind(Enum):
     CLONE = auto()
     DETACH = auto()
-    """With or without `.cpu()`; `.item()` too."""
+    """A `.detach()`, a `.detach().cpu()` or an `.item()` is added."""
     OUT_OF_PLACE = auto()
     CLEARED_FLAG = auto()
     INDEXED_LOOP = auto()
@@ -101,10 +101,8 @@ def _changed_call(old: ast.Call, new: ast.Call) -> EditKind | None:
     was, now = _keywords(old), _keywords(new)
     given, kept = [_shape(each) for each in old.args], [_shape(each) for each in new.args]
     if not _same(old.func, new.func):
-        spec, receivers = (
-            tables.op(last_name(old)),
-            [getattr(c.func, "value", c) for c in (old, new)],
-        )
+        spec = tables.op(last_name(old))
+        receivers = [getattr(call.func, "value", call) for call in (old, new)]
         is_twin = spec is not None and spec.out_of_place == last_name(new)
         is_chain = all(isinstance(each.func, ast.Attribute) for each in (old, new)) and all(
             isinstance(each, ast.Call) for each in receivers
@@ -209,12 +207,10 @@ class _Comparison:
             elif not self._is_untouched(partners[statement], statement):
                 yield from self._nodes(partners[statement], statement)
         for each in left:
-            is_pass = isinstance(each, ast.Expr) and last_name(each.value) == "backward" and new
-            yield (
-                (EditKind.DROPPED_PASS, (each,), (new[0],))
-                if is_pass
-                else (EditKind.OTHER, (each,), ())
-            )
+            if new and isinstance(each, ast.Expr) and last_name(each.value) == "backward":
+                yield EditKind.DROPPED_PASS, (each,), (new[0],)
+            else:
+                yield EditKind.OTHER, (each,), ()
         kept = set(partners.values())
         order = [each for each in old if each in kept]
         pairs = zip(order, [each for each in new if each in partners], strict=True)

@@ -32,7 +32,7 @@ from autofix.proof.dead_gradient import observer_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_at, code_of
 from autofix.proof.gradient_feeds import (
     GRADIENT_ASPECTS,
-    Statement,
+    StatementEffects,
     gradient_doubts,
     sources_of_pass,
 )
@@ -103,8 +103,8 @@ def _orders(source: Source, changes: Sequence[Difference]) -> tuple[list[ast.stm
     return old, [node for node in new if node not in dropped]
 
 
-def _read(program: Program, source: Source, node: ast.stmt) -> Statement:
-    def derive() -> Statement:
+def _read(program: Program, source: Source, node: ast.stmt) -> StatementEffects:
+    def derive() -> StatementEffects:
         instructions = instructions_of(source, node)
         loops = [
             (each, group) for each in instructions for group in zeroed_by_loop(program, each, None)
@@ -113,8 +113,8 @@ def _read(program: Program, source: Source, node: ast.stmt) -> Statement:
             zeroes = [
                 SideEffect(Aspect.ZERO, True, Placed(e, None), g.owners, group=g) for e, g in loops
             ]
-            return Statement(node, instructions, zeroes)
-        return Statement(node, instructions, effects_of(program, instructions))
+            return StatementEffects(node, instructions, zeroes)
+        return StatementEffects(node, instructions, effects_of(program, instructions))
 
     return program.remembered(("statement", node), derive)
 
@@ -171,7 +171,7 @@ def _holders_in(listed: ast.expr) -> Iterator[ast.expr]:
 
 
 def _crossing_doubts(
-    program: Program, source: Source, upper: Statement, lower: Statement
+    program: Program, source: Source, upper: StatementEffects, lower: StatementEffects
 ) -> Doubts:
     for statement in (upper, lower):
         for node in (each for each in ast.walk(statement.node) if isinstance(each, _JUMPS)):

@@ -34,7 +34,7 @@ GRADIENT_ASPECTS = (Aspect.BACKWARD, Aspect.ZERO, Aspect.GRADIENTS)
 _EARLIER = "what was there before the first of the statements"
 
 
-class Statement(NamedTuple):
+class StatementEffects(NamedTuple):
     node: ast.stmt
     instructions: list[Instruction]
     effects: list[SideEffect]
@@ -42,8 +42,8 @@ class Statement(NamedTuple):
 
 def gradient_doubts(
     program: Program,
-    before: list[Statement],
-    after: list[Statement],
+    before: list[StatementEffects],
+    after: list[StatementEffects],
     confined: dict[Instruction, ParameterGroup],
 ) -> Doubts:
     """`confined` holds the group that each pass with a new `inputs=` lists."""
@@ -81,7 +81,7 @@ class _Gradients:
     def __init__(
         self,
         program: Program,
-        statements: list[Statement],
+        statements: list[StatementEffects],
         confined: dict[Instruction, ParameterGroup],
     ) -> None:
         self._program = program

@@ -62,7 +62,7 @@ class Trial:
     project: Project
     edits: tuple[Edit, ...]
     reruns: Reruns = field(default_factory=dict)
-    """The trials of a batch share them."""
+    """The runs of the edited project, which the trials of a batch share."""
     doubts: list[str | None] = field(default_factory=list)
     """The answer of the arguments, once they have been asked."""
 
@@ -122,7 +122,7 @@ class Trial:
         return again, Equivalence.BROKEN if is_left else verdict
 
     def _adds_detection(self, record: RunRecord, again: RunRecord) -> bool:
-        """Mending one may uncover another, but not of its own rule, nor in the edited lines."""
+        """A fix may uncover another detection, but not of its own rule, nor in edited lines."""
         rule, known = self.witness.hazard.rule, {each.key for each in record.detections}
         edited = {
             (source.path, source.origin(line_at(source, edit.start)))
@@ -170,7 +170,7 @@ class Trial:
         return found
 
     def is_guesswork(self, record: RunRecord) -> bool:
-        """A function run alone, with too little known of its arguments, though callers ran too."""
+        """Whether a function ran alone, on unknown arguments, though its callers ran too."""
         shown_by = self.witness.record
         is_witness = shown_by is not None and shown_by.entry == record.entry
         if record.entry.mode is Mode.SCREEN or record.is_partial:
@@ -178,7 +178,7 @@ class Trial:
         return not (is_witness or record.sees_updates) and self.analysis.is_called(record.start)
 
     def worst(self, tolerance: Equivalence) -> Equivalence:
-        """Over the runs that pass through the edited code. It stops once below the tolerance."""
+        """The worst equivalence of the runs through the edit, or the first below the tolerance."""
         worst = Equivalence.SAME
         for record in self.chosen_records():
             if not self.is_guesswork(record):
@@ -208,18 +208,18 @@ class Trial:
 
     @cached_property
     def _affected(self) -> dict[int, RunRecord]:
-        """By position."""
+        """The runs that pass through the edited code, by their position in the analysis."""
         starts = ((s.path, s.origin(f.lineno) if f else 0) for s, f in self._edited_scopes())
         records = [*self.analysis.runs_through(starts), self.witness.record]
         found = ((self.analysis.position(each), each) for each in records)
         return dict(sorted({n: each for n, each in found if n is not None and each}.items()))
 
     def chosen_records(self) -> list[RunRecord]:
-        """Those that show a hazard, and then those that add the most to what has been covered."""
+        """The runs to repeat: those that show a hazard, then those that cover the most new code."""
         affected, paths = self._affected.values(), {edit.path for edit in self.edits}
         chosen = [record for record in affected if self.analysis.is_witness(record)]
         if self.witness.hazard.rule:
-            return chosen  # no proof rests on the others
+            return chosen  # The proof of an old idiom does not rest on the other runs.
         covered: set[Line] = {line for record in chosen for line in _reach(record)}
         rest = [r for r in affected if r not in chosen and not self.is_guesswork(r)]
 
@@ -238,7 +238,7 @@ class Trial:
 
 
 def _reach(record: RunRecord) -> set[Line]:
-    """The functions that it ran and the branches that it took the unlikely way."""
+    """The functions that the run called and the branches that it took the unlikely way."""
     return {*record.called, *((path, line) for path, line, _ in record.plan)}
 
 
