@@ -226,7 +226,11 @@ class OutsideEffects:
                 yield random_draw(where)
 
     def _function(self, dotted: str, where: Placed) -> Iterator[SideEffect]:
-        is_changed = dotted.endswith("_") or dotted.startswith("operator.") or dotted.startswith(("torch.nn.", "torch.distributed."))
+        is_changed = (
+            dotted.endswith("_")
+            or dotted.startswith("operator.")
+            or dotted.startswith(("torch.nn.", "torch.distributed."))
+        )
         yield from self._handed(
             where, is_changed=is_changed and not dotted.startswith("torch.nn.functional")
         )

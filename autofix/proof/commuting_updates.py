@@ -37,6 +37,7 @@ from autofix.proof.gradient_feeds import (
     sources_of_pass,
 )
 from autofix.proof.handlers import block_that_goes_on
+from autofix.proof.second_names import is_weight
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of, instructions_of
 from autofix.syntax.source import Source
 
@@ -68,10 +69,21 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     yield from observer_doubts(program, frozenset().union(*stepped))
     for each in machinery.checkpoints(program):
         yield f"{code_at(*each)} runs a forward pass again, with the weights as they are then"
+    for tie in _shared_memory(program):
+        yield f"after {code_of(tie)}, two networks may share the memory of a weight"
     for call in confined:
         for effect in (e for each in old for e in each.effects if e.where.instruction is call):
             yield from unseen_graph_doubts(sources_of_pass(program, effect), call.operands[0])
     yield from gradient_doubts(program, old, new, confined)
+
+
+def _shared_memory(program: Program) -> Iterator[Instruction]:
+    """The stores such as `a.weight.data = b.weight.data`, after which a step of one moves both."""
+    for store in program.named("data", Opcode.SET_ATTRIBUTE):
+        target, given = (program.points_to(each, None) for each in store.operands)
+        own = {each._replace(name="") for each in target}
+        if any(is_weight(each) and each._replace(name="") not in own for each in given):
+            yield store
 
 
 def logs_change_order(subject: ProofSubject, move: Difference) -> bool:
@@ -192,10 +204,10 @@ def _crossing_doubts(
 
 def _leaves(source: Source, jump: ast.AST, statement: ast.stmt) -> bool:
     """Whether the loop or function that the jump ends lies outside the statement."""
-    for outer in source.ancestors(jump):
-        ends_loop = isinstance(jump, ast.Break | ast.Continue) and isinstance(
-            outer, ast.For | ast.While
-        )
+    around = list(source.ancestors(jump))
+    for outer in around:
+        is_in_loop = isinstance(outer, ast.For | ast.While) and any(e in around for e in outer.body)
+        ends_loop = is_in_loop and isinstance(jump, ast.Break | ast.Continue)
         if ends_loop or isinstance(outer, ast.FunctionDef | ast.Lambda):
             return statement not in source.ancestors(outer)
     return True

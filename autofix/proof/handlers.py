@@ -10,7 +10,7 @@ from autofix.dataflow.arguments import procedure_of
 from autofix.dataflow.fields import attribute
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.lowering import instruction_at
-from autofix.dataflow.pointees import PointeeKind
+from autofix.dataflow.pointees import Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.index.mentions import last_name
 from autofix.model.hazards import Hazard
@@ -87,23 +87,21 @@ def _swallows(node: ast.AST) -> bool:
 def _has_swallowing_manager(program: Program, source: Source, node: ast.AST) -> bool:
     """Whether one of the project's own context managers may hide an exception."""
     values = (instruction_at(source, each.context_expr) for each in getattr(node, "items", ()))
-    for manager in (each for value in values if value for each in program.points_to(value, None)):
-        if (
-            manager.kind is PointeeKind.OUTSIDE
-            and manager.site
-            and manager.name.endswith("suppress")
-        ):
-            return any(_may_catch(each) for each in getattr(manager.site.node, "args", ()))
-        if manager.name == "generator" and manager.site:
-            blocks = manager.site.procedure.source.ancestors(manager.site.node)
-            return any(isinstance(each, ast.Try) and _swallows(each) for each in blocks)
-        if manager.kind is not PointeeKind.INSTANCE:
-            continue
-        exits = attribute(program, manager, "__exit__")
-        methods = (procedure_of(each) for each in exits if each.kind is PointeeKind.FUNCTION)
-        if any(_may_be_true(r.operands[0]) for each in methods for r in each.all(Opcode.RETURN)):
-            return True
-    return False
+    managers = (each for value in values if value for each in program.points_to(value, None))
+    return any(_may_swallow(program, each) for each in managers)
+
+
+def _may_swallow(program: Program, manager: Pointee) -> bool:
+    if manager.kind is PointeeKind.OUTSIDE and manager.site and manager.name.endswith("suppress"):
+        return any(_may_catch(each) for each in getattr(manager.site.node, "args", ()))
+    if manager.name == "generator" and manager.site:
+        blocks = manager.site.procedure.source.ancestors(manager.site.node)
+        return any(isinstance(each, ast.Try) and _swallows(each) for each in blocks)
+    if manager.kind is not PointeeKind.INSTANCE:
+        return False
+    exits = attribute(program, manager, "__exit__")
+    methods = (procedure_of(each) for each in exits if each.kind is PointeeKind.FUNCTION)
+    return any(_may_be_true(r.operands[0]) for each in methods for r in each.all(Opcode.RETURN))
 
 
 def _may_be_true(value: Instruction) -> bool:

@@ -111,14 +111,19 @@ def _refuses_none(user: Instruction, value: Instruction) -> bool:
 
 
 def _is_guarded(value: Instruction) -> bool:
-    """Whether an `if` around the value asks whether it is None."""
-    text = ast.unparse(value.node)
-    tests = (
-        each.test
-        for each in value.procedure.source.ancestors(value.node)
-        if isinstance(each, ast.If | ast.IfExp)
-    )
-    return any(f"{text} is " in ast.unparse(each) for each in tests)
+    """Whether the value stands in the arm of an `if` in which it is not None."""
+    text, inner = ast.unparse(value.node), value.node
+    for outer in value.procedure.source.ancestors(value.node):
+        if isinstance(outer, ast.If | ast.IfExp) and inner is not outer.test:
+            body = outer.body if isinstance(outer, ast.If) else [outer.body]
+            joins, wanted = (ast.And, "is not") if inner in body else (ast.Or, "is")
+            test = outer.test
+            is_joined = isinstance(test, ast.BoolOp) and isinstance(test.op, joins)
+            parts = getattr(test, "values", ()) if is_joined else [test]
+            if f"{text} {wanted} None" in map(ast.unparse, parts):
+                return True
+        inner = outer
+    return False
 
 
 def _needs_tensor(program: Program, value: Instruction, user: Instruction) -> bool:

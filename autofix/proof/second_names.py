@@ -166,8 +166,18 @@ def _reads(user: Instruction, value: Instruction, variable: str) -> bool:
         is_write = user.opcode in (Opcode.AUGMENT, Opcode.SET_ITEM) or user.name.endswith("_")
         if is_write or (user.opcode is Opcode.CALL and _is_dead(user)):
             return False
-    may_be_write = isinstance(user.statement, ast.AugAssign | ast.Expr)
-    return not (may_be_write and ast.unparse(user.statement).startswith(variable))
+    return _written_variable(user.statement) != variable
+
+
+def _written_variable(statement: ast.AST) -> str | None:
+    """The `w` of `w[0] -= step` and of `w.mul_(2).add_(step)`."""
+    match statement:
+        case ast.AugAssign(target) | ast.Expr(target):
+            node: ast.AST = target
+            while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+                node = node.func if isinstance(node, ast.Call) else node.value
+            return node.id if isinstance(node, ast.Name) else None
+    return None
 
 
 def _is_dead(value: Instruction) -> bool:

@@ -17,6 +17,7 @@ from autofix.dataflow.holders import Hold, HolderSearch, OtherHolder
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import method_named
 from autofix.dataflow.pointees import PointeeKind
+from autofix.dataflow.program import Program
 from autofix.dataflow.variables import definitions
 from autofix.index.mentions import last_name
 from autofix.libraries import op_traits, tables
@@ -29,6 +30,7 @@ from autofix.proof.subject import ProofSubject, instruction_of, instructions_of
 
 _PERMUTES = ("t", "T", "mT", "transpose", "permute", "movedim", "moveaxis", "swapaxes", "swapdims")
 _MAY_KEEP_LAYOUT = (Opcode.ITEM, Opcode.ELEMENT, Opcode.ATTRIBUTE, Opcode.AUGMENT, Opcode.OPERATOR)
+_LEAVES_GAPS = ("diagonal", "expand", "expand_as", "narrow", "select", "unfold")
 _COPIES_IF_STRIDED = ("contiguous", "reshape", "flatten", "ravel", "reshape_as")
 
 
@@ -177,6 +179,8 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
     if change.inserted_before is None:
         if not is_second_name_of_weight(subject, value):
             yield from worded(search.after(value, value))
+        if _may_have_gaps(value):
+            yield from map(_now_a_view, _kept_reshapes(subject.program, value))
         return
     point = instructions_of(change.before, change.inserted_before)[0]
     if value.opcode is Opcode.ATTRIBUTE:
@@ -191,7 +195,7 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
 
 def _stride_doubts(point: Instruction, variable: Instruction) -> Doubts:
     """A clone is dense, so an op that copied the strided original may now return a view."""
-    if not any(each.opcode in (Opcode.ITEM, Opcode.ELEMENT) for each in _view_chain(variable)):
+    if not _may_have_gaps(variable):
         return
     instructions = variable.procedure.instructions
     later = instructions[instructions.index(point) :]
@@ -199,7 +203,32 @@ def _stride_doubts(point: Instruction, variable: Instruction) -> Doubts:
     for position, load in enumerate(loads):
         for user in load.users:
             if user.name in _COPIES_IF_STRIDED and any(map(_may_be_written, loads[position:])):
-                yield f"{code_of(user)} may return a view of the copy, where it copied before"
+                yield _now_a_view(user)
+
+
+def _may_have_gaps(value: Instruction) -> bool:
+    """Whether the tensor may be a part of another, and so skip some of its memory."""
+    return any(
+        each.opcode in (Opcode.ITEM, Opcode.ELEMENT) or each.name in _LEAVES_GAPS
+        for each in _view_chain(value)
+    )
+
+
+def _kept_reshapes(program: Program, value: Instruction) -> Iterator[Instruction]:
+    """The calls that reshape the value or an item of it, and whose result outlives them."""
+    seen, pending = {value}, [value]
+    while pending:
+        for use, _ in program.uses(pending.pop(), None):
+            for user in (each for each in use.users if each not in seen):
+                seen.add(user)
+                if user.name in _COPIES_IF_STRIDED and not is_only_read(program, user):
+                    yield user
+                elif user.opcode is Opcode.ITEM or user.name in _PERMUTES:
+                    pending.append(user)
+
+
+def _now_a_view(reshape: Instruction) -> str:
+    return f"{code_of(reshape)} may return a view of the copy, where it copied before"
 
 
 def _may_be_written(load: Instruction) -> bool:

@@ -86,6 +86,11 @@ DOUBTED = {
         step()
         """,
     ),
+    "a part that is reshaped": (
+        "may return a view",
+        "- h = net(x).exp()[:, :2]\n+ h = net(x).exp()[:, :2].clone()\nflat = h.reshape(-1)\n"
+        "h *= 2\nh.sum().backward()\n" + never("print(flat)"),
+    ),
     "compiled code": ("compile", SCALE.format("", "torch.compile(scale)")),
     "code that may be compiled": (
         "torch.compile",

@@ -194,6 +194,11 @@ DOUBTED = {
         f"    except RuntimeError:\n        pass\nh = net(x).exp()\n{SCALED}"
         "with quiet():\n    h.sum().backward()",
     ),
+    "the second of two managers": (
+        "handler",
+        "from contextlib import suppress\na, b = suppress(KeyError), suppress(RuntimeError)\n"
+        f"h = net(x).exp()\n{SCALED}with a, b:\n    h.sum().backward()",
+    ),
     "the second of several results": ("`b`", aliased("a, b = torch.atleast_2d(x, h)")),
     "the start of a sum": ("`b`", aliased("b = sum([], h)")),
     "an alias by keyword": ("`b`", aliased("b = torch.as_tensor(data=h)")),

@@ -224,6 +224,14 @@ DOUBTED = {
             "import numpy\nrows = numpy.ones((4, 4), 'f')\nx = torch.from_numpy(rows)",
         ),
     ),
+    "weights that share their memory": (
+        "share the memory",
+        moved(before=never("head.weight.data = net.weight.data")),
+    ),
+    "a break in the last arm of an inner loop": (
+        "`break`",
+        loop(LATER.format("if n > 50:\n    for v in x:\n        pass\n    else:\n        break")),
+    ),
     "a hook": ("register_hook", detached("head.bias.register_hook(lambda g: None)")),
     "an unseen optimizer": (
         "other.step()",
