@@ -20,9 +20,9 @@ from autofix.dataflow.calls import entered
 from autofix.dataflow.classes import class_of_method, outside_bases
 from autofix.dataflow.containers import may_lose_members
 from autofix.dataflow.gradient_calls import CLIPS, gradient_call
-from autofix.dataflow.groups import ParameterGroup, covers, group_of, owners_of
+from autofix.dataflow.groups import ParameterGroup, covers, group_of, is_optimizer, owners_of
 from autofix.dataflow.instructions import Instruction, Opcode, Procedure
-from autofix.dataflow.pointees import ANYTHING, CallContext, Placed, PointeeKind, may_meet
+from autofix.dataflow.pointees import ANYTHING, CallContext, Placed, Pointee, PointeeKind, may_meet
 from autofix.dataflow.program import Program
 from autofix.dataflow.references import Reference, instructions_in
 from autofix.dataflow.side_effects import Aspect, SideEffect
@@ -65,9 +65,15 @@ def _reader(program: Program, where: Placed) -> ParameterGroup | None:
     objects = program.points_to(each.operands[0], context)
     if all(one.kind is PointeeKind.IMPORTED for one in objects) or _only_clears(each):
         return None
-    return _with_any_network(
-        ParameterGroup(owners_of(program, objects), _listed_from(program, where))
-    )
+    wholes, optimizer = _listed_from(program, where), _optimizer_of(program, objects)
+    return _with_any_network(ParameterGroup(owners_of(program, objects), wholes, optimizer))
+
+
+def _optimizer_of(program: Program, weights: Collection[Pointee]) -> Reference | None:
+    """The optimizer from whose `param_groups` all of the weights were taken, if there is one."""
+    holders = {each.parent if each.kind is PointeeKind.WEIGHT else None for each in weights}
+    optimizers = frozenset(each for each in holders if each and is_optimizer(program, each))
+    return Reference((optimizers,), optimizers) if holders and optimizers == holders else None
 
 
 def _with_any_network(group: ParameterGroup) -> ParameterGroup:

@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import wraps
+from heapq import heappop, heappush
+from itertools import count
 from typing import Any, Protocol, TypeVar
 
 from autofix import limits
@@ -26,6 +28,7 @@ class _OpenQuestion:
     compute: Callable[[], Iterable[Any]]
     members: dict[Any, None] = field(default_factory=dict)
     readers: dict[_OpenQuestion, None] = field(default_factory=dict)
+    is_stale: bool = False
     has_read_open: bool = False
     """Whether its answer rests on one that may still grow."""
 
@@ -34,7 +37,9 @@ class QueryMemo:
     def __init__(self) -> None:
         self._final: dict[Hashable, tuple[Any, ...]] = {}
         self._open: dict[Hashable, _OpenQuestion] = {}
-        self._stale: dict[_OpenQuestion, None] = {}
+        self._stale: list[tuple[int, int, _OpenQuestion]] = []
+        """A heap by size: a large answer is costly, so it waits until the small ones settle."""
+        self._turns = count()
         self._asker: _OpenQuestion | None = None
         self._steps = 0
 
@@ -44,18 +49,21 @@ class QueryMemo:
             raise BoundSpentError
 
     def answer(self, key: Hashable, compute: Callable[[], Iterable[Any]]) -> tuple[Any, ...]:
-        if (known := self._final.get(key)) is not None:
+        known = self._final.get(key)
+        if known is None and self._asker is not None:
+            known = self._read(key, compute, self._asker)
+        if known is not None:
+            self.spend(1 + len(known))  # The asker goes through each member.
             return known
-        if self._asker is not None:
-            return self._read(key, compute, self._asker)
         try:
             self._read(key, compute, None)
             while self._stale:
-                del self._stale[question := next(iter(self._stale))]
+                _, _, question = heappop(self._stale)
+                question.is_stale = False
                 self._work_out(question)
             self._final.update((each, tuple(found.members)) for each, found in self._open.items())
         finally:
-            self._open, self._stale = {}, {}
+            self._open, self._stale = {}, []
         return self._final[key]
 
     def _read(
@@ -72,7 +80,7 @@ class QueryMemo:
         return tuple(question.members)
 
     def _work_out(self, question: _OpenQuestion) -> None:
-        self.spend(1 + len(question.members) // 4)
+        self.spend()
         outer, self._asker = self._asker, question
         try:
             found = dict.fromkeys(question.compute())
@@ -80,7 +88,10 @@ class QueryMemo:
             self._asker = outer
         if not found.keys() <= question.members.keys():
             question.members.update(found)
-            self._stale.update(question.readers)
+            for reader in question.readers:
+                if not reader.is_stale:
+                    reader.is_stale = True
+                    heappush(self._stale, (len(reader.members), next(self._turns), reader))
 
 
 class _HasMemo(Protocol):

@@ -230,7 +230,7 @@ DOUBTED = {
     ),
     "a break in the last arm of an inner loop": (
         "`break`",
-        loop(LATER.format("if n > 50:\n    for v in x:\n        pass\n    else:\n        break")),
+        loop(LATER.format(never("for v in x:\n        pass\n    else:\n        break"))),
     ),
     "a hook": ("register_hook", detached("head.bias.register_hook(lambda g: None)")),
     "an unseen optimizer": (
