@@ -19,10 +19,16 @@ class AppliedSummary(NamedTuple):
     summary: Summary
     operands: dict[Instruction, list[tuple[Instruction, bool]]] | None = None
     """The operands of each parameter, each with whether it is spread. A library has none."""
+    defaulted: frozenset[Instruction] = frozenset()
+    """The parameters that may get a default which other calls get too."""
 
     def bound(self, symbol: MemoryRegion) -> list[tuple[Instruction, bool]] | None:
         """The operands that a symbol stands for, or None if there is no argument, as for `self`."""
         return [(symbol.site, False)] if self.operands is None else self.operands.get(symbol.site)
+
+    def may_be_shared(self, symbol: MemoryRegion) -> bool:
+        """Whether a symbol may stand for something that is no operand of the call."""
+        return self.bound(symbol) is None or symbol.site in self.defaulted
 
     def operands_in(self, symbols: Iterable[MemoryRegion]) -> set[Instruction]:
         given = (each for each in symbols if each.kind in FROM_CALLER)

@@ -10,12 +10,14 @@ from autofix.dataflow.instructions import Instruction, Key, Label, Opcode, Proce
 from autofix.dataflow.lowering import lower
 from autofix.dataflow.pointees import (
     NONE,
+    PLAIN,
     CallContext,
     Pointee,
     PointeeKind,
     may_be_same,
 )
 from autofix.dataflow.program import Program
+from autofix.dataflow.variables import definition_of
 from autofix.syntax.source import FunctionNode
 
 APPLIED = 1_000
@@ -61,6 +63,24 @@ def arguments_for(
     exact = [pair for pair in call.arguments if pair[0] in (position, parameter.name)]
     possible = [Label.KEYWORDS] if position is None else [Label.KEYWORDS, *unplaced]
     return exact or [pair for pair in call.arguments if pair[0] in possible]
+
+
+def default_for(parameter: Instruction, given: list[tuple[Key, Instruction]]) -> Instruction | None:
+    """The parameter's default, if a call with these arguments for it may fall back on that."""
+    made = definition_of(parameter.procedure)
+    is_given = any(not isinstance(label, Label) for label, _ in given)
+    if is_given or made is None or parameter.name not in made.labels:
+        return None
+    return made.operands[made.labels.index(parameter.name)]
+
+
+def takes_shared_default(
+    program: Program, call: Instruction, parameter: Instruction, skipped: int
+) -> bool:
+    """Whether the parameter may get a default that can change, which all such calls share."""
+    default = default_for(parameter, arguments_for(call, parameter, skipped))
+    objects = program.points_to(default, None) if default else ()
+    return any(each.kind not in PLAIN for each in objects)
 
 
 def is_starred(parameter: Instruction) -> bool:

@@ -14,7 +14,7 @@ from autofix.dataflow.classes import (
 )
 from autofix.dataflow.containers import layer_name
 from autofix.dataflow.fields import attribute
-from autofix.dataflow.instructions import Instruction
+from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.memo import query
 from autofix.dataflow.pointees import UNSEEN, CallContext, Pointee, PointeeKind
 from autofix.dataflow.program import Program
@@ -31,6 +31,21 @@ _MAKES_ANY_OBJECT = (
 """The outside functions whose result may be an instance of one of the project's classes."""
 AUTOGRAD_CONTEXT = Pointee(PointeeKind.DATA, "ctx")
 """The first argument of a custom Function's `forward`."""
+_OPERATOR_STEMS = {
+    "Mult": ("mul",),
+    "Div": ("truediv",),
+    "MatMult": ("matmul",),
+    "USub": ("neg",),
+    "UAdd": ("pos",),
+    "Compare": ("eq", "ne", "lt", "le", "gt", "ge"),
+}
+"""The operators whose special methods are not named after their class in `ast`."""
+_PROTOCOLS = {
+    Opcode.ITEM: ("__getitem__", "__missing__"),
+    Opcode.SET_ITEM: ("__setitem__", "__delitem__"),
+    Opcode.ELEMENT: ("__iter__", "__next__", "__getitem__"),
+    Opcode.TEST: ("__bool__", "__len__", "__contains__"),
+}
 
 
 @query
@@ -62,6 +77,8 @@ def functions_run(program: Program, callee: Pointee) -> Iterator[Pointee]:
             yield from (each._replace(parent=AUTOGRAD_CONTEXT) for each in found)
         else:
             yield callee
+    elif callee.name in ("forward", "__call__") and callee.parent:
+        yield callee.parent if callee.parent.kind is PointeeKind.LAYER else callee
     else:
         yield callee
 
@@ -86,6 +103,29 @@ def entered(
             yield enter(program, target, call, context)
         elif target.kind is PointeeKind.MEMBER and target.parent and target.parent.kind in UNSEEN:
             yield from (enter(program, m, call, context) for m in methods_by_name(program, target))
+
+
+def special_names(each: Instruction) -> tuple[str, ...]:
+    """The names of the special methods through which Python may run the instruction."""
+    if each.opcode not in (Opcode.OPERATOR, Opcode.AUGMENT):
+        return _PROTOCOLS.get(each.opcode, ())
+    stems = _OPERATOR_STEMS.get(each.name, (each.name.removeprefix("Bit").lower(),))
+    forms = ("", "r", "i") if each.opcode is Opcode.AUGMENT else ("", "r")
+    return tuple(f"__{form}{stem}__" for stem in stems for form in forms)
+
+
+def special_methods(
+    program: Program, each: Instruction, context: CallContext | None
+) -> Iterator[Pointee]:
+    """The project's methods that an operator, an index, a loop or a test may run."""
+    is_symmetric = each.opcode in (Opcode.OPERATOR, Opcode.AUGMENT, Opcode.TEST)
+    for name in special_names(each):
+        for operand in each.operands if is_symmetric else each.operands[:1]:
+            for owner in program.points_to(operand, context):
+                if owner.kind is PointeeKind.INSTANCE and owner.parent:
+                    found = class_members(program, own_ancestors(program, owner.parent), name) or ()
+                    methods = (one for one in found if one.kind is PointeeKind.FUNCTION)
+                    yield from (method._replace(parent=owner) for method in methods)
 
 
 def methods_by_name(program: Program, member: Pointee) -> Iterator[Pointee]:

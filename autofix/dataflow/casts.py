@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.dataflow.containers import items
+from autofix.dataflow.containers import items, parts
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import MODEL_PACKAGES
@@ -45,6 +45,9 @@ ORDINARY = (
     "bool",
     *SMALL_INTEGERS,
 )
+ALWAYS_WIDE = ("fft.", "complex", "float_power", "polar", "view_as_complex")
+"""How the names of the ops begin whose result is wider than their operands."""
+REDUCTIONS = ("amax", "amin", "max", "mean", "median", "min", "norm", "prod", "std", "sum", "var")
 NUMPY_REDUCTIONS = ("max", "mean", "min", "norm", "prod", "std", "sum")
 NUMPY_ELEMENTWISE = (
     *("abs", "ceil", "clip", "cos", "exp", "float32", "float64", "floor", "log", "log10", "log2"),
@@ -69,13 +72,35 @@ def narrowings(program: Program) -> Iterator[tuple[Source, ast.AST]]:
                 yield source, node
 
 
-def module_cast(program: Program) -> Instruction | None:
-    """A call that may give some module's weights a wider dtype."""
-    for call in program.calls_of("double", "set_default_dtype"):
-        objects = program.points_to(call.operands[0], None)
-        if not all(each.kind in TENSORS for each in objects):
-            return call
-    return None
+def module_casts(program: Program) -> list[Instruction]:
+    """The calls that may give some module's weights a wider dtype."""
+
+    def find() -> Iterator[Instruction]:
+        yield from program.calls_of("double", "set_default_dtype")
+        for dtype in (each for name in WIDE for each in program.named(name, Opcode.ATTRIBUTE)):
+            for value, _ in program.uses(dtype, None):
+                calls = (each for each in value.users if each.opcode is Opcode.CALL)
+                yield from (each for each in calls if _sets_dtype_of_weights(program, each))
+
+    def is_of_tensor(call: Instruction) -> bool:
+        return all(each.kind in TENSORS for each in program.points_to(call.operands[0], None))
+
+    return program.remembered("module casts", lambda: [e for e in find() if not is_of_tensor(e)])
+
+
+def _sets_dtype_of_weights(program: Program, call: Instruction) -> bool:
+    if call.name == "set_default_tensor_type":
+        return True
+    kinds = {each.kind for each in program.points_to(call, None)}
+    is_cast = call.name in ("to", "type")
+    return PointeeKind.LAYER in kinds or (is_cast and PointeeKind.INSTANCE in kinds)
+
+
+def cast_parts(program: Program, cast: Instruction) -> list[Pointee]:
+    """The modules and the parameters that one of the `module_casts` is seen to reach."""
+    kinds = PointeeKind.LAYER, PointeeKind.INSTANCE
+    modules = (each for each in program.points_to(cast, None) if each.kind in kinds)
+    return [part for module in modules for part in parts(program, module)]
 
 
 def datasets_give_arrays(program: Program) -> bool:

@@ -165,7 +165,9 @@ def _is_mutation(user: Instruction) -> bool:
 
 def _added(program: Program, change: Instruction, context: CallContext | None) -> Iterator[Entry]:
     if change.opcode is Opcode.SET_ITEM:
-        yield from ((change.key, each) for each in program.points_to(change.operands[1], context))
+        objects = program.points_to(change.operands[1], context)
+        found = elements(program, objects) if change.is_sliced else objects
+        yield from ((change.key, each) for each in found)
     elif change.opcode is Opcode.AUGMENT or change.name in ADDS_MANY:
         for value in change.operands[1:]:
             objects = program.points_to(value, context)

@@ -13,21 +13,25 @@ The answer is the instruction that may widen the operand, so that a message can 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+import ast
+from collections.abc import Hashable, Iterable, Iterator
 
 from autofix.dataflow.calls import targets
 from autofix.dataflow.casts import (
+    ALWAYS_WIDE,
     FROM_DATA,
     LOADERS,
     NARROW,
     NUMPY_ELEMENTWISE,
     NUMPY_REDUCTIONS,
     ORDINARY,
+    REDUCTIONS,
     SMALL_INTEGERS,
     WIDE,
+    cast_parts,
     datasets_give_arrays,
     is_cast_at_once,
-    module_cast,
+    module_casts,
     narrowings,
 )
 from autofix.dataflow.containers import items, layer_name
@@ -41,15 +45,22 @@ from autofix.dataflow.pointees import (
     Placed,
     Pointee,
     PointeeKind,
+    may_be_same,
 )
 from autofix.dataflow.program import Program
 from autofix.dataflow.sequentials import sure_members
+from autofix.dataflow.solver import before
 from autofix.dataflow.variables import definitions
+from autofix.index.mentions import spelt_in
 from autofix.libraries import op_traits, tables
 from autofix.libraries.tables import Spec
+from autofix.syntax.source import Source
 
 _WEIGHTS = "the dtype that a layer with weights gives"
 _SMALL = "an integer dtype that is narrower than int64"
+_SCALAR = "a tensor that may have no dimensions"
+_WARNINGS = frozenset({_SMALL, _SCALAR})
+"""These marks hold for a value if they do on one path. All others must hold on every path."""
 _LONGEST_CHAIN = 40
 """How many instructions the search for what a target was computed from goes back."""
 _TAKES_OTHERS_DTYPE = ("type_as", "to", "type")
@@ -92,6 +103,7 @@ class Dtypes:
 
     def wider(self, operand: Instruction, target: Instruction) -> Instruction | None:
         """The instruction that may make the operand wider than the target, or None."""
+        self._is_strict = False
         self._floor = self._no_wider_than(target, frozenset())
         self._is_strict = self.narrowing is not None or _SMALL in self._floor
         self._home = target.procedure
@@ -111,13 +123,33 @@ class Dtypes:
                 for store in stores
                 if store.operands[0] not in seen
             ]
-            return (frozenset.intersection(*each) if each else frozenset()) | {_identity(value)}
-        if value.opcode is Opcode.CALL and value.name in SMALL_INTEGERS:
+            common = frozenset.intersection(*each) if each else frozenset()
+            return common.union(*(one & _WARNINGS for one in each), [_identity(value)])
+        if value.opcode is Opcode.CALL and self._makes_small_integers(value):
             return frozenset({_SMALL})
         is_tied = self._gives_weights_dtype(value, None)
         operands = self._kept_from(value) if not (is_tied and self.narrowing) else ()
-        found = frozenset[Hashable]().union(*(self._no_wider_than(each, seen) for each in operands))
-        return found | {_WEIGHTS if is_tied else _identity(value)}
+        floors = [self._no_wider_than(each, seen) for each in operands if each.literal is ...]
+        if len(floors) > 1:  # A tensor with no dimensions does not widen one that has some.
+            floors = [each for each in floors if _SCALAR not in each] or [
+                each & _WARNINGS for each in floors
+            ]
+        found = frozenset[Hashable]().union(*floors)
+        if is_tied:
+            return found | {_WEIGHTS, *targets(self._program, value, None)}
+        return found | {_identity(value)} | ({_SCALAR} if self._drops_dimensions(value) else set())
+
+    def _drops_dimensions(self, value: Instruction) -> bool:
+        if value.opcode is Opcode.ITEM:
+            return isinstance(value.key, int) and self._is_tensor_like(value.operands[0])
+        spec = self._spec(value, None) if value.opcode is Opcode.CALL else None
+        return spec is not None and (spec.stem in REDUCTIONS or "reduction" in spec.params)
+
+    def _makes_small_integers(self, call: Instruction) -> bool:
+        dtype = self._dtype_argument(call)
+        named = self._program.points_to(dtype, None) if dtype else ()
+        names = [call.name, *(each.name.rpartition(".")[2] for each in named)]
+        return any(name in SMALL_INTEGERS for name in names)
 
     def _kept_from(self, value: Instruction) -> tuple[Instruction, ...]:
         """The operands that the result is surely no narrower than."""
@@ -139,6 +171,7 @@ class Dtypes:
         if (
             spec is None
             or spec.dtype
+            or spec.returns == "python"
             or spec.stem in (*ORDINARY, *NARROW, *FROM_DATA)
             or self._dtype_argument(value)
         ):
@@ -157,7 +190,7 @@ class Dtypes:
         )
 
     def _keeps_dtype(self, name: str) -> bool:
-        if self.narrowing is None:
+        if self.narrowing is None and not self._is_strict:
             return name != "Embedding"
         return name in op_traits.KEEPS_DTYPE or name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST
 
@@ -208,7 +241,9 @@ class Dtypes:
         others = (
             value for label, value in call.arguments if label not in ("device", "non_blocking")
         )
-        return next((each for each in others if not self._is_device(each)), None)
+        return next(
+            (each for each in others if call.name != "to" or not self._is_device(each)), None
+        )
 
     def _is_device(self, value: Instruction) -> bool:
         objects = self._program.points_to(value, None)
@@ -229,7 +264,8 @@ class Dtypes:
             return None
         stores = definitions(value.procedure).stores_of.get(value) if is_local else None
         if stores:
-            return _first(self._wider(each.operands[0], None, seen) for each in stores)
+            assigned = (each.operands[-1] for each in (*stores, *_setters(value)))
+            return self._first_wider(tuple(assigned), None, seen)
         if value.opcode is Opcode.ATTRIBUTE and value.name in ("dtype", *op_traits.VIEW_ATTRIBUTES):
             return self._wider(value.operands[0], context, seen)
         if value.opcode in (Opcode.OPERATOR, Opcode.AUGMENT, Opcode.BUILD):
@@ -262,8 +298,23 @@ class Dtypes:
                 if call.opcode is Opcode.CALL and call.operands[1:2] == (load,):
                     layers = self._layers(call, None)
                     if layers and set(layers) <= op_traits.LAYERS_OF_ONE_DTYPE:
-                        return self._ordinary(call) is None
+                        return self._cast_apart(targets(self._program, call, None)) is None
         return False
+
+    def _wider_weights(self, owners: Iterable[Pointee]) -> Instruction | None:
+        """The cast that may make these layers or parameters wider than the target."""
+        if _WEIGHTS in self._floor:
+            return self._cast_apart(owners)
+        return next(iter(module_casts(self._program)), None)
+
+    def _cast_apart(self, owners: Iterable[Pointee]) -> Instruction | None:
+        """A cast that reaches one of the owners, and none of the layers behind the target."""
+        own, behind = list(owners), [each for each in self._floor if isinstance(each, Pointee)]
+        for cast in module_casts(self._program):
+            reached = cast_parts(self._program, cast)
+            if _overlap(reached, own) and not _overlap(reached, behind):
+                return cast
+        return None
 
     def _ordinary(self, value: Instruction) -> Instruction | None:
         """A value of the program's usual float dtype is too wide only for a narrowed target."""
@@ -273,9 +324,8 @@ class Dtypes:
         self, call: Instruction, context: CallContext | None, seen: set[object]
     ) -> Instruction | None:
         if self._gives_weights_dtype(call, context):
-            if _WEIGHTS in self._floor:
-                return None
-            return self._ordinary(call) or module_cast(self._program)
+            ordinary = None if _WEIGHTS in self._floor else self._ordinary(call)
+            return ordinary or self._wider_weights(targets(self._program, call, context))
         spec, layers = self._spec(call, context), self._layers(call, context)
         if spec is None or layers:
             if not all(map(self._keeps_dtype, layers)) and self._is_strict:
@@ -286,6 +336,9 @@ class Dtypes:
             return None
         if given := self._dtype_argument(call):
             named = self._program.points_to(given, context)
+            if any(each.kind is PointeeKind.TEXT for each in named):
+                is_ordinary = str(given.literal).rpartition(".")[2] in ORDINARY
+                return self._ordinary(call) if is_ordinary else call
             is_known = given.name == "dtype" or all(
                 each.kind in TENSORS or each.name.startswith("torch.") for each in named
             )
@@ -294,7 +347,7 @@ class Dtypes:
             return self._wider(given, context, seen)
         if spec.dtype or name in ORDINARY or name in NARROW:
             return None if spec.dtype and _SMALL not in self._floor else self._ordinary(call)
-        if name in WIDE or spec.stem.startswith(("fft.", "complex", "polar", "view_as_complex")):
+        if name in WIDE or spec.stem.startswith(ALWAYS_WIDE):
             return call
         operands = self._operands(call, context)
         if name in FROM_DATA:
@@ -350,7 +403,7 @@ class Dtypes:
             own = site and self._first_wider(site.operands[1:], pointee.context, seen)
             if found := self._ordinary(value) or own:
                 return found
-            return None if _WEIGHTS in self._floor else module_cast(self._program)
+            return self._wider_weights([pointee.parent or pointee])
         if kind is PointeeKind.TENSOR and site is not None:
             if site.opcode is Opcode.CALL and not (
                 self._layers(site, pointee.context) or self._spec(site, pointee.context)
@@ -396,8 +449,33 @@ def _first(found: Iterator[Instruction | None]) -> Instruction | None:
 def _identity(value: Instruction) -> Hashable:
     """A key that two reads of one variable or field share if no store lies between them."""
     if value.opcode is Opcode.ATTRIBUTE:
-        return _identity(value.operands[0]), value.name
+        return _identity(value.operands[0]), value.name, _setters(value)
     if value.opcode is not Opcode.LOAD:
         return value
     stores = definitions(value.procedure).stores_of.get(value)
-    return value if stores is None else (value.name, *stores)
+    return value if stores is None else (value.name, *stores, _setters(value))
+
+
+def _setters(value: Instruction) -> frozenset[Instruction]:
+    """What may last have set the field that is read or, for a variable, its tensor's `.data`."""
+    is_variable, procedure = value.opcode is Opcode.LOAD, value.procedure
+    owner, name = (value, "data") if is_variable else (value.operands[0], value.name)
+    changes = [each for each in procedure.all(Opcode.SET_ATTRIBUTE) if each.name == name]
+    if not is_variable and _is_set_by_method(procedure.source, name):
+        changes += procedure.all(Opcode.CALL)
+    own = {each for each in changes if each.operands[0].name == owner.name}
+    return frozenset(filter(None, before(value, own.__contains__) if own else ()))
+
+
+def _is_set_by_method(source: Source, field: str) -> bool:
+    """Whether the file sets the field anywhere but in a constructor."""
+    return any(
+        isinstance(node, ast.Attribute)
+        and isinstance(node.ctx, ast.Store)
+        and getattr(source.function(node), "name", "") != "__init__"
+        for node in spelt_in(source, [field])
+    )
+
+
+def _overlap(ones: list[Pointee], others: list[Pointee]) -> bool:
+    return any(may_be_same(one, other) for one in ones for other in others)

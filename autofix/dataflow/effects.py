@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from autofix import limits
 from autofix.dataflow.arguments import enter
-from autofix.dataflow.calls import callees, entered, functions_run
+from autofix.dataflow.calls import callees, entered, functions_run, special_methods
 from autofix.dataflow.classes import field_access
 from autofix.dataflow.containers import is_container
 from autofix.dataflow.fields import is_data
@@ -23,11 +24,12 @@ from autofix.dataflow.groups import (
     group_of,
     owners_of,
 )
-from autofix.dataflow.instructions import Instruction, Opcode
+from autofix.dataflow.instructions import Instruction, Label, Opcode
 from autofix.dataflow.outside_effects import OutsideEffects
 from autofix.dataflow.pointees import (
     NONE,
     PLAIN,
+    TENSORS,
     UNSEEN,
     CallContext,
     Placed,
@@ -47,10 +49,28 @@ def effects_of(
     return list(_Walk(program).of(instructions, context))
 
 
+def _is_lazy(pointee: Pointee) -> bool:
+    """Whether the object runs code only as it is iterated over."""
+    if pointee.kind is PointeeKind.OUTSIDE:
+        return pointee.name == "builtins.map"
+    return pointee.kind is PointeeKind.CONTAINER and pointee.name == "generator"
+
+
+def _one_round(mapping: Instruction) -> list[Instruction]:
+    """The instructions of `f(next(rows))`, which `map(f, rows)` runs for each of its results."""
+    function, *iterables = mapping.operands[1:]
+    members = [
+        replace(mapping, opcode=Opcode.ELEMENT, operands=(each,), name="", labels=())
+        for each in iterables
+    ]
+    labels = tuple(range(len(members)))
+    return [*members, replace(mapping, operands=(function, *members), name="", labels=labels)]
+
+
 class _Walk:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._seen: set[CallContext] = set()
+        self._seen: set[CallContext | Pointee] = set()
         self._outside = OutsideEffects(program, self)
         self._depth = 0
 
@@ -77,6 +97,10 @@ class _Walk:
         each = where.instruction
         if each.opcode is Opcode.TEST and isinstance(each.statement, ast.Assert | ast.Raise):
             yield SideEffect(Aspect.RAISE, False, where)
+        for method in special_methods(self._program, each, where.context):
+            yield from self.enter(enter(self._program, method, None, None), where)
+        if Label.SPREAD in each.labels:
+            yield from self._consume(each.operands, where)
         match each.opcode:
             case Opcode.LOAD | Opcode.STORE:
                 owner = owner_of(each.procedure, each.name)
@@ -109,14 +133,29 @@ class _Walk:
 
     def iterate(self, objects: Iterable[Pointee], where: Placed) -> Iterator[SideEffect]:
         for each in objects:
-            if each.name == "generator" and each.context:
-                yield SideEffect(Aspect.FIELD, True, where, frozenset({each}), "")
-                yield from self.enter(each.context, where)
+            if _is_lazy(each):
+                yield from self._resume(each, where)
             elif self._may_be_loader(each):
                 yield SideEffect(Aspect.VALUE, True, where, frozenset({each}))
                 yield random_draw(where)
             else:
                 yield from touch(self._program, [each], False, where)
+
+    def _consume(self, values: Iterable[Instruction], where: Placed) -> Iterator[SideEffect]:
+        """Code that is handed a generator or a `map` may run through it."""
+        for value in values:
+            yield from self.iterate(filter(_is_lazy, self._objects(value, where)), where)
+
+    def _resume(self, lazy: Pointee, where: Placed) -> Iterator[SideEffect]:
+        yield SideEffect(Aspect.FIELD, True, where, frozenset({lazy}), "")
+        if lazy.name == "generator" and lazy.context:
+            yield from self.enter(lazy.context, where)
+        elif lazy.name == "generator" or lazy.site is None or lazy.site.argument(1) is None:
+            yield SideEffect(Aspect.UNKNOWN, True, where)
+        elif lazy not in self._seen:
+            self._seen.add(lazy)
+            effects = self.of(_one_round(lazy.site), lazy.context)
+            yield from (each._replace(where=where) for each in effects)
 
     def _may_be_loader(self, iterable: Pointee) -> bool:
         """Whether iterating over the object may change it and draw random numbers."""
@@ -136,6 +175,10 @@ class _Walk:
             yield SideEffect(Aspect.TRAINABLE, is_write, where, owners_of(program, objects))
         elif each.name == "data" and is_write:
             yield from touch(self._program, detached(objects), True, where)
+            others = [e for e in objects if e.kind not in TENSORS]
+            yield from self._field(each.name, others, True, where)
+            if unseen := frozenset(e for e in others if e.kind in UNSEEN):
+                yield SideEffect(Aspect.VALUE, True, where, unseen, is_checked=False)
         else:
             yield from self._field(each.name, objects, is_write, where)
 
@@ -180,6 +223,7 @@ class _Walk:
             for target in functions_run(program, callee):
                 if target.kind not in (PointeeKind.FUNCTION, PointeeKind.CLASS) and target != NONE:
                     yield from self._outside.of(target, where)
+                    yield from self._consume(call.operands, where)
 
     def hooks(self, module: Pointee, where: Placed) -> Iterator[SideEffect]:
         program = self._program

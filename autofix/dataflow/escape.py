@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from autofix import limits
 from autofix.dataflow.applications import AppliedSummary
-from autofix.dataflow.arguments import arguments_for, is_starred, procedure_of
+from autofix.dataflow.arguments import arguments_for, is_starred, procedure_of, takes_shared_default
 from autofix.dataflow.calls import callees, entered, functions_run, methods_by_name
 from autofix.dataflow.containers import items, layer_name
 from autofix.dataflow.instructions import Instruction, Label, Opcode, Procedure
@@ -88,7 +88,8 @@ class Escapes:
         kept = analysis.kept | {each: cause for each, cause in end.escaped.items() if each in known}
         saved = analysis.saved | (known & end.saved.keys())
         members = {each: held for each, held in end.members.items() if each in known}
-        return Summary(result, members, kept, frozenset(analysis.written), frozenset(saved))
+        written, repeated = frozenset(analysis.written), frozenset(known & end.repeated.keys())
+        return Summary(result, members, kept, written, frozenset(saved), repeated)
 
     def applications(self, call: Instruction) -> list[AppliedSummary]:
         if call not in self._applications:
@@ -138,7 +139,8 @@ class Escapes:
             for position, parameter in enumerate(procedure.parameters.values())
             if position >= skipped or is_starred(parameter)
         }
-        return AppliedSummary(summary, operands)
+        defaulted = (e for e in operands if takes_shared_default(self.program, call, e, skipped))
+        return AppliedSummary(summary, operands, frozenset(defaulted))
 
     def watcher(self, module: Pointee) -> Instruction | None:
         """A hook that may keep the module's tensors, or a call that may add such a hook."""
@@ -225,7 +227,7 @@ def _as_effect(applied: AppliedSummary, call: Instruction) -> ModuleEffect:
         for each in result
         if each.whole in summary.kept
         or each.kind is RegionKind.SHARED
-        or (each.kind in FROM_CALLER and applied.bound(each) is None)
+        or (each.kind in FROM_CALLER and applied.may_be_shared(each))
     )
     returns = bool(inputs & applied.operands_in(result))
     writes = bool(inputs & applied.operands_in(summary.written))

@@ -110,10 +110,11 @@ class FlowStep(NamedTuple):
             case Opcode.SET_ATTRIBUTE if user.operands[1] is value:
                 return self._field(flow, user)
             case Opcode.SET_ITEM if user.operands[1] is value:
-                return self._added(self._wrapped(flow, user.key), user)
+                is_spliced = user.is_sliced and flow.keys
+                return self._added(flow if is_spliced else self._wrapped(flow, user.key), user)
             case Opcode.BUILD:
                 return self._built(flow, user)
-            case Opcode.ITEM if is_first and user.operands[1].name == "slice":
+            case Opcode.ITEM if is_first and user.is_sliced:
                 return [result.shuffled()] if flow.keys else self._members(result)
             case Opcode.ITEM | Opcode.ELEMENT if is_first:
                 return self._members(result, user.key)
@@ -257,7 +258,7 @@ class FlowStep(NamedTuple):
 
     def _as_receiver(self, flow: ValueFlow, call: Instruction) -> Iterable[ValueFlow]:
         name, result = call.name, flow.to(call)
-        if not name:
+        if name in ("", "forward", "__call__"):
             return [flow.to(call, Arrival.CALLEE), *self._computed(flow, call)]
         if name in RETURNS_MODULE or name in ("__enter__", "copy"):
             return [result]

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from autofix import limits
-from autofix.dataflow.arguments import arguments_for, is_starred
+from autofix.dataflow.arguments import arguments_for, is_starred, takes_shared_default
 from autofix.dataflow.callers import (
     CALLED_THROUGH_INSTANCES,
     in_sequential,
@@ -88,7 +88,9 @@ class HolderSearch:
             return
         live = liveness(point.procedure).after(point) - {point}
         others = [slot for slot in live if state.of(slot) != lists]
-        yield from self._of_regions(state.contents(lists, item.key), state, others, point)
+        members = state.contents(lists, item.key)
+        yield from self._of_regions(members, state, others, point)
+        yield from _repeats(members, state)
 
     def before_store(self, store: Instruction, value: Instruction) -> Iterator[OtherHolder]:
         """The holders of a value besides the field that the instruction stores it in."""
@@ -133,7 +135,7 @@ class HolderSearch:
                 parameter is next(iter(procedure.parameters.values()))
                 and context.skipped
                 and not is_starred(parameter)
-            ):
+            ) or takes_shared_default(program, context.call, parameter, context.skipped):
                 yield OtherHolder(Hold.LOADED, parameter)
             for label, argument in arguments_for(context.call, parameter, context.skipped):
                 is_spread = label in (Label.SPREAD, Label.KEYWORDS)
@@ -162,6 +164,8 @@ class HolderSearch:
             others = [each for each in call.operands[1:] if each is not argument]
             live = liveness(call.procedure).after(call) - {call} | {*others}
             yield from self._of_regions(regions | given if is_both else regions, state, live, call)
+            if is_inside:
+                yield from _repeats(regions, state)
 
     def of_layer_input(self, made: Instruction) -> Iterator[OtherHolder]:
         """Who else holds the input of a layer, wherever that is called."""
@@ -225,15 +229,20 @@ class HolderSearch:
         return earlier is not None
 
 
+def _repeats(members: Regions, state: RegionState) -> Iterator[OtherHolder]:
+    """A tensor that stands in a container twice has a holder that no variable shows."""
+    causes = {state.repeated[each.whole] for each in members if each.whole in state.repeated}
+    return (OtherHolder(Hold.KEPT, cause) for cause in sorted(causes, key=_position))
+
+
 def _is_rearranged(flow: ValueFlow) -> bool:
     """Whether a list that holds the value is cut or reordered, so that its neighbour may change."""
     if not flow.keys:
         return False
     for user in flow.value.users:
-        is_sliced = user.opcode is Opcode.ITEM and user.operands[1].name == "slice"
         is_reordered = user.name in ("insert", "pop", "remove", "reverse")
         is_changed = user.opcode is Opcode.SET_ITEM or is_reordered
-        if (is_sliced or is_changed) and user.operands[0] is flow.value:
+        if (user.is_sliced or is_changed) and user.operands[0] is flow.value:
             return True
         if user.opcode is Opcode.CALL and user.operands[0].name in ("reversed", "sorted", "filter"):
             return True

@@ -98,6 +98,11 @@ class Instruction:
         return self.labels[0] if self.labels else Label.ANY
 
     @property
+    def is_sliced(self) -> bool:
+        """Whether it reads or sets an item such as `rows[1:]`."""
+        return isinstance(self.node, ast.Subscript) and isinstance(self.node.slice, ast.Slice)
+
+    @property
     def arguments(self) -> list[tuple[Key, Instruction]]:
         return list(zip(self.labels, self.operands[1:], strict=True))
 

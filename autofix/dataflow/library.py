@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from autofix.dataflow.instructions import Instruction, Label
 from autofix.dataflow.pointees import (
     TENSORS,
@@ -94,11 +96,15 @@ def is_differentiable(spec: Spec) -> bool:
     return bool(spec.saves) or spec.returns in _ALIASES
 
 
+def may_set_option(call: Instruction, names: Sequence[str], option: str) -> bool:
+    """Whether a call whose parameters have these names may turn the option on."""
+    if option not in names:
+        return False
+    value = call.argument(names.index(option), option)
+    is_spread = any(isinstance(label, Label) for label in call.labels)
+    return is_spread if value is None else bool(value.literal)
+
+
 def is_in_place(spec: Spec, call: Instruction) -> bool:
     """Whether an op or a layer may have been given `inplace=True`."""
-    names = spec.init if spec.name[0].isupper() else spec.params
-    if "inplace" not in names:
-        return False
-    flag = call.argument(names.index("inplace"), "inplace")
-    is_spread = any(isinstance(label, Label) for label in call.labels)
-    return is_spread if flag is None else flag.literal is not False
+    return may_set_option(call, spec.init if spec.name[0].isupper() else spec.params, "inplace")

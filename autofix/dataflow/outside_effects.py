@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from autofix.dataflow.arguments import enter
-from autofix.dataflow.calls import functions_run
+from autofix.dataflow.calls import functions_run, targets
 from autofix.dataflow.classes import is_module_class
 from autofix.dataflow.containers import is_container, items, layer_name
 from autofix.dataflow.fields import LISTS_MODULES, LISTS_WEIGHTS, is_data
@@ -22,11 +22,13 @@ from autofix.dataflow.groups import (
 )
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import (
+    SEQUENCES,
     is_in_place,
+    may_set_option,
     op_named,
     tensor_method,
 )
-from autofix.dataflow.library_summaries import may_write_input
+from autofix.dataflow.library_summaries import library_summary, may_write_input
 from autofix.dataflow.pointees import (
     NONE,
     PLAIN,
@@ -85,6 +87,12 @@ _USES_GENERATOR = (
     "torch.seed",
     "torch.cuda.manual_seed",
 )
+_OP_MODULES = ("torch", "torch.nn.functional")
+_NOT_OPS = (
+    *("Size", "autocast", "device", "enable_grad", "finfo", "get_", "iinfo", "inference_mode"),
+    *("is_", "load", "no_grad", "save", "set_"),
+)
+"""How the names begin that stand among torch's ops and compute no tensor."""
 
 
 class ProjectWalk(Protocol):
@@ -112,6 +120,8 @@ class OutsideEffects:
         spec = op_named(name) if target.kind is PointeeKind.IMPORTED else None
         spec = tensor_method(call, owner) if owner else spec
         yield from read(self._program, call.operands[1:], where)
+        if is_data(target):
+            yield from self._data_written(target, where)
         if layer_name(program, target):
             yield from self._layer(target, where)
         elif name in _TOGGLES and owner:
@@ -146,6 +156,18 @@ class OutsideEffects:
         else:
             yield from self._object(target, where)
 
+    def _data_written(self, target: Pointee, where: Placed) -> Iterator[SideEffect]:
+        """The lists that a call shuffles, and the arrays that numpy writes to."""
+        call = where.instruction
+        if (call.name or target.name).endswith("shuffle"):
+            written = [each for value in call.operands[1:2] for each in self._objects(value, where)]
+        else:
+            regions = library_summary(self._program, call, target).written
+            operands = (e for e in call.operands if any(region.site is e for region in regions))
+            given = (each for value in operands for each in self._objects(value, where))
+            written = [each for each in given if each.kind is PointeeKind.ARRAY]
+        yield from touch(self._program, written, True, where)
+
     def _is_module(self, pointee: Pointee) -> bool:
         cls = pointee.parent if pointee.kind is PointeeKind.INSTANCE else None
         return pointee.kind is PointeeKind.LAYER or bool(
@@ -168,17 +190,29 @@ class OutsideEffects:
             return
         yield SideEffect(Aspect.VALUE, False, where, owners)
         yield SideEffect(Aspect.TRAINABLE, False, where, owners)
-        yield SideEffect(Aspect.MODE, bool(spec.buffers), where, owners)
-        if spec.random or (
-            "dropout" in spec.init
-            and layer.site
-            and layer.site.argument(spec.init.index("dropout"), "dropout")
-        ):
+        has_state = bool(spec.buffers) or self._has_spectral_norm(layer)
+        yield SideEffect(Aspect.MODE, has_state, where, owners)
+        if layer.site and may_set_option(layer.site, spec.init, "max_norm"):
+            yield SideEffect(Aspect.VALUE, True, where, owners, is_checked=False)
+        if spec.random or (layer.site and may_set_option(layer.site, spec.init, "dropout")):
             yield random_draw(where)
             yield SideEffect(Aspect.MODE, False, where, EVERY_PARAMETER.owners)
         if may_write_input(program, layer, spec):
             for value in where.instruction.operands[1:2]:
                 yield from touch(self._program, self._objects(value, where), True, where)
+
+    def _has_spectral_norm(self, layer: Pointee) -> bool:
+        """Whether each call of the layer may update the vectors of a power iteration."""
+        program = self._program
+        if layer.site is None or not program.syntax_named("spectral_norm"):
+            return False
+        return any(
+            target.kind is PointeeKind.IMPORTED and target.name.endswith(".spectral_norm")
+            for value, context in program.uses(layer.site, layer.context)
+            for user in value.users
+            if user.opcode is Opcode.CALL and user.operands[0] is not value
+            for target in targets(program, user, context)
+        )
 
     def _op(self, spec: Spec, receiver: Pointee | None, where: Placed) -> Iterator[SideEffect]:
         call = where.instruction
@@ -192,7 +226,7 @@ class OutsideEffects:
         extra = call.operands[2:4] if spec.stem in op_traits.MAY_WRITE_INPUT else ()
         for value in filter(None, (call.argument(-1, "out"), *extra)):
             yield from touch(self._program, self._objects(value, where), True, where)
-        if spec.random:
+        if spec.random or may_set_option(call, spec.params, "dropout_p"):
             yield random_draw(where)
 
     def _module_method(self, module: Pointee, name: str, where: Placed) -> Iterator[SideEffect]:
@@ -226,18 +260,20 @@ class OutsideEffects:
                 yield random_draw(where)
 
     def _function(self, dotted: str, where: Placed) -> Iterator[SideEffect]:
-        is_changed = (
-            dotted.endswith("_")
-            or dotted.startswith("operator.")
-            or dotted.startswith(("torch.nn.", "torch.distributed."))
+        is_changed = dotted.endswith("_") or dotted.startswith(
+            ("operator.", "torch.nn.", "torch.distributed.")
         )
         yield from self._handed(
             where, is_changed=is_changed and not dotted.startswith("torch.nn.functional")
         )
         is_random = dotted.startswith(_USES_GENERATOR) or "rng_state" in dotted
-        is_built = dotted.startswith("torch.nn.") and dotted.rpartition(".")[2][:1].isupper()
-        if is_random or is_built:
+        module, _, name = dotted.rpartition(".")
+        is_built = dotted.startswith("torch.nn.") and name[:1].isupper()
+        is_unlisted_op = module in _OP_MODULES and not name.startswith(_NOT_OPS)
+        if is_random or is_built or is_unlisted_op:
             yield random_draw(where)
+        for value in where.instruction.operands[1:] if dotted in SEQUENCES else ():
+            yield from self._walk.iterate(self._objects(value, where), where)
 
     def _handed(self, where: Placed, *, is_changed: bool) -> Iterator[SideEffect]:
         """What outside code may do with the modules, optimizers and functions that it is handed."""

@@ -16,6 +16,7 @@ from autofix.dataflow.arguments import (
     APPLIED,
     arguments_for,
     calls_into,
+    default_for,
     enter,
     is_starred,
     results,
@@ -91,6 +92,8 @@ def points_to(
             return _call(program, value, context)
         case Opcode.TEST | Opcode.BUILD:
             return [DATA]
+        case Opcode.UNKNOWN if isinstance(value.node, ast.GeneratorExp):
+            return [ANYTHING, Pointee(PointeeKind.CONTAINER, "generator", value)]
     return [ANYTHING]
 
 
@@ -185,15 +188,8 @@ def _parameter(
                 yield from (
                     items(program, objects, value.name) if label is Label.KEYWORDS else objects
                 )
-        if all(isinstance(label, Label) for label, _ in given):
-            yield from _default(program, value)
-
-
-def _default(program: Program, parameter: Instruction) -> Iterable[Pointee]:
-    made = definition_of(parameter.procedure)
-    if made is None or parameter.name not in made.labels:
-        return ()
-    return program.points_to(made.operands[made.labels.index(parameter.name)], None)
+        if default := default_for(value, given):
+            yield from program.points_to(default, None)
 
 
 def _item(program: Program, value: Instruction, context: CallContext | None) -> Iterator[Pointee]:

@@ -17,6 +17,7 @@ from typing import Protocol
 
 from autofix.dataflow.applications import AppliedSummary
 from autofix.dataflow.arguments import is_starred
+from autofix.dataflow.calls import special_methods, special_names
 from autofix.dataflow.instructions import BasicBlock, Instruction, Key, Label, Opcode, Procedure
 from autofix.dataflow.library import method_named
 from autofix.dataflow.pointees import PointeeKind
@@ -136,6 +137,10 @@ class RegionAnalysis:
     def _result(self, each: Instruction, state: RegionState) -> Regions:
         operands = [state.of(operand) for operand in each.operands]
         shared = frozenset({MemoryRegion(RegionKind.SHARED, each)})
+        if self._is_overloaded(each):
+            state.escape(NO_REGIONS.union(*operands), each)
+            self._write(shared.union(*operands), each)
+            return shared
         match each.opcode:
             case Opcode.PARAMETER:
                 return frozenset({MemoryRegion(RegionKind.ARGUMENT, each)})
@@ -157,7 +162,7 @@ class RegionAnalysis:
             case Opcode.SET_ITEM:
                 self._write(operands[0], each)
                 if not indexes_a_tensor(self._escapes.program, each):
-                    self._insert(each, operands[0], operands[1], state)
+                    self._set_item(each, operands[0], operands[1], state)
             case Opcode.BUILD:
                 return self._build(each, operands, state)
             case Opcode.OPERATOR:
@@ -165,17 +170,21 @@ class RegionAnalysis:
             case Opcode.AUGMENT:
                 self._write(operands[0], each)
                 if each.name in _JOINS_CONTAINERS and not any(map(_are_tensors, operands)):
-                    state.add(operands[0], Label.ANY, state.contents(operands[1]), each)
+                    _insert(state, operands[0], Label.ANY, state.contents(operands[1]), each)
                 if each.operands[0].opcode is Opcode.LOAD and not _are_tensors(operands[0]):
                     # Adding a tensor to a Python number makes a new tensor.
                     return operands[0] | {MemoryRegion(RegionKind.TENSOR, each)}
                 return operands[0]
             case Opcode.CALL:
                 applied = self._escapes.applications(each)
+                for one in applied:
+                    _note_repeats(each, one, state)
                 return NO_REGIONS.union(*(self._apply(each, one, state) for one in applied))
             case Opcode.YIELD | Opcode.DEFINE:
                 state.escape(NO_REGIONS.union(*operands), each)
                 return shared
+            case Opcode.TEST if isinstance(each.statement, ast.Raise):
+                state.escape(NO_REGIONS.union(*operands), each)
             case Opcode.UNKNOWN:
                 everything = NO_REGIONS.union(*state.values.values())
                 state.escape(everything, each)
@@ -185,6 +194,15 @@ class RegionAnalysis:
                 return shared
         return NO_REGIONS
 
+    def _is_overloaded(self, each: Instruction) -> bool:
+        """Whether an operator may be a method of the project, which may keep its operands."""
+        program = self._escapes.program
+        return (
+            each.opcode in (Opcode.OPERATOR, Opcode.AUGMENT)
+            and any(map(program.functions_named, special_names(each)))
+            and any(special_methods(program, each, None))
+        )
+
     def _is_private(self, name: str) -> bool:
         return self._procedure.is_local(name) and name not in self._shared_names
 
@@ -192,14 +210,14 @@ class RegionAnalysis:
         self.written.update(each.whole for each in regions if each.kind not in FRESH)
         self.writes[cause] = self.writes.get(cause, NO_REGIONS) | regions
 
-    def _insert(
+    def _set_item(
         self, each: Instruction, holders: Regions, added: Regions, state: RegionState
     ) -> None:
-        """A region that stands in one container twice has a holder that no variable shows."""
-        if each.operands[1:2] and each.operands[1].opcode is not Opcode.AUGMENT:
-            held = {member for h in holders for _, member in state.members.get(h.whole, ())}
-            state.escape((r for r in added & held if r.kind in FRESH and not r.is_old), each)
-        state.add(holders, each.key if each.opcode is Opcode.SET_ITEM else Label.ANY, added, each)
+        if each.operands[1].opcode is Opcode.AUGMENT:  # The member goes back to its own place.
+            state.add(holders, each.key, added, each)
+        else:
+            spliced = state.contents(added) if each.is_sliced else NO_REGIONS
+            _insert(state, holders, each.key, added | spliced, each)
 
     def _attribute(self, each: Instruction, owner: Regions, state: RegionState) -> Regions:
         if each.name in op_traits.METADATA:
@@ -229,23 +247,25 @@ class RegionAnalysis:
             and all(r.part for r in holders)
         ):
             return views
-        if index is not None and index.name == "slice" and index.opcode is Opcode.BUILD:
-            return views | {region.whole for region in holders}
-        return views | state.contents(holders, each.key)
+        if index is None or not each.is_sliced:
+            return views | state.contents(holders, each.key)
+        views |= {region.whole for region in views}
+        is_list = any(region.kind is RegionKind.CONTAINER for region in holders)
+        if is_list or (state.contents(holders) and _may_index_a_container(program, each)):
+            copy = frozenset({MemoryRegion(RegionKind.CONTAINER, each)})
+            state.add(copy, Label.ANY, state.contents(holders), each)
+            return views | copy
+        return views
 
     def _build(self, each: Instruction, operands: list[Regions], state: RegionState) -> Regions:
         made = frozenset({MemoryRegion(RegionKind.CONTAINER, each)})
-        seen = NO_REGIONS
         for label, regions in zip(each.labels, operands, strict=True):
             if label in (Label.SPREAD, Label.KEYWORDS):
                 regions = state.contents(regions) | {
                     r for r in regions if r.kind is not RegionKind.CONTAINER
                 }
             is_fixed = each.name in ("tuple", "dict") and not isinstance(label, Label)
-            if each.name == "list":
-                state.escape((r for r in regions & seen if r.kind in FRESH), each)
-            state.add(made, label if is_fixed else Label.ANY, regions, each)
-            seen |= regions
+            _insert(state, made, label if is_fixed else Label.ANY, regions, each)
         return made
 
     def _operator(self, each: Instruction, operands: list[Regions], state: RegionState) -> Regions:
@@ -264,14 +284,13 @@ class RegionAnalysis:
             for o in each.operands
         )
         if is_tensor or has_number:
-            kind, members = RegionKind.TENSOR, NO_REGIONS
-        else:
-            kind, members = RegionKind.OBJECT, state.contents(NO_REGIONS.union(*operands))
-        made = frozenset({MemoryRegion(kind, each)})
-        state.add(made, Label.ANY, members, each)
+            return frozenset({MemoryRegion(RegionKind.TENSOR, each)})
+        made = frozenset({MemoryRegion(RegionKind.OBJECT, each)})
+        for regions in operands:
+            _insert(state, made, Label.ANY, state.contents(regions), each)
         if each.name == "Mult":
             # `[h] * n` holds each member several times.
-            state.escape((r for r in members if r.kind in FRESH), each)
+            state.repeat(state.contents(made), each)
         return made
 
     def _apply(self, call: Instruction, applied: AppliedSummary, state: RegionState) -> Regions:
@@ -298,34 +317,48 @@ class RegionAnalysis:
         result, saved = actual(summary.result), actual(summary.saved)
         kept = [(actual([symbol]), cause) for symbol, cause in summary.kept.items()]
         self._write(actual(summary.written), call)
-        if applied.operands is None and call.name in ("append", "insert") and additions:
-            self._insert(call, state.of(call.operands[0]), state.of(call.operands[-1]), state)
+        repeated = actual(summary.repeated)
         for holders, key, added in additions:
             state.add(holders, key, added, call)
+        state.repeat(repeated, call)
         for regions, cause in kept:
             state.escape(regions, cause)
         state.saved.update((each.whole, call) for each in saved)
         return result
 
 
+def _insert(
+    state: RegionState, holders: Regions, key: Key, added: Regions, cause: Instruction
+) -> None:
+    state.repeat(added & state.contents(holders), cause)
+    state.add(holders, key, added, cause)
+
+
+def _note_repeats(call: Instruction, applied: AppliedSummary, state: RegionState) -> None:
+    """Notes the arguments that the call puts in a container which has them already."""
+    for holder, members in applied.summary.members.items():
+        is_given = holder.kind in FROM_CALLER
+        held = state.contents(_arguments(applied, holder, call, state) if is_given else ())
+        for symbol in {member for _, member in members if member.kind in FROM_CALLER}:
+            added = _arguments(applied, symbol, call, state)
+            state.repeat(added & held, call)
+            held |= added
+
+
 def _arguments(
     applied: AppliedSummary, symbol: MemoryRegion, call: Instruction, state: RegionState
 ) -> Regions:
-    bound = applied.bound(symbol)
-    if bound is None:
-        return frozenset({MemoryRegion(RegionKind.SHARED, call)})
     found = NO_REGIONS
     is_packed = applied.operands is not None and is_starred(symbol.site)
-    for operand, is_spread in bound:
+    for operand, is_spread in applied.bound(symbol) or ():
         given = state.of(operand)
         inside = state.reachable(state.contents(given))
         if is_spread or is_packed:
             found |= inside | given
         else:
             found |= inside if symbol.kind is RegionKind.CONTENTS else given
-    if not bound and symbol.kind is RegionKind.ARGUMENT and not is_packed:
-        return NO_REGIONS
-    return frozenset(each._replace(part=each.part or symbol.part) for each in found)
+    shared = {MemoryRegion(RegionKind.SHARED, call)} if applied.may_be_shared(symbol) else set()
+    return frozenset(each._replace(part=each.part or symbol.part) for each in found) | shared
 
 
 def _are_tensors(regions: Regions) -> bool:

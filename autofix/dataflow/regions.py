@@ -69,9 +69,13 @@ class RegionState:
     """The regions that code outside the function can reach, each with the cause."""
     saved: dict[MemoryRegion, Instruction] = field(default_factory=dict)
     """The regions that a backward pass may need, each with an op that saves it."""
+    repeated: dict[MemoryRegion, Instruction] = field(default_factory=dict)
+    """The regions that may stand twice in one container, each with the cause."""
 
     def copy(self) -> RegionState:
-        return RegionState({**self.values}, {**self.members}, {**self.escaped}, {**self.saved})
+        return RegionState(
+            {**self.values}, {**self.members}, {**self.escaped}, {**self.saved}, {**self.repeated}
+        )
 
     def joined(self, other: RegionState) -> RegionState:
         result = self.copy()
@@ -80,6 +84,7 @@ class RegionState:
         for region, members in other.members.items():
             result.members[region] = result.members.get(region, frozenset()) | members
         result.escaped, result.saved = other.escaped | self.escaped, other.saved | self.saved
+        result.repeated = other.repeated | self.repeated
         return result
 
     def of(self, slot: Slot) -> Regions:
@@ -108,6 +113,10 @@ class RegionState:
         for each in self.reachable(regions):
             self.escaped.setdefault(each.whole, cause)
 
+    def repeat(self, regions: Iterable[MemoryRegion], cause: Instruction) -> None:
+        for each in self.reachable(regions):
+            self.repeated.setdefault(each.whole, cause)
+
     def add(self, holders: Regions, key: Key, added: Regions, cause: Instruction) -> None:
         for holder in holders:
             if holder.kind not in FRESH or holder.whole in self.escaped:
@@ -132,6 +141,7 @@ class RegionState:
             self.members[aged(holder)] = known | {(key, aged(each)) for key, each in held}
         self.escaped = {aged(each): cause for each, cause in self.escaped.items()}
         self.saved = {aged(each): cause for each, cause in self.saved.items()}
+        self.repeated = {aged(each): cause for each, cause in self.repeated.items()}
 
     def keep_only(self, live: frozenset[Slot]) -> None:
         self.values = {slot: held for slot, held in self.values.items() if held and slot in live}
@@ -141,6 +151,7 @@ class RegionState:
             r: c for r, c in self.escaped.items() if r in known or r.kind in FROM_CALLER
         }
         self.saved = {r: c for r, c in self.saved.items() if r in known or r.kind in FROM_CALLER}
+        self.repeated = {r: c for r, c in self.repeated.items() if r in known}
 
 
 class Summary(NamedTuple):
@@ -152,3 +163,5 @@ class Summary(NamedTuple):
     written: Regions = NO_REGIONS
     """A SHARED region here means that it may write to memory that it was not given."""
     saved: Regions = NO_REGIONS
+    repeated: Regions = NO_REGIONS
+    """The regions that may stand twice in a container of the result."""

@@ -26,7 +26,7 @@ from autofix.dataflow.region_analysis import RegionAnalysis
 from autofix.dataflow.watchers import outside_holders
 from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
-from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.doubts import Doubts, code_at, code_of, in_source_order
 from autofix.proof.read_only_copy import is_only_read, tensor_doubts
 from autofix.proof.subject import ProofSubject, instruction_of
 
@@ -50,7 +50,7 @@ def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
         yield f"the hook of {code_at(*each)} may see the gradients"
     for each in machinery.scalers(program):
         yield f"with {code_at(*each)}, a step may be scaled or skipped"
-    for owner in owners:
+    for owner in in_source_order(owners):
         is_module = owner.kind in (PointeeKind.LAYER, PointeeKind.INSTANCE, PointeeKind.OPTIMIZER)
         if is_module:
             for call in outside_holders(program, owner):
@@ -58,7 +58,7 @@ def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
 
 
 def unseen_graph_doubts(below: Iterable[Pointee], value: Instruction) -> Doubts:
-    for root in dict.fromkeys(each.root for each in below):
+    for root in in_source_order({each.root for each in below}):
         if root.kind is PointeeKind.GIVEN and root.site is not None:
             yield f"`{root.site.name}` may come with a graph from a caller that uses its gradient"
         elif root.kind is PointeeKind.ANYTHING:

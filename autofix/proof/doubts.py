@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from autofix import limits
 from autofix.dataflow.instructions import Instruction, Opcode
+from autofix.dataflow.pointees import Pointee
 from autofix.syntax.source import Source
 
 Doubts = Iterator[str]
@@ -33,3 +34,15 @@ def code_of(instruction: Instruction) -> str:
         return f"the parameter `{instruction.name}` ({place(source, instruction.node)})"
     is_store = instruction.opcode in (Opcode.STORE, Opcode.SET_ATTRIBUTE, Opcode.SET_ITEM)
     return code_at(source, instruction.statement if is_store else instruction.node)
+
+
+def in_source_order(objects: Iterable[Pointee]) -> list[Pointee]:
+    """A set's order differs between runs, and the first doubt must not."""
+
+    def position(each: Pointee) -> tuple[str, int, int]:
+        if each.site is None:
+            return "", 0, 0
+        node, path = each.site.node, each.site.procedure.source.path
+        return path, getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+    return sorted(objects, key=position)

@@ -40,6 +40,48 @@ HOLDERS = {
         rows[0] += 1
         print(rows[1])
         """,
+    "twice in a list that a function builds": """
+        def pair(one, other):
+            return [one, other]
+        a = torch.ones(2)
+        rows = pair(a, a)
+        rows[0] += 1
+        print(rows[1])
+        """,
+    "an argument twice in a list": """
+        def f(a):
+            rows = [a, a]
+            rows[0] += 1
+            print(rows[1])
+        f(torch.ones(2))
+        """,
+    "twice in a list that is an argument": """
+        def f(rows):
+            rows[0] += 1
+            print(rows[1])
+        a = torch.ones(2)
+        f([a, a])
+        """,
+    "twice in a list, by a loop": """
+        a = torch.ones(2)
+        rows = [a for _ in range(2)]
+        rows[0] += 1
+        print(rows[1])
+        """,
+    "twice in a list that a function repeats": """
+        def both(a):
+            return [a] * 2
+        rows = both(torch.ones(2))
+        rows[0] += 1
+        print(rows[1])
+        """,
+    "a slice of a list that is an argument": """
+        def f(rows):
+            old = rows[:1]
+            rows[0] += 1
+            print(old)
+        f([torch.ones(2)])
+        """,
     "twice in spread arguments": """
         def f(h, k):
             h += 1
@@ -115,6 +157,16 @@ DTYPES = {
         h = torch.ones(2) * x.sum()
         h += x
         """,
+    "a wide item does not widen the target": """
+        x = torch.ones(2).double()
+        h = torch.ones(2) * x[0]
+        h += x
+        """,
+    "a wide loss does not widen the target": """
+        x = torch.ones(2).double()
+        h = torch.ones(2) * F.mse_loss(x, x)
+        h += x
+        """,
     "a wide number does not widen the target": """
         x = torch.ones(2).double()
         h = torch.ones(2) * x.sum().item()
@@ -138,6 +190,16 @@ DTYPES = {
         box.x = box.x.double()
         h += box.x
         """,
+    "a field that a method sets in between": """
+        class Box:
+            def widen(self):
+                self.x = self.x.double()
+        box = Box()
+        box.x = torch.ones(2)
+        h = box.x * 2
+        box.widen()
+        h += box.x
+        """,
     "data that is set in between": """
         x = torch.ones(2)
         h = x * 2
@@ -153,6 +215,19 @@ DTYPES = {
     "two layers of different dtypes": """
         x = torch.ones(2)
         wide = nn.Linear(2, 2).double()
+        h = nn.Linear(2, 2)(x)
+        h += wide(x.double())
+        """,
+    "a layer that is built wide": """
+        x = torch.ones(2)
+        wide = nn.Linear(2, 2, dtype=torch.float64)
+        h = nn.Linear(2, 2)(x)
+        h += wide(x.double())
+        """,
+    "a block that is cast to a dtype in a variable": """
+        x, dtype = torch.ones(2), torch.float64
+        wide = nn.Sequential(nn.Linear(2, 2))
+        wide.to("cpu", dtype)
         h = nn.Linear(2, 2)(x)
         h += wide(x.double())
         """,
@@ -226,6 +301,24 @@ EFFECTS = {
     "a generator expression that runs later": """
         lazy = (torch.rand(2) for _ in range(2))
         list(lazy)
+        """,
+    "a generator that is spread": """
+        def draws():
+            yield torch.rand(2)
+        lazy = draws()
+        [*lazy]
+        """,
+    "a map that a loop runs later": """
+        rows = [-torch.ones(2)]
+        lazy = map(torch.relu_, rows)
+        [each for each in lazy]
+        """,
+    "an item that a class sets": """
+        class Data:
+            def __setitem__(self, index, value):
+                torch.rand(2)
+        data = Data()
+        data[0] = 1
         """,
     "an item of a class": """
         class Data:

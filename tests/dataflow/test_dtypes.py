@@ -93,6 +93,19 @@ WRITES = {
         """,
         False,
     ),
+    "two layers that are cast together": (
+        """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.a, self.b = nn.Linear(2, 2), nn.Linear(2, 2)
+            def forward(self, x):
+                h = self.a(x)
+                h += self.b(x)  # here
+        Net().to(torch.float64)(torch.ones(2).double())
+        """,
+        False,
+    ),
     "a target in half precision": (
         """
         h = torch.ones(2).half()
