@@ -102,7 +102,7 @@ class HolderSearch:
     def _of_regions(
         self, regions: Regions, state: RegionState, live: Collection[Slot], point: Instruction
     ) -> Iterator[OtherHolder]:
-        tensors = sorted((r for r in regions), key=lambda r: _position(r.site))
+        tensors = sorted((r for r in regions), key=lambda r: r.site.position)
         for slot in sorted(live, key=str):
             held = state.reachable(state.of(slot))
             if any(
@@ -247,12 +247,3 @@ def _is_rearranged(flow: ValueFlow) -> bool:
         if user.opcode is Opcode.CALL and user.operands[0].name in ("reversed", "sorted", "filter"):
             return True
     return False
-
-
-def _position(instruction: Instruction) -> tuple[str, int, int]:
-    node = instruction.node
-    return (
-        instruction.procedure.source.path,
-        getattr(node, "lineno", 0),
-        getattr(node, "col_offset", 0),
-    )

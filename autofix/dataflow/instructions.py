@@ -116,9 +116,14 @@ class Instruction:
         is_constant = self.opcode is Opcode.CONSTANT and isinstance(self.node, ast.Constant)
         return getattr(self.node, "value", ...) if is_constant else ...
 
+    @property
+    def position(self) -> tuple[str, int, int]:
+        line, column = getattr(self.node, "lineno", 0), getattr(self.node, "col_offset", 0)
+        return self.procedure.source.path, line, column
+
     def __repr__(self) -> str:
-        line = getattr(self.node, "lineno", 0)
-        return f"<{self.opcode.name} {self.name} {self.procedure.source.path}:{line}>"
+        path, line, _ = self.position
+        return f"<{self.opcode.name} {self.name} {path}:{line}>"
 
 
 @dataclass(eq=False, slots=True)

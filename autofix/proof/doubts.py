@@ -38,11 +38,4 @@ def code_of(instruction: Instruction) -> str:
 
 def in_source_order(objects: Iterable[Pointee]) -> list[Pointee]:
     """A set's order differs between runs, and the first doubt must not."""
-
-    def position(each: Pointee) -> tuple[str, int, int]:
-        if each.site is None:
-            return "", 0, 0
-        node, path = each.site.node, each.site.procedure.source.path
-        return path, getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
-
-    return sorted(objects, key=position)
+    return sorted(objects, key=lambda each: each.site.position if each.site else ("", 0, 0))
