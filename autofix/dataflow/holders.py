@@ -232,7 +232,9 @@ class HolderSearch:
 def _repeats(members: Regions, state: RegionState) -> Iterator[OtherHolder]:
     """A tensor that stands in a container twice has a holder that no variable shows."""
     causes = {state.repeated[each.whole] for each in members if each.whole in state.repeated}
-    return (OtherHolder(Hold.KEPT, cause) for cause in sorted(causes, key=_position))
+    return (
+        OtherHolder(Hold.KEPT, cause) for cause in sorted(causes, key=lambda each: each.position)
+    )
 
 
 def _is_rearranged(flow: ValueFlow) -> bool:
