@@ -53,7 +53,8 @@ class QueryMemo:
         if known is None and self._asker is not None:
             known = self._read(key, compute, self._asker)
         if known is not None:
-            self.spend(1 + len(known))  # The asker goes through each member.
+            # The asker goes through each member. That counts against the next new question.
+            self._steps += 1 + len(known)
             return known
         try:
             self._read(key, compute, None)
