@@ -218,7 +218,10 @@ class _Walk:
             return
         for inner in entered(program, call, context):
             yield from self.enter(inner, where)
-        for callee in callees(program, call, context):
+        called = callees(program, call, context)
+        if not called:  # Code out of sight has put the callee where the call finds it.
+            yield SideEffect(Aspect.UNKNOWN, True, where)
+        for callee in called:
             yield from self.hooks(callee, where)
             for target in functions_run(program, callee):
                 if target.kind not in (PointeeKind.FUNCTION, PointeeKind.CLASS) and target != NONE:

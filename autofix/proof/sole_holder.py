@@ -179,6 +179,7 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
     if change.inserted_before is None:
         if not is_second_name_of_weight(subject, value):
             yield from worded(search.after(value, value))
+        yield from _view_hook_doubts(subject.program, value)
         if _may_have_gaps(value):
             yield from map(_now_a_view, _kept_reshapes(subject.program, value))
         return
@@ -189,11 +190,11 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
         yield f"something else may hold {code_of(value)}"
     elif not is_second_name_of_weight(subject, value):
         yield from _gradient_doubts(subject, value)
-        yield from _stride_doubts(point, value)
+        yield from _stride_doubts(subject.program, point, value)
         yield from worded(search.of_variable(point, value))
 
 
-def _stride_doubts(point: Instruction, variable: Instruction) -> Doubts:
+def _stride_doubts(program: Program, point: Instruction, variable: Instruction) -> Doubts:
     """A clone is dense, so an op that copied the strided original may now return a view."""
     if not _may_have_gaps(variable):
         return
@@ -202,7 +203,8 @@ def _stride_doubts(point: Instruction, variable: Instruction) -> Doubts:
     loads = [each for each in later if each.opcode is Opcode.LOAD and each.name == variable.name]
     for position, load in enumerate(loads):
         for user in load.users:
-            if user.name in _COPIES_IF_STRIDED and any(map(_may_be_written, loads[position:])):
+            is_unchanged = (is_only_read(program, each) for each in loads[position + 1 :])
+            if user.name in _COPIES_IF_STRIDED and not all(is_unchanged):
                 yield _now_a_view(user)
 
 
@@ -231,11 +233,15 @@ def _now_a_view(reshape: Instruction) -> str:
     return f"{code_of(reshape)} may return a view of the copy, where it copied before"
 
 
-def _may_be_written(load: Instruction) -> bool:
-    return any(
-        user.opcode in (Opcode.AUGMENT, Opcode.SET_ITEM) or user.name.endswith("_")
-        for user in load.users
-    )
+def _view_hook_doubts(program: Program, value: Instruction) -> Doubts:
+    """A write to a view takes its earlier hooks out of the graph. A write to a copy does not."""
+    spec = method_named(value.name) if value.opcode is Opcode.CALL and value.name else None
+    is_view = spec is not None and spec.returns != "new"
+    if is_view or value.opcode in (Opcode.ITEM, Opcode.ATTRIBUTE):
+        for use, _ in program.uses(value, None):
+            for user in use.users:
+                if user.name in (*op_traits.TENSOR_HOOKS, "retain_grad"):
+                    yield f"{code_of(user)} may see another gradient on a copy than on a view"
 
 
 def _observer_doubts(subject: ProofSubject, change: Difference, value: Instruction) -> Doubts:

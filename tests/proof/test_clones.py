@@ -91,6 +91,17 @@ DOUBTED = {
         "- h = net(x).exp()[:, :2]\n+ h = net(x).exp()[:, :2].clone()\nflat = h.reshape(-1)\n"
         "h *= 2\nh.sum().backward()\n" + never("print(flat)"),
     ),
+    "a view with a hook": (
+        "on a copy than on a view",
+        "- h = net(x).exp().t()\n+ h = net(x).exp().t().clone()\n"
+        + never("h.register_hook(print)")
+        + "\nh *= 2\nh.sum().backward()",
+    ),
+    "a part that is reshaped, and then written by a flag": (
+        "may return a view",
+        "h = net(x).exp()[:, :2]\n+ h = h.clone()\nflat = h.contiguous()\n"
+        "F.relu(h, True).sum().backward()\n" + never("print(flat)"),
+    ),
     "compiled code": ("compile", SCALE.format("", "torch.compile(scale)")),
     "code that may be compiled": (
         "torch.compile",

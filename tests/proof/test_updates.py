@@ -232,6 +232,10 @@ DOUBTED = {
         "`break`",
         loop(LATER.format(never("for v in x:\n        pass\n    else:\n        break"))),
     ),
+    "a callee that other code has stored": (
+        "table['run']()",
+        moved(never("table['run']()"), "table = {}\nunseen.fill(table)"),
+    ),
     "a hook": ("register_hook", detached("head.bias.register_hook(lambda g: None)")),
     "an unseen optimizer": (
         "other.step()",
