@@ -147,7 +147,7 @@ def mutations(program: Program, container: Pointee) -> list[Placed]:
         Placed(user, context)
         for value, context in program.uses(container.site, container.context)
         for user in value.users
-        if user.operands[0] is value and _is_mutation(user)
+        if (_is_mutation(user) if user.operands[0] is value else _may_fill(program, user, context))
         if any(may_be_same(each, wanted) for each in program.points_to(value, context))
     ]
 
@@ -156,6 +156,18 @@ def may_lose_members(program: Program, container: Pointee) -> bool:
     """A store to an item replaces a member, and `del` is lowered to such a store."""
     changes = (each.instruction for each in mutations(program, container))
     return any(each.name in _REMOVES or each.opcode is Opcode.SET_ITEM for each in changes)
+
+
+def _may_fill(program: Program, call: Instruction, context: CallContext | None) -> bool:
+    """Whether a function outside the project may put one of its arguments in another."""
+    if call.opcode is not Opcode.CALL or call.users or len(call.labels) < 2:
+        return False
+    return any(
+        each.kind is PointeeKind.IMPORTED
+        and not is_data(each)
+        and not each.name.startswith(("builtins.", "torch"))
+        for each in program.points_to(call.operands[0], context)
+    )
 
 
 def _is_mutation(user: Instruction) -> bool:
@@ -178,6 +190,10 @@ def _added(program: Program, change: Instruction, context: CallContext | None) -
             )
     elif change.name in ADDS_ONE and (added := change.argument(ADDS_ONE[change.name], "module")):
         yield from ((Label.ANY, each) for each in program.points_to(added, context))
+    elif _may_fill(program, change, context):
+        given = list(objects_of(program, (Placed(each, context) for each in change.operands[2:])))
+        inside = items(program, (each for each in given if each.kind is PointeeKind.CONTAINER))
+        yield from ((Label.ANY, each) for each in (*given, *inside))
 
 
 def _labelled(

@@ -236,6 +236,17 @@ DOUBTED = {
         "table['run']()",
         moved(never("table['run']()"), "table = {}\nunseen.fill(table)"),
     ),
+    "a weight that is lent under a new name": (
+        "head.extra = net.bias",
+        moved(before=never("head.extra = net.bias")),
+    ),
+    "a weight that another package has put in a list": (
+        "would trade places",
+        loop(
+            LATER.format(never("print(heapq.heappop(heap)[1].sum())")),
+            "import heapq\nheap = []\nheapq.heappush(heap, (0, head.weight))",
+        ),
+    ),
     "a hook": ("register_hook", detached("head.bias.register_hook(lambda g: None)")),
     "an unseen optimizer": (
         "other.step()",
