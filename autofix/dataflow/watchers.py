@@ -63,7 +63,10 @@ def outside_holders(program: Program, module: Pointee) -> Iterator[Instruction]:
                         yield from outside_holders(program, owner)
             elif flow.arrival is Arrival.HANDED and flow.value.opcode is Opcode.CALL:
                 called = targets(program, flow.value, flow.context)
-                if any(map(is_from_unknown_package, called)):
+                if any(
+                    is_from_unknown_package(each) and not _is_missing(program, flow.value, each)
+                    for each in called
+                ):
                     yield flow.value
 
 
@@ -75,3 +78,12 @@ def is_from_unknown_package(callee: Pointee) -> bool:
     ):
         return False
     return not is_data(root) and root.name.partition(".")[0] not in KNOWN_PACKAGES
+
+
+def _is_missing(program: Program, call: Instruction, callee: Pointee) -> bool:
+    """Whether the callee comes from a module that the project's own package lacks.
+
+    Importing it raises, so the call never runs.
+    """
+    package = callee.root.name.partition(".")[0]
+    return program.project.resolve(call.procedure.source.path, package) is not None

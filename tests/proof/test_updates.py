@@ -352,3 +352,9 @@ def test_an_unnamed_method_of_an_unlinked_file_sees_no_gradient():
 
 def test_a_method_of_a_file_that_imports_the_trainer_may_see_the_gradients():
     assert_doubted(TRAINER.replace("class Board:", "import main\nclass Board:"), "weight.grad")
+
+
+def test_a_module_that_the_projects_package_lacks_watches_nothing():
+    text = detached("from tools.gone import Wrapper\nWrapper(net)")
+    assert_doubted(text, "Wrapper(net)")
+    assert_proved(text + "\n# file: tools/__init__.py\nimport os")
