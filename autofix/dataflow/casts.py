@@ -108,7 +108,15 @@ def datasets_give_arrays(program: Program) -> bool:
         r for each in program.functions_named("__getitem__") for r in each.all(Opcode.RETURN)
     )
     results = [each for one in returns for each in program.points_to(one.operands[0], None)]
-    return any(map(_may_collate_wide, (*results, *items(program, results))))
+    given = (call.argument(0, "dataset") for call in program.calls_of("DataLoader"))
+    datasets = (each for value in given if value for each in program.points_to(value, None))
+    pending = [*results, *(each for each in datasets if each.kind is PointeeKind.CONTAINER)]
+    samples = set(pending)
+    while pending:
+        members = set(items(program, [pending.pop()])) - samples
+        samples |= members
+        pending += (each for each in members if each.kind is PointeeKind.CONTAINER)
+    return any(map(_may_collate_wide, samples))
 
 
 def _may_collate_wide(pointee: Pointee) -> bool:

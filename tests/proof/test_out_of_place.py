@@ -129,6 +129,10 @@ DOUBTED = {
         "class Rows:\n    def __getitem__(self, i):\n        return 1 / (i + 1)\n"
         + added("y", "y = next(iter(torch.utils.data.DataLoader(Rows())))"),
     ),
+    "a batch from a list of records": (
+        "DataLoader",
+        added("y", "y = next(iter(torch.utils.data.DataLoader([{'w': 0.5}])))['w']"),
+    ),
     "a walrus": ("`old`", scaled("print(old := h)", never("print(old)"))),
     "one arm of a conditional": ("`old`", scaled("old = x if net else h", "print(old)")),
     "one arm of an if": ("`old`", scaled("old = x\nif not net:\n    old = h", "print(old)")),
