@@ -224,8 +224,6 @@ BATCH_ROUNDS = 3
 """Candidates of each finding that are tried in a batch. Later ones are left to its own search."""
 RERUNS = 20
 """Runs through the edited code that are made again for one candidate."""
-RERUN_STEPS = 5_000
-"""After this many statements, a run that covers nothing new is left out."""
 
 # Proving a fix
 

@@ -7,17 +7,14 @@ from dataclasses import dataclass
 
 from autofix import limits
 from autofix.analysis.entries import Mode
-from autofix.analysis.records import Behaviour, ClassUses, RunRecord, Standing, trust
-from autofix.analysis.runs import behaviour_of
+from autofix.analysis.records import ClassUses, RunRecord, Standing, trust
 from autofix.index.function_facts import is_test_file
-from autofix.index.project import Project
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Line
 
 
 @dataclass(frozen=True)
 class Overruling:
-    project: Project
     callers: Callable[[Line | None], list[RunRecord]]
     uses: ClassUses
     trains: bool
@@ -30,7 +27,7 @@ class Overruling:
         place = hazard.written[-1] if hazard.written and not is_carried else hazard.blame
         line = place.path, place.statement_line
         every = self._callers(shown_by, hazard)
-        callers = [r for r in every[: limits.OVERRULING_CALLERS] if line in self._ran(r).executed]
+        callers = [r for r in every[: limits.OVERRULING_CALLERS] if line in r.executed]
         training = [
             r for r in callers if r.backward_passes > is_carried and r.entry.mode is not Mode.SCREEN
         ]
@@ -44,7 +41,7 @@ class Overruling:
             return True  # no caller passes it
         is_refuted = hazard.rests_on_argument and shown_by.entry[:2] in self.uses.fed_with_data
         for caller in callers:
-            if line not in self._ran(caller).executed_with_grad:
+            if line not in caller.executed_with_grad:
                 is_refuted |= not _is_test(caller) and not self._is_trained_elsewhere(
                     hazard, shown_by, caller
                 )
@@ -59,9 +56,6 @@ class Overruling:
                     return False
                 is_refuted = True
         return is_refuted
-
-    def _ran(self, record: RunRecord) -> Behaviour:
-        return behaviour_of(self.project, record)
 
     def _callers(self, callee: RunRecord, hazard: Hazard) -> list[RunRecord]:
         """First those that are known to have met the write."""
@@ -87,7 +81,7 @@ class Overruling:
             return False
         if caller.entry.mode is not Mode.TRAIN and shown_by.entry[:2] in self.uses.exported:
             return True
-        return self._ran(caller).loads_weights and not self.trains
+        return caller.loads_weights and not self.trains
 
 
 def _sites(hazard: Hazard) -> set[Line]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from autofix.analysis.coverage import Coverage
 from autofix.analysis.entries import Entry, Mode
 from autofix.interpreter.branches import BranchKey
 from autofix.model.hazards import Hazard
@@ -55,10 +56,6 @@ class Behaviour:
     """Which backward pass trains which parameter."""
     leaves: frozenset[int]
     faults: frozenset[tuple[str, int, str]]
-    executed: frozenset[Line]
-    """The statements that ran, by their lines in the user's files."""
-    executed_with_grad: frozenset[Line]
-    loads_weights: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -83,6 +80,9 @@ class RunRecord:
     steps: int
     spent: dict[str, int]
     """How often each budget ran out."""
+    executed: Coverage
+    executed_with_grad: Coverage
+    loads_weights: bool
     is_forced: bool = False
     """It overruled a condition, so it can clear a write but not report one."""
     is_partial: bool = False

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from autofix.analysis.entries import Mode
+from autofix.analysis.overruling import Overruling
 from autofix.analysis.records import ClassUses, RunRecord, trust
 from autofix.analysis.removed_arguments import removed_arguments
 from autofix.analysis.run_store import RunStore
@@ -17,6 +18,7 @@ from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
 
 if TYPE_CHECKING:
+    from autofix.analysis.runs import Run
     from autofix.dataflow.program import Program
 
 
@@ -54,6 +56,12 @@ class AnalysisResult:
         later = replace(self, project=edited, records=records, _earlier=self)
         later.trains, later._scanned_files = self.trains, self._scanned_files
         return later
+
+    def traced(self, record: RunRecord) -> Run:
+        """The record's run again, with every expression logged. It shows the behaviour too."""
+        made = self.store.traced(self.project, record)
+        record.behaviour = record.behaviour or made.record.behaviour
+        return made
 
     def position(self, record: RunRecord | None) -> int | None:
         return self._positions.get(id(record))
@@ -152,10 +160,7 @@ class AnalysisResult:
     def _is_refuted(self, hazard: Hazard, shown_by: RunRecord) -> bool:
         if not hazard.yields_to_callers or (self._earlier and self._earlier.has_witness(hazard)):
             return False
-        from autofix.analysis.overruling import Overruling  # a clean run never needs it
-
-        overruling = Overruling(self.project, self.callers, self.uses, self.trains)
-        return overruling.refutes(hazard, shown_by)
+        return Overruling(self.callers, self.uses, self.trains).refutes(hazard, shown_by)
 
     @cached_property
     def _scanned_files(self) -> dict[str, set[str]]:

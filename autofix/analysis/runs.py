@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass, replace
 
 from autofix import limits
+from autofix.analysis.coverage import Coverage
 from autofix.analysis.diagnosis import Diagnosis, TraceNeededError, diagnose
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.harness import Launch
@@ -58,7 +59,7 @@ def run(
     m = Interpreter(project, _TORCH, source, plan)
     m.chooser.forced, m.chooser.known_tensors = forced or {}, known_tensors
     m.log.trace = Trace() if traced else None
-    m.log.executed = {} if observed else None
+    m.log.is_observed = observed
     m.budget.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
     m.budget.scale = limits.THOROUGH if entry.is_thorough else 1
     m.budget.last_step = (
@@ -113,6 +114,9 @@ def run(
         is_whole,
         m.budget.steps,
         {limit.value: count for limit in SpentLimit if (count := m.log.spent[limit])},
+        Coverage.of(m.log.statements.items()),
+        Coverage.of(m.log.statements_with_grad.items()),
+        any(w.kind is WriteKind.LOAD for leaf in m.autograd.leaves for w in leaf.storage.writes),
         detections=tuple({each.key: each for each in [*detected][::-1]}.values())[::-1],
         behaviour=_behaviour(m, call.given, call.results) if observed else None,
     )
@@ -170,8 +174,7 @@ def _use_unseen_gradients(m: Machine) -> None:
 
 
 def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behaviour:
-    autograd, executed = m.autograd, m.log.executed or {}
-    lines_run = {s: (f.path, f.origin(s.lineno)) for s, f in executed.items() if not f.is_model}
+    autograd = m.autograd
     left_over = sorted(
         (f.identity, f.gradient) for f in autograd.leaves if f.gradient and not f.is_owned
     )
@@ -192,7 +195,4 @@ def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behavi
         frozenset(trained),
         frozenset(leaf.identity for leaf in autograd.leaves),
         frozenset(m.log.faults),
-        frozenset(lines_run.values()),
-        frozenset(line for s, line in lines_run.items() if s in m.log.executed_with_grad),
-        any(w.kind is WriteKind.LOAD for leaf in autograd.leaves for w in leaf.storage.writes),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from autofix.analysis.result import AnalysisResult, Witness
@@ -136,9 +136,7 @@ def task_for(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixTask[
 
     hazard, record = witness.hazard, witness.record
     evidence = (
-        InterpreterEvidence(hazard, lambda: analysis.store.traced(analysis.project, record))
-        if record
-        else Evidence()
+        InterpreterEvidence(hazard, partial(analysis.traced, record)) if record else Evidence()
     )
     context = RepairContext(analysis.project, hazard, evidence, analysis.targets)
     return FixTask(rule, context, check)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import astuple, fields
 from typing import Any
 
+from autofix.analysis.coverage import Coverage
 from autofix.analysis.entries import Entry
 from autofix.analysis.records import RunRecord, Standing
 from autofix.index.dependencies import Dependency, DependencyKind
@@ -67,6 +68,8 @@ def record_row(record: RunRecord) -> list[object]:
         counts,
         record.steps,
         record.spent,
+        [_coverage_row(record.executed), _coverage_row(record.executed_with_grad)],
+        record.loads_weights,
         record.is_forced,
         record.is_partial,
         [astuple(hazard) for hazard in record.detections],
@@ -74,7 +77,8 @@ def record_row(record: RunRecord) -> list[object]:
 
 
 def record_from(entry: Entry, row: list[Any]) -> RunRecord:
-    plan, hazards, called, start, updates, sites, counts, steps, spent, forced, partial, seen = row
+    plan, hazards, called, start, updates, sites, counts, steps, spent, *rest = row
+    (executed, executed_with_grad), loads_weights, forced, partial, seen = rest
     passes, sees_updates, is_trainable, is_whole = counts
     return RunRecord(
         entry,
@@ -90,10 +94,21 @@ def record_from(entry: Entry, row: list[Any]) -> RunRecord:
         is_whole,
         steps,
         spent,
+        _coverage_from(executed),
+        _coverage_from(executed_with_grad),
+        loads_weights,
         forced,
         partial,
         tuple(_hazard(values) for values in seen),
     )
+
+
+def _coverage_row(coverage: Coverage) -> dict[str, str]:
+    return {path: f"{mask:x}" for path, mask in coverage.masks.items()}
+
+
+def _coverage_from(row: dict[str, str]) -> Coverage:
+    return Coverage({path: int(mask, 16) for path, mask in row.items()})
 
 
 def _location(values: list[Any]) -> Location:

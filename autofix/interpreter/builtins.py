@@ -389,7 +389,7 @@ def _super(m: Machine, arguments: Arguments) -> Value:
 
 def _print(m: Machine, arguments: Arguments) -> Value:
     values = [shown(m, each) for each in arguments.all()]
-    if m.log.executed is not None:
+    if m.log.is_observed:
         m.log.effects.append(visible_term(m, values))
     return NONE
 

@@ -267,7 +267,7 @@ def _setter(cls: Class, name: str) -> Function | None:
 
 
 def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
-    if m.log.executed is not None and _is_read_only(m, owner, name):
+    if m.log.is_observed and _is_read_only(m, owner, name):
         m.fault(f"{name} cannot be assigned to")
     hook = member_of(m, owner.cls, "__setattr__") if isinstance(owner, Instance) else None
     if isinstance(hook, Function):

@@ -68,7 +68,7 @@ def _constant(m: Machine, node: ast.Constant) -> Value:
 def _name(m: Machine, node: ast.Name) -> Value:
     name = node.id
     frame: Frame = m.frame
-    if m.log.executed is not None and _is_unbound(frame, name):
+    if m.log.is_observed and _is_unbound(frame, name):
         m.node = node
         m.fault(f"{name} is local, and has no value yet")
     while frame.enclosing is not None:

@@ -100,7 +100,8 @@ class Log:
     """What the world outside saw, in order."""
     faults: set[tuple[str, int, str]] = field(default_factory=set)
     """Things that would raise, which a repair must not add to."""
-    statements: set[ast.stmt] = field(default_factory=set)
+    statements: dict[ast.stmt, Source] = field(default_factory=dict)
+    statements_with_grad: dict[ast.stmt, Source] = field(default_factory=dict)
     tests: dict[tuple[ast.AST, bool], list[Reversal]] = field(default_factory=dict)
     """Each outcome of an `if`, with the decisions that might reverse it."""
     writes: list[Touch] = field(default_factory=list)
@@ -110,6 +111,6 @@ class Log:
     unseen_methods: list[tuple[int, str]] = field(default_factory=list)
     """In a traced run, when a method was called on an object that is not known, and its name."""
     spent: Counter[SpentLimit] = field(default_factory=Counter)
-    executed: dict[ast.stmt, Source] | None = None
-    executed_with_grad: set[ast.stmt] = field(default_factory=set)
+    is_observed: bool = False
+    """Whether the run will be compared with another, and so needs a term for every effect."""
     trace: Trace | None = None

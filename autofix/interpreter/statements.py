@@ -25,11 +25,9 @@ def execute(m: Machine, block: list[ast.stmt]) -> Flow | None:
         if m.budget.steps > m.budget.last_step:
             m.check_budget()
         m.node = statement
-        m.log.statements.add(statement)
-        if m.log.executed is not None:
-            m.log.executed[statement] = m.frame.source
-            if m.autograd.grad_enabled:
-                m.log.executed_with_grad.add(statement)
+        m.log.statements[statement] = source = m.frame.source
+        if m.autograd.grad_enabled:
+            m.log.statements_with_grad[statement] = source
         handler = _HANDLERS.get(type(statement))
         if handler is not None and (flow := handler(m, statement)) is not None:
             return flow

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from autofix import limits
+from autofix.analysis.coverage import LineRange
 from autofix.analysis.entries import Mode
-from autofix.analysis.records import Behaviour, RunRecord
+from autofix.analysis.records import Behaviour, RunRecord, trust
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.analysis.runs import Run, behaviour_of
 from autofix.dataflow.analysis import AnalysedProgram
@@ -20,7 +20,7 @@ from autofix.model.locations import Line
 from autofix.proof.changes import Difference, EditKind, differences_between
 from autofix.proof.subject import ProofSubject
 from autofix.rewrite.edits import Edit, apply_edits, line_at
-from autofix.syntax.source import FunctionNode, Source
+from autofix.syntax.source import FunctionNode, Source, span_of
 
 
 def equivalence(before: Behaviour, after: Behaviour, *, has_caller: bool) -> Equivalence:
@@ -87,7 +87,7 @@ class Trial:
 
     def run_before(self) -> Run:
         assert self.witness.record is not None
-        return self.analysis.store.traced(self.analysis.project, self.witness.record)
+        return self.analysis.traced(self.witness.record)
 
     def run_after(self) -> Run:
         assert self.witness.record is not None
@@ -106,7 +106,7 @@ class Trial:
     def frees_too_soon(self) -> bool:
         """Whether some run has a hazard that it had not, though another may have had it."""
         return any(
-            len(self._rerun(record)[0].hazards) > len(record.hazards)
+            len(self.analysis.store.rerun(self.project, record).hazards) > len(record.hazards)
             for record in self.chosen_records()
         )
 
@@ -188,62 +188,99 @@ class Trial:
         return worst
 
     def result(self) -> AnalysisResult:
-        """Every path that showed a bug is run again, as the edit may have cured only some."""
-        replaced = {
-            position: self._rerun(record)[0]
-            if id(record) in self.reruns
-            or self.analysis.is_witness(record)
-            or any(map(self.analysis.has_witness, record.hazards))
-            else replace(record, hazards=(), detections=(), behaviour=None)
-            for position, record in self._affected.items()
-        }
+        """The analysis after the edit, which may have cured a hazard on only some paths.
+
+        A hazard is run again once for each set of statements that its runs execute in the edited
+        functions. Further runs that execute the same set take the outcome from that one.
+        """
+        outcomes: dict[tuple[object, frozenset[Line]], bool] = {}
+        replaced = {}
+        for position, record in self._affected.items():
+            route = record.executed.within(self._edited_functions)
+            shown = [each for each in _shown(record) if self.analysis.has_witness(each)]
+            is_settled = all(
+                (is_left := outcomes.get((each.key, route)))
+                or (is_left is not None and self._is_edited(each))
+                for each in shown
+            )
+            if id(record) in self.reruns or self.analysis.is_witness(record) or not is_settled:
+                replaced[position] = again = self.analysis.store.rerun(self.project, record)
+                for each in shown:
+                    outcomes[each.key, route] = outcomes.get((each.key, route)) or _has(again, each)
+            else:
+                left = [each for each in shown if outcomes[each.key, route]]
+                replaced[position] = replace(
+                    record,
+                    hazards=tuple(each for each in record.hazards if each in left),
+                    detections=tuple(each for each in record.detections if each in left),
+                    behaviour=None,
+                )
         return self.analysis.after(self.project, replaced)
 
-    def _edited_scopes(self) -> Iterator[tuple[Source, FunctionNode | None]]:
-        for edit in self.edits:
-            source = self.analysis.project.source(edit.path)
-            assert source is not None
-            for line in {*edit.lines[:1], line_at(source, edit.start)}:
-                yield source, _function_at(source.tree, line)
+    def _is_edited(self, hazard: Hazard) -> bool:
+        """Whether it lies in an edited function, so that no run can show it and miss the edit."""
+        return any(
+            place.path == path and first <= place.line <= last
+            for place in (hazard.blame, *hazard.written[-1:])
+            for path, first, last in self._edited_functions
+        )
+
+    @cached_property
+    def _edited_scopes(self) -> set[tuple[Source, FunctionNode | None]]:
+        """None stands for a module's own statements."""
+        return {
+            (source, _function_at(source.tree, line))
+            for edit in self.edits
+            if (source := self.analysis.project.source(edit.path))
+            for line in (*edit.lines[:1], line_at(source, edit.start))
+        }
+
+    @cached_property
+    def _edited_functions(self) -> list[LineRange]:
+        ranges = []
+        for source, function in self._edited_scopes:
+            first, _, last, _ = span_of(function) if function else (1, 0, len(source.lines), 0)
+            origins = list(map(source.origin, range(first, last + 1)))
+            ranges.append((source.path, min(origins), max(origins)))
+        return ranges
 
     @cached_property
     def _affected(self) -> dict[int, RunRecord]:
-        """The runs that pass through the edited code, by their position in the analysis."""
-        starts = ((s.path, s.origin(f.lineno) if f else 0) for s, f in self._edited_scopes())
+        """The runs through the edited code, by their position in the analysis, most trusted first."""
+        starts = ((s.path, s.origin(f.lineno) if f else 0) for s, f in self._edited_scopes)
         records = [*self.analysis.runs_through(starts), self.witness.record]
-        found = ((self.analysis.position(each), each) for each in records)
-        return dict(sorted({n: each for n, each in found if n is not None and each}.items()))
+        found = {
+            n: each for each in records if each and (n := self.analysis.position(each)) is not None
+        }
+        return dict(sorted(found.items(), key=lambda each: (trust(each[1]), each[0])))
 
     def chosen_records(self) -> list[RunRecord]:
-        """The runs to repeat: those that show a hazard, then those that cover the most new code."""
-        affected, paths = self._affected.values(), {edit.path for edit in self.edits}
+        """The runs to repeat: the witnesses, and then enough to cover the edited functions."""
+        affected = self._affected.values()
         chosen = [record for record in affected if self.analysis.is_witness(record)]
         if self.witness.hazard.rule:
             return chosen  # The proof of an old idiom does not rest on the other runs.
-        covered: set[Line] = {line for record in chosen for line in _reach(record)}
-        rest = [r for r in affected if r not in chosen and not self.is_guesswork(r)]
-
-        def gain(record: RunRecord) -> tuple[int, int]:
-            new = _reach(record) - covered
-            return sum(path in paths for path, _ in new), len(new)
-
-        while rest and len(chosen) < limits.RERUNS:
-            best = max(rest, key=gain)
-            if gain(best) == (0, 0) and sum(record.steps for record in chosen) > limits.RERUN_STEPS:
+        routes = {
+            each: each.executed.within(self._edited_functions)
+            for each in affected
+            if not self.is_guesswork(each)
+        }
+        covered = {line for record in chosen for line in routes.get(record, ())}
+        while routes and len(chosen) < limits.RERUNS:
+            best = max(routes, key=lambda record: len(routes[record] - covered))
+            if routes[best] <= covered:
                 break
-            rest = [record for record in rest if record is not best]
             chosen.append(best)
-            covered |= _reach(best)
+            covered |= routes[best]
         return chosen
 
 
-def _reach(record: RunRecord) -> set[Line]:
-    """The functions that the run called and the branches that it took the unlikely way."""
-    return {*record.called, *((path, line) for path, line, _ in record.plan)}
+def _shown(record: RunRecord) -> tuple[Hazard, ...]:
+    return *record.hazards, *record.detections
 
 
 def _has(record: RunRecord, hazard: Hazard) -> bool:
-    return any(each.key == hazard.key for each in (*record.hazards, *record.detections))
+    return any(each.key == hazard.key for each in _shown(record))
 
 
 def _function_at(node: ast.AST, line: int) -> FunctionNode | None:

@@ -195,10 +195,9 @@ def call_unseen(
     is_module: bool = False,
 ) -> Unknown:
     given = arguments.all()
-    is_observed = m.log.executed is not None  # only a comparison of runs needs the terms
-    may_read = is_observed or (m.autograd.backwards and not _are_plain(given))
+    may_read = m.log.is_observed or (m.autograd.backwards and not _are_plain(given))
     seen = visible_term(m, given, with_gradients=True) if may_read else 0
-    own = visible_term(m, [receiver]) if receiver and is_observed else 0
+    own = visible_term(m, [receiver]) if receiver and m.log.is_observed else 0
     term = m.unique(hash((identity, seen, own)))
     m.log.effects.append(term)
     owned = parameter_list(arguments.get(0, "params"))
