@@ -204,7 +204,7 @@ class Dtypes:
             return False
         return all(self._is_tied(each) for each in targets(self._program, value, context))
 
-    def _is_tied(self, layer: Pointee) -> bool:
+    def _is_tied(self, layer: Pointee, around: tuple[Pointee, ...] = ()) -> bool:
         program, name = self._program, layer_name(self._program, layer)
         if name != "Sequential":
             spec = tables.layer(name)
@@ -217,7 +217,11 @@ class Dtypes:
         is_kept = all(
             n and (self._keeps_dtype(n) or n in op_traits.LAYERS_OF_ONE_DTYPE) for n in members
         )
-        return is_kept and any(objects and all(map(self._is_tied, objects)) for objects in sure)
+        holders = (*around, layer)  # After `net = Sequential(net, act)`, it seems to hold itself.
+        return is_kept and any(
+            objects and all(each in holders or self._is_tied(each, holders) for each in objects)
+            for objects in sure
+        )
 
     def _spec(self, call: Instruction, context: CallContext | None) -> Spec | None:
         for target in targets(self._program, call, context):

@@ -21,7 +21,7 @@ from autofix.dataflow.arguments import arguments_for, is_starred, procedure_of, 
 from autofix.dataflow.calls import callees, entered, functions_run, methods_by_name
 from autofix.dataflow.containers import items, layer_name
 from autofix.dataflow.instructions import Instruction, Label, Opcode, Procedure
-from autofix.dataflow.library import method_named
+from autofix.dataflow.library import CHECKPOINT, checkpointed_call, method_named
 from autofix.dataflow.library_summaries import library_summary, unknown_summary
 from autofix.dataflow.pointees import NONE, UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.program import Program
@@ -115,6 +115,8 @@ class Escapes:
                 yield from (self._of_function(call, each.procedure, each.skipped) for each in inner)
                 made = Summary(frozenset({MemoryRegion(RegionKind.SHARED, call)}))
                 yield AppliedSummary(made if inner else unknown_summary(call))
+            elif target.name == CHECKPOINT and (inner_call := checkpointed_call(call)):
+                yield from self._of_checkpoint(call, inner_call)
             elif layer_name(program, target) == "Sequential":
                 yield AppliedSummary(_as_summary(call, self._of_sequential(call, target)))
             else:
@@ -123,6 +125,16 @@ class Escapes:
                 if is_unseen and not method_named(target.name):
                     for method in methods_by_name(program, target):
                         yield self._of_target(call, method)
+
+    def _of_checkpoint(self, call: Instruction, inner: Instruction) -> list[AppliedSummary]:
+        """A checkpoint saves its arguments, and else does what its function does.
+
+        The function runs again in the backward pass, so one that writes is not understood.
+        """
+        applied, unknown = self.applications(inner), unknown_summary(call)
+        if any(each.summary.written for each in applied):
+            return [AppliedSummary(unknown)]
+        return [*applied, AppliedSummary(Summary(saved=unknown.saved))]
 
     def _of_target(self, call: Instruction, function: Pointee) -> AppliedSummary:
         return self._of_function(call, procedure_of(function), int(function.parent is not None))
@@ -177,14 +189,23 @@ class Escapes:
                 return True
         return not hooks
 
-    def module_effect(self, call: Instruction, module: Pointee, depth: int = 0) -> ModuleEffect:
-        """What the module does with its input. Any call with one argument serves as `call`."""
+    def module_effect(
+        self, call: Instruction, module: Pointee, around: tuple[Pointee, ...] = ()
+    ) -> ModuleEffect:
+        """What the module does with its input. Any call with one argument serves as `call`.
+
+        `around` has the Sequentials that hold it. After `net = Sequential(net, act)` one seems to
+        hold itself, which adds nothing to what its other members do.
+        """
         if watcher := self.watcher(module):
             return ModuleEffect(watcher, watcher, True, True)
         effects = [ModuleEffect()]
         for target in functions_run(self.program, module):
-            if layer_name(self.program, target) == "Sequential" and depth < limits.SUMMARY_DEPTH:
-                effects.append(self._of_sequential(call, target, depth + 1))
+            if target in around:
+                continue
+            is_sequential = layer_name(self.program, target) == "Sequential"
+            if is_sequential and len(around) < limits.SUMMARY_DEPTH:
+                effects.append(self._of_sequential(call, target, around))
                 continue
             if target.kind is PointeeKind.FUNCTION:
                 applied = self._of_target(call, target)
@@ -194,10 +215,12 @@ class Escapes:
         return _any_of(effects)
 
     def _of_sequential(
-        self, call: Instruction, sequential: Pointee, depth: int = 0
+        self, call: Instruction, sequential: Pointee, around: tuple[Pointee, ...] = ()
     ) -> ModuleEffect:
+        holders = (*around, sequential)
+
         def effect(modules: Iterable[Pointee]) -> ModuleEffect:
-            found = (self.module_effect(call, each, depth) for each in modules if each != NONE)
+            found = (self.module_effect(call, each, holders) for each in modules if each != NONE)
             return _any_of([ModuleEffect(), *found])
 
         total = effect(items(self.program, [sequential]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from autofix.dataflow.instructions import Instruction, Label
 from autofix.dataflow.pointees import (
@@ -44,6 +45,8 @@ SEQUENCES = frozenset(
     | {"collections.deque", "tqdm.tqdm", "tqdm.auto.tqdm", "random.sample", "random.choices"}
 )
 PICKS = ("builtins.next", "builtins.max", "builtins.min", "random.choice")
+CHECKPOINT = "torch.utils.checkpoint.checkpoint"
+_CHECKPOINT_OPTIONS = ("use_reentrant", "preserve_rng_state", "determinism_check", "early_stop")
 _ALIASES = ("written", "view", "views", "parts", "same")
 _OP_PREFIXES = ("torch.nn.functional.", "torch.Tensor.", "torch.nn.init.", "torch.")
 _REARRANGES = ("einops.rearrange", "einops.repeat", "einops.reduce")
@@ -80,6 +83,16 @@ def tensor_method(call: Instruction, owner: Pointee) -> Spec | None:
     )
     is_used = bool(call.users) or spec.returns == "written"
     return spec if owner.kind in UNSEEN and is_used and not is_foreign else None
+
+
+def checkpointed_call(call: Instruction) -> Instruction | None:
+    """The `f(x)` that `checkpoint(f, x)` runs, unless other code may run around it."""
+    if call.labels[:1] != (0,) or Label.KEYWORDS in call.labels or "context_fn" in call.labels:
+        return None
+    given = [pair for pair in call.arguments[1:] if pair[0] not in _CHECKPOINT_OPTIONS]
+    labels = tuple(label - 1 if isinstance(label, int) else label for label, _ in given)
+    operands = call.operands[1], *(value for _, value in given)
+    return replace(call, operands=operands, name="", labels=labels)
 
 
 def returns_input(spec: Spec, call: Instruction) -> bool:
