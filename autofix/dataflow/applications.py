@@ -20,7 +20,7 @@ class AppliedSummary(NamedTuple):
     operands: dict[Instruction, list[tuple[Instruction, bool]]] | None = None
     """The operands of each parameter, each with whether it is spread. A library has none."""
     defaulted: frozenset[Instruction] = frozenset()
-    """The parameters that may get a default which other calls get too."""
+    """The parameters that may get a default or a bound value, which other calls get too."""
 
     def bound(self, symbol: MemoryRegion) -> list[tuple[Instruction, bool]] | None:
         """The operands that a symbol stands for, or None if there is no argument, as for `self`."""

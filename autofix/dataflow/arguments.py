@@ -10,7 +10,6 @@ from autofix.dataflow.instructions import Instruction, Key, Label, Opcode, Proce
 from autofix.dataflow.lowering import lower
 from autofix.dataflow.pointees import (
     NONE,
-    PLAIN,
     CallContext,
     Pointee,
     PointeeKind,
@@ -22,6 +21,7 @@ from autofix.syntax.source import FunctionNode
 
 APPLIED = 1_000
 """The `skipped` of a context in which `Module.apply` calls the function with each submodule."""
+_UNPLACED = (Label.ANY, Label.SPREAD)
 
 
 def procedure_of(function: Pointee) -> Procedure:
@@ -45,12 +45,11 @@ def arguments_for(
     """The call's arguments that may go to the parameter, each with its label."""
     spec = parameter.procedure.signature
     positional = [*spec.posonlyargs, *spec.args][skipped:]
-    unplaced = Label.ANY, Label.SPREAD
     if parameter.node is spec.vararg:
         return [
             (label, value)
             for label, value in call.arguments
-            if label in unplaced or (isinstance(label, int) and label >= len(positional))
+            if label in _UNPLACED or (isinstance(label, int) and label >= len(positional))
         ]
     if parameter.node is spec.kwarg:
         names = parameter.procedure.parameters
@@ -61,8 +60,16 @@ def arguments_for(
         ]
     position = positional.index(parameter.node) if parameter.node in positional else None
     exact = [pair for pair in call.arguments if pair[0] in (position, parameter.name)]
-    possible = [Label.KEYWORDS] if position is None else [Label.KEYWORDS, *unplaced]
-    return exact or [pair for pair in call.arguments if pair[0] in possible]
+    if exact or position is None:
+        return exact or [pair for pair in call.arguments if pair[0] is Label.KEYWORDS]
+    # In `f(*rows, net)`, no member of `rows` is the last argument, as `net` needs a place too.
+    room = len(call.labels) if spec.vararg else len(positional) - position - 1
+    return [
+        (label, value)
+        for index, (label, value) in enumerate(call.arguments)
+        if label is Label.KEYWORDS
+        or (label in _UNPLACED and call.labels[index + 1 :].count(Label.ANY) <= room)
+    ]
 
 
 def default_for(parameter: Instruction, given: list[tuple[Key, Instruction]]) -> Instruction | None:
@@ -72,15 +79,6 @@ def default_for(parameter: Instruction, given: list[tuple[Key, Instruction]]) ->
     if is_given or made is None or parameter.name not in made.labels:
         return None
     return made.operands[made.labels.index(parameter.name)]
-
-
-def takes_shared_default(
-    program: Program, call: Instruction, parameter: Instruction, skipped: int
-) -> bool:
-    """Whether the parameter may get a default that can change, which all such calls share."""
-    default = default_for(parameter, arguments_for(call, parameter, skipped))
-    objects = program.points_to(default, None) if default else ()
-    return any(each.kind not in PLAIN for each in objects)
 
 
 def is_starred(parameter: Instruction) -> bool:

@@ -13,9 +13,10 @@ from autofix.dataflow.classes import (
     own_ancestors,
 )
 from autofix.dataflow.containers import layer_name
-from autofix.dataflow.fields import attribute
+from autofix.dataflow.fields import attribute, called_objects
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.memo import query
+from autofix.dataflow.partials import unwrapped
 from autofix.dataflow.pointees import UNSEEN, CallContext, Pointee, PointeeKind
 from autofix.dataflow.program import Program
 
@@ -51,11 +52,8 @@ _PROTOCOLS = {
 @query
 def callees(program: Program, call: Instruction, context: CallContext | None) -> Iterator[Pointee]:
     """The objects that are called. A method from outside is a MEMBER of its receiver."""
-    for target in program.points_to(call.operands[0], context):
-        if not call.name:
-            yield target
-        else:
-            yield from attribute(program, target, call.name)
+    for each in called_objects(program, call, context):
+        yield from unwrapped(program, each)
 
 
 def functions_run(program: Program, callee: Pointee) -> Iterator[Pointee]:

@@ -21,6 +21,7 @@ from autofix.dataflow.fields import (
 )
 from autofix.dataflow.instructions import Instruction, Key, Label, Opcode, keys_match
 from autofix.dataflow.memo import query
+from autofix.dataflow.partials import bound_keywords
 from autofix.dataflow.pointees import (
     ANYTHING,
     NUMBER,
@@ -232,6 +233,8 @@ def _initial_entries(program: Program, container: Pointee) -> Iterator[Entry]:
             start = min((label for label, _ in given if isinstance(label, int)), default=0)
             for key, member in _labelled(program, given, each.caller):
                 yield key - start if isinstance(key, int) else key, member
+            for label, (value, outer) in bound_keywords(program, each.call, each.caller, site):
+                yield from _labelled(program, [(label, value)], outer)
     elif name == "generator":
         yields = (Placed(each.operands[0], context) for each in site.procedure.all(Opcode.YIELD))
         yield from ((Label.ANY, each) for each in objects_of(program, yields))

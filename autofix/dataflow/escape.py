@@ -17,12 +17,13 @@ from typing import NamedTuple
 
 from autofix import limits
 from autofix.dataflow.applications import AppliedSummary
-from autofix.dataflow.arguments import arguments_for, is_starred, procedure_of, takes_shared_default
+from autofix.dataflow.arguments import arguments_for, is_starred, procedure_of
 from autofix.dataflow.calls import callees, entered, functions_run, methods_by_name
 from autofix.dataflow.containers import items, layer_name
 from autofix.dataflow.instructions import Instruction, Label, Opcode, Procedure
 from autofix.dataflow.library import CHECKPOINT, checkpointed_call, method_named
 from autofix.dataflow.library_summaries import library_summary, unknown_summary
+from autofix.dataflow.partials import takes_shared_value
 from autofix.dataflow.pointees import NONE, UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.region_analysis import RegionAnalysis
@@ -151,7 +152,7 @@ class Escapes:
             for position, parameter in enumerate(procedure.parameters.values())
             if position >= skipped or is_starred(parameter)
         }
-        defaulted = (e for e in operands if takes_shared_default(self.program, call, e, skipped))
+        defaulted = (e for e in operands if takes_shared_value(self.program, call, e, skipped))
         return AppliedSummary(summary, operands, frozenset(defaulted))
 
     def watcher(self, module: Pointee) -> Instruction | None:

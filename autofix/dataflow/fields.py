@@ -154,6 +154,14 @@ def attribute(program: Program, owner: Pointee, name: str) -> Iterator[Pointee]:
             yield owner.member(name)
 
 
+def called_objects(
+    program: Program, call: Instruction, context: CallContext | None
+) -> Iterator[Pointee]:
+    """What the expression before a call's parentheses may be."""
+    for each in program.points_to(call.operands[0], context):
+        yield from attribute(program, each, call.name) if call.name else [each]
+
+
 def _of_tensor(tensor: Pointee, name: str) -> Pointee:
     if name == "grad":
         return Pointee(PointeeKind.GRADIENT, parent=tensor)

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 
 from autofix.dataflow.calls import callees, targets
 from autofix.dataflow.containers import items
-from autofix.dataflow.fields import DETACHED, is_data
+from autofix.dataflow.fields import DETACHED, is_data, objects_of
 from autofix.dataflow.flows import Arrival, Following
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import BACKWARD_CALLS, is_differentiable, method_named, op_named
+from autofix.dataflow.partials import partials_called
 from autofix.dataflow.pointees import TENSORS, UNSEEN, CallContext, Placed, Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.uses import flows
@@ -71,6 +72,8 @@ def _below(program: Program, tensor: Pointee) -> Iterator[Pointee]:
                 yield outer.receiver
                 for argument in outer.call.operands[1:]:
                     yield from program.points_to(argument, outer.caller)
+                for made, home in partials_called(program, outer.call, outer.caller):
+                    yield from objects_of(program, (Placed(e, home) for e in made.operands[2:]))
                 return
             yield from _operands(program, site, context)
         if tensor.kind is PointeeKind.TENSOR:

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from autofix import limits
-from autofix.dataflow.arguments import arguments_for, is_starred, takes_shared_default
+from autofix.dataflow.arguments import arguments_for, is_starred
 from autofix.dataflow.callers import (
     CALLED_THROUGH_INSTANCES,
     in_sequential,
@@ -24,6 +24,7 @@ from autofix.dataflow.containers import items
 from autofix.dataflow.escape import Escapes
 from autofix.dataflow.flows import Arrival, Following, ValueFlow
 from autofix.dataflow.instructions import Instruction, Label, Opcode
+from autofix.dataflow.partials import takes_shared_value
 from autofix.dataflow.pointees import NONE, PointeeKind, may_be_same
 from autofix.dataflow.program import Program
 from autofix.dataflow.region_analysis import RegionAnalysis
@@ -135,7 +136,7 @@ class HolderSearch:
                 parameter is next(iter(procedure.parameters.values()))
                 and context.skipped
                 and not is_starred(parameter)
-            ) or takes_shared_default(program, context.call, parameter, context.skipped):
+            ) or takes_shared_value(program, context.call, parameter, context.skipped):
                 yield OtherHolder(Hold.LOADED, parameter)
             for label, argument in arguments_for(context.call, parameter, context.skipped):
                 is_spread = label in (Label.SPREAD, Label.KEYWORDS)

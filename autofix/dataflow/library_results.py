@@ -33,6 +33,7 @@ from autofix.dataflow.instructions import Instruction, Label
 from autofix.dataflow.library import (
     FRAMEWORK_SETUP,
     FRAMEWORKS,
+    PARTIAL,
     PICKS,
     PLAIN_DECORATORS,
     SEQUENCES,
@@ -65,6 +66,8 @@ _NUMBERS = frozenset(
 )
 _TEXTS = ("builtins.str", "builtins.repr", "builtins.format", "builtins.input")
 _DATA = ("builtins.range", "builtins.slice", "torch.device", "torch.Size", "tqdm.trange")
+_OPTIONS = ("dropout", "dropout_p", "fused", "inplace", "max_norm", "out")
+"""The keywords that make a call write, draw random numbers, or escape torch's check."""
 
 
 class LibraryCall:
@@ -110,10 +113,9 @@ class LibraryCall:
 
     def _outside(self, callee: Pointee) -> Pointee:
         """The result is named after the outside function from which the callee came."""
-        root = callee.root
-        return self._made(
-            PointeeKind.OUTSIDE, root.name if root.kind is PointeeKind.OUTSIDE else ""
-        )
+        name = callee.root.name if callee.root.kind is PointeeKind.OUTSIDE else ""
+        # What a partial returns is no partial.
+        return self._made(PointeeKind.OUTSIDE, "functools" if name == PARTIAL else name)
 
     def _of_function(self, dotted: str) -> Iterable[Pointee]:
         program, package, last = self._program, dotted.partition(".")[0], dotted.rpartition(".")[2]
@@ -143,10 +145,8 @@ class LibraryCall:
             return [
                 each if is_data(each) else each._replace(copied_by=self._call) for each in given
             ]
-        if dotted == "functools.partial" and all(
-            e.kind is PointeeKind.IMPORTED for e in self._argument(0)
-        ):
-            return [] if self._call.argument(0) is None else self._partial()
+        if dotted == PARTIAL:
+            return self._partial()
         if dotted == "copy.copy" or (
             dotted.startswith(PLAIN_DECORATORS) and self._is_decorating(last)
         ):
@@ -155,10 +155,13 @@ class LibraryCall:
             return [self._made(PointeeKind.ARRAY)]
         return [self._made(PointeeKind.OUTSIDE, dotted)]
 
-    def _partial(self) -> Iterable[Pointee]:
-        """The bound arguments are lost, so one that may set `inplace` makes the result unknown."""
-        is_plain = all(isinstance(e, str) and e != "inplace" for e in self._call.labels[1:])
-        return self._argument(0) if is_plain else [self._made(PointeeKind.OUTSIDE, "functools")]
+    def _partial(self) -> Iterator[Pointee]:
+        """An outside function stands for its partial, unless that binds an option that matters."""
+        labels = self._call.labels[1:]
+        is_plain = all(isinstance(each, str) and each not in _OPTIONS for each in labels)
+        for each in self._argument(0):
+            is_same = is_plain and each.kind is PointeeKind.IMPORTED
+            yield each if is_same else self._made(PointeeKind.OUTSIDE, PARTIAL)
 
     def _is_decorating(self, name: str) -> bool:
         given = self._argument(0)

@@ -19,6 +19,7 @@ from autofix.dataflow.library import (
     returns_input,
     tensor_method,
 )
+from autofix.dataflow.partials import may_have_option
 from autofix.dataflow.pointees import NONE, PLAIN, UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.regions import ALL_PARTS, MemoryRegion, RegionKind, Regions, Summary
@@ -229,7 +230,7 @@ def may_write_input(program: Program, layer: Pointee, spec: Spec) -> bool:
         is_set
         or layer.site is None
         or layer.kind is not PointeeKind.LAYER
-        or is_in_place(spec, layer.site)
+        or may_have_option(program, layer, spec, "inplace")
     )
 
 

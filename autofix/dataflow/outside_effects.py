@@ -29,6 +29,7 @@ from autofix.dataflow.library import (
     tensor_method,
 )
 from autofix.dataflow.library_summaries import library_summary, may_write_input
+from autofix.dataflow.partials import may_have_option
 from autofix.dataflow.pointees import (
     NONE,
     PLAIN,
@@ -192,9 +193,9 @@ class OutsideEffects:
         yield SideEffect(Aspect.TRAINABLE, False, where, owners)
         has_state = bool(spec.buffers) or self._has_spectral_norm(layer)
         yield SideEffect(Aspect.MODE, has_state, where, owners)
-        if layer.site and may_set_option(layer.site, spec.init, "max_norm"):
+        if may_have_option(program, layer, spec, "max_norm"):
             yield SideEffect(Aspect.VALUE, True, where, owners, is_checked=False)
-        if spec.random or (layer.site and may_set_option(layer.site, spec.init, "dropout")):
+        if spec.random or may_have_option(program, layer, spec, "dropout"):
             yield random_draw(where)
             yield SideEffect(Aspect.MODE, False, where, EVERY_PARAMETER.owners)
         if may_write_input(program, layer, spec):

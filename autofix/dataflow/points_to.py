@@ -35,6 +35,7 @@ from autofix.dataflow.fields import (
 from autofix.dataflow.instructions import Instruction, Label, Opcode, Procedure
 from autofix.dataflow.library_results import LibraryCall
 from autofix.dataflow.memo import query
+from autofix.dataflow.partials import bound_keywords
 from autofix.dataflow.pointees import (
     ANYTHING,
     DATA,
@@ -180,8 +181,11 @@ def _parameter(
         elif each.call and each.skipped == APPLIED:
             modules = program.points_to(each.call.operands[0], None)
             yield from (part for module in modules for part in parts(program, module))
-        for label, argument in given:
-            objects = program.points_to(argument, each.caller if each else None)
+        placed = [(label, Placed(one, each.caller if each else None)) for label, one in given]
+        if each and each.call and all(isinstance(label, Label) for label, _ in given):
+            placed += bound_keywords(program, each.call, each.caller, value)
+        for label, argument in placed:
+            objects = program.points_to(*argument)
             if label is Label.SPREAD:
                 yield from elements(program, objects)
             else:
