@@ -45,6 +45,7 @@ SEQUENCES = frozenset(
     | {"collections.deque", "tqdm.tqdm", "tqdm.auto.tqdm", "random.sample", "random.choices"}
 )
 PICKS = ("builtins.next", "builtins.max", "builtins.min", "random.choice")
+NAMED_TUPLE = "collections.namedtuple"
 PARTIAL = "functools.partial"
 CHECKPOINT = "torch.utils.checkpoint.checkpoint"
 _CHECKPOINT_OPTIONS = ("use_reentrant", "preserve_rng_state", "determinism_check", "early_stop")

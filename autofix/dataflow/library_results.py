@@ -33,6 +33,7 @@ from autofix.dataflow.instructions import Instruction, Label
 from autofix.dataflow.library import (
     FRAMEWORK_SETUP,
     FRAMEWORKS,
+    NAMED_TUPLE,
     PARTIAL,
     PICKS,
     PLAIN_DECORATORS,
@@ -103,7 +104,7 @@ class LibraryCall:
             return [self._made(PointeeKind.TENSOR)]
         if callee.kind is PointeeKind.OUTSIDE and callee.name.startswith(PLAIN_DECORATORS):
             return self._argument(0)
-        if callee.kind is PointeeKind.OUTSIDE and callee.name == "collections.namedtuple":
+        if callee.kind is PointeeKind.OUTSIDE and callee.name == NAMED_TUPLE:
             return [self._made(PointeeKind.CONTAINER, "tuple of fields")]
         if callee.kind is PointeeKind.ARRAY:
             return [NUMBER if self._call.name == "item" else callee]
