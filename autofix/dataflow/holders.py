@@ -29,6 +29,7 @@ from autofix.dataflow.pointees import NONE, PointeeKind, may_be_same
 from autofix.dataflow.program import Program
 from autofix.dataflow.region_analysis import RegionAnalysis
 from autofix.dataflow.regions import FROM_CALLER, RegionKind, Regions, RegionState
+from autofix.dataflow.rows import passed_iterators
 from autofix.dataflow.sequentials import is_insertion, predecessors
 from autofix.dataflow.solver import Slot
 from autofix.dataflow.uses import flows
@@ -66,14 +67,16 @@ class HolderSearch:
         analysis = RegionAnalysis(self._escapes, point.procedure, [value])
         state = analysis.after(point) if point is value else analysis.before(point)
         if state is not None:
-            live = liveness(point.procedure).after(point) - {point, *given_up}
+            passed = passed_iterators(self._program, value)
+            live = liveness(point.procedure).after(point) - {point, *given_up, *passed}
             yield from self._of_regions(state.of(value), state, live, point)
 
     def of_variable(self, point: Instruction, load: Instruction) -> Iterator[OtherHolder]:
         """The other holders of a variable's tensor, just before the instruction `point`."""
         state = RegionAnalysis(self._escapes, point.procedure, [load]).before(point)
         if state is not None:
-            live = liveness(point.procedure).before(point) - {load.name}
+            passed = passed_iterators(self._program, load)
+            live = liveness(point.procedure).before(point) - {load.name, *passed}
             yield from self._of_regions(state.of(load.name), state, live, point)
 
     def of_member(self, point: Instruction, item: Instruction) -> Iterator[OtherHolder]:
@@ -163,7 +166,8 @@ class HolderSearch:
             given = state.of(argument)
             regions = state.reachable(state.contents(given)) if is_inside else given
             others = [each for each in call.operands[1:] if each is not argument]
-            live = liveness(call.procedure).after(call) - {call} | {*others}
+            passed = passed_iterators(self._program, argument)
+            live = liveness(call.procedure).after(call) - {call, *passed} | {*others}
             yield from self._of_regions(regions | given if is_both else regions, state, live, call)
             if is_inside:
                 yield from _repeats(regions, state)

@@ -55,6 +55,9 @@ _READERS = (
     "torch.Size",
 )
 _COPIERS = ("builtins.abs", "builtins.pow", "copy.deepcopy", "torch.autograd.grad")
+_ZIPS = {"builtins.zip": 0, "builtins.enumerate": 1}
+"""Each has the position in a row of what its first argument gives."""
+_ZIP_OPTIONS = ("start", "strict")
 _CONTEXT_METHODS = ("save_for_backward", "mark_dirty", "mark_non_differentiable")
 _KEEPS_NOTHING = (
     "builtins.",
@@ -109,6 +112,18 @@ def _passing_on(call: Instruction, operands: Iterable[Instruction]) -> Summary:
     return Summary(handed | {made}, {made: held}, saved=handed)
 
 
+def _of_zip(call: Instruction, first: int) -> Summary:
+    """Each place of a row holds the members of one argument, or its rows if that is a tensor."""
+    rows, row = (MemoryRegion(RegionKind.CONTAINER, call, number) for number in range(2))
+    places = frozenset(
+        (first + label, region)
+        for label, value in call.arguments
+        if isinstance(label, int)
+        for region in _given([value]) | _inside([value])
+    )
+    return Summary(frozenset({rows}), {rows: frozenset({(Label.ANY, row)}), row: places})
+
+
 def library_summary(program: Program, call: Instruction, callee: Pointee) -> Summary:
     name, arguments = callee.name, call.operands[1:]
     if spec := tables.layer(layer_name(program, callee)):
@@ -120,6 +135,10 @@ def library_summary(program: Program, call: Instruction, callee: Pointee) -> Sum
             return Summary()
         if name in _COPIERS:
             return Summary(_new(call, RegionKind.OBJECT))
+        if name in _ZIPS and all(
+            isinstance(each, int) or each in _ZIP_OPTIONS for each in call.labels
+        ):
+            return _of_zip(call, _ZIPS[name])
         if name == "builtins.sum":
             start = call.argument(1, "start")
             return _passing_on(call, arguments) if start else Summary(_new(call))
