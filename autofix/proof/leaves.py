@@ -23,11 +23,17 @@ from autofix.dataflow.library import BACKWARD_CALLS, method_named
 from autofix.dataflow.pointees import UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect
+from autofix.dataflow.variables import definitions
 from autofix.index.sites import lists_weights
 from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
 from autofix.proof.doubts import Doubts, code_at, code_of
-from autofix.proof.second_names import is_weight, second_name_doubts, stepped_groups
+from autofix.proof.second_names import (
+    is_weight,
+    only_serves_writes,
+    second_name_doubts,
+    stepped_groups,
+)
 from autofix.proof.subject import ProofSubject, instructions_of
 
 _COLLECTIONS = (PointeeKind.CONTAINER, PointeeKind.WEIGHTS, PointeeKind.LAYER)
@@ -52,12 +58,13 @@ def no_consumer(subject: ProofSubject, change: Difference) -> Doubts:
             yield f"{code} does more than write"
             continue
         yield from _callee_doubts(program, instructions)
-        root = _root_of(program, write.operands[0])
+        target = _root_of(program, write.operands[0])
+        root = _viewed_by(program, target)
         leaves = [each for each in program.points_to(root, None) if not _is_same_again(each)]
         if not _are_leaves(program, root, leaves):
             yield f"{code} may also write to a tensor that is no leaf"
         if _trains(program):
-            yield from _consumer_doubts(subject, write, root, leaves, code)
+            yield from _consumer_doubts(subject, write, target, leaves, code)
         yield from second_name_doubts(program, write, root, leaves)
     for call in program.calls_of("functional_call"):
         yield f"{code_of(call)} may be meant to get new weights, while the old ones stay"
@@ -86,6 +93,18 @@ def _root_of(program: Program, value: Instruction) -> Instruction:
     while _is_view(program, value):
         value = value.operands[0]
     return value
+
+
+def _viewed_by(program: Program, variable: Instruction) -> Instruction:
+    """The `w` of `rows = w.view(2, -1)`, if `rows` only serves to write to it."""
+    stores = definitions(variable.procedure).stores_of.get(variable, ())
+    if len(stores) != 1 or not _is_view(program, stores[0].operands[0]):
+        return variable
+    base = _root_of(program, stores[0].operands[0])
+    order = variable.procedure.instructions
+    is_earlier = order.index(base) < order.index(variable)
+    is_followed = is_earlier and only_serves_writes(stores[0], base)
+    return _viewed_by(program, base) if is_followed else variable
 
 
 def _is_view(program: Program, value: Instruction) -> bool:

@@ -20,6 +20,7 @@ from autofix.dataflow.pointees import Pointee, PointeeKind
 from autofix.dataflow.points_to import stores_for
 from autofix.dataflow.program import Program
 from autofix.dataflow.variables import definitions, loads_in_file, owner_of, shared_names
+from autofix.index.mentions import last_name
 from autofix.libraries import op_traits
 from autofix.model.hazards import HazardKind
 from autofix.proof.doubts import Doubts, code_of
@@ -141,12 +142,32 @@ def _assigned_from(program: Program, value: Instruction) -> Iterator[Instruction
                 yield from (given for _, given in arguments_for(caller.call, value, caller.skipped))
 
 
+def only_serves_writes(store: Instruction, leaf: Instruction) -> bool:
+    """Whether a variable with a view of the leaf is only written, or takes the leaf's place.
+
+    After `b = m.bias.view(3, -1)` and a write to `b`, `m.bias = Parameter(b.view(-1))` gives the
+    module the written values, whether the write meant an update or a new value.
+    """
+    place = ast.unparse(leaf.node)
+    return all(_replaces(each.statement, place) for each in _readers(store))
+
+
+def _replaces(statement: ast.AST, place: str) -> bool:
+    match statement:
+        case ast.Assign([target], ast.Call() as made) if last_name(made) == "Parameter":
+            reads = [each for each in ast.walk(made) if isinstance(each, ast.expr)]
+            return ast.unparse(target) == place and place not in map(ast.unparse, reads)
+    return False
+
+
 def _is_read(store: Instruction) -> bool:
-    """Whether the variable is used for its value, not just written or asked for its gradient."""
-    loads = loads_in_file(owner_of(store.procedure, store.name), store.name)
-    return any(
-        _reads(user, value, store.name) for value in map(_last_item, loads) for user in value.users
-    )
+    return any(_readers(store))
+
+
+def _readers(store: Instruction) -> Iterator[Instruction]:
+    """What uses the variable for its value, and does not just write it or ask for its gradient."""
+    for value in map(_last_item, loads_in_file(owner_of(store.procedure, store.name), store.name)):
+        yield from (user for user in value.users if _reads(user, value, store.name))
 
 
 def _last_item(value: Instruction) -> Instruction:
@@ -172,6 +193,8 @@ def _reads(user: Instruction, value: Instruction, variable: str) -> bool:
 def _written_variable(statement: ast.AST) -> str | None:
     """The `w` of `w[0] -= step` and of `w.mul_(2).add_(step)`."""
     match statement:
+        case ast.Expr(value) if not last_name(value).endswith("_"):
+            return None
         case ast.AugAssign(target) | ast.Expr(target):
             node: ast.AST = target
             while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
