@@ -25,6 +25,7 @@ from autofix.dataflow.groups import (
     owners_of,
 )
 from autofix.dataflow.instructions import Instruction, Label, Opcode
+from autofix.dataflow.library import called_name
 from autofix.dataflow.outside_effects import OutsideEffects
 from autofix.dataflow.pointees import (
     NONE,
@@ -207,7 +208,7 @@ class _Walk:
         if (losses := loss_of(program, call, context)) is not None:
             inputs = call.argument(-1, "inputs")
             group = None
-            if (call.name or call.operands[0].name) == "grad":
+            if called_name(call) == "grad":
                 group = ParameterGroup(frozenset())  # `autograd.grad` fills no `.grad`.
             elif inputs:
                 group = group_of(program, inputs, context)

@@ -13,7 +13,13 @@ from autofix.dataflow.containers import items
 from autofix.dataflow.fields import DETACHED, is_data, objects_of
 from autofix.dataflow.flows import Arrival, Following
 from autofix.dataflow.instructions import Instruction, Opcode
-from autofix.dataflow.library import BACKWARD_CALLS, is_differentiable, method_named, op_named
+from autofix.dataflow.library import (
+    BACKWARD_CALLS,
+    called_name,
+    is_differentiable,
+    method_named,
+    op_named,
+)
 from autofix.dataflow.partials import partials_called
 from autofix.dataflow.pointees import TENSORS, UNSEEN, CallContext, Placed, Pointee, PointeeKind
 from autofix.dataflow.program import Program
@@ -164,7 +170,7 @@ def loss_of(
     """What a call backpropagates, its seeds included. None if it is no backward pass."""
     if call.opcode is not Opcode.CALL:
         return None
-    if (call.name or call.operands[0].name) not in (*BACKWARD_CALLS, "grad"):
+    if called_name(call) not in (*BACKWARD_CALLS, "grad"):
         return None
     for target in targets(program, call, context):
         if target.kind is PointeeKind.IMPORTED and target.name.startswith("torch.autograd."):

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autofix.dataflow.instructions import Instruction, Label
+from autofix.dataflow.instructions import Instruction, Label, Opcode
 from autofix.dataflow.pointees import (
     TENSORS,
     UNSEEN,
     Pointee,
     PointeeKind,
 )
+from autofix.index.mentions import imported_name
 from autofix.libraries import op_traits, tables
 from autofix.libraries.tables import Spec
 
@@ -46,12 +47,22 @@ SEQUENCES = frozenset(
 )
 PICKS = ("builtins.next", "builtins.max", "builtins.min", "random.choice")
 NAMED_TUPLE = "collections.namedtuple"
+AVERAGED_MODEL = "torch.optim.swa_utils.AveragedModel"
+"""It holds a deep copy of the module that it is given, and stands for that copy."""
 PARTIAL = "functools.partial"
 CHECKPOINT = "torch.utils.checkpoint.checkpoint"
 _CHECKPOINT_OPTIONS = ("use_reentrant", "preserve_rng_state", "determinism_check", "early_stop")
 _ALIASES = ("written", "view", "views", "parts", "same")
 _OP_PREFIXES = ("torch.nn.functional.", "torch.Tensor.", "torch.nn.init.", "torch.")
 _REARRANGES = ("einops.rearrange", "einops.repeat", "einops.reduce")
+
+
+def called_name(call: Instruction) -> str:
+    """The name of the method or function, whatever name it was imported under."""
+    callee = call.operands[0]
+    if call.name or callee.opcode is not Opcode.LOAD:
+        return call.name or callee.name
+    return (imported_name(call.procedure.source, callee.node) or callee.name).rpartition(".")[2]
 
 
 def op_named(dotted: str) -> Spec | None:

@@ -31,6 +31,7 @@ from autofix.dataflow.fields import (
 )
 from autofix.dataflow.instructions import Instruction, Label
 from autofix.dataflow.library import (
+    AVERAGED_MODEL,
     FRAMEWORK_SETUP,
     FRAMEWORKS,
     NAMED_TUPLE,
@@ -141,8 +142,8 @@ class LibraryCall:
             return self._of_getattr()
         if dotted == "builtins.type":
             return [each.parent or ANYTHING for each in self._argument(0)]
-        if dotted == "copy.deepcopy":
-            given = self._argument(0)
+        if dotted in ("copy.deepcopy", AVERAGED_MODEL):
+            given = self._argument(0, "model")
             return [
                 each if is_data(each) else each._replace(copied_by=self._call) for each in given
             ]

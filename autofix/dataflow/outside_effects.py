@@ -14,7 +14,7 @@ from autofix.dataflow.arguments import enter
 from autofix.dataflow.calls import functions_run, targets
 from autofix.dataflow.classes import is_module_class
 from autofix.dataflow.containers import is_container, items, layer_name
-from autofix.dataflow.fields import LISTS_MODULES, LISTS_WEIGHTS, is_data
+from autofix.dataflow.fields import DETACHED, LISTS_MODULES, LISTS_WEIGHTS, is_data
 from autofix.dataflow.groups import (
     EVERY_PARAMETER,
     is_optimizer,
@@ -22,6 +22,7 @@ from autofix.dataflow.groups import (
 )
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import (
+    AVERAGED_MODEL,
     SEQUENCES,
     is_in_place,
     may_set_option,
@@ -248,8 +249,27 @@ class OutsideEffects:
             )
             if name == "reset_parameters":
                 yield random_draw(where)
+        elif name == "update_parameters" and module.copied_by:
+            yield from self._average(module, module.copied_by, where)
         elif name not in _HARMLESS_METHODS:
             yield SideEffect(Aspect.UNKNOWN, True, where)
+
+    def _average(self, copy: Pointee, made: Instruction, where: Placed) -> Iterator[SideEffect]:
+        """An AveragedModel reads the weights that it is given, and mixes them into its own."""
+        program = self._program
+        if any(each.name != AVERAGED_MODEL for each in targets(program, made, None)):
+            yield SideEffect(Aspect.UNKNOWN, True, where)
+        yield from self._handed(where, is_changed=False)
+        yield from touch(
+            program, [Pointee(PointeeKind.WEIGHTS, DETACHED, parent=copy)], True, where
+        )
+        yield SideEffect(Aspect.FIELD, True, where, frozenset({copy}), "n_averaged")
+        for rule in filter(None, (made.argument(2, "avg_fn"), made.argument(3, "multi_avg_fn"))):
+            for each in program.points_to(rule, None):
+                if each.kind is PointeeKind.FUNCTION:
+                    yield from self._walk.enter(enter(program, each, None, None), where)
+                elif each != NONE and not each.name.startswith("torch.optim.swa_utils."):
+                    yield SideEffect(Aspect.UNKNOWN, True, where)
 
     def _advance(self, where: Placed) -> Iterator[SideEffect]:
         for value in where.instruction.operands[1:2]:

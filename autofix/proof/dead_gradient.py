@@ -20,6 +20,7 @@ from autofix.dataflow.gradients import Staleness, readers
 from autofix.dataflow.graphs import passes_through, sources, trainable
 from autofix.dataflow.groups import may_overlap
 from autofix.dataflow.instructions import Instruction, Opcode
+from autofix.dataflow.library import called_name
 from autofix.dataflow.pointees import Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.region_analysis import RegionAnalysis
@@ -127,7 +128,7 @@ def _conversion_doubts(subject: ProofSubject, value: Instruction) -> Doubts:
 
 def _chooses_inputs(call: Instruction) -> bool:
     """Whether the pass names the tensors whose gradients it wants, as `autograd.grad` does."""
-    return bool(call.argument(-1, "inputs")) or "grad" in (call.name, call.operands[0].name)
+    return bool(call.argument(-1, "inputs")) or called_name(call) == "grad"
 
 
 def _converted(value: Instruction) -> Instruction:

@@ -15,11 +15,10 @@ from autofix.dataflow.calls import targets
 from autofix.dataflow.fields import accesses, may_be
 from autofix.dataflow.holders import Hold, HolderSearch, OtherHolder
 from autofix.dataflow.instructions import Instruction, Opcode
-from autofix.dataflow.library import method_named
+from autofix.dataflow.library import called_name, method_named
 from autofix.dataflow.pointees import PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.variables import definitions
-from autofix.index.mentions import last_name
 from autofix.libraries import op_traits, tables
 from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
@@ -254,7 +253,7 @@ def _observer_doubts(subject: ProofSubject, change: Difference, value: Instructi
     program = subject.program
     objects = program.points_to(value, None)
     for call in program.calls_of("grad", *op_traits.TENSOR_HOOKS):
-        watched = call.operands[2:3] if last_name(call.node) == "grad" else call.operands[:1]
+        watched = call.operands[2:3] if called_name(call) == "grad" else call.operands[:1]
         others = [each for operand in watched for each in program.points_to(operand, None)]
         if any(
             each.kind is PointeeKind.CONTAINER or may_be(program, each, one)
