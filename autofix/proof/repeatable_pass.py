@@ -12,15 +12,18 @@ import ast
 
 from autofix.dataflow.effects import effects_of
 from autofix.dataflow.graphs import loss_of, passes_through, sources, trainable
-from autofix.dataflow.groups import may_overlap
+from autofix.dataflow.groups import group_of, may_overlap
 from autofix.dataflow.instructions import Instruction
 from autofix.dataflow.library import BACKWARD_CALLS
 from autofix.dataflow.pointees import TENSORS, Pointee, PointeeKind, may_be_same
+from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import machinery_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_of
 from autofix.proof.subject import ProofSubject, instruction_of, instructions_of
+
+_MODULES = (PointeeKind.LAYER, PointeeKind.INSTANCE)
 
 
 def repeatable_pass(subject: ProofSubject, change: Difference) -> Doubts:
@@ -104,8 +107,20 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
             continue
         for loss in loss_of(program, other, None) or ():
             below = sources(program, loss, None)
-            if any(a.site is b.site and may_be_same(a, b) for a in below for b in graph):
+            shared = [
+                b for b in graph if any(a.site is b.site and may_be_same(a, b) for a in below)
+            ]
+            if any(_may_run_through(subject.program, other, each) for each in shared):
                 yield f"{code_of(other)} may need the graph again"
+
+
+def _may_run_through(program: Program, backward: Instruction, tensor: Pointee) -> bool:
+    """A pass with `inputs=` leaves out the nodes that lead to none of those parameters."""
+    inputs = backward.argument(-1, "inputs")
+    owners = group_of(program, inputs, None).owners if inputs else frozenset()
+    if not owners or tensor.site is None or any(each.kind not in _MODULES for each in owners):
+        return True
+    return may_overlap(program, owners, sources(program, tensor.site, tensor.context))
 
 
 def _needs_gradient(subject: ProofSubject, tensor: Pointee) -> bool:
