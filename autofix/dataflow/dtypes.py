@@ -47,6 +47,7 @@ from autofix.dataflow.pointees import (
     PointeeKind,
     may_be_same,
 )
+from autofix.dataflow.products import factors, other_factors
 from autofix.dataflow.program import Program
 from autofix.dataflow.sequentials import sure_members
 from autofix.dataflow.solver import before
@@ -77,6 +78,10 @@ class Dtypes:
         """Whether the target may be narrower than the program's usual float dtype."""
         self._home: Procedure | None = None
         """The procedure that the target stands in."""
+        self._is_in_tie = False
+        """Whether the search is about a factor that is to excuse the other one."""
+        self._wide_factors: set[Hashable] = set()
+        """The factors that may be wider than the target of the current question."""
 
     def widening(self) -> Instruction | None:
         """An instruction of the program that may make a float64 tensor, if there is one."""
@@ -106,7 +111,7 @@ class Dtypes:
         self._is_strict = False
         self._floor = self._no_wider_than(target, frozenset())
         self._is_strict = self.narrowing is not None or _SMALL in self._floor
-        self._home = target.procedure
+        self._home, self._wide_factors = target.procedure, set()
         return self._wider(operand, None, set())
 
     def _no_wider_than(
@@ -263,6 +268,8 @@ class Dtypes:
             return None
         seen.add((value, context))
         self._program.memo.spend()
+        if self._has_narrow_factor(value, context, seen):
+            return None
         is_local = context is None and value.procedure is self._home
         if is_local and (_identity(value) in self._floor or self._has_weights_dtype(value)):
             return None
@@ -289,6 +296,37 @@ class Dtypes:
             return self._wider_result(value, context, seen)
         objects = self._program.points_to(value, context)
         return _first(self._wider_object(each, value, seen) for each in objects)
+
+    def _has_narrow_factor(
+        self, value: Instruction, context: CallContext | None, seen: set[object]
+    ) -> bool:
+        """Whether the value is a product with, or is multiplied with, one that is no wider.
+
+        No factor is excused through another's tie, or two wide ones would excuse each other.
+        """
+        if self._is_strict:
+            return False
+        if own := factors(self._program, value, context):
+            return any(self._is_narrow(each, context, seen) for each in reversed(own))
+        if self._is_in_tie:
+            return False
+        self._is_in_tie = True
+        try:
+            others = other_factors(self._program, value, context)
+            return any(self._is_narrow(each, context, set()) for each in others)
+        finally:
+            self._is_in_tie = False
+
+    def _is_narrow(
+        self, value: Instruction, context: CallContext | None, seen: set[object]
+    ) -> bool:
+        """A search that fails must not leave the values that it has met marked as harmless."""
+        key, met = (value, context, self._is_in_tie), set(seen)
+        if key in self._wide_factors or self._wider(value, context, met) is not None:
+            self._wide_factors.add(key)
+            return False
+        seen |= met
+        return True
 
     def _has_weights_dtype(self, value: Instruction) -> bool:
         """Whether the variable has gone into a layer that refuses any other dtype."""

@@ -101,14 +101,6 @@ def _functions_of(program: Program, callee: Pointee) -> list[Procedure]:
     return [procedure_of(each) for each in found if each.kind is PointeeKind.FUNCTION]
 
 
-def makes_layers(program: Program, made: Instruction) -> bool:
-    """Whether each call of the partial that the instruction makes gives one of torch's layers."""
-    return _binds_only_keywords(made) and all(
-        each.kind is PointeeKind.IMPORTED and _is_followed(program, each)
-        for each in program.points_to(made.operands[1], None)
-    )
-
-
 def may_have_option(program: Program, layer: Pointee, spec: Spec, option: str) -> bool:
     """Whether the call that made one of torch's layers, or a partial, may turn the option on."""
     if layer.site is None or option not in spec.init:
