@@ -18,9 +18,11 @@ from autofix.dataflow.fields import LISTS_MODULES, RETURNS_MODULE, accesses, is_
 from autofix.dataflow.flows import Arrival, Following, ValueFlow
 from autofix.dataflow.instructions import Instruction, Key, Label, Opcode, Procedure
 from autofix.dataflow.library import (
+    AVERAGED_MODEL,
     BACKWARD_CALLS,
     FRAMEWORK_SETUP,
     FRAMEWORKS,
+    PARTIAL,
     PICKS,
     PLAIN_DECORATORS,
     SEQUENCES,
@@ -30,8 +32,17 @@ from autofix.dataflow.library import (
     op_named,
     tensor_method,
 )
+from autofix.dataflow.partials import partial_flows
 from autofix.dataflow.pointees import TENSORS, UNSEEN, CallContext, Placed, Pointee, PointeeKind
 from autofix.dataflow.program import Program
+from autofix.dataflow.records import (
+    attribute_keys,
+    field_position,
+    is_record,
+    packed_key,
+    row_of_zip,
+    spread_position,
+)
 from autofix.dataflow.variables import (
     decorators_of,
     definition_of,
@@ -122,7 +133,8 @@ class FlowStep(NamedTuple):
                 return [result]
             case Opcode.ATTRIBUTE if user.name not in op_traits.METADATA:
                 is_cut = self.following is Following.GRAPH and user.name in _CUTS_GRAPH
-                return () if is_cut else self._members(result, user.name)
+                keys = () if is_cut else attribute_keys(self.program, flow, user.name)
+                return [each for key in keys for each in self._members(result, key)]
             case Opcode.OPERATOR if user.name != "Compare":
                 return [result.shuffled()] if flow.keys else self._computed(flow, user)
             case Opcode.AUGMENT if is_first:
@@ -250,11 +262,12 @@ class FlowStep(NamedTuple):
     def _call(self, flow: ValueFlow, call: Instruction) -> Iterator[ValueFlow]:
         if call.operands[0] is flow.value:
             yield from self._as_receiver(flow, call)
-        for label, argument in call.arguments:
+        for index, (label, argument) in enumerate(call.arguments):
             if argument is flow.value:
                 is_spread = label in (Label.SPREAD, Label.KEYWORDS)
+                key = spread_position(flow, call, index) if is_spread else label
                 for each in self._members(flow) if is_spread else [flow]:
-                    yield from self._as_argument(each, call, Label.ANY if is_spread else label)
+                    yield from self._as_argument(each, call, key)
 
     def _as_receiver(self, flow: ValueFlow, call: Instruction) -> Iterable[ValueFlow]:
         name, result = call.name, flow.to(call)
@@ -289,13 +302,13 @@ class FlowStep(NamedTuple):
                     each is flow.value for _, each in arguments_for(call, parameter, inner.skipped)
                 ):
                     given = ValueFlow(parameter, inner, flow.keys)
-                    key = label if isinstance(label, str) else Label.ANY
+                    key = packed_key(parameter, label, inner.skipped)
                     yield self._wrapped(given, key) if is_starred(parameter) else given
         for target in targets(program, call, context):
             if target.parent == AUTOGRAD_CONTEXT:
                 yield from self._computed(flow, call)
-            elif _is_record(target) and not contexts:
-                yield self._wrapped(flow.to(call))
+            elif is_record(target) and not contexts:
+                yield self._wrapped(flow.to(call), field_position(program, target, label))
             elif target.kind not in (PointeeKind.FUNCTION, PointeeKind.CLASS, PointeeKind.NONE):
                 yield from self._outside(flow, call, target, label)
 
@@ -322,6 +335,8 @@ class FlowStep(NamedTuple):
             )
             is_lost = is_cut and self.following is Following.GRAPH
             return [] if is_lost or not self.is_derived else [*self._computed(flow, call), *written]
+        if is_function and name == PARTIAL:
+            return partial_flows(self.program, flow, call, label)
         if is_function and (known := self._built_in(result, name, label)) is not None:
             return known
         if root.name.startswith(PLAIN_DECORATORS):
@@ -343,13 +358,16 @@ class FlowStep(NamedTuple):
             return ()
         if dotted.startswith(_TO_NUMBER):
             return [result._replace(keys=())] if self.following is Following.NUMBERS else []
+        if dotted == AVERAGED_MODEL and label in (0, "model"):
+            return [result]
         if dotted in ("copy.copy", "copy.deepcopy") or (
             dotted.startswith("torch.") and last in WRAPPERS
         ):
             return [result]
         if dotted in ("builtins.zip", "builtins.enumerate"):
             position = 1 if last == "enumerate" else label
-            return [self._wrapped(self._wrapped(each, position)) for each in self._members(result)]
+            row, members = row_of_zip(result), self._members(result)
+            return [self._wrapped(self._wrapped(each, position), row) for each in members]
         if dotted in PICKS or dotted in ("builtins.sum", "builtins.abs"):
             return [result, *self._members(result)]
         if dotted == "builtins.getattr":
@@ -364,12 +382,6 @@ class FlowStep(NamedTuple):
                 found += map(self._wrapped, values)
             return found
         return () if dotted in SEQUENCES and last != "filter" else None
-
-
-def _is_record(callee: Pointee) -> bool:
-    """Whether a call may only store its arguments, as that of a dataclass or named tuple does."""
-    is_tuple = callee.kind is PointeeKind.OUTSIDE and callee.name == "collections.namedtuple"
-    return is_tuple or callee.kind is PointeeKind.CLASS
 
 
 def _is_simulator_step(call: Instruction) -> bool:
