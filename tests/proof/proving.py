@@ -51,7 +51,7 @@ def split(text, path="main.py"):
     return "".join(before), tuple(edits)
 
 
-def judged(text, tolerance=Equivalence.SAME_IN_SIGHT):
+def trial_of(text):
     """A text that begins with "# alone" has no script above it. "# file: NAME" begins another."""
     main, *others = re.split(r"(?m)^# file: (.*)\n", dedent(text).strip() + "\n")
     program, edits = split((IMPORTS if main.startswith("# alone") else PRELUDE) + main)
@@ -59,7 +59,11 @@ def judged(text, tolerance=Equivalence.SAME_IN_SIGHT):
     analysis = Driver(Project(texts), debug=True).analyse(list(texts))
     witnesses = [each for each in analysis.witnesses if not each.hazard.is_latent]
     assert witnesses, "the program shows no bug"
-    return judge(Trial.of(analysis, witnesses[0], edits), tolerance)
+    return Trial.of(analysis, witnesses[0], edits)
+
+
+def judged(text, tolerance=Equivalence.SAME_IN_SIGHT):
+    return judge(trial_of(text), tolerance)
 
 
 def assert_proved(text):
