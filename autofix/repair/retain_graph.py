@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from autofix.index.mentions import imported_name
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Line
@@ -23,7 +24,9 @@ def for_second_pass(context: RepairContext) -> Iterator[Candidate]:
     if is_also_overwritten(hazard, context.evidence.other_hazards()):
         return
     given = next((each.value for each in call.keywords if each.arg == "retain_graph"), None)
-    if called_name(call).endswith(("backward", "grad")) and isinstance(given, ast.Constant | None):
+    if (imported_name(located[0], call.func) or called_name(call)).endswith(
+        ("backward", "grad")
+    ) and isinstance(given, ast.Constant | None):
         edit = expressions.set_keyword(located[0], call, "retain_graph", "True")
         reason = "Both passes belong to one update, and their shared weights do not change."
         yield Candidate(edits_of(edit), "Keep the graph for the second backward pass.", reason)
