@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from autofix import limits
 from autofix.analysis.entries import Mode
 from autofix.analysis.overruling import Overruling
 from autofix.analysis.records import ClassUses, RunRecord, trust
@@ -44,6 +45,8 @@ class AnalysisResult:
     def __post_init__(self) -> None:
         self.programs: dict[frozenset[str], Program] = {}
         """By the files that are edited, what the dataflow analysis has found out for proofs."""
+        self.long_proof_steps = limits.DATAFLOW_STEPS
+        """What is left for the proofs that need more than their own steps."""
         self._callers: dict[Line, list[RunRecord]] = {}
         self._witnesses: dict[str, list[Witness]] = {}
         self._standing: set[object] = set()

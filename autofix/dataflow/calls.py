@@ -81,11 +81,13 @@ def functions_run(program: Program, callee: Pointee) -> Iterator[Pointee]:
         yield callee
 
 
+@query
 def targets(program: Program, call: Instruction, context: CallContext | None) -> Iterator[Pointee]:
     for callee in callees(program, call, context):
         yield from functions_run(program, callee)
 
 
+@query
 def entered(
     program: Program, call: Instruction, context: CallContext | None
 ) -> Iterator[CallContext]:

@@ -67,14 +67,16 @@ class Escapes:
     def summary(self, procedure: Procedure) -> Summary | None:
         """The summary, or None for a generator, a recursive call, or a call that lies too deep."""
         if procedure not in self._summaries and self._depth < limits.SUMMARY_DEPTH:
-            self._summaries[procedure] = None
             is_async = isinstance(procedure.node, ast.AsyncFunctionDef)
             is_lazy = is_async or any(procedure.all(Opcode.YIELD))
             self._depth += 1
             try:
-                self._summaries[procedure] = None if is_lazy else self._summarise(procedure)
+                self._summaries[procedure] = None
+                summary = None if is_lazy else self._summarise(procedure)
             finally:
                 self._depth -= 1
+                del self._summaries[procedure]  # A spent bound must not leave it for later proofs.
+            self._summaries[procedure] = summary
         return self._summaries.get(procedure)
 
     def _summarise(self, procedure: Procedure) -> Summary:
@@ -96,9 +98,12 @@ class Escapes:
         if call not in self._applications:
             # A recursive call finds this entry while the real one is being worked out.
             self._applications[call] = [AppliedSummary(unknown_summary(call))]
-            called = [each for each in callees(self.program, call, None) if each != NONE]
-            found = [each for callee in called for each in self._of_callee(call, callee)]
-            self._applications[call] = found or self._applications[call]
+            try:
+                called = [each for each in callees(self.program, call, None) if each != NONE]
+                found = [each for callee in called for each in self._of_callee(call, callee)]
+            finally:
+                unknown = self._applications.pop(call)
+            self._applications[call] = found or unknown
         return self._applications[call]
 
     def _of_callee(self, call: Instruction, callee: Pointee) -> Iterator[AppliedSummary]:

@@ -63,7 +63,8 @@ def is_data(pointee: Pointee) -> bool:
 
 def may_be(program: Program, value: Pointee, wanted: Pointee) -> bool:
     """Whether a value may be the wanted object, which it may also be if nothing is known of it."""
-    if may_be_same(value._replace(copied_by=None), wanted._replace(copied_by=None)):
+    is_alike = value.kind is wanted.kind and value.name == wanted.name
+    if is_alike and may_be_same(value._replace(copied_by=None), wanted._replace(copied_by=None)):
         # A copy starts with what was stored on the original, but not the other way round.
         return value.copied_by in (None, wanted.copied_by)
     root = value.root
@@ -86,14 +87,20 @@ def accesses(
             for access in own_accesses(cls).get(name, ()):
                 if (access.value is not None) == are_stores:
                     yield access, program.context(access.instruction.procedure, owner)
-    if not name:
-        return
+    if name and program.on_others(name, _STORES if are_stores else _LOADS):
+        yield from ((each, None) for each in _outside_accesses(program, owner, name, are_stores))
+
+
+@query
+def _outside_accesses(
+    program: Program, owner: Pointee, name: str, are_stores: bool
+) -> Iterator[FieldAccess]:
     for each in program.on_others(name, _STORES if are_stores else _LOADS):
         other = field_access(each)
         if other and other.name == name and (other.value is not None) == are_stores:
             candidates = () if is_self(other.owner) else program.points_to(other.owner, None)
             if any(may_be(program, candidate, owner) for candidate in candidates):
-                yield other, None
+                yield other
 
 
 def stores_of(program: Program, owner: Pointee, name: str) -> list[Placed]:

@@ -20,6 +20,7 @@ from autofix.dataflow.library import (
     method_named,
     op_named,
 )
+from autofix.dataflow.memo import query
 from autofix.dataflow.partials import partials_called
 from autofix.dataflow.pointees import TENSORS, UNSEEN, CallContext, Placed, Pointee, PointeeKind
 from autofix.dataflow.program import Program
@@ -61,6 +62,7 @@ def _may_have_graph(pointee: Pointee) -> bool:
     return pointee.kind in _MAY_HOLD_GRAPH and not is_data(pointee) and not is_detached
 
 
+@query
 def _below(program: Program, tensor: Pointee) -> Iterator[Pointee]:
     site, context = tensor.site, tensor.context
     if tensor.kind is PointeeKind.CONTAINER:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from autofix.dataflow.instructions import Instruction, Label, Opcode
 from autofix.dataflow.pointees import (
@@ -65,6 +66,7 @@ def called_name(call: Instruction) -> str:
     return (imported_name(call.procedure.source, callee.node) or callee.name).rpartition(".")[2]
 
 
+@cache
 def op_named(dotted: str) -> Spec | None:
     """The table's entry for one of torch's functions."""
     prefix = next((each for each in _OP_PREFIXES if dotted.startswith(each)), None)
@@ -75,6 +77,7 @@ def op_named(dotted: str) -> Spec | None:
     return tables.op(dotted.removeprefix(prefix)) if prefix else None
 
 
+@cache
 def method_named(name: str) -> Spec | None:
     """The table's entry for a method of tensors."""
     alias = {"cuda": "cpu", "pin_memory": "cpu"}.get(name, name)

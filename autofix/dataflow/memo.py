@@ -41,11 +41,11 @@ class QueryMemo:
         """A heap by size: a large answer is costly, so it waits until the small ones settle."""
         self._turns = count()
         self._asker: _OpenQuestion | None = None
-        self._steps = 0
+        self.steps_left = limits.DATAFLOW_STEPS
 
     def spend(self, steps: int = 1) -> None:
-        self._steps += steps
-        if self._steps > limits.DATAFLOW_STEPS:
+        self.steps_left -= steps
+        if self.steps_left < 0:
             raise BoundSpentError
 
     def answer(self, key: Hashable, compute: Callable[[], Iterable[Any]]) -> tuple[Any, ...]:
@@ -54,7 +54,7 @@ class QueryMemo:
             known = self._read(key, compute, self._asker)
         if known is not None:
             # The asker goes through each member. That counts against the next new question.
-            self._steps += 1 + len(known)
+            self.steps_left -= 1 + len(known)
             return known
         try:
             self._read(key, compute, None)

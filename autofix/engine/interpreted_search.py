@@ -122,8 +122,14 @@ def _tidied(
         cured = Witness(witness.hazard, after.records[position or 0])
         if candidate and (trial := Trial.of(after, cured, candidate.edits)):
             attempt = InterpretedAttempt(trial)
-            is_proved = attempt.may_be_proved(candidate) and not trial.frees_too_soon()
-            if is_proved and attempt.judge(candidate).verdict is Verdict.PROVED:
+            is_proved = doubt_of(trial, is_optional=True) is None and attempt.may_be_proved(
+                candidate
+            )
+            if (
+                is_proved
+                and not trial.frees_too_soon()
+                and attempt.judge(candidate).verdict is Verdict.PROVED
+            ):
                 repairs, after = [*repairs, Repair(candidate, "", True, attempt)], attempt.result()
     return repairs, after
 
@@ -136,7 +142,9 @@ def task_for(analysis: AnalysisResult, rule: Rule, witness: Witness) -> FixTask[
 
     hazard, record = witness.hazard, witness.record
     evidence = (
-        InterpreterEvidence(hazard, partial(analysis.traced, record)) if record else Evidence()
+        InterpreterEvidence(hazard, record.hazards, partial(analysis.traced, record))
+        if record
+        else Evidence()
     )
     context = RepairContext(analysis.project, hazard, evidence, analysis.targets)
     return FixTask(rule, context, check)

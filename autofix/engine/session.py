@@ -108,7 +108,9 @@ class Session:
         while waiting := [each for each in self.register() if each not in self._declined]:
             if not offers and self._fix_batch(waiting):
                 continue
-            fresh = next((each for each in waiting if each not in offers), None)
+            # An outdated offer waits for those never sought, whose fixes may outdate it again.
+            unsought = (each for each in waiting if each not in offers)
+            fresh = min(unsought, key=sought_in.__contains__, default=None)
             unsafe = next((each for each in waiting if offers.get(each)), None)
             identity = fresh or (unsafe if self.options.unsafe_fixes else None)
             if identity is None:

@@ -29,6 +29,7 @@ from autofix.proof.same_dtype import same_dtype
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
 from autofix.syntax.source import FunctionNode
 
+TOO_MUCH_CODE = "more code can reach the edited lines than could be followed"
 _KNOWN_DECORATORS = (*PLAIN_DECORATORS, "functools.", "torch.compile")
 _ABOUT_UPDATES = (EditKind.MOVE, EditKind.INPUTS, EditKind.DROPPED_PASS)
 
@@ -38,7 +39,7 @@ def first_doubt(subject: ProofSubject) -> str | None:
     try:
         return next(_doubts(subject), None)
     except BoundSpentError:
-        return "more code can reach the edited lines than could be followed"
+        return TOO_MUCH_CODE
     except UnreadableError:
         return "the edit is of a kind that no argument covers"
 

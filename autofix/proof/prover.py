@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from autofix import limits
 from autofix.dataflow.analysis import AnalysedProgram
 from autofix.dataflow.memo import BoundSpentError
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Hazard
-from autofix.proof.arguments import first_doubt
+from autofix.proof.arguments import TOO_MUCH_CODE, first_doubt
 from autofix.proof.changes import EditKind, differences_between
 from autofix.proof.commuting_updates import logs_change_order
 from autofix.proof.dead_gradient import FEEDS_A_LOSS
@@ -21,13 +22,24 @@ from autofix.proof.verdicts import Judgement, Verdict
 _LOG_ORDER = "Lines that are printed or logged come in another order."
 
 
-def doubt_of(trial: Trial) -> str | None:
-    """What stands in the way of a proof, or None if there is one. Nothing is run."""
+def doubt_of(trial: Trial, *, is_optional: bool = False) -> str | None:
+    """What stands in the way of a proof, or None if there is one.
+
+    A proof that turns out long is finished only if the edit is needed and passes the witness's run.
+    """
     if trial.witness.hazard.rule:
         doubt = next(filter(None, map(idiom_doubt, trial.differences)), None)
         return doubt or ("" if trial.witness.hazard.is_silent else None)
     if not trial.doubts:
-        trial.doubts.append(first_doubt(trial.subject))
+        memo, analysis = trial.subject.program.memo, trial.analysis
+        memo.steps_left = limits.QUICK_PROOF_STEPS
+        doubt = first_doubt(trial.subject)
+        is_long = doubt == TOO_MUCH_CODE and analysis.long_proof_steps > 0 and not is_optional
+        if is_long and trial.quick_check() >= Equivalence.SAME_TRAINING:
+            memo.steps_left = analysis.long_proof_steps
+            doubt = first_doubt(trial.subject)
+            analysis.long_proof_steps = memo.steps_left
+        trial.doubts.append(doubt)
     return trial.doubts[0]
 
 
@@ -36,6 +48,7 @@ def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
     doubt = doubt_of(trial)
     equivalence = trial.quick_check() if doubt is None else trial.worst(tolerance)
     if not trial.witness.hazard.rule:
+        trial.subject.program.memo.steps_left = limits.DATAFLOW_STEPS
         try:
             return _judge_run(trial, tolerance, equivalence, doubt)
         except BoundSpentError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -124,11 +125,7 @@ class Trial:
     def _adds_detection(self, record: RunRecord, again: RunRecord) -> bool:
         """A fix may uncover another detection, but not of its own rule, nor in edited lines."""
         rule, known = self.witness.hazard.rule, {each.key for each in record.detections}
-        edited = {
-            (source.path, source.origin(line_at(source, edit.start)))
-            for edit in self.edits
-            if (source := self.analysis.project.source(edit.path))
-        }
+        edited = self._edited_lines
         return any(
             not rule or each.rule == rule or (each.blame.path, each.blame.line) in edited
             for each in again.detections
@@ -190,40 +187,53 @@ class Trial:
     def result(self) -> AnalysisResult:
         """The analysis after the edit, which may have cured a hazard on only some paths.
 
-        A hazard is run again once for each set of statements that its runs execute in the edited
-        functions. Further runs that execute the same set take the outcome from that one.
+        Each witness through the edit runs again. A hazard that one run still shows is left in the
+        others. One that is gone runs again for each further route that it has through the edit.
         """
-        outcomes: dict[tuple[object, frozenset[Line]], bool] = {}
+        left: set[object] = set()
+        cured: set[tuple[object, Hashable]] = set()
         replaced = {}
         for position, record in self._affected.items():
-            route = record.executed.within(self._edited_functions)
-            shown = [each for each in _shown(record) if self.analysis.has_witness(each)]
-            is_settled = all(
-                (is_left := outcomes.get((each.key, route)))
-                or (is_left is not None and self._is_edited(each))
-                for each in shown
-            )
+            shown = {
+                each.key: self._route(record, each)
+                for each in _shown(record)
+                if self.analysis.has_witness(each)
+            }
+            is_settled = all(key in left or (key, route) in cured for key, route in shown.items())
             if id(record) in self.reruns or self.analysis.is_witness(record) or not is_settled:
                 replaced[position] = again = self.analysis.store.rerun(self.project, record)
-                for each in shown:
-                    outcomes[each.key, route] = outcomes.get((each.key, route)) or _has(again, each)
+                left.update(each.key for each in _shown(again))
+                cured.update(each for each in shown.items() if each[0] not in left)
             else:
-                left = [each for each in shown if outcomes[each.key, route]]
+                kept = {key for key, route in shown.items() if (key, route) not in cured}
                 replaced[position] = replace(
                     record,
-                    hazards=tuple(each for each in record.hazards if each in left),
-                    detections=tuple(each for each in record.detections if each in left),
+                    hazards=tuple(each for each in record.hazards if each.key in kept),
+                    detections=tuple(each for each in record.detections if each.key in kept),
                     behaviour=None,
                 )
         return self.analysis.after(self.project, replaced)
 
-    def _is_edited(self, hazard: Hazard) -> bool:
-        """Whether it lies in an edited function, so that no run can show it and miss the edit."""
-        return any(
+    def _route(self, record: RunRecord, hazard: Hazard) -> Hashable:
+        """A value that two runs share if the edit does the same to the hazard in both."""
+        blame = hazard.blame
+        if (blame.path, blame.line) in self._edited_lines:
+            return None  # No run can show the hazard and miss the edit.
+        is_inside = any(
             place.path == path and first <= place.line <= last
-            for place in (hazard.blame, *hazard.written[-1:])
+            for place in (blame, *hazard.written[-1:])
             for path, first, last in self._edited_functions
         )
+        return record.executed.within(self._edited_functions) if is_inside else record
+
+    @cached_property
+    def _edited_lines(self) -> set[Line]:
+        """The line at which each edit starts."""
+        return {
+            (source.path, source.origin(line_at(source, edit.start)))
+            for edit in self.edits
+            if (source := self.analysis.project.source(edit.path))
+        }
 
     @cached_property
     def _edited_scopes(self) -> set[tuple[Source, FunctionNode | None]]:
@@ -246,7 +256,7 @@ class Trial:
 
     @cached_property
     def _affected(self) -> dict[int, RunRecord]:
-        """The runs through the edited code, by their position in the analysis, most trusted first."""
+        """The runs through the edited code, by their positions, most trusted first."""
         starts = ((s.path, s.origin(f.lineno) if f else 0) for s, f in self._edited_scopes)
         records = [*self.analysis.runs_through(starts), self.witness.record]
         found = {

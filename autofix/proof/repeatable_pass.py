@@ -93,11 +93,12 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
         each for loss in loss_of(program, call, None) or () for each in sources(program, loss, None)
     ]
     yield from unseen_graph_doubts(own, call)
-    graph = [
-        each for each in own if each.kind is PointeeKind.TENSOR and _needs_gradient(subject, each)
-    ]
-    for site in dict.fromkeys(each.site for each in graph):
-        if site is not None and site.procedure is call.procedure:
+    graph: dict[Instruction, list[Pointee]] = {}
+    for each in own:
+        if each.kind is PointeeKind.TENSOR and each.site:
+            graph.setdefault(each.site, []).append(each)
+    for site in (each for each in call.procedure.instructions if each in graph):
+        if any(_needs_gradient(subject, each) for each in graph[site]):
             for where, is_pass in passes_through(program, site):
                 if not is_pass:
                     yield f"{code_of(where.instruction)} goes to code that may need the graph again"
@@ -106,11 +107,11 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
         if other.procedure is call.procedure and order.index(other) <= order.index(call):
             continue
         for loss in loss_of(program, other, None) or ():
-            below = sources(program, loss, None)
-            shared = [
-                b for b in graph if any(a.site is b.site and may_be_same(a, b) for a in below)
-            ]
-            if any(_may_run_through(subject.program, other, each) for each in shared):
+            below = (each for each in sources(program, loss, None) if each.site in graph)
+            shared = {b for a in below if a.site for b in graph[a.site] if may_be_same(a, b)}
+            if any(
+                _may_run_through(program, other, e) and _needs_gradient(subject, e) for e in shared
+            ):
                 yield f"{code_of(other)} may need the graph again"
 
 

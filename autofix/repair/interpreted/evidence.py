@@ -33,6 +33,7 @@ class InterpreterEvidence(Evidence):
     """The run is made again only once a repair asks, as the likeliest ones need just the syntax."""
 
     hazard: Hazard
+    shown_with: Sequence[Hazard]
     run_traced: Callable[[], Run]
 
     @cached_property
@@ -55,7 +56,7 @@ class InterpreterEvidence(Evidence):
         return updates.ordering(self._replay) if self._replay else None
 
     def other_hazards(self) -> Sequence[Hazard]:
-        return [diagnosis.hazard for diagnosis in self._run.diagnoses]
+        return self.shown_with
 
     def sources(self) -> Iterable[Source]:
         return {each for each in self._run.machine.log.functions.values() if not each.is_model}

@@ -11,6 +11,7 @@ from autofix import limits
 from autofix.analysis.diagnosis import Diagnosis
 from autofix.domain.autograd import Violation
 from autofix.domain.graph import Backward, Node, addends, reaching
+from autofix.domain.storage import Storage
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Read, Trace
 from autofix.domain.values import ProgramPoint
@@ -31,6 +32,13 @@ class Replay:
     @property
     def violation(self) -> Violation:
         return self.diagnosis.violations[0]
+
+    @cached_property
+    def reads_by_storage(self) -> dict[Storage | None, list[Read]]:
+        found: dict[Storage | None, list[Read]] = {}
+        for read in self.trace.reads:
+            found.setdefault(read.storage, []).append(read)
+        return found
 
     @cached_property
     def faulty(self) -> list[Node]:

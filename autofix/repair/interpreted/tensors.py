@@ -26,9 +26,8 @@ def _reads(replay: Replay, violation: Violation, start: int, end: int) -> list[R
     """The user's expressions that held the tensor between two moments, latest first."""
     return [
         read
-        for read in reversed(replay.trace.reads)
-        if read.storage is violation.storage
-        and start < read.point.time < end
+        for read in reversed(replay.reads_by_storage.get(violation.storage, ()))
+        if start < read.point.time < end
         and not read.point.frame.source.is_model
         and isinstance(read.value, Tensor)
     ]
