@@ -24,10 +24,10 @@ from autofix.dataflow.library import (
     FRAMEWORKS,
     PARTIAL,
     PICKS,
-    PLAIN_DECORATORS,
     SEQUENCES,
     WRAPPERS,
     is_differentiable,
+    is_plain_decorator,
     method_named,
     op_named,
     tensor_method,
@@ -339,7 +339,7 @@ class FlowStep(NamedTuple):
             return partial_flows(self.program, flow, call, label)
         if is_function and (known := self._built_in(result, name, label)) is not None:
             return known
-        if root.name.startswith(PLAIN_DECORATORS):
+        if is_plain_decorator(root.name):
             return [result]
         if root.name.startswith(FRAMEWORKS) and name in FRAMEWORK_SETUP:
             return [result if len(call.labels) == 1 else result.wrapped(label)]

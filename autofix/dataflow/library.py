@@ -27,6 +27,7 @@ PLAIN_DECORATORS = (
     *("torch.distributed.elastic.", "torch.autograd.function.once_differentiable"),
 )
 """The decorators that call a function's body as it stands."""
+COMPILE = "torch.compile"
 WRAPPERS = (
     *("DataParallel", "DistributedDataParallel", "FullyShardedDataParallel", "compile", "script"),
     *("convert_sync_batchnorm", "spectral_norm", "weight_norm", "fully_shard"),
@@ -137,3 +138,8 @@ def may_set_option(call: Instruction, names: Sequence[str], option: str) -> bool
 def is_in_place(spec: Spec, call: Instruction) -> bool:
     """Whether an op or a layer may have been given `inplace=True`."""
     return may_set_option(call, spec.init if spec.name[0].isupper() else spec.params, "inplace")
+
+
+def is_plain_decorator(dotted: str) -> bool:
+    """Whether the decorated function reads, writes, keeps and returns what its body does."""
+    return dotted == COMPILE or dotted.startswith(PLAIN_DECORATORS)

@@ -32,6 +32,7 @@ from autofix.dataflow.fields import (
 from autofix.dataflow.instructions import Instruction, Label
 from autofix.dataflow.library import (
     AVERAGED_MODEL,
+    COMPILE,
     FRAMEWORK_SETUP,
     FRAMEWORKS,
     NAMED_TUPLE,
@@ -40,6 +41,7 @@ from autofix.dataflow.library import (
     PLAIN_DECORATORS,
     SEQUENCES,
     WRAPPERS,
+    is_plain_decorator,
     op_named,
     returns_input,
     tensor_method,
@@ -103,7 +105,7 @@ class LibraryCall:
             if spec is not None and spec.returns in ("pair", "lstm"):
                 return [self._made(PointeeKind.CONTAINER, "tuple of tensors")]
             return [self._made(PointeeKind.TENSOR)]
-        if callee.kind is PointeeKind.OUTSIDE and callee.name.startswith(PLAIN_DECORATORS):
+        if callee.kind is PointeeKind.OUTSIDE and is_plain_decorator(callee.name):
             return self._argument(0)
         if callee.kind is PointeeKind.OUTSIDE and callee.name == NAMED_TUPLE:
             return [self._made(PointeeKind.CONTAINER, "tuple of fields")]
@@ -206,6 +208,10 @@ class LibraryCall:
         flag = self._call.argument(-1, "requires_grad")
         if last == "Parameter" or (flag is not None and flag.literal is not False):
             return [self._made(PointeeKind.LEAF)]
+        if dotted == COMPILE and all(
+            e != "model" and isinstance(e, str) for e in self._call.labels
+        ):
+            return None  # `torch.compile(mode=...)` returns a decorator.
         if last in WRAPPERS and self._call.labels:
             return self._argument(0, "module", "model")
         if spec := op_named(dotted):
