@@ -111,6 +111,8 @@ def _outlived(
         if m.log.trace is None:
             raise TraceNeededError
         life = lifetimes.lifetime(m.log.trace, backward, boundary, [i.node for i in loud if i.node])
+        if lifetimes.is_measurement(m, life, backward):
+            return set()
         first = next((each for each in loud if each.kind is HazardKind.FREED), loud[0])
         kept = life.retainers[0].point if life.retainers else point_of(first.node)
         hazard = _hazard(m, first, next(reversed(stacks.stack_entries(kept)), None))

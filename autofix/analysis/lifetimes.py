@@ -116,6 +116,23 @@ def boundary_before(m: Machine, backward: Backward) -> Boundary | None:
     return None
 
 
+def is_measurement(m: Machine, life: Lifetime, backward: Backward) -> bool:
+    """Whether a loop only reads one gradient after another off a graph, as for a Jacobian.
+
+    Its `zero_grad` then ends no update, since no weight changes.
+    """
+    previous = life.boundary.previous
+    start, end = previous.point.time, backward.point.time
+    is_stepped = any(
+        each.action in (Action.STEP, Action.WRITE_WEIGHTS) and start < each.point.time < end
+        for each in m.autograd.events
+    )
+    leaves = [node.leaf for node in previous.visited if node.leaf]
+    is_written = any(start < w.point.time < end for leaf in leaves for w in leaf.storage.writes)
+    is_written |= any(leaf.replaced_at > start for leaf in leaves)
+    return life.kind is Retainer.ONCE and bool(previous.used) and not (is_stepped or is_written)
+
+
 def lifetime(trace: Trace, backward: Backward, boundary: Boundary, faulty: list[Node]) -> Lifetime:
     tainted = reaching(backward.visited, faulty)
     consumed = [

@@ -109,6 +109,8 @@ class Leaf:
     reducer: Reducer | None = None
     cleared_at: ProgramPoint | None = None
     """Where its gradient was last set to None."""
+    replaced_at: int = 0
+    """When it was last given new values through `.data =`, which is no write."""
     is_unreduced: bool = False
     """Whether its gradient differs between the ranks."""
 

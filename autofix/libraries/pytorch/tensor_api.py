@@ -123,6 +123,8 @@ def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
     elif name == "data" and tensor.is_tensor:
         # The tensor gets new storage. What was saved keeps the old, or is changed on purpose.
         tensor.storage.store(tensor.path, value.term())
+        if leaf is not None:
+            leaf.replaced_at = m.time
         if getattr(value, "dtype", None) in ("double", ops.FROM_NUMPY):
             tensor.dtype = UNSEEN_DTYPE
     elif isinstance(tensor, Unknown):
