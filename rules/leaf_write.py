@@ -29,13 +29,15 @@ is such a leaf too, once a hook has made it require a gradient.
 
 An update or initialisation goes under `torch.no_grad()`; rebinding the name would run and train
 nothing. A value that feeds a loss is computed out of place or cloned; under `no_grad`, what is
-written into it would never learn.
+written into it would never learn. The inner step of meta-learning, `fast[name] -= lr * grad`, gives
+the dictionary a new tensor, and leaves the optimizer's weights alone.
 
 ## When it is unsafe
 
 When a parameter is written under a second name, with an operand that needs no gradient, the
 code may mean a temporary value or a lasting change. The fix takes the first reading if the name
-is then computed on, and the second if not.
+is then computed on, and the second if not, or if the write is a `clamp_`, which keeps
+weights within bounds.
 
 `no_grad` is unsafe inside a forward pass, and when what is written needs a gradient.
 """

@@ -12,6 +12,7 @@ import ast
 from collections.abc import Iterator
 
 from autofix.dataflow.arguments import arguments_for
+from autofix.dataflow.calls import targets
 from autofix.dataflow.fields import stores_of
 from autofix.dataflow.gradients import readers
 from autofix.dataflow.instructions import Instruction, Opcode
@@ -53,6 +54,44 @@ def is_second_name_of_weight(subject: ProofSubject, load: Instruction) -> bool:
     ]
     return bool(weights) and all(
         each in weights or _is_made_from_name(each, load) for each in objects
+    )
+
+
+def is_lent_weight(subject: ProofSubject, item: Instruction) -> bool:
+    """Whether a refused write goes to a member of a dictionary that `functional_call` is given.
+
+    In `fast[name] -= step` the new weights are meant for that call, and the optimizer's stay.
+    """
+    if subject.hazard.kind is not HazardKind.LEAF_WRITE:
+        return False
+    program = subject.program
+    calls = (
+        call
+        for call in program.calls_of("functional_call")
+        if all(each.name.startswith("torch.") for each in targets(program, call, None))
+    )
+    given = (call.argument(1, "parameter_and_buffer_dicts") for call in calls)
+    lent = [each for value in given if value for each in program.points_to(value, None)]
+    holders = program.points_to(item.operands[0], None)
+    members = program.points_to(item, None)
+    if not all(each.kind is PointeeKind.CONTAINER and each in lent for each in holders):
+        return False
+    if not all(_is_used_after_write(subject, each) for each in holders):
+        return False
+    stepped = frozenset().union(*stepped_groups(program))
+    weights = [each for each in members if is_weight(each) and each.parent in stepped]
+    return bool(weights) and all(each in weights or each.site in item.users for each in members)
+
+
+def _is_used_after_write(subject: ProofSubject, container: Pointee) -> bool:
+    """Whether a function that leads to the write loads the container further down."""
+    uses = subject.program.uses(container.site, container.context) if container.site else ()
+    loads = [(e.procedure.source, e.node) for e, _ in uses if e.opcode is Opcode.LOAD]
+    return any(
+        (source.path, source.scope_name(node)) == (level.path, level.scope)
+        and source.origin(source.statement(node).lineno) > level.statement_line
+        for source, node in loads
+        for level in subject.hazard.written
     )
 
 

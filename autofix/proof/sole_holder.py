@@ -24,7 +24,7 @@ from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
 from autofix.proof.doubts import Doubts, code_of
 from autofix.proof.read_only_copy import is_only_read
-from autofix.proof.second_names import is_second_name_of_weight
+from autofix.proof.second_names import is_lent_weight, is_second_name_of_weight
 from autofix.proof.subject import ProofSubject, instruction_of, instructions_of
 
 _PERMUTES = ("t", "T", "mT", "transpose", "permute", "movedim", "moveaxis", "swapaxes", "swapdims")
@@ -102,7 +102,8 @@ def replacement_doubts(
         if not is_second_name_of_weight(subject, rebound):
             yield from worded(search.after(point, target, [rebound.name]))
     elif rebound.opcode is Opcode.ITEM and rebound.operands[0].opcode is Opcode.LOAD:
-        yield from worded(search.of_member(point, rebound))
+        if not is_lent_weight(subject, rebound):
+            yield from worded(search.of_member(point, rebound))
     elif rebound.opcode is Opcode.ATTRIBUTE:
         yield from _field_doubts(subject, rebound)
     else:

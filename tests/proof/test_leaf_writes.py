@@ -1,6 +1,8 @@
 """`no_grad` may go around a write to a leaf only if no gradient was meant to pass through it."""
 
-from proving import assert_doubted, assert_proved, assert_refuted, each_case
+from proving import assert_doubted, assert_proved, assert_refuted, each_case, trial_of
+
+from autofix.proof.prover import doubt_of
 
 PASS = "net(x).sum().backward()\n"
 LEAF = "w = torch.zeros(4, 4, requires_grad=True)\n"
@@ -79,3 +81,32 @@ def test_refuted(text):
 @each_case(DOUBTED)
 def test_doubted(cause, text):
     assert_doubted(text, cause)
+
+
+INNER_STEP = """\
+fast = dict(net.named_parameters())
+(g,) = torch.autograd.grad({first}.sum(), [net.bias])
+- fast["bias"] -= g
++ fast["bias"] = fast["bias"] - g
+{second}.sum().backward()
+{step}
+"""
+LENT = "torch.func.functional_call(net, fast, x)"
+UNCLEAR_STEPS = {
+    "the dictionary is never lent": INNER_STEP.format(
+        first="net(x)", second='fast["bias"]', step="opt.step()"
+    ),
+    "it is not used after the step": INNER_STEP.format(
+        first=LENT, second="net(x)", step="opt.step()"
+    ),
+    "no optimizer trains the weight": INNER_STEP.format(first=LENT, second=LENT, step="pass"),
+}
+
+
+def test_an_inner_step_on_lent_weights_means_new_ones():
+    assert_proved(INNER_STEP.format(first="net(x)", second=LENT, step="opt.step()"))
+
+
+@each_case(UNCLEAR_STEPS)
+def test_any_other_step_on_a_member_may_mean_an_update(text):
+    assert "tensor" in (doubt_of(trial_of(text)) or "")

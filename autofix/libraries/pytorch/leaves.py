@@ -32,7 +32,12 @@ def refuse_leaf(
     is_inner_step = any(node.operation == "grad" for node in added)
     learns = is_inner_step or any(node.leaf not in (None, leaf) for node in added)
     is_parameter = target.storage.role is Role.PARAMETER
+    if _is_inner_step_of_member(m, target, leaf):
+        return m.autograd.clone(target)
     is_alias = _is_alias(m, target, is_inner_step)
+    if is_alias and is_parameter and _is_constraint(m, event) and not learns:
+        violation.is_ambiguous = True
+        return None
     is_temporary = is_alias and _is_computed_on(m)
     if not (m.nesting.forwards or is_temporary) and (is_parameter or not learns):
         violation.is_ambiguous = is_alias
@@ -49,6 +54,20 @@ def refuse_leaf(
     copy = m.autograd.clone(target)
     m.frame.variables.update(dict.fromkeys(names, copy))
     return copy
+
+
+def _is_inner_step_of_member(m: Machine, target: Tensor, leaf: Leaf) -> bool:
+    """As in `fast[name] -= lr * grad`, after `autograd.grad` of a leaf that an optimizer trains."""
+    member = m.node.target if isinstance(m.node, ast.AugAssign) else None
+    is_view = target.made is not None and target.made.node is member
+    is_asked_for = any(leaf.node in each.asked_for for each in m.autograd.backwards[-1:])
+    return isinstance(member, ast.Subscript) and not is_view and is_asked_for and leaf.is_owned
+
+
+def _is_constraint(m: Machine, event: Write) -> bool:
+    """A clamp whose result is dropped was written to keep the parameter itself within bounds."""
+    is_dropped = isinstance(m.frame.source.parents[m.node], ast.Expr)
+    return is_dropped and event.operation.startswith(("clamp", "clip"))
 
 
 def _written_name(node: ast.AST) -> str | None:
