@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.analysis.hazards import Hazard, HazardKind, Retainer
-from autofix.repair import detach, gradients, recompute, retain_graph, truncate
+from autofix.repair import detach, gradients, recompute, regroup, retain_graph, truncate
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
 
@@ -28,8 +28,11 @@ A backward pass frees what every operation on its way had saved.
 ## The repair
 
 - Detach the path along which a pass computes gradients that nothing uses.
-- Within one update, pass `retain_graph=True` to the earlier pass. It is never added to keep a
-  graph from one update to the next.
+- Within one update, pass `retain_graph=True` to the earlier pass. So too in a loop that only reads
+  one gradient after another, as for a Jacobian. It is never added to keep a graph from one update
+  to the next.
+- Backpropagate the losses together, in one pass, where the graph may not survive a first one: under
+  `torch.compile`, or with a custom `backward` that drops what it saved.
 - Pass `create_graph=True` to an `autograd.grad` whose result is a part of the loss, as in a
   physics residual. That is unsafe. `retain_graph=True` would end the error too, but leave the
   derivative a constant.
@@ -87,6 +90,7 @@ class GraphReused(Rule):
             yield from gradients.handed_on(context)
             return
         yield from retain_graph.for_second_pass(context)
+        yield from regroup.single_pass(context)
         yield from recompute.from_fresh_variable(context)
         yield from recompute.after_update(context)
 

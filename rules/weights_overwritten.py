@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.analysis.hazards import Hazard, WriteKind
-from autofix.repair import clone, detach, lightning_hook, no_grad, out_of_place, recompute, reorder
+from autofix.repair import (
+    clone,
+    detach,
+    lightning_hook,
+    no_grad,
+    out_of_place,
+    recompute,
+    regroup,
+    reorder,
+)
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule
 
@@ -33,6 +42,8 @@ or not an optimizer owns it.
 - Move the write below the backward pass; in Lightning, to `on_after_backward`.
 - Detach the output of a network whose gradient nothing uses.
 - Clone the buffer where it is saved, or write to a fresh one.
+- Where a loop sums losses and reloads the weights, as first-order meta-learning does, backpropagate
+  each term in the loop, and zero the gradients above it.
 
 Writing through `.data` removes the error and leaves the gradients wrong.
 
@@ -88,6 +99,7 @@ class WeightsOverwritten(Rule):
         yield from reorder.swap_updates(context)
         yield from out_of_place.fresh_buffer(context)
         yield from clone.before_write(context, attributes=True)
+        yield from regroup.pass_for_each_term(context)
         yield from reorder.defer_step(context)
         yield from recompute.after_update(context)
 

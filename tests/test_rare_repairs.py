@@ -1,5 +1,7 @@
 """Repairs that a likelier one usually comes before, each tried on its own."""
 
+import pytest
+
 from autofix.api import fix_source
 from autofix.engine.fixpoint import Options, repair
 from autofix.repair import no_grad, out_of_place
@@ -62,3 +64,72 @@ def test_a_buffer_that_is_refilled_is_made_anew():
 """
     anew = forward.replace("self.noise.normal_()", "self.noise = torch.randn_like(self.noise)")
     assert fixed_by(out_of_place.fresh_buffer, MODULE + forward) == MODULE + anew
+
+
+META = """\
+import torch
+net = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 3))
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+for tasks in torch.ones(9, 2, 3):
+    start = {name: value.clone() for name, value in net.state_dict().items()}
+    total = 0
+    for x in tasks:
+        total += net(x).sum()
+        net.load_state_dict(start)
+    total /= len(tasks)
+    optimizer.zero_grad()
+    total.backward()
+    optimizer.step()
+"""
+
+
+def test_a_term_of_a_mean_is_named_and_backpropagated_with_its_share():
+    text, _ = fix_source(META)
+    added = "term = net(x).sum()", "total += term", "(term / len(tasks)).backward()"
+    assert "\n        ".join(added) in text
+    assert "total.backward()" not in text
+
+
+JACOBIAN = """\
+import torch
+net, rows = torch.nn.Linear(3, 3), []
+optimizer = torch.optim.SGD(net.parameters())
+y = net(torch.ones(3)).tanh()
+for n in range(3):
+    net.zero_grad()
+    y[n].backward()
+    rows.append(net.bias.grad.clone())
+"""
+
+
+def test_a_loop_that_only_reads_gradients_keeps_its_graph():
+    assert "y[n].backward(retain_graph=True)" in fix_source(JACOBIAN)[0]
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "net.bias.data -= net.bias.grad",
+        "net.bias.data = net.bias.data - net.bias.grad",
+        "optimizer.step()",
+    ],
+)
+def test_a_loop_that_also_changes_a_weight_keeps_no_graph(update):
+    assert "retain_graph" not in fix_source(f"{JACOBIAN}    {update}\n", unsafe_fixes=True)[0]
+
+
+CLIPPED = """\
+import torch
+class Clipped(torch.nn.Linear):
+    def forward(self, x):
+        w = self.weight
+        w.clamp_(-1, 1)
+        return x @ w
+net = Clipped(3, 3)
+net(net(net(torch.ones(3)))).sum().backward()
+"""
+
+
+def test_a_clamp_that_lasts_leaves_an_earlier_call_its_copy():
+    text, _ = fix_source(CLIPPED, unsafe_fixes=True)
+    assert "no_grad():\n            w.clamp_(-1, 1)\n        return x @ w.clone()" in text

@@ -123,15 +123,21 @@ def checkpoints(program: Program) -> Iterator[Mention]:
             yield _mention(call)
 
 
-def impure_backwards(program: Program) -> Iterator[Mention]:
-    """The places where a custom Function's `backward` does more than compute the gradients."""
+def custom_backwards(program: Program) -> Iterator[Procedure]:
+    """The `backward` of each custom Function that may run."""
     for method in program.functions_named("backward"):
         cls = class_of_method(method)
         bases = outside_bases(program, cls) if cls else ()
         if any(each.startswith("torch.autograd.") for each in bases) and program.can_run(
             method.source, method.node
         ):
-            yield from _impurities(program, method)
+            yield method
+
+
+def impure_backwards(program: Program) -> Iterator[Mention]:
+    """The places where a custom Function's `backward` does more than compute the gradients."""
+    for method in custom_backwards(program):
+        yield from _impurities(program, method)
 
 
 def _impurities(program: Program, method: Procedure) -> Iterator[Mention]:

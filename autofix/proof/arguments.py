@@ -15,7 +15,7 @@ from autofix.dataflow.pointees import PointeeKind
 from autofix.dataflow.program import Program
 from autofix.index.mentions import last_name
 from autofix.index.scopes import scope_of
-from autofix.proof import sole_holder
+from autofix.proof import sole_holder, summed_passes
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.cleared_flags import cleared_flag
 from autofix.proof.commuting_updates import updates_commute
@@ -74,6 +74,12 @@ def _of_change(subject: ProofSubject, change: Difference) -> Doubts:
             yield from repeatable_pass(subject, change)
         case EditKind.RELEASED_GRAPH:
             yield from released_graph(subject, change)
+        case EditKind.JOINED_PASSES:
+            yield from summed_passes.joined_passes(subject, change)
+        case EditKind.GATHERED_PASSES:
+            yield from summed_passes.gathered_passes(subject, change)
+        case EditKind.SPLIT_PASS:
+            yield from summed_passes.split_pass(subject, change)
         case kind if kind not in _ABOUT_UPDATES:
             raise UnreadableError
 

@@ -11,6 +11,7 @@ from typing import Any
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.project import Project
 from autofix.libraries import tables
+from autofix.proof import regroupings
 from autofix.syntax.source import Source
 
 
@@ -28,6 +29,12 @@ class EditKind(Enum):
     """A `retain_graph=True` is gone."""
     DROPPED_PASS = auto()
     INPUTS = auto()
+    JOINED_PASSES = auto()
+    """Two passes have become one, of the sum of their losses."""
+    GATHERED_PASSES = auto()
+    """The passes of a loop have become one after it."""
+    SPLIT_PASS = auto()
+    """The pass of a running sum has become one for each term."""
     RENAMED_ARGUMENT = auto()
     ITEM = auto()
     """`x.data[0]` has become `x.item()`."""
@@ -189,6 +196,17 @@ class _Comparison:
     after: Source
 
     def blocks(self, old: list[ast.stmt], new: list[ast.stmt]) -> _Found:
+        for kind, passes in (
+            (EditKind.JOINED_PASSES, regroupings.joined_passes(old, new)),
+            (
+                EditKind.GATHERED_PASSES,
+                regroupings.gathered_passes(self.before, self.after, old, new),
+            ),
+            (EditKind.SPLIT_PASS, regroupings.split_pass(self.before, old, new)),
+        ):
+            if passes:
+                yield kind, passes, tuple(new)
+                return
         unmatched: dict[int, list[ast.stmt]] = {}
         for statement in old:
             unmatched.setdefault(self.before.origin(statement.lineno), []).append(statement)

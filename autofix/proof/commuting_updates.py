@@ -56,7 +56,7 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     """`changes` are the moves, the dropped passes and the confined passes of one block."""
     program, source = subject.program, changes[0].before
     old_order, new_order = _orders(source, changes)
-    statements = {node: _read(program, source, node) for node in old_order}
+    statements = {node: read_statement(program, source, node) for node in old_order}
     old, new = ([statements[node] for node in order] for order in (old_order, new_order))
     confined = {}
     for change in changes:
@@ -65,7 +65,7 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
             confined[call] = _inputs(program, call, change)
     for upper, lower in combinations(old, 2):
         if upper in new and lower in new and new.index(lower) < new.index(upper):
-            yield from _crossing_doubts(program, source, upper, lower)
+            yield from crossing_doubts(program, source, upper, lower)
     stepped = (e.owners for each in old for e in each.effects if e.subject is Aspect.GRADIENTS)
     yield from observer_doubts(program, frozenset().union(*stepped))
     for each in machinery.checkpoints(program):
@@ -103,7 +103,7 @@ def _lent_weights(program: Program, source: Source) -> Iterator[Instruction]:
 def logs_change_order(subject: ProofSubject, move: Difference) -> bool:
     """Whether two statements that print or log trade places."""
     old, new = _orders(move.before, [move])
-    effects = {node: _read(subject.program, move.before, node).effects for node in old}
+    effects = {node: read_statement(subject.program, move.before, node).effects for node in old}
     logs = [node for node in old if any(e.subject is Aspect.OUTPUT for e in effects[node])]
     return logs != [each for each in new if each in logs]
 
@@ -129,7 +129,7 @@ def _orders(source: Source, changes: Sequence[Difference]) -> tuple[list[ast.stm
     return old, [node for node in new if node not in dropped]
 
 
-def _read(program: Program, source: Source, node: ast.stmt) -> StatementEffects:
+def read_statement(program: Program, source: Source, node: ast.stmt) -> StatementEffects:
     def derive() -> StatementEffects:
         instructions = instructions_of(source, node)
         loops = [
@@ -196,7 +196,7 @@ def _holders_in(listed: ast.expr) -> Iterator[ast.expr]:
             yield listed
 
 
-def _crossing_doubts(
+def crossing_doubts(
     program: Program, source: Source, upper: StatementEffects, lower: StatementEffects
 ) -> Doubts:
     for statement in (upper, lower):

@@ -34,10 +34,14 @@ from autofix.proof.subject import ProofSubject, instruction_of
 FEEDS_A_LOSS = "and would get no gradient through it"
 
 
-def machinery_doubts(program: Program) -> Doubts:
-    """What makes the number, the order or the reach of backward passes matter."""
+def distributor_doubts(program: Program) -> Doubts:
     for each in machinery.distributors(program):
         yield f"{code_at(*each)} may average gradients between processes after only some passes"
+
+
+def machinery_doubts(program: Program) -> Doubts:
+    """What makes the number, the order or the reach of backward passes matter."""
+    yield from distributor_doubts(program)
     for each in machinery.compilers(program):
         yield f"under {code_at(*each)}, the compiled backward pass may behave otherwise"
     for each in machinery.impure_backwards(program):
@@ -47,6 +51,11 @@ def machinery_doubts(program: Program) -> Doubts:
 def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
     """What may see a gradient of these parameters before it is zeroed."""
     yield from machinery_doubts(program)
+    yield from watcher_doubts(program, owners)
+
+
+def watcher_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
+    """The hooks, scalers and packages that are given the gradients of these parameters."""
     for each in machinery.gradient_hooks(program):
         yield f"the hook of {code_at(*each)} may see the gradients"
     for each in machinery.scalers(program):

@@ -17,7 +17,10 @@ from autofix.model.locations import Line
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.refutation import Trial
 
-_REORDERS_PASSES = (EditKind.MOVE, EditKind.RETAIN_GRAPH, EditKind.INPUTS, EditKind.DROPPED_PASS)
+_REORDERS_PASSES = (
+    *(EditKind.MOVE, EditKind.RETAIN_GRAPH, EditKind.INPUTS, EditKind.DROPPED_PASS),
+    *(EditKind.JOINED_PASSES, EditKind.GATHERED_PASSES, EditKind.SPLIT_PASS),
+)
 
 
 def is_ruled_out(trial: Trial, equivalence: Equivalence) -> bool:

@@ -83,6 +83,16 @@ def operand(source: Source, node: ast.expr) -> str:
     return source.segment(node) if isinstance(node, _ATOMS) else f"({source.segment(node)})"
 
 
+def sum_of(source: Source, left: ast.expr, right: ast.expr) -> str:
+    """The text of `left + right`, with only the parentheses that it needs."""
+
+    def text(node: ast.expr, weakest: int) -> str:
+        is_bare = isinstance(node, ast.BinOp) and _PRECEDENCE[type(node.op)] >= weakest
+        return source.segment(node) if is_bare else operand(source, node)
+
+    return f"{text(left, _PRECEDENCE[ast.Add])} + {text(right, _PRECEDENCE[ast.Mult])}"
+
+
 def expand_augmented(source: Source, node: ast.AugAssign, target: ast.expr) -> Edit | None:
     """`x -= a + b` becomes `x = x - (a + b)`."""
     import libcst as cst

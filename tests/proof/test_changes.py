@@ -20,6 +20,12 @@ KINDS = {
         "- total += loss|+ total += loss.item()",
         "+ self.h = self.h.detach()|f(self.h)",
     ],
+    "JOINED_PASSES": ["- a.backward()|f()|- b.backward()|+ (a + b).backward()"],
+    "GATHERED_PASSES": [
+        "import torch|+ c = []|for a in b:|    - a.backward()|    + c.append(a)"
+        "|+ torch.autograd.backward(c)"
+    ],
+    "SPLIT_PASS": ["s = 0|for a in b:|    s += a|    + a.backward()|f()|- s.backward()"],
     "OUT_OF_PLACE": [
         "- x += y|+ x = x + y",
         "- x *= a + b|+ x = x * (a + b)",

@@ -47,10 +47,7 @@ def record(
             position += 1
             parent = tensor.node
             if parent is not None:
-                # A sum passes gradients on unchanged, so two backward passes equal one on the sum.
-                is_sum = spec.name in ("add", "add_") and "alpha" not in operands
-                is_lost = spec.overwrites and position == 1
-                edges.append((parent, 0 if is_lost else 1 if is_sum else hash((term, position))))
+                edges.append((parent, _derivative(spec, operands, term, position)))
                 if items:
                     triggers.append((name, tensor, parent.is_sure))
                 tensor.is_tensor |= parent.is_sure and not m.chooser.is_screening
@@ -60,6 +57,19 @@ def record(
         return _NOTHING
     node = Node(edges, m.here(), spec.stem)
     return node, _save_operands(m, spec, operands, node, triggers) if triggers else ()
+
+
+def _derivative(spec: Spec, operands: Operands, term: int, position: int) -> int:
+    """Sums and constant factors are linear, so one pass on a mean equals a pass on each share."""
+    if spec.overwrites and position == 1:
+        return 0
+    if spec.name in ("add", "add_") and "alpha" not in operands:
+        return 1
+    if spec.family in ("mul", "div") and position == 1 and len(operands) == 2:
+        factor = operands.get("other")
+        if factor is not None and getattr(factor, "node", None) is None:
+            return hash((spec.family, factor.term()))
+    return hash((term, position))
 
 
 def _as_run(m: Machine, spec: Spec, operands: Operands) -> Spec:
