@@ -39,7 +39,7 @@ The first of these that keeps every step's gradients:
 - Detach a path whose gradient no step uses, such as the fakes in a discriminator's loss.
 - Swap them and add a `zero_grad`, where the first update has none of its own.
 - Move the step below the later backward pass, and confine that pass with `inputs=` (torch 1.8
-  or later).
+  or later). In a loop over optimizers, the steps get a second loop.
 
 Moving all steps to the end, on its own, runs but trains something else: the critic then
 descends the actor's loss too. Detaching the critic's value leaves the actor with no signal.

@@ -20,6 +20,7 @@ from autofix.proof.changes import Difference, EditKind
 from autofix.proof.cleared_flags import cleared_flag
 from autofix.proof.commuting_updates import updates_commute
 from autofix.proof.dead_gradient import detach
+from autofix.proof.deferred_steps import deferred_steps
 from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.handlers import handler_doubts
 from autofix.proof.leaves import no_consumer
@@ -80,6 +81,8 @@ def _of_change(subject: ProofSubject, change: Difference) -> Doubts:
             yield from summed_passes.gathered_passes(subject, change)
         case EditKind.SPLIT_PASS:
             yield from summed_passes.split_pass(subject, change)
+        case EditKind.DEFERRED_STEPS:
+            yield from deferred_steps(subject, change)
         case kind if kind not in _ABOUT_UPDATES:
             raise UnreadableError
 

@@ -35,6 +35,8 @@ class EditKind(Enum):
     """The passes of a loop have become one after it."""
     SPLIT_PASS = auto()
     """The pass of a running sum has become one for each term."""
+    DEFERRED_STEPS = auto()
+    """The steps of a loop over optimizers have got a second loop, and its pass `inputs=`."""
     RENAMED_ARGUMENT = auto()
     ITEM = auto()
     """`x.data[0]` has become `x.item()`."""
@@ -202,6 +204,7 @@ class _Comparison:
                 EditKind.GATHERED_PASSES,
                 regroupings.gathered_passes(self.before, self.after, old, new),
             ),
+            (EditKind.DEFERRED_STEPS, regroupings.deferred_steps(old, new)),
             (EditKind.SPLIT_PASS, regroupings.split_pass(self.before, old, new)),
         ):
             if passes:

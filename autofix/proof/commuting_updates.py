@@ -70,7 +70,7 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     yield from observer_doubts(program, frozenset().union(*stepped))
     for each in machinery.checkpoints(program):
         yield f"{code_at(*each)} runs a forward pass again, with the weights as they are then"
-    for tie in (*_shared_memory(program), *_lent_weights(program, source)):
+    for tie in (*_shared_memory(program), *lent_weights(program, source)):
         yield f"after {code_of(tie)}, two networks may share the memory of a weight"
     for call in confined:
         for effect in (e for each in old for e in each.effects if e.where.instruction is call):
@@ -87,7 +87,7 @@ def _shared_memory(program: Program) -> Iterator[Instruction]:
             yield store
 
 
-def _lent_weights(program: Program, source: Source) -> Iterator[Instruction]:
+def lent_weights(program: Program, source: Source) -> Iterator[Instruction]:
     """The stores such as `critic.extra = actor.bias`, which a module's own code does not show."""
     for node in ast.walk(source.tree):
         is_store = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)

@@ -20,6 +20,7 @@ from autofix.proof.refutation import Trial
 _REORDERS_PASSES = (
     *(EditKind.MOVE, EditKind.RETAIN_GRAPH, EditKind.INPUTS, EditKind.DROPPED_PASS),
     *(EditKind.JOINED_PASSES, EditKind.GATHERED_PASSES, EditKind.SPLIT_PASS),
+    EditKind.DEFERRED_STEPS,
 )
 
 

@@ -1,4 +1,4 @@
-"""Recognising the edits that backpropagate the same losses in more passes, or in fewer.
+"""Recognising the edits that backpropagate the same losses in other passes, or step later.
 
 Each function builds the block that such an edit would give, and compares it with the new one.
 """
@@ -6,8 +6,9 @@ Each function builds the block that such an edit would give, and compares it wit
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from autofix.index.loops import member_variable
 from autofix.index.loss_sums import Loop, is_free, plain_loss, running_sum, statements_in
 from autofix.index.mentions import imported_name
 from autofix.syntax.source import Source
@@ -67,6 +68,33 @@ def split_pass(before: Source, old: _Block, new: _Block) -> tuple[ast.stmt, ...]
         if adding and _gives(old, replacements, new):
             return (statement,)
     return ()
+
+
+def deferred_steps(old: _Block, new: _Block) -> tuple[ast.stmt, ...]:
+    """A loop over optimizers and its pass, which is confined while the steps get a second loop."""
+    for loop in old if len(new) == len(old) + 1 else ():
+        if not isinstance(loop, ast.For) or loop.orelse:
+            continue
+        member = member_variable(loop.target, loop.iter)
+        if member is None or ast.unparse(loop.body[-1]) != f"{member.name}.step()":
+            continue
+        steps = ast.parse(f"for {member.name} in {member.members}: {member.name}.step()").body
+        for statement in loop.body:
+            for confined in _confined(statement, member.name):
+                changes = {loop: [loop, *steps], statement: [confined], loop.body[-1]: []}
+                if _gives(old, changes, new):
+                    return loop, statement
+    return ()
+
+
+def _confined(statement: ast.stmt, optimizer: str) -> Iterator[ast.stmt]:
+    """The ways to give a backward pass the optimizer's parameters as its `inputs=`."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(_, "backward") as method, given, named)):
+            for test in ("", " if p.requires_grad"):
+                code = f"[p for group in {optimizer}.param_groups for p in group['params']{test}]"
+                inputs = ast.keyword("inputs", ast.parse(code, mode="eval").body)
+                yield ast.Expr(ast.Call(method, given, [*named, inputs]))
 
 
 def _method_call(owner: ast.expr, name: str, *arguments: ast.expr) -> ast.stmt:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.domain.autograd import Action
+from autofix.index.loops import member_variable
 from autofix.model.equivalence import Equivalence
 from autofix.repair import confine
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
@@ -64,9 +65,14 @@ def steps_after_loop(context: RepairContext) -> Iterator[Candidate]:
     if not isinstance(optimizer, ast.Name) or loop not in backward[0].ancestors(call):
         return
     every = (rows for row, rows in loop_bindings(loop.target, loop.iter) if row.id == optimizer.id)
-    if (optimizers := next(every, None)) is None:
+    member = member_variable(loop.target, loop.iter)
+    if member and member.name == optimizer.id:
+        optimizers, members = member.collection, member.members
+    elif zipped := next(every, None):
+        optimizers, members = zipped, source.segment(zipped)
+    else:
         return
-    header = f"for {optimizer.id} in {source.segment(optimizers)}:"
+    header = f"for {optimizer.id} in {members}:"
     moved = edits_of(
         statements.remove(source, step), statements.block_after(source, loop, header, step)
     )

@@ -26,6 +26,11 @@ KINDS = {
         "|+ torch.autograd.backward(c)"
     ],
     "SPLIT_PASS": ["s = 0|for a in b:|    s += a|    + a.backward()|f()|- s.backward()"],
+    "DEFERRED_STEPS": [
+        "for o in b:|    - a.backward()"
+        "|    + a.backward(inputs=[p for group in o.param_groups for p in group['params']])"
+        "|+ for o in b:|    o.step()"
+    ],
     "OUT_OF_PLACE": [
         "- x += y|+ x = x + y",
         "- x *= a + b|+ x = x * (a + b)",
