@@ -97,8 +97,12 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
     for each in own:
         if each.kind is PointeeKind.TENSOR and each.site:
             graph.setdefault(each.site, []).append(each)
+    loops = (e for e in change.before.ancestors(call.node) if isinstance(e, ast.For | ast.While))
+    loop = next(loops, None)
     for site in (each for each in call.procedure.instructions if each in graph):
         if any(_needs_gradient(subject, each) for each in graph[site]):
+            if loop and loop not in change.before.ancestors(site.node):
+                yield f"the loop's next round may need the graph of {code_of(site)} again"
             for where, is_pass in passes_through(program, site):
                 if not is_pass:
                     yield f"{code_of(where.instruction)} goes to code that may need the graph again"
