@@ -24,7 +24,7 @@ from autofix.proof.deferred_steps import deferred_steps
 from autofix.proof.doubts import Doubts, code_at
 from autofix.proof.handlers import handler_doubts
 from autofix.proof.leaves import no_consumer
-from autofix.proof.read_only_copy import is_only_read, tensor_doubts
+from autofix.proof.read_only_copy import is_only_read, is_read_before_any_write, tensor_doubts
 from autofix.proof.repeatable_pass import released_graph, repeatable_pass
 from autofix.proof.same_dtype import same_dtype
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
@@ -100,7 +100,9 @@ def _clone(subject: ProofSubject, change: Difference) -> Doubts:
     if scope and not is_beside_write:
         for each in machinery.compilers(program, with_script=True):
             yield f"{code_at(*each)} may compile the function, and drop the clone"
-    if change.inserted_before or not is_only_read(program, value):
+    if change.inserted_before or not (
+        is_only_read(program, value) or is_read_before_any_write(program, value)
+    ):
         yield from sole_holder.clone(subject, change)
 
 

@@ -12,6 +12,7 @@ import ast
 
 from autofix.dataflow.calls import targets
 from autofix.dataflow.containers import layer_name
+from autofix.dataflow.effects import effects_of
 from autofix.dataflow.escape import Escapes
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.instructions import Instruction, Opcode
@@ -20,10 +21,12 @@ from autofix.dataflow.pointees import TENSORS, UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.region_analysis import indexes_a_tensor
 from autofix.dataflow.regions import RegionKind
-from autofix.dataflow.variables import definitions
+from autofix.dataflow.side_effects import Aspect
+from autofix.dataflow.variables import definitions, shared_names
 from autofix.index.mentions import last_name
 from autofix.libraries import op_traits
 from autofix.proof.doubts import Doubts, code_of
+from autofix.proof.subject import instructions_of
 
 _NEED_A_RECEIVER = (Opcode.AUGMENT, Opcode.SET_ITEM, Opcode.ITEM, Opcode.ATTRIBUTE, Opcode.CALL)
 _COMMON_METHODS = ("add", "size", "to", "cuda", "cpu", "float", "type", "item", "tolist")
@@ -36,6 +39,36 @@ def is_only_read(program: Program, value: Instruction, *, may_write: bool = Fals
     A call that writes to anything else may write to the original, which the copy would not show.
     """
     return all(_only_reads(program, user, value, may_write=may_write) for user in value.users)
+
+
+def is_read_before_any_write(program: Program, value: Instruction) -> bool:
+    """Whether a part of a tensor gets a variable that is only read, while nothing is written.
+
+    In `now = path[:, t]; path[:, t + 1] = f(now)` the store comes after the last read.
+    """
+    procedure, source = value.procedure, value.procedure.source
+    if len(value.users) != 1 or not indexes_a_tensor(program, value):
+        return False
+    store = value.users[0]
+    if store.opcode is not Opcode.STORE or isinstance(procedure.node, ast.Module):
+        return False
+    if not procedure.is_local(store.name) or store.name in shared_names(procedure):
+        return False
+    loads = definitions(procedure).loads_of.get(store, ())
+    later = source.following(source.statement(value.node))
+    using = [each for each in later if any(each in source.ancestors(e.node) for e in loads)]
+    reading = {e for each in using for e in ast.walk(each)}
+    if not using or not all(e.node in reading and is_only_read(program, e) for e in loads):
+        return False
+    window = [
+        e for each in later[: later.index(using[-1]) + 1] for e in instructions_of(source, each)
+    ]
+    if isinstance(using[-1], ast.Assign) and window[-1].opcode is Opcode.SET_ITEM:
+        window.pop()
+    return not any(
+        each.subject is Aspect.UNKNOWN or (each.subject is Aspect.VALUE and each.is_write)
+        for each in effects_of(program, window)
+    )
 
 
 def _only_reads(

@@ -1,6 +1,8 @@
 """A clone keeps every alias if the copy is only read, or if nothing else holds the original."""
 
-from proving import assert_doubted, assert_proved, assert_refuted, each_case, never
+from proving import assert_doubted, assert_proved, assert_refuted, each_case, never, tried
+
+from autofix.proof.prover import doubt_of
 
 OPERAND = "- y = net(x)\n+ y = net(x.clone())\nx += 1\ny.sum().backward()\n"
 SCALE = """
@@ -151,3 +153,38 @@ def test_refuted(text):
 @each_case(DOUBTED)
 def test_doubted(cause, text):
     assert_doubted(text, cause)
+
+
+def trajectory(above="pass", below="pass"):
+    above, below = (each.replace("\n", "\n" + " " * 8) for each in (above, below))
+    return f"""\
+def roll(path):
+    for t in range(1, 4):
+        - now = path[:, t - 1]
+        + now = path[:, t - 1].clone()
+        {above}
+        path[:, t] = now * now * net.bias
+        {below}
+    return path
+roll(torch.ones(4, 4)).sum().backward()
+"""
+
+
+NAMED_SLICES = {
+    "the slice is written": trajectory(never("now += 1")),
+    "its base is written first": trajectory(never("path.add_(1)")),
+    "it is read after the write": trajectory(below=never("print(now)")),
+    "it is kept": trajectory(never("unseen.keep(now)")),
+    "a view of it gets a name": trajectory("row = now[0]", never("print(row)")),
+    "a closure reads it": trajectory("show = lambda: print(now)", never("show()")),
+    "it is read after the loop": trajectory().replace("return path", "return path + now"),
+}
+
+
+def test_a_named_slice_that_is_read_before_the_write_may_be_a_copy():
+    assert_proved(trajectory("print(now.mean())"))
+
+
+@each_case(NAMED_SLICES)
+def test_any_other_named_slice_may_miss_a_write(text):
+    assert "tensor" in (doubt_of(tried(text)) or "")
