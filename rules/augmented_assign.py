@@ -36,7 +36,8 @@ Ruff's PLR6104 turns `x = x + y` back into `x += y`; leave it off for torch code
 ## When it is unsafe
 
 The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
-what is saved, which is unsafe only if a hook or a compiler may interfere.
+what is saved, which is unsafe only if a hook or a compiler may interfere. Where no clone is
+proved, `for h in hs: h *= c` becomes `hs = [h * c for h in hs]`, which is unsafe.
 """
 
 
@@ -58,6 +59,7 @@ class AugmentedAssign(Rule):
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         yield from out_of_place.compute_anew(context)
+        yield from out_of_place.rebuild_list(context)
         yield from clone.anywhere(context)
         yield from out_of_place.despite_readers(context)
 

@@ -30,7 +30,7 @@ written.
 ## The repair
 
 Compute out of place, or clone the view. A loop that writes each row so as to change the whole
-tensor is made to index the rows instead.
+tensor is made to index the rows instead. One over the parts of a split builds a new list.
 
 ## When it is unsafe
 
@@ -65,6 +65,7 @@ class ViewWrite(Rule):
         yield from out_of_place.clear_flag(context)
         yield from clone.before_write(context)
         yield from index_rows.index_instead_of_iterating(context)
+        yield from out_of_place.rebuild_list(context)
         for each in (*out_of_place.compute_anew(context), *clone.before_write(context)):
             yield replace(each, tolerance=Equivalence.SAME_LOSSES, change=_NOT_SHARED)
 

@@ -133,3 +133,25 @@ net(net(net(torch.ones(3)))).sum().backward()
 def test_a_clamp_that_lasts_leaves_an_earlier_call_its_copy():
     text, _ = fix_source(CLIPPED, unsafe_fixes=True)
     assert "no_grad():\n            w.clamp_(-1, 1)\n        return x @ w.clone()" in text
+
+
+SCALED = """\
+import torch
+net = torch.nn.Linear(3, 3)
+def scale(hs):
+    for h in hs:
+        h *= 1 + 2
+    return torch.stack(hs)
+"""
+
+
+@pytest.mark.parametrize(
+    ("use", "place"),
+    [
+        ("scale(net(torch.ones(2, 3)).unbind(0)).sum().backward()", "hs"),
+        ("a = [*map(torch.relu, [net.bias])]\nscale(a)\na[0].sum().backward()", "hs[:]"),
+    ],
+)
+def test_a_loop_that_writes_each_member_builds_the_list_anew(use, place):
+    text, _ = fix_source(f"{SCALED}{use}\n", unsafe_fixes=True)
+    assert f"    {place} = [h * (1 + 2) for h in hs]\n    return" in text

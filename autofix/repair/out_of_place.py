@@ -51,6 +51,27 @@ def compute_anew(context: RepairContext) -> Iterator[Candidate]:
         yield from _noting_masks(context, _out_of_place_call(source, node))
 
 
+def rebuild_list(context: RepairContext) -> Iterator[Candidate]:
+    """In `for h in hs: h *= c`, a new value for `h` alone would never reach the list."""
+    located = context.hazard.written and context.locate(context.hazard.written[-1])
+    if not located:
+        return
+    source, loop = located[0], located[0].parents[located[1]]
+    match loop:
+        case ast.For(
+            ast.Name(member), ast.Name(listed), [ast.AugAssign(ast.Name() as target) as write], []
+        ) if target.id == member and "#" not in source.segment(loop):
+            expanded = expressions.expand_augmented(source, write, target)
+        case _:
+            return
+    if expanded is None:
+        return
+    members = f"[{expanded.text.partition('=')[2].strip()} for {member} in {listed}]"
+    for place in (listed, f"{listed}[:]"):  # The second is for a list that others hold too.
+        edits = (replace(source, loop, f"{place} = {members}"),)
+        yield Candidate(edits, f"Compute the members of `{listed}` out of place.", _SAME_VALUES)
+
+
 def _noting_masks(context: RepairContext, found: Iterator[Candidate]) -> Iterator[Candidate]:
     """On CUDA only the out-of-place dropout is fused, and that kernel draws in its own way."""
     for each in found:
