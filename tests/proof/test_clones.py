@@ -1,6 +1,6 @@
 """A clone keeps every alias if the copy is only read, or if nothing else holds the original."""
 
-from proving import assert_doubted, assert_proved, assert_refuted, each_case, never, tried
+from proving import assert_doubted, assert_proved, assert_refuted, each_case, never, trial_of
 
 from autofix.proof.prover import doubt_of
 
@@ -187,4 +187,4 @@ def test_a_named_slice_that_is_read_before_the_write_may_be_a_copy():
 
 @each_case(NAMED_SLICES)
 def test_any_other_named_slice_may_miss_a_write(text):
-    assert "tensor" in (doubt_of(tried(text)) or "")
+    assert "tensor" in (doubt_of(trial_of(text)) or "")

@@ -1,6 +1,6 @@
 """A loop's optimizers may step after it only if each has parameters of its own."""
 
-from proving import assert_proved, each_case, never, tried
+from proving import assert_proved, each_case, never, trial_of
 
 from autofix.proof.prover import doubt_of
 
@@ -115,5 +115,5 @@ def test_proved(text):
 
 @each_case(DOUBTED)
 def test_doubted_with_no_help_from_a_run(cause, text):
-    doubt = doubt_of(tried(text))
+    doubt = doubt_of(trial_of(text))
     assert doubt and cause in doubt

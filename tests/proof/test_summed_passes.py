@@ -2,7 +2,7 @@
 
 from textwrap import indent
 
-from proving import assert_proved, assert_refuted, each_case, never, tried
+from proving import assert_proved, assert_refuted, each_case, never, trial_of
 
 from autofix.proof.prover import doubt_of
 
@@ -138,4 +138,4 @@ def test_refuted(text):
 
 @each_case(DOUBTED)
 def test_doubted_with_no_help_from_a_run(cause, text):
-    assert cause in (doubt_of(tried(text)) or "")
+    assert cause in (doubt_of(trial_of(text)) or "")
