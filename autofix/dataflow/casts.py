@@ -76,7 +76,11 @@ def module_casts(program: Program) -> list[Instruction]:
     """The calls that may give some module's weights a wider dtype."""
 
     def find() -> Iterator[Instruction]:
-        yield from program.calls_of("double", "set_default_dtype")
+        yield from program.calls_of("set_default_dtype")
+        for call in program.calls_of("double"):  # A variable of that name may hold a layer.
+            called = program.points_to(call.operands[0], None)
+            if call.name or any(each.kind is not PointeeKind.LAYER for each in called):
+                yield call
         for dtype in (each for name in WIDE for each in program.named(name, Opcode.ATTRIBUTE)):
             for value, _ in program.uses(dtype, None):
                 calls = (each for each in value.users if each.opcode is Opcode.CALL)
