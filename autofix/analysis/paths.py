@@ -89,15 +89,11 @@ class _Exploration:
         is_short = is_detour or self.entry.is_probe
         last_step = limits.PROBING_STEPS * self.scale if is_short else None
         latest = self._run(plan, forced, last_step)
-        if (
-            last_step
-            and latest.record.steps > last_step
-            and not forced
-            and self._is_promising(latest.record)
-        ):
-            latest = self._run(plan, None, None)
-        elif last_step and latest.record.steps > last_step:
-            latest.record.is_partial = True
+        if latest.record.steps > latest.machine.budget.last_step == last_step:
+            if not forced and Standing.CUT_SHORT in map(latest.record.sites.get, self.entry.goals):
+                latest = self._run(plan, None, None)
+            else:
+                latest.record.is_partial = True
         if forced:
             latest.record = replace(latest.record, hazards=(), is_forced=True)
         m, branches = latest.machine, latest.machine.chooser.branches
@@ -132,10 +128,6 @@ class _Exploration:
             made = run(self.project, self.entry, plan, last_step=last_step)
             self.made.append((made, last_step))
         return Run(made.machine, made.diagnoses, replace(made.record, plan=dict(plan)))
-
-    def _is_promising(self, record: RunRecord) -> bool:
-        """Whether a run that was stopped early is worth seeing to its end."""
-        return bool(record.hazards) or Standing.CUT_SHORT in map(record.sites.get, self.entry.goals)
 
     def missing(self) -> list[Line]:
         return [

@@ -65,7 +65,9 @@ def run(
     m.budget.last_step = (
         limits.BRIEF_STEPS if m.budget.is_brief else limits.STEPS
     ) * m.budget.scale
-    m.budget.last_step = min(m.budget.last_step, last_step or m.budget.last_step)
+    if last_step and last_step < m.budget.last_step:
+        m.budget.extension = None if forced else (last_step, m.budget.last_step)
+        m.budget.last_step = last_step
     m.chooser.wanted_names = frozenset(entry.via)
     call = Launch(m, entry)
     try:

@@ -124,7 +124,16 @@ class Machine(ABC):
         return ProgramPoint(self.frame, self.node, self.time)
 
     def check_budget(self) -> None:
-        if self.budget.steps > self.budget.last_step:
+        budget = self.budget
+        if budget.steps <= budget.last_step:
+            return
+        if (
+            budget.extension
+            and budget.extension[0] == budget.last_step
+            and self.autograd.violations
+        ):
+            budget.last_step = budget.extension[1]
+        else:
             self.note_limit(SpentLimit.STEPS)
             raise RunEndedError
 

@@ -33,6 +33,8 @@ class Budget:
 
     steps: int = 0
     last_step: int = limits.STEPS
+    extension: tuple[int, int] | None = None
+    """An early last step, with the later one that replaces it if a violation is met by then."""
     scale: int = 1
     """How many times the usual limits it has."""
     is_brief: bool = False

@@ -265,13 +265,13 @@ class Trial:
         return dict(sorted(found.items(), key=lambda each: (trust(each[1]), each[0])))
 
     def chosen_records(self) -> list[RunRecord]:
-        """The runs to repeat: the witnesses, and then enough to cover the edited functions."""
+        """The runs to repeat: the witnesses, then enough to cover the edit and its updates."""
         affected = self._affected.values()
         chosen = [record for record in affected if self.analysis.is_witness(record)]
         if self.witness.hazard.rule:
             return chosen  # The proof of an old idiom does not rest on the other runs.
         routes = {
-            each: each.executed.within(self._edited_functions)
+            each: each.executed.within(self._edited_functions) | each.updates
             for each in affected
             if not self.is_guesswork(each)
         }

@@ -113,7 +113,7 @@ def _freezes(node: ast.AST) -> bool:
 
 
 def uses_checkpointing(source: Source) -> bool:
-    return any(map(_names_checkpointing, ast.walk(source.tree)))
+    return "checkpoint" in source.text and any(map(_names_checkpointing, ast.walk(source.tree)))
 
 
 def _names_checkpointing(node: ast.AST) -> bool:
