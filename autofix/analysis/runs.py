@@ -143,7 +143,8 @@ def _is_trainable(m: Machine, source: Source, call: Launch) -> bool:
 
 def behaviour_of(project: Project, record: RunRecord) -> Behaviour:
     if record.behaviour is None:
-        record.behaviour = run(project, record.entry, record.plan, observed=True).record.behaviour
+        again = run(project, record.entry, record.plan, traced=record.needs_trace, observed=True)
+        record.behaviour = again.record.behaviour
     assert record.behaviour is not None
     return record.behaviour
 

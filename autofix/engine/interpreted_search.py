@@ -113,13 +113,14 @@ def _tidied(
 ) -> tuple[Repairs, AnalysisResult]:
     """Without each `retain_graph=True` that the fix has made needless."""
     position = before.position(witness.record)
-    for line in (
-        retain_graph.retaining_lines(context)
-        if position is not None and not witness.hazard.rule
-        else ()
-    ):
+    if position is None or witness.hazard.rule:
+        return repairs, after
+    ran = filter(None, map(after.project.source, before.records[position].executed.masks))
+    if not any("retain_graph" in each.text for each in ran):
+        return repairs, after
+    for line in retain_graph.retaining_lines(context):
         candidate = retain_graph.release(after.project, line)
-        cured = Witness(witness.hazard, after.records[position or 0])
+        cured = Witness(witness.hazard, after.records[position])
         if candidate and (trial := Trial.of(after, cured, candidate.edits)):
             attempt = InterpretedAttempt(trial)
             is_proved = doubt_of(trial, is_optional=True) is None and attempt.may_be_proved(

@@ -43,7 +43,8 @@ def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
         *_detach_between_updates(context),
         *_detach_on_the_way_in(context, nearby=False),
     ]
-    yield from cuts
+    # Every cut loses what flows between updates, so none is better than the first that works.
+    yield from (replace(cut, is_likely_meant=True) for cut in cuts)
     yield from reset.refilled_lists(context)
     yield from recompute.where_used(context, only_from_constructor=True)
     change = "The stored values become constants: no gradient flows back into what computed them."
