@@ -219,7 +219,7 @@ CANDIDATES = 40
 EDITS_IN_A_FIX = 8
 """One finding may need several: one for each save, or for each backward pass."""
 CROWDED_FILE = 20
-"""With more open findings than this, a file's writes are repaired in batches."""
+"""With more open findings than this, a file's writes and carried graphs are repaired in batches."""
 BATCHED_FINDINGS = 100
 """They share one fix, and so one hunk label and one diff in the report."""
 BATCH_ROUNDS = 3

@@ -212,11 +212,12 @@ def _picks_a_loss(source: Source, branch: ast.AST) -> bool:
 
 def _dropped(run: Observation) -> Iterator[_Fault]:
     """A `zero_grad` that runs whenever a backward pass does discards it unused."""
+    latest: dict[int, int] = {}
     for position, step in enumerate(run.updates):
         if step.action is not Action.STEP:
             continue
-        earlier = run.updates[:position]
-        earlier = earlier[max((n for n, e in enumerate(earlier) if _is_by(e, step)), default=0) :]
+        earlier = run.updates[latest.get(id(step.subject), 0) : position]
+        latest[id(step.subject)] = position
         zeros = [e for e in _of(earlier, Action.ZERO) if _clears(e, step)]
         passes = [e for e in _of(earlier, Action.BACKWARD) if _feeds(e, step)]
         if not zeros or not passes:
@@ -235,10 +236,6 @@ def _dropped(run: Observation) -> Iterator[_Fault]:
             step.leaves and _accumulates(zero, backward, step) and _feeds_only(run, backward, step)
         ):
             yield "accumulated", zero, backward, step
-
-
-def _is_by(event: Event, step: Event) -> bool:
-    return event.action is Action.STEP and event.subject is step.subject
 
 
 def _clears(zero: Event, step: Event) -> bool:

@@ -6,6 +6,7 @@ import pytest
 
 from autofix import limits
 from autofix.engine.fixpoint import Options, repair
+from autofix.model.findings import Safety
 from autofix.model.hazards import HazardKind
 from autofix.rule import Explanation, Rule
 
@@ -29,6 +30,29 @@ def test_a_batch_leaves_a_finding_whose_first_repair_is_wrong_to_its_own_search(
     outcome = repair({"a.py": HEAD + aliased.format("_") + plain}, ["a.py"], Options(debug=True))
     assert all(finding.fixed for finding in outcome.findings)
     assert outcome.sources["a.py"].startswith(alone)
+
+
+CARRIED = """\
+layer = torch.nn.Linear(3, 3)
+optimizer = torch.optim.SGD(layer.parameters(), 0.1)
+h = torch.zeros(2, 3)
+for n in range(100):
+    h = layer(h).tanh()
+    optimizer.zero_grad()
+    h.sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize("unsafe_fixes", [False, True])
+def test_the_carried_graphs_of_a_crowded_file_share_one_unsafe_fix(unsafe_fixes):
+    count = limits.CROWDED_FILE + 1
+    text = HEAD + CARRIED * count
+    outcome = repair({"a.py": text}, ["a.py"], Options(debug=True, unsafe_fixes=unsafe_fixes))
+    assert [finding.fixed for finding in outcome.findings] == [unsafe_fixes] * count
+    (fix,) = {finding.fix for finding in outcome.findings}
+    assert fix.safety is Safety.UNSAFE
+    assert fix.changes[0].after == text.replace(".step()\n", ".step()\n    h = h.detach()\n")
 
 
 def test_a_patch_to_a_class_of_torch_does_not_reach_other_programs():

@@ -38,5 +38,10 @@ class Coverage:
         return bool(self.masks.get(path, 0) >> number & 1)
 
     def within(self, ranges: Iterable[LineRange]) -> frozenset[Line]:
-        lines = ((path, n) for path, first, last in ranges for n in range(first, last + 1))
-        return frozenset(filter(self.__contains__, lines))
+        return frozenset(
+            (path, number)
+            for path, first, last in ranges
+            if (mask := self.masks.get(path))
+            for number in range(first, last + 1)
+            if mask >> number & 1
+        )

@@ -76,7 +76,9 @@ class RunStore:
         from autofix.analysis.runs import run  # a warm run never loads the interpreter
 
         def make() -> tuple[RunRecord, RunRecord]:
-            again = run(project, record.entry, record.plan, traced=record.needs_trace, observed=True)
+            again = run(
+                project, record.entry, record.plan, traced=record.needs_trace, observed=True
+            )
             # Holding the first keeps its identity from being given to another.
             return record, again.record
 

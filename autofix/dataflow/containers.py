@@ -43,6 +43,7 @@ ADDS_ONE = {"append": 0, "appendleft": 0, "add": 0, "insert": 1, "setdefault": 1
 ADDS_MANY = ("extend", "extendleft", "update")
 _REMOVES = ("clear", "discard", "pop", "popitem", "popleft", "remove")
 _REORDERS = (*_REMOVES, "appendleft", "insert", "reverse", "rotate", "sort")
+_MODULE_PARTS = (PointeeKind.LAYER, PointeeKind.INSTANCE, PointeeKind.LEAF, PointeeKind.WEIGHT)
 _ROWS = ("zip", "enumerate", "items", "named")
 """The containers whose members are tuples, which get the same name after "row"."""
 
@@ -363,8 +364,20 @@ def children(program: Program, module: Pointee) -> Iterator[Pointee]:
     elif module.kind is PointeeKind.WEIGHT and module.parent:
         yield module.parent
     elif module.kind is PointeeKind.OUTSIDE and module.site:
-        handed = objects_of(program, (Placed(e, module.context) for e in module.site.operands))
-        yield from (e for e in handed if e.kind in (PointeeKind.LAYER, PointeeKind.INSTANCE))
+        yield from _held_outside(program, module, module.site)
+
+
+def _held_outside(program: Program, made: Pointee, call: Instruction) -> Iterator[Pointee]:
+    """An outside object may hold what its maker or its methods were handed, or its maker held."""
+    handed = [Placed(each, made.context) for each in call.operands]
+    if call.opcode is Opcode.CALL and call.name:
+        receivers = objects_of(program, handed[:1])
+        yield from (each for each in receivers if each.kind is PointeeKind.OUTSIDE)
+    for value, context in () if is_data(made) else program.uses(call, made.context):
+        for user in value.users:
+            if user.opcode is Opcode.CALL and user.name and user.operands[0] is value:
+                handed += (Placed(each, context) for each in user.operands[1:])
+    yield from (each for each in objects_of(program, handed) if each.kind in _MODULE_PARTS)
 
 
 @query

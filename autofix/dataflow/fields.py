@@ -47,7 +47,9 @@ DETACHED = "detached"
 SETTINGS = "settings"
 """The name of an optimizer's `param_groups` or `state`, and of each of their members."""
 _STORES, _LOADS = (Opcode.SET_ATTRIBUTE,), (Opcode.ATTRIBUTE, Opcode.CALL)
-_DATA_PACKAGES = INERT_LIBRARIES | {"yaml", "omegaconf", "easydict", "random", "csv", "types"}
+HOLDER_PACKAGES = frozenset({"easydict", "random", "types"})
+"""Their results are plain data only as long as their arguments are."""
+_DATA_PACKAGES = INERT_LIBRARIES | HOLDER_PACKAGES | {"yaml", "omegaconf", "csv"}
 
 
 _CONTAINER_METHODS = frozenset().union(*map(dir, (list, set, deque, OrderedDict)))

@@ -21,6 +21,7 @@ from autofix.dataflow.containers import (
 )
 from autofix.dataflow.fields import (
     DETACHED,
+    HOLDER_PACKAGES,
     LISTS_MODULES,
     LISTS_WEIGHTS,
     RETURNS_MODULE,
@@ -70,6 +71,7 @@ _NUMBERS = frozenset(
 )
 _TEXTS = ("builtins.str", "builtins.repr", "builtins.format", "builtins.input")
 _DATA = ("builtins.range", "builtins.slice", "torch.device", "torch.Size", "tqdm.trange")
+_NO_DATA = TENSORS | {PointeeKind.FUNCTION, PointeeKind.INSTANCE, PointeeKind.LAYER}
 _OPTIONS = ("dropout", "dropout_p", "fused", "inplace", "max_norm", "out")
 """The keywords that make a call write, draw random numbers, or escape torch's check."""
 
@@ -157,6 +159,8 @@ class LibraryCall:
             return self._argument(0)
         if package in ARRAY_LIBRARIES and last not in ("default_rng", "RandomState"):
             return [self._made(PointeeKind.ARRAY)]
+        if package in HOLDER_PACKAGES and any(e.root.kind in _NO_DATA for e in self._arguments()):
+            return [self._made(PointeeKind.OUTSIDE, dotted), ANYTHING]
         return [self._made(PointeeKind.OUTSIDE, dotted)]
 
     def _partial(self) -> Iterator[Pointee]:

@@ -14,11 +14,11 @@ from autofix.engine.describe import describe
 from autofix.engine.options import Options
 from autofix.engine.stored_outcome import Transcript
 from autofix.model.findings import Finding, Fix, Safety
+from autofix.model.hazards import Hazard, HazardKind
 from autofix.rule import Rule, is_built_in, load_rules
 
 if TYPE_CHECKING:
     from autofix.engine.interpreted_search import CheckedFix
-    from autofix.model.hazards import Hazard
 
 Identity = tuple[str, int, str]
 """A finding's file, line and rule."""
@@ -106,7 +106,7 @@ class Session:
         offers: dict[Identity, _Offer | None] = {}
         sought_in: dict[Identity, AnalysisResult] = {}
         while waiting := [each for each in self.register() if each not in self._declined]:
-            if not offers and self._fix_batch(waiting):
+            if self._fix_batch(waiting, offers):
                 continue
             # An outdated offer waits for those never sought, whose fixes may outdate it again.
             unsought = (each for each in waiting if each not in offers)
@@ -132,15 +132,14 @@ class Session:
                 offers = {k: v for k, v in offers.items() if not v or k[0] not in outdated}
         self._show_unapplied(offers)
 
-    def _fix_batch(self, waiting: list[Identity]) -> bool:
+    def _fix_batch(self, waiting: list[Identity], offers: dict[Identity, _Offer | None]) -> bool:
         """Whether it has tried one. What a batch leaves gets a search of its own."""
         crowds = Counter(path for path, _, _ in waiting)
-        path = next(
-            (p for p, _, _ in self._unbatched(waiting) if crowds[p] > limits.CROWDED_FILE), ""
-        )
+        unbatched = [each for each in self._unbatched(waiting) if each not in offers]
+        path = next((p for p, _, _ in unbatched if crowds[p] > limits.CROWDED_FILE), "")
         if not path or self.options.asks_user:
             return False
-        chosen = [each for each in self._unbatched(waiting) if each[0] == path]
+        chosen = [each for each in unbatched if each[0] == path]
         del chosen[limits.BATCHED_FINDINGS :]
         witnesses = [self._open(self.analysis)[each][0] for each in chosen]
         claimed = [(rule, each) for each in witnesses if (rule := self._rule_for(each.hazard))]
@@ -152,17 +151,24 @@ class Session:
 
         proposal = next(iter(self._search(chosen[0], search)), None)
         cured = proposal and [each for each in chosen if each not in self._open(proposal.after)]
-        if not (proposal and cured and self._apply(cured[0], _Offer(self.analysis, [proposal]))):
+        offer = _Offer(self.analysis, [proposal] if proposal else [])
+        if proposal and cured and proposal.fix.safety is Safety.UNSAFE:
+            offers.update(dict.fromkeys(cured, offer))
+        elif not (cured and self._apply(cured[0], offer)):
             self._batched.update(chosen)
         return True
 
     def _unbatched(self, waiting: list[Identity]) -> list[Identity]:
-        """The writes to activations, whose repairs stay close to them."""
+        """The writes to activations and the carried graphs, whose repairs stay close to them."""
         hazards = self._open(self.analysis)
         return [
             each
             for each in waiting
-            if each not in self._batched and hazards[each][0].hazard.is_activation_write
+            if each not in self._batched
+            and (
+                (own := hazards[each][0].hazard).is_activation_write
+                or own.kind is HazardKind.OUTLIVED
+            )
         ]
 
     def _propose(self, identity: Identity) -> _Offer | None:

@@ -66,6 +66,7 @@ class Trial:
     """The runs of the edited project, which the trials of a batch share."""
     doubts: list[str | None] = field(default_factory=list)
     """The answer of the arguments, once they have been asked."""
+    _covered: dict[RunRecord, frozenset[Line]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -224,7 +225,13 @@ class Trial:
             for place in (blame, *hazard.written[-1:])
             for path, first, last in self._edited_functions
         )
-        return record.executed.within(self._edited_functions) if is_inside else record
+        return self._lines_run(record) if is_inside else record
+
+    def _lines_run(self, record: RunRecord) -> frozenset[Line]:
+        """The lines of the edited functions that the run executes."""
+        if record not in self._covered:
+            self._covered[record] = record.executed.within(self._edited_functions)
+        return self._covered[record]
 
     @cached_property
     def _edited_lines(self) -> set[Line]:
@@ -271,7 +278,7 @@ class Trial:
         if self.witness.hazard.rule:
             return chosen  # The proof of an old idiom does not rest on the other runs.
         routes = {
-            each: each.executed.within(self._edited_functions) | each.updates
+            each: self._lines_run(each) | each.updates
             for each in affected
             if not self.is_guesswork(each)
         }

@@ -133,6 +133,14 @@ DOUBTED = {
         "DataLoader",
         added("y", "y = next(iter(torch.utils.data.DataLoader([{'w': 0.5}])))['w']"),
     ),
+    "a function that the types module builds": (
+        "`old`",
+        scaled(
+            "import types\nsame = types.FunctionType((lambda t: t).__code__, {})\n"
+            "old = np.asarray(same(h).detach().float())",
+            "print(old)",
+        ),
+    ),
     "a walrus": ("`old`", scaled("print(old := h)", never("print(old)"))),
     "one arm of a conditional": ("`old`", scaled("old = x if net else h", "print(old)")),
     "one arm of an if": ("`old`", scaled("old = x\nif not net:\n    old = h", "print(old)")),

@@ -261,6 +261,17 @@ DOUBTED = {
         "would trade places",
         moved(never("print(v.sum())"), "v = head.weight.detach().numpy()"),
     ),
+    "an array on what another package gives for a weight": (
+        "would trade places",
+        moved(never("print(v.sum())"), "v = unseen.pick(head.weight).detach().float().numpy()"),
+    ),
+    "a weight that comes back from a queue": (
+        "would trade places",
+        moved(
+            never("print(box.get_nowait().detach().mean())"),
+            "import queue\nbox = queue.Queue()\nbox.put(head.weight)",
+        ),
+    ),
     "an array that reaches the loss through a solver's step": (
         "depends on `net(x)`",
         "- goal = unseen.step(net(x).numpy())\n+ goal = unseen.step(net(x).detach().numpy())\n"
