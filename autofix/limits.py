@@ -156,8 +156,10 @@ FLOWS_PER_INSTRUCTION = 6
 """The ways to reach one instruction that are told apart when a value is followed forwards."""
 FOLLOWED_ARGUMENTS = 40
 """The parameters whose callers are asked whether they give a tensor up."""
-QUICK_PROOF_STEPS = 150_000
-"""The objects and uses that any proof may look at. They cost about as much as a few runs."""
+PROOF_STEPS_A_STATEMENT = 15
+"""A proof looks at this many objects and uses in the time that a run takes for one statement."""
+OWN_PROOF_STEPS = 150_000
+"""The objects and uses that the proof of any edit that passes its run may look at."""
 DATAFLOW_STEPS = 1_500_000
 """Further ones, which the proofs in one version of a program share."""
 DATAFLOW_FILES = 400

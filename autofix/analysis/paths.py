@@ -125,7 +125,9 @@ class _Exploration:
             if (fits or limit == last_step) and made.machine.chooser.has_followed(plan):
                 break
         else:
-            made = run(self.project, self.entry, plan, last_step=last_step)
+            # A run that needs a trace begins again, which one path of an entry is enough to learn.
+            traced = any(each.machine.log.trace is not None for each, _ in self.made)
+            made = run(self.project, self.entry, plan, traced=traced, last_step=last_step)
             self.made.append((made, last_step))
         return Run(made.machine, made.diagnoses, replace(made.record, plan=dict(plan)))
 

@@ -45,7 +45,7 @@ class AnalysisResult:
     def __post_init__(self) -> None:
         self.programs: dict[frozenset[str], Program] = {}
         """By the files that are edited, what the dataflow analysis has found out for proofs."""
-        self.long_proof_steps = limits.DATAFLOW_STEPS
+        self.shared_proof_steps = limits.DATAFLOW_STEPS
         """What is left for the proofs that need more than their own steps."""
         self._callers: dict[Line, list[RunRecord]] = {}
         self._witnesses: dict[str, list[Witness]] = {}

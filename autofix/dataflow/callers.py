@@ -66,7 +66,7 @@ def _may_be_called_by_base(program: Program, method: Procedure) -> bool:
     if cls is None or name in ("__init__", "__call__"):
         return False
     bases = [base for each in subclasses(program, cls) for base in outside_bases(program, each)]
-    is_hook = name.startswith("on_") or name.endswith("_step") or name == "forward"
+    is_hook = name.startswith("on_") or name.endswith("_step") or name in ("forward", "backward")
     return name.startswith("__") or (
         is_hook and not all(b.startswith(_PASSIVE_BASES) for b in bases)
     )

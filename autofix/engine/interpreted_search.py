@@ -122,15 +122,12 @@ def _tidied(
         candidate = retain_graph.release(after.project, line)
         cured = Witness(witness.hazard, after.records[position])
         if candidate and (trial := Trial.of(after, cured, candidate.edits)):
+            # The runs come first, as each proof here would have to read the program anew.
             attempt = InterpretedAttempt(trial)
-            is_proved = doubt_of(trial, is_optional=True) is None and attempt.may_be_proved(
-                candidate
-            )
-            if (
-                is_proved
-                and not trial.frees_too_soon()
-                and attempt.judge(candidate).verdict is Verdict.PROVED
-            ):
+            if attempt.quick_check(candidate) < Equivalence.SAME_TRAINING or trial.frees_too_soon():
+                continue
+            is_proved = doubt_of(trial, is_optional=True) is None
+            if is_proved and attempt.judge(candidate).verdict is Verdict.PROVED:
                 repairs, after = [*repairs, Repair(candidate, "", True, attempt)], attempt.result()
     return repairs, after
 

@@ -25,20 +25,21 @@ _LOG_ORDER = "Lines that are printed or logged come in another order."
 def doubt_of(trial: Trial, *, is_optional: bool = False) -> str | None:
     """What stands in the way of a proof, or None if there is one.
 
-    A proof that turns out long is finished only if the edit is needed and passes the witness's run.
+    The proof comes first, but one that costs more than the witness's run is finished only if the
+    edit passes that run. An optional edit gets none of the steps that all proofs share.
     """
     if trial.witness.hazard.rule:
         doubt = next(filter(None, map(idiom_doubt, trial.differences)), None)
         return doubt or ("" if trial.witness.hazard.is_silent else None)
     if not trial.doubts:
-        memo, analysis = trial.subject.program.memo, trial.analysis
-        memo.steps_left = limits.QUICK_PROOF_STEPS
+        memo, analysis, record = trial.subject.program.memo, trial.analysis, trial.witness.record
+        memo.steps_left = limits.PROOF_STEPS_A_STATEMENT * (record.steps if record else 0)
         doubt = first_doubt(trial.subject)
-        is_long = doubt == TOO_MUCH_CODE and analysis.long_proof_steps > 0 and not is_optional
-        if is_long and trial.quick_check() >= Equivalence.SAME_TRAINING:
-            memo.steps_left = analysis.long_proof_steps
+        if doubt == TOO_MUCH_CODE and trial.quick_check() >= Equivalence.SAME_TRAINING:
+            shared = 0 if is_optional else analysis.shared_proof_steps
+            memo.steps_left = limits.OWN_PROOF_STEPS + shared
             doubt = first_doubt(trial.subject)
-            analysis.long_proof_steps = memo.steps_left
+            analysis.shared_proof_steps -= max(0, shared - max(0, memo.steps_left))
         trial.doubts.append(doubt)
     return trial.doubts[0]
 

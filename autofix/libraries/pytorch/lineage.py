@@ -22,7 +22,8 @@ def follow(
     m: Machine, spec: Spec, operands: Iterable[Value], result: Tensor, node: Node | None
 ) -> None:
     """`node` is the result's. For a write, call it while the target has its old history."""
-    cuts, inputs = m.autograd.cuts, list[Value]()
+    cuts = m.autograd.cuts
+    inputs: list[Value] = []
     is_lost = False  # such a call raises, so the run has lost track of what the list holds
     for operand in operands:
         if type(operand) is Seq:
