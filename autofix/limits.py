@@ -158,6 +158,8 @@ FOLLOWED_ARGUMENTS = 40
 """The parameters whose callers are asked whether they give a tensor up."""
 PROOF_STEPS_A_STATEMENT = 15
 """A proof looks at this many objects and uses in the time that a run takes for one statement."""
+FEWEST_PROOF_STEPS = 10_000
+"""Before any run is made. Even the shortest costs as much, as it parses the edited file."""
 OWN_PROOF_STEPS = 150_000
 """The objects and uses that the proof of any edit that passes its run may look at."""
 DATAFLOW_STEPS = 1_500_000

@@ -32,6 +32,7 @@ from autofix.dataflow.library import (
     op_named,
     tensor_method,
 )
+from autofix.dataflow.memo import query
 from autofix.dataflow.partials import partial_flows
 from autofix.dataflow.pointees import TENSORS, UNSEEN, CallContext, Placed, Pointee, PointeeKind
 from autofix.dataflow.program import Program
@@ -213,7 +214,7 @@ class FlowStep(NamedTuple):
                 found = accesses(program, owner, name, are_stores=False)
                 yield from (_read(flow, load.instruction, context) for load, context in found)
             if self.is_module and owner.kind is PointeeKind.INSTANCE:
-                yield from self._listings(owner)
+                yield from _listings(program, owner)
 
     def _unset_names(self, owner: Pointee) -> list[str]:
         """The names under which a field that was set by a computed name may be read."""
@@ -221,16 +222,6 @@ class FlowStep(NamedTuple):
         classes = own_ancestors(self.program, cls) if cls else []
         named = (item for each in classes for item in own_accesses(each).items())
         return ["", *(name for name, found in named if not any(each.value for each in found))]
-
-    def _listings(self, owner: Pointee) -> Iterator[ValueFlow]:
-        program = self.program
-        for call in program.calls_of(*sorted(LISTS_MODULES)):
-            listed = program.points_to(call.operands[0], None)
-            below = (
-                p for e in listed for p in (parts(program, e) if "modules" in call.name else [e])
-            )
-            if any(may_be(program, each, owner) for each in below):
-                yield ValueFlow(call, None, (Label.ANY, 1) if "_" in call.name else (Label.ANY,))
 
     def _added(
         self, flow: ValueFlow, change: Instruction, *, is_quiet: bool = False
@@ -388,3 +379,13 @@ def _is_simulator_step(call: Instruction) -> bool:
     """In Gym's protocol, `step` gives an observation, a reward, one or two flags and a record."""
     is_unpacked = len(call.users) in (4, 5) and call.users[0].opcode is Opcode.ELEMENT
     return call.name == "step" and is_unpacked
+
+
+@query
+def _listings(program: Program, owner: Pointee) -> Iterator[ValueFlow]:
+    """The calls such as `children()` that may list the modules in the owner's fields."""
+    for call in program.calls_of(*sorted(LISTS_MODULES)):
+        listed = program.points_to(call.operands[0], None)
+        below = (p for e in listed for p in (parts(program, e) if "modules" in call.name else [e]))
+        if any(may_be(program, each, owner) for each in below):
+            yield ValueFlow(call, None, (Label.ANY, 1) if "_" in call.name else (Label.ANY,))

@@ -11,6 +11,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from autofix.dataflow.arguments import arguments_for, calls_into
@@ -260,19 +261,38 @@ def holders_of_weights(program: Program, owners: Iterable[Pointee]) -> list[Poin
 
 
 def may_overlap(program: Program, one: Iterable[Pointee], other: Iterable[Pointee]) -> bool:
-    first, second = holders_of_weights(program, one), holders_of_weights(program, other)
-    if not first or not second:
-        return False
-    if any(each.root.kind is PointeeKind.ANYTHING for each in (*first, *second)):
-        return True
-    by_site: dict[object, list[Pointee]] = {}
-    for each in second:
-        by_site.setdefault(_place(each), []).append(each)
-    return any(_may_share(each, mate) for each in first for mate in by_site.get(_place(each), ()))
+    def derive() -> bool:
+        first, second = (_holders_by_place(program, each) for each in pair)
+        if not first or not second:
+            return False
+        return (
+            ANYTHING in first
+            or ANYTHING in second
+            or any(
+                _may_share(each, mate)
+                for place in first.keys() & second.keys()
+                for each, mate in product(first[place], second[place])
+            )
+        )
+
+    pair = frozenset(one), frozenset(other)
+    return program.remembered(("overlap", pair), derive)
+
+
+def _holders_by_place(program: Program, owners: frozenset[Pointee]) -> dict[object, set[Pointee]]:
+    def derive() -> dict[object, set[Pointee]]:
+        found: dict[object, set[Pointee]] = {}
+        for each in set(holders_of_weights(program, owners)):
+            found.setdefault(_place(each), set()).add(each)
+        return found
+
+    return program.remembered(("places", owners), derive)
 
 
 def _place(pointee: Pointee) -> object:
     root = pointee.root
+    if root.kind is PointeeKind.ANYTHING:
+        return ANYTHING
     return root.parent if root.kind is PointeeKind.INSTANCE else root.site
 
 

@@ -120,6 +120,17 @@ class Placed(NamedTuple):
             context = context.caller
 
 
+def is_weight(pointee: Pointee) -> bool:
+    """Whether the object is a parameter of a layer, or the result of `Parameter(...)`."""
+    is_member = pointee.kind is PointeeKind.MEMBER and pointee.name.startswith(("weight", "bias"))
+    is_parameter = (
+        pointee.kind is PointeeKind.LEAF
+        and pointee.site is not None
+        and "Parameter" in (pointee.site.name, pointee.site.operands[0].name)
+    )
+    return pointee.kind is PointeeKind.WEIGHT or is_member or is_parameter
+
+
 def may_be_same(one: Pointee | None, other: Pointee | None) -> bool:
     """Whether two abstract objects may stand for one real object."""
     if one is None or other is None or one == other:

@@ -16,7 +16,6 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 from autofix.dataflow import machinery
-from autofix.dataflow.classes import is_self
 from autofix.dataflow.effects import effects_of
 from autofix.dataflow.fields import may_be
 from autofix.dataflow.gradients import (
@@ -24,10 +23,11 @@ from autofix.dataflow.gradients import (
 )
 from autofix.dataflow.groups import ParameterGroup, group_of, may_overlap
 from autofix.dataflow.instructions import Instruction, Opcode
-from autofix.dataflow.lowering import instruction_at, synthetic
-from autofix.dataflow.pointees import Placed, PointeeKind, may_be_same
+from autofix.dataflow.lowering import synthetic
+from autofix.dataflow.pointees import Placed, may_be_same
 from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect, SideEffect
+from autofix.dataflow.ties import lent_weights, shared_memory
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import observer_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_at, code_of
@@ -38,7 +38,6 @@ from autofix.proof.gradient_feeds import (
     sources_of_pass,
 )
 from autofix.proof.handlers import block_that_goes_on
-from autofix.proof.second_names import is_weight
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of, instructions_of
 from autofix.syntax.source import Source
 
@@ -70,34 +69,12 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     yield from observer_doubts(program, frozenset().union(*stepped))
     for each in machinery.checkpoints(program):
         yield f"{code_at(*each)} runs a forward pass again, with the weights as they are then"
-    for tie in (*_shared_memory(program), *lent_weights(program, source)):
+    for tie in (*shared_memory(program), *lent_weights(program, source)):
         yield f"after {code_of(tie)}, two networks may share the memory of a weight"
     for call in confined:
         for effect in (e for each in old for e in each.effects if e.where.instruction is call):
             yield from unseen_graph_doubts(sources_of_pass(program, effect), call.operands[0])
     yield from gradient_doubts(program, old, new, confined)
-
-
-def _shared_memory(program: Program) -> Iterator[Instruction]:
-    """The stores such as `a.weight.data = b.weight.data`, after which a step of one moves both."""
-    for store in program.named("data", Opcode.SET_ATTRIBUTE):
-        target, given = (program.points_to(each, None) for each in store.operands)
-        own = {each._replace(name="") for each in target}
-        if any(is_weight(each) and each._replace(name="") not in own for each in given):
-            yield store
-
-
-def lent_weights(program: Program, source: Source) -> Iterator[Instruction]:
-    """The stores such as `critic.extra = actor.bias`, which a module's own code does not show."""
-    for node in ast.walk(source.tree):
-        is_store = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-        store = instruction_at(source, node) if is_store else None
-        if store is None or store.opcode is not Opcode.SET_ATTRIBUTE or is_self(store.operands[0]):
-            continue
-        if store.name not in ("bias", "data", "grad", "weight"):
-            given = program.points_to(store.operands[1], None)
-            if any(each.kind in (PointeeKind.WEIGHT, PointeeKind.LEAF) for each in given):
-                yield store
 
 
 def logs_change_order(subject: ProofSubject, move: Difference) -> bool:

@@ -24,6 +24,7 @@ from autofix.dataflow.library import called_name
 from autofix.dataflow.pointees import Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.region_analysis import RegionAnalysis
+from autofix.dataflow.ties import lent_weights
 from autofix.dataflow.watchers import outside_holders
 from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
@@ -98,6 +99,8 @@ def cut_doubts(program: Program, value: Instruction) -> Doubts:
             yield f"{code_of(where.instruction)} may ask for a gradient that passes through it"
         passes.append(where)
     yield from observer_doubts(program, below)
+    for tie in lent_weights(program, value.procedure.source):
+        yield f"after {code_of(tie)}, another optimizer may use the gradient that is cut off"
     for source, node in machinery.checkpoints(program):
         if "use_reentrant=False" not in ast.unparse(node):
             yield f"{code_at(source, node)} trains its layers only if an input needs a gradient"

@@ -20,7 +20,7 @@ from autofix.dataflow.graphs import loss_of, sources, trainable
 from autofix.dataflow.groups import may_overlap
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import BACKWARD_CALLS, method_named
-from autofix.dataflow.pointees import UNSEEN, Pointee, PointeeKind
+from autofix.dataflow.pointees import UNSEEN, Pointee, PointeeKind, is_weight
 from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect
 from autofix.dataflow.variables import definitions
@@ -29,7 +29,6 @@ from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
 from autofix.proof.doubts import Doubts, code_at, code_of
 from autofix.proof.second_names import (
-    is_weight,
     only_serves_writes,
     second_name_doubts,
     stepped_groups,

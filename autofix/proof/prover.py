@@ -33,7 +33,8 @@ def doubt_of(trial: Trial, *, is_optional: bool = False) -> str | None:
         return doubt or ("" if trial.witness.hazard.is_silent else None)
     if not trial.doubts:
         memo, analysis, record = trial.subject.program.memo, trial.analysis, trial.witness.record
-        memo.steps_left = limits.PROOF_STEPS_A_STATEMENT * (record.steps if record else 0)
+        run_cost = limits.PROOF_STEPS_A_STATEMENT * (record.steps if record else 0)
+        memo.steps_left = max(run_cost, limits.FEWEST_PROOF_STEPS)
         doubt = first_doubt(trial.subject)
         if doubt == TOO_MUCH_CODE and trial.quick_check() >= Equivalence.SAME_TRAINING:
             shared = 0 if is_optional else analysis.shared_proof_steps

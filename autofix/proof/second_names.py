@@ -17,7 +17,7 @@ from autofix.dataflow.fields import stores_of
 from autofix.dataflow.gradients import readers
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import method_named
-from autofix.dataflow.pointees import Pointee, PointeeKind
+from autofix.dataflow.pointees import Pointee, PointeeKind, is_weight
 from autofix.dataflow.points_to import stores_for
 from autofix.dataflow.program import Program
 from autofix.dataflow.variables import definitions, loads_in_file, owner_of, shared_names
@@ -249,17 +249,6 @@ def _is_dead(value: Instruction) -> bool:
         e.opcode is Opcode.STORE and e.name not in shared_names(e.procedure) for e in value.users
     )
     return is_private and not any(each in chains.loads_of for each in value.users)
-
-
-def is_weight(pointee: Pointee) -> bool:
-    """Whether the object is a parameter of a layer, or the result of `Parameter(...)`."""
-    is_member = pointee.kind is PointeeKind.MEMBER and pointee.name.startswith(("weight", "bias"))
-    is_parameter = (
-        pointee.kind is PointeeKind.LEAF
-        and pointee.site is not None
-        and "Parameter" in (pointee.site.name, pointee.site.operands[0].name)
-    )
-    return pointee.kind is PointeeKind.WEIGHT or is_member or is_parameter
 
 
 def stepped_groups(program: Program) -> list[frozenset[Pointee]]:

@@ -23,13 +23,12 @@ from autofix.dataflow.containers import (
 from autofix.dataflow.effects import effects_of
 from autofix.dataflow.groups import group_of, holders_of_weights
 from autofix.dataflow.instructions import Instruction, Opcode
-from autofix.dataflow.pointees import CallContext, Pointee, PointeeKind
+from autofix.dataflow.pointees import CallContext, Pointee, PointeeKind, is_weight
 from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect
+from autofix.dataflow.ties import lent_weights
 from autofix.index.loops import member_variable
-from autofix.proof.commuting_updates import lent_weights
 from autofix.proof.doubts import Doubts, code_of, in_source_order
-from autofix.proof.second_names import is_weight
 
 _Comprehension = ast.ListComp | ast.DictComp
 _WEIGHT_FIELDS = ("weight", "bias", "data")

@@ -88,6 +88,17 @@ PROVED = {
         opt.step()
     """,
     "retain_graph within one update": loop(RETAIN),
+    "a detach of a factor whose own network is zeroed before its step": """
+        for n in range(100):
+            advantage = head(head(x))
+            head_opt.zero_grad()
+            advantage.pow(2).sum().backward(retain_graph=True)
+            head_opt.step()
+            opt.zero_grad()
+            - (net(x) * advantage).sum().backward()
+            + (net(x) * advantage.detach()).sum().backward()
+            opt.step()
+        """,
     "retain_graph, whatever hooks there are": loop(RETAIN, "net.bias.register_hook(print)"),
     "a detach before numpy()": "- print(net(x).numpy())\n+ print(net(x).detach().numpy())\n"
     "net(x).sum().backward()",
@@ -280,6 +291,14 @@ DOUBTED = {
     "a read of what may be the weight itself": (
         "would trade places",
         loop("w = max(head.weight, x, key=torch.numel)\n" + LATER.format("print(w.sum())")),
+    ),
+    "a weight that is lent to the other network": (
+        "another optimizer",
+        detached(never("head.borrowed = net.bias")),
+    ),
+    "a weight that another file lends": (
+        "another optimizer",
+        detached("") + "\n# file: other.py\nimport main\nmain.head.borrowed = main.net.bias\n",
     ),
     "a callback that no run called": (
         "opt.step()",

@@ -47,7 +47,7 @@ def record(
             position += 1
             parent = tensor.node
             if parent is not None:
-                edges.append((parent, _derivative(spec, operands, term, position)))
+                edges.append((parent, _derivative(spec, operands, name, term, position)))
                 if items:
                     triggers.append((name, tensor, parent.is_sure))
                 tensor.is_tensor |= parent.is_sure and not m.chooser.is_screening
@@ -59,16 +59,16 @@ def record(
     return node, _save_operands(m, spec, operands, node, triggers) if triggers else ()
 
 
-def _derivative(spec: Spec, operands: Operands, term: int, position: int) -> int:
-    """Sums and constant factors are linear, so one pass on a mean equals a pass on each share."""
+def _derivative(spec: Spec, operands: Operands, name: str, term: int, position: int) -> int:
+    """Sums and products are linear, so one pass on a mean equals a pass on each share."""
     if spec.overwrites and position == 1:
         return 0
     if spec.name in ("add", "add_") and "alpha" not in operands:
         return 1
-    if spec.family in ("mul", "div") and position == 1 and len(operands) == 2:
-        factor = operands.get("other")
-        if factor is not None and getattr(factor, "node", None) is None:
-            return hash((spec.family, factor.term()))
+    is_scaled = spec.family in ("mul", "div") and name != "other" and len(operands) == 2
+    if is_scaled and (factor := operands.get("other")) is not None:
+        # The factor's graph must not count, or a detach of it would seem to change this gradient.
+        return hash((spec.family, factor.term()))
     return hash((term, position))
 
 
