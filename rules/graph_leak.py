@@ -62,7 +62,7 @@ class GraphLeak(Rule):
 
     def detect(self, run: Observation) -> Iterator[Hazard]:
         latest: dict[object, Kept] = {}
-        judged, leaking = set(), set[ast.AST]()
+        judged, leaking = set(), set[object]()
         for kept in run.machine.journal.kept if run.passes else ():
             place = route(kept.point)
             before, latest[place, kept.container] = latest.get((place, kept.container)), kept
@@ -73,9 +73,9 @@ class GraphLeak(Rule):
             judged.add(place)
             form = _leak(run, before, kept, start)
             if form and leaking.isdisjoint(
-                node.point.node for node in consumers_first(kept.nodes, start[1])
+                route(node.point) for node in consumers_first(kept.nodes, start[1])
             ):
-                leaking.update([] if kept.container else [kept.nodes[0].point.node])
+                leaking.update([] if kept.container else [route(kept.nodes[0].point)])
                 yield from run.hazard(
                     self.name,
                     _caller_of_meter(kept),
