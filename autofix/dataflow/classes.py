@@ -148,3 +148,13 @@ def is_module_class(program: Program, cls: Pointee) -> bool:
     is_named = any(each.startswith("torch.nn.") or each.endswith("Module") for each in bases)
     has_forward = any("forward" in body_of(each).stores for each in own_ancestors(program, cls))
     return is_named or (bool(bases) and has_forward)
+
+
+def custom_backwards(program: Program) -> Iterator[Procedure]:
+    """The `backward` of each custom Function that may run."""
+    for method in program.functions_named("backward"):
+        cls = class_of_method(method)
+        bases = outside_bases(program, cls) if cls else ()
+        is_function = any(each.startswith("torch.autograd.") for each in bases)
+        if is_function and program.can_run(method.source, method.node):
+            yield method

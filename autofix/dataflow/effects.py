@@ -14,7 +14,7 @@ from dataclasses import replace
 from autofix import limits
 from autofix.dataflow.arguments import enter
 from autofix.dataflow.calls import callees, entered, functions_run, special_methods
-from autofix.dataflow.classes import field_access
+from autofix.dataflow.classes import class_of_method, custom_backwards, field_access, methods_of
 from autofix.dataflow.containers import is_container
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.gradient_calls import gradient_call
@@ -41,6 +41,8 @@ from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect, SideEffect, detached, random_draw, read, touch
 from autofix.dataflow.variables import decorators_of, owner_of
 from autofix.dataflow.watchers import forward_hooks
+
+_NAMED_STATE = (Aspect.VARIABLE, Aspect.FIELD)
 
 
 def effects_of(
@@ -213,6 +215,7 @@ class _Walk:
             elif inputs:
                 group = group_of(program, inputs, context)
             yield SideEffect(Aspect.BACKWARD, True, where, name=tuple(losses), group=group)
+            yield from (each._replace(where=where) for each in self._read_by_backwards(where))
             return
         if (gradient := gradient_call(program, where)) is not None:
             yield from gradient
@@ -228,6 +231,19 @@ class _Walk:
                 if target.kind not in (PointeeKind.FUNCTION, PointeeKind.CLASS) and target != NONE:
                     yield from self._outside.of(target, where)
                     yield from self._consume(call.operands, where)
+
+    def _read_by_backwards(self, where: Placed) -> Iterator[SideEffect]:
+        """A custom `backward` sees variables, fields and its context as they are when it runs."""
+        program = self._program
+        for method in custom_backwards(program):
+            inside = self.enter(program.context(method, None), where)
+            yield from (e for e in inside if not e.is_write and e.subject in _NAMED_STATE)
+            cls = class_of_method(method)
+            stores = (
+                e for m in (methods_of(cls) if cls else ()) for e in m.all(Opcode.SET_ATTRIBUTE)
+            )
+            for store in stores:
+                yield from read(program, store.operands[1:], Placed(store, None))
 
     def hooks(self, module: Pointee, where: Placed) -> Iterator[SideEffect]:
         program = self._program

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from autofix.dataflow.calls import targets
-from autofix.dataflow.classes import class_of_method, outside_bases
+from autofix.dataflow.classes import custom_backwards
 from autofix.dataflow.effects import effects_of
 from autofix.dataflow.escape import Escapes
 from autofix.dataflow.fields import is_data
@@ -121,17 +121,6 @@ def checkpoints(program: Program) -> Iterator[Mention]:
     for call, name in _outside_calls(program, *_CHECKPOINTS):
         if not is_data(Pointee(PointeeKind.IMPORTED, name)):
             yield _mention(call)
-
-
-def custom_backwards(program: Program) -> Iterator[Procedure]:
-    """The `backward` of each custom Function that may run."""
-    for method in program.functions_named("backward"):
-        cls = class_of_method(method)
-        bases = outside_bases(program, cls) if cls else ()
-        if any(each.startswith("torch.autograd.") for each in bases) and program.can_run(
-            method.source, method.node
-        ):
-            yield method
 
 
 def impure_backwards(program: Program) -> Iterator[Mention]:

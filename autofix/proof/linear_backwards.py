@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.dataflow import machinery
+from autofix.dataflow.classes import custom_backwards
 from autofix.dataflow.effects import effects_of
 from autofix.dataflow.instructions import Procedure
 from autofix.dataflow.program import Program
@@ -29,7 +29,7 @@ _LINEAR_METHODS = frozenset(
 
 def nonlinear_backwards(program: Program) -> Iterator[Mention]:
     """The statements for which one call with a sum may differ from a call with each term."""
-    for method in machinery.custom_backwards(program):
+    for method in custom_backwards(program):
         reading = _Linearity(method)
         statements = [each for each in own_nodes(method.node) if isinstance(each, ast.stmt)]
         yield from ((method.source, each) for each in statements if not reading.holds_in(each))

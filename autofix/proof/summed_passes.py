@@ -3,7 +3,7 @@
     a.backward(); b.backward()      # exact as `(a + b).backward()`, and the other way round
 
 That holds if every `backward` is linear in its gradient, and if nothing looks at the gradients
-while they are incomplete. A pass that now frees a graph too soon raises, so that cannot be silent.
+while they are incomplete.
 """
 
 from __future__ import annotations
@@ -14,9 +14,11 @@ from collections.abc import Iterable
 from autofix.dataflow import machinery
 from autofix.dataflow.calls import entered
 from autofix.dataflow.effects import effects_of
+from autofix.dataflow.fields import DETACHED
+from autofix.dataflow.graphs import sources, trainable
 from autofix.dataflow.groups import may_overlap
-from autofix.dataflow.instructions import Opcode
-from autofix.dataflow.pointees import PLAIN, Placed, Pointee, may_be_same
+from autofix.dataflow.instructions import Instruction, Opcode
+from autofix.dataflow.pointees import PLAIN, Placed, Pointee, PointeeKind, may_be_same
 from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.dataflow.variables import inner_loads, inner_stores
@@ -24,7 +26,7 @@ from autofix.index.loss_sums import RunningSum, running_sum
 from autofix.proof.changes import Difference
 from autofix.proof.commuting_updates import crossing_doubts, read_statement
 from autofix.proof.dead_gradient import distributor_doubts, watcher_doubts
-from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.doubts import Doubts, code_at, code_of, in_source_order
 from autofix.proof.gradient_feeds import StatementEffects, sources_of_pass
 from autofix.proof.linear_backwards import nonlinear_backwards
 from autofix.proof.read_only_copy import tensor_doubts
@@ -52,7 +54,7 @@ def gathered_passes(subject: ProofSubject, change: Difference) -> Doubts:
     yield from _linearity_doubts(program, below)
     backward = _pass_of(program, own)
     rest = loop._replace(effects=[e for e in loop.effects if e.where != backward.where])
-    yield from _delay_doubts(program, source, own._replace(effects=[backward]), rest, below)
+    yield from _delay_doubts(program, source, _only_pass(program, own), rest, below)
 
 
 def split_pass(subject: ProofSubject, change: Difference) -> Doubts:
@@ -66,7 +68,8 @@ def split_pass(subject: ProofSubject, change: Difference) -> Doubts:
     yield from _linearity_doubts(program, _graph_of(program, own))
     yield from _sum_doubts(program, source, found)
     yield from tensor_doubts(program, instruction_of(source, found.term))
-    moved = own._replace(effects=[_pass_of(program, own)])
+    yield from _term_doubts(program, instruction_of(source, found.term), found.loop)
+    moved = _only_pass(program, own)
     if found.scaling:
         factor = instruction_of(source, found.scaling.right)
         if any(each.kind not in PLAIN for each in program.points_to(factor, None)):
@@ -91,6 +94,23 @@ def split_pass(subject: ProofSubject, change: Difference) -> Doubts:
                 yield from crossing_doubts(program, source, upper, each)
             if any(e.subject is not Aspect.ZERO and e.is_write for e in each.effects):
                 yield f"{code_at(source, node)} does more than zero the gradients"
+
+
+def _term_doubts(program: Program, term: Instruction, loop: ast.AST) -> Doubts:
+    """A pass raises on a term that has no graph, or has one that an earlier term's pass freed."""
+
+    def has_graph(tensor: Pointee) -> bool:
+        below = sources(program, tensor.site, tensor.context) if tensor.site else [tensor]
+        return tensor.name != DETACHED and bool(trainable(program, below))
+
+    if not all(map(has_graph, program.points_to(term, None))):
+        yield f"{code_of(term)} may have no graph, and could then not be backpropagated alone"
+    inside = set(ast.walk(loop))
+    for each in in_source_order(sources(program, term, None)):
+        if each.kind is PointeeKind.TENSOR and each.site and has_graph(each):
+            calls = Placed(each.site, each.context).calls()
+            if not any(call.node in inside for call in calls):
+                yield f"the terms may share the graph of {code_of(each.site)}"
 
 
 def _sum_doubts(program: Program, source: Source, found: RunningSum) -> Doubts:
@@ -122,6 +142,12 @@ def _pass_of(program: Program, statement: StatementEffects) -> SideEffect:
     if [each.where for each in found] != [Placed(call, None)] or any(entered(program, call, None)):
         raise UnreadableError
     return found[0]
+
+
+def _only_pass(program: Program, statement: StatementEffects) -> StatementEffects:
+    """The pass with what it reads, and without the expression for its loss."""
+    where = _pass_of(program, statement).where
+    return statement._replace(effects=[each for each in statement.effects if each.where == where])
 
 
 def _graph_of(program: Program, statement: StatementEffects) -> frozenset[Pointee]:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import chain
 
+from autofix.index.neighbours import neighbours
+from autofix.index.searches import Query
 from autofix.libraries.read_facts import BACKWARD_TAKES_INPUTS
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.repair.evidence import OwnedParameters, ParameterHolder
@@ -29,8 +32,7 @@ def with_inputs(context: RepairContext) -> Iterator[Candidate]:
     if any(keyword.arg in ("inputs", None) for keyword in call.keywords):
         return
     sources = {*context.evidence.sources(), source}
-    # torch refuses an input that needs no gradient.
-    may_be_frozen = stepped.has_unseen_parameters or any(map(may_freeze, sources))
+    may_be_frozen = stepped.has_unseen_parameters or may_have_frozen(context, source)
     code = " + ".join(listed(source, each, may_be_frozen) for each in stepped.parameters)
     if edit := expressions.set_keyword(source, call, "inputs", code):
         yield Candidate(
@@ -39,6 +41,14 @@ def with_inputs(context: RepairContext) -> Iterator[Candidate]:
             "The gradients that it no longer computes were never used.",
             doubt=_CHECKPOINTED if any(map(uses_checkpointing, sources)) else "",
         )
+
+
+def may_have_frozen(context: RepairContext, edited: Source) -> bool:
+    """Whether `inputs=` must leave out what needs no gradient, which torch refuses there."""
+    project = context.project
+    linked = neighbours(project, [edited.path], with_loaders=False)
+    others = map(project.source, project.files_with(Query("requires_grad"), linked))
+    return any(map(may_freeze, chain([edited], context.evidence.sources(), filter(None, others))))
 
 
 def listed(source: Source, parameters: OwnedParameters, may_be_frozen: bool) -> str:

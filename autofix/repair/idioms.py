@@ -106,7 +106,7 @@ def _freezes(node: ast.AST) -> bool:
         case ast.Assign(targets=targets, value=flag):
             flags = [flag for each in targets if getattr(each, "attr", "") == "requires_grad"]
         case ast.Call() if called_name(node) == "requires_grad_":
-            flags = node.args
+            flags = [*node.args, *(each.value for each in node.keywords)]
         case ast.Call():
             return any(word in called_name(node) for word in ("freeze", "toggle"))
     return any(getattr(flag, "value", None) is not True for flag in flags)

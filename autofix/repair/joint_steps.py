@@ -12,7 +12,7 @@ from autofix.model.equivalence import Equivalence
 from autofix.repair import confine
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.repair.evidence import OwnedParameters, ParameterHolder
-from autofix.repair.idioms import loop_bindings, may_freeze, stepped_by
+from autofix.repair.idioms import loop_bindings, stepped_by
 from autofix.rewrite import expressions, statements
 from autofix.rewrite.edits import replace as rewrite
 
@@ -82,7 +82,7 @@ def steps_after_loop(context: RepairContext) -> Iterator[Candidate]:
     if not confine.is_available(context):
         return
     owned = OwnedParameters(optimizer.id, ParameterHolder.OPTIMIZER)
-    code = confine.listed(source, owned, any(map(may_freeze, context.evidence.sources())))
+    code = confine.listed(source, owned, confine.may_have_frozen(context, source))
     confined = expressions.set_keyword(source, call, "inputs", code)
     yield replace(
         plain,

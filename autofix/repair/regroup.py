@@ -74,7 +74,10 @@ def pass_for_each_term(context: RepairContext) -> Iterator[Candidate]:
         ]
     if found.scaling:
         symbol = "/" if isinstance(found.scaling.op, ast.Div) else "*"
-        share = f"({share} {symbol} {expressions.operand(source, found.scaling.right)})"
+        factor = found.scaling.right
+        is_number = isinstance(factor, ast.Constant)
+        code = source.segment(factor) if is_number else expressions.operand(source, factor)
+        share = f"({share} {symbol} {code})"
     summary = f"Backpropagate each term of `{found.name}` in the loop, before the weights change."
     zeroes: statements.Edits = []
     if found.zeroes:

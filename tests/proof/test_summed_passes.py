@@ -107,6 +107,30 @@ DOUBTED = {
         "ctx.last",
         joined(above=function("ctx.last = grad", "return grad")),
     ),
+    "a backward reads a variable that changes between": (
+        "same variable",
+        joined(never("scale = 2"), "scale = 1\n" + function("return -scale * grad")),
+    ),
+    "a backward reads a class's field that changes between": (
+        "Own.scale",
+        joined(never("Own.scale = 2"), function("return -Own.scale * grad")),
+    ),
+    "a backward reads a variable that the loop changes": (
+        "same variable",
+        function("return -scale * grad") + "\n" + gathered("scale = power"),
+    ),
+    "a backward reads a variable that changes after the loop": (
+        "same variable",
+        split(below="scale = 2", above=function("return -scale * grad")),
+    ),
+    "a term may be a constant": (
+        "may have no graph",
+        split().replace(
+            "    total += loss",
+            "    if task > 2:\n        loss = torch.tensor(0.0)\n    total += loss",
+        ),
+    ),
+    "the terms may share a graph": ("share the graph", split(above=never("x = head(x)"))),
     "a step in the loop": ("opt.step()", gathered(never("opt.step()"))),
     "a gathered loss is written": ("loss *= 2", gathered(never("loss *= 2"))),
     "the list's name is taken": ("no argument", gathered(name="head")),
