@@ -155,3 +155,22 @@ def scale(hs):
 def test_a_loop_that_writes_each_member_builds_the_list_anew(use, place):
     text, _ = fix_source(f"{SCALED}{use}\n", unsafe_fixes=True)
     assert f"    {place} = [h * (1 + 2) for h in hs]\n    return" in text
+
+
+def test_deferred_steps_leave_frozen_parameters_out_of_inputs():
+    text = """\
+import torch
+nets = [torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)) for _ in range(2)]
+opts = [torch.optim.SGD(net.parameters(), lr=0.1) for net in nets]
+for epoch in range(100):
+    if epoch == 50:
+        nets[0][0].requires_grad_(False)
+    outs = [net(torch.rand(4, 2)) for net in nets]
+    losses = [(out * sum(outs)).mean() for out in outs]
+    for i, opt in enumerate(opts):
+        opt.zero_grad()
+        losses[i].backward(retain_graph=True)
+        opt.step()
+"""
+    fixed = repair({"a.py": text}, ["a.py"], Options(debug=True)).sources["a.py"]
+    assert 'for p in group["params"] if p.requires_grad]' in fixed
