@@ -207,6 +207,10 @@ class _Walk:
         if access := field_access(call):
             objects = self._objects(access.owner, where)
             yield from self._field(access.name, objects, access.value is not None, where)
+            if access.name == "grad" and not call.name:
+                held = ParameterGroup(owners_of(program, objects))
+                is_write = access.value is not None
+                yield SideEffect(Aspect.GRADIENTS, is_write, where, held.owners, group=held)
         if (losses := loss_of(program, call, context)) is not None:
             inputs = call.argument(-1, "inputs")
             group = None

@@ -17,7 +17,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from autofix.dataflow.calls import entered
-from autofix.dataflow.classes import class_of_method, outside_bases
+from autofix.dataflow.classes import FieldAccess, class_of_method, field_access, outside_bases
 from autofix.dataflow.containers import may_lose_members
 from autofix.dataflow.gradient_calls import CLIPS, gradient_call
 from autofix.dataflow.groups import ParameterGroup, covers, group_of, is_optimizer, owners_of
@@ -42,7 +42,9 @@ class GradientReader(NamedTuple):
 
 def readers(program: Program) -> list[GradientReader]:
     def find() -> Iterator[GradientReader]:
-        for each in (*program.calls_of("step", *CLIPS), *program.named("grad", Opcode.ATTRIBUTE)):
+        reads = program.named("grad", Opcode.ATTRIBUTE)
+        by_name = (each for each in program.on_others("grad", (Opcode.CALL,)) if not each.name)
+        for each in (*program.calls_of("step", *CLIPS), *reads, *filter(_gradient_read, by_name)):
             if not _is_in_optimizer(program, each.procedure):
                 yield from _in_contexts(program, each, None, 0)
 
@@ -56,13 +58,19 @@ def _is_in_optimizer(program: Program, procedure: Procedure) -> bool:
     return any(each.startswith("torch.optim.") for each in bases)
 
 
+def _gradient_read(each: Instruction) -> FieldAccess | None:
+    """`p.grad`, or `getattr(p, "grad")`."""
+    access = None if each.opcode is Opcode.CALL and each.name else field_access(each)
+    return access if access and access.name == "grad" else None
+
+
 def _reader(program: Program, where: Placed) -> ParameterGroup | None:
     each, context = where
-    if each.opcode is Opcode.CALL:
+    if (read := _gradient_read(each)) is None:
         found = gradient_call(program, where) or ()
         group = next((e.group for e in found if e.subject is Aspect.GRADIENTS), None)
         return group and _with_any_network(group)
-    objects = program.points_to(each.operands[0], context)
+    objects = program.points_to(read.owner, context)
     if all(one.kind is PointeeKind.IMPORTED for one in objects) or _only_clears(each):
         return None
     wholes, optimizer = _listed_from(program, where), _optimizer_of(program, objects)

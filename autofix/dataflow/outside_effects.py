@@ -335,8 +335,11 @@ class OutsideEffects:
             held = [
                 p for each in root.site.operands[1:] for p in program.points_to(each, root.context)
             ]
+            held += items(program, [each for each in held if each.kind is PointeeKind.CONTAINER])
             for each in held:
-                if is_optimizer(program, each):
+                if each.kind is PointeeKind.FUNCTION:
+                    yield from self._walk.enter(enter(program, each, None, None), where)
+                elif is_optimizer(program, each):
                     yield SideEffect(Aspect.SETTINGS, True, where, owners_of(program, [each]))
                 elif self._is_module(each) or each.kind is PointeeKind.WEIGHTS:
                     yield SideEffect(

@@ -29,7 +29,7 @@ from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.dataflow.ties import lent_weights, shared_memory
 from autofix.proof.changes import Difference, EditKind
-from autofix.proof.dead_gradient import observer_doubts, unseen_graph_doubts
+from autofix.proof.dead_gradient import frozen_doubts, observer_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_at, code_of
 from autofix.proof.gradient_feeds import (
     GRADIENT_ASPECTS,
@@ -71,7 +71,8 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
         yield f"{code_at(*each)} runs a forward pass again, with the weights as they are then"
     for tie in (*shared_memory(program), *lent_weights(program, source)):
         yield f"after {code_of(tie)}, two networks may share the memory of a weight"
-    for call in confined:
+    for call, group in confined.items():
+        yield from frozen_doubts(program, group.owners, call)
         for effect in (e for each in old for e in each.effects if e.where.instruction is call):
             yield from unseen_graph_doubts(sources_of_pass(program, effect), call.operands[0])
     yield from gradient_doubts(program, old, new, confined)

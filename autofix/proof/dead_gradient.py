@@ -9,15 +9,16 @@ A detach before a conversion to numpy is exact if no loss is computed from the a
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from autofix.dataflow import machinery
 from autofix.dataflow.calls import targets
 from autofix.dataflow.escape import Escapes
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.flows import Following
+from autofix.dataflow.freezing import freezes_of_all
 from autofix.dataflow.gradients import Staleness, readers
-from autofix.dataflow.graphs import passes_through, sources, trainable
+from autofix.dataflow.graphs import loss_of, passes_through, sources, trainable
 from autofix.dataflow.groups import may_overlap
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import called_name
@@ -68,6 +69,12 @@ def watcher_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
                 yield f"{code_of(call)} is handed the network, and may use its gradients"
 
 
+def frozen_doubts(program: Program, owners: Collection[Pointee], backward: Instruction) -> Doubts:
+    """torch refuses a pass that has nothing left to train, where the old one had something."""
+    for each in freezes_of_all(program, owners, backward):
+        yield f"after {code_of(each)}, {code_of(backward)} may have nothing left to train"
+
+
 def unseen_graph_doubts(below: Iterable[Pointee], value: Instruction) -> Doubts:
     for root in in_source_order({each.root for each in below}):
         if root.kind is PointeeKind.GIVEN and root.site is not None:
@@ -104,6 +111,11 @@ def cut_doubts(program: Program, value: Instruction) -> Doubts:
     for source, node in machinery.checkpoints(program):
         if "use_reentrant=False" not in ast.unparse(node):
             yield f"{code_at(source, node)} trains its layers only if an input needs a gradient"
+    cut_off = set(trainable(program, below))
+    for call, context in passes if cut_off else ():
+        losses = loss_of(program, call, context) or ()
+        whole = trainable(program, (e for loss in losses for e in sources(program, loss, context)))
+        yield from frozen_doubts(program, set(whole) - cut_off, call)
     stale = Staleness(program, passes)
     for reader in readers(program):
         owners = frozenset(e for e in reader.group.owners if may_overlap(program, [e], below))

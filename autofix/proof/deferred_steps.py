@@ -19,8 +19,8 @@ from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.index.loops import member_variable
 from autofix.proof.changes import Difference
 from autofix.proof.commuting_updates import crossing_doubts, read_statement
-from autofix.proof.dead_gradient import observer_doubts, unseen_graph_doubts
-from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.dead_gradient import frozen_doubts, observer_doubts, unseen_graph_doubts
+from autofix.proof.doubts import Doubts, code_at, code_of, in_source_order
 from autofix.proof.gradient_feeds import GRADIENT_ASPECTS, sources_of_pass
 from autofix.proof.separate_optimizers import sharing_doubts
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
@@ -49,7 +49,10 @@ def deferred_steps(subject: ProofSubject, change: Difference) -> Doubts:
         yield from crossing_doubts(program, source, waiting, each)
     below = sources_of_pass(program, events[1][1])
     yield from unseen_graph_doubts(below, events[1][1].where.instruction.operands[0])
-    owners = below.union(*(e.owners for e in step.effects if e.subject is Aspect.GRADIENTS))
+    stepped = [each.owners for each in step.effects if each.subject is Aspect.GRADIENTS]
+    for owner in in_source_order(frozenset().union(*stepped)):
+        yield from frozen_doubts(program, [owner], events[1][1].where.instruction)
+    owners = below.union(*stepped)
     yield from observer_doubts(program, owners)
     for mention in machinery.checkpoints(program):
         yield f"{code_at(*mention)} runs a forward pass again, with the weights as they are then"

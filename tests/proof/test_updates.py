@@ -300,6 +300,25 @@ DOUBTED = {
         "another optimizer",
         detached("") + "\n# file: other.py\nimport main\nmain.head.borrowed = main.net.bias\n",
     ),
+    "a gradient that is read by its name": (
+        "getattr",
+        detached(after=never("print(getattr(net.weight, 'grad'))")),
+    ),
+    "the only network in inputs= may be frozen": (
+        "nothing left to train",
+        moved(before=never("net.requires_grad_(False)")),
+    ),
+    "the only network after the detach may be frozen": (
+        "nothing left to train",
+        detached(never("head.requires_grad_(False)")),
+    ),
+    "a scheduler's function reads what is crossed": (
+        "would trade places",
+        moved(
+            never("schedule.step()"),
+            "schedule = torch.optim.lr_scheduler.LambdaLR(opt, lambda n: head.bias.sum().item())",
+        ),
+    ),
     "a callback that no run called": (
         "opt.step()",
         detached("def late():\n    opt.step()\nunseen.at_exit(late)"),
