@@ -152,7 +152,10 @@ class ExpressionLowering(GraphBuilder):
         return self._emit(Opcode.BUILD, node, *members, name="list", labels=range(len(members)))
 
     def _comprehension(self, node: _Comprehension) -> Instruction:
-        if isinstance(node, ast.GeneratorExp) and _is_kept(self._procedure.source.parents[node]):
+        is_lazy = isinstance(node, ast.GeneratorExp) and _is_kept(
+            self._procedure.source.parents[node]
+        )
+        if is_lazy and not _is_whole_body(node, self._procedure.node):
             return self._unknown(node)  # Its body runs later, at a time that is not known.
         if unrolled := self._unrolled(node):
             return unrolled
@@ -165,7 +168,10 @@ class ExpressionLowering(GraphBuilder):
 
         def add_member() -> None:
             parts = [node.value, node.key] if isinstance(node, ast.DictComp) else [node.elt]
-            self._emit(Opcode.SET_ITEM, node, result, *map(self._value, parts))
+            if is_lazy:
+                self._emit(Opcode.YIELD, node, *map(self._value, parts))
+            else:
+                self._emit(Opcode.SET_ITEM, node, result, *map(self._value, parts))
 
         def nest(depth: int) -> None:
             clause = node.generators[depth]
@@ -294,6 +300,21 @@ def _is_kept(user: ast.AST) -> bool:
     if isinstance(user, ast.Assign):
         return not all(isinstance(each, ast.Tuple | ast.List) for each in user.targets)
     return not isinstance(user, ast.Call | ast.For | ast.comprehension | ast.Starred | ast.keyword)
+
+
+def _is_whole_body(generator: _Comprehension, function: ast.AST) -> bool:
+    """A function that only returns a generator over its `*args` acts as if it had a `yield`."""
+    match function, generator.generators[0].iter:
+        case ast.FunctionDef(args=ast.arguments(vararg=ast.arg(rows))), ast.Name(name):
+            last, *rest = function.body[::-1]
+            is_alone = len(rest) == bool(ast.get_docstring(function))
+            return (
+                name == rows
+                and is_alone
+                and isinstance(last, ast.Return)
+                and last.value is generator
+            )
+    return False
 
 
 def _spread_arguments(argument: ast.expr) -> list[ast.expr]:
