@@ -51,6 +51,24 @@ def readers(program: Program) -> list[GradientReader]:
     return program.remembered("readers", lambda: list(find()))
 
 
+def for_any_caller(program: Program, reader: GradientReader) -> GradientReader:
+    """The reader as its own function sees it, where its names can be compared with others there."""
+    where = Placed(reader.where.instruction, None)
+    group = _reader(program, where)
+    return GradientReader(where, group) if group else reader
+
+
+def for_each_caller(program: Program, reader: GradientReader) -> list[GradientReader]:
+    """The reader at each call of its function, where a `zero_grad` of the same object may lie."""
+    each, context = reader.where
+    is_open = context is None and not isinstance(each.procedure.node, ast.Module)
+    callers = list(program.callers(each.procedure)) if is_open else []
+    if not callers or None in callers:
+        return [reader]
+    places = (Placed(each, caller) for caller in callers)
+    return [GradientReader(e, _reader(program, e) or reader.group) for e in places]
+
+
 def _is_in_optimizer(program: Program, procedure: Procedure) -> bool:
     """An optimizer's own `step` is counted where it is called."""
     cls = class_of_method(procedure)
@@ -265,11 +283,7 @@ class Staleness:
         """Where the search goes on above its function. None if anything may have run there."""
         procedure, context = search.start.instruction.procedure, search.start.context
         if isinstance(procedure.node, ast.Module):
-            homes = {e.procedure for e in self._changed if isinstance(e.procedure.node, ast.Module)}
-            imported = imported_files(self._program.project, procedure.source.path)
-            return (
-                None if any(e is not procedure and e.source.path in imported for e in homes) else []
-            )
+            return None if self._is_changed_by_imports(procedure) else []
         is_exact = context is not None and context.call is not None
         found = []
         for each in [context] if is_exact else self._program.callers(procedure):
@@ -280,6 +294,11 @@ class Staleness:
                 search._replace(start=Placed(each.call, each.caller), is_same_round=is_same_round)
             )
         return found
+
+    def _is_changed_by_imports(self, module: Procedure) -> bool:
+        homes = {e.procedure for e in self._changed if isinstance(e.procedure.node, ast.Module)}
+        imported = imported_files(self._program.project, module.source.path)
+        return any(each is not module and each.source.path in imported for each in homes)
 
     def _is_changed(self, each: Instruction, context: CallContext | None) -> bool:
         return any(may_meet(context, other) for other in self._changed.get(each, ()))

@@ -82,6 +82,7 @@ _HARMLESS_METHODS = (
     "__init__",
     "flatten_parameters",
 )
+_LISTS_PARTS = (LISTS_WEIGHTS | LISTS_MODULES) - {"state_dict"}
 _USES_GENERATOR = (
     "torch.nn.init",
     "torch.random",
@@ -142,6 +143,8 @@ class OutsideEffects:
             yield SideEffect(
                 Aspect.SETTINGS, name != "state_dict", where, owners_of(program, [owner])
             )
+        elif owner is not None and name in _LISTS_PARTS and not is_data(owner):
+            return  # Another package's module lists its parts as torch's own do.
         elif root.name.startswith(_LOGGERS):
             yield SideEffect(Aspect.OUTPUT, True, where)
             yield from self._handed(where, is_changed=False)

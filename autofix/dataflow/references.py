@@ -11,9 +11,10 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from autofix.dataflow.arguments import arguments_for
+from autofix.dataflow.callers import instances
 from autofix.dataflow.classes import is_self
 from autofix.dataflow.fields import RETURNS_MODULE
-from autofix.dataflow.instructions import Instruction, Label, Opcode
+from autofix.dataflow.instructions import Instruction, Label, Opcode, Procedure
 from autofix.dataflow.pointees import (
     CallContext,
     Placed,
@@ -64,6 +65,42 @@ def _is_in_loop(step: object) -> bool:
     if not isinstance(step, Instruction):
         return step == ""
     return any(isinstance(each, _LOOPS) for each in step.procedure.source.ancestors(step.node))
+
+
+def stands_for_several(program: Program, named: Reference) -> bool:
+    """Whether it is a part of "any instance" of a class that one run may build more than once."""
+    classes = {cls for each in named.objects for cls in _open_classes(each)}
+    made = {e for cls in classes for e in instances(program, cls) if e.opcode is Opcode.CALL}
+    starts = [start for each in made for start in _starts(program, each, frozenset())]
+    return None in starts or len(set(starts)) < len(starts)
+
+
+def _open_classes(pointee: Pointee) -> Iterator[Pointee]:
+    """The classes of which the object, or the one that made it, is any instance."""
+    if pointee.kind is PointeeKind.INSTANCE and pointee.site is None and pointee.parent:
+        yield pointee.parent
+    elif pointee.kind is PointeeKind.MEMBER:
+        yield from _open_classes(pointee.root)
+    context = pointee.context
+    while context is not None:
+        if context.receiver:
+            yield from _open_classes(context.receiver)
+        context = context.caller
+
+
+def _starts(
+    program: Program, each: Instruction, seen: frozenset[Procedure]
+) -> Iterator[Procedure | None]:
+    """For each chain of calls that leads to the instruction, its outermost code. None: a loop."""
+    program.memo.spend()
+    procedure = each.procedure
+    if _is_in_loop(each) or procedure in seen:
+        yield None
+        return
+    callers = () if isinstance(procedure.node, ast.Module) else program.callers(procedure)
+    calls = {caller and caller.call for caller in callers}
+    for call in calls or [None]:
+        yield from _starts(program, call, seen | {procedure}) if call else [procedure]
 
 
 def reference(program: Program, value: Instruction, context: CallContext | None) -> Reference:

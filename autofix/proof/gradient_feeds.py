@@ -11,12 +11,15 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from autofix.dataflow.gradients import (
+    GradientReader,
     Staleness,
     definite_only,
+    for_any_caller,
+    for_each_caller,
     readers,
     zeroes_surely,
 )
@@ -25,7 +28,7 @@ from autofix.dataflow.groups import ParameterGroup, covers, may_overlap
 from autofix.dataflow.instructions import Instruction
 from autofix.dataflow.pointees import Placed, Pointee
 from autofix.dataflow.program import Program
-from autofix.dataflow.references import path_of
+from autofix.dataflow.references import path_of, stands_for_several
 from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.proof.dead_gradient import unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_of
@@ -45,9 +48,14 @@ def gradient_doubts(
     before: list[StatementEffects],
     after: list[StatementEffects],
     confined: dict[Instruction, ParameterGroup],
+    zeroed: Sequence[StatementEffects] = (),
 ) -> Doubts:
-    """`confined` holds the group that each pass with a new `inputs=` lists."""
-    old, new = _Gradients(program, before, {}), _Gradients(program, after, confined)
+    """`confined` holds the group that each pass with a new `inputs=` lists.
+
+    `zeroed` holds the `zero_grad` statements that would change nothing if they came first.
+    """
+    old = _Gradients(program, [*zeroed, *before], {})
+    new = _Gradients(program, [*zeroed, *after], confined)
 
     def differs(group: ParameterGroup, reader: SideEffect | None) -> bool:
         return all(
@@ -61,10 +69,23 @@ def gradient_doubts(
             yield f"{code_of(event.where.instruction)} may get other gradients than before"
     window = [each for statement in before for each in statement.instructions]
     stale = Staleness(program, [Placed(each, None) for each in window])
-    for reader in readers(program):
+
+    def may_notice(reader: GradientReader) -> bool:
         is_own = differs(reader.group, None)
-        is_changed = is_own or differs(definite_only(reader.group), None)
-        if is_changed and stale.reaches(reader, window, only_others=not is_own):
+        is_changed = (
+            is_own
+            or differs(definite_only(reader.group), None)
+            or old.may_concern_sibling(reader.group)
+        )
+        return (
+            is_changed
+            and stale.reaches(reader, window, only_others=not is_own)
+            and any(stale.reaches(each, window) for each in for_each_caller(program, reader))
+        )
+
+    for reader in filter(may_notice, readers(program)):
+        is_beside = reader.where.instruction.procedure is window[0].procedure
+        if not is_beside or may_notice(for_any_caller(program, reader)):
             code = code_of(reader.where.instruction)
             yield f"{code} may use gradients that the passes leave behind"
 
@@ -125,6 +146,14 @@ class _Gradients:
                     found += [frozenset(passes.items()), event.where]
                 passes = Counter()
         return [*found, frozenset(passes.items())]
+
+    def may_concern_sibling(self, group: ParameterGroup) -> bool:
+        """Whether the group may be another instance's, though it has a name that is used here."""
+        program, names = self._program, filter(None, (group.optimizer, *group.wholes))
+        passes = (event for _, event in self.events if event.subject is Aspect.BACKWARD)
+        return any(stands_for_several(program, each) for each in names) and any(
+            self._contribution(each, group, by_graph=True) for each in passes
+        )
 
     def _contribution(
         self, backward: SideEffect, group: ParameterGroup, *, by_graph: bool
