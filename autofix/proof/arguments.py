@@ -32,7 +32,7 @@ from autofix.syntax.source import FunctionNode
 
 TOO_MUCH_CODE = "more code can reach the edited lines than could be followed"
 _KNOWN_DECORATORS = (*PLAIN_DECORATORS, "functools.", "torch.compile")
-_ABOUT_UPDATES = (EditKind.MOVE, EditKind.INPUTS, EditKind.DROPPED_PASS)
+_ABOUT_UPDATES = (EditKind.MOVE, EditKind.INPUTS, EditKind.DROPPED_PASS, EditKind.ADDED_ZERO)
 
 
 def first_doubt(subject: ProofSubject) -> str | None:

@@ -29,6 +29,8 @@ class EditKind(Enum):
     """A `retain_graph=True` is gone."""
     DROPPED_PASS = auto()
     INPUTS = auto()
+    ADDED_ZERO = auto()
+    """A `zero_grad()` is new. The old node is the statement that it stands above."""
     JOINED_PASSES = auto()
     """Two passes have become one, of the sum of their losses."""
     GATHERED_PASSES = auto()
@@ -268,6 +270,9 @@ class _Comparison:
                     del left[: len(body)]
                     yield EditKind.NO_GRAD, tuple(wrapped), tuple(body)
                     return
+            case ast.Expr(ast.Call(ast.Attribute(_, "zero_grad"), [], [])) if following:
+                yield EditKind.ADDED_ZERO, (following,), (new,)
+                return
         yield EditKind.OTHER, (), (new,)
 
     def _nodes(self, old: ast.AST, new: ast.AST) -> _Found:

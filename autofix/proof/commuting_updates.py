@@ -28,6 +28,7 @@ from autofix.dataflow.pointees import Placed, may_be_same
 from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.dataflow.ties import lent_weights, shared_memory
+from autofix.proof.added_zeroes import added_zero
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import frozen_doubts, observer_doubts, unseen_graph_doubts
 from autofix.proof.doubts import Doubts, code_at, code_of
@@ -39,6 +40,7 @@ from autofix.proof.gradient_feeds import (
 )
 from autofix.proof.handlers import block_that_goes_on
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of, instructions_of
+from autofix.proof.zero_gradients import is_zero_before
 from autofix.syntax.source import Source
 
 _CLASHES = {
@@ -52,7 +54,7 @@ _JUMPS = (ast.Return, ast.Yield, ast.YieldFrom, ast.Break, ast.Continue)
 
 
 def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Doubts:
-    """`changes` are the moves, the dropped passes and the confined passes of one block."""
+    """`changes` are the moves, the new `zero_grad` and the changed passes of one block."""
     program, source = subject.program, changes[0].before
     old_order, new_order = _orders(source, changes)
     statements = {node: read_statement(program, source, node) for node in old_order}
@@ -65,6 +67,15 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     for upper, lower in combinations(old, 2):
         if upper in new and lower in new and new.index(lower) < new.index(upper):
             yield from crossing_doubts(program, source, upper, lower)
+    zeroed = []
+    for change in (each for each in changes if each.kind is EditKind.ADDED_ZERO):
+        zero = added_zero(subject, change, new)
+        position = [each.node for each in new].index(source.statement(change.old[0]))
+        for statement in new[position : new.index(zero.step)]:
+            yield from crossing_doubts(program, source, statement, zero.statement)
+        new.insert(position, zero.statement)
+        if is_zero_before(program, old[0].instructions[0], zero.optimizer):
+            zeroed.append(zero.statement)
     stepped = (e.owners for each in old for e in each.effects if e.subject is Aspect.GRADIENTS)
     yield from observer_doubts(program, frozenset().union(*stepped))
     for each in machinery.checkpoints(program):
@@ -75,7 +86,7 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
         yield from frozen_doubts(program, group.owners, call)
         for effect in (e for each in old for e in each.effects if e.where.instruction is call):
             yield from unseen_graph_doubts(sources_of_pass(program, effect), call.operands[0])
-    yield from gradient_doubts(program, old, new, confined)
+    yield from gradient_doubts(program, old, new, confined, zeroed)
 
 
 def logs_change_order(subject: ProofSubject, move: Difference) -> bool:

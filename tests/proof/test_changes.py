@@ -56,6 +56,7 @@ KINDS = {
     "RELEASED_GRAPH": ["- y.backward(retain_graph=True)|+ y.backward()"],
     "DROPPED_PASS": ["a()|- y.backward()"],
     "INPUTS": ["- y.backward()|+ y.backward(inputs=[w])"],
+    "ADDED_ZERO": ["+ opt.zero_grad()|y.backward()"],
     "RENAMED_ARGUMENT": [
         "- y.backward(retain_variables=k)|+ y.backward(retain_graph=k)",
         "- y.cuda(async=k)|+ y.cuda(non_blocking=k)",
