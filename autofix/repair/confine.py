@@ -33,14 +33,15 @@ def with_inputs(context: RepairContext) -> Iterator[Candidate]:
         return
     sources = {*context.evidence.sources(), source}
     may_be_frozen = stepped.has_unseen_parameters or may_have_frozen(context, source)
-    code = " + ".join(listed(source, each, may_be_frozen) for each in stepped.parameters)
-    if edit := expressions.set_keyword(source, call, "inputs", code):
-        yield Candidate(
-            (edit,),
-            "Confine the backward pass to its own parameters with `inputs=`.",
-            "The gradients that it no longer computes were never used.",
-            doubt=_CHECKPOINTED if any(map(uses_checkpointing, sources)) else "",
-        )
+    for spelling in stepped.spellings:
+        code = " + ".join(listed(source, each, may_be_frozen) for each in spelling)
+        if edit := expressions.set_keyword(source, call, "inputs", code):
+            yield Candidate(
+                (edit,),
+                "Confine the backward pass to its own parameters with `inputs=`.",
+                "The gradients that it no longer computes were never used.",
+                doubt=_CHECKPOINTED if any(map(uses_checkpointing, sources)) else "",
+            )
 
 
 def may_have_frozen(context: RepairContext, edited: Source) -> bool:

@@ -72,7 +72,8 @@ class SteppedPass:
     """A backward call, and how its function can name the parameters that step after it."""
 
     call: Expression
-    parameters: Sequence[OwnedParameters]
+    spellings: Sequence[Sequence[OwnedParameters]]
+    """Each names the parameters of all the optimizers. The most natural comes first."""
     has_unseen_parameters: bool
 
 

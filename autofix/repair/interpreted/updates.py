@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from dataclasses import replace
 
 from autofix.analysis.stacks import route, stack_entries
@@ -110,17 +111,19 @@ def stepped_pass(replay: Replay) -> SteppedPass | None:
         return None
     frame, call = stack_entries(last.point)[-1]
     optimizers = dict.fromkeys(m.autograd.stepped[last])
-    named = [found for each in optimizers if (found := _parameters(m, frame, each))]
-    if len(named) < len(optimizers) or not isinstance(call, ast.Call):
+    named = [list(_parameters(m, frame, each)) for each in optimizers]
+    if not all(named) or not isinstance(call, ast.Call):
         return None
     leaves = (each.history.leaf for optimizer in optimizers for each in optimizer.parameters)
     is_foreign = any(leaf and leaf.is_foreign for leaf in leaves)
-    return SteppedPass(Expression(frame.source, call), named, is_foreign)
+    # An optimizer's own list is longer to write, but it is the right one on every path.
+    spellings = dict.fromkeys(tuple(each[end] for each in named) for end in (0, -1))
+    return SteppedPass(Expression(frame.source, call), list(spellings), is_foreign)
 
 
 def _parameters(
     m: Machine, frame: Frame, optimizer_state: OptimizerState
-) -> OwnedParameters | None:
+) -> Iterator[OwnedParameters]:
     wanted = set(optimizer_state.parameters)
 
     def is_their_module(value: Value) -> bool:
@@ -145,5 +148,4 @@ def _parameters(
         (ParameterHolder.OPTIMIZER, is_their_optimizer),
     ):
         if code := expression_for(frame, is_theirs):
-            return OwnedParameters(code, holder)
-    return None
+            yield OwnedParameters(code, holder)
