@@ -17,6 +17,8 @@ from autofix.model.hazards import Hazard
 from autofix.proof.doubts import Doubts, place
 from autofix.syntax.source import Source, span_of
 
+_EXITS = ("exit", "quit", "_exit")
+
 
 def handler_doubts(program: Program, hazard: Hazard, remaining: Iterable[Hazard]) -> Doubts:
     for block in _swallowing_blocks(program, hazard):
@@ -124,7 +126,7 @@ def _gives_up(block: list[ast.stmt]) -> bool:
             if arm:
                 return _gives_up(arm)
         elif isinstance(statement, ast.Raise) or (
-            isinstance(statement, ast.Expr) and last_name(statement.value) in ("exit", "quit")
+            isinstance(statement, ast.Expr) and last_name(statement.value) in _EXITS
         ):
             return True
         elif any(isinstance(n, (ast.Return, ast.Continue, ast.Break)) for n in ast.walk(statement)):

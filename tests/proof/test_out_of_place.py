@@ -23,6 +23,16 @@ class Block(nn.Module):
         + h = h {0} {1}
         return h
 """
+HANDLED = """
+import os
+h = net(x).sigmoid()
+- h *= 2
++ h = h * 2
+try:
+    h.sum().backward()
+except Exception:
+    {}
+"""
 
 PROVED = {
     "a fresh local": scaled(),
@@ -48,6 +58,7 @@ PROVED = {
     "a helper whose callers give the tensor up": HELPER
     + "double(net(x).sigmoid()).sum().backward()",
     "a number, with no caller in sight": ALONE.format("*", "2"),
+    "a handler that ends the process": HANDLED.format("os._exit(1)"),
     "an accumulator in a loop": """
         total = net(x).sigmoid()
         for _ in range(9):
@@ -244,6 +255,10 @@ DOUBTED = {
         except RuntimeError:
             pass
         """,
+    ),
+    "a handler that only sometimes ends the process": (
+        "handler",
+        HANDLED.format("if unseen.flag: os._exit(1)"),
     ),
     "a decorator that may compile": (
         "unseen.kernel",
