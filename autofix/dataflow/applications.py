@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from autofix.dataflow.instructions import Instruction
 from autofix.dataflow.regions import (
+    FRESH,
     FROM_CALLER,
     MemoryRegion,
     Summary,
@@ -39,3 +41,27 @@ class AppliedSummary(NamedTuple):
         members = self.summary.members
         held = (region for each in members.values() for _, region in each)
         return self.operands_in([*self.summary.result, *members, *held])
+
+    def roles(self) -> dict[MemoryRegion, Hashable]:
+        """A distinct key for each region that the call makes, from its places in the result.
+
+        The callees of one call share the regions that have equal keys, which bounds their number.
+        So the first member of one callee's tuple is not taken for the second of another's.
+        """
+        summary = self.summary
+        places: dict[MemoryRegion, set[Hashable]] = {}
+        held = (pair for members in summary.members.values() for pair in members)
+        others = (*summary.result, *summary.members, *summary.kept, *summary.written)
+        unplaced = ((None, each) for each in (*others, *summary.saved, *summary.repeated))
+        for key, region in (*held, *unplaced):
+            if region.kind in FRESH:
+                own = places.setdefault(region.whole, set())
+                if key is not None or region.part:
+                    own.add((key, region.part))
+        counts = Counter[Hashable]()
+        roles: dict[MemoryRegion, Hashable] = {}
+        for region, own in places.items():
+            place = region.kind, frozenset(own)
+            counts[place] += 1
+            roles[region] = place, counts[place]
+        return roles

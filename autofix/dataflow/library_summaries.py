@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from autofix.dataflow.containers import ADDS_MANY, ADDS_ONE, is_container, layer_name
 from autofix.dataflow.fields import MODULE_METHODS, is_data, objects_of, stores_of
-from autofix.dataflow.instructions import Instruction, Label
+from autofix.dataflow.instructions import Instruction, Label, Opcode
 from autofix.dataflow.library import (
     MODEL_PACKAGES,
     is_in_place,
@@ -225,9 +225,24 @@ def _of_op(call: Instruction, spec: Spec, first: Instruction | None) -> Summary:
         result = bases | _new(call) if spec.stem in _VIEWS_OR_COPIES else bases
     else:
         result = _new(call) | (bases if returns_input(spec, call) else frozenset())
-    if spec.returns in ("parts", "tuple"):
-        result = frozenset(each._replace(part=(call, ALL_PARTS)) for each in result)
+    if spec.returns in ("parts", "tuple") or _gives_indices_too(call, spec, int(not is_method)):
+        result = _in_parts(call, result)
     return Summary(result, written=written, saved=_saved(call, spec, operands, result))
+
+
+def _gives_indices_too(call: Instruction, spec: Spec, position: int) -> bool:
+    """Whether an op such as `max` is surely given a dimension, and not a second tensor."""
+    if tables.op(f"{spec.stem}.dim") is None:
+        return False
+    given = call.argument(position)
+    if given and given.opcode is Opcode.OPERATOR and given.name == "USub":
+        given = given.operands[0]
+    return "dim" in call.labels or (given is not None and isinstance(given.literal, int))
+
+
+def _in_parts(call: Instruction, result: Regions) -> Regions:
+    """The result is a tuple whose members share no memory with each other."""
+    return frozenset(each._replace(part=(call, ALL_PARTS)) for each in result)
 
 
 def _saved(
@@ -263,7 +278,8 @@ def _of_layer(program: Program, call: Instruction, layer: Pointee, spec: Spec) -
         is_written or spec.returns in ("same", "view") or spec.op in op_traits.MAY_RETURN_INPUT
     )
     is_passed = is_passed or spec.name in op_traits.LAYERS_MAY_RETURN_INPUT
-    result = _new(call) | (first if is_passed else frozenset())
+    made = _in_parts(call, _new(call)) if spec.returns in ("pair", "lstm") else _new(call)
+    result = made | (first if is_passed else frozenset())
     return Summary(
         result,
         written=first if is_written else frozenset(),

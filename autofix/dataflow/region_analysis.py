@@ -12,7 +12,7 @@ Only the instructions that can pass a region on from the values in question are 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Protocol
 
 from autofix.dataflow.applications import AppliedSummary
@@ -65,6 +65,7 @@ class RegionAnalysis:
         """The caller's regions that may be saved for a backward pass."""
         self.writes: dict[Instruction, Regions] = {}
         """The regions that each instruction may write."""
+        self._numbers: dict[Instruction, dict[Hashable, int]] = {}
         self._relevant = self._slice(seeds)
         self._live = liveness(procedure)
         self._entries = solve(procedure, RegionState(), self._transfer, RegionState.joined)
@@ -222,6 +223,8 @@ class RegionAnalysis:
     def _attribute(self, each: Instruction, owner: Regions, state: RegionState) -> Regions:
         if each.name in op_traits.METADATA:
             return NO_REGIONS
+        # A field of a named tuple, such as `values`, may be any of its parts.
+        owner = frozenset(_part_of(region, Label.ANY) for region in owner)
         if each.name in op_traits.VIEW_ATTRIBUTES:
             return owner | state.contents(r for r in owner if r.kind is RegionKind.OBJECT)
         is_own = bool(owner) and all(r.kind in FRESH for r in owner) and each.name != "grad"
@@ -294,14 +297,14 @@ class RegionAnalysis:
         return made
 
     def _apply(self, call: Instruction, applied: AppliedSummary, state: RegionState) -> Regions:
-        summary = applied.summary
-        numbers: dict[MemoryRegion, int] = {}
+        summary, roles = applied.summary, applied.roles()
+        numbers = self._numbers.setdefault(call, {})
 
         def actual(symbols: Iterable[MemoryRegion]) -> Regions:
             found: set[MemoryRegion] = set()
             for symbol in symbols:
                 if symbol.kind in FRESH:
-                    number = numbers.setdefault(symbol.whole, len(numbers))
+                    number = numbers.setdefault(roles[symbol.whole], len(numbers))
                     found.add(MemoryRegion(symbol.kind, call, number, symbol.is_old, symbol.part))
                 elif symbol.kind is RegionKind.SHARED:
                     found.add(symbol)
