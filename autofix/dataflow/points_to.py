@@ -57,6 +57,7 @@ from autofix.dataflow.variables import (
     inner_stores,
     owner_of,
     self_name,
+    stores_seen_from,
 )
 from autofix.index.bindings import bindings
 
@@ -125,9 +126,8 @@ def stores_for(load: Instruction, context: CallContext | None) -> list[Placed]:
         owner, own = owner_of(outer.procedure, load.name) if outer else owner, None
     while context is not None and context.procedure is not owner:
         context = context.closure
-    found = [
-        Placed(each, context) for each in (owner.stores.get(load.name, []) if own is None else own)
-    ]
+    stores = stores_seen_from(procedure, owner, load.name) if own is None else own
+    found = [Placed(each, context) for each in stores]
     return found + [Placed(each, None) for each in inner_stores(owner, load.name)]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from autofix.dataflow.instructions import Instruction, Procedure
 from autofix.dataflow.lowering import instruction_at, lower, procedure_around
-from autofix.dataflow.solver import Definitions, Liveness
+from autofix.dataflow.solver import Definitions, Liveness, before
 from autofix.index.mentions import spelt_in
 from autofix.index.scopes import captured_names
 from autofix.syntax.source import FunctionNode, Source, per_source
@@ -65,6 +65,25 @@ def owner_of(procedure: Procedure, name: str) -> Procedure:
             return scope
         scope = procedure_around(scope.source, scope.node)
     return lower(procedure.source, procedure.source.tree)
+
+
+def stores_seen_from(inner: Procedure, owner: Procedure, name: str) -> list[Instruction]:
+    """The stores to a procedure's variable whose value a function inside it may read.
+
+    The function cannot run before it is defined, so a store that is replaced by then is left out.
+    """
+    stores = owner.stores.get(name, [])
+    if len(stores) < 2:
+        return stores
+    made = definition_of(inner)
+    while made is not None and made.procedure is not owner:
+        made = definition_of(made.procedure)
+    # A loop may run an earlier store again, and a `finally` block is lowered several times.
+    if made is None or made.guards or made.node in owner.copies:
+        return stores
+    reaching = set(before(made, set(stores).__contains__))
+    earlier = set(owner.instructions[: owner.instructions.index(made)])
+    return [each for each in stores if each in reaching or each not in earlier]
 
 
 def _in_inner_scopes(owner: Procedure, name: str, context: type[ast.AST]) -> Iterator[Instruction]:

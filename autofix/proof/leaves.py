@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from autofix.dataflow.calls import entered, targets
 from autofix.dataflow.containers import layer_name
 from autofix.dataflow.effects import effects_of
+from autofix.dataflow.fields import is_data
 from autofix.dataflow.gradients import readers
 from autofix.dataflow.graphs import loss_of, sources, trainable
 from autofix.dataflow.groups import may_overlap
@@ -60,6 +61,8 @@ def no_consumer(subject: ProofSubject, change: Difference) -> Doubts:
         target = _root_of(program, write.operands[0])
         root = _viewed_by(program, target)
         leaves = [each for each in program.points_to(root, None) if not _is_same_again(each)]
+        if _is_receiver_of_op(root):  # Plain data would raise there, or is an array with no graph.
+            leaves = [each for each in leaves if not is_data(each)]
         if not _are_leaves(program, root, leaves):
             yield f"{code} may also write to a tensor that is no leaf"
         if _trains(program):
@@ -115,6 +118,13 @@ def _is_view(program: Program, value: Instruction) -> bool:
         return value.name in ("T", "mT")
     spec = method_named(value.name) if value.opcode is Opcode.CALL and value.name else None
     return spec is not None and spec.returns in ("view", "written")
+
+
+def _is_receiver_of_op(value: Instruction) -> bool:
+    return any(
+        user.opcode is Opcode.CALL and user.operands[0] is value and method_named(user.name)
+        for user in value.users
+    )
 
 
 def _is_same_again(pointee: Pointee) -> bool:

@@ -12,7 +12,19 @@ def wrapped(write, indent=""):
     return f"{indent}- {write}\n{indent}+ with torch.no_grad():\n{indent}    + {write}\n"
 
 
+def shifted(before="", after=""):
+    """A function that writes to a global, which is an activation at first."""
+    function = "def shift():\n" + wrapped("v.add_(1)", "    ")
+    return f"v = head(x)\n{before}\n{function}{after}\nshift()\n{PASS}"
+
+
+def chosen(other, write):
+    return f"v = nn.Parameter(x) if net else {other}\n" + wrapped(write) + PASS
+
+
 PROVED = {
+    "a global that is replaced before the function exists": shifted("v = nn.Parameter(x)"),
+    "plain data that has no such method": chosen("range(3)", "v.view(-1).add_(1)"),
     "an initialisation": wrapped("net.bias.fill_(1)") + PASS,
     "one row": wrapped("net.weight[0] = 0") + PASS,
     "a step by hand": LEAF + "(w * x).sum().backward()\n" + wrapped("w -= 0.1 * w.grad"),
@@ -32,6 +44,24 @@ REFUTED = {
 }
 
 DOUBTED = {
+    "a global that is replaced on one path": (
+        "no leaf",
+        shifted("if net:\n    v = nn.Parameter(x)"),
+    ),
+    "a global that is replaced after the function exists": (
+        "no leaf",
+        shifted(after="v = nn.Parameter(x)"),
+    ),
+    "a global that a loop sets again": (
+        "no leaf",
+        "for n in range(2):\n    v = head(x)\n    if n and not net:\n        shift()\n"
+        "    v = nn.Parameter(x)\n    def shift():\n"
+        + wrapped("v.add_(1)", " " * 8)
+        + "shift()\n"
+        + PASS,
+    ),
+    "a number that the write replaces": ("new value", chosen("0", "v += 1")),
+    "an activation that has the method too": ("no leaf", chosen("head(x)", "v.view(-1).add_(1)")),
     "a statement that does more": ("y = net.bias", wrapped("y = net.bias.fill_(1)") + PASS),
     "an arm that never ran": ("head(x)", wrapped("net.weight += x if net else head(x)") + PASS),
     "a write that is to no leaf": (
