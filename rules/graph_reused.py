@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.analysis.hazards import Hazard, HazardKind, Retainer
-from autofix.repair import detach, gradients, recompute, regroup, retain_graph, truncate
+from autofix.repair import checkpoint, detach, gradients, recompute, regroup, retain_graph, truncate
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import MODIFIED, SECOND_TIME, Explanation, Rule
 
@@ -38,6 +38,8 @@ A backward pass frees what every operation on its way had saved.
   derivative a constant.
 - Where one pass hands a gradient to the next, as in split learning, end the first at that tensor.
   That is unsafe. Keeping the graph would count the gradient twice.
+- Pass `use_reentrant=False` to a checkpoint whose function reads a tensor besides its arguments.
+  A reentrant one runs a pass of its own, which frees the graph behind that tensor. That is unsafe.
 
 ## When it is unsafe
 
@@ -60,6 +62,17 @@ class GraphReused(Rule):
 
     def explain(self, hazard: Hazard) -> Explanation:
         is_once = hazard.retainer is Retainer.ONCE
+        if hazard.is_reentrant and not is_once:
+            return Explanation(
+                "this checkpoint's own backward pass frees a graph that a later one needs",
+                "A reentrant checkpoint backpropagates into whatever its function reads besides "
+                "its arguments, and frees that graph.",
+                SECOND_TIME,
+                advice="Pass the shared tensor as an argument, or set `use_reentrant=False`.",
+                saved="the shared graph is built here",
+                written="this checkpoint frees it",
+                backward="this backward pass needs it again",
+            )
         return Explanation(
             "this is computed once, but every update backpropagates through it"
             if is_once
@@ -81,6 +94,9 @@ class GraphReused(Rule):
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         if context.hazard.kind is HazardKind.OUTLIVED:
             yield from truncate.outlived_graph(context)
+            return
+        if context.hazard.is_reentrant:
+            yield from checkpoint.without_reentry(context)
             return
         if context.evidence.is_derivative_in_loss():
             yield from gradients.derivative_in_loss(context)

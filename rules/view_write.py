@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autofix.analysis.hazards import Hazard, HazardKind
+from autofix.analysis.hazards import EXPANDED, HOOKED, Hazard, HazardKind
 from autofix.model.equivalence import Equivalence
 from autofix.repair import clone, index_rows, out_of_place
 from autofix.repair.candidates import Candidate, RepairContext
@@ -27,6 +27,9 @@ Autograd cannot rewrite the history of one view out of several, nor of a view th
 `Function` returns, so torch refuses at once. Older releases allowed it. A plain slice may be
 written.
 
+A module with a full backward hook passes its inputs and outputs through such a `Function`. Torch
+also refuses to compute in place on an expanded tensor, whose elements share their memory.
+
 ## The repair
 
 Compute out of place, or clone the view. A loop that writes each row so as to change the whole
@@ -37,6 +40,11 @@ tensor is made to index the rows instead. One over the parts of a split builds a
 When anything else may hold the tensor that was split, and is used after the write: the caller, a
 container, or another name. That tensor then no longer shows the write.
 """
+_MESSAGES = {
+    "custom function": "this writes to a view that a custom Function returned",
+    HOOKED: "this writes to the input or output of a module with a full backward hook",
+}
+_ADVICE = "Compute a new tensor, and pass it on to whatever should see the new values."
 _NOT_SHARED = "The tensor that was split is read again later, and no longer shows the write."
 
 
@@ -49,13 +57,21 @@ class ViewWrite(Rule):
         return hazard.kind is HazardKind.VIEW_WRITE
 
     def explain(self, hazard: Hazard) -> Explanation:
+        if hazard.saver == EXPANDED:
+            return Explanation(
+                "this writes to an expanded tensor, whose elements share their memory",
+                "Each element would be written several times, so torch refuses the write.",
+                "more than one element of the written-to tensor refers to a single memory location",
+                advice=_ADVICE,
+                saved="the view is made here",
+                written="written here",
+            )
         maker = hazard.saver if hazard.saver == "iteration" else f"`{hazard.saver}`"
-        is_custom = hazard.saver == "custom function"
         return Explanation(
-            f"this writes to a view that {'a custom Function' if is_custom else maker} returned",
+            _MESSAGES.get(hazard.saver, f"this writes to a view that {maker} returned"),
             "Autograd cannot rewrite the history of such a view, so it refuses the write.",
             "Output 0 is a view and is being modified inplace",
-            advice="Compute a new tensor, and pass it on to whatever should see the new values.",
+            advice=_ADVICE,
             saved="the view is made here",
             written="written here",
         )

@@ -192,6 +192,7 @@ def _hazard(m: Machine, violation: Violation, blamed: StackEntry | None = None) 
         writer=write.operation if write else "",
         saved_result=violation.saved is not None and violation.saved.is_result,
         on_weights=on_weights,
+        is_reentrant=violation.freed_by is not None and violation.freed_by.is_reentrant,
         is_silent=_is_silent(violation),
         is_assumed=is_assumed,
         is_ambiguous=violation.is_ambiguous,

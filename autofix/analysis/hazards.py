@@ -1,6 +1,15 @@
 """A hazard and the types of its fields, under the path from which every rule imports them."""
 
-from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
+from autofix.model.hazards import EXPANDED, HOOKED, Hazard, HazardKind, Retainer, WriteKind
 from autofix.model.locations import Location, Stack
 
-__all__ = ["Hazard", "HazardKind", "Location", "Retainer", "Stack", "WriteKind"]
+__all__ = [
+    "EXPANDED",
+    "HOOKED",
+    "Hazard",
+    "HazardKind",
+    "Location",
+    "Retainer",
+    "Stack",
+    "WriteKind",
+]

@@ -9,8 +9,17 @@ from typing import Any
 
 from autofix.domain.cuts import CutKind, Cuts
 from autofix.domain.graph import MODULUS, Backward, Leaf, Node, Saved, consumers_first, reaching
+from autofix.domain.reentries import Reentry, freed_early
 from autofix.domain.storage import Storage, ViewStep, Write
-from autofix.domain.tensors import OptimizerState, Restriction, Tensor, alias, detached, fresh
+from autofix.domain.tensors import (
+    OptimizerState,
+    Restriction,
+    Tensor,
+    alias,
+    detached,
+    fresh,
+    lay_out_like,
+)
 from autofix.domain.values import Arguments, ProgramPoint, Value
 from autofix.model.hazards import HazardKind, WriteKind
 
@@ -68,6 +77,7 @@ class Autograd:
     """How many of the program's own writes have hit a tensor."""
     leaves: list[Leaf] = field(default_factory=list)
     backwards: list[Backward] = field(default_factory=list)
+    reentries: list[Reentry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     violations: list[Violation] = field(default_factory=list)
     observed: list[int] = field(default_factory=list)
@@ -127,7 +137,7 @@ class Autograd:
             self.check_view(base)
         view = alias(base, base.history) if self.grad_enabled else detached(base)
         view.path, view.made, view.rank = (*base.path, step), self.here(), None
-        view.restriction, view.extent = base.restriction, None
+        view.restriction, view.extent, view.axes = base.restriction, None, None
         return view if self.grad_enabled else self.cuts.cut(CutKind.NO_GRAD, view, base)
 
     def check_view(self, view: Tensor) -> None:
@@ -146,11 +156,12 @@ class Autograd:
         violation.origin, violation.operation = restriction.point, restriction.operation
         self.violations.append(violation)
 
-    def clone(self, base: Tensor) -> Tensor:
+    def clone(self, base: Tensor, *, keeps_order: bool = False) -> Tensor:
         self.check_view(base)
         parent = base.node if self.grad_enabled else None
         copy = fresh(base.term(), parent and Node([(parent, 1)], self.here(), "clone"), base.dtype)
         copy.rank, copy.storage.shape, copy.extent = base.rank, base.shape, base.extent
+        lay_out_like(copy, base, keeps_order=keeps_order)
         return copy if parent else self.cuts.carry(copy, base)
 
     def save(
@@ -210,6 +221,11 @@ class Autograd:
                 self._check(node, backward)
             if runs and node.own_backward is not None:
                 node.own_backward(flow[node])
+        if self.reentries and wanted is None:
+            for node, inner in freed_early(backward, self.reentries):
+                violation = Violation(HazardKind.FREED, backward.point, node, backward=backward)
+                violation.freed_by = inner
+                self.violations.append(violation)
         return flow
 
     def _check(self, node: Node, backward: Backward) -> None:

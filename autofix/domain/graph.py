@@ -123,6 +123,8 @@ class Backward:
     """When the current round of each enclosing loop began, outermost first."""
     retains: bool
     is_assumed: bool = False
+    is_reentrant: bool = False
+    """Whether a checkpoint starts it, within another pass."""
     seed: int = 1
     """The gradient that it starts from."""
     visited: list[Node] = field(default_factory=list)

@@ -7,9 +7,11 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from autofix import limits
+from autofix.domain import strides
 from autofix.domain.graph import Edge, Leaf, Node, point_of
 from autofix.domain.storage import Storage, ViewPath, shared_length
-from autofix.domain.values import NO_HINT, Instance, ProgramPoint, Value
+from autofix.domain.strides import Axes
+from autofix.domain.values import NO_HINT, Instance, Measure, NonTensor, ProgramPoint, Value
 
 UNSEEN_DTYPE = "unseen"
 """The dtype of what comes from out of sight. Finding bugs takes it for the default."""
@@ -19,6 +21,7 @@ class Layout(Enum):
     CONTIGUOUS = auto()
     SLICED = auto()
     PERMUTED = auto()
+    EXPANDED = auto()
 
 
 # Looking a member up on its enum costs as much as the rest of making a tensor.
@@ -26,7 +29,7 @@ _CONTIGUOUS = Layout.CONTIGUOUS
 
 
 class Extent(NamedTuple):
-    """The shape of a tensor with one element, which is all that is known of shapes."""
+    """The shape of a tensor with one element."""
 
     rank: int
     is_sure: bool = True
@@ -102,6 +105,7 @@ class Restriction:
 
 class Tensor(Value):
     __slots__ = (
+        "axes",
         "dtype",
         "extent",
         "history",
@@ -128,6 +132,8 @@ class Tensor(Value):
         self.rank: int | None = None
         self.extent: Extent | None = None
         self.layout = _CONTIGUOUS
+        self.axes: Axes | None = None
+        """None where its layout is all that is known."""
         self.is_tensor = True
         self.may_be_number = False
         self.may_be_view = False
@@ -226,7 +232,39 @@ def alias(base: Tensor, history: GradHistory) -> Tensor:
     other = Tensor(base.storage, history, base.dtype)
     other.version, other.path, other.made = base.version, base.path, base.made
     other.layout, other.rank, other.is_tensor = base.layout, base.rank, base.is_tensor
+    other.axes = base.axes
     return other
+
+
+def axes_of(tensor: Tensor) -> Axes:
+    if tensor.axes is not None:
+        return tensor.axes
+    return strides.ANY_CONTIGUOUS if tensor.layout is _CONTIGUOUS else strides.ANY_STRIDED
+
+
+def lay_out_like(result: Tensor, source: Tensor, *, keeps_order: bool = True) -> None:
+    """A copy or an elementwise result has its source's sizes and order of axes, but no gaps."""
+    axes = source.axes
+    if keeps_order and source.layout is Layout.PERMUTED:
+        result.layout = Layout.PERMUTED
+        axes = None if axes is None or strides.is_expanded(axes) else axes
+    elif axes is not None and source.layout is not _CONTIGUOUS:
+        axes = strides.contiguous(strides.sizes_of(axes))
+    result.axes = axes
+
+
+def learn_rank(tensor: Tensor, rank: int) -> None:
+    tensor.rank, tensor.axes = rank, strides.of_rank(axes_of(tensor), rank)
+
+
+def measured(size: NonTensor, tensor: Tensor, dim: object) -> NonTensor:
+    """Tie a number to the axis that it is read off, so that a reshape can recognise it."""
+    if isinstance(dim, int) and (found := strides.locate(axes_of(tensor), dim)):
+        axis = found[0][found[1]]
+        size.measure = Measure(tensor, dim, axis.size)
+        if axis.size is None:
+            tensor.axes = strides.replaced(found[0], dim, axis._replace(size=size))
+    return size
 
 
 def detached(base: Tensor) -> Tensor:

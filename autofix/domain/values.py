@@ -10,7 +10,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from autofix import limits
 from autofix.syntax.source import FunctionNode, Located, Source
@@ -55,10 +55,19 @@ class Kind(Enum):
     OTHER = auto()
 
 
+class Measure(NamedTuple):
+    """The axis that a number was read off."""
+
+    tensor: Value
+    dim: int
+    size: Value | None
+    """What was known of its size before."""
+
+
 class NonTensor(Value):
     """An unknown that is certainly no tensor: a number, a string, a shape, a numpy array."""
 
-    __slots__ = ("above", "counts", "hint", "identity", "kind", "shape_of")
+    __slots__ = ("above", "counts", "hint", "identity", "kind", "measure", "shape_of")
 
     def __init__(self, identity: int, kind: Kind = Kind.OTHER, hint: Any = NO_HINT) -> None:
         self.identity = identity
@@ -71,9 +80,13 @@ class NonTensor(Value):
         """Whether it is the length of a container."""
         self.shape_of: Value | None = None
         """The tensor whose shape it is."""
+        self.measure: Measure | None = None
 
     def term(self, depth: int = 0) -> int:
         return self.identity
+
+    def attribute_term(self, name: str) -> int:
+        return hash((self.identity, name))
 
 
 class Test(NonTensor):

@@ -43,6 +43,12 @@ class Chooser:
     """The truth of each condition decided so far, by its term."""
     constants: dict[int, Any] = field(default_factory=dict)
     """The unknowns that a decision has shown to equal a constant."""
+    compared: set[int] = field(default_factory=set)
+    """The unknowns that have been compared with something other than None."""
+    declared_defaults: dict[str, Any] = field(default_factory=dict)
+    """The default of each command-line option, by its name."""
+    defaults: dict[int, Any] = field(default_factory=dict)
+    """The same once the options are parsed, by their terms."""
     deciders: dict[int, Branch] = field(default_factory=dict)
     options: dict[int, BranchKey] = field(default_factory=dict)
     """Where each unknown was first compared with a string."""

@@ -27,7 +27,7 @@ from autofix.domain.values import (
 )
 from autofix.index.function_facts import is_generator
 from autofix.index.sites import names_in, nodes_in, sites_in
-from autofix.interpreter import containers
+from autofix.interpreter import containers, defaults
 from autofix.interpreter.classes import attribute, instantiate, member_of
 from autofix.interpreter.conditions import is_forced
 from autofix.interpreter.machine import Flow, Machine, RunEndedError
@@ -204,7 +204,10 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
     node = m.node
     method = attribute(m, receiver, name)
     m.node = node
-    return call(m, method, arguments)
+    result = call(m, method, arguments)
+    if type(receiver) is NonTensor and name in defaults.PARSER_METHODS:
+        defaults.note_parser_call(m, name, arguments, result)
+    return result
 
 
 def call_function(m: Machine, function: Function, arguments: Arguments) -> Value:

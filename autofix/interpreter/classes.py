@@ -176,7 +176,7 @@ def attribute(m: Machine, owner: Value, name: str) -> Value:
     if isinstance(owner, Tensor):
         return m.library.attribute(m, owner, name)
     if isinstance(owner, NonTensor):
-        return NonTensor(hash((owner.identity, name)), owner.kind)
+        return NonTensor(owner.attribute_term(name), owner.kind)
     found = _static_attribute(m, owner, name)
     if found is not None:
         return found
@@ -290,6 +290,8 @@ def store_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
     m.note_store(Holder.ATTRIBUTE, owner, value)
     if isinstance(owner, (Instance, Tensor)):
         m.library.set_attribute(m, owner, name, value)
+    elif isinstance(owner, NonTensor):
+        m.chooser.defaults.pop(owner.attribute_term(name), None)
     if isinstance(owner, Instance):
         owner.attributes[name] = value
     elif isinstance(owner, Class) and owner.scope is None:

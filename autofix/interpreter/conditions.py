@@ -237,6 +237,8 @@ def choose_arm(
 
 def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
     kind = type(op)
+    if kind not in (ast.Is, ast.IsNot):
+        m.chooser.compared.update(e.identity for e in (left, right) if type(e) is NonTensor)
     if kind in (ast.In, ast.NotIn):
         result = _contains(m, right, left)
     elif kind in (ast.Is, ast.IsNot):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from autofix import limits
 from autofix.domain.storage import Role
-from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, fresh, join
+from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, fresh, join, measured
 from autofix.domain.trace import Holder
 from autofix.domain.values import (
     NO_HINT,
@@ -56,7 +56,10 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
     if isinstance(owner, NonTensor):
         if (shared := m.autograd.arrays.get(owner)) is not None and indexes_scalar(m, shared, key):
             return m.autograd.cuts.carry(NonTensor(shared.term(), Kind.NUMBER), owner)
-        return m.autograd.cuts.carry(NonTensor(identity, owner.kind), owner)
+        member = NonTensor(identity, owner.kind)
+        if isinstance(owner.shape_of, Tensor):
+            measured(member, owner.shape_of, constant(key))
+        return m.autograd.cuts.carry(member, owner)
     return NonTensor(identity) if isinstance(constant(owner), str) else Unknown(identity)
 
 

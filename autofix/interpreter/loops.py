@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterator
 
 from autofix import limits
-from autofix.domain.tensors import Tensor, Unknown
+from autofix.domain.tensors import Tensor, Unknown, learn_rank, measured
 from autofix.domain.values import (
     NONE,
     Const,
@@ -177,11 +177,13 @@ def unpack(m: Machine, value: Value, count: int) -> list[Value]:
     if isinstance(value, Tensor):
         return m.library.members(m, value, count)
     if isinstance(value, NonTensor):
-        if isinstance(value.shape_of, Tensor):
-            value.shape_of.rank = count
-        return [
+        members = [
             NonTensor(hash((value.identity, Const(n).term())), value.kind) for n in range(count)
         ]
+        if isinstance(tensor := value.shape_of, Tensor):
+            learn_rank(tensor, count)
+            return [measured(size, tensor, dim) for dim, size in enumerate(members)]
+        return list(members)
     if isinstance(value, Seq) and value.parts is not None:
         return value.parts(count)
     items = [] if isinstance(value, Const) else collect(m, value).items

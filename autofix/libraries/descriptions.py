@@ -18,6 +18,7 @@ MODELS = {
     "torch.export": "export",
     "torch": "torch",
     "torchvision": "torchvision",
+    "einops.layers.torch": "einops",
     "lightning": "lightning",
     "pytorch_lightning": "lightning",
     "lightning_fabric": "lightning",

@@ -23,6 +23,10 @@ class HazardKind(StrEnum):
     """A rule has found it by its own `detect` or `scan`."""
 
 
+EXPANDED, HOOKED = "expand", "backward hook"
+"""The `saver` of a view whose elements share memory, and of one that a module's hook has made."""
+
+
 class WriteKind(StrEnum):
     STEP = "step"
     LOAD = "load"
@@ -62,6 +66,8 @@ class Hazard:
     saved_result: bool = False
     on_weights: bool = False
     """Whether the tensor is a parameter or a buffer."""
+    is_reentrant: bool = False
+    """Whether the pass that freed the graph is a reentrant checkpoint's own."""
     is_silent: bool = False
     is_latent: bool = False
     """Another hazard hides this one, so it is not reported until that is repaired."""

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from autofix.domain.graph import consumers_first
+from autofix.domain.graph import Node, consumers_first
+from autofix.domain.reentries import Reentry
 from autofix.domain.storage import Role
+from autofix.domain.tensors import Tensor
 from autofix.domain.trace import tensors_in
-from autofix.domain.values import Arguments, Seq, Value
+from autofix.domain.values import Arguments, ProgramPoint, Seq, Value, constant
 from autofix.interpreter.machine import Machine
 
 
 def checkpoint(m: Machine, arguments: Arguments) -> Value:
+    """Its first argument is `use_reentrant`, which torch takes to be on unless it is given."""
+    is_reentrant = constant(arguments.first(), False) in (True, None)
+    arguments = arguments.rest()
     start, given = m.here(), arguments.rest()
+    inputs = [node for each in given.positional if isinstance(each, Tensor) and (node := each.node)]
     writes = {each: len(each.storage.writes) for each in tensors_in(Seq(given.positional), 1)}
     result = m.call(arguments.first(), given)
     roots = [node for each in tensors_in(result) if (node := each.node)]
     inside = consumers_first(roots, since=start.time)
+    if is_reentrant and not given.is_open and any(each.is_sure for each in inputs):
+        _note_reentry(m, start, inside, inputs)
     for node in inside:
         # What the function itself has overwritten is overwritten the second time too.
         node.saved = [
@@ -28,3 +36,26 @@ def checkpoint(m: Machine, arguments: Arguments) -> Value:
             if tensor.is_tensor and len(tensor.storage.writes) == before:
                 m.autograd.save(node, tensor)
     return result
+
+
+def _note_reentry(m: Machine, start: ProgramPoint, inside: list[Node], inputs: list[Node]) -> None:
+    """Its own pass ends at its inputs, but goes on into whatever else the function has read."""
+    own, ends = set(inside), _behind_views(inputs)
+    exits = [
+        (node, parent)
+        for node in inside
+        for parent, _ in node.edges
+        if parent not in own and any(e.leaf is None for e in _behind_views([parent]) - ends)
+    ]
+    if exits:
+        m.autograd.reentries.append(Reentry(start, exits))
+
+
+def _behind_views(nodes: list[Node]) -> set[Node]:
+    """A view of a view is linked straight to what computed the values."""
+    pending, seen = list(nodes), set()
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += [parent for parent, _ in node.edges if node.operation == "view"]
+    return {node for node in seen if node.operation != "view"}

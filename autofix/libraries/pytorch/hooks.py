@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import ast
+from copy import copy
+from dataclasses import replace
+
 from autofix.domain.graph import MODULUS, Node
-from autofix.domain.tensors import Tensor, fresh
+from autofix.domain.tensors import Restriction, Tensor, alias, fresh
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import NONE, Arguments, Dict, Instance, Seq, Value, likely, tuple_of
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Method, native_class
 from autofix.libraries.pytorch.writes import grad_mode
+from autofix.model.hazards import HOOKED
 
 BEFORE_FORWARD, AFTER_FORWARD = "_forward_pre_hooks", "_forward_hooks"
 BEFORE_STEP, AFTER_STEP = "_optimizer_step_pre_hooks", "_optimizer_step_post_hooks"
 _BACKWARD, _BEFORE_BACKWARD = "_backward_hooks", "_backward_pre_hooks"
+_FULL = "_full_backward_hooks"
 
 
 def _remove(m: Machine, handle: Instance, arguments: Arguments) -> Value:
@@ -43,12 +49,28 @@ def _call(m: Machine, handle: Instance, *given: Value) -> Value:
     return result
 
 
-def _registrar(kind: str) -> Method:
+def _is_picked_by_a_guess(m: Machine) -> bool:
+    """As in a loop over a network's modules that compares their names with an option."""
+    stack = [(f.source, node) for f, node in m.here().user_stack() if node in f.source.parents]
+    around = [outer for source, node in stack for outer in source.ancestors(node)]
+    loops = [each for each in around if isinstance(each, ast.For | ast.ListComp)]
+    # A function that is given to `apply` picks among the modules as a loop does.
+    scopes = [*loops[-1:], *(each for each in [m.frame.definition] if each)]
+    tests = (e.test for scope in scopes for e in ast.walk(scope) if isinstance(e, ast.If))
+    is_filtered = any(each.ifs for loop in loops for each in getattr(loop, "generators", ()))
+    return is_filtered or any(
+        m.log.tests.get((test, outcome)) for test in tests for outcome in (True, False)
+    )
+
+
+def _registrar(kind: str, *, is_full: bool = False) -> Method:
     def register(m: Machine, owner: Instance, arguments: Arguments) -> Value:
         if kind not in (BEFORE_FORWARD, AFTER_FORWARD):
             m.note_guess()
         handle = _handle(m, arguments)
         owner.attributes[kind] = Seq([*handles(owner, kind), handle])
+        if is_full and not _is_picked_by_a_guess(m):
+            owner.attributes[_FULL] = Seq([*handles(owner, _FULL), handle])
         return handle
 
     return register
@@ -69,7 +91,23 @@ def before_forward(m: Machine, module: Instance, arguments: Arguments) -> Argume
         if isinstance(changed, (Tensor, Seq)):
             given = list(changed.items) if isinstance(changed, Seq) else [changed]
             arguments = Arguments(list(given), named, arguments.is_open)
+    if _has_full_hook(m, module):
+        return replace(arguments, positional=[_watched(m, each) for each in arguments.positional])
     return arguments
+
+
+def _has_full_hook(m: Machine, module: Instance) -> bool:
+    is_registered = _FULL in module.attributes and m.autograd.grad_enabled
+    return is_registered and any("is_removed" not in h.attributes for h in handles(module, _FULL))
+
+
+def _watched(m: Machine, value: Value) -> Value:
+    """A full hook passes a module's inputs and outputs through a custom Function."""
+    if not isinstance(value, Tensor) or not value.is_tensor or value.node is None:
+        return value
+    view = alias(value, value.history)
+    view.extent, view.restriction = value.extent, Restriction(m.here(), HOOKED)
+    return view
 
 
 def after_forward(m: Machine, module: Instance, arguments: Arguments, result: Value) -> Value:
@@ -80,7 +118,13 @@ def after_forward(m: Machine, module: Instance, arguments: Arguments, result: Va
         for handle in handles(module, kind):
             for node in [each.node for each in tensors_in(result) if each.node][:1]:
                 _attach(m, node, handle, module, count)
-    return result
+    if not _has_full_hook(m, module):
+        return result
+    if not isinstance(result, Seq) or result.kind != "tuple":
+        return _watched(m, result)
+    watched = copy(result)
+    watched.items = [_watched(m, each) for each in result.items]
+    return watched
 
 
 def _attach(m: Machine, node: Node, handle: Instance, module: Instance | None, count: int) -> None:
@@ -127,8 +171,8 @@ MODULE_HOOKS = {
     "register_forward_pre_hook": _registrar(BEFORE_FORWARD),
     "register_forward_hook": _registrar(AFTER_FORWARD),
     "register_backward_hook": _registrar(_BACKWARD),
-    "register_full_backward_hook": _registrar(_BACKWARD),
-    "register_full_backward_pre_hook": _registrar(_BEFORE_BACKWARD),
+    "register_full_backward_hook": _registrar(_BACKWARD, is_full=True),
+    "register_full_backward_pre_hook": _registrar(_BEFORE_BACKWARD, is_full=True),
 }
 OPTIMIZER_HOOKS = {
     "register_step_pre_hook": _registrar(BEFORE_STEP),

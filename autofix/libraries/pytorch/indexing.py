@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from autofix.domain import strides
 from autofix.domain.storage import ViewStep
-from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Tensor, Unknown, fresh
+from autofix.domain.strides import Axes
+from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, axes_of, fresh
 from autofix.domain.values import (
     Arguments,
     Const,
@@ -17,7 +19,7 @@ from autofix.domain.values import (
 )
 from autofix.interpreter.containers import indexes_scalar
 from autofix.interpreter.machine import Machine
-from autofix.libraries.pytorch import lineage, ops
+from autofix.libraries.pytorch import lineage, ops, views
 from autofix.libraries.pytorch.saving import record
 from autofix.libraries.pytorch.unseen import item_label, member
 from autofix.libraries.pytorch.writes import copy_into
@@ -48,17 +50,51 @@ def _is_basic(key: Value) -> bool:
     return all(
         isinstance(index, (Const, Slice))
         or (isinstance(index, NonTensor) and index.kind is Kind.NUMBER)
-        or (isinstance(index, Tensor) and (index.rank, index.dtype) == (0, "int"))
+        or (isinstance(index, Tensor) and _is_scalar_integer(index))
         for index in _indices(key)
     )
+
+
+def _is_scalar_integer(index: Tensor) -> bool:
+    """One of the default dtype holds integers too, or it could be no index."""
+    return (index.rank, index.dtype) == (0, "int") or (
+        index.axes == () and index.dtype in ("int", None)
+    )
+
+
+def _indexed(axes: Axes, indices: list[Value]) -> Axes | None:
+    """Each end is worked through from the middle, so that the outer positions stay the same."""
+    at = next((n for n, index in enumerate(indices) if constant(index) is ...), len(indices))
+    result: Axes | None = axes
+    for side, is_tail in ((indices[:at], False), (indices[:at:-1], True)):
+        passed = sum(constant(index, 0) is not None for index in side)
+        for index in reversed(side):
+            is_new = constant(index, 0) is None
+            passed -= not is_new
+            dim = -1 - passed if is_tail else passed
+            if result is None:
+                return None
+            result = strides.unsqueezed(result, dim) if is_new else _picked(result, dim, index)
+    return result
+
+
+def _picked(axes: Axes, dim: int, index: Value) -> Axes | None:
+    if isinstance(index, Slice):
+        start, stop, step = (constant(bound, "") for bound in index.bounds)
+        if start is None and stop is None and step is None:
+            return axes
+        return strides.narrowed(axes, dim, has_step=step not in (None, 1))
+    is_number = not isinstance(index, Const) or type(index.value) is int
+    return strides.replaced(axes, dim) if is_number else None
 
 
 def _view(m: Machine, tensor: Tensor, key: Value) -> Tensor:
     row, indices = likely(key), _indices(key)
     step = ViewStep(_ROWS, row) if type(row) is int and row >= 0 else ViewStep(key.term())
     view = m.autograd.view(tensor, step)
-    if any(constant(index, 0) not in (None, ...) for index in indices[1:]):
-        view.layout = view.layout if view.layout is Layout.PERMUTED else Layout.SLICED
+    is_sliced = any(constant(index, 0) not in (None, ...) for index in indices[1:])
+    layout = views.sliced(tensor.layout) if is_sliced else tensor.layout
+    views.settle(view, _indexed(axes_of(tensor), indices), layout)
     rank = tensor.rank or (len(indices) if len(indices) > 2 else None)
     if rank is not None:
         dropped = sum(
@@ -110,7 +146,10 @@ def members(m: Machine, tensor: Tensor, count: int | None) -> list[Value]:
     if isinstance(tensor, Unknown) and not tensor.is_tensor:
         return [member(tensor, Const(number)) for number in range(count or 2)]
     m.fault("iterates over a tensor")
-    return ops.parts(m, tensor, "iteration", _ROWS, count or 2, tensor.is_tensor).items
+    axes = strides.replaced(axes_of(tensor), 0)
+    return views.parts(
+        m, tensor, "iteration", _ROWS, count or 2, axes, is_restricted=tensor.is_tensor
+    ).items
 
 
 def operate(m: Machine, operator: str, operands: list[Value]) -> Value:

@@ -31,7 +31,7 @@ from autofix.interpreter.classes import new_instance
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Method, native_class, nothing
 from autofix.libraries import tables
-from autofix.libraries.pytorch import extents, lineage, ops
+from autofix.libraries.pytorch import extents, lineage, ops, shapes
 from autofix.libraries.pytorch.modules import MODULE
 from autofix.libraries.pytorch.saving import HALF, is_raised, record, save_results
 from autofix.libraries.pytorch.writes import renormalise
@@ -104,11 +104,7 @@ def _forward(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> V
         )
     if spec.returns == "same":
         return subject
-    if (
-        spec.random
-        and "p" in settings
-        and (not likely(settings.get("training"), True) or constant(settings["p"]) == 0)
-    ):
+    if spec.random and "p" in settings and ops.drops_nothing(m, settings):
         return subject
     if spec.op is not None and ("inplace" in settings or spec.returns == "view"):
         # The layer itself stands for its settings, whatever its flag.
@@ -163,6 +159,7 @@ def _run(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Value
     if spec.returns not in ("pair", "lstm"):
         if isinstance(subject, Tensor) and ("Norm" in spec.name or spec.name == "Linear"):
             first.rank = subject.rank
+            shapes.of_layer(first, spec.name, subject, layer.attributes.get("out_features"))
         return first
     second, third = (fresh(hash((term, n)), _output_of(m, first, n), dtype) for n in (1, 2))
     return tuple_of(first, tuple_of(second, third) if spec.returns == "lstm" else second)
@@ -191,6 +188,9 @@ def layer_class(name: str) -> Class | None:
     }
     cls = native_class(name, methods, MODULE)
     cls.members["from_pretrained"] = Builtin(lambda m, a: _pretrained(m, cls, a), "staticmethod")
+    if name == "SyncBatchNorm":
+        # The converted model has the same parameters, and its norms save the same tensors.
+        cls.members["convert_sync_batchnorm"] = Builtin(lambda m, a: a.first(), "staticmethod")
     return cls
 
 

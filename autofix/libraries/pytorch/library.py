@@ -30,6 +30,7 @@ from autofix.interpreter.visibility import visible_term
 from autofix.libraries import descriptions, tables
 from autofix.libraries.descriptions import model_value
 from autofix.libraries.pytorch import (
+    einops,
     extents,
     indexing,
     lineage,
@@ -37,11 +38,13 @@ from autofix.libraries.pytorch import (
     numpy_bridge,
     ops,
     optim,
+    shapes,
     tensor_api,
     unseen,
 )
 from autofix.libraries.pytorch.abstract import ABSTRACT
 from autofix.libraries.pytorch.backward import AUTOGRAD, CPU_AUTOCAST, CUDA_AUTOCAST, FUNCTION
+from autofix.libraries.pytorch.functional_call import functional_call
 from autofix.libraries.pytorch.layers import InPlaceFlag, layer_class, make_parameter
 from autofix.libraries.pytorch.writes import overwrite
 from autofix.libraries.stdlib import STDLIB
@@ -106,7 +109,7 @@ class Torch(Library):
         if package == "torch" and last.endswith("Tensor"):
             tensor = _new_tensor(m, arguments, ops.dtype_named(External(last), None))
             if not isinstance(arguments.first(), Seq):
-                tensor.extent = None
+                tensor.extent = tensor.axes = None
             if isinstance(arguments.first(), Tensor):
                 m.autograd.cuts.doubt(tensor)  # it keeps the graph of one float tensor
             return tensor
@@ -254,7 +257,7 @@ def _new_tensor(m: Machine, arguments: Arguments, dtype: str | None = None) -> T
     data = arguments.first()
     dtype = ops.dtype_given(arguments.named.get("dtype"), dtype)
     tensor = fresh(hash(("tensor", arguments.term())), None, dtype)
-    tensor.extent = extents.of_data(m, data)
+    tensor.extent, tensor.axes = extents.of_data(m, data), shapes.of_integers(data)
     lineage.copy_of(m, tensor, data)
     if likely(arguments.named.get("requires_grad")) is True:
         m.autograd.make_leaf(tensor)
@@ -288,11 +291,6 @@ def _is_tensor(m: Machine, arguments: Arguments) -> Value:
     return Const(isinstance(value, Tensor))
 
 
-def _rearrange(m: Machine, arguments: Arguments) -> Value:
-    """einops copies or not, depending on strides that we cannot know. A copy is the quiet guess."""
-    return ops.apply(m, "roll", arguments) or NONE
-
-
 _INERT_TORCH = (
     *("torch.cuda.", "torch.backends.", "torch.device", "torch.manual_seed", "torch.save"),
     *("torch.utils.tensorboard.", "torch.set_", "torch.finfo", "torch.Size", "torch.jit.is_"),
@@ -306,7 +304,9 @@ _FUNCTIONS: dict[str, Handler] = {
     "torch.jit.is_scripting": lambda m, a: Const(False),
     "torch.jit.is_tracing": lambda m, a: Const(False),
     "torch.utils.data.DataLoader": unseen.batches,
-    "einops.rearrange": _rearrange,
-    "einops.repeat": _rearrange,
+    "einops.rearrange": einops.rearrange,
+    "einops.repeat": einops.rearrange,
+    "torch.func.functional_call": functional_call,
+    "torch.nn.utils.stateless.functional_call": functional_call,
     **ABSTRACT,
 }

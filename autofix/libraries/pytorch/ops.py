@@ -4,11 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from autofix import limits
+from autofix.domain import strides
 from autofix.domain.cuts import CutKind
 from autofix.domain.graph import Node
 from autofix.domain.storage import ViewStep
-from autofix.domain.tensors import UNSEEN_DTYPE, Layout, Restriction, Tensor, Unknown, fresh
+from autofix.domain.tensors import (
+    UNSEEN_DTYPE,
+    Layout,
+    Tensor,
+    Unknown,
+    fresh,
+    lay_out_like,
+    measured,
+)
 from autofix.domain.values import (
     NONE,
     Arguments,
@@ -23,11 +31,12 @@ from autofix.domain.values import (
     likely,
     tuple_of,
 )
+from autofix.interpreter.defaults import default_number
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
 from autofix.libraries import tables
-from autofix.libraries.op_traits import KEEPS_STRIDES, TAKES_FIRST_DTYPE
-from autofix.libraries.pytorch import extents, lineage
+from autofix.libraries.op_traits import TAKES_FIRST_DTYPE
+from autofix.libraries.pytorch import extents, lineage, shapes, views
 from autofix.libraries.pytorch.saving import (
     HALF,
     Operands,
@@ -40,11 +49,6 @@ from autofix.libraries.pytorch.writes import copy_into, renormalise, write
 from autofix.libraries.tables import Spec
 from autofix.model.hazards import WriteKind
 
-_PERMUTATIONS = frozenset(
-    {"transpose", "permute", "t", "movedim", "moveaxis", "swapaxes", "swapdims", "expand"}
-    | {"expand_as", "broadcast_to"}
-)
-_COPIES_IF_STRIDED = frozenset({"reshape", "flatten", "reshape_as", "ravel"})
 _KEEPS_RANK = frozenset(
     {"add", "sub", "mul", "div", "neg", "relu", "sigmoid", "tanh", "exp", "gelu", "softmax"}
     | {"dropout", "linear", "layer_norm", "transpose", "permute", "cat", "matmul", "zeros_like"}
@@ -108,6 +112,7 @@ def cast(m: Machine, tensor: Tensor, dtype: str | None) -> Tensor:
     spec = _CAST if dtype not in ("int", "bool") else _CAST_TO_INTEGER
     result = fresh(term, record(m, spec, {"input": tensor}, term)[0], dtype)
     result.rank, result.extent = tensor.rank, tensor.extent
+    lay_out_like(result, tensor)
     if spec is _CAST:
         lineage.follow(m, spec, [tensor], result, result.node)
     else:
@@ -193,12 +198,8 @@ def apply(
         return None
     operands = _bind(spec, arguments, is_method)
     subject = operands.get(spec.params[0]) if spec.params and not is_method else arguments.first()
-    if (
-        spec.random
-        and "training" in spec.params
-        and isinstance(subject, Tensor)
-        and (not likely(operands.get("training"), True) or constant(operands.get("p")) == 0)
-    ):
+    is_dropout = spec.random and "training" in spec.params
+    if is_dropout and isinstance(subject, Tensor) and drops_nothing(m, operands):
         return subject
     flag = operands.get("inplace")
     if flag is not None and likely(flag) is True and (in_place := tables.op(f"{name}_")):
@@ -211,6 +212,8 @@ def apply(
         plain = NonTensor(term, Kind.ARRAY if name == "tolist" else Kind.NUMBER)
         if name == "size" and len(arguments.all()) == 1 and isinstance(subject, Tensor):
             plain.shape_of = subject
+        elif name == "size" and isinstance(subject, Tensor):
+            measured(plain, subject, constant(arguments.get(1, "dim")))
         return (
             m.autograd.cuts.cut(CutKind.ARRAY, plain, *arguments.all())
             if name == "tolist"
@@ -234,21 +237,27 @@ def apply(
         if name == "fill_" and isinstance(filling := arguments.get(1), Const):
             m.chooser.constants[term] = filling.value  # a flag that is kept in a buffer
         return write(m, subject, spec, operands, term, kind, flag_point)
-    if spec.returns == "same" or name in _COPIES_IF_STRIDED:
-        # `x.reshape(*x.shape[:-1], -1, 2)` only splits a dimension, which any strides allow.
-        splits = arguments.spread is not None and len(arguments.positional) > 2
-        if (
-            subject.layout is not Layout.CONTIGUOUS
-            and not splits
-            and (name in _COPIES_IF_STRIDED or name == "contiguous")
-        ):
-            subject = m.autograd.clone(subject)
-        if spec.returns == "same":
-            return subject
+    if spec.returns == "same":
+        is_copied = name == "contiguous" and subject.layout is not Layout.CONTIGUOUS
+        return m.autograd.clone(subject) if is_copied else subject
     family = _family(name, subject, arguments)
     if spec.returns == "view":
-        return _view(m, name, subject, family, arguments)
-    return parts(m, subject, name, family, _part_count(name, arguments), spec.returns == "parts")
+        view = views.view(m, name, subject, family, arguments)
+        view.rank = 2 if name == "t" else _rank(name, [subject], arguments)
+        return view
+    count, axes = views.part_count(name, arguments), views.part_axes(name, subject, arguments)
+    return views.parts(m, subject, name, family, count, axes, is_restricted=spec.returns == "parts")
+
+
+def drops_nothing(m: Machine, settings: Operands) -> bool:
+    """Whether a dropout returns its input."""
+    if not likely(settings.get("training"), True):
+        return True
+    rate = settings.get("p")
+    # In place it returns its input at any rate, and only a rate above zero can do harm.
+    if rate is None or likely(settings.get("inplace")) is True:
+        return bool(constant(rate) == 0)
+    return bool(default_number(m, rate) == 0)
 
 
 def _reshape_in_place(
@@ -259,6 +268,7 @@ def _reshape_in_place(
     result = write(m, subject, spec, operands, hash((subject.term(), step)), WriteKind.METHOD)
     if (node := result.node) and node is not before and node.operation == spec.stem:
         node.edges = [(parent, hash(step)) for parent, _ in node.edges]
+    result.axes = None
     if not result.path:
         result.storage.shape = hash((result.shape, step))
     return result
@@ -318,6 +328,9 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
         results = _outputs(spec, term, node, dtype)
         save_results(m, node, saved, *results)
         lineage.follow(m, spec, operands.values(), results[0], node)
+        if spec.name == "where.condition":
+            for each in results:
+                each.axes = strides.contiguous([None])
         if results[-1].dtype == "int":
             m.autograd.cuts.cut(CutKind.DISCRETE, results[-1], *tensors)
         outputs = tuple_of(*results)
@@ -331,8 +344,7 @@ def _compute(m: Machine, spec: Spec, operands: Operands, term: int, arguments: A
     result.rank = _rank(spec.stem, tensors, arguments)
     result.extent = extents.of_op(m, spec.stem, arguments, operands)
     lineage.follow(m, spec, operands.values(), result, node)
-    if tensors and tensors[0].layout is Layout.PERMUTED and len(tensors) == 1:
-        result.layout = Layout.PERMUTED if spec.stem in KEEPS_STRIDES else result.layout
+    shapes.of_op(result, spec.stem, tensors, arguments)
     if "out" in operands and isinstance(out := operands["out"], Tensor):
         copy_into(m, out, result, WriteKind.METHOD, None)
         return out
@@ -366,52 +378,6 @@ def _promoted(m: Machine, spec: Spec, tensors: list[Tensor]) -> str | None:
         if (width := _WIDTHS.get(tensor.dtype, widest)) < widest:
             widest = width
     return _WIDEST_FIRST[widest]
-
-
-def _view(m: Machine, name: str, base: Tensor, family: int, arguments: Arguments) -> Tensor:
-    view = m.autograd.view(base, ViewStep(family))
-    view.rank = 2 if name == "t" else _rank(name, [base], arguments)
-    if name in _PERMUTATIONS:
-        # Transposing twice is how code usually gets back to the layout that it started from.
-        is_back = base.path[-1:] == view.path[-1:] and base.layout is Layout.PERMUTED
-        view.layout = Layout.CONTIGUOUS if is_back else Layout.PERMUTED
-    elif name in ("narrow", "select", "diagonal"):
-        view.layout = Layout.SLICED
-    return view
-
-
-def _part_count(name: str, arguments: Arguments) -> int | None:
-    sections = arguments.get(1) or arguments.named.get("chunks")
-    if isinstance(sections, Seq) and sections.exact:
-        return len(sections.items)
-    count = constant(sections)
-    return (
-        count
-        if name == "chunk" and type(count) is int and count <= 2 * limits.EXACT_ITERATIONS
-        else None
-    )
-
-
-def parts(
-    m: Machine, base: Tensor, name: str, family: int, count: int | None, is_restricted: bool
-) -> Seq:
-    """The views that chunk, split, unbind or iteration give."""
-    point = m.here()
-    restriction = None
-    if is_restricted and m.autograd.grad_enabled:
-        restriction = Restriction(point, name, len(base.storage.writes))
-
-    def make(count: int) -> list[Value]:
-        views = [m.autograd.view(base, ViewStep(family, number)) for number in range(count)]
-        for view in views:
-            view.restriction, view.made = restriction or view.restriction, point
-            if name != "iteration":
-                view.layout, view.rank = Layout.SLICED, None if name == "unbind" else base.rank
-        return list(views)
-
-    result = Seq(make(count or 2), "tuple", exact=count is not None)
-    result.parts = None if count else make
-    return result
 
 
 def as_unknown(m: Machine, value: Value) -> Value:

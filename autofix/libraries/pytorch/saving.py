@@ -132,7 +132,7 @@ def _saves_a_copy(m: Machine, spec: Spec, tensor: Tensor) -> bool:
         return True
     if spec.name not in _FOLDS_BATCHES or tensor.layout is Layout.CONTIGUOUS:
         return False
-    if spec.name in ("linear", "Linear") and tensor.layout is Layout.PERMUTED:
+    if spec.name in ("linear", "Linear") and tensor.layout is not Layout.SLICED:
         return tensor.rank != 2
     return (tensor.rank or 0) > (2 if spec.name.lower() == "linear" else 3)
 

@@ -123,6 +123,7 @@ def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value) -> None:
     elif name == "data" and tensor.is_tensor:
         # The tensor gets new storage. What was saved keeps the old, or is changed on purpose.
         tensor.storage.store(tensor.path, value.term())
+        tensor.axes = None
         if leaf is not None:
             leaf.replaced_at = m.time
         if getattr(value, "dtype", None) in ("double", ops.FROM_NUMPY):
@@ -206,7 +207,7 @@ def special_method(m: Machine, tensor: Tensor, name: str, arguments: Arguments) 
         case "backward":
             return backward(m, arguments.after(tensor))
         case "clone":
-            return m.autograd.clone(tensor)
+            return m.autograd.clone(tensor, keeps_order=not arguments.named)
         case "detach":
             return m.autograd.cuts.cut(CutKind.DETACH, detached(tensor), tensor)
         case "detach_":

@@ -7,16 +7,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
+from autofix.domain import strides
 from autofix.domain.autograd import Action
 from autofix.domain.storage import Role, Write
-from autofix.domain.tensors import UNSEEN_DTYPE, Tensor
+from autofix.domain.tensors import UNSEEN_DTYPE, Restriction, Tensor
 from autofix.domain.values import ProgramPoint, Value, likely
 from autofix.interpreter.machine import Machine
+from autofix.libraries.op_traits import KEEPS_STRIDES
 from autofix.libraries.pytorch import lineage
 from autofix.libraries.pytorch.leaves import refuse_leaf
 from autofix.libraries.pytorch.saving import Operands, record, save_results
 from autofix.libraries.tables import Spec
-from autofix.model.hazards import WriteKind
+from autofix.model.hazards import EXPANDED, WriteKind
 
 
 @contextmanager
@@ -68,8 +70,10 @@ def write(
                 target, event.version = meant, meant.version
             if target.restriction is not None and meant is not None:
                 target.restriction.writes_before = None
-        elif target.restriction and any(node and node.is_sure for node in (target.node, *sources)):
-            m.autograd.refuse_view(target, target.restriction, event)
+        elif (restriction := target.restriction or _overlap(spec, target)) and any(
+            node and node.is_sure for node in (target.node, *sources)
+        ):
+            m.autograd.refuse_view(target, restriction, event)
     before, m.autograd.grad_enabled = m.autograd.grad_enabled, tracks
     node, results = record(m, spec, operands, term)
     inputs = [each for each in operands.values() if each is not target or not spec.overwrites]
@@ -79,6 +83,13 @@ def write(
     save_results(m, node, results, target)
     m.autograd.grad_enabled = before
     return target
+
+
+def _overlap(spec: Spec, target: Tensor) -> Restriction | None:
+    """Elementwise ops check that no two elements share memory. Fills do not."""
+    if target.made is None or target.axes is None or spec.family not in KEEPS_STRIDES:
+        return None
+    return Restriction(target.made, EXPANDED) if strides.overlaps_itself(target.axes) else None
 
 
 def _is_projection(spec: Spec, operands: Operands) -> bool:
