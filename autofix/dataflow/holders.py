@@ -31,7 +31,7 @@ from autofix.dataflow.region_analysis import RegionAnalysis
 from autofix.dataflow.regions import FROM_CALLER, RegionKind, Regions, RegionState
 from autofix.dataflow.rows import passed_iterators
 from autofix.dataflow.sequentials import is_insertion, predecessors
-from autofix.dataflow.solver import Slot
+from autofix.dataflow.solver import Slot, before
 from autofix.dataflow.uses import flows
 from autofix.dataflow.variables import liveness
 
@@ -64,7 +64,7 @@ class HolderSearch:
         self, point: Instruction, value: Instruction, given_up: Collection[Slot] = ()
     ) -> Iterator[OtherHolder]:
         """The holders of `value` that outlive the instruction `point`, other than its result."""
-        analysis = RegionAnalysis(self._escapes, point.procedure, [value])
+        analysis = RegionAnalysis(self._escapes, point.procedure, [value], point)
         state = analysis.after(point) if point is value else analysis.before(point)
         if state is not None:
             passed = passed_iterators(self._program, value)
@@ -73,7 +73,9 @@ class HolderSearch:
 
     def of_variable(self, point: Instruction, load: Instruction) -> Iterator[OtherHolder]:
         """The other holders of a variable's tensor, just before the instruction `point`."""
-        state = RegionAnalysis(self._escapes, point.procedure, [load]).before(point)
+        stores = before(point, set(point.procedure.stores.get(load.name, ())).__contains__)
+        seeds = [load, *filter(None, stores)]
+        state = RegionAnalysis(self._escapes, point.procedure, seeds, point).before(point)
         if state is not None:
             passed = passed_iterators(self._program, load)
             live = liveness(point.procedure).before(point) - {load.name, *passed}
@@ -83,7 +85,7 @@ class HolderSearch:
         """The holders of a list's item other than that list, which gets the new tensor."""
         holder = item.operands[0]
         objects = self._program.points_to(holder, None)
-        state = RegionAnalysis(self._escapes, point.procedure, [item]).before(point)
+        state = RegionAnalysis(self._escapes, point.procedure, [item], point).before(point)
         if state is None:
             return
         lists = state.of(holder)
@@ -98,7 +100,7 @@ class HolderSearch:
 
     def before_store(self, store: Instruction, value: Instruction) -> Iterator[OtherHolder]:
         """The holders of a value besides the field that the instruction stores it in."""
-        state = RegionAnalysis(self._escapes, store.procedure, [value]).before(store)
+        state = RegionAnalysis(self._escapes, store.procedure, [value], store).before(store)
         if state is not None:
             live = liveness(store.procedure).after(store)
             yield from self._of_regions(state.of(value), state, live, store)
@@ -161,7 +163,7 @@ class HolderSearch:
         for callee in callees(self._program, call, None):
             if watcher := self._escapes.watcher(callee):
                 yield OtherHolder(Hold.KEPT, watcher)
-        state = RegionAnalysis(self._escapes, call.procedure, [argument]).before(call)
+        state = RegionAnalysis(self._escapes, call.procedure, [argument], call).before(call)
         if state is not None:
             given = state.of(argument)
             regions = state.reachable(state.contents(given)) if is_inside else given
@@ -220,16 +222,16 @@ class HolderSearch:
         self, call: Instruction, value: Instruction, user: Instruction, seen: set[Instruction]
     ) -> bool:
         earlier = predecessors(value, user)
-        for before, its_user in earlier or ():
-            modules = [each for each in self._program.points_to(before, None) if each != NONE]
+        for previous, its_user in earlier or ():
+            modules = [each for each in self._program.points_to(previous, None) if each != NONE]
             effects = [self._escapes.module_effect(call, each) for each in modules]
             if not effects or any(
                 e.shares_result or (e.keeps and e.returns_input) for e in effects
             ):
                 return False
-            if before in seen or not any(each.returns_input for each in effects):
+            if previous in seen or not any(each.returns_input for each in effects):
                 continue
-            if not self._follows_fresh_result(call, before, its_user, seen | {before}):
+            if not self._follows_fresh_result(call, previous, its_user, seen | {previous}):
                 return False
         return earlier is not None
 

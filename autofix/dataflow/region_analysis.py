@@ -32,7 +32,7 @@ from autofix.dataflow.regions import (
     Regions,
     RegionState,
 )
-from autofix.dataflow.solver import solve
+from autofix.dataflow.solver import leading_to, solve
 from autofix.dataflow.variables import definitions, liveness, shared_names
 from autofix.libraries import op_traits
 
@@ -50,10 +50,17 @@ class CallSummaries(Protocol):
 
 
 class RegionAnalysis:
-    """The states of one function, for the regions that the seeds may point into."""
+    """The states of one function, for the regions that the seeds may point into.
+
+    With `until`, only the state at that instruction is right, as the code after it is left out.
+    """
 
     def __init__(
-        self, escapes: CallSummaries, procedure: Procedure, seeds: Iterable[Instruction]
+        self,
+        escapes: CallSummaries,
+        procedure: Procedure,
+        seeds: Iterable[Instruction],
+        until: Instruction | None = None,
     ) -> None:
         self._escapes, self._procedure = escapes, procedure
         self._shared_names = shared_names(procedure)
@@ -66,7 +73,7 @@ class RegionAnalysis:
         self.writes: dict[Instruction, Regions] = {}
         """The regions that each instruction may write."""
         self._numbers: dict[Instruction, dict[Hashable, int]] = {}
-        self._relevant = self._slice(seeds)
+        self._relevant = self._slice(list(seeds), until)
         self._live = liveness(procedure)
         self._entries = solve(procedure, RegionState(), self._transfer, RegionState.joined)
 
@@ -87,19 +94,20 @@ class RegionAnalysis:
             self._execute(instruction, state)
         return state
 
-    def _slice(self, seeds: Iterable[Instruction]) -> set[Instruction]:
+    def _slice(self, seeds: list[Instruction], until: Instruction | None) -> set[Instruction]:
         """The values that may share a region with a seed, and the instructions that use them."""
         chains = definitions(self._procedure)
+        wanted = {*seeds, *(leading_to(until) if until else self._procedure.instructions)}
         linked, pending = set[Instruction](), list(seeds)
         while pending:
-            if (value := pending.pop()) in linked:
+            if (value := pending.pop()) in linked or value not in wanted:
                 continue
             linked.add(value)
             pending += chains.stores_of.get(value, ()) or chains.loads_of.get(value, ())
             pending += self._passed_on(value)
-            pending += (user for user in value.users if value in self._passed_on(user))
+            pending += (u for u in value.users if u in wanted and value in self._passed_on(u))
         self._escapes.program.memo.spend(len(linked))
-        users = {user for value in linked for user in value.users}
+        users = {user for value in linked for user in value.users if user in wanted}
         return linked | users | set(self._procedure.all(Opcode.UNKNOWN))
 
     def _passed_on(self, each: Instruction) -> Iterable[Instruction]:

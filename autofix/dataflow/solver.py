@@ -133,3 +133,16 @@ def before(
             new = [each for each in block.predecessors if each not in seen]
             seen.update(new)
             pending += ((each, len(each.instructions)) for each in new)
+
+
+def leading_to(end: Instruction) -> Iterator[Instruction]:
+    """The instructions that may run before `end`. In a loop, it is one of them."""
+    yield from end.block.instructions[: end.block.instructions.index(end)]
+    seen: set[BasicBlock] = set()
+    pending = [end.block]
+    while pending:
+        for block in pending.pop().predecessors:
+            if block not in seen:
+                seen.add(block)
+                pending.append(block)
+                yield from block.instructions

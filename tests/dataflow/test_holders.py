@@ -23,6 +23,30 @@ WRITES = {
         """,
         {"VARIABLE k"},
     ),
+    "an alias from further down in a loop": (
+        """
+        def f(x):
+            h, kept = torch.tanh(x), []
+            for _ in x:
+                h += 1  # here
+                kept.append(h[0])
+            return kept
+        """,
+        {"VARIABLE kept"},
+    ),
+    "an alias from the handler of an earlier round": (
+        """
+        def f(x, k):
+            h = torch.tanh(x)
+            while x.any():
+                try:
+                    h += 1  # here
+                except RuntimeError:
+                    k = h.t()
+            return k
+        """,
+        {"VARIABLE k"},
+    ),
     "an alias that is not read later": (
         """
         def f(x):
@@ -233,3 +257,13 @@ def test_the_other_holders_of_a_written_tensor(code, expected):
 @pytest.mark.parametrize(("code", "expected"), LAYER_INPUTS.values(), ids=LAYER_INPUTS)
 def test_the_other_holders_of_a_layers_input(code, expected):
     assert Questions(code).input_holders() == expected
+
+
+def test_the_code_after_a_write_costs_no_steps():
+    def steps_left(calls):
+        code = "\nh = torch.ones(3)\nh += 1  # here\n" + "h = h.view(-1)\n" * calls
+        questions = Questions(code)
+        assert questions.holders() == set()
+        return questions.program.memo.steps_left
+
+    assert steps_left(1) == steps_left(30)
