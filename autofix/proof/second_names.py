@@ -12,7 +12,7 @@ import ast
 from collections.abc import Iterator
 
 from autofix.dataflow.arguments import arguments_for
-from autofix.dataflow.calls import targets
+from autofix.dataflow.calls import entered, targets
 from autofix.dataflow.fields import stores_of
 from autofix.dataflow.gradients import readers
 from autofix.dataflow.instructions import Instruction, Opcode
@@ -25,6 +25,7 @@ from autofix.index.mentions import last_name
 from autofix.libraries import op_traits
 from autofix.model.hazards import HazardKind
 from autofix.proof.doubts import Doubts, code_of
+from autofix.proof.read_only_copy import is_only_read
 from autofix.proof.subject import ProofSubject
 
 _ABOUT_LEAF = ("grad", "requires_grad", "requires_grad_", "is_leaf", *op_traits.METADATA)
@@ -132,8 +133,43 @@ def _second_names(
                     yield user
             elif user.opcode is Opcode.STORE:
                 is_written_argument = _is_argument(program, value) and _is_written_in(user, root)
-                if (is_named or is_written_argument) and _is_read(user):
+                is_used = (is_named or is_written_argument) and _is_read(user)
+                if is_used and not _is_gone_by_write(program, user, root):
                     yield user
+
+
+def _is_gone_by_write(program: Program, store: Instruction, root: Instruction) -> bool:
+    """Whether the variable stays in a function during which the write cannot run."""
+    procedure = store.procedure
+    if procedure is root.procedure or not isinstance(procedure.node, ast.FunctionDef):
+        return False
+    return (
+        not any(procedure.all(Opcode.YIELD, Opcode.UNKNOWN))
+        and _stays_inside(program, store, frozenset())
+        and all(_runs_only_torch(program, call) for call in procedure.all(Opcode.CALL))
+    )
+
+
+def _stays_inside(program: Program, store: Instruction, seen: frozenset[Instruction]) -> bool:
+    """Whether the variable is only read on the spot, or is given to another such variable."""
+    procedure = store.procedure
+    if store in seen or not procedure.is_local(store.name) or store.name in shared_names(procedure):
+        return False
+    return all(
+        all(_stays_inside(program, each, seen | {store}) for each in load.users)
+        if all(each.opcode is Opcode.STORE for each in load.users)
+        else is_only_read(program, load)
+        for load in definitions(procedure).loads_of.get(store, ())
+    )
+
+
+def _runs_only_torch(program: Program, call: Instruction) -> bool:
+    return not entered(program, call, None) and all(
+        each.root.name.startswith("torch.")
+        if each.kind is PointeeKind.IMPORTED or call.name in ("__enter__", "__exit__")
+        else method_named(call.name) is not None
+        for each in targets(program, call, None)
+    )
 
 
 def _is_argument(program: Program, value: Instruction) -> bool:

@@ -22,7 +22,18 @@ def chosen(other, write):
     return f"v = nn.Parameter(x) if net else {other}\n" + wrapped(write) + PASS
 
 
+def named_in(body, after):
+    """One function gives the leaf a second name, and another writes to it."""
+    bump = "def bump():\n" + wrapped("w.add_(1)", "    ")
+    named = f"def look(then=bump):\n    old = w if net else x\n    {body}\n"
+    return f"{LEAF}{bump}{named}{after}\n(w * x).sum().backward()\nprint(w.grad)\n" + STEP
+
+
+STEP = "torch.optim.SGD([w]).step()"
 PROVED = {
+    "a second name that is gone by the write": named_in(
+        "with torch.no_grad(): return torch.mm(x, old.reshape(4, 4))", "look()\nbump()"
+    ),
     "a global that is replaced before the function exists": shifted("v = nn.Parameter(x)"),
     "plain data that has no such method": chosen("range(3)", "v.view(-1).add_(1)"),
     "an initialisation": wrapped("net.bias.fill_(1)") + PASS,
@@ -44,6 +55,19 @@ REFUTED = {
 }
 
 DOUBTED = {
+    "a second name in a caller": ("second name", named_in("bump()\n    return old * 2", "look()")),
+    "a second name around a callback": (
+        "second name",
+        named_in("then()\n    return old * 2", "look()"),
+    ),
+    "a second name that is returned": (
+        "second name",
+        named_in("return old.t()", "kept = look()\nbump()\nprint(kept)"),
+    ),
+    "a second name in a generator": (
+        "second name",
+        named_in("yield 1\n    yield old * 2", "for _ in look():\n    print(_)\nbump()"),
+    ),
     "a global that is replaced on one path": (
         "no leaf",
         shifted("if net:\n    v = nn.Parameter(x)"),
