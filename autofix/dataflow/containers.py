@@ -363,8 +363,8 @@ def children(program: Program, module: Pointee) -> Iterator[Pointee]:
             yield from objects_of(program, stores_of(program, module, name))
     elif module.kind is PointeeKind.WEIGHT and module.parent:
         yield module.parent
-    elif module.kind is PointeeKind.OUTSIDE and module.site:
-        yield from _held_outside(program, module, module.site)
+    elif (root := module.root).kind is PointeeKind.OUTSIDE and root.site:
+        yield from _held_outside(program, root, root.site)
 
 
 def _held_outside(program: Program, made: Pointee, call: Instruction) -> Iterator[Pointee]:
@@ -372,7 +372,7 @@ def _held_outside(program: Program, made: Pointee, call: Instruction) -> Iterato
     handed = [Placed(each, made.context) for each in call.operands]
     if call.opcode is Opcode.CALL and call.name:
         receivers = objects_of(program, handed[:1])
-        yield from (each for each in receivers if each.kind is PointeeKind.OUTSIDE)
+        yield from (each.root for each in receivers if each.root.kind is PointeeKind.OUTSIDE)
     for value, context in () if is_data(made) else program.uses(call, made.context):
         for user in value.users:
             if user.opcode is Opcode.CALL and user.name and user.operands[0] is value:

@@ -276,6 +276,10 @@ DOUBTED = {
         "would trade places",
         moved(never("print(v.sum())"), "v = unseen.pick(head.weight).detach().float().numpy()"),
     ),
+    "a row of what an unknown method gives for a weight": (
+        "would trade places",
+        moved(never("print(v.detach().mean())"), "v = head.weight.as_subclass(torch.Tensor)[1]"),
+    ),
     "a weight that comes back from a queue": (
         "would trade places",
         moved(
