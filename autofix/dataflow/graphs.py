@@ -22,7 +22,15 @@ from autofix.dataflow.library import (
 )
 from autofix.dataflow.memo import query
 from autofix.dataflow.partials import partials_called
-from autofix.dataflow.pointees import TENSORS, UNSEEN, CallContext, Placed, Pointee, PointeeKind
+from autofix.dataflow.pointees import (
+    ANYTHING,
+    TENSORS,
+    UNSEEN,
+    CallContext,
+    Placed,
+    Pointee,
+    PointeeKind,
+)
 from autofix.dataflow.program import Program
 from autofix.dataflow.uses import flows
 from autofix.dataflow.variables import definitions
@@ -41,13 +49,17 @@ def sources(
 
     def derive() -> frozenset[Pointee]:
         found: set[Pointee] = set()
-        pending = list(program.points_to(value, context))
+        # A value that points to nothing was put in its place by code out of sight.
+        pending = list(program.points_to(value, context) or [ANYTHING])
         while pending:
             each = pending.pop()
             if each not in found and _may_have_graph(each):
                 program.memo.spend()
                 found.add(each)
                 pending += _below(program, each)
+                if each.kind is PointeeKind.TENSOR and each.site:
+                    given = (program.points_to(e, each.context) for e in each.site.operands[1:2])
+                    pending += [] if all(given) else [ANYTHING]
         return frozenset(each for each in found if each.kind is not PointeeKind.CONTAINER)
 
     return program.remembered(("sources", value, context), derive)

@@ -323,6 +323,12 @@ DOUBTED = {
             "schedule = torch.optim.lr_scheduler.LambdaLR(opt, lambda n: head.bias.sum().item())",
         ),
     ),
+    "a detached value from a function that exec has made": (
+        "not known which parameters",
+        detached("made = {}\nexec('def same(t): return t', made)").replace(
+            "    head_opt.zero_grad()", "    z = made['same'](z)\n    head_opt.zero_grad()"
+        ),
+    ),
     "a callback that no run called": (
         "opt.step()",
         detached("def late():\n    opt.step()\nunseen.at_exit(late)"),
