@@ -125,7 +125,7 @@ class _Exploration:
             if (fits or limit == last_step) and made.machine.chooser.has_followed(plan):
                 break
         else:
-            # A run that needs a trace begins again, which one path of an entry is enough to learn.
+            # Once one path has restarted to be traced, the entry's others are traced at once.
             traced = any(each.machine.log.trace is not None for each, _ in self.made)
             made = run(self.project, self.entry, plan, traced=traced, last_step=last_step)
             self.made.append((made, last_step))

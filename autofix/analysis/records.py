@@ -9,7 +9,7 @@ from typing import NamedTuple
 from autofix.analysis.coverage import Coverage
 from autofix.analysis.entries import Entry, Mode
 from autofix.interpreter.branches import BranchKey
-from autofix.model.hazards import Hazard, HazardKind
+from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
 
 
@@ -91,11 +91,6 @@ class RunRecord:
     """What the rules' own detectors saw. Unlike `hazards`, they do not steer the search."""
     behaviour: Behaviour | None = None
     """Only worked out when a finding makes it matter. Terms differ between processes."""
-
-    @property
-    def needs_trace(self) -> bool:
-        """Whether a repeat had better be traced from the start than begin again to be so."""
-        return any(each.kind is HazardKind.OUTLIVED for each in self.hazards)
 
 
 def trust(record: RunRecord) -> tuple[bool, bool, bool, int]:

@@ -73,14 +73,11 @@ class RunStore:
 
     def rerun(self, project: Project, record: RunRecord) -> RunRecord:
         """The record's path through another version of the project."""
-        from autofix.analysis.runs import run  # a warm run never loads the interpreter
+        from autofix.analysis.runs import repeat  # a warm run never loads the interpreter
 
         def make() -> tuple[RunRecord, RunRecord]:
-            again = run(
-                project, record.entry, record.plan, traced=record.needs_trace, observed=True
-            )
             # Holding the first keeps its identity from being given to another.
-            return record, again.record
+            return record, repeat(project, record)
 
         return self._records.get((project, id(record)), make)[1]
 

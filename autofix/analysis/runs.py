@@ -141,10 +141,16 @@ def _is_trainable(m: Machine, source: Source, call: Launch) -> bool:
     return call.has_built_module or any(map(is_reduction, roots[:1]))
 
 
+def repeat(project: Project, record: RunRecord) -> RunRecord:
+    """The record's path through a version of the project, with its behaviour."""
+    # Diagnosing a graph that outlives its update needs a trace, so an untraced run would restart.
+    traced = any(each.kind is HazardKind.OUTLIVED for each in record.hazards)
+    return run(project, record.entry, record.plan, traced=traced, observed=True).record
+
+
 def behaviour_of(project: Project, record: RunRecord) -> Behaviour:
     if record.behaviour is None:
-        again = run(project, record.entry, record.plan, traced=record.needs_trace, observed=True)
-        record.behaviour = again.record.behaviour
+        record.behaviour = repeat(project, record).behaviour
     assert record.behaviour is not None
     return record.behaviour
 

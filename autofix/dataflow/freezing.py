@@ -47,13 +47,14 @@ def _switches(program: Program) -> Iterator[_Switch]:
     stores = program.named("requires_grad", Opcode.SET_ATTRIBUTE)
     for each in (*stores, *program.calls_of("requires_grad_")):
         target = each.operands[0]
-        # `layer.weight` is one weight, whose layer is its owner all the same.
-        if not (target.opcode is Opcode.ATTRIBUTE and target.name in ("weight", "bias")):
-            objects = program.points_to(target, None)
-            whole = (e for e in objects if e.kind not in (PointeeKind.TENSOR, PointeeKind.LEAF))
-            is_thaw = all(flag.literal is True for flag in each.operands[1:])
-            if not _picks_weights(each):
-                yield _Switch(each, owners_of(program, whole), is_thaw)
+        # The owner of `layer.weight` is the whole layer, though only that one weight is switched.
+        is_one_weight = target.opcode is Opcode.ATTRIBUTE and target.name in ("weight", "bias")
+        if is_one_weight or _picks_weights(each):
+            continue
+        objects = program.points_to(target, None)
+        whole = (e for e in objects if e.kind not in (PointeeKind.TENSOR, PointeeKind.LEAF))
+        is_thaw = all(flag.literal is True for flag in each.operands[1:])
+        yield _Switch(each, owners_of(program, whole), is_thaw)
 
 
 def _picks_weights(switch: Instruction) -> bool:
@@ -75,6 +76,6 @@ def _is_undone(freeze: _Switch, switches: list[_Switch], backward: Instruction) 
         own = thaw.instruction
         is_match = thaw.is_thaw and thaw.owners == freeze.owners and own in order[start:]
         if is_match and len(own.guards) <= len(freeze.instruction.guards):
-            is_apart = own.procedure is backward.procedure
-            return is_apart and backward not in order[start : order.index(own)]
+            is_same_function = own.procedure is backward.procedure
+            return is_same_function and backward not in order[start : order.index(own)]
     return False
