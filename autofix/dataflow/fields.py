@@ -2,11 +2,13 @@
 
 Fields are taken to be set by name. So `net.encoder` may be whatever is stored by `self.encoder = `
 in the methods of the object's classes, or by `other.encoder = ` anywhere, if `other` may be it.
+A `setattr` with a computed name counts for each field whose name it may spell.
 """
 
 from __future__ import annotations
 
 import ast
+import re
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 
@@ -91,6 +93,44 @@ def accesses(
                     yield access, program.context(access.instruction.procedure, owner)
     if name and program.on_others(name, _STORES if are_stores else _LOADS):
         yield from ((each, None) for each in _outside_accesses(program, owner, name, are_stores))
+    if name and are_stores and owner.kind is PointeeKind.INSTANCE:
+        for store in _computed_stores(program):
+            if _may_spell(store, name) and _gives_part(program, store, owner):
+                yield store, None
+
+
+def _computed_stores(program: Program) -> list[FieldAccess]:
+    def find() -> list[FieldAccess]:
+        stores = filter(None, map(field_access, program.calls_of("setattr")))
+        return [each for each in stores if each.value and not each.name]
+
+    return program.remembered("computed stores", find)
+
+
+def _may_spell(store: FieldAccess, name: str) -> bool:
+    """`"conv%d" % n`, `"conv" + n`, `f"conv{n}"` and `"conv{}".format(n)` all begin with `conv`."""
+    label = store.instruction.argument(1)
+    node = label.node if label else None
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "format":
+        node = getattr(node.func, "value", None)
+    while isinstance(node, ast.BinOp):
+        node = node.left
+    if isinstance(node, ast.JoinedStr) and node.values:
+        node = node.values[0]
+    start = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+    return name.startswith(re.split("[%{]", start)[0])
+
+
+def _gives_part(program: Program, store: FieldAccess, owner: Pointee) -> bool:
+    """Whether it may put a tensor or a module of the project's own making on the object.
+
+    Most such stores copy options, which would otherwise make every field unknown.
+    """
+    assert store.value is not None
+    return any(may_be_same(each, owner) for each in program.points_to(store.owner, None)) and any(
+        each.kind not in UNSEEN and not is_data(each)
+        for each in program.points_to(store.value, None)
+    )
 
 
 @query

@@ -85,6 +85,9 @@ PROVED = {
     "an array that a simulator is given": converted(
         "_, reward, _, _ = unseen.env.step(a.copy())\n(head(x) * reward).sum().backward()"
     ),
+    "options that are copied by name": ACTIVATED + never("setattr(block, unseen.name, 0.1)"),
+    "a computed name with another beginning": ACTIVATED
+    + never("setattr(block, f'tap{unseen.n}', nn.Identity())"),
     "a hook that ignores its tensors": ACTIVATED
     + "class Norm:\n    def __call__(self, module, inputs):\n        module.refresh()\n"
     + "def wrap(layer):\n    norm = Norm()\n    layer.register_forward_pre_hook(norm)",
@@ -95,6 +98,13 @@ DOUBTED = {
     "a layer that is replaced by name": (
         "self.act",
         ACTIVATED + never("setattr(block, 'act', unseen.Tap())"),
+    ),
+    "a layer that is replaced by a computed name": (
+        "kept.append",
+        ACTIVATED
+        + "class Tap(nn.Module):\n    def forward(self, v):\n        kept.append(v)\n        return v\n"
+        + "kept = []\n"
+        + never("setattr(block, unseen.name, Tap())"),
     ),
     "a table of layers": (
         "may also be held",
