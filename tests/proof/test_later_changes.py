@@ -102,7 +102,8 @@ DOUBTED = {
     "a layer that is replaced by a computed name": (
         "kept.append",
         ACTIVATED
-        + "class Tap(nn.Module):\n    def forward(self, v):\n        kept.append(v)\n        return v\n"
+        + "class Tap(nn.Module):\n    def forward(self, v):\n"
+        + "        kept.append(v)\n        return v\n"
         + "kept = []\n"
         + never("setattr(block, unseen.name, Tap())"),
     ),
