@@ -146,6 +146,25 @@ CONTAINER_WIDTH = 24
 VISIBLE_OBJECTS = 3_000
 """Walked for each print and each unseen call."""
 
+# Reading installed packages
+
+FILES_SEARCHED_FOR_TORCH = 150
+"""A package whose topmost files do not import torch holds no layers."""
+INSTALLED_TREES = 300
+"""Files whose trees are kept. A model with its blocks and helpers spans a few dozen."""
+STAR_IMPORTS = 200
+"""A module with more is a catalogue of models, whose folders are named after their classes."""
+PACKAGE_CALL_STEPS = 25_000
+"""Statements of one call into a package: enough to build a U-Net. Past this it is unseen."""
+PACKAGE_HELPER_STEPS = 1_500
+"""The same for a package's function that is given no tensor, module or class."""
+PACKAGE_DEPTH = 24
+"""Further nested calls, as a package's blocks and wrappers lie below the project's own."""
+PACKAGE_PATHS = 3
+"""An entry's paths that are run again with packages read, before it is known whether that helps."""
+REVERSED_GUESSES = 10
+"""Guesses in a package that are reversed, one run each, to see whether a hazard rests on them."""
+
 # Seeking a fix
 
 CONTEXT_DEPTH = 6

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from autofix.analysis import lifetimes, stacks
+from autofix.analysis import attribution, lifetimes, stacks
 from autofix.analysis.lifetimes import Lifetime
 from autofix.analysis.stacks import StackEntry, route
 from autofix.domain.autograd import Violation
@@ -32,6 +32,8 @@ class TraceNeededError(Exception):
 
 def diagnose(m: Machine) -> list[Diagnosis]:
     violations = [each for each in m.autograd.violations if each.node is None or each.node.is_sure]
+    if m.packages.are_read:
+        violations = [each for each in violations if not attribution.is_packages_own(m, each)]
     by_backward: dict[Backward | None, list[Violation]] = {}
     for violation in violations:
         by_backward.setdefault(violation.backward, []).append(violation)
@@ -146,6 +148,13 @@ def _blame(m: Machine, violation: Violation, on_weights: bool) -> StackEntry | N
     write, saved = violation.write, point_of(violation.node)
     if violation.freed_by is not None:
         return stacks.caller_of_helpers(m, violation.freed_by.point, saved)
+    if write is not None and m.packages.are_read and not on_weights:
+        call = stacks.stack_entries(write.point)[-1:]
+        if write.flag_point and attribution.is_flagged_by_project(write):
+            return stacks.stack_entries(write.flag_point)[-1]
+        is_called_back = any(each in stacks.stack_entries(saved)[:-1] for each in call)
+        if call and attribution.is_packages_write(write) and not is_called_back:
+            return call[0]
     if write is not None and write.point.frame.source.is_model and not on_weights:
         # A library does the writing, so only the save is the author's.
         return next(reversed(stacks.stack_entries(saved)), None)
@@ -196,5 +205,7 @@ def _hazard(m: Machine, violation: Violation, blamed: StackEntry | None = None) 
         is_silent=_is_silent(violation),
         is_assumed=is_assumed,
         is_ambiguous=violation.is_ambiguous,
+        saved_in=attribution.place_in_package(m, violation.origin or point_of(node)),
+        written_in=attribution.place_in_package(m, write.point if write else None),
         rests_on_argument=is_assumed and _rests_on_argument(violation),
     )

@@ -37,6 +37,8 @@ class Entry(NamedTuple):
     is_probe: bool = False
     """Whether it is run only for what it makes of a callee's writes."""
     is_thorough: bool = False
+    reads_packages: bool = False
+    """Whether its runs go into installed packages, and into the descriptions that stand in."""
 
     @property
     def is_test(self) -> bool:

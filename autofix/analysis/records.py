@@ -89,6 +89,8 @@ class RunRecord:
     """It was stopped early, as it had shown nothing. A rerun would not be."""
     detections: tuple[Hazard, ...] = ()
     """What the rules' own detectors saw. Unlike `hazards`, they do not steer the search."""
+    needed_packages: frozenset[tuple[str, Line]] = frozenset()
+    """The unseen packages' names that may decide a line, each with that. No cache keeps them."""
     behaviour: Behaviour | None = None
     """Only worked out when a finding makes it matter. Terms differ between processes."""
 

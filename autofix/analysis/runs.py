@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from autofix import limits
+from autofix.analysis.attribution import guesses_behind
 from autofix.analysis.coverage import Coverage
 from autofix.analysis.diagnosis import Diagnosis, TraceNeededError, diagnose
 from autofix.analysis.entries import Entry, Mode
@@ -20,7 +22,7 @@ from autofix.domain.values import Value
 from autofix.index.bindings import bindings
 from autofix.index.project import Project
 from autofix.index.sites import names_in
-from autofix.interpreter.branches import BranchPlan
+from autofix.interpreter.branches import BranchKey, BranchPlan
 from autofix.interpreter.conditions import is_taken_for_given
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.python import Interpreter
@@ -28,7 +30,8 @@ from autofix.interpreter.state import SpentLimit
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch.library import Torch
 from autofix.libraries.pytorch.losses import is_reduction
-from autofix.model.hazards import HazardKind, WriteKind
+from autofix.libraries.pytorch.package_needs import needed_packages
+from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.model.locations import Line
 from autofix.syntax.source import Source
 
@@ -52,6 +55,7 @@ def run(
     forced: BranchPlan | None = None,
     last_step: int | None = None,
     known_tensors: frozenset[ast.AST] = frozenset(),
+    checks_guesses: bool = True,
 ) -> Run:
     """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
     source = project.source(entry.path)
@@ -60,6 +64,7 @@ def run(
     m.chooser.forced, m.chooser.known_tensors = forced or {}, known_tensors
     m.log.trace = Trace() if traced else None
     m.log.is_observed = observed
+    m.packages.are_read = entry.reads_packages
     m.budget.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
     m.budget.scale = limits.THOROUGH if entry.is_thorough else 1
     m.budget.last_step = (
@@ -68,6 +73,8 @@ def run(
     if last_step and last_step < m.budget.last_step:
         m.budget.extension = None if forced else (last_step, m.budget.last_step)
         m.budget.last_step = last_step
+    if entry.reads_packages:
+        m.budget.extension, m.budget.last_step = None, limits.STEPS * m.budget.scale
     m.chooser.wanted_names = frozenset(entry.via)
     call = Launch(m, entry)
     try:
@@ -80,7 +87,10 @@ def run(
     try:
         diagnoses = diagnose(m) if m.autograd.violations and entry.mode is not Mode.SCREEN else []
     except TraceNeededError:
-        return run(project, entry, plan, traced=True, observed=observed, forced=forced)
+        again = partial(run, traced=True, observed=observed, checks_guesses=checks_guesses)
+        return again(project, entry, plan, forced=forced)
+    if checks_guesses and m.packages.guesses:
+        diagnoses = _whatever_was_guessed(m, entry, diagnoses)
     if entry.mode is Mode.FORWARD:
         # Only a caller can tell whether a conversion to numpy runs with gradients on.
         diagnoses = [
@@ -101,7 +111,8 @@ def run(
     }
     is_whole = entry.mode is Mode.TRAIN and call.is_whole()
     observation = Observation(m, is_whole or entry.name is None)
-    detected = (each for detect in project.detectors if not forced for each in detect(observation))
+    detectors = () if forced or entry.reads_packages else project.detectors
+    detected = (each for detect in detectors for each in detect(observation))
     record = RunRecord(
         entry,
         dict(plan),
@@ -120,9 +131,31 @@ def run(
         Coverage.of(m.log.statements_with_grad.items()),
         any(w.kind is WriteKind.LOAD for leaf in m.autograd.leaves for w in leaf.storage.writes),
         detections=tuple({each.key: each for each in [*detected][::-1]}.values())[::-1],
+        needed_packages=needed_packages(m),
         behaviour=_behaviour(m, call.given, call.results) if observed else None,
     )
     return Run(m, diagnoses, record)
+
+
+def _whatever_was_guessed(m: Machine, entry: Entry, diagnoses: list[Diagnosis]) -> list[Diagnosis]:
+    """Those that stay when a guess in a package is reversed, as the user cannot judge it."""
+
+    @cache
+    def reversing(key: BranchKey, outcome: bool) -> RunRecord:
+        return run(m.project, entry, {**m.chooser.plan, key: outcome}, checks_guesses=False).record
+
+    def is_absent(hazard: Hazard, other: RunRecord) -> bool:
+        is_reached = (hazard.blame.path, hazard.blame.statement_line) in other.executed
+        return is_reached and all(each.cause != hazard.cause for each in other.hazards)
+
+    return [
+        each
+        for each in diagnoses
+        if not any(
+            is_absent(each.hazard, reversing(*guess))
+            for guess in guesses_behind(m, each.violations[0]).items()
+        )
+    ]
 
 
 def _picks_boxes(diagnosis: Diagnosis) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from autofix.engine.fixpoint import Options, repair
+from autofix.index.installed import Environment
 from autofix.model.findings import Finding
 from autofix.patch.matching import differences
 from autofix.syntax.source import split_lines
@@ -12,7 +13,7 @@ from autofix.workspace.revisions import sources_at
 
 
 class Baseline:
-    def __init__(self, project: ProjectFiles, commit: str) -> None:
+    def __init__(self, project: ProjectFiles, commit: str, environment: Environment | None) -> None:
         old = sources_at(project.root, commit, project.sources)
         found: list[Finding] = []
 
@@ -20,7 +21,8 @@ class Baseline:
             found.append(finding)
             return False  # so that no fix is sought
 
-        repair(old, project.targets, Options(wanted=collect, debug=is_debugging()))
+        options = Options(wanted=collect, debug=is_debugging(), environment=environment)
+        repair(old, project.targets, options)
         self._lines: set[tuple[str, str, int]] = set()
         self._fingerprints: set[str] = set()
         for finding in found:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from autofix.checking.request import FixRequest
 from autofix.model.findings import Finding
+from autofix.workspace.environment import environment_of
 from autofix.workspace.project_files import ProjectFiles, Workspace
 from autofix.workspace.settings import names_rule
 
@@ -24,6 +25,9 @@ class Choice:
         self._suppressions: dict[str, list[Suppression]] = {}
         self.hidden: set[str] = set()
         """The fingerprints of the findings that `--since` has dropped."""
+        self.environment = None
+        if request.reads_installed:
+            self.environment = environment_of(project.root, workspace.configuration)
         self._commit = None
         if request.since is not None:
             from autofix.workspace.revisions import fork_point
@@ -66,4 +70,4 @@ class Choice:
             return None
         from autofix.checking.baseline import Baseline
 
-        return Baseline(self._project, self._commit)
+        return Baseline(self._project, self._commit, self.environment)

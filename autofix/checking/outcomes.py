@@ -113,6 +113,7 @@ def _outcome(
         debug=is_debugging(),
         thorough=request.thorough,
         torch_version=pinned or (logged and TorchVersion(logged, is_exact=False)),
+        environment=choice.environment,
         savers=request.savers,
         logged_stacks=request.logged_stacks,
         database=database,

@@ -36,6 +36,8 @@ class FixRequest:
     thorough: bool = False
     seeks_fixes: bool = True
     reuses_runs: bool = True
+    reads_installed: bool = True
+    """Off for code from strangers, whose settings must not point at this machine's files."""
     is_check: bool = False
     """A dry run that prints no patch."""
     warns_of_skipped: bool = False

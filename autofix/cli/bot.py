@@ -89,7 +89,9 @@ def bot_command(
 
 
 def _analyse(top: Path, scope: str, wanted: Wanted, *, unsafe_fixes: bool) -> CommitAnalysis:
-    request = FixRequest((str(top / scope),), dry_run=True, unsafe_fixes=unsafe_fixes)
+    request = FixRequest(
+        (str(top / scope),), dry_run=True, unsafe_fixes=unsafe_fixes, reads_installed=False
+    )
     try:
         workspace = replace(open_workspace(request.paths), base=top)
         (outcome,) = outcomes_for(request, workspace, wanted)

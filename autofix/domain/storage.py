@@ -56,7 +56,7 @@ def shared_length(path: ViewPath, written: ViewPath) -> int | None:
 class Storage:
     """The values of a storage, and who wrote to it."""
 
-    __slots__ = ("is_saved", "pieces", "role", "shape", "whole", "writes")
+    __slots__ = ("is_saved", "package", "pieces", "role", "shape", "whole", "writes")
 
     def __init__(self, whole: int) -> None:
         self.whole = self.shape = whole
@@ -65,6 +65,8 @@ class Storage:
         self.writes: list[Write] = []
         self.role = _ACTIVATION
         self.is_saved = False
+        self.package = ""
+        """The dotted name of what made it or was given it, if that is in an unseen package."""
 
     def read(self, path: ViewPath, count: int | None = None) -> int:
         term, rest = self.whole, path

@@ -245,6 +245,9 @@ class Class(Value):
     is_frozen: bool = False
     setters: dict[str, FunctionNode] = field(default_factory=dict)
     """Those of the properties that can be assigned to."""
+    node: ast.ClassDef | None = None
+    package: str = ""
+    """The dotted name of a base from an unseen package."""
     mro: list[Class] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -100,17 +100,25 @@ class Database:
         self._used.add(key)
         self.is_changed = True
 
-    def _outcome_stamp(self, request: object) -> str:
-        """The search for a fix may read any file, so the stamp covers them all."""
-        return digest(repr(request)) + self._stamps.of_all_files()
+    def _outcome_stamp(self, request: object, installed: list[str]) -> str:
+        """The search for a fix may read any file of the project, so the stamp covers them all."""
+        packages = self._stamps.of(Dependency(DependencyKind.INSTALLED, each) for each in installed)
+        return digest(repr(request)) + self._stamps.of_all_files() + packages
+
+    def _installed_paths(self) -> list[str]:
+        """Those that this run's work depends on, whenever and wherever it was done."""
+        used = (each for key in self._used for each in self._items[key].dependencies)
+        explored = {each.subject for each in used if each.kind is DependencyKind.INSTALLED}
+        return sorted(explored | self._project.installed.asked)
 
     def outcome(self, request: object) -> list[Any] | None:
         """What `keep_outcome` was given, if the request and every file are as they were."""
-        stamp, data = json.loads(self._outcome or b'["",null]')
-        return data if data and stamp == self._outcome_stamp(request) else None
+        stamp, installed, data = json.loads(self._outcome or b'["",[],null]')
+        return data if data and stamp == self._outcome_stamp(request, installed) else None
 
     def keep_outcome(self, request: object, data: list[Any] | None) -> None:
-        row = _encoded([self._outcome_stamp(request), data]) if data else b""
+        installed = self._installed_paths()
+        row = _encoded([self._outcome_stamp(request, installed), installed, data]) if data else b""
         self.is_changed |= row != self._outcome
         self._outcome = row
 

@@ -28,12 +28,18 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
         text.why,
         text.error,
         fingerprint,
-        saved=_end_of(project, hazard.saved, text.saved),
-        written=_end_of(project, hazard.freed or hazard.written, text.written),
+        saved=_end_of(project, hazard.saved, _inside(text.saved, hazard.saved_in)),
+        written=_end_of(
+            project, hazard.freed or hazard.written, _inside(text.written, hazard.written_in)
+        ),
         backward=_end_of(project, hazard.backward, text.backward),
         advice=text.advice,
         is_warning=rule.warns and text.error is None,
     )
+
+
+def _inside(label: str, layer: str) -> str:
+    return f"{label}, in {layer}" if label and layer else label
 
 
 def _end_of(project: Project, stack: Stack, label: str) -> Place | None:

@@ -120,7 +120,9 @@ class Driver:
     def _explore(self, explore: Explorer, entry: Entry) -> Exploration:
         try:
             with self.project.recording() as dependencies:
-                return Exploration(explore(self.project, entry), sorted(dependencies))
+                records = explore(self.project, entry)
+                records += self._explore_packages(explore, entry, records)
+                return Exploration(records, sorted(dependencies))
         except Exception as error:  # one file must not stop the run
             if self.debug:
                 raise
@@ -128,6 +130,18 @@ class Driver:
         finally:
             self.project.forget_trees(limits.TREE_LINES)
             collect_if_due()
+
+    def _explore_packages(
+        self, explore: Explorer, entry: Entry, records: list[RunRecord]
+    ) -> list[RunRecord]:
+        from autofix.analysis.following import runs_into_packages
+
+        try:
+            return runs_into_packages(self.project, entry, records, explore)
+        except Exception:  # a package that cannot be followed stays unseen
+            if self.debug:
+                raise
+            return []
 
     def _explore_apart(self, entries: list[Entry]) -> Iterator[tuple[Entry, Exploration | None]]:
         from autofix.analysis.paths import explore  # a warm run never loads the interpreter

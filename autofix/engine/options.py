@@ -10,6 +10,7 @@ from autofix.engine.database import Database
 from autofix.engine.driver import Progress
 from autofix.engine.stored_outcome import Judges
 from autofix.engine.workers import Workers
+from autofix.index.installed import Environment
 from autofix.index.project import TorchVersion
 from autofix.model.findings import Finding
 from autofix.model.locations import Stack
@@ -46,6 +47,8 @@ class Options:
     thorough: bool = False
     torch_version: TorchVersion | None = None
     """None stands for a current release."""
+    environment: Environment | None = None
+    """Where packages are installed. With None, only our descriptions of them are read."""
     savers: frozenset[tuple[str, int]] = frozenset()
     """See `Project.savers`. The cache knows nothing of them, so give none with it."""
     logged_stacks: tuple[Stack, ...] = ()

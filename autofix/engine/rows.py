@@ -73,15 +73,16 @@ def record_row(record: RunRecord) -> list[object]:
         record.is_forced,
         record.is_partial,
         [astuple(hazard) for hazard in record.detections],
+        record.entry.reads_packages,
     ]
 
 
 def record_from(entry: Entry, row: list[Any]) -> RunRecord:
     plan, hazards, called, start, updates, sites, counts, steps, spent, *rest = row
-    (executed, executed_with_grad), loads_weights, forced, partial, seen = rest
+    (executed, executed_with_grad), loads_weights, forced, partial, seen, reads_packages = rest
     passes, sees_updates, is_trainable, is_whole = counts
     return RunRecord(
-        entry,
+        entry._replace(reads_packages=reads_packages),
         {(path, line, width): taken for path, line, width, taken in plan},
         tuple(_hazard(values) for values in hazards),
         frozenset([(path, line) for path, lines in called.items() for line in lines]),

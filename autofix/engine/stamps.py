@@ -44,6 +44,8 @@ class Stamps:
                 return repr(project.imports_of(subject)) if project.has_file(subject) else ""
             case DependencyKind.MODULE:
                 return "\0".join(project.modules_named(subject))
+            case DependencyKind.INSTALLED:
+                return project.installed.environment.stamp(subject)
             case DependencyKind.SEARCH:
                 # A subset's bits stand for other files once one is added.
                 numbering = "" if among == ALL_FILES else self._of_paths

@@ -26,7 +26,10 @@ def bindings(source: Source) -> Bindings:
 @per_source
 def _bindings(source: Source, tree: ast.Module) -> Bindings:
     found = Bindings()
-    for statement in top_level(tree.body):
+    for statement in (_as_checked if source.is_installed else top_level)(tree.body):
+        if source.is_installed and (registry := _called_variable(found, statement)):
+            found.by_name[registry].append(statement)
+            continue
         if isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*":
             found.star_imports.append(statement)
         for name in dict.fromkeys(_names_bound(statement)):
@@ -34,6 +37,33 @@ def _bindings(source: Source, tree: ast.Module) -> Bindings:
         for name in _registries(found, statement):
             found.by_name[name].append(statement)
     return found
+
+
+def _as_checked(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """A package's statements as a type checker takes them, which sees through lazy modules."""
+    for statement in body:
+        if isinstance(statement, ast.If) and "TYPE_CHECKING" in ast.unparse(statement.test):
+            is_negated = isinstance(statement.test, ast.UnaryOp)
+            yield from _as_checked(statement.orelse if is_negated else statement.body)
+        elif isinstance(statement, ast.If) and not statement.orelse and _only_imports(statement):
+            yield from _as_checked(statement.body)
+        elif isinstance(statement, ast.Try) and _only_imports(statement):
+            yield from _as_checked(statement.body + statement.orelse)
+        elif not (isinstance(statement, ast.If) and is_main_guard(statement)):
+            yield statement
+
+
+def _only_imports(block: ast.stmt) -> bool:
+    inner = [each for each in ast.walk(block) if isinstance(each, ast.stmt)]
+    return not any(isinstance(each, (*_ASSIGNMENTS, FunctionNode, ast.ClassDef)) for each in inner)
+
+
+def _called_variable(found: Bindings, statement: ast.stmt) -> str | None:
+    """The module's own variable whose method the statement calls, as to fill a registry."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))):
+            return name if isinstance(found.by_name.get(name, [None])[0], _ASSIGNMENTS) else None
+    return None
 
 
 def _registries(found: Bindings, statement: ast.stmt) -> set[str]:
@@ -78,7 +108,7 @@ def _names_bound(statement: ast.stmt) -> Iterator[str]:
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr=method))):
             if method in ("append", "extend", "update", "requires_grad_", "eval"):
                 yield name
-        case ast.If(body=body, orelse=orelse):
+        case ast.If(body=body, orelse=orelse) | ast.Try(body=body, orelse=orelse):
             for inner in top_level(body + orelse):
                 yield from _names_bound(inner)
         case _ if isinstance(statement, (FunctionNode, ast.ClassDef)):

@@ -17,6 +17,8 @@ class DependencyKind(IntEnum):
     """Which modules have a last name."""
     SEARCH = auto()
     """Which files hold a text."""
+    INSTALLED = auto()
+    """The file or folder at a path among the installed packages."""
 
 
 class Dependency(NamedTuple):

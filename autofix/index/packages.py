@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 
 ARRAY_LIBRARIES = frozenset({"numpy", "scipy", "pandas", "sklearn", "cv2", "skimage"})
@@ -26,3 +27,31 @@ _COMMON_STANDARD = frozenset(
 def is_known_library(top_level: str) -> bool:
     """Whether a file of this name somewhere in a project is not what the import means."""
     return top_level in _NEVER_THE_PROJECTS or top_level in _COMMON_STANDARD
+
+
+_DESCRIBED_WHOLE = frozenset(
+    {"abstract", "accelerate", "einops", "lightning", "lightning_fabric", "pytorch_lightning"}
+    | {"hydra", "omegaconf", "torch", "tqdm"}
+)
+_WITHOUT_LAYERS = frozenset(
+    {"apex", "datasets", "deepspeed", "huggingface_hub", "mlflow", "optuna", "ray", "safetensors"}
+    | {"tensorboard", "tokenizers", "torchinfo", "torchsummary", "typing_extensions", "yaml"}
+)
+_NEVER_READ = (
+    _DESCRIBED_WHOLE | _WITHOUT_LAYERS | INERT_LIBRARIES | COMPILERS | sys.stdlib_module_names
+)
+_PART_WITHOUT_LAYERS = re.compile(
+    r"\.(?:callbacks|data|datasets|generation|hub|loader|logger|logging|optim|optimization"
+    r"|pipelines|transforms|(?:tokenization|processing|image_processing|trainer)\w*"
+    r"|\w*(?:Tokenizer|ImageProcessor|AutoProcessor|Arguments|Parser)\w*)(?:\.|$)"
+)
+
+
+def may_be_read(module: str) -> bool:
+    """Whether the source of a module from outside the project may show what tensors are saved."""
+    package = module.partition(".")[0]
+    return bool(package) and package not in _NEVER_READ and not _PART_WITHOUT_LAYERS.search(module)
+
+
+def is_always_there(package: str) -> bool:
+    return package in ("torch", "numpy") or package in sys.stdlib_module_names

@@ -7,11 +7,13 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts, Import, file_facts
+from autofix.index.installed import Environment, InstalledPackages, NoEnvironment
 from autofix.index.packages import is_known_library
 from autofix.index.searches import ALL_FILES, FileSet, Query, Searches
 from autofix.model.hazards import Hazard
@@ -34,8 +36,16 @@ class Scanner(NamedTuple):
 
 
 class Project:
-    def __init__(self, texts: Mapping[str, str], torch_version: TorchVersion | None = None) -> None:
+    def __init__(
+        self,
+        texts: Mapping[str, str],
+        torch_version: TorchVersion | None = None,
+        environment: Environment | None = None,
+    ) -> None:
         self.torch_version = torch_version
+        self.installed = InstalledPackages(
+            environment or NoEnvironment(), partial(self._note, DependencyKind.INSTALLED)
+        )
         self.savers: frozenset[tuple[str, int]] = frozenset()
         """The lines at which, says a crash log, a call that we cannot see saves a tensor."""
         self.reuses_work = True

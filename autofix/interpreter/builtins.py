@@ -25,6 +25,7 @@ from autofix.domain.values import (
     Namespace,
     NonTensor,
     Seq,
+    Slice,
     Stream,
     Super,
     Value,
@@ -40,6 +41,8 @@ from autofix.interpreter.loops import first_item, iteration_index, next_index
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.native import Builtin, Handler
 from autofix.interpreter.visibility import visible_term
+
+_CONTAINERS = ("Dict", "Tuple", "Mapping", "Sequence", "Iterable", "SparseTensor", "MetaTensor")
 
 
 def _range(m: Machine, arguments: Arguments) -> Value:
@@ -292,11 +295,15 @@ def _isinstance(m: Machine, arguments: Arguments) -> Value:
         return boolean(any(answers))
     names = [_TYPE_NAMES.get(id(option)) or option.term() for option in options]
     is_container = any(name in ("list", "tuple", "dict") for name in names)
+    if m.frame.source.is_installed:  # what a package tests for is mostly its rarer input
+        is_container |= all(getattr(each, "name", "").endswith(_CONTAINERS) for each in options)
     return NonTensor(hash((value.term(), *names)), hint=False if is_container else NO_HINT)
 
 
 def _is_a(m: Machine, value: Value, wanted: Value) -> bool | None:
     name = _TYPE_NAMES.get(id(wanted))
+    if wanted is BUILTINS["type"] and not isinstance(value, (Unknown, External, Builtin)):
+        return isinstance(value, Class)
     if isinstance(value, Tensor):
         return m.library.is_instance(value, wanted)
     if isinstance(value, NonTensor):
@@ -308,12 +315,30 @@ def _is_a(m: Machine, value: Value, wanted: Value) -> bool | None:
     if isinstance(value, Instance):
         if isinstance(wanted, Class):
             return value.cls.inherits(wanted)
+        if name == "dict" and any(each.name == name for each in value.cls.mro):
+            return True
         return None if value.is_open or isinstance(wanted, Unknown) else False
+    if isinstance(wanted, Class) and wanted.name.endswith("Mapping"):
+        return isinstance(value, Dict)
     if isinstance(wanted, External) and wanted.name.startswith(("collections", "typing")):
+        if wanted.name.endswith("Callable"):
+            return not isinstance(value, (Const, Seq, Dict))
+        if wanted.name.endswith("Hashable"):
+            return not isinstance(value, (Seq, Dict))
         return isinstance(value, Dict if "Map" in wanted.name or "Dict" in wanted.name else Seq)
     if isinstance(value, Const):
         return any(base.__name__ == name for base in type(value.value).__mro__)
     return name == (value.kind if isinstance(value, Seq) else "dict" * isinstance(value, Dict))
+
+
+def _issubclass(m: Machine, arguments: Arguments) -> Value:
+    cls, wanted = arguments.first(), arguments.get(1) or NONE
+    options = wanted.items if isinstance(wanted, Seq) else [wanted]
+    known = [each for each in options if isinstance(each, Class)]
+    if isinstance(cls, Class) and any(map(cls.inherits, known)):
+        return TRUE
+    is_decided = isinstance(cls, Class) and not cls.is_open and len(known) == len(options)
+    return FALSE if is_decided else _plain(m, arguments)
 
 
 def _type(m: Machine, arguments: Arguments) -> Value:
@@ -327,6 +352,11 @@ def _type(m: Machine, arguments: Arguments) -> Value:
     return found or Unknown(hash(("type", value.term())))
 
 
+def _lacks(m: Machine, cls: Class, name: str) -> bool:
+    is_plain = name.isidentifier() and not name.startswith("__")
+    return is_plain and not cls.is_open and member_of(m, cls, name) is None
+
+
 def _hasattr(m: Machine, arguments: Arguments) -> Value:
     owner, name = arguments.first(), constant(arguments.get(1))
     if isinstance(owner, Instance) and isinstance(name, str):
@@ -334,6 +364,8 @@ def _hasattr(m: Machine, arguments: Arguments) -> Value:
             return TRUE
         if not owner.is_open:
             return FALSE
+    if m.frame.source.is_installed and isinstance(owner, External) and owner.name[:5] == "torch":
+        return TRUE  # it asks whether torch is new enough
     if isinstance(owner, Tensor) and isinstance(name, str) and m.library.surely_has(owner, name):
         return TRUE
     return NonTensor(hash(("hasattr", arguments.term())))
@@ -359,6 +391,8 @@ def _getattr(m: Machine, arguments: Arguments) -> Value:
     if isinstance(owner, Namespace):
         return containers.member_by_option(m, owner, arguments.get(1) or NONE)
     if default and isinstance(owner, Instance) and not has_attribute(m, owner, name):
+        return default
+    if default and isinstance(owner, Class) and _lacks(m, owner, name):
         return default
     return m.attribute(owner, name)
 
@@ -420,6 +454,12 @@ def _quantifier(decisive: bool) -> Handler:
     return quantify
 
 
+def _slice(m: Machine, arguments: Arguments) -> Value:
+    given = arguments.positional
+    start, stop, step = [NONE, *given, NONE] if len(given) == 1 else [*given, NONE, NONE, NONE][:3]
+    return Slice((start, stop, step))
+
+
 def _plain(m: Machine, arguments: Arguments) -> Value:
     return NonTensor(hash(("builtin", arguments.term())))
 
@@ -459,6 +499,7 @@ _HANDLERS: dict[str, Handler] = {
     "getattr": _getattr,
     "setattr": _setattr,
     "globals": _globals,
+    "slice": _slice,
     "super": _super,
     "print": _print,
     "next": _next,
@@ -467,9 +508,8 @@ _HANDLERS: dict[str, Handler] = {
     "all": _quantifier(False),
     "exit": end_run,
     "quit": end_run,
-    **dict.fromkeys(
-        ("divmod", "format", "id", "input", "issubclass", "open", "pow", "repr"), _plain
-    ),
+    "issubclass": _issubclass,
+    **dict.fromkeys(("divmod", "format", "id", "input", "open", "pow", "repr"), _plain),
 }
 BUILTINS: dict[str, Value] = {
     name: Builtin(handler, "staticmethod", name) for name, handler in _HANDLERS.items()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from autofix import limits
@@ -37,6 +38,7 @@ from autofix.syntax.source import FunctionNode, Source, per_source
 
 _CUTS = frozenset({".detach", ".no_grad", "no_grad", ".data", ".item", ".numpy", ".inference_mode"})
 _TURNS_GRADIENTS_OFF = re.compile(r"no_?grad|inference")
+_INITIALISES = re.compile(r"_?(?:reset_parameters|init\w*_weights?|_?initialize\w*_weights)")
 _BINDINGS = {
     "staticmethod": "staticmethod",
     "classmethod": "classmethod",
@@ -88,21 +90,44 @@ def is_kernel(source: Source, node: FunctionNode) -> bool:
 
 def _decorated(m: Machine, decorator: ast.expr, function: Value) -> Value | None:
     """Some decorators work for thousands of steps, as on a docstring, and are given up on."""
-    budget, frame, reversals = m.budget, m.frame, m.chooser.reversals
-    last_step = budget.last_step
-    budget.last_step = min(last_step, budget.steps + limits.DECORATOR_STEPS * budget.scale)
-    cuts = m.log.spent[SpentLimit.STEPS]
-    try:
+
+    def decorate() -> Value | None:
+        if _is_bookkeeping(m, decorator):
+            return function
         wrapper = m.evaluate(decorator)
         if isinstance(wrapper, (External, Unknown)):
             wrapper = guessed_manager(m, decorator) or wrapper
         m.node = decorator
         is_seen = isinstance(wrapper, (Function, Builtin, Instance, Bound))
         return m.call(wrapper, Arguments([function])) if is_seen else None
+
+    return _within_budget(m, limits.DECORATOR_STEPS, decorate)
+
+
+def _is_bookkeeping(m: Machine, decorator: ast.expr) -> bool:
+    """A package's decorator that never mentions gradients documents, checks or deprecates."""
+    if not m.packages.are_read:
+        return False
+    wrapper = m.evaluate(decorator.func if isinstance(decorator, ast.Call) else decorator)
+    if not isinstance(wrapper, Function) or not wrapper.scope.source.is_installed:
+        return False
+    names = names_in(wrapper.scope.source, wrapper.node)
+    return names.isdisjoint((*_CUTS, ".clone", ".set_grad_enabled"))
+
+
+def _within_budget(m: Machine, steps: int, work: Callable[[], Value | None]) -> Value | None:
+    """None if the work takes more statements than these. The run then goes on without it."""
+    budget, frame, node, reversals = m.budget, m.frame, m.node, m.chooser.reversals
+    last_step = budget.last_step
+    budget.last_step = min(last_step, budget.steps + steps * budget.scale)
+    cuts = m.log.spent[SpentLimit.STEPS]
+    try:
+        return work()
     except RunEndedError:
         if budget.steps <= budget.last_step or budget.last_step == last_step:
             raise
-        m.frame, m.chooser.reversals, m.log.spent[SpentLimit.STEPS] = frame, reversals, cuts
+        m.frame, m.node, m.chooser.reversals = frame, node, reversals
+        m.log.spent[SpentLimit.STEPS] = cuts
         return None
     finally:
         budget.last_step = last_step
@@ -211,8 +236,30 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
 
 
 def call_function(m: Machine, function: Function, arguments: Arguments) -> Value:
+    if function.scope.source.is_installed:
+        return _call_installed(m, function, arguments)
+    return _enter(m, function, arguments)
+
+
+def _call_installed(m: Machine, function: Function, arguments: Arguments) -> Value:
+    """A package's function that takes too long is given up on, and is then an unseen call."""
+    source, node = function.scope.source, function.node
+    is_setup = not (m.autograd.backwards or m.nesting.forwards)
+    is_initialiser = is_setup and _INITIALISES.fullmatch(getattr(node, "name", ""))
+    if is_initialiser and "return" not in names_in(source, node):
+        return NONE
+    is_helper = all(isinstance(each, (Const, NonTensor)) for each in arguments.all())
+    if m.frame.source.is_installed and not is_helper:
+        return _enter(m, function, arguments)
+    is_helper &= m.frame.source.is_installed and function.owner is None
+    steps = limits.PACKAGE_HELPER_STEPS if is_helper else limits.PACKAGE_CALL_STEPS
+    result = _within_budget(m, steps, lambda: _enter(m, function, arguments))
+    return result or m.library.call(m, Unknown(hash((source.path, node.lineno))), arguments)
+
+
+def _enter(m: Machine, function: Function, arguments: Arguments) -> Value:
     node, caller, call_node = function.node, m.frame, m.node
-    if caller.depth >= limits.CALL_DEPTH or (
+    if caller.depth >= limits.CALL_DEPTH + limits.PACKAGE_DEPTH * m.packages.are_read or (
         node in m.log.functions and _is_too_recursive(caller, function, arguments)
     ):
         m.note_limit(SpentLimit.DEPTH)
@@ -230,7 +277,7 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
         m.log.calls[node].add(call_node)
     else:
         m.log.calls[node], m.log.functions[node] = {call_node}, frame.source
-    _bind_parameters(m, frame, function, arguments)
+    bind_parameters(m, frame, function, arguments)
     if not is_generator(frame.source, node):
         return _run(m, frame, node)
 
@@ -258,7 +305,8 @@ def _is_inert(source: Source, node: FunctionNode | ast.Lambda) -> bool:
 
 
 def _is_too_recursive(frame: Frame | None, function: Function, arguments: Arguments) -> bool:
-    if function.scope.source.is_model:
+    source = function.scope.source
+    if source.is_model and (not source.is_installed or isinstance(arguments.first(), Instance)):
         return False
     depth, node = 0, function.node
     while frame is not None:
@@ -282,7 +330,7 @@ def _run(m: Machine, frame: Frame, node: FunctionNode | ast.Lambda) -> Value:
         m.frame, m.node = caller, call_node
 
 
-def _bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arguments) -> None:
+def bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arguments) -> None:
     signature, variables = function.node.args, frame.variables
     ordered = signature.posonlyargs + signature.args if signature.posonlyargs else signature.args
     given, named = arguments.positional, arguments.named.copy()

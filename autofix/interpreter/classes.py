@@ -26,6 +26,7 @@ from autofix.domain.values import (
     likely,
     tuple_of,
 )
+from autofix.index.packages import may_be_read
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
 from autofix.syntax.source import FunctionNode, Source, per_source
@@ -44,19 +45,24 @@ class _ClassBody(NamedTuple):
 def define_class(m: Machine, node: ast.ClassDef) -> None:
     bases: list[Class] = []
     is_open = is_tuple = False
+    package = ""
     for base in [m.evaluate(expression) for expression in node.bases]:
+        base = m.library.as_base(m, base)
         if isinstance(base, Class):
             bases.append(base)
             is_open |= base.is_open
+            package = package or base.package
         elif isinstance(base, External) and base.name in _EMPTY_BASES:
             is_tuple |= base.name == "typing.NamedTuple"
         else:
             is_open = True
+            package = package or _package_of(m.frame.source, base)
     if is_open and (implied := m.library.implied_base(node)) is not None:
         bases.append(implied)
     cls = Class(node.name, {}, bases, is_open, Frame(m.frame.source, enclosing=m.frame))
     members, annotated, is_dataclass, cls.is_frozen, cls.setters = _read_body(m.frame.source, node)
     cls.pending.update(members)
+    cls.node, cls.package = node, package
     if is_tuple or is_dataclass:
         inherited = [name for base in bases for name in base.fields]
         cls.fields, cls.is_tuple = list(dict.fromkeys(inherited + annotated)), is_tuple
@@ -68,6 +74,13 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
         if isinstance(register := m.evaluate(decorator), (Function, Bound)):
             m.node = decorator
             m.call(register, Arguments([cls]))
+
+
+def _package_of(source: Source, base: Value) -> str:
+    """A description that leaves members unseen is named after the package that has them."""
+    name = base.name if isinstance(base, External) else ""
+    name = source.path.strip("<>") if name == "abstract.Unseen" else name
+    return name if may_be_read(name) else ""
 
 
 @per_source
@@ -132,6 +145,8 @@ def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Value:
         record = tuple_of(*_field_values(m, cls, fields, arguments).values())
         record.fields = tuple(fields)
         return record
+    if m.packages.are_read and (make := member_of(m, cls, "__new__")) and _is_described(make):
+        return m.call(make, arguments.after(cls))
     instance = new_instance(m, cls)
     if fields and "__init__" not in cls.members:
         instance.attributes.update(_field_values(m, cls, fields, arguments))
@@ -143,6 +158,11 @@ def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Value:
         # Records such as a model's output keep their keywords.
         instance.attributes.update(arguments.named)
     return instance
+
+
+def _is_described(function: Value) -> bool:
+    source = function.scope.source if isinstance(function, Function) else None
+    return source is not None and source.is_model and not source.is_installed
 
 
 def _field_values(
@@ -180,6 +200,8 @@ def attribute(m: Machine, owner: Value, name: str) -> Value:
     found = _static_attribute(m, owner, name)
     if found is not None:
         return found
+    if isinstance(owner, Const) and name == "value" and m.packages.are_read:
+        return owner  # a member of a package's enumeration is held as its value
     if isinstance(owner, (Seq, Dict, Const)) and owner is not NONE:
         return method_of(owner, name)
     return m.globals.externals.setdefault(
@@ -230,7 +252,7 @@ def _inherited(m: Machine, owner: Instance, name: str) -> Value:
     if not name.startswith("__") and member_of(m, owner.cls, "__getattr__"):
         return m.invoke(owner, "__getattr__", Const(name))
     unseen = owner.attributes[name] = Unknown(hash((owner.identity, name)))
-    unseen.holder = owner
+    unseen.holder, unseen.storage.package = owner, owner.cls.package
     return m.autograd.cuts.doubt(unseen)
 
 

@@ -12,6 +12,7 @@ from autofix.domain.values import (
     FALSE,
     NO_HINT,
     TRUE,
+    Class,
     Const,
     Dict,
     External,
@@ -31,7 +32,9 @@ from autofix.interpreter.branches import (
     branch_key,
     setting_key,
 )
+from autofix.interpreter.classes import member_of
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.state import Guess
 
 _ORDERINGS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Lt: ("lt", operator.lt),
@@ -175,6 +178,8 @@ def _decide(m: Machine, term: int, hint: bool | None, default: bool | None, firm
             )
             if not source.is_model:
                 chooser.deciders[term] = chooser.branches.setdefault(key, Branch(choice))
+            elif source.is_installed:
+                m.packages.guesses.setdefault(key, Guess(choice, [])).frames.append(m.frame)
         chooser.facts[term] = choice
         if not source.is_model and (chooser.reversals is not None or not firm):
             chooser.keys[term] = key
@@ -276,7 +281,7 @@ def _same(left: Value, right: Value) -> Value:
         ]
         if not all(sizes):
             return boolean(not any(sizes))
-    if isinstance(left, Instance) and isinstance(right, Instance):
+    if type(left) is type(right) and isinstance(left, (Instance, Class)):
         return FALSE
     if left.term() == right.term() and not isinstance(left, Tensor):
         return TRUE
@@ -327,6 +332,8 @@ def _contains(m: Machine, container: Value, member: Value) -> Value:
         return boolean(both_text and member.value in container.value)
     if isinstance(container, Instance) and isinstance(container.state, Dict):
         container = container.state
+    if isinstance(container, Instance) and member_of(m, container.cls, "__contains__"):
+        return m.invoke(container, "__contains__", member)
     if isinstance(container, (Dict, Seq)):
         keys = m.collect(container).items
         words = [key.value for key in keys if isinstance(key, Const) and isinstance(key.value, str)]

@@ -36,6 +36,7 @@ from autofix.interpreter.machine import Machine
 _WIDE_FIELD = re.compile(r"\d{4}|:[^}]*\{|%\W*\*")
 _TEXT_METHODS = frozenset(
     {"lower", "upper", "strip", "startswith", "endswith", "split", "replace", "format", "find"}
+    | {"capitalize", "isdigit", "partition", "removeprefix", "removesuffix", "rpartition", "rsplit"}
 )
 
 
@@ -147,6 +148,8 @@ def _entry(m: Machine, dictionary: Dict, key: Value) -> Value | None:
     if not isinstance(key, (NonTensor, Unknown)):
         return None
     m.note_guess()
+    if m.packages.are_read and m.frame.source.is_model:
+        return None  # no run would try a package's other candidates
     first = next(iter(dictionary.members()), None)
     is_parameter = isinstance(first, Tensor) and first.storage.role is Role.PARAMETER
     return first if is_parameter or isinstance(first, (Class, Function, Instance)) else None
@@ -334,6 +337,15 @@ def constant_method(m: Machine, owner: Const, name: str, arguments: Arguments) -
         m.fault(f"{type(owner.value).__name__} has no {name}")
         return m.unknown()
     values = arguments.positional
+    if name in ("startswith", "endswith") and isinstance(options := arguments.first(), Seq):
+        answers = [constant(m.invoke(owner, name, each)) for each in options.items]
+        if True in answers or (options.exact and None not in answers):
+            return Const(True in answers)
+    if name == "join" and isinstance(parts := arguments.first(), Seq) and parts.exact:
+        words = [constant(each) for each in parts.items]
+        is_text = all(isinstance(each, str) for each in (owner.value, *words))
+        if is_text and can_fold_text(owner.value, *words):
+            return Const(owner.value.join(words))
     is_plain = not arguments.named and all(type(v) is Const for v in values)
     given = map(constant, values)
     if (
@@ -346,5 +358,7 @@ def constant_method(m: Machine, owner: Const, name: str, arguments: Arguments) -
             result = method(*[constant(value) for value in values])
         except (TypeError, ValueError, LookupError, AttributeError):
             return NonTensor(hash((owner.term(), name)))
-        return Seq([Const(part) for part in result]) if isinstance(result, list) else Const(result)
+        if isinstance(result, (list, tuple)):
+            return Seq([Const(part) for part in result], type(result).__name__)
+        return Const(result)
     return NonTensor(hash((owner.term(), name, arguments.term())))

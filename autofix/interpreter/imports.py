@@ -5,8 +5,11 @@ from __future__ import annotations
 import ast
 import posixpath
 
+from autofix.backports import TryStar
 from autofix.domain.values import External, Frame, Namespace, Value
 from autofix.index.bindings import bindings, statements_binding
+from autofix.index.installed import absolute_name
+from autofix.index.packages import is_always_there
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.state import Nesting
 from autofix.syntax.dialects.marks import WRITTEN_MODULE
@@ -69,6 +72,13 @@ def _run_bindings(m: Machine, statements: list[ast.stmt], name: str) -> None:
             m.node = statement.test
             arm = statement.body if m.truth(test) else statement.orelse
             _run_bindings(m, statements_binding(arm, name), name)
+        elif isinstance(statement, ast.Try):
+            arm = (
+                statement.handlers[0].body
+                if fails_to_import(m, statement)
+                else statement.body + statement.orelse
+            )
+            _run_bindings(m, statements_binding(arm, name), name)
         elif isinstance(statement, ast.ImportFrom):
             _import_name(m, m.frame, statement, name)
         elif statement not in done:
@@ -76,14 +86,30 @@ def _run_bindings(m: Machine, statements: list[ast.stmt], name: str) -> None:
             m.execute([statement])
 
 
+def fails_to_import(m: Machine, node: ast.Try | TryStar) -> bool:
+    """Whether a package's `try` block imports an optional package that is not installed."""
+    if not (m.frame.source.is_installed and node.handlers):
+        return False
+    names = [a.name for each in node.body if isinstance(each, ast.Import) for a in each.names]
+    names += [e.module or "" for e in node.body if isinstance(e, ast.ImportFrom) and not e.level]
+    return not all(is_importable(m, name) for name in names)
+
+
+def is_importable(m: Machine, dotted: str) -> bool:
+    package = dotted.partition(".")[0]
+    return is_always_there(package) or m.project.installed.has(package)
+
+
 def _starred(m: Machine, frame: Frame, name: str) -> Value | None:
     for statement in reversed(bindings(frame.source).star_imports):
-        module = m.project.resolve(frame.source.path, statement.module, statement.level)
+        source, dotted, level = frame.source, statement.module, statement.level
+        module = None if source.is_model else m.project.resolve(source.path, dotted, level)
         if module is not None:
             inner = namespace(m, module).frame
             found = None if inner is None or inner.resolved is None else global_in(m, inner, name)
         else:
-            found = m.library.imported(m, f"{statement.module}.{name}")
+            dotted = absolute_name(source, dotted, level) if source.is_installed else dotted
+            found = m.library.imported(m, f"{dotted}.{name}")
             found = None if isinstance(found, External) else found
         if found is not None:
             return found
@@ -101,7 +127,12 @@ def _module(m: Machine, source: Source, dotted: str | None, level: int = 0) -> V
     module = None if source.is_model else m.project.resolve(source.path, dotted, level)
     if module is not None:
         return namespace(m, module)
-    return m.library.imported(m, "." * level + (dotted or ""))
+    if source.is_installed:
+        dotted, level = absolute_name(source, dotted, level), 0
+    name = "." * level + (dotted or "")
+    if m.packages.are_read and m.project.installed.is_readable(name):
+        return External(name)  # its package may bind the same name to something in it
+    return m.library.imported(m, name)
 
 
 def import_modules(m: Machine, node: ast.Import) -> None:

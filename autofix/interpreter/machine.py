@@ -26,7 +26,7 @@ from autofix.domain.values import (
 )
 from autofix.index.project import Project
 from autofix.interpreter.branches import BranchPlan, Chooser
-from autofix.interpreter.state import Budget, Globals, Log, Nesting, SpentLimit, Touch
+from autofix.interpreter.state import Budget, Globals, Log, Nesting, PackageUse, SpentLimit, Touch
 from autofix.syntax.source import Located, Source
 
 
@@ -52,6 +52,10 @@ class Library(ABC):
 
     @abstractmethod
     def call_external(self, m: Machine, name: str, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def as_base(self, m: Machine, base: Value) -> Value:
+        """The class that stands for a built-in one, such as `dict`, among a class's bases."""
 
     @abstractmethod
     def implied_base(self, node: ast.ClassDef) -> Class | None:
@@ -115,6 +119,7 @@ class Machine(ABC):
         self.budget = Budget()
         self.nesting = Nesting()
         self.globals = Globals()
+        self.packages = PackageUse()
         self.log = Log()
         self.journal = Journal()
         self.term_counts: Counter[int] = Counter()
@@ -149,9 +154,8 @@ class Machine(ABC):
         """Record what a write or a step met, from which its site is decided."""
         node = target.history.whole if target else None
         was_saved = target is not None and target.storage.is_saved
-        self.log.writes.append(
-            Touch(point, target, is_sure, was_saved, node.operation if node else "")
-        )
+        maker, has_grad = node.operation if node else "", self.autograd.grad_enabled
+        self.log.writes.append(Touch(point, target, is_sure, was_saved, maker, has_grad))
 
     def assume_no_write(self, target: Tensor, *, is_likely: bool = False) -> None:
         self.touch(self.here(), target, is_sure=is_likely and not target.storage.is_saved)

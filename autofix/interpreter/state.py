@@ -9,10 +9,11 @@ from enum import Enum
 from typing import NamedTuple
 
 from autofix import limits
+from autofix.domain.graph import Node
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Trace
-from autofix.domain.values import Class, Namespace, ProgramPoint, Value
-from autofix.interpreter.branches import Reversal
+from autofix.domain.values import Class, Frame, Instance, Namespace, ProgramPoint, Seq, Value
+from autofix.interpreter.branches import BranchKey, Reversal
 from autofix.syntax.source import Located, Source
 
 
@@ -82,6 +83,42 @@ class Globals:
     """The modules, and the definitions of the functions, that were given to a compiler."""
 
 
+class Guess(NamedTuple):
+    """A condition in a package that the run had to decide."""
+
+    outcome: bool
+    frames: list[Frame]
+    """Those in which it was met."""
+
+
+class PackageCall(NamedTuple):
+    name: str
+    point: ProgramPoint
+    given: Seq
+    """The arguments, and the object of the project's whose inherited method it is."""
+    node: Node | None
+    has_saved_input: bool
+
+
+class LayerCall(NamedTuple):
+    module: Instance
+    start: int
+    end: int
+
+
+@dataclass(slots=True)
+class PackageUse:
+    """What a run has to do with the packages outside the project."""
+
+    are_read: bool = False
+    calls: list[PackageCall] = field(default_factory=list)
+    """While they are not read: each call into one that may hold layers."""
+    namespaces: dict[str, Namespace] = field(default_factory=dict)
+    guesses: dict[BranchKey, Guess] = field(default_factory=dict)
+    layer_calls: list[LayerCall] = field(default_factory=list)
+    """While they are read: each call of a module, the inner before the outer."""
+
+
 class Touch(NamedTuple):
     """A write or a step, or what may be one."""
 
@@ -92,6 +129,7 @@ class Touch(NamedTuple):
     was_saved: bool = False
     maker: str = ""
     """The operation that made the target, if that has a graph."""
+    has_grad: bool = True
 
 
 @dataclass(slots=True)

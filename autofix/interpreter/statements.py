@@ -269,6 +269,7 @@ def _try(m: Machine, node: ast.Try | TryStar) -> Flow | None:
         for each in node.handlers
         if chooser.planned_outcome(branch_key(source, each.body[0]), False)
     ]
+    planned = node.handlers if imports.fails_to_import(m, node) else planned
     # What is planned to fail does so at once, so that no part of the work is done twice.
     nesting, overlooked = m.nesting, m.nesting.overlooks_guards
     nesting.overlooks_guards &= not node.handlers
@@ -285,7 +286,12 @@ def _try(m: Machine, node: ast.Try | TryStar) -> Flow | None:
 
 
 def _raise(m: Machine, node: ast.Raise) -> Flow | None:
-    if m.nesting.overlooks_guards and isinstance(m.frame.source.parents.get(node), ast.If):
+    source = m.frame.source
+    # A package that rejects a working program's arguments has been misread.
+    is_overlooked = m.nesting.overlooks_guards or (
+        source.is_installed and ast.Try not in map(type, source.ancestors(node))
+    )
+    if is_overlooked and isinstance(source.parents.get(node), ast.If):
         m.note_guess()
         return None
     return Flow.RAISE

@@ -30,12 +30,22 @@ MODELS = {
 """The file in models/ that describes a package, for the longest prefix first."""
 
 
+REPLACED = frozenset({"diffusers", "monai", "peft", "timm", "torch_geometric", "transformers"})
+"""The packages whose plumbing models/replaced/ describes, as their source would lose a run."""
+STOOD_IN = frozenset({"transformers"})
+"""The packages whose commonest layers models/absent/ describes, for when they are not installed."""
+
+
+def has_stand_ins(dotted: str) -> bool:
+    return dotted.partition(".")[0] in STOOD_IN | {"peft", "torch_geometric"}
+
+
 def model_for(dotted: str) -> str | None:
     if dotted in ("torch.utils.checkpoint", "torch.export"):
         return None  # the module, which holds a function of the same name
     last = dotted.rpartition(".")[2]
     models = (model for name, model in MODELS.items() if dotted.startswith(f"{name}."))
-    return next((model for model in models if _describes(model, last)), None)
+    return next((model for model in models if describes(model, last)), None)
 
 
 @cache
@@ -44,7 +54,7 @@ def _model_source(model: str) -> Source:
     return Source(f"<{model}>", text, is_model=True)
 
 
-def _describes(model: str, name: str) -> bool:
+def describes(model: str, name: str) -> bool:
     return name in bindings(_model_source(model)).by_name
 
 

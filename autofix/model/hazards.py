@@ -79,6 +79,9 @@ class Hazard:
     """Without a gradient on the function's argument, which is assumed, nothing would be saved."""
     needs_optional_argument: bool = False
     """It showed only once an argument whose default is None was taken to be given."""
+    saved_in: str = ""
+    """The layer of an installed package that saved the tensor, by its path and its file."""
+    written_in: str = ""
     rule: str = ""
     """The rule that detected it. The remaining fields are for that rule."""
     form: str = ""

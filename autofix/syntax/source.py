@@ -32,14 +32,22 @@ def span_of(node: Located) -> Span:
 
 class Source:
     def __init__(
-        self, path: str, text: str, origins: Sequence[int] | None = None, *, is_model: bool = False
+        self,
+        path: str,
+        text: str,
+        origins: Sequence[int] | None = None,
+        *,
+        is_model: bool = False,
+        is_installed: bool = False,
     ) -> None:
         self.path = path
         self.text = text
         self.origins = origins
         """For each line, the line of the user's file that it came from; None before any edit."""
-        self.is_model = is_model
-        """Whether this is our description of a library, which reports never show."""
+        self.is_model = is_model or is_installed
+        """Whether it stands for a library, so that no finding or fix is placed in it."""
+        self.is_installed = is_installed
+        """Whether it is a package's own file, and not our description."""
         self.tree = parse(text)
         self.derived: dict[tuple[object, ast.AST], Any] = {}
         """What `per_source` functions have read off the syntax."""

@@ -8,12 +8,13 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from autofix.workspace.errors import WorkspaceError, cause_of, did_you_mean
 from autofix.workspace.patterns import Patterns, is_pattern
 
 ALL_RULES = "ALL"
-_KEYS = ("exclude", "ignore", "per-file-ignores", "select", "torch-version")
+_KEYS = ("environment", "exclude", "ignore", "per-file-ignores", "select", "torch-version")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Settings:
     exclude: Patterns | None = None
     per_file_ignores: tuple[tuple[Patterns, tuple[str, ...]], ...] = ()
     torch_version: tuple[int, int] | None = None
+    environment: Path | Literal[False] | None = None
+    """False turns the reading of installed packages off. None leaves the choice to us."""
 
     def ignores_in(self, path: Path, rule: str) -> bool:
         return any(
@@ -123,7 +126,17 @@ def _settings(table: object, folder: Path, where: str) -> Settings:
             for pattern, rules in per_file.items()
         ),
         torch_version=_version(table["torch-version"], where) if "torch-version" in table else None,
+        environment=_environment(table.get("environment"), folder, where),
     )
+
+
+def _environment(value: object, folder: Path, where: str) -> Path | Literal[False] | None:
+    """A folder that is missing is no error, as the table is shared with machines that lack it."""
+    if value is None or value is False:
+        return value
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise WorkspaceError(f'{where}: `environment` must be a folder such as ".venv", or false')
+    return folder / os.path.expanduser(value)
 
 
 def _version(value: object, where: str) -> tuple[int, int]:

@@ -23,12 +23,13 @@ from autofix.domain.values import (
     Value,
     likely,
 )
-from autofix.index.packages import ARRAY_LIBRARIES, INERT_LIBRARIES
+from autofix.index.packages import ARRAY_LIBRARIES, INERT_LIBRARIES, may_be_read
 from autofix.interpreter.machine import Library, Machine
 from autofix.interpreter.native import Builtin, Handler
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries import descriptions, tables
 from autofix.libraries.descriptions import model_value
+from autofix.libraries.package_lookup import described_base, read_value, replacement
 from autofix.libraries.pytorch import (
     einops,
     extents,
@@ -38,6 +39,7 @@ from autofix.libraries.pytorch import (
     numpy_bridge,
     ops,
     optim,
+    package_needs,
     shapes,
     tensor_api,
     unseen,
@@ -45,6 +47,7 @@ from autofix.libraries.pytorch import (
 from autofix.libraries.pytorch.abstract import ABSTRACT
 from autofix.libraries.pytorch.backward import AUTOGRAD, CPU_AUTOCAST, CUDA_AUTOCAST, FUNCTION
 from autofix.libraries.pytorch.functional_call import functional_call
+from autofix.libraries.pytorch.introspection import INTROSPECTION
 from autofix.libraries.pytorch.layers import InPlaceFlag, layer_class, make_parameter
 from autofix.libraries.pytorch.writes import overwrite
 from autofix.libraries.stdlib import STDLIB
@@ -89,7 +92,13 @@ class Torch(Library):
         found = m.globals.externals.get(name)
         if found is None:
             model, last, native = _meaning(name)
-            found = m.globals.externals[name] = (model and model_value(m, model, last)) or native
+            is_read = m.packages.are_read and type(native) is External
+            found = m.globals.externals[name] = (
+                (replacement(m, name) if is_read else None)
+                or (model_value(m, model, last) if model else None)
+                or (read_value(m, name) if is_read else None)
+                or native
+            )
         return found
 
     def call_external(self, m: Machine, name: str, arguments: Arguments) -> Value:
@@ -113,12 +122,16 @@ class Torch(Library):
             if isinstance(arguments.first(), Tensor):
                 m.autograd.cuts.doubt(tensor)  # it keeps the graph of one float tensor
             return tensor
-        return unseen.call_unseen(m, hash(name), arguments, None)
+        result = unseen.call_unseen(m, hash(name), arguments, None)
+        return package_needs.note_call(m, name, arguments, result) if may_be_read(name) else result
 
     def call(self, m: Machine, callee: Tensor, arguments: Arguments) -> Value:
         if isinstance(callee, Unknown):
             return unseen.call(m, callee, arguments)
         return unseen.call_unseen(m, callee.term(), arguments, callee)
+
+    def as_base(self, m: Machine, base: Value) -> Value:
+        return described_base(m, base) or base
 
     def implied_base(self, node: ast.ClassDef) -> Class | None:
         defined = {getattr(statement, "name", "") for statement in node.body}
@@ -309,4 +322,5 @@ _FUNCTIONS: dict[str, Handler] = {
     "torch.func.functional_call": functional_call,
     "torch.nn.utils.stateless.functional_call": functional_call,
     **ABSTRACT,
+    **INTROSPECTION,
 }

@@ -29,11 +29,12 @@ from autofix.index.sites import names_in
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Method, native_class, nothing
-from autofix.interpreter.state import SpentLimit
+from autofix.interpreter.state import LayerCall, SpentLimit
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch import hooks, unseen
 from autofix.libraries.pytorch.ops import dtype_named
 from autofix.libraries.pytorch.optim import sets_to_none
+from autofix.libraries.pytorch.package_needs import note_call
 from autofix.libraries.pytorch.writes import overwrite
 from autofix.model.hazards import WriteKind
 
@@ -169,8 +170,10 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
             m.note_limit(SpentLimit.MODULES)
             forward = None
     if forward is None:
-        return unseen.call_module(m, parameters_of(m, module), arguments, module.identity)
-    nesting = m.nesting
+        result = unseen.call_module(m, parameters_of(m, module), arguments, module.identity)
+        package = module.cls.package
+        return note_call(m, package, arguments, result, module) if package else result
+    nesting, start = m.nesting, m.time
     nesting.forwards += 1
     try:
         arguments = hooks.before_forward(m, module, arguments)
@@ -179,6 +182,8 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
         )
     finally:
         nesting.forwards -= 1
+        if m.packages.are_read:
+            m.packages.layer_calls.append(LayerCall(module, start, m.time))
 
 
 def stand_in(m: Machine, cls: Class) -> Value | None:

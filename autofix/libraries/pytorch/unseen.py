@@ -13,6 +13,7 @@ from autofix.domain.values import Arguments, Const, Instance, NonTensor, Seq, Va
 from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.visibility import visible_term
+from autofix.libraries.pytorch import package_needs
 
 MODULE_CALL = "module"
 METHOD_CALL = "method"
@@ -32,6 +33,7 @@ def _child(parent: Unknown, label: int) -> Unknown:
         node.whole = whole if whole.operation == UNSEEN_CALL else None
     child = Unknown(identity, node)
     child.owner, child.is_data, parent.is_used = parent, parent.is_data, True
+    child.storage.package = parent.storage.package
     return child
 
 
@@ -157,6 +159,14 @@ def _is_built_here(m: Machine, callee: Unknown) -> bool:
 
 
 def call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool = True) -> Value:
+    result = _call(m, callee, arguments, is_forward=is_forward)
+    package = callee.storage.package
+    if not package:
+        return result
+    return package_needs.note_call(m, package, arguments, result, callee.holder)
+
+
+def _call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool) -> Unknown:
     callee.is_used = True
     if m.log.trace is not None and callee.owner is not None:
         named = callee.owner.attributes.items()

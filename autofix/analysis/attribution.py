@@ -1,0 +1,115 @@
+"""Whose fault a violation is when a package takes part in it, and which of its layers does."""
+
+from __future__ import annotations
+
+from autofix import limits
+from autofix.analysis.stacks import StackEntry, stack_entries
+from autofix.domain.autograd import Violation
+from autofix.domain.graph import point_of
+from autofix.domain.storage import Role, Write
+from autofix.domain.values import Frame, Instance, ProgramPoint
+from autofix.index.installed import file_name
+from autofix.interpreter.branches import BranchKey
+from autofix.interpreter.machine import Machine
+from autofix.libraries.pytorch.modules import tree_of
+from autofix.model.hazards import HOOKED, HazardKind
+
+
+def is_packages_own(m: Machine, violation: Violation) -> bool:
+    """Packages work. A fault in which the project has no part shows that we misread one."""
+    write, backward = violation.write, violation.backward
+    is_activation = violation.storage is not None and violation.storage.role is Role.ACTIVATION
+    if backward and backward.point.frame.source.is_installed and not (write and is_activation):
+        return True
+    if violation.kind is HazardKind.TO_NUMPY:
+        return violation.point.frame.source.is_model
+    if write is None or not is_packages_write(write):
+        return False
+    if violation.kind is HazardKind.LEAF_WRITE:
+        return violation.origin is None or violation.origin.frame.source.is_model
+    cause = violation.origin or point_of(violation.node)
+    if cause is None or violation.operation == HOOKED or is_flagged_by_project(write):
+        return cause is None
+    return _own_call(cause) == _own_call(write.point) and not _is_chosen_by_project(m, cause)
+
+
+def is_packages_write(write: Write) -> bool:
+    """A layer that a package has built is the package's, whoever calls it."""
+    return any(each and each.frame.source.is_model for each in (write.point, write.flag_point))
+
+
+def is_flagged_by_project(write: Write) -> bool:
+    return write.flag_point is not None and _is_asked_for(write.flag_point, "inplace")
+
+
+def _is_chosen_by_project(m: Machine, saved: ProgramPoint) -> bool:
+    """Whether the project built the layer that saved, or named it to the package."""
+    layer = next(iter(_layers_at(m, saved)), None)
+    return bool(layer and layer.made and _is_asked_for(layer.made, layer.cls.name))
+
+
+def _is_asked_for(built: ProgramPoint, word: str) -> bool:
+    call = _own_call(built)
+    if call is None or not built.frame.source.is_model:
+        return call is not None
+    return word.lower() in call[0].source.segment(call[1]).lower()
+
+
+def _own_call(point: ProgramPoint) -> StackEntry | None:
+    return next(reversed(stack_entries(point)), None)
+
+
+def _layers_at(m: Machine, point: ProgramPoint) -> list[Instance]:
+    """The modules whose calls were under way, innermost first."""
+    return [e.module for e in m.packages.layer_calls if e.start < point.time <= e.end]
+
+
+def place_in_package(m: Machine, point: ProgramPoint | None) -> str:
+    """The layer's path in the model and its file, if the point is in an installed package."""
+    if point is None or not m.packages.are_read:
+        return ""
+    layers = _layers_at(m, point)
+    made = layers[0].made if layers else None
+    inner = _installed_entry(point) or (_installed_entry(made) if made else None)
+    if inner is None:
+        return ""
+    where = f"{file_name(inner[0].source)}:{inner[1].lineno}"
+    path = tree_of(layers[-1]).get(layers[0], "").rstrip(".") if layers else ""
+    return f"`{path}` ({where})" if path and "<" not in path else where
+
+
+def _installed_entry(point: ProgramPoint) -> StackEntry | None:
+    """The innermost, unless the project's own code was called from there."""
+    for frame, node in reversed(point.stack()):
+        if frame.source.is_installed or not frame.source.is_model:
+            return (frame, node) if frame.source.is_installed else None
+    return None
+
+
+def guesses_behind(m: Machine, violation: Violation) -> dict[BranchKey, bool]:
+    """The guesses of the packages' layers that save or write, innermost first, each reversed."""
+    write = violation.write
+    points = violation.origin or point_of(violation.node), write and write.point
+    ranks: dict[BranchKey, int] = {}
+    for point in (each for each in points if each and place_in_package(m, each)):
+        frames = [frame for frame, _ in reversed(point.stack())]
+        layers = _layers_at(m, point)
+        for key, guess in m.packages.guesses.items():
+            for where in guess.frames:
+                receiver = _receiver(where)
+                found = [frames.index(where.host)] if where.host in frames else []
+                found += [layers.index(receiver)] if receiver in layers else []
+                if found:
+                    ranks[key] = min(*found, ranks.get(key, found[0]))
+    nearest = sorted(ranks, key=ranks.__getitem__)[: limits.REVERSED_GUESSES]
+    return {key: not m.packages.guesses[key].outcome for key in nearest}
+
+
+def _receiver(frame: Frame | None) -> Instance | None:
+    """The object whose method the frame is, or has called the frame's function."""
+    while frame is not None and frame.source.is_model:
+        if frame.function and frame.function.owner:
+            first = next(iter(frame.host.variables.values()), None)
+            return first if isinstance(first, Instance) else None
+        frame = frame.caller
+    return None
