@@ -50,30 +50,16 @@ THOROUGH = 10
 
 # Choosing paths
 
-PATHS = 14
-"""For one entry. Paths double with each option, so only some can be run."""
-STEERED_PATHS = 24
-"""Further paths of one entry that head for a site which none has reached."""
-STEERED_STEPS = {False: 8_000, True: 2_500}
-"""Their statements. A caller that is no module gets fewer, as it may not lead there at all."""
+PATH_STEPS = {"train": 3_000, "framework": 2_000, "forward": 1_000, "screen": 500}
+"""By mode, the statements that an entry may spend on paths which show nothing new."""
+STEPS_OF_STARTING = 50
+"""Each such path costs that many more, so that short paths too come to an end."""
 DEFINITIONS_BEHIND_A_TEST = 2
 """Assignments that are followed back from a test, to the decision that it depends on."""
 TESTS_BEHIND_A_TEST = 8
 """Followed further at each of those."""
-FORCED_PATHS = 6
-"""Those that overrule a condition to get there, one for each level of nesting."""
-SIBLING_PATHS = 8
-"""Those that reverse one decision on the way to a fault, to find the fault in other arms."""
-ELIF_CHAIN = 4
-"""Decisions that are reversed because reversing the last one uncovered them."""
-PATH_STEPS = {"train": 3_000, "framework": 2_000, "forward": 800, "screen": 200}
-"""By mode: after this many statements of an entry, only its essential paths are begun."""
-ESSENTIAL_PATIENCE = 2
-"""The paths that hide a write or an update may take this many times as long."""
-FIRST_FLIP_PATIENCE = 1_000
-"""A forward pass always gets one path besides its likeliest."""
-SINGLE_FLIP_PATIENCE = 0.7
-"""In a training loop, reversing one decision at a time finds the least."""
+LONG_TEST = 200
+"""A test that runs more statements gets no second path, as it only repeats the code under test."""
 
 # One run
 

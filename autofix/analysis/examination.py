@@ -22,7 +22,6 @@ _REASONS = {
 _LOST = "no run got to it from its callers"
 _TOO_MANY = "it has more callers than were run"
 _UNTRAINED = "it fails if the result is backpropagated, and no caller shows whether it is"
-_FORCED = "it fails on a branch that no known setting takes"
 _COUNTED = (SiteKind.WRITE, SiteKind.FLAG, SiteKind.STEP)
 _NO_TENSOR, _DECIDED = "no tensor", ""
 
@@ -53,7 +52,7 @@ def examine(
 def _verdict(pursuit: Pursuit, site: Line, shown: list[tuple[Standing, RunRecord]]) -> str:
     standings = {standing for standing, _ in shown}
     faulty = [record for standing, record in shown if standing is Standing.FAULTY]
-    if any(each.entry.mode is not Mode.SCREEN and not each.is_forced for each in faulty):
+    if any(each.entry.mode is not Mode.SCREEN for each in faulty):
         return _DECIDED
     if site in pursuit.doubted and pursuit.is_cut:
         return _TOO_MANY
@@ -63,7 +62,7 @@ def _verdict(pursuit: Pursuit, site: Line, shown: list[tuple[Standing, RunRecord
     if is_plain or (standings and standings <= {Standing.UNSAVED, Standing.GIVEN_VAGUE}):
         return _NO_TENSOR
     if faulty:
-        return _FORCED if all(each.is_forced for each in faulty) else _UNTRAINED
+        return _UNTRAINED
     if not standings.isdisjoint((Standing.GIVEN, Standing.KEPT)):
         return _LOST if pursuit.has_callers and site not in pursuit.followed else _DECIDED
     reasons = (_REASONS[each] for each in sorted(standings, reverse=True) if each in _REASONS)

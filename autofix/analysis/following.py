@@ -28,7 +28,7 @@ def runs_into_packages(
     records = [run(project, deeper, each.plan).record for each in _in_need(project, plain)]
     if any(not met.issuperset(each.sites) or _shows_more(each, known) for each in records):
         records += explore(project, deeper)
-    distinct = {tuple(sorted(each.plan.items())): each for each in records if not each.is_forced}
+    distinct = {tuple(sorted(each.plan.items())): each for each in records}
     return [each for each in distinct.values() if not each.hazards or _shows_more(each, known)]
 
 
@@ -40,7 +40,7 @@ def _in_need(project: Project, records: list[RunRecord]) -> list[RunRecord]:
     """Each of them needs a package that can be read for a line for which no earlier one does."""
     chosen: list[RunRecord] = []
     covered: set[Line] = set()
-    for record in (each for each in records if not each.is_forced):
+    for record in records:
         lines = {
             line
             for name, line in sorted(record.needed_packages)

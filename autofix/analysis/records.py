@@ -83,8 +83,6 @@ class RunRecord:
     executed: Coverage
     executed_with_grad: Coverage
     loads_weights: bool
-    is_forced: bool = False
-    """It overruled a condition, so it can clear a write but not report one."""
     is_partial: bool = False
     """It was stopped early, as it had shown nothing. A rerun would not be."""
     detections: tuple[Hazard, ...] = ()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
 from autofix import limits
 from autofix.analysis.attribution import guesses_behind
@@ -52,7 +52,6 @@ def run(
     *,
     traced: bool = False,
     observed: bool = False,
-    forced: BranchPlan | None = None,
     last_step: int | None = None,
     known_tensors: frozenset[ast.AST] = frozenset(),
     checks_guesses: bool = True,
@@ -61,7 +60,7 @@ def run(
     source = project.source(entry.path)
     assert source is not None
     m = Interpreter(project, _TORCH, source, plan)
-    m.chooser.forced, m.chooser.known_tensors = forced or {}, known_tensors
+    m.chooser.known_tensors = known_tensors
     m.log.trace = Trace() if traced else None
     m.log.is_observed = observed
     m.packages.are_read = entry.reads_packages
@@ -71,7 +70,7 @@ def run(
         limits.BRIEF_STEPS if m.budget.is_brief else limits.STEPS
     ) * m.budget.scale
     if last_step and last_step < m.budget.last_step:
-        m.budget.extension = None if forced else (last_step, m.budget.last_step)
+        m.budget.extension = (last_step, m.budget.last_step)
         m.budget.last_step = last_step
     if entry.reads_packages:
         m.budget.extension, m.budget.last_step = None, limits.STEPS * m.budget.scale
@@ -87,8 +86,9 @@ def run(
     try:
         diagnoses = diagnose(m) if m.autograd.violations and entry.mode is not Mode.SCREEN else []
     except TraceNeededError:
-        again = partial(run, traced=True, observed=observed, checks_guesses=checks_guesses)
-        return again(project, entry, plan, forced=forced)
+        return run(
+            project, entry, plan, traced=True, observed=observed, checks_guesses=checks_guesses
+        )
     if checks_guesses and m.packages.guesses:
         diagnoses = _whatever_was_guessed(m, entry, diagnoses)
     if entry.mode is Mode.FORWARD:
@@ -111,7 +111,7 @@ def run(
     }
     is_whole = entry.mode is Mode.TRAIN and call.is_whole()
     observation = Observation(m, is_whole or entry.name is None)
-    detectors = () if forced or entry.reads_packages else project.detectors
+    detectors = () if entry.reads_packages else project.detectors
     detected = (each for detect in detectors for each in detect(observation))
     record = RunRecord(
         entry,

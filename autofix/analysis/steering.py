@@ -23,7 +23,6 @@ class Obstacle(NamedTuple):
     """The branch at which a run turned away from its goal."""
 
     key: BranchKey
-    wanted: bool
     reversals: Iterable[Reversal]
     """The changes to the plan that may turn it, likeliest first."""
 
@@ -42,6 +41,19 @@ def obstacle(log: Log, source: Source, goal: ast.AST) -> Obstacle | None:
     return None
 
 
+def are_exclusive(source: Source, one: ast.AST, other: ast.AST) -> bool:
+    """Whether the two stand in different arms of one `if`."""
+    first, second = (
+        {
+            outer: inner in outer.body
+            for inner, outer in pairwise(source.ancestors(node))
+            if isinstance(outer, ast.If) and inner is not outer.test
+        }
+        for node in (one, other)
+    )
+    return any(second.get(test, arm) != arm for test, arm in first.items())
+
+
 def _is_entered(log: Log, route: list[ast.AST], definition: ast.AST) -> bool:
     """Definitions run on demand, so what is around one may not have."""
     return any(each in log.functions for each in route[route.index(definition) :])
@@ -54,13 +66,11 @@ def _before(log: Log, source: Source, outer: ast.AST, statement: ast.stmt) -> Ob
         return next(_exits(log, source, earlier[-1]), None)
     if isinstance(outer, ast.If):
         return _turn(log, source, outer.test, statement in outer.body)
-    if isinstance(outer, (FunctionNode, ast.For, ast.While)) and outer in log.statements:
-        return Obstacle(branch_key(source, outer), True, [])  # only force can enter it
     if isinstance(outer, (ast.ExceptHandler, ast.match_case)):
         key = branch_key(source, block[0])
         cases = getattr(source.parents[outer], "cases", ())
         taken = [branch_key(source, c.body[0]) for c in cases if c.body[0] in log.statements]
-        return Obstacle(key, True, [*((each, False) for each in taken), (key, True)])
+        return Obstacle(key, [*((each, False) for each in taken), (key, True)])
     return None
 
 
@@ -74,7 +84,7 @@ def _turn(log: Log, source: Source, test: ast.expr, wanted: bool) -> Obstacle | 
         for outcome in (True, False)
         for reversal in log.tests.get((each, outcome), ())[::-1]
     )
-    return Obstacle(branch_key(source, test), wanted, chain(reversals[::-1], earlier))
+    return Obstacle(branch_key(source, test), chain(reversals[::-1], earlier))
 
 
 def _tests_behind(log: Log, source: Source, test: ast.expr) -> Iterator[ast.expr]:

@@ -103,7 +103,7 @@ class Worklist:
 
     def _note(self, record: RunRecord) -> None:
         self._records.setdefault(_bare(record.entry), []).append(record)
-        for site, standing in () if record.is_forced else record.sites.items():
+        for site, standing in record.sites.items():
             if standing in CLEARED:
                 self._cleared.add(site)
             if standing in (Standing.PLAIN, Standing.CLEARED_WEIGHT):
@@ -278,8 +278,7 @@ def _open_idioms(function: FunctionFacts, records: list[RunRecord]) -> frozenset
 
 def _telling_plan(records: list[RunRecord], goals: frozenset[Line]) -> tuple[Reversal, ...]:
     """That of the path on which the goals stood worst."""
-    real = [each for each in records if not each.is_forced]
-    best = max(real, key=lambda r: sum(r.sites.get(goal, 0) for goal in goals), default=None)
+    best = max(records, key=lambda r: sum(r.sites.get(goal, 0) for goal in goals), default=None)
     return tuple(best.plan.items()) if best else ()
 
 

@@ -74,7 +74,7 @@ class Driver:
         )
         for record in records:
             self.statistics.update({f"spent.{name}": n for name, n in record.spent.items()})
-        kept = tuple(each for each in records if not each.is_forced)
+        kept = tuple(records)
         return AnalysisResult(self.project, frozenset(targets), kept, class_uses(graph, kept))
 
     @contextmanager

@@ -70,7 +70,6 @@ def record_row(record: RunRecord) -> list[object]:
         record.spent,
         [_coverage_row(record.executed), _coverage_row(record.executed_with_grad)],
         record.loads_weights,
-        record.is_forced,
         record.is_partial,
         [astuple(hazard) for hazard in record.detections],
         record.entry.reads_packages,
@@ -79,7 +78,7 @@ def record_row(record: RunRecord) -> list[object]:
 
 def record_from(entry: Entry, row: list[Any]) -> RunRecord:
     plan, hazards, called, start, updates, sites, counts, steps, spent, *rest = row
-    (executed, executed_with_grad), loads_weights, forced, partial, seen, reads_packages = rest
+    (executed, executed_with_grad), loads_weights, partial, seen, reads_packages = rest
     passes, sees_updates, is_trainable, is_whole = counts
     return RunRecord(
         entry._replace(reads_packages=reads_packages),
@@ -98,7 +97,6 @@ def record_from(entry: Entry, row: list[Any]) -> RunRecord:
         _coverage_from(executed),
         _coverage_from(executed_with_grad),
         loads_weights,
-        forced,
         partial,
         tuple(_hazard(values) for values in seen),
     )

@@ -35,8 +35,6 @@ class Branch:
 class Chooser:
     plan: BranchPlan
     """A run reads it only through the methods below."""
-    forced: BranchPlan = field(default_factory=dict)
-    """The outcomes of `if` tests that hold whatever their values, to reach what no plan can."""
     known_tensors: frozenset[ast.AST] = frozenset()
     """Expressions that an edit shows to be tensors, for a fair comparison with the edited run."""
     facts: dict[int, bool] = field(default_factory=dict)

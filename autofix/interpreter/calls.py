@@ -30,7 +30,6 @@ from autofix.index.function_facts import is_generator
 from autofix.index.sites import names_in, nodes_in, sites_in
 from autofix.interpreter import containers, defaults
 from autofix.interpreter.classes import attribute, instantiate, member_of
-from autofix.interpreter.conditions import is_forced
 from autofix.interpreter.machine import Flow, Machine, RunEndedError
 from autofix.interpreter.native import Builtin
 from autofix.interpreter.state import SpentLimit
@@ -73,9 +72,6 @@ def define_function(m: Machine, node: FunctionNode) -> None:
             m.note_guess()  # An unseen decorator most likely calls the function.
             value = m.unknown(node.name) if is_kernel(m.frame.source, node) else value
     m.frame.variables[node.name] = value
-    if is_forced(m, node):
-        m.node = node
-        m.call(value, Arguments([], is_open=True))
 
 
 @per_source

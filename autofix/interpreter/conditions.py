@@ -214,11 +214,6 @@ def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool 
     return truth(m, value, default, firm=firm)
 
 
-def is_forced(m: Machine, statement: ast.stmt) -> bool:
-    """Whether an inner function or an empty loop is to be entered, to see what is in it."""
-    return bool(m.chooser.forced) and branch_key(m.frame.source, statement) in m.chooser.forced
-
-
 def choose_arm(
     m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool = False
 ) -> bool:
@@ -230,8 +225,6 @@ def choose_arm(
     chooser.reversals = outer
     if outer is not None:
         outer += reversals
-    if chooser.forced:
-        outcome = chooser.forced.get(branch_key(m.frame.source, node), outcome)
     m.log.tests.setdefault((node, outcome), reversals)
     if not outcome and (node, True) in m.log.tests:
         source = m.frame.source

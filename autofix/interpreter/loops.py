@@ -22,7 +22,7 @@ from autofix.domain.values import (
     likely,
 )
 from autofix.interpreter.classes import member_of
-from autofix.interpreter.conditions import is_forced, test
+from autofix.interpreter.conditions import test
 from autofix.interpreter.machine import Flow, Machine
 from autofix.interpreter.rounds import further_rounds
 
@@ -204,7 +204,6 @@ def _iterate(m: Machine, frame: Frame, body: list[ast.stmt], is_later: bool) -> 
 
 def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
     frame, iterable = m.frame, m.evaluate(node.iter)
-    iterable = m.unknown() if is_forced(m, node) else iterable
     rounds = 0
 
     def run_round(item: Value) -> None:
@@ -241,7 +240,7 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
     m.nesting.cut_loops += 1
     try:
         for number, _ in enumerate(rounds()):
-            if not test(m, node.test, True, firm=True) and not is_forced(m, node):
+            if not test(m, node.test, True, firm=True):
                 break
             latest = len(backwards)
             flow = _iterate(m, m.frame, node.body, number > 0)
