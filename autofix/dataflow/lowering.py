@@ -8,7 +8,8 @@ case here becomes UNKNOWN, so that no analysis can mistake it for something harm
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -30,6 +31,18 @@ _NO_GRAD = ("torch.no_grad", "torch.inference_mode", "torch.autograd.no_grad")
 @per_source
 def lower(source: Source, node: ScopeNode) -> Procedure:
     return _Lowering(Procedure(source, node)).run()
+
+
+@contextmanager
+def lowered_once(source: Source, node: ScopeNode) -> Iterator[Procedure]:
+    """A procedure that is not kept. Its cycles are cut, as the collector rests during a scan."""
+    procedure = _Lowering(Procedure(source, node)).run()
+    yield procedure
+    for instruction in procedure.instructions:
+        instruction.users.clear()
+    for block in procedure.blocks:
+        del block.instructions, block.successors, block.predecessors
+    vars(procedure).clear()
 
 
 def procedure_around(source: Source, node: ast.AST) -> Procedure | None:

@@ -84,7 +84,11 @@ class Driver:
         self.seconds[phase] = self.seconds.get(phase, 0) + time.perf_counter() - start
 
     def _scan(self, path: str) -> FileFacts:
+        from autofix.dataflow.writes import with_verdicts  # a warm run never loads it
+
         facts = self.project.scan_anew(path)
+        if source := self.project.original(path):
+            facts = with_verdicts(source, facts)
         self.project.forget_trees(limits.TREE_LINES)
         return facts
 

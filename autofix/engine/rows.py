@@ -12,6 +12,7 @@ from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts, FunctionFacts
 from autofix.index.sites import SiteKind
 from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
+from autofix.model.ledger import Ground, Premise, WriteVerdict
 from autofix.model.locations import Location
 
 
@@ -42,11 +43,19 @@ def facts_from(path: str, row: list[Any]) -> FileFacts:
             frozenset(names),
             tuple(bases),
             takes,
-            *map(tuple, more),
+            tuple(decorators),
+            tuple(flagged),
+            tuple(map(_verdict_from, writes)),
         )
-        for owner, name, line, sites, names, bases, takes, *more in rows
+        for owner, name, line, sites, names, bases, takes, decorators, flagged, writes in rows
     ]
     return FileFacts(functions, list(map(tuple, imports)), failure)
+
+
+def _verdict_from(row: list[Any]) -> WriteVerdict:
+    line, ground, saves, premises = row
+    named = tuple((Premise(premise), field) for premise, field in premises)
+    return WriteVerdict(line, Ground(ground), tuple(saves), named)
 
 
 def record_row(record: RunRecord) -> list[object]:

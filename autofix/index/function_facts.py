@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from autofix.index.packages import COMPILERS
 from autofix.index.sites import SiteKind, names_among, nodes_in, sites_among
+from autofix.model.ledger import WriteVerdict
 from autofix.syntax.source import FunctionNode, Source, per_source
 
 Import = tuple[str, int, str, str]
@@ -34,6 +35,8 @@ class FunctionFacts(NamedTuple):
     """The name that each begins with."""
     flagged_globals: tuple[str, ...] = ()
     """Of a module's own statements: the variables that are given an in-place layer."""
+    writes: tuple[WriteVerdict, ...] = ()
+    """What its own file shows of each. The engine fills them in, and `Ledger` completes them."""
 
     def has(self, *kinds: SiteKind) -> bool:
         return any(kind in kinds for _, kind in self.sites)

@@ -75,3 +75,9 @@ def has_in_place_form(name: str) -> bool:
 @cache
 def layer(name: str) -> Spec | None:
     return _spec("layers.json", name)
+
+
+@cache
+def layer_words() -> frozenset[str]:
+    """The layers' names in lower case, as a module's fields are often called."""
+    return frozenset(name.lower() for name in _table("layers.json"))

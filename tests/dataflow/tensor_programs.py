@@ -214,3 +214,47 @@ class _Generator:
         kinds.append(calls[:1])
         text = self.filled(rng.choice(rng.choice([each for each in kinds if each])), depth + 1)
         return f"({text})" if re.search(r"^[-+]| [-+*/] ", text) else text
+
+
+SAVING = [
+    "E * V", "E / (V.abs() + 1)", "E @ E", "E.exp()", "E.sin()", "E ** 2", "2 ** E", "1 / E",
+    "E.softmax(-1)", "E.max(1, keepdim=True)[0].repeat(1, 2)", "E.sort()[0]", "E.clamp(min=V)",
+    "E * W", "E + W", "E.masked_fill(V > 0, 1)", "E.cumsum(0)", "F.linear(E, W)", "E.norm() + E",
+    "F.layer_norm(E, (2,))", "torch.max(E, E)", "E.unbind(0)[0].expand(2, 2)",
+    "torch.zeros(2, 2, requires_grad=True)", "torch.ones(2, 2).requires_grad_()", "abs(E)",
+    "sum(e for e in (E,))",
+]  # fmt: skip
+
+
+def generate_training(seed):
+    """As `generate`, with tensors that need gradients, and a module that has layers for fields."""
+    text = _Trainer(random.Random(seed)).program()
+    weight = "\nW = torch.ones(2, 2, requires_grad=True)"
+    return weight + text.replace("= torch.randn(2, 2)", "= torch.randn(2, 2) + W")
+
+
+class _Trainer(_Generator):
+    def __init__(self, rng):
+        super().__init__(rng)
+        self.casts = []
+
+    def module_class(self):
+        fields = {f"self.part{number}": self.layer() for number in range(3)}
+        self.layers = list(fields)
+        forward = self.body("a", 4, "return E", (["self.last"], ["self.last = E", "V = L(V)"]))
+        self.layers = []
+        return [
+            "class Block(nn.Module):",
+            "    def __init__(self):",
+            "        super().__init__()",
+            "        self.last = torch.ones(2, 2)",
+            *(f"        {field} = {layer}" for field, layer in fields.items()),
+            "    def forward(self, a):",
+            *_indented(_indented(forward)),
+            "Block()(W.exp())",
+        ]
+
+    def expression(self, depth):
+        if depth < 2 and self.rng.random() < 0.3:
+            return f"({self.filled(self.rng.choice(SAVING), depth + 1)})"
+        return super().expression(depth)

@@ -1,0 +1,103 @@
+"""The verdict on each write, once the project has answered what its own file could not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from autofix.index.function_facts import FunctionFacts
+from autofix.index.project import Project
+from autofix.index.searches import Query
+from autofix.model.ledger import Ground, Premise, WriteVerdict
+
+_CHANGES_LAYERS = (
+    Query("_hook", r"register_(?:module_)?(?:forward|backward|full_backward)(?:_pre)?_hook"),
+    Query(".inplace", r"\.inplace(?<!self\.inplace) *=(?!=)"),
+)
+_CLASS = re.compile(r"class +(\w+)\s*(?:\(([^:]*)\))?\s*:")
+_STORED = re.compile(r" *(?:[-+*/|]?|:[^=\n]+|(?:, *[\w.]+)+[])]? )=(?!=)")
+"""What follows the target of a plain, an augmented, an annotated or an unpacking assignment."""
+_TORCH_PACKAGES = ("torch", "nn", "F", "functional")
+
+
+class Ledger:
+    """It reads the project's text only for the premises of the functions that it is given."""
+
+    def __init__(self, project: Project, functions: Iterable[FunctionFacts]) -> None:
+        self._project = project
+        self._fields = {n for f in functions for each in f.writes for _, n in each.premises}
+        self._families: dict[str, set[str]] = {}
+
+    def writes(self, function: FunctionFacts) -> list[WriteVerdict]:
+        """One for each line that has a write, an in-place flag or an optimizer's step, in order."""
+        return [
+            each
+            if each.status or all(self._holds(function, *premise) for premise in each.premises)
+            else WriteVerdict(each.line, Ground.SHARED_FIELD)
+            for each in function.writes
+        ]
+
+    def _holds(self, function: FunctionFacts, premise: Premise, field: str) -> bool:
+        if premise is Premise.UNHOOKED:
+            return not self._changes_layers
+        if field not in self._fields or (premise, field) in self._reached:
+            return False
+        for path in self._files_of_family(function.class_name or "") - {function.path}:
+            text = self._project.original_text(path)
+            uses = re.finditer(rf"self\.{field}\b", text)
+            if any(premise is Premise.CALLED_HERE or _STORED.match(text, m.end()) for m in uses):
+                return False
+        return True
+
+    @cached_property
+    def _changes_layers(self) -> bool:
+        return any(map(self._project.files_with, _CHANGES_LAYERS))
+
+    @cached_property
+    def _reached(self) -> set[tuple[Premise, str]]:
+        """The premises that `model.field` breaks, wherever it stands. `F.relu` names no field."""
+        found = set()
+        owners = "".join(rf"(?<!\b{each}\.)" for each in ("self", *_TORCH_PACKAGES))
+        pattern = re.compile(rf"\.{owners}({'|'.join(sorted(self._fields))})\b")
+        for path in self._project.paths:
+            text = self._project.original_text(path)
+            for use in pattern.finditer(text):
+                found.add((Premise.CALLED_HERE, use[1]))
+                if _STORED.match(text, use.end()):
+                    found.add((Premise.SET_HERE, use[1]))
+        return found
+
+    @cached_property
+    def _classes(self) -> tuple[dict[str, set[str]], dict[str, set[tuple[str, str]]]]:
+        """By a class's name: the files that define one, and the heirs with their files."""
+        files: dict[str, set[str]] = {}
+        heirs: dict[str, set[tuple[str, str]]] = {}
+        for path in self._project.paths:
+            for name, bases in _CLASS.findall(self._project.original_text(path)):
+                files.setdefault(name, set()).add(path)
+                for base in re.findall(r"\w+", bases):
+                    heirs.setdefault(base, set()).add((name, path))
+        return files, heirs
+
+    @cached_property
+    def _bases(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for base, heirs in self._classes[1].items():
+            for heir, _ in heirs:
+                found.setdefault(heir, set()).add(base)
+        return found
+
+    def _files_of_family(self, name: str) -> set[str]:
+        """Those of the class's heirs, and of its and their bases. A class is known by its name."""
+        if name not in self._families:
+            (files, heirs), names, paths = self._classes, [name], set[str]()
+            for each in names:
+                paths |= {path for _, path in heirs.get(each, ())}
+                names += {heir for heir, _ in heirs.get(each, ())} - {*names}
+            for each in names:
+                bases = self._bases.get(each, set()) - {*names}
+                paths = paths.union(*(files.get(base, ()) for base in bases))
+                names += bases
+            self._families[name] = paths
+        return self._families[name]
