@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import sys
+from typing import Any
 
-__all__ = ["StrEnum", "TryStar"]
+__all__ = ["StrEnum", "TryStar", "load_toml"]
 
 if sys.version_info >= (3, 11):
     from ast import TryStar
@@ -19,3 +20,13 @@ else:
 
     class TryStar(ast.Try):
         """No tree holds one, as `except*` does not parse."""
+
+
+def load_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError. The parser is imported late, as most runs read no TOML."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    loaded: dict[str, Any] = tomllib.loads(text)
+    return loaded

@@ -13,6 +13,33 @@ TREE_LINES_BEFORE_A_FIX = 180_000
 FILES_OF_A_HUGE_PROJECT = 2_000
 """Past this, one proof may need all the room, so a search for a fix starts with nothing kept."""
 
+# Reading configuration
+
+DATA_FILE_SIZE = 100_000
+"""Bytes. A larger YAML, JSON or TOML file is a data set."""
+DATA_FILES_OF_A_FOLDER = 300
+"""So is a folder with more of them."""
+DATA_FILES = 2_000
+"""That are searched in one project. No more JSON files than that are even listed."""
+SEARCHED_DATA = 2_000_000
+"""Characters in all the files that are searched for the name of a class."""
+DATA_VALUES = 5_000
+"""In one document, with its aliases and references written out. Each run converts them anew."""
+DATA_DEPTH = 30
+"""Levels of mappings and lists, or of references to references."""
+DATA_CANDIDATES = 24
+"""Files that are parsed for one path, one class or one group."""
+COMPOSED_FILES = 100
+"""In one of Hydra's configurations, whose files may include each other."""
+KEYS_OF_A_FIT = 4
+"""A file of unknown name is the one meant if the code uses this many of its keys, or half."""
+RECIPES = 3
+"""With which one class is built. Each costs a path."""
+REGISTERING_FILES = 4
+"""That are parsed for one name which a registry lacks."""
+NAMED_SETTINGS = 3
+"""In one finding."""
+
 # Choosing entries
 
 SEARCHES_PER_INDEX = 100

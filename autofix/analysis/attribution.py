@@ -44,7 +44,7 @@ def is_flagged_by_project(write: Write) -> bool:
 
 def _is_chosen_by_project(m: Machine, saved: ProgramPoint) -> bool:
     """Whether the project built the layer that saved, or named it to the package."""
-    layer = next(iter(_layers_at(m, saved)), None)
+    layer = next(iter(layers_at(m, saved)), None)
     return bool(layer and layer.made and _is_asked_for(layer.made, layer.cls.name))
 
 
@@ -59,16 +59,16 @@ def _own_call(point: ProgramPoint) -> StackEntry | None:
     return next(reversed(stack_entries(point)), None)
 
 
-def _layers_at(m: Machine, point: ProgramPoint) -> list[Instance]:
+def layers_at(m: Machine, point: ProgramPoint) -> list[Instance]:
     """The modules whose calls were under way, innermost first."""
-    return [e.module for e in m.packages.layer_calls if e.start < point.time <= e.end]
+    return [e.module for e in m.log.layer_calls if e.start < point.time <= e.end]
 
 
 def place_in_package(m: Machine, point: ProgramPoint | None) -> str:
     """The layer's path in the model and its file, if the point is in an installed package."""
     if point is None or not m.packages.are_read:
         return ""
-    layers = _layers_at(m, point)
+    layers = layers_at(m, point)
     made = layers[0].made if layers else None
     inner = _installed_entry(point) or (_installed_entry(made) if made else None)
     if inner is None:
@@ -93,7 +93,7 @@ def guesses_behind(m: Machine, violation: Violation) -> dict[BranchKey, bool]:
     ranks: dict[BranchKey, int] = {}
     for point in (each for each in points if each and place_in_package(m, each)):
         frames = [frame for frame, _ in reversed(point.stack())]
-        layers = _layers_at(m, point)
+        layers = layers_at(m, point)
         for key, guess in m.packages.guesses.items():
             for where in guess.frames:
                 receiver = _receiver(where)

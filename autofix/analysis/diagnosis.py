@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from autofix.analysis import attribution, lifetimes, stacks
 from autofix.analysis.lifetimes import Lifetime
+from autofix.analysis.needed_settings import needed_settings
 from autofix.analysis.stacks import StackEntry, route
 from autofix.domain.autograd import Violation
 from autofix.domain.graph import Backward, before_copies, consumers_first, point_of, reaching
@@ -208,4 +209,5 @@ def _hazard(m: Machine, violation: Violation, blamed: StackEntry | None = None) 
         saved_in=attribution.place_in_package(m, violation.origin or point_of(node)),
         written_in=attribution.place_in_package(m, write.point if write else None),
         rests_on_argument=is_assumed and _rests_on_argument(violation),
+        settings=needed_settings(m, violation),
     )

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from autofix.analysis.construction import configure
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.standings import storages_in
 from autofix.domain.tensors import Tensor, Unknown
@@ -124,7 +125,7 @@ class Launch:
         written = next((c for c in cls.mro if name in c.pending), None)
         node = written.pending[name] if written else None
         m.nesting.overlooks_guards = True
-        receiver = _construct(m, cls, self.settings)
+        receiver = _construct(m, self.entry, cls, self.settings)
         if is_module(receiver) and name != "__init__":
             _build_missing_parts(m, receiver, name)
         m.nesting.overlooks_guards = False
@@ -203,11 +204,12 @@ class Launch:
             self._call_module(made)
 
 
-def _construct(m: Machine, cls: Class, settings: list[Value]) -> Instance:
+def _construct(m: Machine, entry: Entry, cls: Class, settings: list[Value]) -> Instance:
     constructor = member_of(m, cls, "__init__")
     if isinstance(constructor, Function) and not constructor.scope.source.is_model:
         instance = new_instance(m, cls)
         arguments = _arguments(m, constructor, skip=1, needs_grad=False)
+        configure(m, entry, cls, constructor, arguments)
         settings += arguments.all()
         m.node = constructor.node
         m.call(constructor, arguments.after(instance))

@@ -28,6 +28,11 @@ class Overruling:
         line = place.path, place.statement_line
         every = self._callers(shown_by, hazard)
         callers = [r for r in every[: limits.OVERRULING_CALLERS] if line in r.executed]
+        # A caller that trains with another configuration says nothing of this one.
+        files = {each.path for each in hazard.settings}
+        callers = [
+            r for r in callers if files <= r.setting_files or line not in r.executed_with_grad
+        ]
         training = [
             r for r in callers if r.backward_passes > is_carried and r.entry.mode is not Mode.SCREEN
         ]

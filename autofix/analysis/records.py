@@ -89,6 +89,8 @@ class RunRecord:
     """What the rules' own detectors saw. Unlike `hazards`, they do not steer the search."""
     needed_packages: frozenset[tuple[str, Line]] = frozenset()
     """The unseen packages' names that may decide a line, each with that. No cache keeps them."""
+    setting_files: frozenset[str] = frozenset()
+    """The files whose settings decided something."""
     behaviour: Behaviour | None = None
     """Only worked out when a finding makes it matter. Terms differ between processes."""
 

@@ -132,6 +132,7 @@ def run(
         any(w.kind is WriteKind.LOAD for leaf in m.autograd.leaves for w in leaf.storage.writes),
         detections=tuple({each.key: each for each in [*detected][::-1]}.values())[::-1],
         needed_packages=needed_packages(m),
+        setting_files=frozenset(use.setting.path for use in m.log.settings),
         behaviour=_behaviour(m, call.given, call.results) if observed else None,
     )
     return Run(m, diagnoses, record)

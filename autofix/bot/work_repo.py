@@ -11,6 +11,7 @@ from pathlib import Path
 from autofix.bot.checkout import Checkout
 from autofix.bot.credentials import TOKEN_VARIABLE, AccessToken, AuthenticatedGit
 from autofix.bot.errors import BotError
+from autofix.model.configuration import DATA_SUFFIXES
 from autofix.workspace.git import Git, GitError
 from autofix.workspace.torch_version import PINNING_FILES
 
@@ -21,7 +22,7 @@ _IDENTITY = {
     for part, value in (("NAME", "autofix"), ("EMAIL", EMAIL))
 }
 _BRANCH_TRAILER = "Autofix-Branch"
-_READ_BY_ANALYSIS = (".py", ".ipynb", ".toml", ".gitignore", *PINNING_FILES)
+_READ_BY_ANALYSIS = (".py", ".ipynb", ".gitignore", *DATA_SUFFIXES, *PINNING_FILES)
 _REGULAR_FILES = ("100644", "100755")
 _NO_CONVERSION = "* -text -filter -ident -working-tree-encoding !diff\n"
 _DENIED = re.compile(r"\b40[13]\b|could not read Username|Authentication failed|denied")

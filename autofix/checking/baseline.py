@@ -14,14 +14,16 @@ from autofix.workspace.revisions import sources_at
 
 class Baseline:
     def __init__(self, project: ProjectFiles, commit: str, environment: Environment | None) -> None:
-        old = sources_at(project.root, commit, project.sources)
+        old, old_data = sources_at(project.root, commit, project.sources, project.data_texts)
         found: list[Finding] = []
 
         def collect(finding: Finding) -> bool:
             found.append(finding)
             return False  # so that no fix is sought
 
-        options = Options(wanted=collect, debug=is_debugging(), environment=environment)
+        options = Options(
+            wanted=collect, debug=is_debugging(), environment=environment, data_texts=old_data
+        )
         repair(old, project.targets, options)
         self._lines: set[tuple[str, str, int]] = set()
         self._fingerprints: set[str] = set()

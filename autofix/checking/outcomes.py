@@ -114,6 +114,7 @@ def _outcome(
         thorough=request.thorough,
         torch_version=pinned or (logged and TorchVersion(logged, is_exact=False)),
         environment=choice.environment,
+        data_texts=project.data_texts,
         savers=request.savers,
         logged_stacks=request.logged_stacks,
         database=database,

@@ -120,7 +120,7 @@ def _only_clears(gradient: Instruction) -> bool:
 
 
 def _guards_clearing(test: Instruction) -> bool:
-    body = getattr(test.statement, "body", ())
+    body = test.statement.body if isinstance(test.statement, ast.If) else []
     return bool(body) and all(
         ast.unparse(each).endswith(("zero_()", "detach_()", "grad = None")) for each in body
     )

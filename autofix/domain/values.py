@@ -13,6 +13,7 @@ from enum import Enum, auto
 from typing import Any, Final, NamedTuple
 
 from autofix import limits
+from autofix.model.configuration import GAP, Setting
 from autofix.syntax.source import FunctionNode, Located, Source
 
 NO_HINT: Final[Any] = object()
@@ -67,7 +68,17 @@ class Measure(NamedTuple):
 class NonTensor(Value):
     """An unknown that is certainly no tensor: a number, a string, a shape, a numpy array."""
 
-    __slots__ = ("above", "counts", "hint", "identity", "kind", "measure", "shape_of")
+    __slots__ = (
+        "above",
+        "counts",
+        "hint",
+        "identity",
+        "kind",
+        "measure",
+        "setting",
+        "shape_of",
+        "spelling",
+    )
 
     def __init__(self, identity: int, kind: Kind = Kind.OTHER, hint: Any = NO_HINT) -> None:
         self.identity = identity
@@ -81,6 +92,10 @@ class NonTensor(Value):
         self.shape_of: Value | None = None
         """The tensor whose shape it is."""
         self.measure: Measure | None = None
+        self.setting: Setting | None = None
+        """What its hint comes from, if the project configures it."""
+        self.spelling = GAP
+        """What is known of a string, or of the path of a file."""
 
     def term(self, depth: int = 0) -> int:
         return self.identity
@@ -124,7 +139,7 @@ class Seq(Value):
 
 
 class Dict(Value):
-    __slots__ = ("default", "entries", "exact", "mirrors")
+    __slots__ = ("default", "entries", "exact", "is_registry", "loaded", "mirrors")
 
     def __init__(self, entries: dict[int, tuple[Value, Value]] | None = None) -> None:
         self.entries = entries or {}
@@ -133,6 +148,10 @@ class Dict(Value):
         self.default: Value | None = None
         self.mirrors: Instance | None = None
         """The object whose `__dict__` this is."""
+        self.loaded: int | None = None
+        """For a configuration, the term from which those of its absent keys are made."""
+        self.is_registry = False
+        """Whether it was made empty at import time, so that decorators may fill it."""
 
     @classmethod
     def of(cls, named: dict[str, Value]) -> Dict:

@@ -100,25 +100,26 @@ class Database:
         self._used.add(key)
         self.is_changed = True
 
-    def _outcome_stamp(self, request: object, installed: list[str]) -> str:
-        """The search for a fix may read any file of the project, so the stamp covers them all."""
-        packages = self._stamps.of(Dependency(DependencyKind.INSTALLED, each) for each in installed)
-        return digest(repr(request)) + self._stamps.of_all_files() + packages
+    def _outcome_stamp(self, request: object, asked: list[Any]) -> str:
+        """The search for a fix may read any source of the project, so the stamp covers them all."""
+        others = self._stamps.of(map(rows.dependency_from, asked))
+        return digest(repr(request)) + self._stamps.of_all_files() + others
 
-    def _installed_paths(self) -> list[str]:
-        """Those that this run's work depends on, whenever and wherever it was done."""
+    def _asked(self) -> list[Dependency]:
+        """What this run's work depends on besides the sources: packages and data files."""
         used = (each for key in self._used for each in self._items[key].dependencies)
-        explored = {each.subject for each in used if each.kind is DependencyKind.INSTALLED}
-        return sorted(explored | self._project.installed.asked)
+        explored = {each for each in used if each.kind is DependencyKind.INSTALLED}
+        read = {Dependency(DependencyKind.INSTALLED, e) for e in self._project.installed.asked}
+        return sorted(explored | read | self._project.data_files.asked)
 
     def outcome(self, request: object) -> list[Any] | None:
         """What `keep_outcome` was given, if the request and every file are as they were."""
-        stamp, installed, data = json.loads(self._outcome or b'["",[],null]')
-        return data if data and stamp == self._outcome_stamp(request, installed) else None
+        stamp, asked, data = json.loads(self._outcome or b'["",[],null]')
+        return data if data and stamp == self._outcome_stamp(request, asked) else None
 
     def keep_outcome(self, request: object, data: list[Any] | None) -> None:
-        installed = self._installed_paths()
-        row = _encoded([self._outcome_stamp(request, installed), installed, data]) if data else b""
+        asked = [*map(rows.dependency_row, self._asked())]
+        row = _encoded([self._outcome_stamp(request, asked), asked, data]) if data else b""
         self.is_changed |= row != self._outcome
         self._outcome = row
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from hashlib import sha256
 
 from autofix.index.project import Project
+from autofix.model.configuration import NeededSetting
 from autofix.model.findings import Finding, Place
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Location, Stack
@@ -25,7 +26,7 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
         rule.name,
         _place(project, blame, text.here),
         text.message,
-        text.why,
+        " ".join([text.why, *map(_need, hazard.settings)]).strip(),
         text.error,
         fingerprint,
         saved=_end_of(project, hazard.saved, _inside(text.saved, hazard.saved_in)),
@@ -40,6 +41,13 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
 
 def _inside(label: str, layer: str) -> str:
     return f"{label}, in {layer}" if label and layer else label
+
+
+def _need(setting: NeededSetting) -> str:
+    path, key, value, is_overridden = setting
+    if is_overridden:
+        return f"This needs another value of `{key}` than the `{value}` in {path}."
+    return f"This needs `{key}` to be `{value}`, as it is in {path}."
 
 
 def _end_of(project: Project, stack: Stack, label: str) -> Place | None:

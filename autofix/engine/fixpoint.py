@@ -25,7 +25,7 @@ def repair(
 ) -> Outcome:
     """Analyse the targets, with the other sources as their context, and fix what can be fixed."""
     given = options or Options()
-    project = Project(sources, given.torch_version, given.environment)
+    project = Project(sources, given.torch_version, given.environment, given.data_texts)
     project.savers, project.reuses_work = given.savers, given.reuses_runs
     with deep_recursion(), collecting_rarely():
         return on_roomy_stack(lambda: _repair(project, targets, given))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -49,6 +49,8 @@ class Options:
     """None stands for a current release."""
     environment: Environment | None = None
     """Where packages are installed. With None, only our descriptions of them are read."""
+    data_texts: Mapping[str, str] | None = None
+    """The project's YAML, JSON and TOML files, by path as the sources are."""
     savers: frozenset[tuple[str, int]] = frozenset()
     """See `Project.savers`. The cache knows nothing of them, so give none with it."""
     logged_stacks: tuple[Stack, ...] = ()

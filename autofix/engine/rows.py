@@ -11,6 +11,7 @@ from autofix.analysis.records import RunRecord, Standing
 from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts, FunctionFacts
 from autofix.index.sites import SiteKind
+from autofix.model.configuration import NeededSetting
 from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
 from autofix.model.ledger import Ground, Premise, WriteVerdict
 from autofix.model.locations import Location
@@ -82,12 +83,14 @@ def record_row(record: RunRecord) -> list[object]:
         record.is_partial,
         [astuple(hazard) for hazard in record.detections],
         record.entry.reads_packages,
+        sorted(record.setting_files),
     ]
 
 
 def record_from(entry: Entry, row: list[Any]) -> RunRecord:
     plan, hazards, called, start, updates, sites, counts, steps, spent, *rest = row
-    (executed, executed_with_grad), loads_weights, partial, seen, reads_packages = rest
+    (executed, executed_with_grad), loads_weights, partial, seen, *rest = rest
+    reads_packages, setting_files = rest
     passes, sees_updates, is_trainable, is_whole = counts
     return RunRecord(
         entry._replace(reads_packages=reads_packages),
@@ -108,6 +111,7 @@ def record_from(entry: Entry, row: list[Any]) -> RunRecord:
         loads_weights,
         partial,
         tuple(_hazard(values) for values in seen),
+        frozenset(setting_files),
     )
 
 
@@ -129,5 +133,6 @@ def _hazard(values: list[Any]) -> Hazard:
         named[stack] = tuple(map(_location, named[stack]))
     for name, kind in (("kind", HazardKind), ("write", WriteKind), ("retainer", Retainer)):
         named[name] = named[name] and kind(named[name])
+    named["settings"] = tuple(NeededSetting(*each) for each in named["settings"])
     named["blame"] = _location(named["blame"])
     return Hazard(**named)

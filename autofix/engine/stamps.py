@@ -46,6 +46,11 @@ class Stamps:
                 return "\0".join(project.modules_named(subject))
             case DependencyKind.INSTALLED:
                 return project.installed.environment.stamp(subject)
+            case DependencyKind.DATA:
+                return project.data_files.text(subject)
+            case DependencyKind.DATA_SEARCH:
+                files = project.data_files
+                return "\0".join(files.spelling(subject) if subject else files.paths())
             case DependencyKind.SEARCH:
                 # A subset's bits stand for other files once one is added.
                 numbering = "" if among == ALL_FILES else self._of_paths

@@ -19,6 +19,10 @@ class DependencyKind(IntEnum):
     """Which files hold a text."""
     INSTALLED = auto()
     """The file or folder at a path among the installed packages."""
+    DATA = auto()
+    """The text of the YAML, JSON or TOML file at a path."""
+    DATA_SEARCH = auto()
+    """Which of those hold a word or, with no word, which there are."""
 
 
 class Dependency(NamedTuple):

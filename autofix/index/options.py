@@ -1,11 +1,33 @@
-"""Command-line options that cannot be given together."""
+"""Command-line options, as the syntax declares them."""
 
 from __future__ import annotations
 
 import ast
 
+from autofix.index.bindings import top_level
 from autofix.index.sites import nodes_in
+from autofix.model.configuration import Setting
 from autofix.syntax.source import Source, per_source
+
+
+def option_names(flags: list[str], dest: object) -> tuple[str, str] | None:
+    """The attribute that argparse gives an option, and the flag that a user types."""
+    flag = next((each for each in flags if each.startswith("--")), next(iter(flags), None))
+    return (str(dest or flag).lstrip("-").replace("-", "_"), flag) if flag else None
+
+
+@per_source
+def declared_options(source: Source, tree: ast.Module) -> dict[str, Setting]:
+    """The literal defaults that a module's own statements declare, by attribute."""
+    found = {}
+    for statement in top_level(tree.body):
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(attr="add_argument"), given, keywords)):
+                named = {k.arg: k.value.value for k in keywords if type(k.value) is ast.Constant}
+                flags = [str(each.value) for each in given if type(each) is ast.Constant]
+                if names := option_names(flags, named.get("dest")):
+                    found[names[0]] = Setting(source.path, names[1], named.get("default"))
+    return found
 
 
 @per_source

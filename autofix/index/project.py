@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from autofix.index.data_files import DataFiles
 from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts, Import, file_facts
 from autofix.index.installed import Environment, InstalledPackages, NoEnvironment
@@ -41,6 +42,7 @@ class Project:
         texts: Mapping[str, str],
         torch_version: TorchVersion | None = None,
         environment: Environment | None = None,
+        data_texts: Mapping[str, str] | None = None,
     ) -> None:
         self.torch_version = torch_version
         self.installed = InstalledPackages(
@@ -62,6 +64,7 @@ class Project:
         self.failures: dict[str, str] = {}
         self._recordings: list[set[Dependency]] = []
         """One set for each `recording` that is under way."""
+        self.data_files = DataFiles(data_texts or {}, self._recordings)
         self.searches = Searches(sorted(texts), self._text)
         self.facts: dict[str, FileFacts] = {}
         """Of the files as the user gave them."""

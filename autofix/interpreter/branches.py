@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from autofix.domain.values import Value
+from autofix.model.configuration import Setting
 from autofix.syntax.source import Located, Source
 
 BranchKey = tuple[str, int, int]
@@ -43,10 +45,10 @@ class Chooser:
     """The unknowns that a decision has shown to equal a constant."""
     compared: set[int] = field(default_factory=set)
     """The unknowns that have been compared with something other than None."""
-    declared_defaults: dict[str, Any] = field(default_factory=dict)
+    declared_options: dict[str, Setting] = field(default_factory=dict)
     """The default of each command-line option, by its name."""
-    defaults: dict[int, Any] = field(default_factory=dict)
-    """The same once the options are parsed, by their terms."""
+    parsed: dict[int, dict[str, Value]] = field(default_factory=dict)
+    """The same once the options are parsed, by the term of their namespace."""
     deciders: dict[int, Branch] = field(default_factory=dict)
     options: dict[int, BranchKey] = field(default_factory=dict)
     """Where each unknown was first compared with a string."""

@@ -34,9 +34,9 @@ from autofix.domain.values import (
     tuple_of,
 )
 from autofix.index.project import module_path
-from autofix.interpreter import containers
+from autofix.interpreter import configured, containers, defaults, dotted_names, registries, texts
 from autofix.interpreter.classes import has_attribute, member_of, shown
-from autofix.interpreter.conditions import boolean, note_not_last
+from autofix.interpreter.conditions import boolean, note_not_last, note_pick
 from autofix.interpreter.loops import first_item, iteration_index, next_index
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.native import Builtin, Handler
@@ -228,6 +228,7 @@ def _reversed(m: Machine, arguments: Arguments) -> Value:
 def make_dictionary(m: Machine, arguments: Arguments) -> Dict:
     result = Dict()
     containers.update(m, result, arguments)
+    result.is_registry = result.exact and not arguments.all() and registries.is_import_time(m)
     return result
 
 
@@ -281,7 +282,10 @@ def _converter(convert: Callable[[Any], Any], kind: Kind) -> Handler:
             hint = NO_HINT
         if isinstance(value, Const) and hint is not NO_HINT and len(arguments.all()) == 1:
             return Const(hint)
+        if convert is str and hint is NO_HINT:
+            return texts.file_at(m, hash(("str", arguments.term())), value)
         result = NonTensor(hash((convert.__name__, arguments.term())), kind, hint)
+        result.setting = None if hint is NO_HINT else getattr(value, "setting", None)
         return m.autograd.cuts.cut(CutKind.NUMBER, result, value) if convert is float else result
 
     return converted
@@ -326,6 +330,8 @@ def _is_a(m: Machine, value: Value, wanted: Value) -> bool | None:
         if wanted.name.endswith("Hashable"):
             return not isinstance(value, (Seq, Dict))
         return isinstance(value, Dict if "Map" in wanted.name or "Dict" in wanted.name else Seq)
+    if isinstance(wanted, (External, Builtin)) and name is None and configured.is_loaded(value):
+        return "List" not in wanted.name  # a library's own kind of mapping
     if isinstance(value, Const):
         return any(base.__name__ == name for base in type(value.value).__mro__)
     return name == (value.kind if isinstance(value, Seq) else "dict" * isinstance(value, Dict))
@@ -366,6 +372,8 @@ def _hasattr(m: Machine, arguments: Arguments) -> Value:
             return FALSE
     if m.frame.source.is_installed and isinstance(owner, External) and owner.name[:5] == "torch":
         return TRUE  # it asks whether torch is new enough
+    if isinstance(owner, Dict) and owner.loaded is not None and isinstance(name, str):
+        return configured.presence(owner, Const(name))
     if isinstance(owner, Tensor) and isinstance(name, str) and m.library.surely_has(owner, name):
         return TRUE
     return NonTensor(hash(("hasattr", arguments.term())))
@@ -394,7 +402,21 @@ def _getattr(m: Machine, arguments: Arguments) -> Value:
         return default
     if default and isinstance(owner, Class) and _lacks(m, owner, name):
         return default
-    return m.attribute(owner, name)
+    if default and isinstance(owner, Dict) and owner.loaded is not None:
+        return m.invoke(owner, "get", Const(name), default)
+    return note_pick(m, arguments.get(1) or NONE, m.attribute(owner, name))
+
+
+def _vars(m: Machine, arguments: Arguments) -> Value:
+    owner = arguments.first()
+    if isinstance(owner, (Instance, Namespace)):
+        return m.attribute(owner, "__dict__")
+    is_plain = isinstance(owner, NonTensor)
+    return (is_plain and defaults.parsed_options(m, owner)) or m.unknown("vars")
+
+
+def _open(m: Machine, arguments: Arguments) -> Value:
+    return texts.file_at(m, hash(("open", arguments.term())), arguments.get(0, "file") or NONE)
 
 
 def _globals(m: Machine, arguments: Arguments) -> Value:
@@ -500,6 +522,9 @@ _HANDLERS: dict[str, Handler] = {
     "setattr": _setattr,
     "globals": _globals,
     "slice": _slice,
+    "vars": _vars,
+    "eval": dotted_names.evaluate_name,
+    "open": _open,
     "super": _super,
     "print": _print,
     "next": _next,
@@ -509,7 +534,7 @@ _HANDLERS: dict[str, Handler] = {
     "exit": end_run,
     "quit": end_run,
     "issubclass": _issubclass,
-    **dict.fromkeys(("divmod", "format", "id", "input", "open", "pow", "repr"), _plain),
+    **dict.fromkeys(("divmod", "format", "id", "input", "pow", "repr"), _plain),
 }
 BUILTINS: dict[str, Value] = {
     name: Builtin(handler, "staticmethod", name) for name, handler in _HANDLERS.items()

@@ -28,7 +28,7 @@ from autofix.domain.values import (
 )
 from autofix.index.function_facts import is_generator
 from autofix.index.sites import names_in, nodes_in, sites_in
-from autofix.interpreter import containers, defaults
+from autofix.interpreter import containers, defaults, texts
 from autofix.interpreter.classes import attribute, instantiate, member_of
 from autofix.interpreter.machine import Flow, Machine, RunEndedError
 from autofix.interpreter.native import Builtin
@@ -222,6 +222,8 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
         return containers.constant_method(m, receiver, name, arguments)
     if name == "__get__" and isinstance(receiver, Function):
         return Bound(receiver, arguments.first())
+    if type(receiver) is NonTensor and (text := texts.text_method(m, receiver, name, arguments)):
+        return text
     node = m.node
     method = attribute(m, receiver, name)
     m.node = node

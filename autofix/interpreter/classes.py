@@ -29,6 +29,7 @@ from autofix.domain.values import (
 from autofix.index.packages import may_be_read
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
+from autofix.interpreter.registries import register
 from autofix.syntax.source import FunctionNode, Source, per_source
 
 _EMPTY_BASES = ("object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple")
@@ -69,11 +70,11 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     assert cls.scope is not None
     cls.scope.defines = cls
     m.frame.variables[node.name] = cls
-    # Only a registry's is worth running, for a class that is to be looked up there.
-    for decorator in node.decorator_list if node.name in m.chooser.wanted_names else ():
-        if isinstance(register := m.evaluate(decorator), (Function, Bound)):
-            m.node = decorator
-            m.call(register, Arguments([cls]))
+    if node.decorator_list:
+        # Only a registry's is worth running, for a class that is to be looked up there.
+        m.globals.unregistered[cls] = node
+        if node.name in m.chooser.wanted_names:
+            register(m, cls)
 
 
 def _package_of(source: Source, base: Value) -> str:
@@ -196,7 +197,8 @@ def attribute(m: Machine, owner: Value, name: str) -> Value:
     if isinstance(owner, Tensor):
         return m.library.attribute(m, owner, name)
     if isinstance(owner, NonTensor):
-        return NonTensor(owner.attribute_term(name), owner.kind)
+        options = m.chooser.parsed.get(owner.identity)
+        return (options and options.get(name)) or NonTensor(owner.attribute_term(name), owner.kind)
     found = _static_attribute(m, owner, name)
     if found is not None:
         return found
@@ -313,7 +315,7 @@ def store_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
     if isinstance(owner, (Instance, Tensor)):
         m.library.set_attribute(m, owner, name, value)
     elif isinstance(owner, NonTensor):
-        m.chooser.defaults.pop(owner.attribute_term(name), None)
+        m.chooser.parsed.get(owner.identity, {}).pop(name, None)
     if isinstance(owner, Instance):
         owner.attributes[name] = value
     elif isinstance(owner, Class) and owner.scope is None:

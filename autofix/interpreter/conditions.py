@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from autofix.domain.tensors import Tensor, Unknown
@@ -22,6 +23,7 @@ from autofix.domain.values import (
     Seq,
     Test,
     Value,
+    likely,
 )
 from autofix.index.options import exclusive_options
 from autofix.index.sites import names_in
@@ -33,8 +35,10 @@ from autofix.interpreter.branches import (
     setting_key,
 )
 from autofix.interpreter.classes import member_of
+from autofix.interpreter.configured import presence
 from autofix.interpreter.machine import Machine
-from autofix.interpreter.state import Guess
+from autofix.interpreter.registries import complete
+from autofix.interpreter.state import Guess, SettingUse
 
 _ORDERINGS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Lt: ("lt", operator.lt),
@@ -211,7 +215,33 @@ def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool 
         source = m.frame.source
         if group := exclusive_options(source, source.tree).get(node.attr):
             return _equals(m, NonTensor(hash((source.path, group))), node.attr, default, firm)
-    return truth(m, value, default, firm=firm)
+    outcome = truth(m, value, default, firm=firm)
+    if isinstance(value, NonTensor):
+        _note_test(m, node, value, outcome)
+    return outcome
+
+
+def _note_test(m: Machine, node: ast.expr, value: Value, outcome: bool) -> None:
+    wanted = NO_HINT
+    while isinstance(value, Test) and wanted is NO_HINT:
+        wanted, outcome = value.constant, outcome != value.negated
+        value = value.subject
+    if isinstance(value, NonTensor) and value.setting:
+        expected = bool(value.hint) if wanted is NO_HINT else value.hint == wanted
+        m.log.settings.append(SettingUse(value.setting, node, outcome != expected))
+
+
+def note_setting(m: Machine, option: Value, subject: object) -> None:
+    """The option, if the project configures it, has decided something about the subject."""
+    if isinstance(option, NonTensor) and option.setting:
+        is_overridden = m.chooser.constants.get(option.identity, option.hint) != option.hint
+        m.log.settings.append(SettingUse(option.setting, subject, is_overridden))
+
+
+def note_pick(m: Machine, name: Value, found: Value) -> Value:
+    if isinstance(found, (Class, Instance)):
+        note_setting(m, name, found)
+    return found
 
 
 def choose_arm(
@@ -245,6 +275,9 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
         name = _ORDERINGS[kind][0] if kind in _ORDERINGS else "eq" if kind is ast.Eq else "ne"
         return m.library.operate(m, name, [left, right])
     elif kind in _ORDERINGS:
+        for each in (left, right):
+            if isinstance(each, Unknown):
+                each.is_computed = True  # modules have no order
         return _order(kind, left, right)
     else:
         result = _same(left, right)
@@ -308,7 +341,12 @@ def _order(kind: type[ast.cmpop], left: Value, right: Value) -> Value:
     ):
         return boolean(kind is ast.Gt)
     smaller, larger = (left, right) if kind is ast.Lt else (right, left)
-    return NonTensor(hash(("less", smaller.term(), larger.term())))
+    result = NonTensor(hash(("less", smaller.term(), larger.term())))
+    for option, bound in ((left, right), (right, left)):
+        if isinstance(option, NonTensor) and option.setting and isinstance(bound, Const):
+            with suppress(TypeError):
+                result.hint, result.setting = likely(smaller) < likely(larger), option.setting
+    return result
 
 
 def _chosen_word(m: Machine, option: Value, words: list[str]) -> str:
@@ -327,6 +365,10 @@ def _contains(m: Machine, container: Value, member: Value) -> Value:
         container = container.state
     if isinstance(container, Instance) and member_of(m, container.cls, "__contains__"):
         return m.invoke(container, "__contains__", member)
+    if isinstance(container, Dict):
+        if container.loaded is not None and isinstance(member, Const):
+            return presence(container, member)
+        complete(m, container, member)
     if isinstance(container, (Dict, Seq)):
         keys = m.collect(container).items
         words = [key.value for key in keys if isinstance(key, Const) and isinstance(key.value, str)]

@@ -30,14 +30,11 @@ from autofix.domain.values import (
     likely,
     tuple_of,
 )
-from autofix.interpreter.conditions import choose_candidate, take_default
+from autofix.interpreter import configured, registries, texts
+from autofix.interpreter.conditions import choose_candidate, note_pick, take_default
 from autofix.interpreter.machine import Machine
 
 _WIDE_FIELD = re.compile(r"\d{4}|:[^}]*\{|%\W*\*")
-_TEXT_METHODS = frozenset(
-    {"lower", "upper", "strip", "startswith", "endswith", "split", "replace", "format", "find"}
-    | {"capitalize", "isdigit", "partition", "removeprefix", "removesuffix", "rpartition", "rsplit"}
-)
 
 
 def item(m: Machine, owner: Value, key: Value) -> Value:
@@ -91,7 +88,7 @@ def member_by_option(m: Machine, space: Namespace, key: Value) -> Value:
         found = [each for each in words if isinstance(each, str) and m.global_value(space, each)]
         name = choose_candidate(m, key, {each: each for each in found}) if found else name
     if isinstance(name, str):
-        return m.attribute(space, name)
+        return note_pick(m, key, m.attribute(space, name))
     return Unknown(hash((space.module, key.term())))
 
 
@@ -140,14 +137,20 @@ def _sequence_item(m: Machine, sequence: Seq, key: Value) -> Value:
 
 
 def _entry(m: Machine, dictionary: Dict, key: Value) -> Value | None:
-    if key.term() not in dictionary.entries:
+    if found := dictionary.entries.get(key.term()):
+        return found[1]
+    registries.complete(m, dictionary, key)
+    is_option = isinstance(key, (NonTensor, Unknown))
+    is_free = is_option and not registries.fills_any_slot(m, dictionary)
+    if is_free:
         _offer_candidates(m, dictionary, key)
-    for candidate in (key, Const(m.chooser.constants.get(key.term(), likely(key, NO_HINT)))):
-        if found := dictionary.entries.get(candidate.term()):
-            return found[1]
-    if not isinstance(key, (NonTensor, Unknown)):
+    chosen = m.chooser.constants.get(key.term(), likely(key, NO_HINT))
+    if found := dictionary.entries.get(Const(chosen).term()):
+        return note_pick(m, key, found[1])
+    if is_option:
+        m.note_guess()
+    if not is_free:
         return None
-    m.note_guess()
     if m.packages.are_read and m.frame.source.is_model:
         return None  # no run would try a package's other candidates
     first = next(iter(dictionary.members()), None)
@@ -170,15 +173,18 @@ def _candidate_name(value: Value) -> str:
 
 def _offer_candidates(m: Machine, dictionary: Dict, key: Value) -> None:
     """A dictionary of classes or functions makes its key an option."""
-    if isinstance(key, (NonTensor, Unknown)) and not m.frame.source.is_model:
+    if not m.frame.source.is_model:
         names = {word: _candidate_name(value) for word, value in dictionary.named().items()}
         if candidates := {word: name for word, name in names.items() if name}:
             choose_candidate(m, key, candidates)
 
 
 def _dictionary_item(m: Machine, dictionary: Dict, key: Value) -> Value:
-    take_default(m, key)
+    if not isinstance(key, Const) and not registries.fills_any_slot(m, dictionary):
+        take_default(m, key)
     found = _entry(m, dictionary, key)
+    if found is None and dictionary.loaded is not None:
+        return configured.absent(dictionary, key)
     if found is None and dictionary.default is not None:
         found = m.call(dictionary.default, Arguments([]))
         dictionary.entries[key.term()] = key, found
@@ -279,6 +285,7 @@ def update(m: Machine, dictionary: Dict, arguments: Arguments) -> None:
     if isinstance(source, Dict):
         dictionary.entries.update(source.entries)
         dictionary.exact &= source.exact
+        dictionary.loaded = dictionary.loaded or source.loaded
     elif isinstance(source, (Tensor, NonTensor, Instance)):
         dictionary.exact = False
     elif source is not None:
@@ -305,7 +312,10 @@ def dictionary_method(m: Machine, dictionary: Dict, name: str, arguments: Argume
         case "items":
             return Seq([tuple_of(*entry) for entry in entries.values()], exact=dictionary.exact)
         case "get" | "pop" | "setdefault":
-            found = _entry(m, dictionary, key) or arguments.get(1, "default") or NONE
+            default = arguments.get(1, "default") or NONE
+            if dictionary.loaded is not None:
+                default = configured.absent(dictionary, key, default)
+            found = _entry(m, dictionary, key) or default
             if name == "pop":
                 entries.pop(key.term(), None)
             elif name == "setdefault":
@@ -317,7 +327,7 @@ def dictionary_method(m: Machine, dictionary: Dict, name: str, arguments: Argume
             entries.clear()
         case "copy":
             copy = Dict(dict(entries))
-            copy.exact = dictionary.exact
+            copy.exact, copy.loaded = dictionary.exact, dictionary.loaded
             return copy
         case _:
             m.note_guess()
@@ -349,7 +359,7 @@ def constant_method(m: Machine, owner: Const, name: str, arguments: Arguments) -
     is_plain = not arguments.named and all(type(v) is Const for v in values)
     given = map(constant, values)
     if (
-        name in _TEXT_METHODS
+        name in texts.TEXT_METHODS
         and is_plain
         and can_fold_text(owner.value, *given, is_format=name == "format")
     ):
@@ -361,4 +371,9 @@ def constant_method(m: Machine, owner: Const, name: str, arguments: Arguments) -
         if isinstance(result, (list, tuple)):
             return Seq([Const(part) for part in result], type(result).__name__)
         return Const(result)
-    return NonTensor(hash((owner.term(), name, arguments.term())))
+    identity, first = hash((owner.term(), name, arguments.term())), arguments.first()
+    if isinstance(owner.value, str) and name == "format":
+        return texts.filled(m, identity, owner.value, values)
+    if isinstance(owner.value, str) and name == "join" and isinstance(first, Seq) and first.items:
+        return texts.joined(m, identity, first.items, owner.value)
+    return NonTensor(identity)

@@ -25,7 +25,16 @@ from autofix.domain.values import (
     tuple_of,
 )
 from autofix.index.scopes import local_names
-from autofix.interpreter import calls, classes, conditions, containers, loops, operators
+from autofix.interpreter import (
+    calls,
+    classes,
+    conditions,
+    containers,
+    loops,
+    operators,
+    registries,
+    texts,
+)
 from autofix.interpreter.builtins import BUILTINS
 from autofix.interpreter.imports import global_in
 from autofix.interpreter.machine import Machine
@@ -194,6 +203,7 @@ def _sequence(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
 def _dictionary(m: Machine, node: ast.Dict) -> Value:
     result = Dict()
     result.exact = _fits(m, node.values)
+    result.is_registry = not node.values and registries.is_import_time(m)
     for key_node, value_node in zip(node.keys[: limits.LITERAL_LENGTH], node.values, strict=False):
         key = evaluate(m, key_node) if key_node else None
         value = evaluate(m, value_node)
@@ -201,6 +211,8 @@ def _dictionary(m: Machine, node: ast.Dict) -> Value:
             result.entries[key.term()] = key, value
         elif isinstance(value, Dict):
             result.entries.update(value.entries)
+            if value.loaded is not None:
+                result.exact, result.loaded = False, value.loaded
         else:
             result.exact = False
     return result
@@ -235,7 +247,8 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     is_plain = not is_formatted and all(isinstance(part, Const) for part in parts)
     if is_plain and containers.can_fold_text(*map(constant, parts)):
         return Const("".join(str(getattr(part, "value", "")) for part in parts))
-    return NonTensor(tuple_of(*[classes.shown(m, part) for part in parts]).term())
+    identity = tuple_of(*[classes.shown(m, part) for part in parts]).term()
+    return NonTensor(identity) if is_formatted else texts.joined(m, identity, parts)
 
 
 def _named(m: Machine, node: ast.NamedExpr) -> Value:

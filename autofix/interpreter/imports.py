@@ -116,7 +116,7 @@ def _starred(m: Machine, frame: Frame, name: str) -> Value | None:
     return None
 
 
-def _module(m: Machine, source: Source, dotted: str | None, level: int = 0) -> Value:
+def module_named(m: Machine, source: Source, dotted: str | None, level: int = 0) -> Value:
     written = bindings(source).by_name.get(WRITTEN_MODULE, ())
     last = (dotted or "").rpartition(".")[2]
     if any(isinstance(s, ast.Assign) and getattr(s.value, "value", "") == last for s in written):
@@ -138,19 +138,19 @@ def _module(m: Machine, source: Source, dotted: str | None, level: int = 0) -> V
 def import_modules(m: Machine, node: ast.Import) -> None:
     for alias in node.names:
         top_level = alias.name.partition(".")[0]
-        module = _module(m, m.frame.source, alias.name if alias.asname else top_level)
+        module = module_named(m, m.frame.source, alias.name if alias.asname else top_level)
         m.frame.variables[alias.asname or top_level] = module
 
 
 def import_from(m: Machine, node: ast.ImportFrom) -> None:
-    module = _module(m, m.frame.source, node.module, node.level)
+    module = module_named(m, m.frame.source, node.module, node.level)
     for alias in node.names:
         if alias.name != "*":
             m.frame.variables[alias.asname or alias.name] = m.attribute(module, alias.name)
 
 
 def _import_name(m: Machine, frame: Frame, node: ast.ImportFrom, name: str) -> None:
-    module = _module(m, frame.source, node.module, node.level)
+    module = module_named(m, frame.source, node.module, node.level)
     for alias in node.names:
         if (alias.asname or alias.name) == name:
             frame.variables[name] = m.attribute(module, alias.name)

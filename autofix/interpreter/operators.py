@@ -24,6 +24,7 @@ from autofix.domain.values import (
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.containers import can_fold_text, extend
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.texts import on_texts
 
 NAMES: dict[type[ast.operator], str] = {
     ast.Add: "add",
@@ -63,7 +64,10 @@ def operate(m: Machine, name: str, left: Value, right: Value) -> Value:
     kind, other = _kind(left), _kind(right)
     if other is not kind and (other is Kind.ARRAY or kind is Kind.OTHER):
         kind = other
-    result = NonTensor(hash((name, left.term(), right.term())), kind, folded)
+    identity = hash((name, left.term(), right.term()))
+    if kind is Kind.OTHER and (text := on_texts(m, name, left, right, identity)):
+        return text
+    result = NonTensor(identity, kind, folded)
     is_zero = name == "mul" and 0 in (constant(left), constant(right))
     return result if is_zero else m.autograd.cuts.carry(result, left, right)
 
@@ -112,7 +116,8 @@ def _on_sequences(m: Machine, name: str, left: Value, right: Value) -> Value:
     if name in ("add", "or"):
         first, second = m.collect(left), m.collect(right)
         return joined(m, first.items + second.items, sequence.kind, first.exact and second.exact)
-    return NonTensor(hash((name, left.term(), right.term())))
+    identity = hash((name, left.term(), right.term()))
+    return on_texts(m, name, left, right, identity) or NonTensor(identity)
 
 
 def joined(m: Machine, items: list[Value], kind: str, is_exact: bool) -> Seq:

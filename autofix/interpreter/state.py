@@ -14,6 +14,7 @@ from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Trace
 from autofix.domain.values import Class, Frame, Instance, Namespace, ProgramPoint, Seq, Value
 from autofix.interpreter.branches import BranchKey, Reversal
+from autofix.model.configuration import Setting
 from autofix.syntax.source import Located, Source
 
 
@@ -81,6 +82,19 @@ class Globals:
     """Members set on our own classes, which all runs share and so none may change."""
     compiled: set[object] = field(default_factory=set)
     """The modules, and the definitions of the functions, that were given to a compiler."""
+    unregistered: dict[Class, ast.ClassDef] = field(default_factory=dict)
+    """The classes whose decorators have not run."""
+    looked_up: set[str] = field(default_factory=set)
+    """The names for which a registry has been completed."""
+    is_registering: bool = False
+    hydra_folder: str = ""
+
+
+class SettingUse(NamedTuple):
+    setting: Setting
+    subject: object
+    """The condition or the layer that read it, the class that it picked, or a dropout's input."""
+    is_overridden: bool = False
 
 
 class Guess(NamedTuple):
@@ -115,8 +129,6 @@ class PackageUse:
     """While they are not read: each call into one that may hold layers."""
     namespaces: dict[str, Namespace] = field(default_factory=dict)
     guesses: dict[BranchKey, Guess] = field(default_factory=dict)
-    layer_calls: list[LayerCall] = field(default_factory=list)
-    """While they are read: each call of a module, the inner before the outer."""
 
 
 class Touch(NamedTuple):
@@ -150,6 +162,9 @@ class Log:
     functions: dict[Located, Source] = field(default_factory=dict)
     unseen_methods: list[tuple[int, str]] = field(default_factory=list)
     """In a traced run, when a method was called on an object that is not known, and its name."""
+    settings: list[SettingUse] = field(default_factory=list)
+    layer_calls: list[LayerCall] = field(default_factory=list)
+    """Once packages are read or a setting is used: each call of a module, the inner first."""
     spent: Counter[SpentLimit] = field(default_factory=Counter)
     is_observed: bool = False
     """Whether the run will be compared with another, and so needs a term for every effect."""

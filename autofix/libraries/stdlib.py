@@ -32,6 +32,8 @@ from autofix.interpreter.classes import new_instance, plain_setattr
 from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Handler
+from autofix.libraries.hydra import HYDRA
+from autofix.libraries.loaders import LOADERS
 
 _MAY_BACKTRACK = re.compile(r"\)[*+{]|(?:[*+?{][^*+?{]*){4}")
 
@@ -158,6 +160,7 @@ def _deep_copy(m: Machine, value: Value, copies: dict[int, Value], depth: int) -
         copy.fields = value.fields
     elif isinstance(value, Dict):
         copy = Dict()
+        copy.exact, copy.loaded = value.exact, value.loaded
         for term, (key, member) in value.entries.items():
             copy.entries[term] = key, _deep_copy(m, member, copies, depth - 1)
     elif isinstance(value, Bound):
@@ -263,6 +266,8 @@ STDLIB: dict[str, Handler] = {
     "copy.deepcopy": lambda m, a: _deep_copy(m, a.first(), {}, limits.COPY_DEPTH),
     "object.__setattr__": plain_setattr,
     "sys.exit": end_run,
+    **LOADERS,
+    **HYDRA,
     "threading.Thread": _spawn,
     "multiprocessing.Process": _spawn,
     "torch.multiprocessing.Process": _spawn,

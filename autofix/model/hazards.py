@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autofix.backports import StrEnum
+from autofix.model.configuration import NeededSetting
 from autofix.model.locations import Location, Stack
 
 
@@ -82,6 +83,7 @@ class Hazard:
     saved_in: str = ""
     """The layer of an installed package that saved the tensor, by its path and its file."""
     written_in: str = ""
+    settings: tuple[NeededSetting, ...] = ()
     rule: str = ""
     """The rule that detected it. The remaining fields are for that rule."""
     form: str = ""

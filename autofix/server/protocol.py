@@ -18,6 +18,7 @@ from pygls.workspace import TextDocument
 
 from autofix import __version__
 from autofix.engine.cpython import deep_recursion
+from autofix.model.configuration import DATA_SUFFIXES
 from autofix.model.findings import Finding
 from autofix.rule import load_rules
 from autofix.server import actions
@@ -39,13 +40,11 @@ _WATCHED = (
     "**/*.py",
     "**/*.ipynb",
     "**/.gitignore",
-    "**/pyproject.toml",
     "**/setup.cfg",
     "**/requirements.txt",
-    "**/environment.yml",
-    "**/environment.yaml",
+    *(f"**/*{suffix}" for suffix in DATA_SUFFIXES),
 )
-"""The sources, and the files that hold settings or a pin on torch."""
+"""The sources, and the files that hold settings, a configuration or a pin on torch."""
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""List the Python files and notebooks under a folder."""
+"""List the Python files, notebooks and data files under a folder."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from autofix import limits
+from autofix.model.configuration import DATA_SUFFIXES
 from autofix.workspace.errors import cause_of
 from autofix.workspace.patterns import Patterns, ignored_from_above, is_listed
 
@@ -38,6 +40,8 @@ class Listing:
     """Symbolic links with the name of a Python file."""
     excluded: set[str] = field(default_factory=set)
     """Files that are not to be checked, though others may import them."""
+    data_files: set[str] = field(default_factory=set)
+    """YAML, JSON and TOML, which may configure a program. Links are left out."""
     unlistable: dict[str, str] = field(default_factory=dict)
     """The cause, for each folder that could not be read."""
 
@@ -72,6 +76,15 @@ class Listing:
         if ".gitignore" in entries:
             own = Patterns.read(Path(absolute), Path(absolute, ".gitignore"))
             ignores = (*ignores, own) if own else ignores
+        is_full = len(self.data_files) > limits.DATA_FILES
+        suffixes = tuple(each for each in DATA_SUFFIXES if not (is_full and each == ".json"))
+        data = [name for name in entries if name.endswith(suffixes) and name[0] != "."]
+        self.data_files.update(
+            prefix + name
+            for name in (data if len(data) <= limits.DATA_FILES_OF_A_FOLDER else ())
+            if entries[name].is_file(follow_symlinks=False)
+            and not is_listed(absolute + name, ignores)
+        )
         subfolders = []
         for name, entry in entries.items():
             if name.startswith("."):

@@ -22,6 +22,8 @@ class ProjectFiles:
 
     root: Path
     sources: ProjectTexts
+    data_texts: ProjectTexts
+    """The YAML, JSON and TOML files, which are only ever read."""
     targets: tuple[str, ...]
     """The files under the given paths that can be read, and saved again exactly."""
     skipped: tuple[Skipped, ...]
@@ -172,6 +174,7 @@ def _open_project(
     return ProjectFiles(
         root=folder,
         sources=sources,
+        data_texts=ProjectTexts(folder, wanted.data_files | context.data_files, buffers),
         targets=tuple(sorted(wanted.files - reasons.keys())),
         skipped=tuple(Skipped(name, reason) for name, reason in sorted(reasons.items())),
         named=frozenset(map(wanted.name_of, paths)),

@@ -14,6 +14,8 @@ from autofix.workspace.git import Git, GitError
 from autofix.workspace.texts import decode_file
 from autofix.workspace.worktree import open_worktree
 
+Texts = Mapping[str, str]
+
 _REGULAR_FILE = "100"
 _SUBMODULE = "160000"
 _ABSENT = "000000"
@@ -47,11 +49,12 @@ def fork_point(root: Path, reference: str) -> str:
     return found.decode().strip()
 
 
-def sources_at(root: Path, commit: str, current: Mapping[str, str]) -> Mapping[str, str]:
+def sources_at(root: Path, commit: str, sources: Texts, data: Texts) -> tuple[Texts, Texts]:
     """The old text of each file, under the name that it has now. A new file is empty."""
+    old = _changed_texts(_users_git(root), root, commit, {*sources, *data})
+    old_data = {name: old.pop(name) for name in old.keys() & data}
     # ChainMap writes only to its first map, and reads the unchanged files only on demand.
-    old = _changed_texts(_users_git(root), root, commit, set(current))
-    return ChainMap(old, current)  # type: ignore[arg-type]
+    return ChainMap(old, sources), ChainMap(old_data, data)  # type: ignore[arg-type]
 
 
 def _changed_texts(git: Git, root: Path, commit: str, current: set[str]) -> dict[str, str]:

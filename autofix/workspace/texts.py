@@ -6,6 +6,8 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from autofix import limits
+from autofix.model.configuration import DATA_SUFFIXES
 from autofix.workspace.discovery import is_notebook
 from autofix.workspace.encoding import DecodedFile, EditorText, decode
 from autofix.workspace.errors import WorkspaceError, cause_of
@@ -78,6 +80,8 @@ def _read(path: Path) -> DecodedFile:
         limit = LARGEST_NOTEBOOK_MB if is_notebook(path.name) else LARGEST_SOURCE_MB
         if status.st_size > limit * 1_000_000:
             raise WorkspaceError(f"it is larger than the limit of {limit} MB")
+        if path.name.endswith(DATA_SUFFIXES) and status.st_size > limits.DATA_FILE_SIZE:
+            raise WorkspaceError("it is too large for a configuration")
         return decode_file(path.name, path.read_bytes())
     except OSError as error:
         raise WorkspaceError(f"it cannot be read: {cause_of(error)}") from error

@@ -28,6 +28,7 @@ from autofix.domain.values import (
 from autofix.interpreter import containers
 from autofix.interpreter.builtins import BUILTINS
 from autofix.interpreter.classes import new_instance
+from autofix.interpreter.conditions import note_setting
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, Method, native_class, nothing
 from autofix.libraries import tables
@@ -93,6 +94,7 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
         layer.state = InPlaceFlag(m.here())
         if likely(settings["inplace"]) is True:
             m.touch(layer.state.point, None, is_sure=False)
+            note_setting(m, settings["inplace"], layer)
     return NONE
 
 
@@ -104,7 +106,7 @@ def _forward(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> V
         )
     if spec.returns == "same":
         return subject
-    if spec.random and "p" in settings and ops.drops_nothing(m, settings):
+    if spec.random and "p" in settings and ops.drops_nothing(m, subject, settings):
         return subject
     if spec.op is not None and ("inplace" in settings or spec.returns == "view"):
         # The layer itself stands for its settings, whatever its flag.

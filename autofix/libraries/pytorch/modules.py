@@ -182,8 +182,8 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
         )
     finally:
         nesting.forwards -= 1
-        if m.packages.are_read:
-            m.packages.layer_calls.append(LayerCall(module, start, m.time))
+        if m.packages.are_read or m.log.settings:
+            m.log.layer_calls.append(LayerCall(module, start, m.time))
 
 
 def stand_in(m: Machine, cls: Class) -> Value | None:

@@ -31,6 +31,7 @@ from autofix.domain.values import (
     likely,
     tuple_of,
 )
+from autofix.interpreter.conditions import note_setting
 from autofix.interpreter.defaults import default_number
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
@@ -199,7 +200,7 @@ def apply(
     operands = _bind(spec, arguments, is_method)
     subject = operands.get(spec.params[0]) if spec.params and not is_method else arguments.first()
     is_dropout = spec.random and "training" in spec.params
-    if is_dropout and isinstance(subject, Tensor) and drops_nothing(m, operands):
+    if is_dropout and isinstance(subject, Tensor) and drops_nothing(m, subject, operands):
         return subject
     flag = operands.get("inplace")
     if flag is not None and likely(flag) is True and (in_place := tables.op(f"{name}_")):
@@ -249,7 +250,7 @@ def apply(
     return views.parts(m, subject, name, family, count, axes, is_restricted=spec.returns == "parts")
 
 
-def drops_nothing(m: Machine, settings: Operands) -> bool:
+def drops_nothing(m: Machine, subject: Value, settings: Operands) -> bool:
     """Whether a dropout returns its input."""
     if not likely(settings.get("training"), True):
         return True
@@ -257,7 +258,10 @@ def drops_nothing(m: Machine, settings: Operands) -> bool:
     # In place it returns its input at any rate, and only a rate above zero can do harm.
     if rate is None or likely(settings.get("inplace")) is True:
         return bool(constant(rate) == 0)
-    return bool(default_number(m, rate) == 0)
+    if default_number(m, rate) != 0:
+        return False
+    note_setting(m, rate, getattr(subject, "storage", None))
+    return True
 
 
 def _reshape_in_place(

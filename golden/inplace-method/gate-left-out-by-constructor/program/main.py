@@ -2,7 +2,7 @@ import importlib
 
 import torch
 
-layers = importlib.import_module("layers")
+layers = importlib.import_module("LAYERS".swapcase())
 for gated in (False, True):
     block = layers.FeedForward(3, gated)
     optimizer = torch.optim.SGD(block.parameters(), lr=0.1)

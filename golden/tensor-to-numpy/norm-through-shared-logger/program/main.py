@@ -20,7 +20,7 @@ class Learner:
         self.stats.add("grad_norm", grad_norm)
 
 
-stats = importlib.import_module("stats").Stats()
+stats = importlib.import_module("STATS".swapcase()).Stats()
 learner = Learner(stats)
 for step in range(3):
     learner.learn()
