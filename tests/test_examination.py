@@ -24,13 +24,17 @@ def test_no_bugs_does_not_stand_alone_when_a_step_is_undecided(folder):
     (folder / "a.py").write_text(BLIND)
     said = autofix("--dry-run", ".").stderr.decode()
     assert "found no bugs" in said
-    assert "decided: 1 of 2. A bug may hide in the rest." in said
+    assert "Harmless on every path: 1 of 2 in-place writes and optimizer steps." in said
+    assert "A bug may hide in the rest." in said
 
 
 def test_json_and_statistics_give_the_place_and_the_reason(folder):
     (folder / "a.py").write_text(BLIND)
     report = json.loads(autofix("--dry-run", "--format", "json", ".").stdout)
-    reason = "the optimizer's parameters are not known"
+    reason = (
+        "it may change weights that a backward pass still needs; "
+        "the optimizer's parameters are not known"
+    )
     assert [(e["path"], e["line"], e["reason"]) for e in report["unexamined"]] == [
         ("a.py", 9, reason)
     ]
@@ -49,7 +53,61 @@ def test_thorough_runs_the_callers_that_a_limit_left_out():
     }
     usual, thorough = (repair(sources, ["a.py"], Options(thorough=on)) for on in (False, True))
     assert [each.reason for each in usual.examination.unexamined] == [
-        "it has more callers than were run"
+        "it writes to an argument; it has more callers than were simulated"
     ]
     assert [each.place.line for each in thorough.findings] == [3]
     assert not thorough.examination.unexamined
+
+
+def test_a_run_that_finds_nothing_leaves_the_write_listed():
+    text = """\
+import torch
+def bump(t):
+    t.add_(1)
+    return t
+bump(torch.nn.Linear(2, 2)(torch.ones(2))).sum().backward()
+"""
+    outcome = repair({"a.py": text}, ["a.py"], Options())
+    assert not outcome.findings
+    assert outcome.examination.decided == 0
+    [left] = outcome.examination.unexamined
+    assert left.reason == "it writes to an argument; the simulated paths showed no bug"
+
+
+def test_with_no_finding_the_likeliest_suspects_come_first(folder):
+    (folder / "a.py").write_text("""\
+import torch
+def count(seen, key):
+    seen[key] += 1
+def shift(t):
+    t += 1
+def gate(x):
+    g = torch.sigmoid(x)
+    g *= 2
+    return g
+""")
+    said = autofix("--dry-run", ".").stderr.decode()
+    assert "look first at:\n  a.py:8: the line above saves what it writes to" in said
+    assert "a.py:3" not in said
+    assert "autofix run -- python SCRIPT" in said
+
+
+def test_a_save_and_a_write_under_different_options_are_brought_together():
+    others = "".join(f"        if self.cfg.o{n}:\n            return x\n" for n in range(3))
+    text = f"""\
+import torch
+class Net(torch.nn.Module):
+    def forward(self, x):
+        h = x * 2
+        if self.cfg.mode == "gated":
+            h = h.exp()
+        elif self.cfg.mode == "plain":
+            h = h + 1
+        if not self.cfg.kept:
+            h += 1
+            return h
+{others}        return h
+"""
+    assert [each.place.line for each in repair({"a.py": text}, ["a.py"], Options()).findings] == [
+        10
+    ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -11,10 +11,10 @@ from autofix.analysis.entries import Mode
 from autofix.analysis.explored import Bearing, Explored, Path
 from autofix.analysis.standings import has_reached, own_sites
 from autofix.analysis.steering import Obstacle, are_exclusive, obstacle, uses
-from autofix.index.sites import SiteKind
+from autofix.index.sites import SiteKind, nodes_in
 from autofix.interpreter.branches import Branch, BranchKey, BranchPlan, Reversal, option_of
 from autofix.model.locations import Location
-from autofix.syntax.source import Source, per_source, span_of
+from autofix.syntax.source import Source, span_of
 
 Plans = Iterator[BranchPlan]
 
@@ -59,7 +59,8 @@ def _an_update(explored: Explored, path: Path) -> Plans:
 def _pairs(explored: Explored, path: Path) -> Plans:
     """Bring two statements that may conflict onto one path, where this path has only one."""
     for scope, source in _scopes(explored, path).items() if not path.is_astray else ():
-        for pair in _pairs_in(source, scope):
+        own = explored.entry.pairs if source.path == explored.entry.path else ()
+        for pair in _pairs_in(source, scope, own) if own_sites(source, scope) else ():
             absent = [each for each in pair if not has_reached(path.log, source, each)]
             while len(absent) == 1 and not _has_met(explored, source, pair):
                 found = obstacle(path.log, source, absent[0])
@@ -161,7 +162,7 @@ def _flipped(explored: Explored, path: Path, keys: list[BranchKey]) -> Plans:
 
 
 def _turned(
-    explored: Explored, path: Path, wanted: list[tuple[object, Iterable[Reversal]]]
+    explored: Explored, path: Path, wanted: Sequence[tuple[object, Iterable[Reversal]]]
 ) -> BranchPlan:
     """The path's plan with one untried reversal for each purpose, or nothing if none is left."""
     by_option: dict[BranchKey, Reversal] = {}
@@ -198,15 +199,24 @@ def _obstacles(explored: Explored, path: Path) -> Iterator[Obstacle]:
             yield from filter(None, [obstacle(path.log, source, use)])
 
 
-@per_source
-def _pairs_in(source: Source, scope: ast.AST) -> list[tuple[ast.AST, ast.AST]]:
-    """A backward pass with each other one and each step, as they may share a graph."""
-    sites = [each for each in own_sites(source, scope) if each[1] in _OF_UPDATES]
-    return [
+def _pairs_in(
+    source: Source, scope: ast.AST, suspects: tuple[tuple[int, int], ...]
+) -> list[tuple[ast.AST, ast.AST]]:
+    """Each suspect with its saves, and each backward pass with the steps and the other passes."""
+    sites = own_sites(source, scope)
+    updates = [each for each in sites if each[1] in _OF_UPDATES]
+    pairs: list[tuple[ast.AST, ast.AST]] = [
         (one, other)
-        for (one, kind), (other, other_kind) in combinations(sites, 2)
-        if SiteKind.BACKWARD in (kind, other_kind) and not are_exclusive(source, one, other)
+        for (one, kind), (other, other_kind) in combinations(updates, 2)
+        if SiteKind.BACKWARD in (kind, other_kind)
     ]
+    writes = {source.origin(node.lineno): node for node, _ in sites}
+    for save, line in suspects:
+        if line in writes:
+            statements = (each for each in nodes_in(scope) if isinstance(each, ast.stmt))
+            earlier = [each for each in statements if source.origin(each.lineno) <= save]
+            pairs += [(max(earlier, key=span_of), writes[line])] if earlier else []
+    return [pair for pair in pairs if not are_exclusive(source, *pair)]
 
 
 _OF_UPDATES = (SiteKind.BACKWARD, SiteKind.STEP)

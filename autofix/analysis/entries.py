@@ -32,6 +32,8 @@ class Entry(NamedTuple):
     """The names of the functions and classes on the way to those."""
     hint: tuple[tuple[BranchKey, bool], ...] = ()
     """The plan on which a callee showed the most, to be tried from here too."""
+    pairs: tuple[tuple[int, int], ...] = ()
+    """The lines of a save and of a write that it may reach, in the entry's file."""
     is_suspect: bool = False
     """Whether that was a hazard, which a caller can only overrule on the same path."""
     is_probe: bool = False

@@ -1,69 +1,82 @@
-"""Which of the project's tensor writes and steps were decided, and why the others were not."""
+"""Which writes and steps were decided, and what is known about each of the others.
+
+A write is decided if the dataflow analysis clears it, or if a finding names it. A run that shows
+no bug is only a sample, so it decides nothing. It does tell how likely the write is to be at fault.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 
-from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.records import RunRecord, Standing
-from autofix.analysis.worklist import CLEARED, Pursuit
-from autofix.index.sites import SiteKind
+from autofix.analysis.records import Standing
+from autofix.analysis.result import AnalysisResult
+from autofix.analysis.worklist import Pursuit
 from autofix.model.findings import Examination, Place, Unexamined
+from autofix.model.ledger import Ground, WriteStatus, WriteVerdict
 from autofix.model.locations import Line
 
-UNREACHED = "no run reached it"
-_REASONS = {
-    Standing.IDLE: "no run called the layer",
-    Standing.VAGUE: "it may write to a saved tensor, or to a number or an array",
-    Standing.BLIND_STEP: "the optimizer's parameters are not known",
-    Standing.UNSEEN_MAKER: "the tensor comes from code that is out of sight",
-    Standing.CUT_SHORT: "a limit ended the run before the backward pass",
+_GROUNDS = {
+    Ground.STEP: "it may change weights that a backward pass still needs",
+    Ground.WEIGHTS: "it writes to weights",
+    Ground.LAYER: "the layer overwrites whatever it is given",
+    Ground.SHARED_FIELD: "other code may change the attribute that it depends on",
+    Ground.STATE: "it writes to state that outlives the call",
+    Ground.HANDED_ON: "other code has been handed what it writes to",
+    Ground.UNSEEN: "it writes to the result of other code",
+    Ground.ARGUMENT: "it writes to an argument",
+    Ground.VIEW: "it writes to a view that torch may protect",
+    Ground.LEAF: "it writes to a tensor that may be a leaf",
+    Ground.MAYBE_SAVED: "{saves} may have saved what it writes to",
+    Ground.SAVED: "{saves} saves what it writes to",
 }
-_LOST = "no run got to it from its callers"
-_TOO_MANY = "it has more callers than were run"
-_UNTRAINED = "it fails if the result is backpropagated, and no caller shows whether it is"
-_COUNTED = (SiteKind.WRITE, SiteKind.FLAG, SiteKind.STEP)
-_NO_TENSOR, _DECIDED = "no tensor", ""
+_HARMLESS = "the simulated paths showed no bug", 0
+_RUNS = {
+    None: ("no simulated path reached it", 1),
+    Standing.PLAIN: ("it was no tensor on the simulated paths", -2),
+    Standing.IDLE: ("no simulated path called the layer", 0),
+    Standing.VAGUE: ("it was saved, but may be a number or an array", 1),
+    Standing.BLIND_STEP: ("the optimizer's parameters are not known", 1),
+    Standing.UNSEEN_MAKER: ("the tensor comes from code that is out of sight", 2),
+    Standing.CUT_SHORT: ("a limit ended the simulation before the backward pass", 2),
+    Standing.FAULTY: ("it fails if the result is backpropagated, which no caller shows", 3),
+}
+"""What the runs showed, and how much that adds to the suspicion."""
+_TOO_MANY = "it has more callers than were simulated", 1
+_SUSPICION = {Ground.SAVED: 2, Ground.MAYBE_SAVED: 1, Ground.LEAF: 1, Ground.VIEW: 1}
 
 
 def examine(
-    pursuits: Iterable[Pursuit], records: Iterable[RunRecord], targets: Collection[str]
+    writes: Mapping[Line, WriteVerdict], pursuits: Iterable[Pursuit], result: AnalysisResult
 ) -> Examination:
-    shown: dict[Line, dict[Entry, tuple[Standing, RunRecord]]] = {}
-    for record in records:
+    shown: dict[Line, Standing] = {}
+    for record in result.records:
         for site, standing in record.sites.items():
-            by_entry = shown.setdefault(site, {})
-            if record.entry not in by_entry or standing > by_entry[record.entry][0]:
-                by_entry[record.entry] = standing, record
-    verdicts = {
-        site: _verdict(pursuit, site, list(shown.get(site, {}).values()))
-        for pursuit in pursuits
-        if (function := pursuit.origin.function).path in targets
-        for line, kind in function.sites
-        if kind in _COUNTED and (site := (function.path, line))
+            shown[site] = max(standing, shown.get(site, standing))
+    reported = {
+        (place.path, line)
+        for each in result.witnesses
+        if not each.hazard.is_latent
+        for place in (each.hazard.blame, *each.hazard.written)
+        for line in (place.line, place.statement_line)
     }
-    left = [Unexamined(Place(*site), why) for site, why in sorted(verdicts.items())]
-    return Examination(
-        sum(each.reason == _DECIDED for each in left),
-        tuple(each for each in left if each.reason not in (_DECIDED, _NO_TENSOR)),
-    )
+    abandoned = {site for each in pursuits if each.is_cut for site in each.doubted}
+    decided, left = 0, []
+    for site, write in sorted(writes.items()):
+        if site[0] not in result.targets or write.ground is Ground.NO_TENSOR:
+            continue
+        if site in reported or write.status is WriteStatus.CLEARED:
+            decided += 1
+            continue
+        seen, suspicion = _TOO_MANY if site in abandoned else _RUNS.get(shown.get(site), _HARMLESS)
+        ground = _GROUNDS[write.ground].format(saves=_nearest_save(write))
+        suspicion += _SUSPICION.get(write.ground, 0)
+        left.append(Unexamined(Place(*site), f"{ground}; {seen}", max(suspicion, 0)))
+    return Examination(decided, tuple(left))
 
 
-def _verdict(pursuit: Pursuit, site: Line, shown: list[tuple[Standing, RunRecord]]) -> str:
-    standings = {standing for standing, _ in shown}
-    faulty = [record for standing, record in shown if standing is Standing.FAULTY]
-    if any(each.entry.mode is not Mode.SCREEN for each in faulty):
-        return _DECIDED
-    if site in pursuit.doubted and pursuit.is_cut:
-        return _TOO_MANY
-    if not standings.isdisjoint(CLEARED):
-        return _DECIDED
-    is_plain = Standing.PLAIN in standings and max(standings) <= Standing.BLIND_STEP
-    if is_plain or (standings and standings <= {Standing.UNSAVED, Standing.GIVEN_VAGUE}):
-        return _NO_TENSOR
-    if faulty:
-        return _UNTRAINED
-    if not standings.isdisjoint((Standing.GIVEN, Standing.KEPT)):
-        return _LOST if pursuit.has_callers and site not in pursuit.followed else _DECIDED
-    reasons = (_REASONS[each] for each in sorted(standings, reverse=True) if each in _REASONS)
-    return next(reasons, _NO_TENSOR if standings else UNREACHED)
+def _nearest_save(write: WriteVerdict) -> str:
+    """By its distance, which is the same in a notebook's cell as in the text that was analysed."""
+    above = min((write.line - line for line in write.saves if line <= write.line), default=None)
+    if above is None:
+        return "an earlier round of the loop"
+    return ("this line", "the line above")[above] if above < 2 else f"code {above} lines above"

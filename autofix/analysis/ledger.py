@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cached_property
 
 from autofix.index.function_facts import FunctionFacts
 from autofix.index.project import Project
 from autofix.index.searches import Query
 from autofix.model.ledger import Ground, Premise, WriteVerdict
+from autofix.model.locations import Line
 
 _CHANGES_LAYERS = (
     Query("_hook", r"register_(?:module_)?(?:forward|backward|full_backward)(?:_pre)?_hook"),
@@ -24,10 +25,13 @@ _TORCH_PACKAGES = ("torch", "nn", "F", "functional")
 class Ledger:
     """It reads the project's text only for the premises of the functions that it is given."""
 
-    def __init__(self, project: Project, functions: Iterable[FunctionFacts]) -> None:
-        self._project = project
+    def __init__(self, project: Project, functions: Sequence[FunctionFacts]) -> None:
+        self._project, self._functions = project, functions
         self._fields = {n for f in functions for each in f.writes for _, n in each.premises}
         self._families: dict[str, set[str]] = {}
+
+    def by_line(self) -> dict[Line, WriteVerdict]:
+        return {(f.path, each.line): each for f in self._functions for each in self.writes(f)}
 
     def writes(self, function: FunctionFacts) -> list[WriteVerdict]:
         """One for each line that has a write, an in-place flag or an optimizer's step, in order."""

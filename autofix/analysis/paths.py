@@ -62,17 +62,9 @@ def explore(project: Project, entry: Entry) -> list[RunRecord]:
         elif all(plan != each.record.plan for each in explored.paths):
             made = runner.run(plan, is_short=entry.is_probe or aim.is_depth_first)
             path = explored.add(made, parent)
-            _log(entry, aim, parent, path, wasted)
             wasted += 0 if path.is_news else path.record.steps + limits.STEPS_OF_STARTING
             add(path)
     return [path.record for path in explored.paths]
-
-
-def _log(entry, aim, parent, path, wasted):
-    import os, json
-    if to := os.environ.get("PLOG"):
-        with open(to, "a") as f:
-            print(json.dumps([os.getcwd().rpartition("/")[2], *entry[:4], entry.is_probe, aim.propose.__name__, parent.record.steps, path.record.steps, wasted, path.is_news, [f"{h.blame.path}:{h.blame.line}" for h in path.record.hazards]]), file=f)
 
 
 @dataclass(slots=True)

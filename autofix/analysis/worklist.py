@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from autofix import limits
@@ -20,8 +20,9 @@ from autofix.analysis.launchers import (
 from autofix.analysis.records import RunRecord, Standing
 from autofix.index.call_graph import CallGraph
 from autofix.index.function_facts import FunctionFacts, is_test_file
-from autofix.index.sites import SiteKind
+from autofix.index.sites import WRITE_KINDS, SiteKind
 from autofix.interpreter.branches import Reversal
+from autofix.model.ledger import WriteStatus, WriteVerdict
 from autofix.model.locations import Line
 
 CLEARED = (Standing.CLEARED, Standing.CLEARED_WEIGHT)
@@ -34,6 +35,8 @@ class Pursuit:
     """One function's sites, on their way up through its callers."""
 
     origin: Start
+    goals: frozenset[Line]
+    """Its sites, but for the writes that the dataflow analysis has cleared."""
     waiting: list[tuple[Start, Entry, frozenset[Line]]] = field(default_factory=list)
     """Each start whose runs are due, with the goals that it is asked about."""
     seen: set[tuple[object, ...]] = field(default_factory=set)
@@ -52,12 +55,26 @@ class Pursuit:
 
 class Worklist:
     def __init__(
-        self, graph: CallGraph, functions: Iterable[FunctionFacts], *, is_thorough: bool
+        self,
+        graph: CallGraph,
+        functions: Iterable[FunctionFacts],
+        writes: Mapping[Line, WriteVerdict],
+        *,
+        is_thorough: bool,
     ) -> None:
         self._graph = graph
         self._is_thorough = is_thorough
         self._scale = limits.THOROUGH if is_thorough else 1
-        self.pursuits = [Pursuit(Start.of(each)) for each in functions if _needs_run(each)]
+        self._suspects = {
+            site: each.saves for site, each in writes.items() if each.status is WriteStatus.SUSPECT
+        }
+        cleared = {site for site, each in writes.items() if each.status is WriteStatus.CLEARED}
+        starts = (Start.of(each) for each in functions)
+        self.pursuits = [
+            Pursuit(start, goals)
+            for start in starts
+            if _needs_run(start, goals := _goals(start.function, cleared))
+        ]
         self._records: dict[Entry, list[RunRecord]] = {}
         """By the entry without its goals."""
         self._asked: dict[Entry, set[Line]] = {}
@@ -78,9 +95,9 @@ class Worklist:
             if origin.entry.mode is Mode.SCREEN:
                 self._helpers.append(pursuit)
                 continue
-            self._send(pursuit, origin, origin.entry, _goals(origin.function))
+            self._send(pursuit, origin, origin.entry, pursuit.goals)
             for heir in () if origin.function.name == "__init__" else on_heirs(self._graph, origin):
-                self._send(pursuit, heir, heir.entry, _goals(origin.function, SiteKind.BACKWARD))
+                self._send(pursuit, heir, heir.entry, _sites(origin.function, SiteKind.BACKWARD))
         return self._take_wave() or self.next_wave(())
 
     def next_wave(self, records: Iterable[RunRecord]) -> list[Entry]:
@@ -92,7 +109,7 @@ class Worklist:
                 self._advance(pursuit)
                 self._seek_caller_of_update(pursuit.origin)
             for pursuit in self._helpers:
-                if goals := _goals(pursuit.origin.function) - self._settled:
+                if goals := pursuit.goals - self._settled:
                     self._send(pursuit, pursuit.origin, pursuit.origin.entry, goals)
             self._helpers = []
             if not self._wave and not any(each.waiting for each in self.pursuits):
@@ -106,7 +123,7 @@ class Worklist:
         for site, standing in record.sites.items():
             if standing in CLEARED:
                 self._cleared.add(site)
-            if standing in (Standing.PLAIN, Standing.CLEARED_WEIGHT):
+            if standing in (Standing.PLAIN, Standing.CLEARED_WEIGHT) and site not in self._suspects:
                 self._settled.add(site)
         for hazard in record.hazards:
             for user in users_of_layer(self._graph, hazard):
@@ -148,7 +165,13 @@ class Worklist:
                 hint=tuple((dict(entry.hint) | dict(known.hint)).items()),
                 is_probe=entry.is_probe and (known.is_probe or bare not in self._wave),
                 is_thorough=self._is_thorough,
+                pairs=tuple(sorted({*known.pairs, *self._pairs(bare, new)})),
             )
+
+    def _pairs(self, entry: Entry, goals: Iterable[Line]) -> Iterator[tuple[int, int]]:
+        for path, line in goals:
+            saves = self._suspects.get((path, line), ()) if path == entry.path else ()
+            yield from ((save, line) for save in saves)
 
     def _has_patience(self, entry: Entry) -> bool:
         """Each further goal costs all of an entry's runs again."""
@@ -259,7 +282,7 @@ class Worklist:
         while waiting:
             entry = waiting.pop(0).entry
             entry = entry._replace(mode=Mode.TRAIN) if entry.mode is not Mode.FRAMEWORK else entry
-            self._ask(entry, _goals(function, SiteKind.BACKWARD))
+            self._ask(entry, _sites(function, SiteKind.BACKWARD))
             if _bare(entry) in self._wave:
                 return
 
@@ -273,7 +296,7 @@ def highest(records: Iterable[RunRecord], site: Line) -> Standing | None:
 def _open_idioms(function: FunctionFacts, records: list[RunRecord]) -> frozenset[Line]:
     """Those that a caller may show to fail, or to be harmless."""
     shown = (h.blame for each in records for h in each.detections if not h.rests_on_callers)
-    return frozenset() if any(shown) else _goals(function, SiteKind.OLD_IDIOM)
+    return frozenset() if any(shown) else _sites(function, SiteKind.OLD_IDIOM)
 
 
 def _telling_plan(records: list[RunRecord], goals: frozenset[Line]) -> tuple[Reversal, ...]:
@@ -286,17 +309,24 @@ def _steps(records: Iterable[RunRecord]) -> int:
     return sum(each.steps for each in records)
 
 
-def _needs_run(function: FunctionFacts) -> bool:
-    if is_test_file(function.path) and Start.of(function).entry.is_test:
+def _needs_run(start: Start, goals: frozenset[Line]) -> bool:
+    function = start.function
+    if is_test_file(function.path) and start.entry.is_test:
         # A test that only backpropagates shows nothing that the code under test does not.
-        return function.has(SiteKind.WRITE, SiteKind.FLAG, SiteKind.STEP)
-    return bool(function.sites) or is_hook(function) or is_update(function)
+        return not goals.isdisjoint(_sites(function, *WRITE_KINDS))
+    return bool(goals) or is_hook(function) or is_update(function)
 
 
-def _goals(function: FunctionFacts, *kinds: SiteKind) -> frozenset[Line]:
+def _goals(function: FunctionFacts, cleared: Collection[Line]) -> frozenset[Line]:
     return frozenset(
-        (function.path, line) for line, kind in function.sites if not kinds or kind in kinds
+        (function.path, line)
+        for line, kind in function.sites
+        if kind not in WRITE_KINDS or (function.path, line) not in cleared
     )
+
+
+def _sites(function: FunctionFacts, *kinds: SiteKind) -> frozenset[Line]:
+    return frozenset((function.path, line) for line, kind in function.sites if kind in kinds)
 
 
 def _bare(entry: Entry) -> Entry:

@@ -15,11 +15,10 @@ from autofix.index.function_facts import FileFacts, FunctionFacts, top_level_par
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.plain_values import Plain
 from autofix.index.scopes import captured_names
-from autofix.index.sites import SiteKind, nodes_in, sites_among
+from autofix.index.sites import WRITE_KINDS, SiteKind, nodes_in, sites_among
 from autofix.model.ledger import Ground, Premise, WriteVerdict
 from autofix.syntax.source import FunctionNode, Source
 
-_JUDGED = (SiteKind.WRITE, SiteKind.FLAG, SiteKind.STEP)
 _DECLARATION = re.compile(
     r"(?:global|nonlocal) +([\w, \\\n]+?)(?<![,\\])\s*(?:$|[#;])", re.MULTILINE
 )
@@ -30,7 +29,9 @@ _Verdicts = dict[tuple[ast.AST, ast.AST], WriteVerdict]
 def with_verdicts(source: Source, facts: FileFacts) -> FileFacts:
     """The facts, in which each function now has its `writes`."""
     file = _File(source, facts.functions)
-    judged = [f._replace(writes=file.writes(f)) if f.has(*_JUDGED) else f for f in facts.functions]
+    judged = [
+        f._replace(writes=file.writes(f)) if f.has(*WRITE_KINDS) else f for f in facts.functions
+    ]
     return facts._replace(functions=judged)
 
 
@@ -44,7 +45,7 @@ class _File:
     def writes(self, function: FunctionFacts) -> tuple[WriteVerdict, ...]:
         by_line: dict[int, WriteVerdict] = {}
         for node, kind in sites_among(self._nodes_of(function)):
-            if kind in _JUDGED and (found := self._verdict(function, node, kind)):
+            if kind in WRITE_KINDS and (found := self._verdict(function, node, kind)):
                 found = found._replace(line=node.lineno)
                 by_line[node.lineno] = by_line.get(node.lineno, found).joined(found)
         return tuple(sorted(by_line.values()))

@@ -15,6 +15,7 @@ from autofix.analysis.entries import Entry
 from autofix.analysis.examination import examine
 from autofix.analysis.launchers import functions_around
 from autofix.analysis.leads import entries_along
+from autofix.analysis.ledger import Ledger
 from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult
 from autofix.analysis.worklist import Worklist
@@ -61,21 +62,23 @@ class Driver:
             catalogue = Catalogue(self.project)
             functions = functions_around(catalogue, targets)
             graph = CallGraph(catalogue)
-            worklist = Worklist(graph, functions, is_thorough=self.is_thorough)
+            writes = Ledger(self.project, functions).by_line()
+            worklist = Worklist(graph, functions, writes, is_thorough=self.is_thorough)
             if self.logged_stacks:
                 records += self._explore_all([*entries_along(catalogue, self.logged_stacks)])
             wave = worklist.first_wave()
             while wave:
                 records += (latest := self._explore_all(wave))
                 wave = worklist.next_wave(latest)
-            self.examination = examine(worklist.pursuits, records, targets)
+            uses = class_uses(graph, records)
+            result = AnalysisResult(self.project, frozenset(targets), tuple(records), uses)
+            self.examination = examine(writes, worklist.pursuits, result)
         self.statistics.update(
             runs=len(records), statements=sum(record.steps for record in records)
         )
         for record in records:
             self.statistics.update({f"spent.{name}": n for name, n in record.spent.items()})
-        kept = tuple(records)
-        return AnalysisResult(self.project, frozenset(targets), kept, class_uses(graph, kept))
+        return result
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:

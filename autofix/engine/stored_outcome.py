@@ -66,7 +66,7 @@ def encode(outcome: Outcome, transcript: Transcript) -> list[Any] | None:
         {k: 0 if k.startswith("seconds.") else v for k, v in outcome.statistics.items()},
         outcome.examination.decided,
         [
-            [each.place.path, each.place.line, each.reason]
+            [each.place.path, each.place.line, each.reason, each.suspicion]
             for each in outcome.examination.unexamined
         ],
     ]
@@ -96,7 +96,7 @@ def replay(data: list[Any], judges: Judges) -> Outcome | None:
         tuple(map(fix_of, applied)),
         tuple(Skipped(*row) for row in skipped),
         statistics | {"entries.cached": statistics.get("entries", 0)},
-        Examination(decided, tuple(Unexamined(Place(path, n), why) for path, n, why in left)),
+        Examination(decided, tuple(Unexamined(Place(path, n), *rest) for path, n, *rest in left)),
     )
 
 

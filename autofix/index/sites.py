@@ -21,6 +21,7 @@ class SiteKind(StrEnum):
     """`.data[0]` or `volatile=`, whose effect depends on the values."""
 
 
+WRITE_KINDS = (SiteKind.WRITE, SiteKind.FLAG, SiteKind.STEP)
 _METHODS = {
     **dict.fromkeys(("backward", "manual_backward", "fit"), SiteKind.BACKWARD),
     **dict.fromkeys(("load_state_dict", "update_parameters"), SiteKind.WRITE),

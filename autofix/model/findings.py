@@ -102,12 +102,14 @@ class Unexamined:
 
     place: Place
     reason: str
+    suspicion: int = 0
+    """The higher it is, the likelier the cause of a crash. At zero, nothing points to it."""
 
 
 @dataclass(frozen=True)
 class Examination:
     decided: int = 0
-    """How many tensor writes and steps were found to be bugs, or cleared."""
+    """How many tensor writes and steps are named by a finding, or harmless on every path."""
     unexamined: tuple[Unexamined, ...] = ()
 
 

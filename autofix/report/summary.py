@@ -5,10 +5,14 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from heapq import nlargest
 
 from autofix.model.findings import Finding, Safety
+from autofix.report.cells import document_name
 from autofix.report.contents import Report
 from autofix.report.style import Style, Tone, counted, harmless, listed
+
+_MOST_SUSPECTS = 3
 
 
 def summary(report: Report, style: Style) -> Iterator[str]:
@@ -17,14 +21,15 @@ def summary(report: Report, style: Style) -> Iterator[str]:
     if report.findings:
         found = _counted(report.findings)
         yield style.paint(f"Checked {files}{skipped} and found {found}.", Tone.STRONG)
-        yield from _what_was_decided(report, style)
+        yield from _what_was_decided(report)
         yield from _what_was_fixed(report, style)
         yield from _what_is_left(report, style)
         yield from _what_may_be_chosen(report, style)
     elif report.checked:
         tone = Tone.STRONG if report.examination.unexamined else Tone.GOOD
         yield style.paint(f"Checked {files}{skipped} and found no bugs.", tone)
-        yield from _what_was_decided(report, style)
+        yield from _what_was_decided(report)
+        yield from _where_to_look(report, style)
     else:
         yield style.paint(f"No Python file was checked{skipped}.", Tone.WARNING)
         if not report.skipped:
@@ -38,14 +43,28 @@ def summary(report: Report, style: Style) -> Iterator[str]:
             yield f"  Apply a saved patch there: {style.paint(command, Tone.STRONG)}"
 
 
-def _what_was_decided(report: Report, style: Style) -> Iterator[str]:
+def _what_was_decided(report: Report) -> Iterator[str]:
     decided, left = report.examination.decided, len(report.examination.unexamined)
     if decided or left:
-        line = f"Tensor writes and steps decided: {decided:,} of {decided + left:,}."
-        yield style.paint(f"{line} A bug may hide in the rest.", Tone.WARNING) if left else line
+        verdict = "Reported above, or harmless" if report.findings else "Harmless"
+        share = f"{decided:,} of {decided + left:,}"
+        yield f"{verdict} on every path: {share} in-place writes and optimizer steps."
     if left:
         further = "" if report.is_thorough else ", and --thorough searches further"
-        yield f"  --statistics lists them{further}."
+        yield f"  A bug may hide in the rest. --statistics lists them{further}."
+
+
+def _where_to_look(report: Report, style: Style) -> Iterator[str]:
+    """For a user whose program has crashed, though nothing was found."""
+    left = () if report.command else report.examination.unexamined
+    likeliest = nlargest(_MOST_SUSPECTS, left, key=lambda each: each.suspicion)
+    if suspects := [each for each in likeliest if each.suspicion]:
+        yield "If the program crashes, look first at:"
+        for each in suspects:
+            yield harmless(f"  {document_name(each.place)}:{each.place.line}: {each.reason}")
+    if left:
+        command = style.paint("autofix run -- python SCRIPT", Tone.STRONG)
+        yield f"To find the cause of a crash, trace the real program: {command}"
 
 
 def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:
