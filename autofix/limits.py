@@ -269,6 +269,8 @@ SUMMARY_DEPTH = 12
 """Nested calls that are read for what they keep. A deeper one is taken to keep everything."""
 FILES_IN_IMPORT_GRAPH = 600
 """In a larger project, every file is taken to be part of the program, which saves parsing all."""
+WRITE_FLOW_WORK = 30_000
+"""The summed sizes of the states that one function may take. Past it, its writes stay open."""
 LAYER_FACTORIES = 2
 """Functions, one within another, that are followed to see which layer a field is given."""
 FILES_OF_A_SMALL_PROGRAM = 30

@@ -71,8 +71,11 @@ def _pairs(explored: Explored, path: Path) -> Plans:
 
 def _siblings(explored: Explored, path: Path) -> Plans:
     """A fault that one arm shows may be in the others too, and a fix has to end them all."""
+    # A path without the fault only adds the decisions that no faulty one has met, as in an `elif`.
+    faulty = () if path.record.hazards else [e for e in explored.paths if e.record.hazards]
     for key, branch in reversed(path.branches.items()) if explored.faults else ():
-        if key not in explored.tried and _is_on_the_way(branch, explored.faults):
+        is_new = key not in explored.tried and not any(key in each.branches for each in faulty)
+        if is_new and _is_on_the_way(branch, explored.faults):
             explored.tried.add(key)
             yield path.record.plan | {key: not branch.taken}
 

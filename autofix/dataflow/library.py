@@ -113,10 +113,22 @@ def checkpointed_call(call: Instruction) -> Instruction | None:
 
 
 def returns_input(spec: Spec, call: Instruction) -> bool:
-    """Whether the result may share its memory with the first operand."""
+    """Whether the result may share its memory with an operand."""
     if spec.returns in _ALIASES:
         return True
     return spec.stem in op_traits.MAY_RETURN_INPUT or is_in_place(spec, call)
+
+
+def returns_any_operand(spec: Spec) -> bool:
+    """Whether that operand may be another than the first."""
+    is_listed = spec.stem in ("einsum", "new", "cartesian_prod")
+    return is_listed or spec.returns == "views" or spec.stem.startswith("atleast_")
+
+
+def layer_returns_input(spec: Spec) -> bool:
+    """Whether the layer's result may be its input or a view of it, with no `inplace` flag."""
+    is_listed = spec.op in op_traits.MAY_RETURN_INPUT
+    return is_listed or spec.returns in _ALIASES or spec.name in op_traits.LAYERS_MAY_RETURN_INPUT
 
 
 def is_differentiable(spec: Spec) -> bool:

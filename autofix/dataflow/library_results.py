@@ -43,7 +43,9 @@ from autofix.dataflow.library import (
     SEQUENCES,
     WRAPPERS,
     is_plain_decorator,
+    layer_returns_input,
     op_named,
+    returns_any_operand,
     returns_input,
     tensor_method,
 )
@@ -106,7 +108,8 @@ class LibraryCall:
             spec = tables.layer(layer)
             if spec is not None and spec.returns in ("pair", "lstm"):
                 return [self._made(PointeeKind.CONTAINER, "tuple of tensors")]
-            return [self._made(PointeeKind.TENSOR)]
+            given = self._argument(0, "input") if spec and layer_returns_input(spec) else ()
+            return [*(e for e in given if e.kind in TENSORS), self._made(PointeeKind.TENSOR)]
         if callee.kind is PointeeKind.OUTSIDE and is_plain_decorator(callee.name):
             return self._argument(0)
         if callee.kind is PointeeKind.OUTSIDE and callee.name == NAMED_TUPLE:
@@ -232,8 +235,12 @@ class LibraryCall:
         else:
             is_detached = spec.stem == "detach"
             kind = PointeeKind.LEAF if spec.stem == "requires_grad_" else PointeeKind.TENSOR
-            is_alias = returns_input(spec, self._call)
-            bases = [e for e in first() if e.kind in TENSORS] if is_alias else []
+            given = [*first()] if returns_input(spec, self._call) else []
+            if returns_input(spec, self._call) and returns_any_operand(spec):
+                arguments = [*self._arguments()]
+                lists = [each for each in arguments if each.kind is PointeeKind.CONTAINER]
+                given += (*arguments, *elements(self._program, lists))
+            bases = (each for each in given if each.kind in TENSORS)
             yield from (e._replace(name=DETACHED) if is_detached else e for e in bases)
             yield self._made(kind, DETACHED if is_detached else "")
 

@@ -14,8 +14,10 @@ from autofix.dataflow.instructions import Instruction, Label, Opcode
 from autofix.dataflow.library import (
     MODEL_PACKAGES,
     is_in_place,
+    layer_returns_input,
     method_named,
     op_named,
+    returns_any_operand,
     returns_input,
     tensor_method,
 )
@@ -211,11 +213,7 @@ def _of_op(call: Instruction, spec: Spec, first: Instruction | None) -> Summary:
         return Summary()
     is_method = first is call.operands[0]
     operands = call.operands if is_method else call.operands[1:]
-    several = (
-        spec.returns == "views"
-        or spec.stem.startswith("atleast_")
-        or spec.stem in ("einsum", "new", "cartesian_prod")
-    )
+    several = returns_any_operand(spec)
     bases = _given(operands) | _inside(operands) if several else _given(filter(None, [first]))
     is_written = spec.returns == "written" or is_in_place(spec, call)
     written = bases if is_written else frozenset()
@@ -274,10 +272,7 @@ def _of_layer(program: Program, call: Instruction, layer: Pointee, spec: Spec) -
     if call.labels[:1] == (Label.SPREAD,):
         first |= _inside(inputs[:1])
     is_written = may_write_input(program, layer, spec)
-    is_passed = (
-        is_written or spec.returns in ("same", "view") or spec.op in op_traits.MAY_RETURN_INPUT
-    )
-    is_passed = is_passed or spec.name in op_traits.LAYERS_MAY_RETURN_INPUT
+    is_passed = is_written or layer_returns_input(spec)
     made = _in_parts(call, _new(call)) if spec.returns in ("pair", "lstm") else _new(call)
     result = made | (first if is_passed else frozenset())
     return Summary(

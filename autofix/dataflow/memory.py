@@ -82,6 +82,10 @@ class Memory:
     incidents: dict[Hashable, frozenset[Incident]]
     """By root."""
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.slots.values())) + sum(map(len, self.incidents.values()))
+
     def copy(self) -> Memory:
         return Memory(self.slots.copy(), self.incidents.copy())
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from autofix.dataflow.instructions import Instruction, Key, Label
+from autofix.dataflow.library import layer_returns_input, returns_any_operand
 from autofix.dataflow.memory import (
     GAINED_GRAPH,
     NOTHING,
@@ -191,7 +192,7 @@ class OpEffects:
         if is_new and not _may_return_input(spec, at):
             return self.memory.made(at, sort, number, has_graph=has_graph)
         given = list(bound.values())
-        is_any = spec.returns == "views" or spec.stem in ("einsum", "cartesian_prod")
+        is_any = returns_any_operand(spec)
         bases = NOTHING.union(
             *(given[1:] if spec.stem == "new" else given if is_any else given[:1])
         )
@@ -219,11 +220,7 @@ def _may_return_input(spec: Spec, at: Instruction) -> bool:
         return len(at.labels) < 3
     if spec.stem == "new":
         return at.labels == (0,)
-    return (
-        spec.stem in op_traits.MAY_RETURN_INPUT
-        or spec.op in op_traits.MAY_RETURN_INPUT
-        or spec.name in op_traits.LAYERS_MAY_RETURN_INPUT
-    )
+    return spec.stem in op_traits.MAY_RETURN_INPUT or layer_returns_input(spec)
 
 
 def _has_result(handles: Handles) -> bool:

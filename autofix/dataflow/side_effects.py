@@ -14,7 +14,7 @@ from autofix.dataflow.groups import (
     owners_of,
 )
 from autofix.dataflow.instructions import Instruction, Opcode
-from autofix.dataflow.library import method_named, returns_input
+from autofix.dataflow.library import called_name, method_named, returns_any_operand, returns_input
 from autofix.dataflow.pointees import (
     TENSORS,
     UNSEEN,
@@ -97,7 +97,7 @@ def touch(
             is_checked = each.name != DETACHED and each.kind is not PointeeKind.ARRAY
             owners = frozenset({each._replace(name="")})
             yield SideEffect(Aspect.VALUE, is_write, where, owners, is_checked=is_checked)
-            yield from touch(program, _unseen_bases(program, each), is_write, where)
+            yield from touch(program, unseen_bases(program, each), is_write, where)
             if each.kind is PointeeKind.ARRAY and each.site and each.site.name == "numpy":
                 tensors = program.points_to(each.site.operands[0], each.context)
                 yield from touch(program, detached(tensors), is_write, where)
@@ -115,13 +115,18 @@ def touch(
             yield SideEffect(Aspect.MODE, True, where, frozenset({each}))
 
 
-def _unseen_bases(program: Program, view: Pointee) -> Iterator[Pointee]:
+def unseen_bases(program: Program, view: Pointee) -> Iterator[Pointee]:
     """The objects from out of sight whose memory a tensor or an array may share."""
     call = view.site
-    spec = method_named(call.name) if call and call.opcode is Opcode.CALL and call.name else None
+    spec = method_named(called_name(call)) if call and call.opcode is Opcode.CALL else None
     if call and spec and (call.name == "numpy" or returns_input(spec, call)):
-        receivers = program.points_to(call.operands[0], view.context)
-        yield from (each for each in receivers if each.kind in UNSEEN and not is_data(each))
+        callees = program.points_to(call.operands[0], view.context)
+        is_function = any(each.kind is PointeeKind.IMPORTED for each in callees)
+        for operand in (
+            call.operands if returns_any_operand(spec) else call.operands[: 1 + is_function]
+        ):
+            objects = program.points_to(operand, view.context)
+            yield from (each for each in objects if each.kind in UNSEEN and not is_data(each))
 
 
 def _tensors_on(program: Program, array: Pointee) -> Iterator[Pointee]:

@@ -7,6 +7,7 @@ import builtins
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from autofix import limits
 from autofix.dataflow.instructions import BasicBlock, Instruction, Key, Label, Opcode, Procedure
 from autofix.dataflow.memory import (
     GAINED_GRAPH,
@@ -52,10 +53,17 @@ class Surroundings(NamedTuple):
 def judge(
     procedure: Procedure, around: Surroundings
 ) -> dict[tuple[ast.AST, ast.AST], WriteVerdict]:
-    """By the site and the syntax that writes. A write that no path reaches is left out."""
+    """By the site and the syntax that writes. A write that is left out may do anything."""
     flow = _WriteFlow(procedure, around)
-    solve(procedure, Memory({}, {}), flow.transfer, Memory.joined)
+    try:
+        solve(procedure, Memory({}, {}), flow.transfer, Memory.joined)
+    except _TooLargeError:
+        return {}
     return flow.verdicts
+
+
+class _TooLargeError(Exception):
+    pass
 
 
 class _WriteFlow(CallEffects):
@@ -64,10 +72,14 @@ class _WriteFlow(CallEffects):
         self._procedure, self._around = procedure, around
         self._values: dict[Instruction, Handles] = {}
         self._globals: dict[str, Handles] = {}
+        self._work = 0
 
     def transfer(self, block: BasicBlock, before: Memory) -> Memory:
         if not block.instructions:
             return before
+        self._work += before.size
+        if self._work > limits.WRITE_FLOW_WORK:
+            raise _TooLargeError
         self.memory, values = before.copy(), self._values
         for at in block.instructions:
             operands = [

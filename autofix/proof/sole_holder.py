@@ -12,12 +12,13 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from autofix.dataflow.calls import targets
-from autofix.dataflow.fields import accesses, may_be
+from autofix.dataflow.fields import accesses, is_data, may_be
 from autofix.dataflow.holders import Hold, HolderSearch, OtherHolder
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import called_name, method_named
-from autofix.dataflow.pointees import PointeeKind
+from autofix.dataflow.pointees import UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.program import Program
+from autofix.dataflow.side_effects import unseen_bases
 from autofix.dataflow.variables import definitions
 from autofix.libraries import op_traits, tables
 from autofix.model.hazards import HazardKind
@@ -256,9 +257,12 @@ def _observer_doubts(subject: ProofSubject, change: Difference, value: Instructi
     for call in program.calls_of("grad", *op_traits.TENSOR_HOOKS):
         watched = call.operands[2:3] if called_name(call) == "grad" else call.operands[:1]
         others = [each for operand in watched for each in program.points_to(operand, None)]
-        if any(
-            each.kind is PointeeKind.CONTAINER or may_be(program, each, one)
-            for each in others
-            for one in objects
-        ):
+        if any(_may_be_one_of(program, each, objects) for each in others):
             yield f"{code_of(call)} may see the gradient of the copy, not of the original"
+
+
+def _may_be_one_of(program: Program, value: Pointee, objects: Iterable[Pointee]) -> bool:
+    """A container or code out of sight may give back any tensor that it was handed."""
+    is_unseen = (value.kind in UNSEEN and not is_data(value)) or any(unseen_bases(program, value))
+    is_open = is_unseen or value.kind is PointeeKind.CONTAINER
+    return is_open or any(may_be(program, value, each) for each in objects)

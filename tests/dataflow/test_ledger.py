@@ -12,6 +12,7 @@ from questions import with_imports
 from real_writes import real_writes
 from tensor_programs import generate_training
 
+from autofix import limits
 from autofix.analysis.ledger import Ledger
 from autofix.dataflow.writes import with_verdicts
 from autofix.engine import rows
@@ -176,3 +177,10 @@ def test_torch_finds_no_fault_with_a_cleared_write(generate):
         confirmed += len(cleared & written)
         harmful_writes += len(harmful)
     assert min(confirmed, harmful_writes) > 15
+
+
+def test_a_function_with_too_large_a_state_leaves_its_writes_open(monkeypatch):
+    text = "import torch\ndef f(x):\n    h = x * 2\n    for n in x:\n        h += 1\n"
+    assert verdicts(text)[5].status is WriteStatus.CLEARED
+    monkeypatch.setattr(limits, "WRITE_FLOW_WORK", 1)
+    assert verdicts(text)[5].status is WriteStatus.OPEN

@@ -69,6 +69,11 @@ DOUBTED = {
         "h = net(x)\ny = h.pow(2)\n+ h = h.clone()\nh.retain_grad()\nif unseen.flag:\n    h *= 2\n"
         "(y + h).sum().backward()",
     ),
+    "a gradient that is watched on what unseen code gives back": (
+        "retain_grad",
+        "h = net(x)\ny = h.pow(2)\n+ h = h.clone()\nunseen.pick(h).contiguous().retain_grad()\n"
+        "if unseen.flag:\n    h *= 2\n(y + h).sum().backward()",
+    ),
     "after an alias that only a handler reads": ("`old`", late("old = h[0]", never("print(old)"))),
     "after unseen code got it": ("unseen.keep(h)", late("unseen.keep(h)")),
     "a callee that may write to the copy": (

@@ -150,7 +150,20 @@ REFUTED = {
     "a second pass on one forward of DDP": loop(RETAIN, DDP),
 }
 
+VIEWS_OF_A_WEIGHT = {
+    "einsum": "torch.einsum('ij->ji', head.weight)",
+    "a list for einsum": "torch.einsum('ij->ji', [head.weight])",
+    "the second of two tensors": "torch.broadcast_tensors(x[0, 0], head.weight)[1]",
+    "a layer that gives its input": "nn.Identity()(head.weight)",
+}
 DOUBTED = {
+    **{
+        f"a step passes a view of its weights, from {way}": (
+            "trade places",
+            moved(never("print(seen)"), f"seen = {view}"),
+        )
+        for way, view in VIEWS_OF_A_WEIGHT.items()
+    },
     "a wrapper that never ran": (
         "DistributedDataParallel",
         loop(RETAIN, never("nn.parallel.DistributedDataParallel(net)")),
