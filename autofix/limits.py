@@ -79,6 +79,8 @@ THOROUGH = 10
 
 PATH_STEPS = {"train": 3_000, "framework": 2_000, "forward": 1_000, "screen": 500}
 """By mode, the statements that an entry may spend on paths which show nothing new."""
+PATHS = 60
+"""For one entry, though each shows something new, as in a chain of hundreds of `elif`."""
 STEPS_OF_STARTING = 50
 """Each such path costs that many more, so that short paths too come to an end."""
 DEFINITIONS_BEHIND_A_TEST = 2

@@ -58,7 +58,9 @@ class LeafWrite(Rule):
             "a leaf Variable that requires grad is being used in an in-place operation",
             advice="Put an update under `torch.no_grad()`; compute a value for the loss "
             "out of place.",
-            saved="the leaf is made here",
+            saved=f"`{hazard.saver}` makes this a leaf"
+            if hazard.saver
+            else "the leaf is made here",
             written="written here",
         )
 

@@ -25,7 +25,8 @@ def test_reading_history_runs_no_file_monitor(folder: Path) -> None:
     monitor.chmod(0o755)
     git("config", "core.fsmonitor", str(monitor))
     assert contents_at(folder, "HEAD") == {"a.py": b"old = 1\n"}
-    assert sources_at(folder, fork_point(folder, "HEAD"), {"a.py": ""})["a.py"] == "old = 1\n"
+    old, _ = sources_at(folder, fork_point(folder, "HEAD"), {"a.py": ""}, {})
+    assert old["a.py"] == "old = 1\n"
     assert not monitor.with_suffix(".ran").exists()
     git("status")
     assert monitor.with_suffix(".ran").exists()

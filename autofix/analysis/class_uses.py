@@ -8,14 +8,17 @@ from autofix.analysis.entries import Mode
 from autofix.analysis.launchers import Start, callers_of, is_update, outermost_callers
 from autofix.analysis.records import ClassUses, RunRecord
 from autofix.index.call_graph import CallGraph
-from autofix.index.function_facts import is_test_file
+from autofix.index.function_facts import FunctionFacts, is_test_file
 
 
-def class_uses(graph: CallGraph, records: Iterable[RunRecord]) -> ClassUses:
+def class_uses(
+    graph: CallGraph, functions: Iterable[FunctionFacts], records: Iterable[RunRecord]
+) -> ClassUses:
     classes = {r.entry[:2] for r in records if any(each.is_assumed for each in r.hazards)}
     return ClassUses(
         frozenset(each for each in classes if _is_fed_with_data(graph, *each)),
         frozenset(each for each in classes if _is_exported(graph, *each)),
+        frozenset((each.path, each.line) for each in functions if is_update(each)),
     )
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from autofix.analysis import attribution, lifetimes, stacks
+from autofix.analysis.exemptions import is_exempt, is_exempt_lifetime
 from autofix.analysis.lifetimes import Lifetime
 from autofix.analysis.needed_settings import needed_settings
 from autofix.analysis.stacks import StackEntry, route
 from autofix.domain.autograd import Violation
-from autofix.domain.graph import Backward, before_copies, consumers_first, point_of, reaching
+from autofix.domain.graph import Backward, before_copies, consumers_first, point_of
 from autofix.domain.storage import Role
 from autofix.domain.values import ProgramPoint
 from autofix.interpreter.machine import Machine
@@ -43,7 +44,7 @@ def diagnose(m: Machine) -> list[Diagnosis]:
     old_routes: set[object] = set()
     for backward, found in by_backward.items():
         if backward is not None:
-            found = [v for v in _that_matter(backward, found) if not _is_only_maybe_shared(v)]
+            found = [each for each in found if not is_exempt(each)]
             old = _outlived(m, backward, found, diagnoses)
             old_routes.update(route(each.node.point) for each in old if each.node)
             found = [each for each in found if each not in old]
@@ -62,34 +63,6 @@ def diagnose(m: Machine) -> list[Diagnosis]:
     return diagnoses
 
 
-def _is_silent(violation: Violation) -> bool:
-    write, saved = violation.write, violation.saved
-    return write is not None and saved is not None and write.version is not saved.version
-
-
-def _that_matter(backward: Backward, violations: list[Violation]) -> list[Violation]:
-    """A silent write does no harm where nothing uses the gradients that it spoils."""
-    if not any(_is_silent(each) for each in violations):
-        return violations
-    useful = reaching(backward.visited, [leaf.node for leaf in backward.used if leaf.node])
-    return [each for each in violations if not _is_silent(each) or each.node in useful]
-
-
-def _is_only_maybe_shared(violation: Violation) -> bool:
-    """Two results of one unseen call need not both depend on what it was given."""
-    first, second = violation.freed_by, violation.backward
-    if first is None or second is None:
-        return False
-    earlier = set(first.visited)
-    calls = {node.whole for node in earlier if node.whole}
-    doubtful = {node for node in second.visited if node.whole in calls and node not in earlier}
-    sure = set(second.roots)
-    for node in second.visited if doubtful else ():
-        if node in sure and node not in doubtful:
-            sure.update(parent for parent, _ in node.edges)
-    return bool(doubtful) and violation.node not in sure
-
-
 def _rests_on_argument(violation: Violation) -> bool:
     """Whether it needs a gradient only because an argument was taken to."""
     roots = [violation.node] if violation.node else []
@@ -104,7 +77,7 @@ def _outlived(
     if boundary is None:
         return set()
     old = [each for each in violations if each.node and each.node.point.time < boundary.time]
-    loud = [each for each in old if not _is_silent(each)]
+    loud = [each for each in old if not each.is_silent]
     is_repeat = any(
         route(diagnosis.violations[0].backward.point) == route(backward.point)
         for diagnosis in diagnoses
@@ -119,7 +92,7 @@ def _outlived(
         first = next((each for each in loud if each.kind is HazardKind.FREED), loud[0])
         kept = life.retainers[0].point if life.retainers else point_of(first.node)
         hazard = _hazard(m, first, next(reversed(stacks.stack_entries(kept)), None))
-        if hazard is not None and not (life.is_doubtful or lifetimes.may_be_reset(m, life)):
+        if hazard is not None and not is_exempt_lifetime(m, life):
             hazard = replace(hazard, kind=HazardKind.OUTLIVED, retainer=life.kind)
             diagnoses.append(Diagnosis(hazard, loud, life))
     return set(old) if loud else set()
@@ -203,7 +176,7 @@ def _hazard(m: Machine, violation: Violation, blamed: StackEntry | None = None) 
         saved_result=violation.saved is not None and violation.saved.is_result,
         on_weights=on_weights,
         is_reentrant=violation.freed_by is not None and violation.freed_by.is_reentrant,
-        is_silent=_is_silent(violation),
+        is_silent=violation.is_silent,
         is_assumed=is_assumed,
         is_ambiguous=violation.is_ambiguous,
         saved_in=attribution.place_in_package(m, violation.origin or point_of(node)),

@@ -38,7 +38,7 @@ _RUNS = {
     Standing.BLIND_STEP: ("the optimizer's parameters are not known", 1),
     Standing.UNSEEN_MAKER: ("the tensor comes from code that is out of sight", 2),
     Standing.CUT_SHORT: ("a limit ended the simulation before the backward pass", 2),
-    Standing.FAULTY: ("it fails if the result is backpropagated, which no caller shows", 3),
+    Standing.FAULTY: ("it fails under an assumption that nothing confirms", 3),
 }
 """What the runs showed, and how much that adds to the suspicion."""
 _TOO_MANY = "it has more callers than were simulated", 1

@@ -346,6 +346,7 @@ def _argument(
     if annotation in _PLAIN_ANNOTATIONS or annotation.endswith("ndarray"):
         return NonTensor(identity, _PLAIN_ANNOTATIONS.get(annotation, Kind.ARRAY))
     unknown = Unknown(identity)
+    m.globals.given.add(identity)
     unknown.hint = NO_HINT if value is None else None
     unknown.is_tensor = value is None and annotation in ("Tensor", "torch.Tensor", "th.Tensor")
     return unknown

@@ -9,12 +9,9 @@ from autofix.analysis.stacks import route, stack_entries
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward, Node, base_of, reaching
 from autofix.domain.trace import Holder, Store, Trace
-from autofix.domain.values import Class, Instance, ProgramPoint, Seq
-from autofix.index.scopes import own_nodes
+from autofix.domain.values import ProgramPoint
 from autofix.interpreter.machine import Machine
-from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.model.hazards import Retainer
-from autofix.syntax.source import FunctionNode
 
 _ENDS_AN_UPDATE = (Action.STEP, Action.WRITE_WEIGHTS, Action.ZERO)
 
@@ -37,62 +34,6 @@ class Lifetime:
     kind: Retainer
     first_use: int
     """When the new round first computes from the old graph."""
-
-    @property
-    def is_doubtful(self) -> bool:
-        """Code that we cannot see may well detach the state or the action that it returns."""
-        unseen = {UNSEEN_CALL, METHOD_CALL, *([MODULE_CALL] if self.kind is Retainer.STATE else [])}
-        is_refilled = bool(self.retainers) and all(map(_fills_slot_from_others, self.retainers))
-        return is_refilled or all(_behind_views(node).operation in unseen for node in self.crossing)
-
-
-def _fills_slot_from_others(store: Store) -> bool:
-    """As in `out[i] = f(out[j])`. Such a loop fills its slots in an order that we do not know."""
-    target = store.point.node
-    if not isinstance(target, ast.Subscript) or not isinstance(store.owner, Seq):
-        return False
-    slots = {
-        ast.dump(each.slice)
-        for each in ast.walk(store.point.frame.source.statement(target))
-        if isinstance(each, ast.Subscript) and isinstance(each.slice, ast.Name)
-        if ast.dump(each.value) == ast.dump(target.value)
-    }
-    return len(slots) > 1
-
-
-def may_be_reset(m: Machine, life: Lifetime) -> bool:
-    """Whether what keeps the graph may be an unknown object whose method was called meanwhile."""
-
-    def is_called(store: Store) -> bool:
-        keeper = store.point.frame.variables.get("self")
-        if not isinstance(keeper, Instance) or store.holder is Holder.VARIABLE:
-            return False
-        own = {name for cls in keeper.cls.mro if _is_users(cls) for name in _procedures(cls)}
-        since, until = life.boundary.previous.point.time, life.first_use
-        return any(since < time < until and name in own for time, name in m.log.unseen_methods)
-
-    return bool(life.retainers) and all(map(is_called, life.retainers))
-
-
-def _is_users(cls: Class) -> bool:
-    return cls.scope is not None and not cls.scope.source.is_model
-
-
-def _procedures(cls: Class) -> set[str]:
-    """The methods that are not called for their result, and so may be there to change the state."""
-    definitions = [*cls.pending.values(), *(getattr(m, "node", None) for m in cls.members.values())]
-    return {
-        each.name
-        for each in definitions
-        if isinstance(each, FunctionNode)
-        and not any(isinstance(node, ast.Return) and node.value for node in own_nodes(each))
-    }
-
-
-def _behind_views(node: Node) -> Node:
-    while node.operation == "view" and node.edges:
-        node = node.edges[0][0]
-    return node
 
 
 def boundary_before(m: Machine, backward: Backward) -> Boundary | None:

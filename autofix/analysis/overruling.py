@@ -81,9 +81,12 @@ class Overruling:
         return sorted(ranked, key=lambda each: first[each.entry[:4]] is not each)
 
     def _is_trained_elsewhere(self, hazard: Hazard, shown_by: RunRecord, caller: RunRecord) -> bool:
-        """By a library's users, or by code that a project which only loads weights has left out."""
+        """On another path of the caller, by a library's users, or by code that was left out."""
         if hazard.rests_on_argument:
             return False
+        entered = {caller.start or (caller.entry.path, 0), *caller.called}
+        if not (caller.backward_passes or entered.isdisjoint(self.uses.trainers)):
+            return True
         if caller.entry.mode is not Mode.TRAIN and shown_by.entry[:2] in self.uses.exported:
             return True
         return caller.loads_weights and not self.trains

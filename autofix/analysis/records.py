@@ -108,3 +108,5 @@ class ClassUses(NamedTuple):
     fed_with_data: frozenset[tuple[str, str | None]] = frozenset()
     """The networks that a training script uses whole."""
     exported: frozenset[tuple[str, str | None]] = frozenset()
+    trainers: frozenset[Line] = frozenset()
+    """Where each function begins that has a backward pass. A script begins at line 0."""

@@ -21,7 +21,6 @@ from autofix.domain.trace import Trace
 from autofix.domain.values import Value
 from autofix.index.bindings import bindings
 from autofix.index.project import Project
-from autofix.index.sites import names_in
 from autofix.interpreter.branches import BranchKey, BranchPlan
 from autofix.interpreter.conditions import is_taken_for_given
 from autofix.interpreter.machine import Machine, RunEndedError
@@ -93,11 +92,7 @@ def run(
         diagnoses = _whatever_was_guessed(m, entry, diagnoses)
     if entry.mode is Mode.FORWARD:
         # Only a caller can tell whether a conversion to numpy runs with gradients on.
-        diagnoses = [
-            diagnosis
-            for diagnosis in diagnoses
-            if diagnosis.hazard.kind is not HazardKind.TO_NUMPY and not _picks_boxes(diagnosis)
-        ]
+        diagnoses = [each for each in diagnoses if each.hazard.kind is not HazardKind.TO_NUMPY]
         for diagnosis in diagnoses:
             diagnosis.hazard = replace(
                 diagnosis.hazard,
@@ -157,14 +152,6 @@ def _whatever_was_guessed(m: Machine, entry: Entry, diagnoses: list[Diagnosis]) 
             for guess in guesses_behind(m, each.violations[0]).items()
         )
     ]
-
-
-def _picks_boxes(diagnosis: Diagnosis) -> bool:
-    """Non-maximum suppression is for inference, so only a real backward pass counts against it."""
-    frame = diagnosis.violations[0].write and diagnosis.violations[0].write.point.frame
-    if diagnosis.hazard.backward or not frame or frame.definition is None:
-        return False
-    return not names_in(frame.source, frame.definition).isdisjoint((".nms", ".batched_nms"))
 
 
 def _is_trainable(m: Machine, source: Source, call: Launch) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from autofix import limits
+from autofix.analysis.callbacks import is_callback
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.launchers import (
     Start,
@@ -57,7 +58,7 @@ class Worklist:
     def __init__(
         self,
         graph: CallGraph,
-        functions: Iterable[FunctionFacts],
+        functions: Collection[FunctionFacts],
         writes: Mapping[Line, WriteVerdict],
         *,
         is_thorough: bool,
@@ -75,6 +76,9 @@ class Worklist:
             for start in starts
             if _needs_run(start, goals := _goals(start.function, cleared))
         ]
+        self._trains = any(
+            is_update(f) or is_hook(f) for f in functions if not is_test_file(f.path)
+        )
         self._records: dict[Entry, list[RunRecord]] = {}
         """By the entry without its goals."""
         self._asked: dict[Entry, set[Line]] = {}
@@ -220,12 +224,15 @@ class Worklist:
                 )
 
     def _better_mode(self, start: Start, entry: Entry, records: list[RunRecord]) -> Mode | None:
-        """What a screen shows a function to be: part of the training, or a loss."""
+        """What a screen shows a function to be: part of the training, a loss or a callback."""
         if entry.mode is not Mode.SCREEN or entry.is_test:
             return None
         if any(each.backward_passes for each in records):
             return Mode.TRAIN
         if any(each.is_trainable for each in records):
+            return Mode.FORWARD
+        is_faulty = any(Standing.FAULTY in each.sites.values() for each in records)
+        if is_faulty and self._trains and is_callback(self._graph, start.function, start.owner):
             return Mode.FORWARD
         return None
 

@@ -25,7 +25,7 @@ from autofix.dataflow.partials import may_have_option
 from autofix.dataflow.pointees import NONE, PLAIN, UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.regions import ALL_PARTS, MemoryRegion, RegionKind, Regions, Summary
-from autofix.index.packages import ARRAY_LIBRARIES
+from autofix.index.packages import ARRAY_LIBRARIES, EMBEDDING_GETTER
 from autofix.libraries import op_traits, tables
 from autofix.libraries.tables import Spec
 
@@ -160,6 +160,8 @@ def library_summary(program: Program, call: Instruction, callee: Pointee) -> Sum
         return _of_op(call, spec, call.operands[0])
     if callee.kind in PLAIN:
         return Summary()
+    if callee.kind is PointeeKind.OUTSIDE and callee.site and callee.site.name == EMBEDDING_GETTER:
+        return Summary(_new(call), saved=_given(arguments))  # A lookup copies its rows.
     root = callee.root
     is_model = root.kind is PointeeKind.OUTSIDE and root.name.partition(".")[0] in MODEL_PACKAGES
     if is_data(callee) or (is_model and not root.name.startswith(_MAY_KEEP)):

@@ -57,12 +57,12 @@ def judge(
     flow = _WriteFlow(procedure, around)
     try:
         solve(procedure, Memory({}, {}), flow.transfer, Memory.joined)
-    except _TooLargeError:
+    except _StateTooLargeError:
         return {}
     return flow.verdicts
 
 
-class _TooLargeError(Exception):
+class _StateTooLargeError(Exception):
     pass
 
 
@@ -79,7 +79,7 @@ class _WriteFlow(CallEffects):
             return before
         self._work += before.size
         if self._work > limits.WRITE_FLOW_WORK:
-            raise _TooLargeError
+            raise _StateTooLargeError
         self.memory, values = before.copy(), self._values
         for at in block.instructions:
             operands = [

@@ -65,6 +65,12 @@ class Violation:
     is_latent: bool = False
     is_ambiguous: bool = False
 
+    @property
+    def is_silent(self) -> bool:
+        """Whether the write has passed torch's version counter by."""
+        write, saved = self.write, self.saved
+        return write is not None and saved is not None and write.version is not saved.version
+
 
 @dataclass(slots=True, eq=False)
 class Autograd:

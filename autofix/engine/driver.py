@@ -70,7 +70,7 @@ class Driver:
             while wave:
                 records += (latest := self._explore_all(wave))
                 wave = worklist.next_wave(latest)
-            uses = class_uses(graph, records)
+            uses = class_uses(graph, functions, records)
             result = AnalysisResult(self.project, frozenset(targets), tuple(records), uses)
             self.examination = examine(writes, worklist.pursuits, result)
         self.statistics.update(

@@ -16,6 +16,9 @@ INERT_LIBRARIES = ARRAY_LIBRARIES | {
 COMPILERS = frozenset({"jax", "numba", "taichi", "tensorflow", "tilelang", "triton", "warp"})
 """What runs under their decorators is not torch's to record."""
 
+EMBEDDING_GETTER = "get_input_embeddings"
+"""The method by which a model of transformers gives its embedding table."""
+
 _NEVER_THE_PROJECTS = frozenset({"torch", "torchvision", "numpy", "scipy", "tqdm", "einops"})
 # Projects do name files after the rarer standard modules (parser, code, profile, test).
 _COMMON_STANDARD = frozenset(

@@ -21,6 +21,7 @@ from autofix.domain.values import (
     Frame,
     Function,
     Instance,
+    Kind,
     NonTensor,
     Seq,
     Stream,
@@ -341,7 +342,8 @@ def bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arg
         elif name in named:
             variables[name] = named.pop(name)
         elif position >= first_default:
-            variables[name] = default_value(m, function, defaults[position - first_default])
+            value = default_value(m, function, defaults[position - first_default])
+            variables[name] = _as_option(function, name, value) if arguments.is_open else value
         elif arguments.spread is not None:
             variables[name] = m.item(arguments.spread, Const(position - count))
         else:
@@ -358,6 +360,14 @@ def bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arg
     if signature.kwarg:
         rest = variables[signature.kwarg.arg] = Dict.of(named)
         rest.exact = not arguments.is_open
+
+
+def _as_option(function: Function, name: str, default: Value) -> Value:
+    """A constructor's switch may be among the keywords that a call spreads out of sight."""
+    is_own = getattr(function.node, "name", "") == "__init__" and not function.scope.source.is_model
+    if is_own and isinstance(default, Const) and isinstance(default.value, bool):
+        return NonTensor(hash((function.scope.source.path, name)), Kind.OTHER, default.value)
+    return default
 
 
 def default_value(m: Machine, function: Function, default: ast.expr) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 from typing import NamedTuple
 
 from autofix.domain.tensors import Tensor, Unknown
@@ -28,6 +29,7 @@ from autofix.domain.values import (
 )
 from autofix.index.packages import may_be_read
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.namesakes import sole_function
 from autofix.interpreter.native import Builtin
 from autofix.interpreter.registries import register
 from autofix.syntax.source import FunctionNode, Source, per_source
@@ -217,7 +219,9 @@ def method_of(owner: Value, name: str) -> Builtin:
 
 def _static_attribute(m: Machine, owner: Value, name: str) -> Value | None:
     if isinstance(owner, Namespace):
-        return owner if name == "__dict__" else m.global_value(owner, name)
+        if name == "__dict__":
+            return owner
+        return m.global_value(owner, name) or sole_function(m, owner, name)
     if isinstance(owner, Class):
         member = Const(owner.name) if name == "__name__" else member_of(m, owner, name)
         return member and _bind(m, member, owner, owner)
@@ -228,6 +232,8 @@ def _static_attribute(m: Machine, owner: Value, name: str) -> Value | None:
             member = member_of(m, cls, name, cls.mro.index(owner.after) + 1)
             if member is None and name == "__setattr__":
                 member = Builtin(plain_setattr)
+            if member is None and name == "__init__" and cls.is_open:
+                member = Builtin(_unseen_constructor)
             return member and _bind(m, member, receiver, cls)
     if isinstance(owner, Seq) and name in owner.fields[: len(owner.items)]:
         return owner.items[owner.fields.index(name)]
@@ -300,6 +306,16 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
         m.call(setter, Arguments([owner, value]))
     else:
         store_attribute(m, owner, name, value)
+
+
+def _unseen_constructor(m: Machine, arguments: Arguments) -> Value:
+    """A base class most likely keeps each object under the keyword that it is given it by."""
+    instance, rest = arguments.first(), replace(arguments, positional=arguments.positional[1:])
+    m.library.call(m, m.unknown("__init__"), rest)
+    for name, value in arguments.named.items():
+        if isinstance(instance, Instance) and isinstance(value, Instance):
+            instance.attributes.setdefault(name, value)
+    return NONE
 
 
 def plain_setattr(m: Machine, arguments: Arguments) -> Value:

@@ -86,6 +86,10 @@ class Globals:
     """The classes whose decorators have not run."""
     looked_up: set[str] = field(default_factory=set)
     """The names for which a registry has been completed."""
+    given: set[int] = field(default_factory=set)
+    """The identities of the unknown arguments with which the run began."""
+    stand_ins: dict[int, Instance | None] = field(default_factory=dict)
+    """By an unknown's identity, the object that its methods have shown it to be."""
     is_registering: bool = False
     hydra_folder: str = ""
 
@@ -112,6 +116,8 @@ class PackageCall(NamedTuple):
     """The arguments, and the object of the project's whose inherited method it is."""
     node: Node | None
     has_saved_input: bool
+    computes: bool
+    """Whether it is given a tensor while gradients are on."""
 
 
 class LayerCall(NamedTuple):
@@ -129,6 +135,8 @@ class PackageUse:
     """While they are not read: each call into one that may hold layers."""
     namespaces: dict[str, Namespace] = field(default_factory=dict)
     guesses: dict[BranchKey, Guess] = field(default_factory=dict)
+    embedding_layers: set[int] = field(default_factory=set)
+    """The identities of the unknowns that `get_input_embeddings` has given."""
 
 
 class Touch(NamedTuple):

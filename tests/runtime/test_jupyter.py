@@ -127,7 +127,7 @@ HIDDEN = """\
 import torch
 net = torch.nn.Linear(3, 3)
 optimizer = torch.optim.SGD(net.parameters(), 0.1)
-squash = eval("torch.sig" + "moid")"""
+squash = eval("lambda t: t.sigmoid()")"""
 HIDDEN_TRAINING = """\
 for _ in range(2):
     h = squash(net(torch.ones(3)))

@@ -196,10 +196,18 @@ def _set_grad_enabled(m: Machine, arguments: Arguments) -> Value:
 def _autocast(position: int, *, is_cudas: bool = False) -> Handler:
     def make(m: Machine, arguments: Arguments) -> Value:
         m.autograd.uses_accelerator |= is_cudas
+        if is_cudas and _has_no_gpu(m):
+            return _mode_manager(m, "autocast", False)
         enabled = arguments.get(position, "enabled")
         return _mode_manager(m, "autocast", enabled is None or m.truth(enabled, False))
 
     return make
+
+
+def _has_no_gpu(m: Machine) -> bool:
+    """Whether the program has asked, and this path has taken the answer to be no."""
+    answer = m.library.call_external(m, "torch.cuda.is_available", Arguments([]))
+    return m.chooser.facts.get(answer.term()) is False
 
 
 def _apply_function(m: Machine, arguments: Arguments) -> Value:

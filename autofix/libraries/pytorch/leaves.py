@@ -26,6 +26,7 @@ def refuse_leaf(
     """
     violation = Violation(HazardKind.LEAF_WRITE, event.point, write=event, storage=target.storage)
     violation.origin, violation.sources = point_of(leaf.node), sources
+    violation.operation = leaf.node.operation if leaf.node else ""
     m.autograd.violations.append(violation)
     added = consumers_first(sources)
     # A gradient that was taken with `create_graph` is there to be differentiated.

@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 
 from autofix.domain.trace import tensors_in
-from autofix.domain.values import Arguments, Class, Instance, Seq
-from autofix.index.project import module_path
+from autofix.domain.values import Arguments, Instance, Seq
 from autofix.index.sites import names_in
-from autofix.interpreter.imports import namespace
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.namesakes import sole_class
 
 
 def follow_logged_norm(m: Machine, method: str, arguments: Arguments) -> None:
@@ -23,28 +22,18 @@ def follow_logged_norm(m: Machine, method: str, arguments: Arguments) -> None:
 
 
 def _log_and_report(m: Machine, method: str, arguments: Arguments) -> None:
-    paths = m.project.files_defining(method)
-    source = m.project.source(paths[0]) if len(paths) == 1 else None
-    if source is None:
-        return
-    classes = [node for node in source.tree.body if isinstance(node, ast.ClassDef)]
-    owners = [c for c in classes if any(getattr(each, "name", "") == method for each in c.body)]
-    cls = (
-        m.global_value(namespace(m, module_path(source.path)), owners[0].name)
-        if len(owners) == 1
-        else None
-    )
+    cls = sole_class(m, method)
     call = m.node
-    logger = m.call(cls, Arguments([], is_open=True)) if isinstance(cls, Class) else None
-    if not isinstance(logger, Instance):
+    logger = m.call(cls, Arguments([], is_open=True)) if cls else None
+    if not (cls and cls.node and cls.scope and isinstance(logger, Instance)):
         return
     m.node = call
     m.call_method(logger, method, arguments)
-    for member in owners[0].body:
+    for member in cls.node.body:
         if (
             isinstance(member, ast.FunctionDef)
             and member.name not in (method, "__init__")
-            and not names_in(source, member).isdisjoint(("np", "numpy"))
+            and not names_in(cls.scope.source, member).isdisjoint(("np", "numpy"))
         ):
             m.node = call
             m.call_method(logger, member.name, Arguments([], is_open=True))

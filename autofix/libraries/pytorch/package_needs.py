@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 
 from autofix import limits
 from autofix.domain.autograd import Action
+from autofix.domain.graph import Node
 from autofix.domain.storage import Role
 from autofix.domain.tensors import Unknown
 from autofix.domain.trace import tensors_in
@@ -49,14 +51,15 @@ def note_call(
         if tensor.is_tensor or tensor.node:
             tensor.storage.package = tensor.storage.package or name
     has_saved = any(each.node and each.storage.is_saved for each in tensors)
-    m.packages.calls.append(PackageCall(name, m.here(), given, result.node, has_saved))
+    computes = m.autograd.grad_enabled and any(each.is_tensor for each in tensors)
+    m.packages.calls.append(PackageCall(name, m.here(), given, result.node, has_saved, computes))
     return result
 
 
 def needed_packages(m: Machine) -> frozenset[Need]:
     if m.packages.are_read:
         return frozenset()
-    found = (*_written(m), *_handed(m), *_waiting(m))
+    found = (*_written(m), *_handed(m), *_waiting(m), *_graphless(m))
     places = ((name, point.user_stack()[-1:]) for name, point in found)
     return frozenset(
         (name, (frame.source.path, frame.source.origin(node.lineno)))
@@ -92,9 +95,28 @@ def _waiting(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
     for backward in passes:
         latest = max((each for each in times if each < backward.point.time), default=0)
         for node in backward.visited:
-            call = made.get(node) or made.get(node.whole or node)
+            call = made.get(node) or made.get(_call_behind(node))
             if call and call.point.time < latest:
                 yield call.name, backward.point
+
+
+def _call_behind(node: Node) -> Node:
+    """For a part of a call's result at any depth, the node of the call."""
+    while node.whole:
+        node = node.whole
+    return node
+
+
+def _graphless(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
+    """A call that seems to make no graph is given a network to run, or serves several updates."""
+    passes = [each for each in m.autograd.backwards if not each.is_assumed]
+    counts = Counter(call.point.node for call in m.packages.calls)
+    for call in m.packages.calls if passes else ():
+        if call.computes and call.node is None:
+            later = sum(each.point.time > call.point.time for each in passes)
+            is_shared = later > 1 and counts[call.point.node] == 1
+            if is_shared or any(map(_is_network, call.given.items)):
+                yield call.name, call.point
 
 
 def _is_network(value: Value) -> bool:

@@ -22,6 +22,7 @@ from autofix.domain.values import (
 )
 from autofix.interpreter.classes import method_of
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.namesakes import stand_in
 from autofix.libraries import tables
 from autofix.libraries.pytorch import (
     extents,
@@ -41,6 +42,7 @@ _TENSOR_ONLY = frozenset(
     {"view", "view_as", "unsqueeze", "permute", "contiguous", "detach", "clone", "dim", "expand"}
     | {"expand_as", "gather", "masked_fill", "pow", "numpy", "long", "chunk", "unbind", "type_as"}
     | {"t", "clamp", "mul", "div", "numel", "new_zeros", "new_ones", "backward", "mm", "bmm"}
+    | {"sigmoid", "softmax", "log_softmax", "relu", "tanh"}
 )
 _ALSO_ON_ARRAYS = frozenset(
     {"mean", "sum", "max", "min", "reshape", "transpose", "squeeze", "flatten", "std", "argmax"}
@@ -156,6 +158,8 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
     known = unknown.attributes.get(name)
     if known is not None and not (isinstance(known, Unknown) and known.owner is unknown):
         return m.call(known, arguments)
+    if not tables.op(name) and (instance := stand_in(m, unknown, name, arguments)):
+        return m.call_method(instance, name, arguments)
     if name == "float" and unknown.is_data:
         return None
     if (name in modules.MOVES or name in ("eval", "train")) and unknown.node is None:

@@ -14,6 +14,7 @@ from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch import package_needs
+from autofix.libraries.pytorch.input_embeddings import hooked_output
 
 MODULE_CALL = "module"
 METHOD_CALL = "method"
@@ -160,6 +161,8 @@ def _is_built_here(m: Machine, callee: Unknown) -> bool:
 
 def call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool = True) -> Value:
     result = _call(m, callee, arguments, is_forward=is_forward)
+    if leaf := hooked_output(m, callee, result):
+        return leaf
     package = callee.storage.package
     if not package:
         return result

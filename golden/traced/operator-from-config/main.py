@@ -1,10 +1,10 @@
 """One function that saves is named by a setting, and the other is compiled from a string."""
-import json
+import ast
 
 import torch
 from torch import nn
 
-CONFIG = json.loads('{"activation": "sigmoid", "score": "lambda values: values.sin().sum(1)"}')
+CONFIG = ast.literal_eval("{'activation': 'sigmoid', 'score': 'lambda v: v.sin().sum(1)'}")
 
 torch.manual_seed(0)
 layer, head = nn.Linear(4, 4), nn.Linear(4, 3)

@@ -1,0 +1,51 @@
+"""The functions that a package calls while it trains, though no code of the project does."""
+
+from __future__ import annotations
+
+import re
+
+from autofix.index.call_graph import CallGraph
+from autofix.index.catalogue import Owner
+from autofix.index.function_facts import FunctionFacts, is_test_file
+from autofix.index.searches import Query
+
+_HANDOVER = r"""(?:\.forward *=|["']forward["'], |\.register_\w*forward\w*_hook\()"""
+_TAKES_PROCESSORS = r"\.set_(?:attn_)?processor\("
+_PLAIN_BASES = frozenset({"ABC", "Generic", "Module", "object"})
+
+
+def is_callback(graph: CallGraph, function: FunctionFacts, owner: Owner | None) -> bool:
+    """A forward hook, a patched `forward`, an attention processor, or a base class's template."""
+    if owner and function.name == "__call__":
+        return _is_in_use(graph, owner[1], _TAKES_PROCESSORS)
+    name = function.name or ""
+    if _is_in_use(graph, name, rf"(?m)^[^#\n]*{_HANDOVER}\s*[^\n#]*\b{re.escape(name)}\b"):
+        return True
+    return owner is not None and _fills_a_template(graph, function, owner)
+
+
+def _is_in_use(graph: CallGraph, name: str, pattern: str) -> bool:
+    paths = graph.catalogue.project.files_with(Query(name, pattern))
+    return not all(map(is_test_file, paths))
+
+
+def _fills_a_template(graph: CallGraph, function: FunctionFacts, owner: Owner) -> bool:
+    """As `message` does: nothing here calls it, and `forward` calls a method of an unseen base."""
+    forward, catalogue = graph.method(owner, "forward"), graph.catalogue
+    if forward is None or graph.callers(function, owner):
+        return False
+    has_unseen_base = any(
+        base not in _PLAIN_BASES and not catalogue.home(path, base)
+        for path, name in graph.lineage(owner)
+        for base in catalogue.members(path, name)[""].bases
+    )
+    own = {name for each in graph.lineage(owner) for name in _fields_and_methods(graph, each)}
+    return has_unseen_base and any(
+        name.startswith("self.") and name not in own for name in forward.names
+    )
+
+
+def _fields_and_methods(graph: CallGraph, owner: Owner) -> set[str]:
+    members = graph.catalogue.members(*owner)
+    built = members["__init__"].names if "__init__" in members else ()
+    return {*built, *(f"self.{name}" for name in members)}

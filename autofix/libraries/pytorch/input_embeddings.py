@@ -1,0 +1,38 @@
+"""The input embeddings of a transformers model that is out of sight.
+
+`enable_input_require_grads` hooks the embedding layer so that its output needs a gradient. Where
+the table is frozen, as under LoRA, that output is a leaf, and `embeds[slots] = features` raises.
+"""
+
+from __future__ import annotations
+
+from autofix.domain.tensors import Tensor, Unknown, fresh
+from autofix.index.mentions import last_name
+from autofix.index.packages import EMBEDDING_GETTER
+from autofix.index.searches import Query
+from autofix.interpreter.machine import Machine
+
+_LAYERS = frozenset({"embed_in", "embed_tokens", "word_embeddings", "wte"})
+"""The names under which the models of transformers keep that layer."""
+_HOOKS = tuple(
+    Query(name, rf"(?m)^[^#\n]*(?<!def ){name}\(")
+    for name in ("enable_input_require_grads", "prepare_model_for_kbit_training")
+)
+_FREEZES = (
+    Query("get_peft_model("),
+    Query("requires_grad", r"\.requires_grad(?: *= *|_\()(?!True|\))"),
+)
+
+
+def hooked_output(m: Machine, callee: Unknown, result: Unknown) -> Tensor | None:
+    """The leaf that this call gives, if it is one of that layer in a project which hooks it."""
+    name = last_name(getattr(m.node, "func", m.node))
+    if name == EMBEDDING_GETTER:
+        m.packages.embedding_layers.add(result.identity)
+    is_layer = name in _LAYERS or callee.identity in m.packages.embedding_layers
+    if not (is_layer and all(any(map(m.project.files_with, e)) for e in (_HOOKS, _FREEZES))):
+        return None
+    leaf = m.autograd.make_leaf(output := fresh(result.identity))
+    assert leaf.node is not None
+    leaf.node.operation = _HOOKS[0].text
+    return output
