@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -30,14 +31,37 @@ MODELS = {
 """The file in models/ that describes a package, for the longest prefix first."""
 
 
-REPLACED = frozenset({"diffusers", "monai", "peft", "timm", "torch_geometric", "transformers"})
+REPLACED = frozenset(
+    {"diffusers", "mmcv", "monai", "peft", "timm", "torch_geometric", "transformers"}
+)
 """The packages whose plumbing models/replaced/ describes, as their source would lose a run."""
-STOOD_IN = frozenset({"transformers"})
-"""The packages whose commonest layers models/absent/ describes, for when they are not installed."""
+STOOD_IN = {
+    r"mmcv\.cnn(\.bricks(\.\w+)?)?": "mmcv",
+    r"(mmcv\.runner|mmengine\.model)(\.base_module)?": "mmengine",
+    r"timm(\.models)?\.layers(\.\w+)?|timm\.models\.vision_transformer": "timm",
+    r"torchvision\.(models(\.(alexnet|resnet|vgg))?|ops(\.misc|\.stochastic_depth)?)": "torchvision",
+    r"transformers(\..+)?": "transformers",
+}
+"""The file in models/absent/ for the modules that match. Others use the same names differently."""
+_ALWAYS_DESCRIBED = ("peft", "torch_geometric", "transformers")
+
+
+@cache
+def stand_ins_for(dotted: str) -> str | None:
+    """The description that may stand in for a name, where its package is not installed."""
+    module = dotted.rpartition(".")[0]
+    models = (model for pattern, model in STOOD_IN.items() if re.fullmatch(pattern, module))
+    return next((f"absent/{model}" for model in models), None)
 
 
 def has_stand_ins(dotted: str) -> bool:
-    return dotted.partition(".")[0] in STOOD_IN | {"peft", "torch_geometric"}
+    """Whether a run that reads packages may learn something of the name with none installed."""
+    package, last = dotted.partition(".")[0], dotted.rpartition(".")[2]
+    if package in _ALWAYS_DESCRIBED:
+        return True
+    model = stand_ins_for(dotted)
+    is_replaced = package in REPLACED and describes(f"replaced/{package}", last)
+    return model is not None and (is_replaced or describes(model, last))
 
 
 def model_for(dotted: str) -> str | None:

@@ -9,7 +9,7 @@ from autofix.interpreter.imports import is_importable
 from autofix.interpreter.installed import installed_value
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
-from autofix.libraries.descriptions import REPLACED, STOOD_IN, describes, model_value
+from autofix.libraries.descriptions import REPLACED, describes, model_value, stand_ins_for
 
 _STANDARD = "replaced/python"
 _STANDARD_MODULES = ("collections", "enum", "importlib", "inspect", "torch")
@@ -31,8 +31,8 @@ def replacement(m: Machine, dotted: str) -> Value | None:
 def read_value(m: Machine, dotted: str) -> Value | None:
     """From the package's source or, where that is not installed, from what stands in for it."""
     package, last = dotted.partition(".")[0], dotted.rpartition(".")[2]
-    if package in STOOD_IN and not m.project.installed.has(package):
-        return _stand_in(m, f"absent/{package}", last)
+    if (model := stand_ins_for(dotted)) and not m.project.installed.has(package):
+        return _stand_in(m, model, last)
     return installed_value(m, dotted)
 
 
