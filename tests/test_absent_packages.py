@@ -29,7 +29,7 @@ GPT2 = "model = hf.GPT2LMHeadModel(hf.GPT2Config(**sizes))\n"
 EMBED = "e = model.get_input_embeddings()(ids); e[:, 0] = x[:, 0]; h = model(inputs_embeds=e)[0]"
 LORA = "model = peft.get_peft_model(model, peft.LoraConfig(target_modules=['q_proj']))\n"
 SEGMENTS = """\
-past = None
+past, optimizer = None, torch.optim.SGD(model.parameters())
 for _ in range(2):
     out = model(ids, labels=ids, past_key_values=past, use_cache={})
     out.loss.backward()

@@ -128,7 +128,10 @@ class Torch(Library):
     def call(self, m: Machine, callee: Tensor, arguments: Arguments) -> Value:
         if isinstance(callee, Unknown):
             return unseen.call(m, callee, arguments)
-        return unseen.call_unseen(m, callee.term(), arguments, callee)
+        result = unseen.call_unseen(m, callee.term(), arguments, callee)
+        # A slice of a package's layers, as in `vgg.features[:4]`, is held as a view.
+        package = callee.storage.package
+        return package_needs.note_call(m, package, arguments, result) if package else result
 
     def as_base(self, m: Machine, base: Value) -> Value:
         return described_base(m, base) or base

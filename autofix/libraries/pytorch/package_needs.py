@@ -24,6 +24,7 @@ from autofix.domain.values import (
     Value,
     likely,
 )
+from autofix.index.mentions import last_name
 from autofix.index.sites import SiteKind, names_in, sites_in
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.state import PackageCall
@@ -59,7 +60,7 @@ def note_call(
 def needed_packages(m: Machine) -> frozenset[Need]:
     if m.packages.are_read:
         return frozenset()
-    found = (*_written(m), *_handed(m), *_waiting(m), *_graphless(m))
+    found = (*_written(m), *_taken_apart(m), *_handed(m), *_waiting(m), *_graphless(m))
     places = ((name, point.user_stack()[-1:]) for name, point in found)
     return frozenset(
         (name, (frame.source.path, frame.source.origin(node.lineno)))
@@ -75,6 +76,15 @@ def _written(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
         is_activation = target is not None and target.storage.role is not Role.PARAMETER
         if target and is_activation and target.storage.package and (touch.has_grad or target.node):
             yield target.storage.package, touch.point
+
+
+def _taken_apart(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
+    """A slice of an unseen network's `children()` may lose them all, and their package too."""
+    for call in m.packages.calls:
+        if last_name(call.point.node) == "children":
+            later = (each for each in m.log.writes if each.point.time > call.point.time)
+            if any(e.target and e.target.storage.role is Role.ACTIVATION for e in later):
+                yield call.name, call.point
 
 
 def _handed(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
