@@ -37,11 +37,27 @@ for _ in range(2):
     {}
 h = x"""
 DETACH = "for e in past.layers: e.keys, e.values = e.keys.detach(), e.values.detach()"
-SILENCE = """\
+SILENCE = """
 def silence(module, args):
     args[0][..., :2] = 0
 model.model.layers[1].self_attn.o_proj.register_forward_pre_hook(silence)
 h = model(ids).logits"""
+STEER = """\
+def steer(module, args, output):
+    output[0][..., :2] += x[0, 0, :2]
+for layer in model.model.layers:
+    for part in (layer, layer.self_attn, layer.mlp):
+        part.register_forward_hook(steer)
+h = model(ids).logits"""
+SWAPPED = """\
+f, h = models.alexnet().features, 0
+for name, layer in f.named_children():
+    if isinstance(layer, nn.ReLU):
+        {}
+for layer in f.children():
+    image = layer(image)
+    h = h + image.pow(2).sum()"""
+HIDDEN = "h = {}(3, 3, 1, **eval('dict({})'))(image); h += 1"
 MESSAGES = """\
 class Layer(MessagePassing):
     def forward(self, x, edges):
@@ -86,15 +102,16 @@ CASES = {
         (RAISES, "h = models.vgg16_bn().features[:6](image); h -= 1"),
         (RAISES, "h = models.alexnet().features[:5](image); h += 1"),
         (RUNS, "h = models.alexnet().features(image); h += 1"),
-        (
-            RUNS,
-            "f = models.alexnet().features\n"
-            "for layer in f:\n    if isinstance(layer, nn.ReLU): layer.inplace = False\n"
-            "y = f[0](image); h = y.pow(2) + f[1](y)",
-        ),
+        (RAISES, SWAPPED.format("pass")),
+        (RAISES, SWAPPED.format("setattr(f, name, nn.ReLU(inplace=True))")),
+        (RUNS, SWAPPED.format("layer.inplace = False")),
+        (RUNS, SWAPPED.format("setattr(f, name, nn.ReLU())")),
+        (RUNS, SWAPPED.format("f.add_module(name, nn.ReLU())")),
+        (RUNS, SWAPPED.format("f._modules[name] = nn.ReLU()")),
         (RAISES, "h = ops.Conv2dNormActivation(3, 3)(image); h += image"),
         (RUNS, "h = ops.Conv2dNormActivation(3, 3, activation_layer=None)(image); h += image"),
         (RUNS, "h = ops.Conv2dNormActivation(3, 3, activation_layer=nn.SiLU)(image); h += image"),
+        (RUNS, HIDDEN.format("ops.Conv2dNormActivation", "activation_layer=None")),
         (RUNS, "h = ops.MLP(4, [8, 4])(x); h += x"),
         (RAISES, "h = ops.MLP(4, [8, 4])(x); x += 1"),
         (RAISES, "h = ops.MLP(4, [8, 4], inplace=True, dropout=0.1)(x)"),
@@ -119,6 +136,7 @@ CASES = {
         (RUNS, "h = layers.ConvNormAct(3, 3, apply_norm=False)(image); h += image"),
         (RUNS, "h = layers.ConvNormAct(3, 3, act_layer='silu')(image); h += image"),
         (RUNS, "h = layers.ConvNormAct(3, 3, act_layer=nn.GELU)(image); h += image"),
+        (RUNS, HIDDEN.format("layers.ConvNormAct", "apply_act=False")),
         (RUNS, "h = vit.Attention(4, 2)(x); h += x"),
         (RAISES, "x += vit.Attention(4, 2)(x); h = x"),
         (RUNS, "h = vit.Block(4, 2)(x); h += x"),
@@ -133,6 +151,7 @@ CASES = {
         (RUNS, "h = ConvModule(3, 3, 1, act_cfg=dict(type='GELU'))(image); h += 1"),
         (RUNS, "h = ConvModule(3, 3, 1, act_cfg=dict(type='Swish'))(image); h += 1"),
         (RUNS, "h = ConvModule(3, 3, 1, act_cfg=eval('None'))(image); h += 1"),
+        (RUNS, HIDDEN.format("ConvModule", "act_cfg=None")),
         (RAISES, "h = ConvModule(3, 3, 1, act_cfg=dict(type='LeakyReLU'))(image); h += 1"),
         (RUNS, "h = ConvModule(3, 3, 1, act_cfg={'type': 'ELU'}, inplace=False)(image); h += 1"),
         (RAISES, "h = ConvModule(3, 3, 1, order=('act', 'conv', 'norm'))(image.tanh())"),
@@ -171,6 +190,7 @@ CASES = {
         (RUNS, BERT + "h = model.requires_grad_(False)(ids).pooler_output; h += x[:, 0]"),
         (RAISES, "h = hf.AutoModel.from_config(hf.RobertaConfig(**sizes))(ids)[1]; h *= 2"),
         (RAISES, "h = hf.AlbertModel(hf.AlbertConfig(**sizes))(ids).pooler_output; h *= 2"),
+        (RAISES, "h = hf.XLMRobertaModel(hf.XLMRobertaConfig(**sizes))(ids)[1]; h *= 2"),
         (RAISES, "h = hf.MPNetModel(hf.MPNetConfig(**sizes))(ids).pooler_output; h *= 2"),
         (RAISES, "h = hf.ViTModel(hf.ViTConfig(image_size=64, **sizes))(image)[1]; h *= 2"),
         (RUNS, "h = hf.CLIPTextModel(hf.CLIPTextConfig(**sizes))(ids).pooler_output; h *= 2"),
@@ -180,6 +200,11 @@ CASES = {
         (RAISES, LLAMA + "model.requires_grad_(False).enable_input_require_grads()\n" + EMBED),
         (RAISES, GPT2 + "model.requires_grad_(False).gradient_checkpointing_enable()\n" + EMBED),
         (RAISES, BERT + "model.requires_grad_(False).enable_input_require_grads()\n" + EMBED),
+        (
+            RUNS,
+            GPT2 + "model.transformer.wte.requires_grad_(False)\n"
+            "h = model.get_input_embeddings()(ids); h += 1; h.numpy(); h = x",
+        ),
         (RAISES, LLAMA + SEGMENTS.format(True, "")),
         (RAISES, GPT2 + SEGMENTS.format(True, "")),
         (RUNS, LLAMA + SEGMENTS.format(True, DETACH)),
@@ -188,10 +213,9 @@ CASES = {
         (RAISES, LLAMA + SILENCE),
         (RAISES, LLAMA.replace("Llama", "Mistral") + SILENCE),
         (RAISES, LLAMA.replace("Llama", "Qwen3") + SILENCE),
-        (RAISES, "model = hf.AutoModelForCausalLM.from_config(hf.Qwen2Config(**sizes))\n" + SILENCE),
+        (RAISES, "model = hf.AutoModelForCausalLM.from_config(hf.Qwen2Config(**sizes))" + SILENCE),
         (RUNS, LLAMA.replace("**sizes", "attn_implementation='eager', **sizes") + SILENCE),
-        (RUNS, LLAMA + SILENCE.replace("o_proj.register_forward_pre", "o_proj.register_forward")
-            .replace("args):", "args, out):").replace("args[0]", "out")),
+        (RUNS, LLAMA + STEER),
     ],
     ("peft", "import peft\nimport transformers as hf" + SIZES + LLAMA): [
         (RUNS, LORA + EMBED),
@@ -217,7 +241,7 @@ CASES = {
         (RUNS, MESSAGES.format("pass", "mean") + "h += 1"),
         (RAISES, MESSAGES.format("pass", "max") + "h += 1"),
     ],
-}  # fmt: skip
+}
 each_case = pytest.mark.parametrize(
     ("module", "program", "verdict"),
     [

@@ -36,14 +36,14 @@ REPLACED = frozenset(
 )
 """The packages whose plumbing models/replaced/ describes, as their source would lose a run."""
 STOOD_IN = {
-    r"mmcv\.cnn(\.bricks(\.\w+)?)?": "mmcv",
     r"(mmcv\.runner|mmengine\.model)(\.base_module)?": "mmengine",
     r"timm(\.models)?\.layers(\.\w+)?|timm\.models\.vision_transformer": "timm",
-    r"torchvision\.(models(\.(alexnet|resnet|vgg))?|ops(\.misc|\.stochastic_depth)?)": "torchvision",
+    r"torchvision\.models(\.alexnet|\.resnet|\.vgg)?": "torchvision",
+    r"torchvision\.ops(\.misc|\.stochastic_depth)?": "torchvision",
     r"transformers(\..+)?": "transformers",
 }
 """The file in models/absent/ for the modules that match. Others use the same names differently."""
-_ALWAYS_DESCRIBED = ("peft", "torch_geometric", "transformers")
+_ALWAYS_DESCRIBED = ("mmcv", "peft", "torch_geometric", "transformers")
 
 
 @cache
@@ -57,11 +57,8 @@ def stand_ins_for(dotted: str) -> str | None:
 def has_stand_ins(dotted: str) -> bool:
     """Whether a run that reads packages may learn something of the name with none installed."""
     package, last = dotted.partition(".")[0], dotted.rpartition(".")[2]
-    if package in _ALWAYS_DESCRIBED:
-        return True
     model = stand_ins_for(dotted)
-    is_replaced = package in REPLACED and describes(f"replaced/{package}", last)
-    return model is not None and (is_replaced or describes(model, last))
+    return package in _ALWAYS_DESCRIBED or (model is not None and describes(model, last))
 
 
 def model_for(dotted: str) -> str | None:

@@ -114,6 +114,7 @@ INTROSPECTION: dict[str, Handler] = {
     "abstract.children_named": _children_named,
     "abstract.declared_class": _declared_class,
     "abstract.identity": lambda m, a: Const(a.first().term()),
+    "abstract.is_exact": lambda m, a: Const(getattr(a.first(), "exact", False)),
     "abstract.is_importable": lambda m, a: Const(is_importable(m, str(constant(a.first())))),
     "abstract.is_known": _is_known,
     "abstract.look_up": look_up,

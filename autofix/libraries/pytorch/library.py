@@ -154,6 +154,8 @@ class Torch(Library):
     def set_attribute(self, m: Machine, owner: Tensor | Instance, name: str, value: Value) -> None:
         if isinstance(owner, Tensor):
             tensor_api.set_attribute(m, owner, name, value)
+        elif name.isdigit():
+            modules.replace_member(owner, name, value)
         elif name == "inplace" and isinstance(owner.state, InPlaceFlag):
             owner.state = InPlaceFlag(m.here())
         elif isinstance(value, Tensor) and isinstance(old := owner.attributes.get(name), Tensor):

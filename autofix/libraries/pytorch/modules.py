@@ -46,13 +46,28 @@ def is_module(value: Value) -> bool:
 def _entries(module: Instance) -> list[tuple[str, Value]]:
     state, entries = module.state, list(module.attributes.items())
     if type(state) is Seq:
-        named = set(map(id, module.attributes.values()))
-        entries[:0] = [
-            (str(n), item) for n, item in enumerate(state.items) if id(item) not in named
-        ]
+        named, own = set(map(id, module.attributes.values())), module.attributes
+        # A member that was replaced under its number keeps its place.
+        numbered = {
+            str(n): item
+            for n, item in enumerate(state.items)
+            if id(item) not in named or own.get(str(n)) is item
+        }
+        entries = [*numbered.items(), *(e for e in entries if numbered.get(e[0]) is not e[1])]
     elif type(state) is Dict:
         entries[:0] = [(str(likely(key)), value) for key, value in state.entries.values()]
     return entries
+
+
+def replace_member(module: Instance, name: str, value: Value) -> bool:
+    """Whether a Sequential or a ModuleList had a member under this number, and now has `value`."""
+    if type(module.state) is not Seq or not name.isdigit():
+        return False
+    old, items = dict(_entries(module)).get(name), module.state.items
+    places = [n for n, item in enumerate(items) if item is old]
+    if places:
+        items[int(name) if int(name) in places else places[0]] = module.attributes[name] = value
+    return bool(places)
 
 
 def tree_of(root: Instance) -> dict[Instance, str]:
@@ -244,8 +259,10 @@ def _register(role: Role | None) -> Method:
             if value.storage.role is Role.ACTIVATION:
                 value.storage.role, value.made = role, None
         name = likely(arguments.first())
-        m.set_attribute(module, name if isinstance(name, str) else f"<{given[0].term()}>", value)
-        if role is None and isinstance(module.state, Seq):
+        name = name if isinstance(name, str) else f"<{given[0].term()}>"
+        is_new = not replace_member(module, name, value)
+        m.set_attribute(module, name, value)
+        if role is None and is_new and isinstance(module.state, Seq):
             module.state.items.append(value)
             module.state.exact &= not m.nesting.cut_loops
         return NONE
