@@ -186,6 +186,8 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
         # `engine.backward(loss)`, as distributed wrappers offer it.
         return backward(m, arguments) if unknown.node is None else None
     is_op = tables.op(name) is not None or name in _SPECIAL_METHODS
+    # A tensor's `relu` takes no argument, so with one it is the call of a layer.
+    is_op &= not (name in ("relu", "sigmoid", "tanh") and bool(arguments.positional))
     unknown.is_tensor |= is_op and "dim" in arguments.named  # numpy says `axis`
     is_evident = (
         unknown.is_tensor or name in _TENSOR_ONLY or name in _ALSO_ON_ARRAYS or name.endswith("_")
