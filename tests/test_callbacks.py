@@ -128,3 +128,21 @@ def test_input_embeddings_are_a_leaf_in_a_project_that_hooks_and_freezes_them():
     hook, freeze = "model.enable_input_require_grads()\n", "model.requires_grad_(False)\n"
     assert rules(EMBEDS, setup=hook + freeze) == ["leaf-write"]
     assert rules(EMBEDS, setup=hook) == rules(EMBEDS, setup=f"# {hook}{freeze}") == []
+
+
+def test_inference_does_not_overrule_a_model_that_can_also_train():
+    text = f"""\
+class Gate(nn.Module):
+    def forward(self, x):
+        {IN_METHOD}
+class System(nn.Module):
+    def __init__(self, net):
+        super().__init__()
+        self.net = net
+    def learn(self, x):
+        self.net(x).sum().backward()
+with torch.no_grad():
+    System(nn.Sequential(nn.Linear(2, 2), Gate())).net(torch.ones(2))
+"""
+    assert rules(text) == ["augmented-assign"]
+    assert rules(text.replace(".sum().backward()", "")) == []

@@ -109,4 +109,4 @@ class ClassUses(NamedTuple):
     """The networks that a training script uses whole."""
     exported: frozenset[tuple[str, str | None]] = frozenset()
     trainers: frozenset[Line] = frozenset()
-    """Where each function begins that has a backward pass. A script begins at line 0."""
+    """Where each function begins that trains, and its class's constructor. A script's is 0."""
