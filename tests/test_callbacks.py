@@ -132,8 +132,9 @@ def test_input_embeddings_are_a_leaf_in_a_project_that_hooks_and_freezes_them():
 
 def test_inference_does_not_overrule_a_model_that_can_also_train():
     text = f"""\
-class Gate(nn.Module):
+class Gate(nn.Linear):
     def forward(self, x):
+        x = super().forward(x)
         {IN_METHOD}
 class System(nn.Module):
     def __init__(self, net):
@@ -142,7 +143,7 @@ class System(nn.Module):
     def learn(self, x):
         self.net(x).sum().backward()
 with torch.no_grad():
-    System(nn.Sequential(nn.Linear(2, 2), Gate())).net(torch.ones(2))
+    System(Gate(2, 2)).net(torch.ones(2))
 """
     assert rules(text) == ["augmented-assign"]
     assert rules(text.replace(".sum().backward()", "")) == []
