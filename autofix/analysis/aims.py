@@ -41,7 +41,7 @@ def _goals(explored: Explored, path: Path) -> Plans:
         wanted += [
             (key, [(key, True)])
             for key, branch in path.branches.items()
-            if not branch.taken and branch.candidate in explored.entry.via
+            if not branch.taken and (branch.is_fallback or branch.candidate in explored.entry.via)
         ]
         if not (plan := _turned(explored, path, wanted)):
             return
@@ -51,7 +51,8 @@ def _goals(explored: Explored, path: Path) -> Plans:
 def _an_update(explored: Explored, path: Path) -> Plans:
     """The likeliest path may pick an evaluation mode, or a model that the loop does not fit."""
     every = [key for key in path.branches if not option_of(key)]
-    for keys in ([key for key in every if path.bearings[key] < Bearing.WRITE], every):
+    fallbacks = [key for key, branch in path.branches.items() if branch.is_fallback]
+    for keys in (fallbacks, [key for key in every if path.bearings[key] < Bearing.WRITE], every):
         if explored.trains and not explored.sees_updates and path is _root(explored):
             yield from _flipped(explored, path, keys)
 

@@ -82,5 +82,7 @@ def _chosen(
     users = [each for each in (constructor, method) if isinstance(each, Function)]
     for word in words:
         branch = Branch(word == chosen, {each.node: each.scope.source for each in users})
+        if word == _NO_RECIPE and entry.mode not in (Mode.FORWARD, Mode.SCREEN):
+            branch = Branch(branch.taken, is_fallback=True)
         chooser.branches[setting_key(option, word)] = branch
     return words[chosen]

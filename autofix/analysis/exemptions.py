@@ -6,12 +6,13 @@ Each names the golden case that would get a false alarm without it.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from autofix.analysis.lifetimes import Lifetime
 from autofix.domain.autograd import Violation
 from autofix.domain.graph import Node, reaching
+from autofix.domain.tensors import Unknown
 from autofix.domain.trace import Holder, Store
 from autofix.domain.values import Class, Instance, Seq
 from autofix.index.scopes import own_nodes
@@ -94,17 +95,26 @@ def _fills_slot_from_others(store: Store) -> bool:
 
 
 def _may_be_reset(m: Machine, life: Lifetime) -> bool:
-    """What keeps the graph may be an unknown object whose method was called meanwhile."""
+    """An unknown object's method was called meanwhile, and that object may keep the graph."""
+    since, until = life.boundary.previous.point.time, life.first_use
+    calls = [(owner, name) for time, owner, name in m.log.unseen_methods if since < time < until]
 
     def is_called(store: Store) -> bool:
+        if isinstance(store.owner, Unknown):
+            return any(owner in _owners(store.owner) for owner, _ in calls)
         keeper = store.point.frame.variables.get("self")
         if not isinstance(keeper, Instance) or store.holder is Holder.VARIABLE:
             return False
         own = {name for cls in keeper.cls.mro if _is_users(cls) for name in _procedures(cls)}
-        since, until = life.boundary.previous.point.time, life.first_use
-        return any(since < time < until and name in own for time, name in m.log.unseen_methods)
+        return any(name in own for _, name in calls)
 
     return bool(life.retainers) and all(map(is_called, life.retainers))
+
+
+def _owners(part: Unknown | None) -> Iterator[Unknown]:
+    while part is not None:
+        yield part
+        part = part.owner
 
 
 def _is_users(cls: Class) -> bool:

@@ -186,7 +186,8 @@ class Launch:
             m.nesting.iterations, m.node = [m.time], definition.node
             result = m.call(callee, arguments)
             self.results.append(result := m.collect(result) if hasattr(result, "push") else result)
-            if not is_training:
+            has_trained = mode is Mode.FRAMEWORK and len(m.autograd.backwards) > before
+            if not (is_training or has_trained):
                 assume_backward(m, result)
             if not is_training and self.entry.name != "forward":
                 self._use(result)

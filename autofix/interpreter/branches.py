@@ -29,6 +29,8 @@ class Branch:
     hides_code: bool = False
     """Whether the choice skipped a block, or left a function early."""
     hides_write: bool = False
+    is_fallback: bool = False
+    """Whether it knows less than the other choices, and is only for when those lead nowhere."""
     candidate: str = ""
     """The name of the class or function that this value of an option picks."""
 

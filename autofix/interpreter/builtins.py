@@ -36,7 +36,7 @@ from autofix.domain.values import (
 from autofix.index.project import module_path
 from autofix.interpreter import configured, containers, defaults, dotted_names, registries, texts
 from autofix.interpreter.classes import has_attribute, member_of, shown
-from autofix.interpreter.conditions import boolean, note_not_last, note_pick
+from autofix.interpreter.conditions import boolean, note_last, note_not_last, note_pick
 from autofix.interpreter.loops import first_item, iteration_index, next_index
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.native import Builtin, Handler
@@ -59,11 +59,15 @@ def _range(m: Machine, arguments: Arguments) -> Value:
             if is_constant:
                 return Seq([Const(number) for number in numbers], "range")
             if counts_members:
-                return Seq([NonTensor(m.unique(n), Kind.NUMBER, n) for n in numbers], exact=False)
+                counted: list[Value] = [NonTensor(m.unique(n), Kind.NUMBER, n) for n in numbers]
+                if counted and step == 1:
+                    note_last(m, counted[-1], given[len(given) > 1])
+                return Seq(counted, exact=False)
     if start is not None and (len(given) == 1 or isinstance(given[0], Const)):
+        items = [Const(start), iteration_index(m, start + step, start if step > 0 else None)]
         if step == 1 and isinstance(bound := given[len(given) > 1], NonTensor):
             note_not_last(m, start, bound)
-        items = [Const(start), iteration_index(m, start + step, start if step > 0 else None)]
+            note_last(m, items[1], bound)
     else:
         first = stop + 2 if step < 0 and stop is not None else 1 if step < 0 else 0
         items = [iteration_index(m, first), iteration_index(m, first + (1 if step > 0 else -1))]
@@ -106,6 +110,8 @@ def _enumerate(m: Machine, arguments: Arguments) -> Value:
                 index = (
                     Const(start + count) if is_exact else iteration_index(m, start + count, start)
                 )
+                if not (is_exact or start or isinstance(iterable, Instance)):
+                    note_last(m, index, _len(m, arguments))
             count += 1
             consume(tuple_of(index, item))
 

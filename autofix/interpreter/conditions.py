@@ -37,9 +37,11 @@ from autofix.interpreter.branches import (
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.configured import presence
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.native import Builtin
 from autofix.interpreter.registries import complete
 from autofix.interpreter.state import Guess, SettingUse
 
+_PLAIN_TYPES = ("bool", "dict", "float", "int", "list", "set", "str", "tuple")
 _ORDERINGS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Lt: ("lt", operator.lt),
     ast.LtE: ("le", operator.le),
@@ -147,6 +149,16 @@ def note_not_last(m: Machine, first: int, stop: Value) -> None:
     for index, bound in ((first, last), (first + 1, stop)):
         m.chooser.facts.setdefault(_order(ast.Lt, Const(index), bound).term(), True)
         m.chooser.facts.setdefault(_equality(bound.term(), index), False)
+
+
+def note_last(m: Machine, index: Value, stop: Value) -> None:
+    """It takes its second round for the last, as the code after the loop comes next."""
+    for counter, bound in (
+        (index, m.operate("sub", stop, Const(1))),
+        (m.operate("add", index, Const(1)), stop),
+    ):
+        m.chooser.facts.setdefault(_order(ast.Lt, counter, bound).term(), False)
+        m.chooser.facts.setdefault(_same(counter, bound).term(), True)
 
 
 def take_default(m: Machine, option: Value) -> None:
@@ -311,7 +323,7 @@ def _same(left: Value, right: Value) -> Value:
         return FALSE
     if left.term() == right.term() and not isinstance(left, Tensor):
         return TRUE
-    if _is_package(left) and _is_package(right):
+    if (_is_package(left) and _is_package(right)) or _are_other_types(left, right):
         return FALSE
     return NonTensor(hash(("same", left.term() + right.term())))
 
@@ -319,6 +331,15 @@ def _same(left: Value, right: Value) -> Value:
 def _is_package(value: Value) -> bool:
     """Two longer names may stand for one thing, as `torch.float` and `torch.float32` do."""
     return isinstance(value, External) and "." not in value.name
+
+
+def _are_other_types(*two: Value) -> bool:
+    """As in `type(x) is list`, where the class of `x` is known."""
+    is_plain = any(isinstance(each, Builtin) and each.name in _PLAIN_TYPES for each in two)
+    return is_plain and all(
+        isinstance(each, (Builtin, Class)) or getattr(each, "name", "") == "torch.Tensor"
+        for each in two
+    )
 
 
 def _at_most(value: Const, limit: int) -> bool:

@@ -168,8 +168,8 @@ class Log:
     calls: dict[ast.AST, set[Located]] = field(default_factory=dict)
     """For each function that ran, the places that called it."""
     functions: dict[Located, Source] = field(default_factory=dict)
-    unseen_methods: list[tuple[int, str]] = field(default_factory=list)
-    """In a traced run, when a method was called on an object that is not known, and its name."""
+    unseen_methods: list[tuple[int, Value, str]] = field(default_factory=list)
+    """In a traced run, each call of a method of an unknown: its time, its object and its name."""
     settings: list[SettingUse] = field(default_factory=list)
     layer_calls: list[LayerCall] = field(default_factory=list)
     """Once packages are read or a setting is used: each call of a module, the inner first."""

@@ -6,6 +6,7 @@ from autofix.domain import strides
 from autofix.domain.storage import ViewStep
 from autofix.domain.strides import Axes
 from autofix.domain.tensors import UNSEEN_DTYPE, Tensor, Unknown, axes_of, fresh
+from autofix.domain.trace import Holder
 from autofix.domain.values import (
     Arguments,
     Const,
@@ -133,6 +134,7 @@ def set_item(m: Machine, tensor: Tensor, key: Value, value: Value) -> None:
     is_index = isinstance(key, Seq) or (isinstance(key, Tensor) and key.is_tensor)
     if isinstance(tensor, Unknown) and _is_container(tensor, key) and not is_index:
         m.assume_no_write(tensor)
+        m.note_store(Holder.ITEM, tensor, value)
         tensor.items[item_label(key)] = value
     elif not (tensor.is_tensor or is_index):
         m.assume_no_write(tensor)

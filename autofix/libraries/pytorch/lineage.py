@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import TypeVar
 
 from autofix.domain.cuts import CutKind
@@ -19,17 +19,19 @@ _SCALINGS = frozenset({"mul", "mul_", "div", "div_"})
 
 
 def follow(
-    m: Machine, spec: Spec, operands: Iterable[Value], result: Tensor, node: Node | None
+    m: Machine, spec: Spec, operands: Collection[Value], result: Tensor, node: Node | None
 ) -> None:
     """`node` is the result's. For a write, call it while the target has its old history."""
     cuts = m.autograd.cuts
     inputs: list[Value] = []
     is_lost = False  # such a call raises, so the run has lost track of what the list holds
+    # Of two unknowns that are multiplied, either may be the tensor.
+    has_factors = spec.stem in _SCALINGS and not all(map(_is_factor, operands))
     for operand in operands:
         if type(operand) is Seq:
             inputs += operand.items
             is_lost |= "tensors" in spec.params and not (operand.items and _are_tensors(operand))
-        elif spec.stem not in _SCALINGS or not _is_factor(operand):
+        elif not (has_factors and _is_factor(operand)):
             inputs.append(operand)
     if node is not None:
         if behind := cuts.behind(inputs):

@@ -173,7 +173,8 @@ def _call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool
     callee.is_used = True
     if m.log.trace is not None and callee.owner is not None:
         named = callee.owner.attributes.items()
-        m.log.unseen_methods += [(m.here().time, name) for name, each in named if each is callee]
+        names = (name for name, each in named if each is callee)
+        m.log.unseen_methods += [(m.here().time, callee.owner, name) for name in names]
     is_tentative = is_forward and _is_built_here(m, callee) and _module_above(callee) is None
     if is_tentative and any(each.is_tensor for each in tensors_in(Seq(arguments.all()))):
         # No optimizer has shown it to be a module yet, so only a step on it can prove a bug.

@@ -1,0 +1,93 @@
+"""Idioms of working code that look like bugs to a run, each beside the bug that it looks like."""
+
+import pytest
+
+from autofix.engine.fixpoint import Options, repair
+
+HEAD = "import numpy as np, torch, vendor\nfrom torch import nn\nnet = nn.Linear(2, 2)\n"
+
+
+def rules(text, **data):
+    options = Options(seeks_fixes=False, data_texts={f"{k}.yaml": v for k, v in data.items()})
+    return [each.rule for each in repair({"a.py": HEAD + text}, ["a.py"], options).findings]
+
+
+@pytest.mark.parametrize("loop", ["i in range(len(parts))", "i, part in enumerate(parts)"])
+@pytest.mark.parametrize("test", ["i < len(parts) - 1", "i + 1 != len(parts)"])
+@pytest.mark.parametrize("parts", ["vendor.parts()", "[each for each in vendor.parts()]"])
+def test_the_last_round_leaves_its_backward_pass_to_the_code_after_the_loop(parts, loop, test):
+    text = f"""\
+parts = {parts}
+for {loop}:
+    loss = net(torch.ones(2)).exp().sum()
+    if {test}:
+        loss.backward()
+loss.backward()
+"""
+    assert rules(text) == []
+    assert rules(text.replace(test, "i < vendor.limit")) == ["graph-reused"]
+
+
+def test_a_tensors_type_is_not_list():
+    text = "h = net(torch.ones(2))\nif type(h) is list:\n    np.array(h)\nh.sum().backward()\n"
+    assert rules(text) == []
+    assert rules(text.replace("is list", "is not list")) == ["tensor-to-numpy"]
+
+
+def test_an_unknown_objects_method_may_replace_what_was_stored_in_it():
+    text = """\
+graph, optimizer = vendor.Graph(), torch.optim.SGD(net.parameters(), 0.1)
+for step in range(100):
+    graph.recompute()
+    graph.edges["score"] = net(graph.edges["score"]).exp()
+    optimizer.zero_grad()
+    graph.edges["score"].sum().backward()
+    optimizer.step()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("graph.recompute()", "pass")) == ["carried-state"]
+
+
+def test_a_training_step_that_backpropagates_may_return_its_loss():
+    text = """\
+class System(nn.Module):
+    def training_step(self, batch):
+        loss = net(batch).exp().sum()
+        loss.backward()
+        return loss
+"""
+    assert rules(text) == []
+    assert rules(text.replace("return loss", "loss.backward()")) == ["graph-reused"]
+
+
+def test_an_update_runs_with_the_parts_that_its_configuration_names():
+    text = """\
+class Losses(nn.Module):
+    def forward(self, fake, turn):
+        return (fake.detach() * net.bias if turn else fake).sum()
+class System:
+    def __init__(self, losses):
+        self.losses, self.net = losses, nn.Linear(2, 2)
+        self.optimizer = torch.optim.SGD(self.net.parameters(), 0.1)
+    def update(self, x):
+        fake = self.net(x).tanh()
+        self.optimizer.zero_grad()
+        self.losses(fake, 0).backward()
+        self.optimizer.step()
+        self.losses(fake, 1).backward()
+"""
+    assert rules(text, run="_target_: a.System\nlosses:\n  _target_: a.Losses\n") == []
+    assert "graph-reused" in rules(text)
+
+
+def test_a_product_of_two_unknowns_may_have_a_graph():
+    text = """\
+optimizer, policy = torch.optim.SGD(net.parameters(), 0.1), vendor.Policy()
+entropy, weight = policy.entropy, vendor.Settings().weight
+with torch.no_grad():
+    value = net(torch.ones(2))
+(weight * entropy + value).mean().backward()
+optimizer.step()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("weight * entropy + ", "")) == ["graph-cut"]
