@@ -89,5 +89,5 @@ with torch.no_grad():
 (weight * entropy + value).mean().backward()
 optimizer.step()
 """
-    assert rules(text) == []
+    assert rules(text) == rules(text.replace("weight * ", "0.2 * ")) == []
     assert rules(text.replace("weight * entropy + ", "")) == ["graph-cut"]

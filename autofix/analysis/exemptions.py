@@ -101,7 +101,7 @@ def _may_be_reset(m: Machine, life: Lifetime) -> bool:
 
     def is_called(store: Store) -> bool:
         if isinstance(store.owner, Unknown):
-            return any(owner in _owners(store.owner) for owner, _ in calls)
+            return not {owner for owner, _ in calls}.isdisjoint(_owners(store.owner))
         keeper = store.point.frame.variables.get("self")
         if not isinstance(keeper, Instance) or store.holder is Holder.VARIABLE:
             return False

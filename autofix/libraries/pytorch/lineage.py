@@ -25,8 +25,11 @@ def follow(
     cuts = m.autograd.cuts
     inputs: list[Value] = []
     is_lost = False  # such a call raises, so the run has lost track of what the list holds
-    # Of two unknowns that are multiplied, either may be the tensor.
-    has_factors = spec.stem in _SCALINGS and not all(map(_is_factor, operands))
+    # An unknown is only taken for a factor beside something that is known to be more than one.
+    has_factors = spec.stem in _SCALINGS and any(
+        not _is_factor(each) and (isinstance(each, Tensor) or cuts.behind([each]))
+        for each in operands
+    )
     for operand in operands:
         if type(operand) is Seq:
             inputs += operand.items
