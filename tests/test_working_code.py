@@ -91,3 +91,22 @@ optimizer.step()
 """
     assert rules(text) == rules(text.replace("weight * ", "0.2 * ")) == []
     assert rules(text.replace("weight * entropy + ", "")) == ["graph-cut"]
+
+
+@pytest.mark.parametrize("mode", ["no_grad", "enable_grad"])
+def test_a_loop_over_the_layers_states_cuts_each_in_every_update(mode):
+    text = f"""\
+count, optimizer = vendor.depth, torch.optim.SGD(net.parameters(), 0.1)
+states = [torch.zeros(2) for _ in range(count)]
+for epoch in range(100):
+    for step in range(100):
+        with torch.{mode}():
+            for layer in range(count):
+                states[layer] = states[layer].detach()
+        states = [net(each).tanh() for each in states]
+        optimizer.zero_grad()
+        sum(states).sum().backward()
+        optimizer.step()
+"""
+    assert rules(text) == []
+    assert rules(text.replace(".detach()", "")) != []

@@ -53,7 +53,7 @@ def _an_update(explored: Explored, path: Path) -> Plans:
     every = [key for key in path.branches if not option_of(key)]
     fallbacks = [key for key, branch in path.branches.items() if branch.is_fallback]
     for keys in (fallbacks, [key for key in every if path.bearings[key] < Bearing.WRITE], every):
-        if explored.trains and not explored.sees_updates and path is _root(explored):
+        if not explored.sees_updates and path is _root(explored) and _may_train(explored, path):
             yield from _flipped(explored, path, keys)
 
 
@@ -143,6 +143,15 @@ AIMS = (
     Aim(_single_arms, patience=1),
 )
 """The most promising first."""
+
+
+def _may_train(explored: Explored, path: Path) -> bool:
+    """A script that no callee has asked for, and that meets no backward pass, does not train."""
+    sites = (own_sites(source, scope) for scope, source in _scopes(explored, path).items())
+    is_asked = bool(explored.entry.via) or explored.entry.mode is Mode.FRAMEWORK
+    return explored.trains and (
+        is_asked or any(kind is SiteKind.BACKWARD for each in sites for _, kind in each)
+    )
 
 
 def _root(explored: Explored) -> Path:

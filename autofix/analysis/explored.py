@@ -11,12 +11,13 @@ from autofix.analysis.records import RunRecord, Standing
 from autofix.analysis.runs import Run
 from autofix.analysis.standings import own_sites
 from autofix.index.project import Project
-from autofix.index.sites import SiteKind, names_in
+from autofix.index.sites import WRITE_KINDS, SiteKind, names_in
 from autofix.interpreter.branches import NO_SETTING, Branch, BranchKey, Reversal
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.state import Log
+from autofix.model.ledger import WriteStatus
 from autofix.model.locations import Line, Location
-from autofix.syntax.source import Located, Source, per_source
+from autofix.syntax.source import Located, Source
 
 
 class Bearing(IntEnum):
@@ -102,7 +103,10 @@ class Explored:
 
 def _bearing(m: Machine, entry: Entry, key: BranchKey, branch: Branch) -> Bearing:
     bearing = max(
-        (_bearing_of(source, function or source.tree) for function, source in branch.users.items()),
+        (
+            _bearing_of(m, source, function or source.tree)
+            for function, source in branch.users.items()
+        ),
         default=Bearing.NOTHING,
     )
     if bearing is Bearing.UPDATE:
@@ -112,7 +116,7 @@ def _bearing(m: Machine, entry: Entry, key: BranchKey, branch: Branch) -> Bearin
     own = m.entry_function and m.entry_function.node
     if own in branch.users and m.autograd.writes:
         return Bearing.WRITE
-    if own in m.log.functions and _bearing_of(m.log.functions[own], own) is Bearing.WRITE:
+    if own in m.log.functions and _bearing_of(m, m.log.functions[own], own) is Bearing.WRITE:
         # A constructor's decision may leave out the part that the entry's write depends on.
         for function, source in branch.users.items():
             if getattr(function, "name", "") == "__init__" and source.path == entry.path:
@@ -120,9 +124,21 @@ def _bearing(m: Machine, entry: Entry, key: BranchKey, branch: Branch) -> Bearin
     return bearing
 
 
-@per_source
-def _bearing_of(source: Source, scope: Located | ast.Module) -> Bearing:
-    kinds = {kind for _, kind in own_sites(source, scope)}
+def _bearing_of(m: Machine, source: Source, scope: Located | ast.Module) -> Bearing:
+    if (_bearing_of, scope) not in source.derived:
+        functions = () if source.is_model else m.project.facts_of(source.path).functions
+        cleared = {w.line for f in functions for w in f.writes if w.status is WriteStatus.CLEARED}
+        source.derived[_bearing_of, scope] = _bearing_by_sites(source, scope, cleared)
+    bearing: Bearing = source.derived[_bearing_of, scope]
+    return bearing
+
+
+def _bearing_by_sites(source: Source, scope: Located | ast.Module, cleared: set[int]) -> Bearing:
+    kinds = {
+        kind
+        for node, kind in own_sites(source, scope)
+        if kind not in WRITE_KINDS or node.lineno not in cleared
+    }
     kinds -= {SiteKind.CONVERSION, SiteKind.OLD_IDIOM}
     if SiteKind.BACKWARD in kinds:
         return Bearing.UPDATE

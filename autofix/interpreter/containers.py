@@ -38,6 +38,8 @@ _WIDE_FIELD = re.compile(r"\d{4}|:[^}]*\{|%\W*\*")
 
 
 def item(m: Machine, owner: Value, key: Value) -> Value:
+    if isinstance(owner, (Seq, Dict, Instance)):
+        m.budget.positions.add(key)
     if isinstance(owner, Seq):
         return _sequence_item(m, owner, key)
     if isinstance(owner, Tensor):
@@ -192,6 +194,8 @@ def _dictionary_item(m: Machine, dictionary: Dict, key: Value) -> Value:
 
 
 def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
+    if isinstance(owner, (Seq, Dict, Instance)):
+        m.budget.positions.add(key)
     if isinstance(owner, Tensor):
         m.library.set_item(m, owner, key, value)
     elif isinstance(owner, Instance):

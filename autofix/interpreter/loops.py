@@ -1,4 +1,4 @@
-"""Iterables and loops. A long or unknown loop runs twice, so that carried state shows."""
+"""Iterables and loops. A long or unknown loop runs about twice, so that carried state shows."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from autofix.domain.values import (
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.conditions import test
 from autofix.interpreter.machine import Flow, Machine
-from autofix.interpreter.rounds import further_rounds
+from autofix.interpreter.rounds import RoundWatch, further_rounds
 
 
 class _LeftLoopError(Exception):
@@ -204,7 +204,7 @@ def _iterate(m: Machine, frame: Frame, body: list[ast.stmt], is_later: bool) -> 
 
 def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
     frame, iterable = m.frame, m.evaluate(node.iter)
-    rounds = 0
+    rounds, watch = 0, RoundWatch(m, node)
 
     def run_round(item: Value) -> None:
         nonlocal rounds
@@ -216,15 +216,19 @@ def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
         rounds += 1
         if flow is not None and flow is not Flow.CONTINUE:
             raise _LeftLoopError(run_round, flow)
+        if watch.has_shown_all(item):
+            raise _LeftLoopError(run_round)
 
     m.node = node.iter
     try:
         each(m, iterable, run_round)
+        watch.finish()
     except _LeftLoopError as left:
         if left.owner is not run_round:
             raise
         m.frame = frame
-        return None if left.flow is Flow.BREAK else left.flow
+        if left.flow is not None:
+            return None if left.flow is Flow.BREAK else left.flow
     return m.execute(node.orelse)
 
 
@@ -236,6 +240,7 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
         yield from range(2)
         yield from further_rounds(m, before, latest)
 
+    watch = RoundWatch(m, node)
     m.note_guess()
     m.nesting.cut_loops += 1
     try:
@@ -246,6 +251,10 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
             flow = _iterate(m, m.frame, node.body, number > 0)
             if flow is not None and flow is not Flow.CONTINUE:
                 return None if flow is Flow.BREAK else flow
+            if watch.has_shown_all(NONE):
+                break
+        else:
+            watch.finish()
     finally:
         m.nesting.cut_loops -= 1
     return m.execute(node.orelse)
