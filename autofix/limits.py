@@ -68,6 +68,8 @@ LOST_STEPS = 500
 """For each of those, the statements that may be run without getting to the write."""
 ENTRY_STEPS = 10_000
 """An entry that has taken more is not run again for the sake of a further write."""
+NESTING_OF_A_NETWORK = 3
+"""Modules of the project, one within another, that make the outermost a whole network."""
 OVERRULING_CALLERS = 8
 """Asked whether they refute what a function showed alone. Each costs another run."""
 RELATED_FILES = 60

@@ -110,3 +110,42 @@ for epoch in range(100):
 """
     assert rules(text) == []
     assert rules(text.replace(".detach()", "")) != []
+
+
+NETWORK = """\
+class Attention(nn.Linear):
+    def forward(self, x):
+        return super().forward(x)
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.attention = Attention(2, 2)
+    def forward(self, x):
+        return self.attention(x)
+class Forecaster(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder = Encoder()
+    def forward(self, x):
+        x = x - x.mean()
+        x /= torch.var(x)
+        return self.encoder(x)
+"""
+
+
+def test_the_input_of_a_whole_network_is_data_unless_a_caller_shows_otherwise():
+    assert rules(NETWORK) == []
+    assert rules(NETWORK.replace("Encoder()", "nn.Linear(2, 2)")) == ["augmented-assign"]
+    caller = "Forecaster()(net(torch.ones(2))).sum().backward()\n"
+    assert rules(NETWORK + caller) == ["augmented-assign"]
+
+
+def test_a_second_member_of_one_name_replaces_the_first():
+    text = """\
+layers = nn.Sequential(net)
+layers.add_module("relu", nn.ReLU(inplace=True))
+layers.add_module("relu", nn.ReLU(inplace=True))
+layers(torch.ones(2)).sum().backward()
+"""
+    assert rules(text) == []
+    assert rules(text.replace('"relu"', '"first"', 1)) == ["inplace-layer"]

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from autofix import limits
 from autofix.analysis.construction import configure
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.standings import storages_in
@@ -39,7 +40,7 @@ from autofix.interpreter.native import Builtin
 from autofix.interpreter.rounds import further_rounds
 from autofix.interpreter.state import SpentLimit
 from autofix.libraries.pytorch.backward import FUNCTION, assume_backward
-from autofix.libraries.pytorch.modules import is_module
+from autofix.libraries.pytorch.modules import is_module, nesting_of
 from autofix.syntax.source import FunctionNode, Source, per_source
 
 _PLAIN_ANNOTATIONS = {
@@ -105,6 +106,11 @@ class Launch:
         foreign = {leaf.storage for leaf in m.autograd.leaves if leaf.is_foreign}
         is_trained = any(leaf.is_owned for leaf in m.autograd.leaves)
         return is_trained and foreign.isdisjoint(storages_in([*self.given, *self.settings]))
+
+    def is_deep(self) -> bool:
+        """Whether the entry's object is built like a whole network, and not like a part of one."""
+        depths = (nesting_of(each) for each in self.kept if isinstance(each, Instance))
+        return max(depths, default=0) >= limits.NESTING_OF_A_NETWORK
 
     def _definition(self, space: Namespace) -> Function | None:
         """The function as written, without its decorators."""

@@ -44,7 +44,10 @@ class Overruling:
             and any(not _is_test(each) for each in every)
         ):
             return True  # no caller passes it
-        is_refuted = hazard.rests_on_argument and shown_by.entry[:2] in self.uses.fed_with_data
+        is_fed_with_data = (
+            hazard.is_in_whole_network or shown_by.entry[:2] in self.uses.fed_with_data
+        )
+        is_refuted = hazard.rests_on_argument and is_fed_with_data
         for caller in callers:
             if line not in caller.executed_with_grad:
                 is_refuted |= not _is_test(caller) and not self._is_trained_elsewhere(

@@ -97,6 +97,7 @@ def run(
             diagnosis.hazard = replace(
                 diagnosis.hazard,
                 is_assumed=not diagnosis.hazard.backward,
+                is_in_whole_network=diagnosis.hazard.rests_on_argument and call.is_deep(),
                 needs_optional_argument=any(is_taken_for_given(m, each) for each in call.given),
             )
     own, passes = m.entry_function, [each for each in m.autograd.backwards if not each.is_assumed]

@@ -23,7 +23,7 @@ from autofix.index.call_graph import CallGraph
 from autofix.index.function_facts import FunctionFacts, is_test_file
 from autofix.index.sites import WRITE_KINDS, SiteKind
 from autofix.interpreter.branches import Reversal
-from autofix.model.ledger import WriteStatus, WriteVerdict
+from autofix.model.ledger import Ground, WriteStatus, WriteVerdict
 from autofix.model.locations import Line
 
 CLEARED = (Standing.CLEARED, Standing.CLEARED_WEIGHT)
@@ -69,6 +69,7 @@ class Worklist:
         self._suspects = {
             site: each.saves for site, each in writes.items() if each.status is WriteStatus.SUSPECT
         }
+        self._saved = {site for site, each in writes.items() if each.ground is Ground.SAVED}
         cleared = {site for site, each in writes.items() if each.status is WriteStatus.CLEARED}
         starts = (Start.of(each) for each in functions)
         self.pursuits = [
@@ -203,7 +204,7 @@ class Worklist:
             left = frozenset(
                 goal
                 for goal, standing in shown.items()
-                if standing not in _CLOSED
+                if (standing not in _CLOSED or (standing is Standing.PLAIN and goal in self._saved))
                 and (goal in pursuit.doubted or goal not in self._cleared)
             )
             left |= _open_idioms(pursuit.origin.function, records).intersection(shown)

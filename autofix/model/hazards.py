@@ -78,6 +78,8 @@ class Hazard:
     """The code does not make plain what the failing write means."""
     rests_on_argument: bool = False
     """Without a gradient on the function's argument, which is assumed, nothing would be saved."""
+    is_in_whole_network: bool = False
+    """That argument is the input of a deeply nested module, and so most likely data."""
     needs_optional_argument: bool = False
     """It showed only once an argument whose default is None was taken to be given."""
     saved_in: str = ""

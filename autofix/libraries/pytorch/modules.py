@@ -60,14 +60,23 @@ def _entries(module: Instance) -> list[tuple[str, Value]]:
 
 
 def replace_member(module: Instance, name: str, value: Value) -> bool:
-    """Whether a Sequential or a ModuleList had a member under this number, and now has `value`."""
-    if type(module.state) is not Seq or not name.isdigit():
+    """Whether a Sequential or a ModuleList had a member under this name, and now has `value`."""
+    if type(module.state) is not Seq:
         return False
-    old, items = dict(_entries(module)).get(name), module.state.items
-    places = [n for n, item in enumerate(items) if item is old]
-    if places:
-        items[int(name) if int(name) in places else places[0]] = module.attributes[name] = value
+    old = dict(_entries(module)).get(name) if name.isdigit() else module.attributes.get(name)
+    items = module.state.items
+    if places := [n for n, item in enumerate(items) if item is old]:
+        place = next((n for n in places if str(n) == name), places[0])
+        items[place] = module.attributes[name] = value
     return bool(places)
+
+
+def nesting_of(module: Instance, around: frozenset[Instance] = frozenset()) -> int:
+    """How many of the project's own modules lie one within another, from this one down."""
+    parts = {each for _, each in _entries(module) if isinstance(each, Instance) and is_module(each)}
+    below = (nesting_of(each, around | {module}) for each in parts - around - {module})
+    is_own = module.cls.scope is not None and not module.cls.scope.source.is_model
+    return is_own + max(below, default=0)
 
 
 def tree_of(root: Instance) -> dict[Instance, str]:
