@@ -116,7 +116,14 @@ def returns_input(spec: Spec, call: Instruction) -> bool:
     """Whether the result may share its memory with an operand."""
     if spec.returns in _ALIASES:
         return True
+    if spec.stem == "einsum" and _has_two_factors(call):
+        return False
     return spec.stem in op_traits.MAY_RETURN_INPUT or is_in_place(spec, call)
+
+
+def _has_two_factors(einsum: Instruction) -> bool:
+    """Their product is always a new tensor. Without an equation, lists of axes may follow one."""
+    return einsum.labels[:3] == (0, 1, 2) and isinstance(einsum.operands[1].literal, str)
 
 
 def returns_any_operand(spec: Spec) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from autofix.dataflow.instructions import Instruction, Key, Label
-from autofix.dataflow.library import layer_returns_input, returns_any_operand
+from autofix.dataflow.library import layer_returns_input, returns_any_operand, returns_input
 from autofix.dataflow.memory import (
     GAINED_GRAPH,
     NOTHING,
@@ -217,7 +217,7 @@ class OpEffects:
 
 def _may_return_input(spec: Spec, at: Instruction) -> bool:
     if spec.stem == "einsum":
-        return len(at.labels) < 3
+        return returns_input(spec, at)
     if spec.stem == "new":
         return at.labels == (0,)
     return spec.stem in op_traits.MAY_RETURN_INPUT or layer_returns_input(spec)

@@ -19,7 +19,7 @@ from autofix.dataflow.applications import AppliedSummary
 from autofix.dataflow.arguments import is_starred
 from autofix.dataflow.calls import special_methods, special_names
 from autofix.dataflow.instructions import BasicBlock, Instruction, Key, Label, Opcode, Procedure
-from autofix.dataflow.library import method_named
+from autofix.dataflow.library import MODEL_PACKAGES, method_named
 from autofix.dataflow.pointees import PointeeKind
 from autofix.dataflow.program import Program
 from autofix.dataflow.regions import (
@@ -235,6 +235,8 @@ class RegionAnalysis:
         owner = frozenset(_part_of(region, Label.ANY) for region in owner)
         if each.name in op_traits.VIEW_ATTRIBUTES:
             return owner | state.contents(r for r in owner if r.kind is RegionKind.OBJECT)
+        if each.name != "grad" and _is_from_model_package(self._escapes.program, each.operands[0]):
+            return owner | state.contents(owner)  # An output's fields are its items too.
         is_own = bool(owner) and all(r.kind in FRESH for r in owner) and each.name != "grad"
         shared = NO_REGIONS if is_own else {MemoryRegion(RegionKind.SHARED, each)}
         is_method = method_named(each.name) is not None and each.operands[0].name != "self"
@@ -396,3 +398,11 @@ def _part_of(region: MemoryRegion, key: Key) -> MemoryRegion:
     if region.part is None or region.part[1] != ALL_PARTS:
         return region
     return region._replace(part=(region.part[0], key) if isinstance(key, int) else None)
+
+
+def _is_from_model_package(program: Program, value: Instruction) -> bool:
+    objects = program.points_to(value, None)
+    return bool(objects) and all(
+        each.kind is PointeeKind.OUTSIDE and each.name.partition(".")[0] in MODEL_PACKAGES
+        for each in objects
+    )

@@ -37,6 +37,8 @@ def late(between, after=""):
 
 
 PROVED = {
+    "a factor of an einsum": "- y = torch.einsum('ij,kj->ik', net(x), x)\n"
+    "+ y = torch.einsum('ij,kj->ik', net(x), x.clone())\nx += 1\ny.sum().backward()",
     "a gradient that is watched after the write": late("", "h.retain_grad()"),
     "the saved operand": OPERAND,
     "the saved operand, which unseen code holds too": "unseen.keep(x)\n" + OPERAND,

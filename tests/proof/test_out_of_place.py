@@ -34,7 +34,18 @@ except Exception:
     {}
 """
 
+OUTPUT = """
+import transformers
+bert = transformers.AutoModel.from_pretrained("bert-base-uncased")
+out = bert(torch.zeros(1, 4).long())
+h = out.pooler_output
+y = net(h)
+- h *= 2
++ h = h * 2
+y.sum().backward()
+"""
 PROVED = {
+    "a field of a model's output": OUTPUT,
     "a fresh local": scaled(),
     "an operand of the same dtype": added("x"),
     "a method": "h = net(x).exp()\n- h.clamp_(0, 1)\n+ h = h.clamp(0, 1)\nh.sum().backward()",
@@ -98,6 +109,7 @@ REFUTED = {
 }
 
 DOUBTED = {
+    "a model's output that is read again": ("`out`", OUTPUT + never("print(out[1])")),
     "a reader in a handler": ("`old`", scaled("old = h", never("print(old)"))),
     "an alias made in a handler": ("`old`", scaled("old = x\n" + never("old = h"), "print(old)")),
     "a reshape that may be a view": ("`flat`", scaled("flat = h.t().reshape(4, 4)", "print(flat)")),
