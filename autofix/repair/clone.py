@@ -12,6 +12,7 @@ from autofix.model.hazards import WriteKind
 from autofix.model.locations import Line
 from autofix.repair.candidates import Candidate, RepairContext, call_on
 from autofix.repair.evidence import Alias
+from autofix.repair.hook_result import return_a_copy
 from autofix.repair.idioms import is_operand, is_repeatable, is_write_syntax, written_by
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
@@ -36,6 +37,7 @@ def anywhere(context: RepairContext) -> Iterator[Candidate]:
         found.sort(key=lambda each: each.reason != _SAVES_COPY)
     yield from sorted(found, key=lambda each: each.loops)
     yield from before_write(context, attributes=True)
+    yield from return_a_copy(context)
 
 
 def _copy(

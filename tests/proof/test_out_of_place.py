@@ -35,14 +35,19 @@ except Exception:
 """
 
 OUTPUT = """
-import transformers
-bert = transformers.AutoModel.from_pretrained("bert-base-uncased")
-out = bert(torch.zeros(1, 4).long())
-h = out.pooler_output
-y = net(h)
-- h *= 2
-+ h = h * 2
-y.sum().backward()
+from transformers import BertConfig, BertModel
+class Router(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.bert = BertModel(BertConfig())
+    def forward(self, ids):
+        out = self.bert(ids)
+        h = out.pooler_output
+        y = net(h.float())
+        - h *= 2
+        + h = h * 2
+        return y
+Router()(torch.zeros(1, 4).long()).sum().backward()
 """
 PROVED = {
     "a field of a model's output": OUTPUT,
@@ -109,7 +114,10 @@ REFUTED = {
 }
 
 DOUBTED = {
-    "a model's output that is read again": ("`out`", OUTPUT + never("print(out[1])")),
+    "a model's output that is read again": (
+        "`out`",
+        OUTPUT.replace("return y", "return y + out[1]"),
+    ),
     "a reader in a handler": ("`old`", scaled("old = h", never("print(old)"))),
     "an alias made in a handler": ("`old`", scaled("old = x\n" + never("old = h"), "print(old)")),
     "a reshape that may be a view": ("`flat`", scaled("flat = h.t().reshape(4, 4)", "print(flat)")),
