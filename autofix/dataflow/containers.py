@@ -377,7 +377,12 @@ def _held_outside(program: Program, made: Pointee, call: Instruction) -> Iterato
         for user in value.users:
             if user.opcode is Opcode.CALL and user.name and user.operands[0] is value:
                 handed += (Placed(each, context) for each in user.operands[1:])
-    yield from (each for each in objects_of(program, handed) if each.kind in _MODULE_PARTS)
+    objects = list(dict.fromkeys(objects_of(program, handed)))
+    for each in objects:
+        if each.kind is PointeeKind.CONTAINER:
+            objects += (member for member in items(program, [each]) if member not in objects)
+        elif each.kind in _MODULE_PARTS:
+            yield each
 
 
 @query

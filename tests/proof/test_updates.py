@@ -154,6 +154,7 @@ VIEWS_OF_A_WEIGHT = {
     "einsum": "torch.einsum('ij->ji', head.weight)",
     "a list for einsum": "torch.einsum('ij->ji', [head.weight])",
     "the second of two tensors": "torch.broadcast_tensors(x[0, 0], head.weight)[1]",
+    "unseen code that is given it in a list": "unseen.first([[head.weight]])",
     "a layer that gives its input": "nn.Identity()(head.weight)",
 }
 DOUBTED = {
