@@ -383,6 +383,8 @@ def _held_outside(program: Program, made: Pointee, call: Instruction) -> Iterato
             objects += (member for member in items(program, [each]) if member not in objects)
         elif each.kind in _MODULE_PARTS:
             yield each
+        elif each.kind is PointeeKind.WEIGHTS:
+            yield each._replace(kind=PointeeKind.WEIGHT)
 
 
 @query

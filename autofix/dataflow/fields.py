@@ -121,6 +121,14 @@ def _may_spell(store: FieldAccess, name: str) -> bool:
     return name.startswith(re.split("[%{]", start)[0])
 
 
+def _is_made_of_parts(program: Program, unseen: Pointee) -> bool:
+    """Whether code out of sight made it of something that is known to be more than data."""
+    site = unseen.root.site if unseen.root.kind is PointeeKind.OUTSIDE else None
+    operands = site.operands[1:] if site else ()
+    handed = (each for value in operands for each in program.points_to(value, None))
+    return any(each.kind not in UNSEEN and not is_data(each) for each in handed)
+
+
 def _gives_part(program: Program, store: FieldAccess, owner: Pointee) -> bool:
     """Whether it may put a tensor or a module of the project's own making on the object.
 
@@ -128,7 +136,7 @@ def _gives_part(program: Program, store: FieldAccess, owner: Pointee) -> bool:
     """
     assert store.value is not None
     return any(may_be_same(each, owner) for each in program.points_to(store.owner, None)) and any(
-        each.kind not in UNSEEN and not is_data(each)
+        not is_data(each) and (each.kind not in UNSEEN or _is_made_of_parts(program, each))
         for each in program.points_to(store.value, None)
     )
 

@@ -199,7 +199,9 @@ def _parameter(
 def _item(program: Program, value: Instruction, context: CallContext | None) -> Iterator[Pointee]:
     holder, index = value.operands
     for each in program.points_to(holder, context):
-        if index.name != "slice" or not is_container(program, each):
+        if index.name == "slice" and each.kind is PointeeKind.WEIGHTS:
+            yield each
+        elif index.name != "slice" or not is_container(program, each):
             yield from items(program, [each], value.key)
         elif each.kind is PointeeKind.CONTAINER:
             yield Pointee(each.kind, "list", value, context)

@@ -155,6 +155,7 @@ VIEWS_OF_A_WEIGHT = {
     "a list for einsum": "torch.einsum('ij->ji', [head.weight])",
     "the second of two tensors": "torch.broadcast_tensors(x[0, 0], head.weight)[1]",
     "unseen code that is given it in a list": "unseen.first([[head.weight]])",
+    "unseen code that is given all of them": "unseen.pick(0, head.parameters())",
     "a layer that gives its input": "nn.Identity()(head.weight)",
 }
 DOUBTED = {
@@ -165,6 +166,21 @@ DOUBTED = {
         )
         for way, view in VIEWS_OF_A_WEIGHT.items()
     },
+    "a step passes a weight that is kept under a computed name": (
+        "trade places",
+        moved(
+            never("print(box.seen)"),
+            "class Box:\n    pass\nbox = Box()\n"
+            "setattr(box, unseen.name, unseen.first([head.weight]))",
+        ),
+    ),
+    "an optimizer that is also given a slice of other weights": (
+        "both.step()",
+        detached(
+            never("both = torch.optim.SGD(list(net.parameters()) + list(head.parameters())[1:])"),
+            inside=never("both.step()"),
+        ),
+    ),
     "a wrapper that never ran": (
         "DistributedDataParallel",
         loop(RETAIN, never("nn.parallel.DistributedDataParallel(net)")),
