@@ -147,3 +147,29 @@ with torch.no_grad():
 """
     assert rules(text) == ["augmented-assign"]
     assert rules(text.replace(".sum().backward()", "")) == []
+
+
+def test_a_written_buffer_is_a_weight_under_an_option_of_the_base_class():
+    base = """\
+import torch
+class Neuron(torch.nn.Module):
+    def __init__(self, learns):
+        super().__init__()
+        self.make_decay(learns)
+    def make_decay(self, learns):
+        if learns:
+            self.decay = torch.nn.Parameter(torch.ones(1))
+        else:
+            self.register_buffer("decay", torch.ones(1))
+"""
+    text = """\
+from base import Neuron
+class Leaky(Neuron):
+    def __init__(self, learns=False):
+        super().__init__(learns)
+    def forward(self, x):
+        return self.decayed(x)
+    def decayed(self, x):
+        return self.decay.clamp_(0, 1) * x
+"""
+    assert rules(text, base=base) == ["leaf-write"]

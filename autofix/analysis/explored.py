@@ -10,6 +10,7 @@ from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.records import RunRecord, Standing
 from autofix.analysis.runs import Run
 from autofix.analysis.standings import own_sites
+from autofix.domain.storage import Role
 from autofix.index.project import Project
 from autofix.index.sites import WRITE_KINDS, SiteKind, names_in
 from autofix.interpreter.branches import NO_SETTING, Branch, BranchKey, Reversal
@@ -113,6 +114,8 @@ def _bearing(m: Machine, entry: Entry, key: BranchKey, branch: Branch) -> Bearin
         return bearing
     if key[0].endswith(NO_SETTING):
         return Bearing.NOTHING
+    if _may_make_a_written_buffer_a_weight(m, branch):
+        return Bearing.WRITE
     own = m.entry_function and m.entry_function.node
     if own in branch.users and m.autograd.writes:
         return Bearing.WRITE
@@ -122,6 +125,18 @@ def _bearing(m: Machine, entry: Entry, key: BranchKey, branch: Branch) -> Bearin
             if getattr(function, "name", "") == "__init__" and source.path == entry.path:
                 return max(bearing, Bearing.SETUP)
     return bearing
+
+
+def _may_make_a_written_buffer_a_weight(m: Machine, branch: Branch) -> bool:
+    """A function that makes a buffer or a Parameter, as an option says, decides such a write."""
+    spelled = (names_in(source, function) for function, source in branch.users.items() if function)
+    makes_both = any(
+        ".register_buffer" in names and not names.isdisjoint((".Parameter", "Parameter"))
+        for names in spelled
+    )
+    return makes_both and any(
+        t.target and t.target.storage.role is Role.BUFFER for t in m.log.writes
+    )
 
 
 def _bearing_of(m: Machine, source: Source, scope: Located | ast.Module) -> Bearing:

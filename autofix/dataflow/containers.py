@@ -18,6 +18,7 @@ from autofix.dataflow.fields import (
     is_data,
     objects_of,
     stores_of,
+    unseen_bases,
 )
 from autofix.dataflow.instructions import Instruction, Key, Label, Opcode, keys_match
 from autofix.dataflow.memo import query
@@ -25,6 +26,7 @@ from autofix.dataflow.partials import bound_keywords
 from autofix.dataflow.pointees import (
     ANYTHING,
     NUMBER,
+    TENSORS,
     TEXT,
     UNSEEN,
     CallContext,
@@ -385,6 +387,11 @@ def _held_outside(program: Program, made: Pointee, call: Instruction) -> Iterato
             yield each
         elif each.kind is PointeeKind.WEIGHTS:
             yield each._replace(kind=PointeeKind.WEIGHT)
+        elif each.kind is PointeeKind.TENSOR:
+            objects += (base for base in unseen_bases(program, each) if base not in objects)
+        elif each.root.kind is PointeeKind.OUTSIDE and not is_data(each):
+            # It may be a weight that has passed through other code out of sight.
+            yield from (part for part in parts(program, each.root) if part.kind in TENSORS)
 
 
 @query

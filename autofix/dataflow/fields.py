@@ -24,6 +24,7 @@ from autofix.dataflow.classes import (
     own_ancestors,
 )
 from autofix.dataflow.instructions import Instruction, Opcode
+from autofix.dataflow.library import called_name, method_named, returns_any_operand, returns_input
 from autofix.dataflow.lowering import lower
 from autofix.dataflow.memo import query
 from autofix.dataflow.pointees import (
@@ -63,6 +64,20 @@ def is_data(pointee: Pointee) -> bool:
     if root.kind in (PointeeKind.OUTSIDE, PointeeKind.IMPORTED):
         return root.name.partition(".")[0] in _DATA_PACKAGES
     return root.kind in PLAIN or root.kind is PointeeKind.ARRAY
+
+
+def unseen_bases(program: Program, view: Pointee) -> Iterator[Pointee]:
+    """The objects from out of sight whose memory a tensor or an array may share."""
+    call = view.site
+    spec = method_named(called_name(call)) if call and call.opcode is Opcode.CALL else None
+    if call and spec and (call.name == "numpy" or returns_input(spec, call)):
+        callees = program.points_to(call.operands[0], view.context)
+        is_function = any(each.kind is PointeeKind.IMPORTED for each in callees)
+        for operand in (
+            call.operands if returns_any_operand(spec) else call.operands[: 1 + is_function]
+        ):
+            objects = program.points_to(operand, view.context)
+            yield from (each for each in objects if each.kind in UNSEEN and not is_data(each))
 
 
 def may_be(program: Program, value: Pointee, wanted: Pointee) -> bool:

@@ -7,14 +7,13 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from autofix.dataflow.containers import items
-from autofix.dataflow.fields import DETACHED, SETTINGS, is_data
+from autofix.dataflow.fields import DETACHED, SETTINGS, is_data, unseen_bases
 from autofix.dataflow.groups import (
     ParameterGroup,
     is_optimizer,
     owners_of,
 )
-from autofix.dataflow.instructions import Instruction, Opcode
-from autofix.dataflow.library import called_name, method_named, returns_any_operand, returns_input
+from autofix.dataflow.instructions import Instruction
 from autofix.dataflow.pointees import (
     TENSORS,
     UNSEEN,
@@ -113,20 +112,6 @@ def touch(
             yield SideEffect(Aspect.FIELD, is_write, where, frozenset({each}), "")
         elif each.kind is PointeeKind.LAYER and is_write:
             yield SideEffect(Aspect.MODE, True, where, frozenset({each}))
-
-
-def unseen_bases(program: Program, view: Pointee) -> Iterator[Pointee]:
-    """The objects from out of sight whose memory a tensor or an array may share."""
-    call = view.site
-    spec = method_named(called_name(call)) if call and call.opcode is Opcode.CALL else None
-    if call and spec and (call.name == "numpy" or returns_input(spec, call)):
-        callees = program.points_to(call.operands[0], view.context)
-        is_function = any(each.kind is PointeeKind.IMPORTED for each in callees)
-        for operand in (
-            call.operands if returns_any_operand(spec) else call.operands[: 1 + is_function]
-        ):
-            objects = program.points_to(operand, view.context)
-            yield from (each for each in objects if each.kind in UNSEEN and not is_data(each))
 
 
 def _tensors_on(program: Program, array: Pointee) -> Iterator[Pointee]:

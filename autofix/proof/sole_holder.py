@@ -12,13 +12,12 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from autofix.dataflow.calls import targets
-from autofix.dataflow.fields import accesses, is_data, may_be
+from autofix.dataflow.fields import accesses, is_data, may_be, unseen_bases
 from autofix.dataflow.holders import Hold, HolderSearch, OtherHolder
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.library import called_name, method_named
 from autofix.dataflow.pointees import UNSEEN, Pointee, PointeeKind
 from autofix.dataflow.program import Program
-from autofix.dataflow.side_effects import unseen_bases
 from autofix.dataflow.variables import definitions
 from autofix.libraries import op_traits, tables
 from autofix.model.hazards import HazardKind

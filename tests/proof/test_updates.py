@@ -156,6 +156,7 @@ VIEWS_OF_A_WEIGHT = {
     "the second of two tensors": "torch.broadcast_tensors(x[0, 0], head.weight)[1]",
     "unseen code that is given it in a list": "unseen.first([[head.weight]])",
     "unseen code that is given all of them": "unseen.pick(0, head.parameters())",
+    "unseen code twice over": "unseen.pick(0, unseen.pick(0, head.weight).t())",
     "a layer that gives its input": "nn.Identity()(head.weight)",
 }
 DOUBTED = {
