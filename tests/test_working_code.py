@@ -149,3 +149,29 @@ layers(torch.ones(2)).sum().backward()
 """
     assert rules(text) == []
     assert rules(text.replace('"relu"', '"first"', 1)) == ["inplace-layer"]
+
+
+def test_a_write_that_only_a_later_round_without_gradients_makes_is_found():
+    text = """\
+out = net(torch.ones(2)).sigmoid()
+with torch.no_grad():
+    for step in range(100):
+        if step > 0:
+            out *= 2
+out.sum().backward()
+"""
+    assert rules(text) != []
+
+
+def test_a_write_that_begins_in_the_second_round_of_the_second_epoch_is_found():
+    text = """\
+is_warm = False
+for epoch in range(10):
+    for step in range(10):
+        out = net(torch.ones(2)).sigmoid()
+        if is_warm:
+            out *= 2
+        out.sum().backward()
+        is_warm = epoch > 0
+"""
+    assert rules(text) == ["augmented-assign"]

@@ -24,7 +24,7 @@ from autofix.domain.values import (
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.conditions import test
 from autofix.interpreter.machine import Flow, Machine
-from autofix.interpreter.rounds import RoundWatch, further_rounds
+from autofix.interpreter.rounds import activity, further_rounds, needs_no_further_round
 
 
 class _LeftLoopError(Exception):
@@ -204,7 +204,7 @@ def _iterate(m: Machine, frame: Frame, body: list[ast.stmt], is_later: bool) -> 
 
 def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
     frame, iterable = m.frame, m.evaluate(node.iter)
-    rounds, watch = 0, RoundWatch(m, node)
+    rounds, cut_before, before = 0, m.nesting.cut_loops, activity(m)
 
     def run_round(item: Value) -> None:
         nonlocal rounds
@@ -216,13 +216,14 @@ def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
         rounds += 1
         if flow is not None and flow is not Flow.CONTINUE:
             raise _LeftLoopError(run_round, flow)
-        if watch.has_shown_all(item):
+        m.frame = frame
+        if m.nesting.cut_loops > cut_before and needs_no_further_round(m, node, item, before):
             raise _LeftLoopError(run_round)
+        m.frame = producer
 
     m.node = node.iter
     try:
         each(m, iterable, run_round)
-        watch.finish()
     except _LeftLoopError as left:
         if left.owner is not run_round:
             raise
@@ -240,7 +241,6 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
         yield from range(2)
         yield from further_rounds(m, before, latest)
 
-    watch = RoundWatch(m, node)
     m.note_guess()
     m.nesting.cut_loops += 1
     try:
@@ -251,10 +251,6 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
             flow = _iterate(m, m.frame, node.body, number > 0)
             if flow is not None and flow is not Flow.CONTINUE:
                 return None if flow is Flow.BREAK else flow
-            if watch.has_shown_all(NONE):
-                break
-        else:
-            watch.finish()
     finally:
         m.nesting.cut_loops -= 1
     return m.execute(node.orelse)

@@ -4,66 +4,30 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from operator import sub
-from typing import NamedTuple
 
 from autofix import limits
 from autofix.domain.autograd import Action
 from autofix.domain.tensors import Unknown
 from autofix.domain.values import Const, NonTensor, Seq, Value
+from autofix.index.sites import sites_in
 from autofix.interpreter.machine import Machine
 
 
-class _Round(NamedTuple):
-    new_statements: int
-    backward_passes: int
-    events: int
-    """Steps, clips and the like."""
+def activity(m: Machine) -> int:
+    """It grows whenever the run does something that bears on gradients."""
+    return len(m.log.statements_with_grad) + len(m.autograd.backwards) + len(m.autograd.events)
 
 
-class RoundWatch:
-    """Tells when a further round of one loop would only repeat what the run has seen.
-
-    That is so with gradients off, where no round leaves a graph to the next. It is also so when
-    the same calls lead to the loop again, as in a second epoch, and its first round is like both
-    of those before. A loop that goes through objects always goes on, as each needs its turn.
-    """
-
-    def __init__(self, m: Machine, loop: ast.stmt) -> None:
-        self._m, self._loop, self._cut_before = m, loop, m.nesting.cut_loops
-        self._start = self._counts()
-        self._rounds: list[_Round] = []
-
-    def _counts(self) -> _Round:
-        m = self._m
-        events = len(m.autograd.backwards), len(m.autograd.events)
-        return _Round(len(m.log.statements_with_grad), *events)
-
-    def _route(self) -> tuple[ast.AST, ...]:
-        return self._loop, *(node for _, node in self._m.here().stack()[:-1])
-
-    def has_shown_all(self, item: Value) -> bool:
-        """To be asked after each round."""
-        m, start, self._start = self._m, self._start, self._counts()
-        if m.nesting.cut_loops == self._cut_before or not _is_plain(m, item):
-            return False
-        self._rounds.append(latest := _Round(*map(sub, self._start, start)))
-        if not m.autograd.grad_enabled:
-            return not any(latest)
-        return len(self._rounds) == 1 and m.budget.uniform_loops.get(self._route()) == latest
-
-    def finish(self) -> None:
-        """To be called if the loop has run to its end."""
-        budget, rounds = self._m.budget, self._rounds
-        if any(each.new_statements for each in rounds[1:]):
-            budget.varied_loops.add(self._loop)
-        is_uniform = len(rounds) == 2 and rounds[0]._replace(new_statements=0) == rounds[1]
-        if is_uniform and self._loop not in budget.varied_loops:
-            budget.uniform_loops[self._route()] = rounds[1]
+def needs_no_further_round(m: Machine, loop: ast.stmt, item: Value, before: int) -> bool:
+    """Given the `activity` before the loop. With gradients off, no round leaves a graph behind."""
+    if m.autograd.grad_enabled or activity(m) > before or not _is_plain(m, item):
+        return False
+    source = m.frame.source
+    return all(source.statement(node) in m.log.statements for node, _ in sites_in(source, loop))
 
 
 def _is_plain(m: Machine, item: Value) -> bool:
-    """A batch, or a counter that has not picked an object."""
+    """A batch, or a counter that has not picked an object. Each object needs its own round."""
     if isinstance(item, Seq):
         return all(_is_plain(m, each) for each in item.items)
     if isinstance(item, Unknown):

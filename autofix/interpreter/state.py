@@ -46,10 +46,6 @@ class Budget:
     layers: int = 0
     """How many that is, torch's own included."""
     built: Counter[Class] = field(default_factory=Counter)
-    uniform_loops: dict[tuple[ast.AST, ...], tuple[int, ...]] = field(default_factory=dict)
-    """By a loop and the calls that led to it, what each of its two like rounds did."""
-    varied_loops: set[ast.AST] = field(default_factory=set)
-    """Those in which a later round ran a statement for the first time."""
     positions: set[Value] = field(default_factory=set)
     """The values that have picked a member of a container."""
     open_calls: int = 0
