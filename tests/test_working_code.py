@@ -175,3 +175,16 @@ for epoch in range(10):
         is_warm = epoch > 0
 """
     assert rules(text) == ["augmented-assign"]
+
+
+def test_a_test_method_is_called_once_on_its_object():
+    text = """\
+class TestModel:
+    def setup_method(self):
+        self.optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    def test_one_step(self):
+        net(torch.ones(2)).sum().backward()
+        self.optimizer.step()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("test_one_step", "one_step")) == ["update-order"]

@@ -180,7 +180,7 @@ class Launch:
 
         def rounds() -> Iterator[object]:
             yield 0
-            if is_training and skip:
+            if is_training and skip and not self.entry.is_test:  # each test gets a new object
                 yield 1
                 yield from filter(None, further_rounds(m, start, before))
 
