@@ -53,7 +53,7 @@ class Overruling:
                 is_refuted |= not _is_test(caller) and not self._is_trained_elsewhere(
                     hazard, shown_by, caller
                 )
-            elif Standing.PLAIN in map(caller.sites.get, _sites(hazard)):
+            elif Standing.PLAIN in map(caller.sites.get, _sites(hazard)) and not hazard.on_weights:
                 is_refuted = True
             elif caller.entry.mode is Mode.FORWARD or _shows(caller, hazard):
                 own = next((h for h in caller.hazards if h.cause == hazard.cause), hazard)
