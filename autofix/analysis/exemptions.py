@@ -63,11 +63,12 @@ def _is_only_maybe_shared(violation: Violation) -> bool:
 
 
 def _picks_boxes(violation: Violation) -> bool:
-    """Non-maximum suppression is for inference, so only a real backward pass counts against it."""
+    """torchvision's `nms` is for inference, so only a real backward pass counts against it."""
     frame = violation.write and violation.write.point.frame
     if not (violation.backward and violation.backward.is_assumed and frame and frame.definition):
         return False
-    return not names_in(frame.source, frame.definition).isdisjoint((".nms", ".batched_nms"))
+    names = names_in(frame.source, frame.definition)
+    return "torchvision" in frame.source.text and not names.isdisjoint((".nms", ".batched_nms"))
 
 
 def _passes_through_unseen_code(m: Machine, life: Lifetime) -> bool:

@@ -1,8 +1,6 @@
 import torch
 from torch import nn
 
-import boxes
-
 
 class Detector(nn.Module):
     def __init__(self):
@@ -10,9 +8,11 @@ class Detector(nn.Module):
         self.head = nn.Linear(3, 6)
 
     def forward(self, x):
+        import torchvision
+
         found = self.head(x)
         found[:, 5:] *= found[:, 4:5]
-        return found[boxes.nms(found[:, 5])]
+        return found[torchvision.ops.nms(found[:, :4], found[:, 5], 0.5)]
 
 
 detector = Detector()

@@ -1,2 +1,0 @@
-def nms(scores):
-    return scores.argsort(descending=True)[:2]
