@@ -44,7 +44,7 @@ def is_flagged_by_project(write: Write) -> bool:
 
 def _is_chosen_by_project(m: Machine, saved: ProgramPoint) -> bool:
     """Whether the project built the layer that saved, or named it to the package."""
-    layer = next(iter(layers_at(m, saved)), None)
+    layer = layer_at(m, saved)
     return bool(layer and layer.made and _is_asked_for(layer.made, layer.cls.name))
 
 
@@ -62,6 +62,11 @@ def _own_call(point: ProgramPoint) -> StackEntry | None:
 def layers_at(m: Machine, point: ProgramPoint) -> list[Instance]:
     """The modules whose calls were under way, innermost first."""
     return [e.module for e in m.log.layer_calls if e.start < point.time <= e.end]
+
+
+def layer_at(m: Machine, point: ProgramPoint) -> Instance | None:
+    """The innermost module that was running."""
+    return next(iter(layers_at(m, point)), None)
 
 
 def place_in_package(m: Machine, point: ProgramPoint | None) -> str:

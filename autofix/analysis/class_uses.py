@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from autofix.analysis.entries import Mode
-from autofix.analysis.launchers import Start, callers_of, is_hook, is_update, outermost_callers
+from autofix.analysis.launchers import Start, callers_of, is_trainer, is_update, outermost_callers
 from autofix.analysis.records import ClassUses, RunRecord
 from autofix.index.call_graph import CallGraph
 from autofix.index.function_facts import FunctionFacts, is_test_file
@@ -23,11 +23,10 @@ def class_uses(
 
 
 def _trainers(graph: CallGraph, functions: Iterable[FunctionFacts]) -> Iterator[FunctionFacts]:
-    for each in functions:
-        if (is_update(each) or is_hook(each)) and not is_test_file(each.path):
-            yield each
-            members = graph.catalogue.members(each.path, each.class_name)
-            yield from filter(None, [each.class_name and members.get("__init__")])
+    for each in filter(is_trainer, functions):
+        yield each
+        members = graph.catalogue.members(each.path, each.class_name)
+        yield from filter(None, [each.class_name and members.get("__init__")])
 
 
 def _is_fed_with_data(graph: CallGraph, path: str, class_name: str | None) -> bool:

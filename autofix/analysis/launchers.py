@@ -50,12 +50,20 @@ class Start(NamedTuple):
 
 def is_update(function: FunctionFacts) -> bool:
     """A `backward` that calls `backward` only hands on what its caller asks for."""
-    is_trainer = ".train" in function.names and not function.names.isdisjoint(_TRAINERS)
-    return (function.has(SiteKind.BACKWARD) or is_trainer) and function.name not in ("backward", "")
+    starts_trainer = ".train" in function.names and not function.names.isdisjoint(_TRAINERS)
+    return (function.has(SiteKind.BACKWARD) or starts_trainer) and function.name not in (
+        "backward",
+        "",
+    )
 
 
 def is_hook(function: FunctionFacts) -> bool:
     return function.class_name is not None and function.name in _FRAMEWORK_HOOKS
+
+
+def is_trainer(function: FunctionFacts) -> bool:
+    """Whether the function trains a model outside the tests."""
+    return (is_update(function) or is_hook(function)) and not is_test_file(function.path)
 
 
 def on_heirs(graph: CallGraph, start: Start) -> Iterator[Start]:

@@ -7,11 +7,11 @@ import json
 from collections.abc import Iterator
 
 from autofix import limits
-from autofix.analysis.attribution import layers_at
+from autofix.analysis.attribution import layer_at
 from autofix.analysis.stacks import stack_entries
 from autofix.domain.autograd import Violation
 from autofix.domain.graph import point_of
-from autofix.domain.values import Instance, ProgramPoint
+from autofix.domain.values import ProgramPoint
 from autofix.interpreter.machine import Machine
 from autofix.model.configuration import NeededSetting, Setting
 
@@ -39,7 +39,7 @@ def _needed(m: Machine, violation: Violation) -> Iterator[tuple[Setting, bool]]:
     """Those that picked the layers, that made a layer return its input, or that led the way."""
     write = violation.write
     points = [each for each in (point_of(violation.node), write and write.point) if each]
-    layers = [each for point in points if (each := _layer_at(m, point))]
+    layers = [each for point in points if (each := layer_at(m, point))]
     apart = [each for each in layers if layers.count(each) < len(points)]
     subjects = [violation.storage, *apart, *(each.cls for each in apart)]
     own = {each for point in points + [e.made for e in layers] for each in _conditions(point)}
@@ -48,11 +48,6 @@ def _needed(m: Machine, violation: Violation) -> Iterator[tuple[Setting, bool]]:
         is_on_the_way = use.subject in own and (use.is_overridden or use.subject not in shared)
         if is_on_the_way or any(use.subject is each for each in subjects if each):
             yield use.setting, use.is_overridden
-
-
-def _layer_at(m: Machine, point: ProgramPoint) -> Instance | None:
-    """The innermost module that was running."""
-    return next(iter(layers_at(m, point)), None)
 
 
 def _conditions(point: ProgramPoint | None) -> Iterator[ast.AST]:

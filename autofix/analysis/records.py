@@ -28,8 +28,9 @@ class Standing(IntEnum):
     """It writes to an argument, which may be no tensor."""
     BLIND_STEP = auto()
     """It steps an optimizer whose parameters are not known."""
-    CLEARED_WEIGHT = auto()
-    CLEARED = auto()
+    HARMLESS_WEIGHT = auto()
+    HARMLESS = auto()
+    """It did no harm in this run. Only the dataflow analysis clears a write."""
     UNSEEN_MAKER = auto()
     """The tensor comes from code out of sight, which may have saved it."""
     CUT_SHORT = auto()

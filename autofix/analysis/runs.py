@@ -135,7 +135,7 @@ def run(
 
 
 def _whatever_was_guessed(m: Machine, entry: Entry, diagnoses: list[Diagnosis]) -> list[Diagnosis]:
-    """Those that stay when a guess in a package is reversed, as the user cannot judge it."""
+    """The diagnoses that outlast reversing each guess in a package, which no user can judge."""
 
     @cache
     def reversing(key: BranchKey, outcome: bool) -> RunRecord:

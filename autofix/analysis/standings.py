@@ -56,10 +56,14 @@ def _standing(
     if target is None:
         is_step = getattr(getattr(touch.point.node, "func", None), "attr", "") == "step"
         return (
-            Standing.CLEARED if touch.is_sure else Standing.BLIND_STEP if is_step else Standing.IDLE
+            Standing.HARMLESS
+            if touch.is_sure
+            else Standing.BLIND_STEP
+            if is_step
+            else Standing.IDLE
         )
     if any(is_optimizer_method(frame) for frame, _ in touch.point.stack()):
-        return Standing.CLEARED_WEIGHT if touch.is_sure else Standing.UNSAVED  # `step` is the site
+        return Standing.HARMLESS_WEIGHT if touch.is_sure else Standing.UNSAVED  # `step` is the site
     is_weight = target.storage.role is not Role.ACTIVATION or _names_a_weight(touch.point)
     if not touch.is_sure:
         if target.storage in given and not is_weight:
@@ -71,7 +75,7 @@ def _standing(
         return Standing.UNSEEN_MAKER
     if target.storage in kept or target.storage in given:
         return Standing.KEPT
-    return Standing.CLEARED_WEIGHT if is_weight else Standing.CLEARED
+    return Standing.HARMLESS_WEIGHT if is_weight else Standing.HARMLESS
 
 
 def _names_a_weight(point: ProgramPoint) -> bool:

@@ -12,6 +12,7 @@ from autofix.analysis.launchers import (
     Start,
     callers_of,
     is_hook,
+    is_trainer,
     is_update,
     on_heirs,
     outermost_callers,
@@ -26,8 +27,8 @@ from autofix.interpreter.branches import Reversal
 from autofix.model.ledger import Ground, WriteStatus, WriteVerdict
 from autofix.model.locations import Line
 
-CLEARED = (Standing.CLEARED, Standing.CLEARED_WEIGHT)
-_CLOSED = (*CLEARED, Standing.PLAIN, Standing.UNSAVED, Standing.CUT_SHORT)
+_HARMLESS = (Standing.HARMLESS, Standing.HARMLESS_WEIGHT)
+_CLOSED = (*_HARMLESS, Standing.PLAIN, Standing.UNSAVED, Standing.CUT_SHORT)
 _NEEDS_EVERY_CALLER = (Standing.GIVEN, Standing.FAULTY)
 
 
@@ -69,7 +70,9 @@ class Worklist:
         self._suspects = {
             site: each.saves for site, each in writes.items() if each.status is WriteStatus.SUSPECT
         }
+        """By each suspect write, the lines that may have saved its tensor."""
         self._saved = {site for site, each in writes.items() if each.ground is Ground.SAVED}
+        """The suspects that an operation surely saves, if they are tensors."""
         cleared = {site for site, each in writes.items() if each.status is WriteStatus.CLEARED}
         starts = (Start.of(each) for each in functions)
         self.pursuits = [
@@ -77,9 +80,7 @@ class Worklist:
             for start in starts
             if _needs_run(start, goals := _goals(start.function, cleared))
         ]
-        self._trains = any(
-            is_update(f) or is_hook(f) for f in functions if not is_test_file(f.path)
-        )
+        self._trains = any(map(is_trainer, functions))
         self._records: dict[Entry, list[RunRecord]] = {}
         """By the entry without its goals."""
         self._asked: dict[Entry, set[Line]] = {}
@@ -87,7 +88,8 @@ class Worklist:
         """Those that were run in full, and not only as probes."""
         self._wave: dict[Entry, Entry] = {}
         self._helpers: list[Pursuit] = []
-        self._cleared: set[Line] = set()
+        self._harmless: set[Line] = set()
+        """The sites that did no harm in some run, which does not clear them."""
         self._settled: set[Line] = set()
         """The sites that no other caller can make a bug of."""
         self._seen_updates: set[Line] = set()
@@ -126,9 +128,12 @@ class Worklist:
     def _note(self, record: RunRecord) -> None:
         self._records.setdefault(_bare(record.entry), []).append(record)
         for site, standing in record.sites.items():
-            if standing in CLEARED:
-                self._cleared.add(site)
-            if standing in (Standing.PLAIN, Standing.CLEARED_WEIGHT) and site not in self._suspects:
+            if standing in _HARMLESS:
+                self._harmless.add(site)
+            if (
+                standing in (Standing.PLAIN, Standing.HARMLESS_WEIGHT)
+                and site not in self._suspects
+            ):
                 self._settled.add(site)
         for hazard in record.hazards:
             for user in users_of_layer(self._graph, hazard):
@@ -205,7 +210,7 @@ class Worklist:
                 goal
                 for goal, standing in shown.items()
                 if (standing not in _CLOSED or (standing is Standing.PLAIN and goal in self._saved))
-                and (goal in pursuit.doubted or goal not in self._cleared)
+                and (goal in pursuit.doubted or goal not in self._harmless)
             )
             left |= _open_idioms(pursuit.origin.function, records).intersection(shown)
             if mode := self._better_mode(start, entry, records):

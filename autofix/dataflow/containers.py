@@ -390,7 +390,7 @@ def _held_outside(program: Program, made: Pointee, call: Instruction) -> Iterato
         elif each.kind is PointeeKind.TENSOR:
             objects += (base for base in unseen_bases(program, each) if base not in objects)
         elif each.root.kind is PointeeKind.OUTSIDE and not is_data(each):
-            # It may be a weight that has passed through other code out of sight.
+            # The result of another unseen call may be a weight that was handed to that call.
             yield from (part for part in parts(program, each.root) if part.kind in TENSORS)
 
 

@@ -122,12 +122,12 @@ def returns_input(spec: Spec, call: Instruction) -> bool:
 
 
 def _has_two_factors(einsum: Instruction) -> bool:
-    """Their product is always a new tensor. Without an equation, lists of axes may follow one."""
+    """A product is always a new tensor. Without an equation, the later operands may be axes."""
     return einsum.labels[:3] == (0, 1, 2) and isinstance(einsum.operands[1].literal, str)
 
 
 def returns_any_operand(spec: Spec) -> bool:
-    """Whether that operand may be another than the first."""
+    """Whether the op's result may share its memory with another operand than the first."""
     is_listed = spec.stem in ("einsum", "new", "cartesian_prod")
     return is_listed or spec.returns == "views" or spec.stem.startswith("atleast_")
 

@@ -235,8 +235,9 @@ class LibraryCall:
         else:
             is_detached = spec.stem == "detach"
             kind = PointeeKind.LEAF if spec.stem == "requires_grad_" else PointeeKind.TENSOR
-            given = [*first()] if returns_input(spec, self._call) else []
-            if returns_input(spec, self._call) and returns_any_operand(spec):
+            is_alias = returns_input(spec, self._call)
+            given = [*first()] if is_alias else []
+            if is_alias and returns_any_operand(spec):
                 arguments = [*self._arguments()]
                 lists = [each for each in arguments if each.kind is PointeeKind.CONTAINER]
                 given += (*arguments, *elements(self._program, lists))

@@ -152,7 +152,7 @@ def note_not_last(m: Machine, first: int, stop: Value) -> None:
 
 
 def note_last(m: Machine, index: Value, stop: Value) -> None:
-    """It takes its second round for the last, as the code after the loop comes next."""
+    """A loop that is cut short takes this round for its last, as the code after it comes next."""
     for counter, bound in (
         (index, m.operate("sub", stop, Const(1))),
         (m.operate("add", index, Const(1)), stop),

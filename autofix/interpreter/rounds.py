@@ -14,12 +14,12 @@ from autofix.interpreter.machine import Machine
 
 
 def activity(m: Machine) -> int:
-    """It grows whenever the run does something that bears on gradients."""
+    """A count that grows whenever the run does something that bears on gradients."""
     return len(m.log.statements_with_grad) + len(m.autograd.backwards) + len(m.autograd.events)
 
 
 def needs_no_further_round(m: Machine, loop: ast.stmt, item: Value, before: int) -> bool:
-    """Given the `activity` before the loop. With gradients off, no round leaves a graph behind."""
+    """With gradients off, no round leaves a graph behind. `before` is the earlier `activity`."""
     if m.autograd.grad_enabled or activity(m) > before or not _is_plain(m, item):
         return False
     source = m.frame.source

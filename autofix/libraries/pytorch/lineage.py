@@ -25,7 +25,7 @@ def follow(
     cuts = m.autograd.cuts
     inputs: list[Value] = []
     is_lost = False  # such a call raises, so the run has lost track of what the list holds
-    # An unknown is only taken for a factor beside something that is known to be more than one.
+    # An unknown is only taken for a constant factor beside a tensor, or a value cut from one.
     has_factors = spec.stem in _SCALINGS and any(
         not _is_factor(each) and (isinstance(each, Tensor) or cuts.behind([each]))
         for each in operands

@@ -71,12 +71,19 @@ def replace_member(module: Instance, name: str, value: Value) -> bool:
     return bool(places)
 
 
-def nesting_of(module: Instance, around: frozenset[Instance] = frozenset()) -> int:
+def nesting_of(root: Instance) -> int:
     """How many of the project's own modules lie one within another, from this one down."""
-    parts = {each for _, each in _entries(module) if isinstance(each, Instance) and is_module(each)}
-    below = (nesting_of(each, around | {module}) for each in parts - around - {module})
-    is_own = module.cls.scope is not None and not module.cls.scope.source.is_model
-    return is_own + max(below, default=0)
+    depths: dict[Instance, int] = {}
+
+    def depth(module: Instance) -> int:
+        if module not in depths:
+            depths[module] = 0  # A part may refer back to its owner.
+            parts = (e for _, e in _entries(module) if isinstance(e, Instance) and is_module(e))
+            is_own = module.cls.scope is not None and not module.cls.scope.source.is_model
+            depths[module] = is_own + max(map(depth, parts), default=0)
+        return depths[module]
+
+    return depth(root)
 
 
 def tree_of(root: Instance) -> dict[Instance, str]:
