@@ -21,6 +21,11 @@ CALLBACKS = {
         f"def gated(x):\n    {IN_FUNCTION}",
         "def attach(layer):\n    layer.register_forward_hook(gated)\n",
     ),
+    "a hook that is wrapped, lines below the call": (
+        f"def gated(x):\n    {IN_FUNCTION}",
+        "def attach(layer):\n    layer.register_forward_hook(\n        vendor.wrap(\n"
+        "            gated\n        )\n    )\n",
+    ),
     "an attention processor": (
         f"class Gated:\n    def __call__(self, x):\n        {IN_METHOD}",
         "def attach(net):\n    net.set_attn_processor(Gated())\n",

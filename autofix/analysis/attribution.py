@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ast
+from collections.abc import Iterator
+
 from autofix import limits
 from autofix.analysis.stacks import StackEntry, stack_entries
 from autofix.domain.autograd import Violation
@@ -9,10 +12,12 @@ from autofix.domain.graph import point_of
 from autofix.domain.storage import Role, Write
 from autofix.domain.values import Frame, Instance, ProgramPoint
 from autofix.index.installed import file_name
+from autofix.index.mentions import imported_name
 from autofix.interpreter.branches import BranchKey
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch.modules import tree_of
 from autofix.model.hazards import HOOKED, HazardKind
+from autofix.syntax.source import Source
 
 
 def is_packages_own(m: Machine, violation: Violation) -> bool:
@@ -52,7 +57,17 @@ def _is_asked_for(built: ProgramPoint, word: str) -> bool:
     call = _own_call(built)
     if call is None or not built.frame.source.is_model:
         return call is not None
-    return word.lower() in call[0].source.segment(call[1]).lower()
+    return any(word.lower() in each.lower() for each in _package_words(call[0].source, call[1]))
+
+
+def _package_words(source: Source, call: ast.AST) -> Iterator[str]:
+    """The keywords, strings and imported names in a call. The user's own names mean nothing."""
+    for node in ast.walk(call):
+        match node:
+            case ast.keyword(str(word)) | ast.Constant(str(word)):
+                yield word
+            case ast.Name() | ast.Attribute():
+                yield imported_name(source, node) or ""
 
 
 def _own_call(point: ProgramPoint) -> StackEntry | None:

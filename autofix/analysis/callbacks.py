@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import re
+import ast
 
 from autofix.index.call_graph import CallGraph
 from autofix.index.catalogue import Owner
 from autofix.index.function_facts import FunctionFacts, is_test_file
+from autofix.index.mentions import last_name, mentions
 from autofix.index.searches import Query
+from autofix.syntax.source import Source
 
-_HANDOVER = r"""(?:\.forward *=|["']forward["'], |\.register_\w*forward\w*_hook\()"""
+_MAY_HAND_OVER = r"""\.forward *=|["']forward["'],|forward\w*_hook\b"""
 _TAKES_PROCESSORS = r"\.set_(?:attn_)?processor\("
 _PLAIN_BASES = frozenset({"ABC", "Generic", "Module", "object"})
 
@@ -17,16 +19,36 @@ _PLAIN_BASES = frozenset({"ABC", "Generic", "Module", "object"})
 def is_callback(graph: CallGraph, function: FunctionFacts, owner: Owner | None) -> bool:
     """A forward hook, a patched `forward`, an attention processor, or a base class's template."""
     if owner and function.name == "__call__":
-        return _is_in_use(graph, owner[1], _TAKES_PROCESSORS)
+        return bool(_files_in_use(graph, owner[1], _TAKES_PROCESSORS))
     name = function.name or ""
-    if _is_in_use(graph, name, rf"(?m)^[^#\n]*{_HANDOVER}\s*[^\n#]*\b{re.escape(name)}\b"):
+    uses = mentions(graph.catalogue.project, _files_in_use(graph, name, _MAY_HAND_OVER), [name])
+    if any(_is_handed_over(*each) for each in uses):
         return True
     return owner is not None and _fills_a_template(graph, function, owner)
 
 
-def _is_in_use(graph: CallGraph, name: str, pattern: str) -> bool:
+def _files_in_use(graph: CallGraph, name: str, pattern: str) -> list[str]:
     paths = graph.catalogue.project.files_with(Query(name, pattern))
-    return not all(map(is_test_file, paths))
+    return [each for each in paths if not is_test_file(each)]
+
+
+def _is_handed_over(source: Source, use: ast.AST) -> bool:
+    """Whether the use is part of what is registered as a forward hook, or set as a `forward`."""
+    inner = use
+    for outer in source.ancestors(use):
+        match outer:
+            case ast.Assign([ast.Attribute(attr="forward")], value):
+                return inner is value
+            case ast.Call(_, [*_, ast.Constant("forward"), value]) if inner is value:
+                return True
+            case ast.Call(callee) if inner is not callee:
+                called = last_name(callee)
+                if called.startswith("register_") and "forward" in called:
+                    return True
+            case ast.stmt():
+                break
+        inner = outer
+    return False
 
 
 def _fills_a_template(graph: CallGraph, function: FunctionFacts, owner: Owner) -> bool:

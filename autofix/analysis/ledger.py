@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from autofix.index.function_facts import FunctionFacts
 from autofix.index.project import Project
@@ -19,7 +19,8 @@ _CHANGES_LAYERS = (
 _CLASS = re.compile(r"class +(\w+)\s*(?:\(([^:]*)\))?\s*:")
 _STORED = re.compile(r" *(?:[-+*/|]?|:[^=\n]+|(?:, *[\w.]+)+[])]? )=(?!=)")
 """What follows the target of a plain, an augmented, an annotated or an unpacking assignment."""
-_TORCH_PACKAGES = ("torch", "nn", "F", "functional")
+_TORCH_IMPORT = re.compile(r"(?m)^[ \t]*(?:from torch\b[\w.]* import|import(?= torch\b))([^#;\n]*)")
+_ROOT = re.compile(r"(?<![\w.])(\w+)(?:\.\w+)*$")
 
 
 class Ledger:
@@ -62,11 +63,14 @@ class Ledger:
     def _reached(self) -> set[tuple[Premise, str]]:
         """The premises that `model.field` breaks, wherever it stands. `F.relu` names no field."""
         found = set()
-        owners = "".join(rf"(?<!\b{each}\.)" for each in ("self", *_TORCH_PACKAGES))
-        pattern = re.compile(rf"\.{owners}({'|'.join(sorted(self._fields))})\b")
+        pattern = re.compile(rf"\.(?<!\bself\.)({'|'.join(sorted(self._fields))})\b")
         for path in self._project.paths:
             text = self._project.original_text(path)
+            is_package = cache(partial(_only_names_torch, text))
             for use in pattern.finditer(text):
+                root = _ROOT.search(text, text.rfind("\n", 0, use.start()) + 1, use.start())
+                if root and is_package(root[1]):
+                    continue
                 found.add((Premise.CALLED_HERE, use[1]))
                 if _STORED.match(text, use.end()):
                     found.add((Premise.SET_HERE, use[1]))
@@ -105,3 +109,15 @@ class Ledger:
                 names += bases
             self._families[name] = paths
         return self._families[name]
+
+
+def _only_names_torch(text: str, name: str) -> bool:
+    """Whether the file imports the name from torch, and has nothing that may bind it again.
+
+    The text is asked, not the syntax tree, so that a check after an edit parses no other file.
+    """
+    imports = [each for each in _TORCH_IMPORT.finditer(text) if name in re.findall(r"\w+", each[1])]
+    bound = re.finditer(rf"{name}(?<![\w.]{name})(?: *[=,):\]]| in\b|(?<=as {name})\b)", text)
+    return bool(imports) and all(
+        any(each.start() < use.start() < each.end() for each in imports) for use in bound
+    )

@@ -113,7 +113,9 @@ LAYER = in_module(ACTIVATION, "return self.act(self.fc(x))")
     ],
 )
 def test_another_file_may_undo_what_a_class_shows_of_its_fields(code, other):
-    assert marked(code, other="F.act(fc, calls)")[0].status is WriteStatus.CLEARED
+    assert (
+        marked(code, other="import torch as T\nT.act(fc, calls)")[0].status is WriteStatus.CLEARED
+    )
     assert marked(code, other=other)[0].ground is Ground.SHARED_FIELD
 
 
@@ -184,3 +186,19 @@ def test_a_function_with_too_large_a_state_leaves_its_writes_open(monkeypatch):
     assert verdicts(text)[5].status is WriteStatus.CLEARED
     monkeypatch.setattr(limits, "WRITE_FLOW_WORK", 1)
     assert verdicts(text)[5].status is WriteStatus.OPEN
+
+
+@pytest.mark.parametrize(
+    ("other", "is_cleared"),
+    [
+        ("import torch.nn.functional as ops\ndef f(x):\n    return ops.relu(x)\n", True),
+        ("from torch import nn\ndef f(x):\n    return nn.functional.relu(x)\n", True),
+        ("def f(F, x):\n    return F.relu(x)\n", False),
+        ("from torch import nn\ndef f(nn, x):\n    return nn.relu(x)\n", False),
+        ("import torch.nn.functional as F\nfor F in nets:\n    F.relu(x)\n", False),
+    ],
+)
+def test_only_an_import_makes_a_name_stand_for_torch(other, is_cleared):
+    fields = "self.fc = nn.Linear(2, 2); self.relu = nn.ReLU(inplace=True)  # here"
+    verdict, _ = marked(in_module(fields, "return self.relu(self.fc(x))"), other=other)
+    assert (verdict.status is WriteStatus.CLEARED) is is_cleared
