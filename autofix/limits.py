@@ -271,6 +271,8 @@ RERUNS = 20
 
 SUMMARY_DEPTH = 12
 """Nested calls that are read for what they keep. A deeper one is taken to keep everything."""
+SUMMARY_ROUNDS = 4
+"""Attempts to sum up functions that call each other. After them, such a call keeps everything."""
 FILES_IN_IMPORT_GRAPH = 600
 """In a larger project, every file is taken to be part of the program, which saves parsing all."""
 WRITE_FLOW_WORK = 30_000

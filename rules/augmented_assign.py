@@ -27,9 +27,10 @@ batch norm is fine, and is not reported.
 
 ## The repair
 
-`out = out + x`, with parentheses where precedence needs them. When another name or the caller
-reads the written tensor, or the operand has a wider dtype, that rewrite would change the
-results, so the fix clones instead: before the write, or where the tensor is saved.
+`out = out + x`, with parentheses where precedence needs them. If the operand may have a wider
+dtype, the fix adds `.to(out.dtype)`. When another name or the caller reads the written tensor,
+that rewrite would change the results, so the fix clones instead: before the write, or where the
+tensor is saved.
 
 Ruff's PLR6104 turns `x = x + y` back into `x += y`; leave it off for torch code.
 
@@ -59,6 +60,7 @@ class AugmentedAssign(Rule):
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         yield from out_of_place.compute_anew(context)
+        yield from out_of_place.compute_and_cast(context)
         yield from out_of_place.rebuild_list(context)
         yield from clone.anywhere(context)
         yield from out_of_place.despite_readers(context)

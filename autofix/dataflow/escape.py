@@ -13,7 +13,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import count
+from typing import Any, NamedTuple
 
 from autofix import limits
 from autofix.dataflow.applications import AppliedSummary
@@ -33,6 +34,7 @@ from autofix.dataflow.regions import (
     NO_REGIONS,
     MemoryRegion,
     RegionKind,
+    Regions,
     RegionState,
     Summary,
 )
@@ -58,26 +60,59 @@ class Escapes:
         self.program = program
         self._summaries: dict[Procedure, Summary | None] = {}
         self._applications: dict[Instruction, list[AppliedSummary]] = {}
-        self._depth = 0
+        self._watchers: dict[Pointee, Instruction | None] = {}
+        self._under_way: dict[Procedure, bool] = {}
+        """The functions being summed up, and whether each has turned out to call itself."""
+        self._assumed: dict[Procedure, Summary | None] = {}
+        """What a recursive call is taken to do in the present round."""
+        self._is_settled = True
 
     @classmethod
     def of(cls, program: Program) -> Escapes:
         return program.remembered("escapes", lambda: cls(program))
 
     def summary(self, procedure: Procedure) -> Summary | None:
-        """The summary, or None for a generator, a recursive call, or a call that lies too deep."""
-        if procedure not in self._summaries and self._depth < limits.SUMMARY_DEPTH:
-            is_async = isinstance(procedure.node, ast.AsyncFunctionDef)
-            is_lazy = is_async or any(procedure.all(Opcode.YIELD))
-            self._depth += 1
-            try:
-                self._summaries[procedure] = None
-                summary = None if is_lazy else self._summarise(procedure)
-            finally:
-                self._depth -= 1
-                del self._summaries[procedure]  # A spent bound must not leave it for later proofs.
-            self._summaries[procedure] = summary
+        """The summary, or None for a generator or a call that lies too deep."""
+        if procedure in self._under_way:
+            self._under_way[procedure] = True
+            return self._assumed.setdefault(procedure, Summary())
+        if procedure not in self._summaries and len(self._under_way) < limits.SUMMARY_DEPTH:
+            (self._work_out if self._under_way else self._settle)(procedure)
         return self._summaries.get(procedure)
+
+    def _settle(self, procedure: Procedure) -> None:
+        """Recursive calls are first taken to do nothing, and then to do what the last round found.
+
+        A round counts only if it confirms all that it assumed. The others leave no trace.
+        """
+        caches: list[dict[Any, Any]] = [self._summaries, self._applications, self._watchers]
+        sizes = [len(each) for each in caches]
+        self._assumed = {}
+        for rounds in count(1):
+            self._is_settled, is_done = True, False
+            try:
+                self._work_out(procedure)
+                is_done = self._is_settled
+            finally:
+                for cache, size in zip(caches, sizes, strict=True):
+                    while not is_done and self._assumed and len(cache) > size:
+                        cache.popitem()
+            if is_done:
+                return
+            if rounds >= limits.SUMMARY_ROUNDS:
+                self._assumed = dict.fromkeys(self._assumed)
+
+    def _work_out(self, procedure: Procedure) -> None:
+        is_async = isinstance(procedure.node, ast.AsyncFunctionDef)
+        is_lazy = is_async or any(procedure.all(Opcode.YIELD))
+        self._under_way[procedure] = False
+        try:
+            summary = None if is_lazy else self._summarise(procedure)
+        finally:
+            is_recursive = self._under_way.pop(procedure)
+        self._summaries[procedure] = summary
+        if is_recursive and self._assumed[procedure] not in (None, summary):
+            self._assumed[procedure], self._is_settled = summary, False
 
     def _summarise(self, procedure: Procedure) -> Summary:
         returns = list(procedure.all(Opcode.RETURN))
@@ -92,18 +127,13 @@ class Escapes:
         saved = analysis.saved | (known & end.saved.keys())
         members = {each: held for each, held in end.members.items() if each in known}
         written, repeated = frozenset(analysis.written), frozenset(known & end.repeated.keys())
-        return Summary(result, members, kept, written, frozenset(saved), repeated)
+        return _merged(Summary(result, members, kept, written, frozenset(saved), repeated))
 
     def applications(self, call: Instruction) -> list[AppliedSummary]:
         if call not in self._applications:
-            # A recursive call finds this entry while the real one is being worked out.
-            self._applications[call] = [AppliedSummary(unknown_summary(call))]
-            try:
-                called = [each for each in callees(self.program, call, None) if each != NONE]
-                found = [each for callee in called for each in self._of_callee(call, callee)]
-            finally:
-                unknown = self._applications.pop(call)
-            self._applications[call] = found or unknown
+            called = [each for each in callees(self.program, call, None) if each != NONE]
+            found = [each for callee in called for each in self._of_callee(call, callee)]
+            self._applications[call] = found or [AppliedSummary(unknown_summary(call))]
         return self._applications[call]
 
     def _of_callee(self, call: Instruction, callee: Pointee) -> Iterator[AppliedSummary]:
@@ -166,16 +196,14 @@ class Escapes:
             return None
         if module.kind is PointeeKind.MEMBER and method_named(module.name):
             return None
+        if module not in self._watchers:
+            self._watchers[module] = next(self._find_watchers(module), None)
+        return self._watchers[module]
 
-        def find() -> Instruction | None:
-            for registration in forward_hooks(self.program, module):
-                if self._hook_keeps(registration):
-                    return registration
-            if module.kind in UNSEEN:
-                return None
-            return next(iter(outside_holders(self.program, module)), None)
-
-        return self.program.remembered(("watcher", module), find)
+    def _find_watchers(self, module: Pointee) -> Iterator[Instruction]:
+        yield from filter(self._hook_keeps, forward_hooks(self.program, module))
+        if module.kind not in UNSEEN:
+            yield from outside_holders(self.program, module)
 
     def _hook_keeps(self, registration: Instruction) -> bool:
         hook = registration.argument(0, "hook")
@@ -235,6 +263,30 @@ class Escapes:
         # What one layer keeps may be passed on as the result by the layers after it.
         shares = total.shares_result or (total.keeps if total.returns_input else None)
         return ModuleEffect(total.keeps, shares, not is_replaced, total.writes)
+
+
+def _merged(summary: Summary) -> Summary:
+    """The summary, with one region for all the new tensors that a caller cannot tell apart.
+
+    Otherwise a recursive function would gain regions in every round.
+    """
+    held = {region.whole for members in summary.members.values() for _, region in members}
+    parted = {each.whole for each in summary.result if each.part}
+    placed = held.union(parted, summary.members, summary.kept, summary.repeated)
+    returned = {each.whole for each in summary.result}
+    made = {each.whole for each in summary.result | summary.written} - placed
+    first: dict[bool, MemoryRegion] = {}
+    stand_ins = {
+        each: first.setdefault(each in returned, each)
+        for each in sorted(made, key=lambda each: (each.site.position, *each[2:4]))
+        if each.kind is RegionKind.TENSOR
+    }
+
+    def merge(regions: Regions) -> Regions:
+        return frozenset(stand_ins.get(e.whole, e)._replace(part=e.part) for e in regions)
+
+    result, written, saved = map(merge, (summary.result, summary.written, summary.saved))
+    return summary._replace(result=result, written=written, saved=saved)
 
 
 def _any_of(effects: list[ModuleEffect]) -> ModuleEffect:

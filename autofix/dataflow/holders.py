@@ -24,6 +24,7 @@ from autofix.dataflow.containers import items
 from autofix.dataflow.escape import Escapes
 from autofix.dataflow.flows import Arrival, Following, ValueFlow
 from autofix.dataflow.instructions import Instruction, Label, Opcode
+from autofix.dataflow.message_passing import is_gathered_for_message
 from autofix.dataflow.partials import takes_shared_value
 from autofix.dataflow.pointees import NONE, PointeeKind, may_be_same
 from autofix.dataflow.program import Program
@@ -135,7 +136,8 @@ class HolderSearch:
             return
         for context in known_callers(program, procedure):
             if context is None or context.call is None:
-                yield OtherHolder(Hold.CALLER, parameter)
+                if is_inside or not is_gathered_for_message(program, parameter):
+                    yield OtherHolder(Hold.CALLER, parameter)
                 continue
             if (
                 parameter is next(iter(procedure.parameters.values()))

@@ -26,7 +26,7 @@ from autofix.proof.handlers import handler_doubts
 from autofix.proof.leaves import no_consumer
 from autofix.proof.read_only_copy import is_only_read, is_read_before_any_write, tensor_doubts
 from autofix.proof.repeatable_pass import released_graph, repeatable_pass
-from autofix.proof.same_dtype import same_dtype
+from autofix.proof.same_dtype import cast_back, same_dtype
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
 from autofix.syntax.source import FunctionNode
 
@@ -61,6 +61,9 @@ def _of_change(subject: ProofSubject, change: Difference) -> Doubts:
         case EditKind.OUT_OF_PLACE:
             yield from sole_holder.out_of_place(subject, change)
             yield from same_dtype(subject, change)
+        case EditKind.OUT_OF_PLACE_AND_CAST:
+            yield from sole_holder.out_of_place(subject, change)
+            yield from cast_back(subject, change)
         case EditKind.CLONE:
             yield from _clone(subject, change)
         case EditKind.CLEARED_FLAG:

@@ -20,6 +20,8 @@ class EditKind(Enum):
     DETACH = auto()
     """A `.detach()`, a `.detach().cpu()` or an `.item()` is added."""
     OUT_OF_PLACE = auto()
+    OUT_OF_PLACE_AND_CAST = auto()
+    """`x += y` has become `x = (x + y).to(x.dtype)`."""
     CLEARED_FLAG = auto()
     INDEXED_LOOP = auto()
     NO_GRAD = auto()
@@ -154,9 +156,15 @@ def _written_tensor(source: Source, call: ast.expr) -> ast.expr:
     return call
 
 
-def _is_expansion(old: ast.AugAssign, new: ast.Assign) -> bool:
+def _expansion(old: ast.AugAssign, new: ast.Assign) -> EditKind | None:
+    if not _same(old.target, new.targets[0]):
+        return None
     expanded = ast.BinOp(old.target, old.op, old.value)
-    return _same(old.target, new.targets[0]) and _same(expanded, new.value)
+    match new.value:
+        case ast.Call(ast.Attribute(value, "to"), [ast.Attribute(like, "dtype")], []):
+            is_cast_back = _same(expanded, value) and _same(old.target, like)
+            return EditKind.OUT_OF_PLACE_AND_CAST if is_cast_back else None
+    return EditKind.OUT_OF_PLACE if _same(expanded, new.value) else None
 
 
 def _is_indexed_loop(old: ast.For, new: ast.For) -> bool:
@@ -286,8 +294,8 @@ class _Comparison:
                 yield kind, (old,), (new,)
                 if isinstance(old.func, ast.Attribute) and isinstance(new.func, ast.Attribute):
                     yield from self._nodes(old.func.value, new.func.value)
-            case ast.AugAssign(), ast.Assign([_]) if _is_expansion(old, new):
-                yield EditKind.OUT_OF_PLACE, (old,), (new.value,)
+            case ast.AugAssign(), ast.Assign([_]) if kind := _expansion(old, new):
+                yield kind, (old,), (new.value,)
             case ast.Expr(call), ast.Assign([name]) if _same(
                 _written_tensor(self.before, call), name
             ):

@@ -13,6 +13,7 @@ from autofix.dataflow.instructions import Opcode
 from autofix.libraries import op_traits
 from autofix.proof.changes import Difference
 from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.read_only_copy import tensor_doubts
 from autofix.proof.sole_holder import op_name, written_operand
 from autofix.proof.subject import ProofSubject, instruction_of
 
@@ -33,3 +34,11 @@ def same_dtype(subject: ProofSubject, change: Difference) -> Doubts:
             source = "" if cause is operand else f", through {code_of(cause)}"
             mixed = f" under {code_at(*dtypes.narrowing)}" if dtypes.narrowing else ""
             yield f"{code_of(operand)} may have a wider dtype than the target{source}{mixed}"
+
+
+def cast_back(subject: ProofSubject, change: Difference) -> Doubts:
+    """A write computes in the wider dtype and then rounds to its target's, as the cast does."""
+    write = instruction_of(change.before, change.old[0])
+    if write.name not in op_traits.OPERATORS:
+        yield f"it is not known in which dtype {code_of(write)} is computed out of place"
+    yield from tensor_doubts(subject.program, written_operand(subject, write))

@@ -51,6 +51,20 @@ def compute_anew(context: RepairContext) -> Iterator[Candidate]:
         yield from _noting_masks(context, _out_of_place_call(source, node))
 
 
+def compute_and_cast(context: RepairContext) -> Iterator[Candidate]:
+    """Where the operand may be wider, a cast gives the dtype that `x += y` would have kept."""
+    match context.locate(context.hazard.written[-1]) if context.hazard.written else None:
+        case source, ast.AugAssign(ast.Name(name) as target) as write:
+            if expanded := expressions.expand_augmented(source, write, target):
+                code = f"{name} = ({_assigned_text(expanded)}).to({name}.dtype)"
+                summary = f"Compute `{name}` out of place, in the dtype that it had."
+                yield Candidate((replace(source, write, code),), summary, _SAME_VALUES)
+
+
+def _assigned_text(assignment: Edit) -> str:
+    return assignment.text.partition("=")[2].strip()
+
+
 def rebuild_list(context: RepairContext) -> Iterator[Candidate]:
     """In `for h in hs: h *= c`, a new value for `h` alone would never reach the list."""
     located = context.hazard.written and context.locate(context.hazard.written[-1])
@@ -66,7 +80,7 @@ def rebuild_list(context: RepairContext) -> Iterator[Candidate]:
             return
     if expanded is None:
         return
-    members = f"[{expanded.text.partition('=')[2].strip()} for {member} in {listed}]"
+    members = f"[{_assigned_text(expanded)} for {member} in {listed}]"
     for place in (listed, f"{listed}[:]"):  # The second is for a list that others hold too.
         edits = (replace(source, loop, f"{place} = {members}"),)
         yield Candidate(edits, f"Compute the members of `{listed}` out of place.", _SAME_VALUES)

@@ -62,7 +62,9 @@ KINDS = {
         "- y.cuda(async=k)|+ y.cuda(non_blocking=k)",
     ],
     "ITEM": ["- f(y.data[0])|+ f(y.item())"],
+    "OUT_OF_PLACE_AND_CAST": ["- x += y|+ x = (x + y).to(x.dtype)"],
     "OTHER": [
+        "- x += y|+ x = (x + y).to(y.dtype)",
         "- f(x)|+ f(x.data)",
         "- f(x)|+ f(x.detach().clone())",
         "- f(x)|+ f(x.clone(memory_format=m))",

@@ -112,3 +112,16 @@ SPELLINGS = {
 @each_case(SPELLINGS)
 def test_another_file_may_replace_a_layer_however_it_is_spelt(text):
     assert_doubted(with_relatives(lambda _: f"def skip(block):\n    {text}\n"), "wider")
+
+
+def cast_back(text):
+    return text.replace("+ h = h + y", "+ h = (h + y).to(h.dtype)")
+
+
+def test_a_cast_back_needs_no_knowledge_of_the_operand():
+    assert_proved(cast_back(block(RESIDUAL, "y", around=AUTOCAST)))
+
+
+def test_a_cast_back_needs_a_tensor():
+    body = f"{RESIDUAL}\nif self.empty:\n    h = 0"
+    assert_doubted(cast_back(block(body, "y")), "may be no tensor")
