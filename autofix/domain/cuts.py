@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from operator import attrgetter
 from typing import TypeVar
 
 from autofix import limits
@@ -35,6 +36,13 @@ class CutKind(Enum):
     """No cut: the value may have a graph that the run knows nothing of."""
 
 
+# Looking a member up on its enum costs more than the rest of handing a cut on.
+_UNSEEN = CutKind.UNSEEN
+_PASSING = (CutKind.NO_GRAD, CutKind.DISCRETE)
+"""These add no cut of their own to a value that has lost its graph already."""
+_TIME = attrgetter("point.time")
+
+
 @dataclass(slots=True, eq=False)
 class Cut:
     kind: CutKind
@@ -57,20 +65,25 @@ class Cuts:
     flags: list[Cut] = field(default_factory=list)
     """Every `volatile=True`."""
     _behind: dict[object, tuple[Cut, ...]] = field(default_factory=dict)
-    """By the value or, since views share it, by a tensor's history."""
+    """By the value or, since views share it, by a tensor's history. Each is as `_latest` has it."""
 
     def behind(self, values: Iterable[Value]) -> tuple[Cut, ...]:
         """The latest cuts that led to those of the values that have no graph."""
         found: tuple[Cut, ...] = ()
-        known = self._behind
+        known, is_mixed = self._behind, False
         for value in values if known else ():
             if not isinstance(value, Tensor):
-                found += known.get(value, ())
+                cuts = known.get(value)
             elif value.history.whole is None:
-                while value.history not in known and type(value) is Unknown and value.owner:
+                while type(value) is Unknown and value.owner and value.history not in known:
                     value = value.owner
-                found += known.get(value.history, ())
-        return found if len(found) < 2 else _latest(found)
+                cuts = known.get(value.history)
+            else:
+                continue
+            if cuts and cuts != found:
+                is_mixed = bool(found)
+                found += cuts
+        return _latest(found) if is_mixed else found
 
     def give(self, result: _Result, cuts: tuple[Cut, ...], node: Node | None = None) -> _Result:
         """`node` is the result's, if it has one."""
@@ -92,10 +105,13 @@ class Cuts:
     def cut(self, kind: CutKind, result: _Result, *inputs: Value) -> _Result:
         """The result is computed from the inputs, and surely has no graph."""
         live = {each: node for each in inputs if isinstance(each, Tensor) and (node := each.node)}
-        cuts = tuple([each for each in self.behind(inputs) if each.kind is not CutKind.UNSEEN])
-        if live or (cuts and kind not in (CutKind.NO_GRAD, CutKind.DISCRETE)):
+        cuts = self.behind(inputs)
+        if cuts and cuts[0].kind is _UNSEEN:
+            cuts = cuts[1:]
+        if live or (cuts and kind not in _PASSING):
             is_scalar = kind is not CutKind.GRADIENT and all(each.extent for each in live)
-            cuts = _latest((*cuts, Cut(kind, self.here(), tuple(live.values()), is_scalar)))
+            cut = Cut(kind, self.here(), tuple(live.values()), is_scalar)
+            cuts = _latest((*cuts, cut)) if cuts else (cut,)
         return self.give(result, cuts)
 
     def flag(self, tensor: Tensor) -> None:
@@ -103,7 +119,7 @@ class Cuts:
         self.give(tensor, (flag,))
 
     def doubt(self, result: _Result) -> _Result:
-        return self.give(result, (Cut(CutKind.UNSEEN, self.here()),))
+        return self.give(result, (Cut(_UNSEEN, self.here()),))
 
     def meet(self, cuts: tuple[Cut, ...], point: ProgramPoint) -> None:
         for cut in cuts:
@@ -112,8 +128,14 @@ class Cuts:
 
 def _latest(cuts: tuple[Cut, ...]) -> tuple[Cut, ...]:
     """In their order, one for each place. One doubt is always kept, since it overrules them all."""
-    in_order = sorted(cuts, key=lambda each: each.point.time)
-    by_place = {each.point.node: each for each in in_order if each.kind is not CutKind.UNSEEN}
-    real = sorted(by_place.values(), key=lambda each: each.point.time)
-    doubts = [each for each in cuts if each.kind is CutKind.UNSEEN]
-    return (*doubts[:1], *real[-limits.REMEMBERED_CUTS :])
+    doubt: tuple[Cut, ...] = ()
+    real = []
+    for cut in cuts:
+        if cut.kind is not _UNSEEN:
+            real.append(cut)
+        elif not doubt:
+            doubt = (cut,)
+    if len(real) > 1:
+        real.sort(key=_TIME)
+        real = sorted({each.point.node: each for each in real}.values(), key=_TIME)
+    return (*doubt, *real[-limits.REMEMBERED_CUTS :])

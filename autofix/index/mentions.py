@@ -95,12 +95,14 @@ def _inner_imports(source: Source, node: ast.AST, name: str) -> list[ast.stmt]:
 def _imports_by_binding(source: Source, tree: ast.Module) -> dict[str, list[ast.stmt]]:
     found: dict[str, list[ast.stmt]] = {}
     rebound: set[str] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, (ast.Import, ast.ImportFrom)):
+    for node in nodes_in(tree):
+        if type(node) is ast.Import or type(node) is ast.ImportFrom:
             for alias in node.names:
                 found.setdefault(alias.asname or alias.name.partition(".")[0], []).append(node)
-        elif isinstance(node, ast.arg) or isinstance(getattr(node, "ctx", None), ast.Store):
-            rebound.add(getattr(node, "arg", "") or getattr(node, "id", ""))
+        elif type(node) is ast.Name and type(node.ctx) is ast.Store:
+            rebound.add(node.id)
+        elif type(node) is ast.arg:
+            rebound.add(node.arg)
     return {name: statements for name, statements in found.items() if name not in rebound}
 
 

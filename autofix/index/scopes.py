@@ -9,6 +9,7 @@ from autofix.syntax.source import FunctionNode, Source, per_source
 
 Scope = FunctionNode | ast.Lambda | ast.Module
 _NESTED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_NOT_ENTERED = frozenset({*_NESTED, ast.Name, ast.Constant})
 
 
 def scope_of(source: Source, node: ast.AST) -> Scope:
@@ -22,7 +23,9 @@ def own_nodes(scope: Scope | ast.ClassDef) -> Iterator[ast.AST]:
     pending: list[ast.AST] = [scope.body] if isinstance(scope, ast.Lambda) else [*scope.body]
     while pending:
         yield (node := pending.pop())
-        if not isinstance(node, _NESTED):
+        if type(node) is ast.Attribute:
+            pending.append(node.value)
+        elif type(node) not in _NOT_ENTERED:
             pending += ast.iter_child_nodes(node)
 
 

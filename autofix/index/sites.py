@@ -42,17 +42,24 @@ Site = tuple[ast.expr | ast.stmt, SiteKind]
 
 
 def nodes_in(root: ast.AST) -> list[ast.AST]:
-    """As `ast.walk`, at a third of its cost."""
+    """As `ast.walk`, at a fifth of its cost."""
     nodes = [root]
     for node in nodes:
         if type(node) is ast.Name or type(node) is ast.Constant:
             continue
-        for name in node._fields:
-            child = getattr(node, name, None)
-            if type(child) is list:
-                nodes += [each for each in child if isinstance(each, ast.AST)]
-            elif name != "ctx" and isinstance(child, ast.AST):
-                nodes.append(child)
+        if type(node) is ast.Attribute:
+            nodes.append(node.value)
+        elif type(node) is ast.Call:
+            nodes += (node.func, *node.args, *node.keywords)
+        elif type(node) is ast.Assign:
+            nodes += (*node.targets, node.value)
+        else:
+            for name in node._fields:
+                child = getattr(node, name, None)
+                if type(child) is list:
+                    nodes += [each for each in child if isinstance(each, ast.AST)]
+                elif name != "ctx" and isinstance(child, ast.AST):
+                    nodes.append(child)
     return nodes
 
 

@@ -261,8 +261,8 @@ def choose_arm(
 ) -> bool:
     """The test of an `if`, as a statement or as an expression."""
     chooser = m.chooser
-    outer, reversals = chooser.reversals, list[Reversal]()
-    chooser.reversals = reversals
+    reversals: list[Reversal] = []
+    outer, chooser.reversals = chooser.reversals, reversals
     outcome = test(m, node, default, firm=firm)
     chooser.reversals = outer
     if outer is not None:
@@ -278,7 +278,9 @@ def choose_arm(
 def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
     kind = type(op)
     if kind not in (ast.Is, ast.IsNot):
-        m.chooser.compared.update(e.identity for e in (left, right) if type(e) is NonTensor)
+        for each in (left, right):
+            if type(each) is NonTensor:
+                m.chooser.compared.add(each.identity)
     if kind in (ast.In, ast.NotIn):
         result = _contains(m, right, left)
     elif kind in (ast.Is, ast.IsNot):

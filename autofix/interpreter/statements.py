@@ -77,16 +77,18 @@ def _expression(m: Machine, node: ast.Expr) -> None:
 
 def _assign(m: Machine, node: ast.Assign) -> None:
     value = evaluate(m, node.value)
-    if type(node.value) is ast.BinOp and m.nesting.is_later and _counts(m.frame.source, node):
-        value = loops.widened(m, evaluate(m, node.value.left), value)
-    if type(node.value) is ast.BinOp and isinstance(value, Tensor) and _adds_to_itself(node):
-        m.node = node
-        m.note_growth(None, value)
+    if type(node.value) is ast.BinOp and type(node.value.op) is ast.Add:
+        if m.nesting.is_later and _counts(m.frame.source, node):
+            value = loops.widened(m, evaluate(m, node.value.left), value)
+        if isinstance(value, Tensor) and _adds_to_itself(m.frame.source, node):
+            m.node = node
+            m.note_growth(None, value)
     for target in node.targets:
         assign(m, target, value)
 
 
-def _adds_to_itself(node: ast.Assign) -> bool:
+@per_source
+def _adds_to_itself(source: Source, node: ast.Assign) -> bool:
     match node:
         case ast.Assign([ast.Name(name)], ast.BinOp(ast.Name(same), ast.Add())):
             return name == same

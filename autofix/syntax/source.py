@@ -118,16 +118,16 @@ class Source:
 
 _Node = TypeVar("_Node", bound=ast.AST)
 _Fact = TypeVar("_Fact")
+_ABSENT: Any = object()
 
 
 def per_source(derive: Callable[[Source, _Node], _Fact]) -> Callable[[Source, _Node], _Fact]:
     """Remember what a function says of a node, for as long as the node's file is kept."""
 
     def remembered(source: Source, node: _Node) -> _Fact:
-        key = derive, node
-        if key not in source.derived:
-            source.derived[key] = derive(source, node)
-        fact: _Fact = source.derived[key]
+        fact: _Fact = source.derived.get((derive, node), _ABSENT)
+        if fact is _ABSENT:
+            fact = source.derived[derive, node] = derive(source, node)
         return fact
 
     return remembered

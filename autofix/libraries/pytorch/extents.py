@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 
 from autofix.domain.tensors import Extent, Tensor, Unknown
 from autofix.domain.values import Arguments, Const, Kind, NonTensor, Seq, Value, constant, likely
@@ -17,6 +18,7 @@ _ELEMENTWISE = frozenset(
 _FILLED = frozenset({"ones", "zeros"})
 
 
+@cache
 def is_loss(name: str) -> bool:
     return name.endswith(("_loss", "Loss")) or "cross_entropy" in name or name == "kl_div"
 

@@ -65,6 +65,8 @@ def _is_scalar_integer(index: Tensor) -> bool:
 
 def _indexed(axes: Axes, indices: list[Value]) -> Axes | None:
     """Each end is worked through from the middle, so that the outer positions stay the same."""
+    if len(indices) == 1 and constant(indices[0], 0) not in (None, ...):  # by far the commonest
+        return _picked(axes, 0, indices[0])
     at = next((n for n, index in enumerate(indices) if constant(index) is ...), len(indices))
     result: Axes | None = axes
     for side, is_tail in ((indices[:at], False), (indices[:at:-1], True)):
@@ -81,7 +83,7 @@ def _indexed(axes: Axes, indices: list[Value]) -> Axes | None:
 
 def _picked(axes: Axes, dim: int, index: Value) -> Axes | None:
     if isinstance(index, Slice):
-        start, stop, step = (constant(bound, "") for bound in index.bounds)
+        start, stop, step = [constant(bound, "") for bound in index.bounds]
         if start is None and stop is None and step is None:
             return axes
         return strides.narrowed(axes, dim, has_step=step not in (None, 1))
@@ -161,16 +163,17 @@ def operate(m: Machine, operator: str, operands: list[Value]) -> Value:
     result = ops.apply(m, name, Arguments(operands, {}))
     if result is None:
         return Unknown(hash((name, *[operand.term() for operand in operands])))
-    is_tensor, may_be_number, norm_point = False, True, None
+    is_tensor, is_array, may_be_number, norm_point = False, False, True, None
     for operand in operands:
         if isinstance(operand, Tensor):
             is_tensor |= operand.is_tensor
             may_be_number &= operand.may_be_number
             norm_point = norm_point or operand.norm_point
+        elif isinstance(operand, NonTensor):
+            is_array |= operand.kind is Kind.ARRAY
     if isinstance(result, Tensor):
         result.norm_point = None if result.node else norm_point  # a mean of norms has their device
         result.may_be_number = may_be_number
-        is_array = any(getattr(each, "kind", None) is Kind.ARRAY for each in operands)
         result.dtype = UNSEEN_DTYPE if is_array and result.dtype is None else result.dtype
     return result if is_tensor else ops.as_unknown(m, result)
 

@@ -58,35 +58,16 @@ _TENSOR_TYPES = ("Tensor", "Variable", "Parameter")
 
 
 class Torch(Library):
-    def attribute(self, m: Machine, tensor: Tensor, name: str) -> Value:
-        return tensor_api.attribute(m, tensor, name)
-
-    def surely_has(self, tensor: Tensor, name: str) -> bool:
-        return tensor_api.surely_has(tensor, name)
-
-    def call_method(self, m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> Value:
-        return tensor_api.call_method(m, tensor, name, arguments)
-
-    def deep_copy(self, m: Machine, tensor: Tensor) -> Value:
-        return tensor_api.deep_copy(m, tensor)
-
-    def construct(self, m: Machine, cls: Class) -> Value | None:
-        return modules.stand_in(m, cls)
-
-    def item(self, m: Machine, tensor: Tensor, key: Value) -> Value:
-        return indexing.item(m, tensor, key)
-
-    def set_item(self, m: Machine, tensor: Tensor, key: Value, value: Value) -> None:
-        indexing.set_item(m, tensor, key, value)
-
-    def members(self, m: Machine, tensor: Tensor, count: int | None) -> list[Value]:
-        return indexing.members(m, tensor, count)
-
-    def operate(self, m: Machine, operator: str, operands: list[Value]) -> Value:
-        return indexing.operate(m, operator, operands)
-
-    def augment(self, m: Machine, operator: str, target: Tensor, operand: Value) -> Value:
-        return indexing.augment(m, operator, target, operand)
+    attribute = staticmethod(tensor_api.attribute)
+    surely_has = staticmethod(tensor_api.surely_has)
+    call_method = staticmethod(tensor_api.call_method)
+    deep_copy = staticmethod(tensor_api.deep_copy)
+    construct = staticmethod(modules.stand_in)
+    item = staticmethod(indexing.item)
+    set_item = staticmethod(indexing.set_item)
+    members = staticmethod(indexing.members)
+    operate = staticmethod(indexing.operate)
+    augment = staticmethod(indexing.augment)
 
     def imported(self, m: Machine, name: str) -> Value:
         found = m.globals.externals.get(name)

@@ -26,9 +26,13 @@ def follow(
     inputs: list[Value] = []
     is_lost = False  # such a call raises, so the run has lost track of what the list holds
     # An unknown is only taken for a constant factor beside a tensor, or a value cut from one.
-    has_factors = spec.stem in _SCALINGS and any(
-        not _is_factor(each) and (isinstance(each, Tensor) or cuts.behind([each]))
-        for each in operands
+    has_factors = (
+        spec.stem in _SCALINGS
+        and Unknown in map(type, operands)
+        and any(
+            not _is_factor(each) and (isinstance(each, Tensor) or cuts.behind([each]))
+            for each in operands
+        )
     )
     for operand in operands:
         if type(operand) is Seq:
@@ -62,7 +66,7 @@ def copy_of(m: Machine, result: _Result, data: Value) -> _Result:
 
 def _may_hide_graph(m: Machine, spec: Spec, inputs: list[Value]) -> bool:
     """An unknown may, unless it is a batch, a loss's target, or known to have been cut."""
-    return any(
+    return Unknown in map(type, inputs) and any(
         type(each) is Unknown
         and not (each.is_data or each.is_computed or m.autograd.cuts.behind([each]))
         for each in (inputs[:1] if is_loss(spec.stem) else inputs)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from autofix import limits
 from autofix.domain.autograd import leaves_of
 from autofix.domain.cuts import CutKind
@@ -43,8 +45,8 @@ def is_module(value: Value) -> bool:
     return type(value) is Instance and MODULE in value.cls.mro
 
 
-def _entries(module: Instance) -> list[tuple[str, Value]]:
-    state, entries = module.state, list(module.attributes.items())
+def _entries(module: Instance) -> Collection[tuple[str, Value]]:
+    state, entries = module.state, module.attributes.items()
     if type(state) is Seq:
         named, own = set(map(id, module.attributes.values())), module.attributes
         # A member that was replaced under its number keeps its place.
@@ -53,9 +55,9 @@ def _entries(module: Instance) -> list[tuple[str, Value]]:
             for n, item in enumerate(state.items)
             if id(item) not in named or own.get(str(n)) is item
         }
-        entries = [*numbered.items(), *(e for e in entries if numbered.get(e[0]) is not e[1])]
-    elif type(state) is Dict:
-        entries[:0] = [(str(likely(key)), value) for key, value in state.entries.values()]
+        return [*numbered.items(), *(e for e in entries if numbered.get(e[0]) is not e[1])]
+    if type(state) is Dict:
+        return [*((str(likely(key)), value) for key, value in state.entries.values()), *entries]
     return entries
 
 
