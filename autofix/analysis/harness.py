@@ -37,6 +37,7 @@ from autofix.interpreter import calls, imports
 from autofix.interpreter.classes import member_of, new_instance, own_member
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
+from autofix.interpreter.repeats import experience
 from autofix.interpreter.rounds import further_rounds
 from autofix.interpreter.state import SpentLimit
 from autofix.libraries.pytorch.backward import FUNCTION, assume_backward
@@ -199,7 +200,7 @@ class Launch:
                 self._use(result)
             if len(m.autograd.backwards) - before != 1 and _repeats_itself(m, before):
                 break
-            m.nesting.is_later_call = True
+            m.nesting.is_later_call, m.nesting.repeats_since = True, experience(m)
 
     def _use(self, made: Value) -> None:
         """Call the closure or the layers that a factory gives."""

@@ -79,6 +79,8 @@ class Autograd:
     autocast: bool = False
     uses_accelerator: bool = False
     draws: int = 0
+    saves: int = 0
+    """How many tensors operations have saved."""
     writes: int = 0
     """How many of the program's own writes have hit a tensor."""
     leaves: list[Leaf] = field(default_factory=list)
@@ -175,6 +177,7 @@ class Autograd:
     ) -> None:
         storage = tensor.storage
         storage.is_saved = True
+        self.saves += 1
         node.saved.append(
             Saved(
                 storage,

@@ -223,6 +223,7 @@ def test(m: Machine, node: ast.expr, default: bool | None = None, *, firm: bool 
         return not test(m, node.operand, None if default is None else not default, firm=firm)
     value = m.evaluate(node)
     m.node = node
+    m.log.conditions.add(node)
     if type(node) is ast.Attribute and type(value) is NonTensor:
         source = m.frame.source
         if group := exclusive_options(source, source.tree).get(node.attr):

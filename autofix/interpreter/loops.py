@@ -24,7 +24,8 @@ from autofix.domain.values import (
 from autofix.interpreter.classes import member_of
 from autofix.interpreter.conditions import test
 from autofix.interpreter.machine import Flow, Machine
-from autofix.interpreter.rounds import activity, further_rounds, needs_no_further_round
+from autofix.interpreter.repeats import Repeats, experience
+from autofix.interpreter.rounds import activity, further_rounds, is_plain, needs_no_further_round
 
 
 class _LeftLoopError(Exception):
@@ -190,34 +191,46 @@ def unpack(m: Machine, value: Value, count: int) -> list[Value]:
     return items[:count] + [m.unknown("unpacked") for _ in range(count - len(items))]
 
 
-def _iterate(m: Machine, frame: Frame, body: list[ast.stmt], is_later: bool) -> Flow | None:
-    producer, was_later = m.frame, m.nesting.is_later_iteration
+def _iterate(
+    m: Machine, frame: Frame, body: list[ast.stmt], is_later: bool, *, only_counts: bool
+) -> Flow | None:
+    """A loop `only_counts` if it is cut short, and its rounds differ in a counter or a batch."""
+    nesting = m.nesting
+    outside = m.frame, nesting.is_later_iteration, nesting.repeats_since
     m.time += 1
-    m.nesting.iterations.append(m.time)
-    m.frame, m.nesting.is_later_iteration = frame, is_later
+    nesting.iterations.append(m.time)
+    m.frame, nesting.is_later_iteration = frame, is_later
+    if is_later and only_counts:
+        nesting.repeats_since = experience(m)
     try:
         return m.execute(body)
     finally:
-        m.nesting.iterations.pop()
-        m.frame, m.nesting.is_later_iteration = producer, was_later
+        nesting.iterations.pop()
+        m.frame, nesting.is_later_iteration, nesting.repeats_since = outside
 
 
 def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
     frame, iterable = m.frame, m.evaluate(node.iter)
     rounds, cut_before, before = 0, m.nesting.cut_loops, activity(m)
+    repeats, only_counts = Repeats(m, node), False
 
     def run_round(item: Value) -> None:
-        nonlocal rounds
+        nonlocal rounds, only_counts
         producer = m.frame
         m.frame = frame
         m.assign(node.target, item)
         m.frame = producer
-        flow = _iterate(m, frame, node.body, rounds > 0)
+        flow = _iterate(m, frame, node.body, rounds > 0, only_counts=only_counts)
         rounds += 1
+        repeats.note_round(rounds)
         if flow is not None and flow is not Flow.CONTINUE:
             raise _LeftLoopError(run_round, flow)
         m.frame = frame
-        if m.nesting.cut_loops > cut_before and needs_no_further_round(m, node, item, before):
+        only_counts = m.nesting.cut_loops > cut_before and is_plain(m, item)
+        if only_counts and (
+            needs_no_further_round(m, node, before)
+            or (rounds == 1 and repeats.skips_second_round())
+        ):
             raise _LeftLoopError(run_round)
         m.frame = producer
 
@@ -236,6 +249,7 @@ def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
 def run_while(m: Machine, node: ast.While) -> Flow | None:
     backwards = m.autograd.backwards
     before = latest = len(backwards)
+    repeats = Repeats(m, node)
 
     def rounds() -> Iterator[object]:
         yield from range(2)
@@ -248,9 +262,12 @@ def run_while(m: Machine, node: ast.While) -> Flow | None:
             if not test(m, node.test, True, firm=True):
                 break
             latest = len(backwards)
-            flow = _iterate(m, m.frame, node.body, number > 0)
+            flow = _iterate(m, m.frame, node.body, number > 0, only_counts=True)
+            repeats.note_round(number + 1)
             if flow is not None and flow is not Flow.CONTINUE:
                 return None if flow is Flow.BREAK else flow
+            if not number and repeats.skips_second_round():
+                break
     finally:
         m.nesting.cut_loops -= 1
     return m.execute(node.orelse)

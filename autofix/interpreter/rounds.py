@@ -18,18 +18,18 @@ def activity(m: Machine) -> int:
     return len(m.log.statements_with_grad) + len(m.autograd.backwards) + len(m.autograd.events)
 
 
-def needs_no_further_round(m: Machine, loop: ast.stmt, item: Value, before: int) -> bool:
+def needs_no_further_round(m: Machine, loop: ast.stmt, before: int) -> bool:
     """With gradients off, no round leaves a graph behind. `before` is the earlier `activity`."""
-    if m.autograd.grad_enabled or activity(m) > before or not _is_plain(m, item):
+    if m.autograd.grad_enabled or activity(m) > before:
         return False
     source = m.frame.source
     return all(source.statement(node) in m.log.statements for node, _ in sites_in(source, loop))
 
 
-def _is_plain(m: Machine, item: Value) -> bool:
+def is_plain(m: Machine, item: Value) -> bool:
     """A batch, or a counter that has not picked an object. Each object needs its own round."""
     if isinstance(item, Seq):
-        return all(_is_plain(m, each) for each in item.items)
+        return all(is_plain(m, each) for each in item.items)
     if isinstance(item, Unknown):
         is_object = item.node or item.weights or item.optimizer_state
         return not is_object and item not in m.budget.positions

@@ -52,6 +52,13 @@ class Budget:
     """Of objects and classes."""
 
 
+class RoundWork(NamedTuple):
+    """How many parts of updates a round of a loop has run, and how many tensors it has saved."""
+
+    events: int
+    saves: int
+
+
 @dataclass(slots=True)
 class Nesting:
     """The loops and forward passes around the current point."""
@@ -63,6 +70,10 @@ class Nesting:
     is_later_iteration: bool = False
     is_later_call: bool = False
     """Whether the entry has been called before, as one round of an unseen loop."""
+    repeats_since: int = 0
+    """The run's `experience` when the innermost round began that may only repeat an earlier one."""
+    steady_loops: dict[ast.stmt, RoundWork | None] = field(default_factory=dict)
+    """What each round of a loop has done, or None if a later one did more or tested more."""
     skipped_detach: int = 0
     """When an `if` last skipped a detach that it had run before."""
     overlooks_guards: bool = False
@@ -166,6 +177,8 @@ class Log:
     statements_with_grad: dict[ast.stmt, Source] = field(default_factory=dict)
     tests: dict[tuple[ast.AST, bool], list[Reversal]] = field(default_factory=dict)
     """Each outcome of an `if`, with the decisions that might reverse it."""
+    conditions: set[ast.expr] = field(default_factory=set)
+    """Every operand of a test that was evaluated."""
     writes: list[Touch] = field(default_factory=list)
     calls: dict[ast.AST, set[Located]] = field(default_factory=dict)
     """For each function that ran, the places that called it."""
