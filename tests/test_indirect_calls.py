@@ -178,3 +178,37 @@ class Leaky(Neuron):
         return self.decay.clamp_(0, 1) * x
 """
     assert rules(text, base=base) == ["leaf-write"]
+
+
+SQUASHED = """\
+from torch import distributions as D
+class Squash(D.Transform):
+    def _call(self, x):
+        y = x.tanh()
+        y *= 2
+        return y
+class Policy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(2, 2)
+    def forward(self, x):
+        return D.TransformedDistribution(D.Normal(self.fc(x), 1.0), [Squash()])
+"""
+
+
+def test_a_returned_distribution_is_sampled_through_its_transforms():
+    assert rules(SQUASHED) == ["augmented-assign"]
+    assert rules(SQUASHED.replace("x.tanh()", "x + 1")) == []
+
+
+def test_a_layer_that_may_train_a_part_of_itself_is_still_backpropagated():
+    text = f"""\
+class Layer(nn.Module):
+    def __init__(self, adapts=False):
+        super().__init__()
+        self.fc, self.adapts = nn.Linear(2, 2), adapts
+    def forward(self, x):
+        if self.adapts:
+            self.fc(x.detach()).sum().backward()
+        {IN_METHOD}"""
+    assert rules(text) == ["augmented-assign"]

@@ -205,3 +205,13 @@ def test_the_cache_follows_an_install_and_an_upgrade(project):
         install(".venv", ZOO | {"zoo/layers.py": layers})
         counts += [len(report(".")["findings"]) for _ in "12"]
     assert counts == [0, 1, 1, 0, 0]
+
+
+def test_a_package_is_read_for_a_loss_that_seems_to_have_no_graph(tmp_path):
+    program = """\
+import torch, zoo
+ratio = zoo.Encoder().head.forward(torch.ones(2, 4)).exp()
+ratio.clamp_(0, 1)
+ratio.sum().backward()
+"""
+    assert blamed(program, install(tmp_path)) == ["ratio.clamp_(0, 1)"]

@@ -167,7 +167,7 @@ class Launch:
             arguments = Arguments([given := m.unknown()])
             m.autograd.make_leaf(given).is_assumed = True
         self.given += arguments.all()
-        assume_backward(m, m.call(module, arguments))
+        _backpropagate(m, m.call(module, arguments))
 
     def _call(self, callee: Value, definition: Function, skip: int = 0) -> None:
         m, mode = self.m, self.entry.mode
@@ -195,7 +195,7 @@ class Launch:
             self.results.append(result := m.collect(result) if hasattr(result, "push") else result)
             has_trained = mode is Mode.FRAMEWORK and len(m.autograd.backwards) > before
             if not (is_training or has_trained):
-                assume_backward(m, result)
+                _backpropagate(m, result)
             if not is_training and self.entry.name != "forward":
                 self._use(result)
             if len(m.autograd.backwards) - before != 1 and _repeats_itself(m, before):
@@ -210,6 +210,13 @@ class Launch:
             assume_backward(m, m.call(made, arguments))
         elif made not in self.kept:
             self._call_module(made)
+
+
+def _backpropagate(m: Machine, result: Value) -> None:
+    if isinstance(result, Instance) and member_of(m, result.cls, "__losses__"):
+        losses = m.invoke(result, "__losses__", m.unknown())
+        result = Seq([result, *tensors_in(losses)])
+    assume_backward(m, result)
 
 
 def _construct(m: Machine, entry: Entry, cls: Class, settings: list[Value]) -> Instance:

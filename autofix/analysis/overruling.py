@@ -48,6 +48,7 @@ class Overruling:
             hazard.is_in_whole_network or shown_by.entry[:2] in self.uses.fed_with_data
         )
         is_refuted = hazard.rests_on_argument and is_fed_with_data
+        is_offered = hazard.rests_on_argument and shown_by.entry[:2] in self.uses.exported
         for caller in callers:
             if line not in caller.executed_with_grad:
                 is_refuted |= not _is_test(caller) and not self._is_trained_elsewhere(
@@ -55,6 +56,8 @@ class Overruling:
                 )
             elif Standing.PLAIN in map(caller.sites.get, _sites(hazard)) and not hazard.on_weights:
                 is_refuted = True
+            elif is_offered and not is_fed_with_data and _shows(caller, hazard):
+                return False  # A library's users need not go through a network that is fed data.
             elif caller.entry.mode is Mode.FORWARD or _shows(caller, hazard):
                 own = next((h for h in caller.hazards if h.cause == hazard.cause), hazard)
                 is_faulty = Standing.FAULTY in map(caller.sites.get, _sites(hazard))

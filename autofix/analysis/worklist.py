@@ -230,7 +230,11 @@ class Worklist:
                 )
 
     def _better_mode(self, start: Start, entry: Entry, records: list[RunRecord]) -> Mode | None:
-        """What a screen shows a function to be: part of the training, a loss or a callback."""
+        """What runs show a function to be: part of the training, a loss, a layer or a callback."""
+        if entry.mode is Mode.TRAIN and entry.name == "forward" and entry.class_name:
+            # A layer may train a part of itself under some option, and is still a layer.
+            is_optional = any(not each.backward_passes for each in records)
+            return Mode.FORWARD if is_optional and "return" in start.function.names else None
         if entry.mode is not Mode.SCREEN or entry.is_test:
             return None
         if any(each.backward_passes for each in records):

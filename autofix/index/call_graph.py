@@ -21,6 +21,8 @@ CALLED_WITH_THEIR_OBJECT = (
     "backward",
     "compute_loss",
 )
+_TRANSFORM_STEPS = ("_call", "_inverse")
+"""What the `__call__` of a transform from `torch.distributions` runs."""
 _BUILT_IN_METHODS = frozenset({*dir(dict), *dir(list), *dir(str), *dir(set), "train", "eval", "to"})
 
 
@@ -107,7 +109,7 @@ class CallGraph:
             yield from self.users(function.path, name)
             return
         family = [*self.lineage(owner), *self.heirs(owner)]
-        if name in CALLED_WITH_THEIR_OBJECT or name[:2] == name[-2:] == "__":
+        if name in (*CALLED_WITH_THEIR_OBJECT, *_TRANSFORM_STEPS) or name[:2] == name[-2:] == "__":
             for each in [owner, *self.heirs(owner)[: limits.HEIRS]]:
                 yield from self.users(*each)
             return

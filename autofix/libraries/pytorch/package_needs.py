@@ -60,7 +60,7 @@ def note_call(
 def needed_packages(m: Machine) -> frozenset[Need]:
     if m.packages.are_read:
         return frozenset()
-    found = (*_written(m), *_taken_apart(m), *_handed(m), *_waiting(m), *_graphless(m))
+    found = (*_written(m), *_taken_apart(m), *_handed(m), *_waiting(m), *_graphless(m), *_lost(m))
     places = ((name, point.user_stack()[-1:]) for name, point in found)
     return frozenset(
         (name, (frame.source.path, frame.source.origin(node.lineno)))
@@ -127,6 +127,16 @@ def _graphless(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
             is_shared = later > 1 and counts[call.point.node] == 1
             if is_shared or any(map(_is_network, call.given.items)):
                 yield call.name, call.point
+
+
+def _lost(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
+    """A loss seems to have no graph, so a package's call has made one, which a write may harm."""
+    ends = [each.point.time for each in m.autograd.backwards if not (each.roots or each.is_assumed)]
+    for touch in m.log.writes if ends else ():
+        target, time = touch.target, touch.point.time
+        if target and target.is_tensor and not target.node and touch.has_grad and time < ends[-1]:
+            earlier = [call for call in m.packages.calls if call.point.time < time]
+            yield from ((call.name, touch.point) for call in earlier[-1:] if call.node is None)
 
 
 def _is_network(value: Value) -> bool:
