@@ -34,5 +34,5 @@ def step(name: str) -> Any:
 
 
 def workloads() -> dict[str, Any]:
-    names = "affine coupling planar radial norm linear masked spline".split()
+    names = ["affine", "coupling", "planar", "radial", "norm", "linear", "masked", "spline"]
     return {name: partial(step, name) for name in names}
