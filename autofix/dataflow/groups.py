@@ -112,21 +112,32 @@ def _of_optimizer(program: Program, optimizer: Pointee) -> ParameterGroup:
         given = optimizer.site and optimizer.site.argument(0, "params")
         if given is None:
             return EVERY_PARAMETER
-        owners = set(owners_of(program, program.points_to(given, optimizer.context)))
+        owners = owners_of(program, _given_to(program, optimizer))
+        return ParameterGroup(owners, tuple(_wholes(program, given, optimizer.context)))
+
+    return program.remembered(("group", optimizer), derive)
+
+
+def _given_to(program: Program, optimizer: Pointee) -> list[Pointee]:
+    """What it takes its parameters from. That may be itself, if it is rebuilt from its groups."""
+
+    def derive() -> list[Pointee]:
+        given = optimizer.site and optimizer.site.argument(0, "params")
+        if given is None:
+            return [ANYTHING]
+        found = list(program.points_to(given, optimizer.context))
         for call in program.calls_of("add_param_group"):
             receivers = program.points_to(call.operands[0], None)
             if any(may_be_same(each, optimizer) or each.root.kind in UNSEEN for each in receivers):
-                owners |= owners_of(
-                    program, (p for e in call.operands[1:] for p in program.points_to(e, None))
-                )
+                found += (p for each in call.operands[1:] for p in program.points_to(each, None))
         if any(
             _changes_groups(program, each, optimizer)
             for each in program.named("param_groups", Opcode.ATTRIBUTE)
         ):
-            owners.add(ANYTHING)
-        return ParameterGroup(frozenset(owners), tuple(_wholes(program, given, optimizer.context)))
+            found.append(ANYTHING)
+        return found
 
-    return program.remembered(("group", optimizer), derive)
+    return program.remembered(("given", optimizer), derive)
 
 
 def _changes_groups(program: Program, groups: Instruction, optimizer: Pointee) -> bool:
@@ -164,7 +175,7 @@ def owners_of(program: Program, objects: Iterable[Pointee]) -> frozenset[Pointee
         elif each.kind is PointeeKind.CONTAINER:
             pending += items(program, [each])
         elif is_optimizer(program, each):
-            found |= _of_optimizer(program, each).owners
+            pending += _given_to(program, each)
         elif each.kind in (PointeeKind.TENSOR, PointeeKind.LEAF):
             found.add(each._replace(name=""))
         elif each.kind not in _CODE:

@@ -119,3 +119,17 @@ PASSES = {
 @pytest.mark.parametrize(("code", "expected"), PASSES.values(), ids=PASSES)
 def test_the_readers_that_a_pass_reaches(code, expected):
     assert Questions(SETUP + dedent(code)).gradient_readers() == expected
+
+
+def test_an_optimizer_may_be_among_what_its_own_parameters_come_from():
+    questions = Questions(
+        """
+        net = nn.Linear(2, 2)
+        kept = [net.weight]
+        optimizer = torch.optim.SGD(kept, 0.1)
+        kept.append(optimizer)
+        net(torch.ones(2)).sum().backward()  # here
+        optimizer.step()  # step
+        """
+    )
+    assert questions.gradient_readers() == {"step"}
