@@ -43,6 +43,8 @@ def _goals(explored: Explored, path: Path) -> Plans:
             for key, branch in path.branches.items()
             if not branch.taken and (branch.is_fallback or branch.candidate in explored.entry.via)
         ]
+        # A custom Function's `backward` only runs if its call was recorded.
+        wanted += [(k, [(k, not b.taken)]) for k, b in path.branches.items() if b.hides_graph]
         if not (plan := _turned(explored, path, wanted)):
             return
         yield plan
@@ -68,6 +70,11 @@ def _pairs(explored: Explored, path: Path) -> Plans:
                 if not (plan := found and _turned(explored, path, [(pair, found.reversals)])):
                     break
                 yield plan
+
+
+def _failures(explored: Explored, path: Path) -> Plans:
+    """A handler may leave a variable with what an earlier update put there."""
+    yield from _flipped(explored, path, [key for key, b in path.branches.items() if b.is_failure])
 
 
 def _siblings(explored: Explored, path: Path) -> Plans:
@@ -132,6 +139,7 @@ AIMS = (
     Aim(_goals, patience=4, foresight=0, is_depth_first=True),
     Aim(_an_update, patience=2),
     Aim(_pairs, patience=3, foresight=0.5),
+    Aim(_failures, patience=3),
     Aim(_second_forward, patience=1, foresight=0),
     Aim(_hidden_writes, patience=2),
     Aim(_hidden_code, patience=1),

@@ -265,16 +265,25 @@ def _build_missing_parts(m: Machine, module: Instance, entry_name: str) -> None:
 
 @per_source
 def _parts_built_by(source: Source, method: ast.stmt) -> set[str]:
-    if not isinstance(method, FunctionNode) or "nn" not in names_in(source, method):
+    makers = _module_makers(source, source.tree)
+    if not isinstance(method, FunctionNode) or makers.isdisjoint(names_in(source, method)):
         return set()
     return {
         target.attr
         for node in nodes_in(method)
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
-        if last_name(getattr(node.value.func, "value", node)) == "nn"
+        if last_name(getattr(node.value.func, "value", node.value.func)) in makers
         for target in node.targets
         if isinstance(target, ast.Attribute) and last_name(target.value) == "self"
     }
+
+
+@per_source
+def _module_makers(source: Source, tree: ast.Module) -> set[str]:
+    """`nn`, and the file's own classes that have a `forward`."""
+    classes = (each for each in tree.body if isinstance(each, ast.ClassDef))
+    methods = ((cls.name, getattr(each, "name", "")) for cls in classes for each in cls.body)
+    return {"nn", *(name for name, method in methods if method == "forward")}
 
 
 def _finish_construction(m: Machine, receiver: Instance, entry_name: str) -> None:

@@ -16,6 +16,8 @@ from autofix.model.hazards import Hazard, WriteKind
 
 _FRAMEWORK_HOOKS = ("training_step", "compute_loss")
 _TRAINERS = ("Trainer", ".Trainer", "Seq2SeqTrainer", ".Seq2SeqTrainer")
+_SCHEDULE_GETTER = "get_forward_backward_func"
+"""Megatron's schedules run the forward and the backward pass of a function that they are given."""
 _BUILDERS = ("", "__init__", "__post_init__")
 
 
@@ -51,6 +53,7 @@ class Start(NamedTuple):
 def is_update(function: FunctionFacts) -> bool:
     """A `backward` that calls `backward` only hands on what its caller asks for."""
     starts_trainer = ".train" in function.names and not function.names.isdisjoint(_TRAINERS)
+    starts_trainer |= _SCHEDULE_GETTER in function.names
     return (function.has(SiteKind.BACKWARD) or starts_trainer) and function.name not in (
         "backward",
         "",

@@ -86,6 +86,8 @@ class RunRecord:
     loads_weights: bool
     is_partial: bool = False
     """It was stopped early, as it had shown nothing. A rerun would not be."""
+    refused: frozenset[Line] = frozenset()
+    """The writes to a view that torch protects."""
     detections: tuple[Hazard, ...] = ()
     """What the rules' own detectors saw. Unlike `hazards`, they do not steer the search."""
     needed_packages: frozenset[tuple[str, Line]] = frozenset()

@@ -14,7 +14,7 @@ from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.harness import Launch
 from autofix.analysis.observation import Observation
 from autofix.analysis.records import Behaviour, RunRecord
-from autofix.analysis.standings import standings
+from autofix.analysis.standings import refused_writes, standings
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward
 from autofix.domain.trace import Trace
@@ -126,6 +126,7 @@ def run(
         Coverage.of(m.log.statements.items()),
         Coverage.of(m.log.statements_with_grad.items()),
         any(w.kind is WriteKind.LOAD for leaf in m.autograd.leaves for w in leaf.storage.writes),
+        refused=refused_writes(m),
         detections=tuple({each.key: each for each in [*detected][::-1]}.values())[::-1],
         needed_packages=needed_packages(m),
         setting_files=frozenset(use.setting.path for use in m.log.settings),

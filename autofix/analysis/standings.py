@@ -17,6 +17,7 @@ from autofix.index.sites import Site, names_in, sites_in
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.state import Log, SpentLimit, Touch
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
+from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line
 from autofix.syntax.source import FunctionNode, Source, per_source
 
@@ -43,6 +44,11 @@ def standings(
             if point and (line := line_of(point)) in found:
                 found[line] = Standing.FAULTY
     return found
+
+
+def refused_writes(m: Machine) -> frozenset[Line]:
+    refusals = (each for each in m.autograd.violations if each.kind is HazardKind.VIEW_WRITE)
+    return frozenset(filter(None, (line_of(each.point) for each in refusals)))
 
 
 def storages_in(values: list[Value]) -> set[Storage]:

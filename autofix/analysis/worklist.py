@@ -46,6 +46,8 @@ class Pursuit:
     """The goals that one caller may turn into a bug though another does not."""
     kept: set[Line] = field(default_factory=set)
     """Those that write to weights or state, and so matter only while a graph is waiting."""
+    refused: set[Line] = field(default_factory=set)
+    """Those that torch may refuse on the spot, so that a caller needs no backward pass to fail."""
     followed: set[Line] = field(default_factory=set)
     """Those that a caller's run has reached."""
     steps: int = 0
@@ -197,6 +199,7 @@ class Worklist:
             shown = {goal: highest(records, goal) for goal in goals}
             if start.function is pursuit.origin.function and entry.mode is Mode.SCREEN:
                 pursuit.kept.update(goal for goal in goals if shown[goal] is Standing.KEPT)
+                pursuit.refused.update(line for each in records for line in each.refused)
             if start.function is not pursuit.origin.function:
                 pursuit.steps += 0 if any(shown.values()) else _steps(records)
                 pursuit.followed.update(goal for goal in goals if shown[goal])
@@ -259,6 +262,8 @@ class Worklist:
             is_test = is_test_file(caller.function.path) and not is_test_file(start.function.path)
             # A test says nothing about training, unless it backpropagates.
             is_telling = not is_test or is_update(caller.function)
+            if not is_telling and entry.is_test and not pursuit.refused.isdisjoint(goals):
+                is_telling, entry = True, entry._replace(mode=Mode.TRAIN)
             if _bare(entry) in pursuit.seen or not is_telling:
                 continue
             pursuit.has_callers = True

@@ -8,7 +8,16 @@ from enum import Enum, auto
 from typing import Any
 
 from autofix.domain.cuts import CutKind, Cuts
-from autofix.domain.graph import MODULUS, Backward, Leaf, Node, Saved, consumers_first, reaching
+from autofix.domain.graph import (
+    MODULUS,
+    Backward,
+    Leaf,
+    Node,
+    Saved,
+    consumers_first,
+    latest_first,
+    reaching,
+)
 from autofix.domain.reentries import Reentry, freed_early
 from autofix.domain.storage import Storage, ViewStep, Write
 from autofix.domain.tensors import (
@@ -212,6 +221,8 @@ class Autograd:
         if wanted is not None:
             needed = reaching(order, wanted)
             order = [node for node in order if node in needed]
+        if any(node.own_backward for node in order):
+            order = latest_first(order)
         backward.visited = order
         self.backwards.append(backward)
         self.events.append(Event(Action.BACKWARD, backward.point, subject=backward))

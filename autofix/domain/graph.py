@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -158,6 +160,21 @@ def consumers_first(roots: Iterable[Node], since: int = 0) -> list[Node]:
             for parent, _ in node.edges:
                 stack.append(parent)
     return order[::-1]
+
+
+def latest_first(order: list[Node]) -> list[Node]:
+    """As torch runs them, which matters once one writes: of those that are ready, the newest."""
+    position = {node: number for number, node in enumerate(order)}
+    waiting = Counter(parent for node in order for parent, _ in node.edges if parent in position)
+    ready = sorted((-node.point.time, position[node]) for node in order if not waiting[node])
+    result = []
+    while ready:
+        result.append(node := order[heapq.heappop(ready)[1]])
+        for parent in (each for each, _ in node.edges if each in position):
+            waiting[parent] -= 1
+            if not waiting[parent]:
+                heapq.heappush(ready, (-parent.point.time, position[parent]))
+    return result
 
 
 def reaching(order: list[Node], targets: Iterable[Node]) -> set[Node]:

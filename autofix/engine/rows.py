@@ -81,6 +81,7 @@ def record_row(record: RunRecord) -> list[object]:
         [_coverage_row(record.executed), _coverage_row(record.executed_with_grad)],
         record.loads_weights,
         record.is_partial,
+        sorted(record.refused),
         [astuple(hazard) for hazard in record.detections],
         record.entry.reads_packages,
         sorted(record.setting_files),
@@ -89,7 +90,7 @@ def record_row(record: RunRecord) -> list[object]:
 
 def record_from(entry: Entry, row: list[Any]) -> RunRecord:
     plan, hazards, called, start, updates, sites, counts, steps, spent, *rest = row
-    (executed, executed_with_grad), loads_weights, partial, seen, *rest = rest
+    (executed, executed_with_grad), loads_weights, partial, refused, seen, *rest = rest
     reads_packages, setting_files = rest
     passes, sees_updates, is_trainable, is_whole = counts
     return RunRecord(
@@ -110,6 +111,7 @@ def record_from(entry: Entry, row: list[Any]) -> RunRecord:
         _coverage_from(executed_with_grad),
         loads_weights,
         partial,
+        frozenset((path, line) for path, line in refused),
         tuple(_hazard(values) for values in seen),
         frozenset(setting_files),
     )

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from autofix.index.sites import sites_in
 from autofix.syntax.source import FunctionNode, Source, per_source
 
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
@@ -34,7 +35,7 @@ def _bindings(source: Source, tree: ast.Module) -> Bindings:
             found.star_imports.append(statement)
         for name in dict.fromkeys(_names_bound(statement)):
             found.by_name.setdefault(name, []).append(statement)
-        for name in _registries(found, statement):
+        for name in _registries(found, statement) | _filled_by_loop(found, source, statement):
             found.by_name[name].append(statement)
     return found
 
@@ -79,6 +80,18 @@ def _registries(found: Bindings, statement: ast.stmt) -> set[str]:
                 getattr(each.value, "id", "") for each in stores if type(each.ctx) is ast.Store
             }
     return {name for name in names if isinstance(found.by_name.get(name, [None])[0], _ASSIGNMENTS)}
+
+
+def _filled_by_loop(found: Bindings, source: Source, statement: ast.stmt) -> set[str]:
+    """The module's own variables that a loop completes, as it does a table or a parser.
+
+    A loop that writes to tensors or trains is a script's work, which no importer asks for.
+    """
+    if not isinstance(statement, ast.For) or source.is_installed:
+        return set()
+    names = {name for each in statement.body for name in _names_bound(each)}
+    names = {name for name in names if isinstance(found.by_name.get(name, [None])[0], _ASSIGNMENTS)}
+    return names if names and not sites_in(source, statement) else set()
 
 
 def top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:

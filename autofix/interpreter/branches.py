@@ -29,6 +29,10 @@ class Branch:
     hides_code: bool = False
     """Whether the choice skipped a block, or left a function early."""
     hides_write: bool = False
+    hides_graph: bool = False
+    """Whether it turned gradients off."""
+    is_failure: bool = False
+    """Whether it says if an assertion fails, which a handler then makes up for."""
     is_fallback: bool = False
     """Whether it knows less than the other choices, and is only for when those lead nowhere."""
     candidate: str = ""

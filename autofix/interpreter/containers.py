@@ -212,7 +212,8 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value) -> None:
             bounds = _bounds(key) or slice(None)
             owner.items[bounds.start : bounds.stop] = replacement
         elif likely(key) is None and not owner.exact:
-            owner.items.append(value)  # it replaces one member of many, so the others stay
+            # It replaces one member of many, so the others stay. A cut loop reads the first two.
+            owner.items.insert(1, value)
         elif (position := _position(m, owner, key)) is not None:
             owner.items[position] = value
     else:
@@ -292,6 +293,10 @@ def update(m: Machine, dictionary: Dict, arguments: Arguments) -> None:
         dictionary.loaded = dictionary.loaded or source.loaded
     elif isinstance(source, (Tensor, NonTensor, Instance)):
         dictionary.exact = False
+        if not (dictionary.entries or isinstance(source, Instance)):
+            # One entry stands for those out of sight, or a loop over them would never run.
+            key = NonTensor(hash(("key", source.term())))
+            dictionary.entries[key.term()] = key, m.item(source, key)
     elif source is not None:
         for pair in m.collect(source).items:
             if isinstance(pair, Seq) and len(pair.items) == 2:

@@ -59,6 +59,15 @@ class RoundWork(NamedTuple):
     saves: int
 
 
+class Catcher(NamedTuple):
+    """A `try` after which its function goes on, though an assertion has failed."""
+
+    frame: Frame
+    statement: ast.stmt
+    passes: int
+    """How many backward passes had run when it began."""
+
+
 @dataclass(slots=True)
 class Nesting:
     """The loops and forward passes around the current point."""
@@ -78,6 +87,7 @@ class Nesting:
     """When an `if` last skipped a detach that it had run before."""
     overlooks_guards: bool = False
     """While an object is built from unknown arguments, a check that rejects them is our fault."""
+    catcher: Catcher | None = None
     forwards: int = 0
 
     @property

@@ -11,7 +11,7 @@ from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Holder
 from autofix.domain.values import NONE, Const, Frame, Instance, NonTensor, Seq, Stream, Value
 from autofix.index.sites import nodes_in, sites_in
-from autofix.interpreter import calls, classes, containers, imports, loops, operators
+from autofix.interpreter import assertions, calls, classes, containers, imports, loops, operators
 from autofix.interpreter.branches import branch_key
 from autofix.interpreter.conditions import choose_arm, compare, test, truth
 from autofix.interpreter.expressions import evaluate
@@ -275,10 +275,10 @@ def _try(m: Machine, node: ast.Try | TryStar) -> Flow | None:
     # What is planned to fail does so at once, so that no part of the work is done twice.
     nesting, overlooked = m.nesting, m.nesting.overlooks_guards
     nesting.overlooks_guards &= not node.handlers
-    flow = Flow.RAISE if planned else execute(m, node.body)
+    flow, handler = (Flow.RAISE, planned[0]) if planned else assertions.attempt(m, node)
     nesting.overlooks_guards = overlooked
     if node.handlers and flow is Flow.RAISE:
-        handler = (planned or node.handlers)[0]
+        handler = handler or node.handlers[0]
         if handler.name:
             m.frame.variables[handler.name] = NonTensor(hash("error"))
         flow = execute(m, handler.body)
@@ -297,13 +297,6 @@ def _raise(m: Machine, node: ast.Raise) -> Flow | None:
         m.note_guess()
         return None
     return Flow.RAISE
-
-
-def _assert(m: Machine, node: ast.Assert) -> Flow | None:
-    if isinstance(node.test, ast.Constant):
-        return None if node.test.value else Flow.RAISE
-    test(m, node.test, True, firm=True)
-    return None
 
 
 def _delete(m: Machine, node: ast.Delete) -> None:
@@ -347,7 +340,7 @@ _HANDLERS: dict[type[ast.stmt], Callable[[Machine, Any], Flow | None]] = {
     ast.AsyncWith: _with,
     ast.Try: _try,
     TryStar: _try,
-    ast.Assert: _assert,
+    ast.Assert: assertions.check,
     ast.Delete: _delete,
     ast.Global: _outer_names,
     ast.Nonlocal: _outer_names,

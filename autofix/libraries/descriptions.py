@@ -25,6 +25,7 @@ MODELS = {
     "lightning_fabric": "lightning",
     "contextlib": "contextlib",
     "accelerate": "accelerate",
+    "megatron.core": "megatron",
     "transformers": "transformers",
     "peft": "transformers",
 }

@@ -118,6 +118,9 @@ def _indexed_loop(subject: ProofSubject, change: Difference) -> Doubts:
     rows, index = first.value.value, first.value.slice
     twin = next(each for each in ast.walk(old.iter) if ast.dump(each) == ast.dump(rows))
     yield from tensor_doubts(subject.program, instruction_of(change.before, twin))
+    if isinstance(rows, ast.Subscript):
+        yield f"`{ast.unparse(rows)}` is now looked up in each round"
+        return
     for node in ast.walk(old):
         if isinstance(getattr(node, "ctx", None), ast.Store) and last_name(node) == last_name(rows):
             yield f"the loop rebinds `{last_name(rows)}`"

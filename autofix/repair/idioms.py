@@ -147,7 +147,9 @@ def _last_name(node: ast.AST | None) -> str:
 
 def loop_bindings(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.Name, ast.expr]]:
     """Each loop variable with what it runs over, through `zip` and `enumerate`."""
-    if isinstance(target, ast.Name) and isinstance(iterable, ast.Name | ast.Attribute):
+    is_row = isinstance(iterable, ast.Subscript) and isinstance(iterable.slice, ast.Constant)
+    whole = getattr(iterable, "value", None) if is_row else iterable
+    if isinstance(target, ast.Name) and isinstance(whole, ast.Name | ast.Attribute):
         yield target, iterable
     elif isinstance(target, ast.Tuple) and isinstance(iterable, ast.Call):
         skipped = {"zip": 0, "enumerate": 1}.get(getattr(iterable.func, "id", ""))

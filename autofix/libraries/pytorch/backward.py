@@ -187,7 +187,10 @@ def _fixed_mode(enabled: bool) -> Handler:
 
 
 def _set_grad_enabled(m: Machine, arguments: Arguments) -> Value:
-    manager = _mode_manager(m, "grad_enabled", m.truth(arguments.first()))
+    m.chooser.forget_latest()
+    manager = _mode_manager(m, "grad_enabled", is_on := m.truth(arguments.first()))
+    if m.chooser.latest and not is_on:
+        m.chooser.latest.hides_graph = True
     _switch(m, manager, arguments)
     manager.attributes["is_on"] = TRUE
     return manager
@@ -227,7 +230,8 @@ def _apply_function(m: Machine, arguments: Arguments) -> Value:
     for tensor in tensors_in(context.attributes.get("saved_tensors", NONE)):
         m.autograd.save(node, tensor, is_result=tensor in list(tensors_in(output)))
     node.backward_method = method = m.attribute(cls, "backward")
-    node.own_backward = partial(_run_own_backward, m, method, context, m.frame, m.node)
+    if isinstance(method, Function) and sites_in(method.scope.source, method.node):
+        node.own_backward = partial(_run_own_backward, m, method, context, m.frame, m.node)
     dirty = list(tensors_in(context.attributes.get("dirty", NONE)))
 
     def attach(value: Value) -> Value:
@@ -250,16 +254,15 @@ def _apply_function(m: Machine, arguments: Arguments) -> Value:
 
 
 def _run_own_backward(
-    m: Machine, method: Value, context: Instance, frame: Frame, call: Located, gradient: int
+    m: Machine, method: Function, context: Instance, frame: Frame, call: Located, gradient: int
 ) -> None:
     """Only for what it writes: it may spoil a tensor that an earlier op saved too."""
-    if isinstance(method, Function) and sites_in(method.scope.source, method.node):
-        count = max(1, len(method.node.args.args) - 1)
-        gradients: list[Value] = [fresh(hash((gradient, n))) for n in range(count)]
-        before, (m.frame, m.node) = (m.frame, m.node), (frame, call)
-        with grad_mode(m, False):
-            m.call(method, Arguments([context, *gradients]))
-        m.frame, m.node = before
+    count = max(1, len(method.node.args.args) - 1)
+    gradients: list[Value] = [fresh(hash((gradient, n))) for n in range(count)]
+    before, (m.frame, m.node) = (m.frame, m.node), (frame, call)
+    with grad_mode(m, False):
+        m.call(method, Arguments([context, *gradients]))
+    m.frame, m.node = before
 
 
 def _keep(name: str) -> Handler:

@@ -73,11 +73,19 @@ def _init(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     given = arguments.get(0, "params") or Seq([])
     given = given if isinstance(given, Tensor) else m.collect(given)
     members = given.items if isinstance(given, Seq) else []
-    for group in [each for each in members if isinstance(each, Dict)] or [
-        Dict.of({"params": given})
-    ]:
+    groups = [each for each in members if isinstance(each, Dict)]
+    for group in groups:
+        _learn_parameters(m, group.named().get("params"))
+    for group in groups or [Dict.of({"params": given})]:
         _add_group(m, optimizer, Arguments([group]))
     return NONE
+
+
+def _learn_parameters(m: Machine, listed: Value | None) -> None:
+    """A group lists nothing but parameters. Outside one, an unknown may itself be a group."""
+    for each in listed.items if isinstance(listed, Seq) and listed.exact else ():
+        if isinstance(each, Unknown) and not (each.weights or each.node or each.history.leaf):
+            unseen.take_for_parameter(m, each)
 
 
 def _step(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:

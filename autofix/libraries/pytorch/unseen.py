@@ -64,9 +64,13 @@ def attribute(m: Machine, parent: Unknown, name: str) -> Value:
         child = parent.attributes[name] = _child(parent, hash(name))
         is_layer = name == "bias" or (name == "weight" and _module_above(parent) is not None)
         if is_layer and parent.node is None:
-            child.is_tensor = True
-            _make_parameter(m, child)
+            take_for_parameter(m, child)
     return parent.attributes[name]
+
+
+def take_for_parameter(m: Machine, unknown: Unknown) -> None:
+    unknown.is_tensor = True
+    _make_parameter(m, unknown)
 
 
 def _make_parameter(m: Machine, tensor: Tensor) -> Tensor:
