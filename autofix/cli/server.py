@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from importlib.util import find_spec
-from typing import Annotated
 
-import typer
+import click
 
 from autofix.workspace.errors import WorkspaceError
 
 
-def register(app: typer.Typer) -> None:
-    app.command("server")(server_command)
-
-
-def server_command(
-    stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # some clients add it
-) -> None:
+@click.command("server")
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # some clients add it
+def server_command() -> None:
     """Serve an editor over standard input and output, as a language server."""
     if find_spec("pygls") is None:
         raise WorkspaceError(
