@@ -286,7 +286,7 @@ def test_a_repair_loads_neither_torch_nor_the_program(tmp_path: Path) -> None:
 
 def test_the_pure_layers_and_the_rules_know_no_front_end() -> None:
     front_ends = [f"autofix.{name}" for name in LAYERS if name not in PURE_LAYERS]
-    assert offenders(pure_files(), [*front_ends, "click", "rich"]) == {}
+    assert offenders(pure_files(), [*front_ends, "rich", "typer"]) == {}
 
 
 def test_the_pure_layers_and_the_rules_read_only_shipped_data() -> None:

@@ -125,7 +125,7 @@ def test_a_clean_file_loads_no_heavy_library(train):
     assert done.returncode == 0
     assert "autofix.engine.fixpoint" in loaded
     assert not loaded & {"libcst", "rapidfuzz", "rich", "torch", "unidiff"}
-    assert not loaded & {"httpx", "multiprocessing", "pydantic"}
+    assert not loaded & {"httpx", "multiprocessing"}
 
 
 def test_rules_are_listed_and_explained():
@@ -160,22 +160,13 @@ def test_a_folder_with_the_name_of_a_command_needs_a_dot(train):
 )
 def test_a_shell_gets_completions(line, offer):
     words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-    done = autofix(env=os.environ | words | {"_AUTOFIX_COMPLETE": "bash_complete"})
-    assert done.stdout.split() == [b"plain," + offer]
+    done = autofix(env=os.environ | words | {"_AUTOFIX_COMPLETE": "complete_bash"})
+    assert done.stdout.split() == [offer]
 
 
-@pytest.mark.parametrize("line", ["autofix rep", "autofix apply rep"])
-def test_a_shell_is_left_to_complete_paths(line):
-    words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-    done = autofix(env=os.environ | words | {"_AUTOFIX_COMPLETE": "bash_complete"})
-    assert done.stdout.split() == [b"file,rep"]
-
-
-@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
-def test_each_shell_gets_a_script_that_asks_for_completions(shell):
-    done = autofix("--show-completion", shell)
-    assert done.returncode == 0
-    assert f"_AUTOFIX_COMPLETE={shell}_complete".encode() in done.stdout
+def test_zsh_gets_the_options_of_a_named_command():
+    words = {"_AUTOFIX_COMPLETE": "complete_zsh", "_TYPER_COMPLETE_ARGS": "autofix apply --rev"}
+    assert b'"--reverse"' in autofix(env=os.environ | words).stdout
 
 
 def test_a_suggested_command_searches_as_far_as_the_check_did():

@@ -6,9 +6,9 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-import click
-from click.exceptions import Exit
+import typer
 
 from autofix.cli.interactive import Prompter
 from autofix.cli.status import Status
@@ -29,16 +29,23 @@ from autofix.workspace.writing import remove_leftovers, signals_held
 STANDARD_INPUT = "-"
 
 
-@click.command("apply")
-@click.argument("patch", type=click.Path(readable=False))
-@click.option("--check", is_flag=True, help="Change nothing: only say whether it applies.")
-@click.option("--reverse", "-R", is_flag=True, help="Take the patch back.")
-@click.option("--interactive", "-i", is_flag=True, help="Ask about one fix at a time.")
-def apply_patch(patch: str, *, check: bool, reverse: bool, interactive: bool) -> None:
-    """Apply a saved patch to the current folder: all of it, or nothing.
+def register(app: typer.Typer) -> None:
+    app.command("apply")(apply_patch)
 
-    PATCH is a unified diff, or - for standard input.
-    """
+
+def apply_patch(
+    patch: Annotated[
+        str, typer.Argument(metavar="PATCH", help="A unified diff, or - for standard input.")
+    ],
+    check: Annotated[
+        bool, typer.Option("--check", help="Change nothing: only say whether it applies.")
+    ] = False,
+    reverse: Annotated[bool, typer.Option("--reverse", "-R", help="Take the patch back.")] = False,
+    interactive: Annotated[
+        bool, typer.Option("--interactive", "-i", help="Ask about one fix at a time.")
+    ] = False,
+) -> None:
+    """Apply a saved patch to the current folder: all of it, or nothing."""
     prompter = Prompter(input_is_taken=patch == STANDARD_INPUT) if interactive else None
     try:
         _apply(patch, prompter, check=check, reverse=reverse)
@@ -47,7 +54,7 @@ def apply_patch(patch: str, *, check: bool, reverse: bool, interactive: bool) ->
         verb = "reverse" if reverse else "apply"
         message = f"cannot {verb} {name}: {error}. No file was changed."
         raise WorkspaceError(message) from error
-    raise Exit(Status.SUCCESS)
+    raise typer.Exit(Status.SUCCESS)
 
 
 def _print(lines: Sequence[str]) -> None:

@@ -6,11 +6,11 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import click
-from click.exceptions import Exit
+import typer
 
+from autofix.backports import StrEnum
 from autofix.bot.errors import BotError
 from autofix.bot.job import BotRequest, CommitAnalysis, Wanted
 from autofix.bot.running import run_bot
@@ -24,46 +24,68 @@ from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import open_workspace
 
 
-@click.command("bot")
-@click.argument("path", type=click.Path(readable=False), default=".")
-@click.option("--repo", "repository", metavar="OWNER/NAME", help="By default, the remote's.")
-@click.option("--forge", type=click.Choice(["github", "gitea"]), help="By default, the remote's.")
-@click.option("--api-url", metavar="URL", help="The root of the forge's API.")
-@click.option("--base", metavar="BRANCH", help="The branch to fix, if not the default.")
-@click.option(
-    "--max-prs",
-    "max_pulls",
-    metavar="N",
-    type=click.IntRange(min=0),
-    default=5,
-    show_default=True,
-    help="Have at most this many pull requests open.",
-)
-@click.option("--fork", is_flag=True, help="Push to your fork, and make one if need be.")
-@click.option(
-    "--review",
-    metavar="PR",
-    type=click.IntRange(min=1),
-    help="Comment on the bugs that this pull request adds.",
-)
-@click.option(
-    "--unsafe-fixes", is_flag=True, help="Also offer, as drafts, fixes that change training."
-)
-@click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
-@click.pass_context
-def bot_command(context: click.Context, /, **options: Any) -> None:
-    """Open pull requests with fixes, and keep them up to date. Reads AUTOFIX_TOKEN.
+class ForgeName(StrEnum):
+    GITHUB = "github"
+    GITEA = "gitea"
 
-    PATH is a git checkout, or the part of one to fix: by default, the current folder.
-    """
-    request = BotRequest(**options)
-    if request.review is not None and (request.fork or request.base):
+
+def register(app: typer.Typer) -> None:
+    app.command("bot")(bot_command)
+
+
+def bot_command(
+    context: typer.Context,
+    path: Annotated[
+        str, typer.Argument(metavar="[PATH]", help="A git checkout, or the part of one to fix.")
+    ] = ".",
+    repo: Annotated[
+        str | None, typer.Option(metavar="OWNER/NAME", help="By default, the remote's.")
+    ] = None,
+    forge: Annotated[ForgeName | None, typer.Option(help="By default, the remote's.")] = None,
+    api_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The root of the forge's API.")
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="BRANCH", help="The branch to fix, if not the default.")
+    ] = None,
+    max_prs: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Have at most this many pull requests open.")
+    ] = 5,
+    fork: Annotated[
+        bool, typer.Option("--fork", help="Push to your fork, and make one if need be.")
+    ] = False,
+    review: Annotated[
+        int | None,
+        typer.Option(metavar="PR", min=1, help="Comment on the bugs that this pull request adds."),
+    ] = None,
+    unsafe_fixes: Annotated[
+        bool,
+        typer.Option("--unsafe-fixes", help="Also offer, as drafts, fixes that change training."),
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")
+    ] = False,
+) -> None:
+    """Open pull requests with fixes, and keep them up to date. Reads AUTOFIX_TOKEN."""
+    if review is not None and (fork or base):
         context.fail("--review pushes nothing and knows its base; leave out --fork and --base.")
+    request = BotRequest(
+        path=path,
+        repository=repo,
+        forge=forge,
+        api_url=api_url,
+        base=base,
+        max_pulls=max_prs,
+        fork=fork,
+        review=review,
+        unsafe_fixes=unsafe_fixes,
+        dry_run=dry_run,
+    )
     try:
         run_bot(request, _analyse, lambda line: write_text(sys.stdout, harmless(line) + "\n"))
     except BotError as error:
         print_error(str(error))
-        raise Exit(Status.FAILURE) from error
+        raise typer.Exit(Status.FAILURE) from error
 
 
 def _analyse(top: Path, scope: str, wanted: Wanted, *, unsafe_fixes: bool) -> CommitAnalysis:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from functools import partial
-from pkgutil import resolve_name
-from typing import Any
+from importlib import import_module
+from typing import Annotated, Any
 
-import click
-from click.exceptions import Exit
-from click.shell_completion import CompletionItem, shell_complete
+import typer
+from typer.core import TyperCommand
 
 from autofix import __version__
 from autofix.checking.request import FixRequest, Format
-from autofix.cli.command_names import COMMANDS
-from autofix.cli.status import Status
+from autofix.cli.command_names import COMMAND_MODULES
 
 _EPILOG = """\b
 Other commands:
@@ -32,10 +29,15 @@ call or a failure.
 """
 
 
-_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+def _new_app() -> typer.Typer:
+    return typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
 
 
-class _DefaultCommand(click.Command):
+class _DefaultCommand(TyperCommand):
     """Takes paths, but hands a line that starts with a command's name to that command.
 
     A group with subcommands could not also take any number of paths.
@@ -43,130 +45,142 @@ class _DefaultCommand(click.Command):
 
     def make_context(
         self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any
-    ) -> click.Context:
-        if not args or args[0] not in COMMANDS:
+    ) -> Any:
+        if not args or args[0] not in COMMAND_MODULES:
             return super().make_context(info_name, args, parent, **extra)
-        named: click.Command = resolve_name(COMMANDS[args[0]])
-        return named.make_context(f"{info_name} {args[0]}", args[1:], parent, **_SETTINGS, **extra)
+        group = _new_app()
+        # Without a callback, typer would make a lone command the whole program.
+        group.callback()(lambda: None)
+        import_module(COMMAND_MODULES[args[0]]).register(group)
+        return typer.main.get_command(group).make_context(info_name, args, parent, **extra)
 
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx) if ctx.command is self else ctx.command.invoke(ctx)
-        except KeyboardInterrupt:  # click would exit with 1, which here means that bugs remain
-            raise Exit(Status.INTERRUPTED) from None
-
-
-def _show_completion(context: click.Context, option: click.Parameter, shell: str | None) -> None:
-    if shell and not context.resilient_parsing:
-        script = f"{shell}_source"
-        context.exit(shell_complete(context.command, {}, "autofix", "_AUTOFIX_COMPLETE", script))
+    def invoke(self, ctx: Any) -> Any:
+        return super().invoke(ctx) if ctx.command is self else ctx.command.invoke(ctx)
 
 
-def _complete_command(
-    context: click.Context, option: click.Parameter, start: str
-) -> list[CompletionItem]:
-    """The commands that begin so, or else paths."""
-    names = [CompletionItem(name) for name in COMMANDS if start and name.startswith(start)]
-    return names or [CompletionItem(start, "file")]
+app = _new_app()
 
 
-def _complete_rule(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+def _print_version(requested: bool) -> None:
+    if requested:
+        typer.echo(f"autofix {__version__}")
+        raise typer.Exit
+
+
+def _complete_command(incomplete: str) -> list[str]:
+    """Where this offers nothing, the shell completes paths."""
+    return [name for name in COMMAND_MODULES if incomplete and name.startswith(incomplete)]
+
+
+def _complete_rule(incomplete: str) -> list[str]:
     from autofix.rule import load_rules
 
-    earlier, comma, start = typed.rpartition(",")
+    earlier, comma, start = incomplete.rpartition(",")
     return [earlier + comma + rule.name for rule in load_rules() if rule.name.startswith(start)]
 
 
-def _split(values: tuple[str, ...]) -> tuple[str, ...]:
+def _split(values: list[str] | None) -> tuple[str, ...]:
     """An option may be repeated, and each value may be a list with commas."""
-    return tuple(part.strip() for value in values for part in value.split(",") if part.strip())
+    return tuple(
+        part.strip() for value in values or () for part in value.split(",") if part.strip()
+    )
 
 
-_flag = partial(click.option, is_flag=True)
-_rules = partial(click.option, metavar="RULES", multiple=True, shell_complete=_complete_rule)
-
-
-@click.command(cls=_DefaultCommand, epilog=_EPILOG, context_settings=_SETTINGS)
-@click.argument("paths", metavar="[PATH]...", nargs=-1, shell_complete=_complete_command)
-@_flag("--dry-run", help="Change nothing: print the patch, and the report on standard error.")
-@_flag("--check", help="Change nothing, and print only the report.")
-@_flag("--diff", help="The same as --dry-run.")
-@_flag("--unsafe-fixes", help="Also apply fixes that may change what is trained.")
-@_flag("--interactive", "-i", help="Ask about one fix at a time.")
-@_rules("--select", help="Only these rules.")
-@_rules("--ignore", help="Not these rules.")
-@click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out these files or folders.")
-@_flag("--force-exclude", help="Leave out excluded files even when named.")
-@_flag("--warn-skipped", help="Do not fail when a named file is skipped.")
-@click.option(
-    "--stdin-filename", metavar="PATH", help="The file that standard input stands for, given `-`."
-)
-@click.option(
-    "--since", metavar="REF", help="Only the findings that are new since this git commit."
-)
-@click.option(
-    "--format",
-    "output_format",
-    type=click.Choice([each.value for each in Format]),
-    default="text",
-    show_default=True,
-    help="The form of the report. With github or sarif, nothing is changed.",
-)
-@_flag("--no-cache", help="Neither read nor write a cache.")
-@click.option(
-    "--jobs",
-    metavar="N",
-    type=int,
-    help="The most processes that analyse. By default, one per core.",
-)
-@_flag(
-    "--statistics", help="Also show findings by rule, the writes that were not decided, and times."
-)
-@_flag("--thorough", help="Run ten times as many callers, paths and statements.")
-@_flag("--no-reuse", help="Share no run between paths or fixes, and use no cache.")
-@click.version_option(__version__, message="autofix %(version)s", help="Show the version.")
-@click.option(
-    "--show-completion",
-    type=click.Choice(["bash", "zsh", "fish"]),
-    is_eager=True,
-    expose_value=False,
-    callback=_show_completion,
-    help="Print the script that sets up completion for this shell.",
-)
-@click.pass_context
-def app(
-    context: click.Context,
-    paths: tuple[str, ...],
-    *,
-    dry_run: bool,
-    check: bool,
-    diff: bool,
-    unsafe_fixes: bool,
-    interactive: bool,
-    select: tuple[str, ...],
-    ignore: tuple[str, ...],
-    exclude: tuple[str, ...],
-    force_exclude: bool,
-    warn_skipped: bool,
-    stdin_filename: str | None,
-    since: str | None,
-    output_format: str,
-    no_cache: bool,
-    jobs: int | None,
-    statistics: bool,
-    thorough: bool,
-    no_reuse: bool,
+@app.command(cls=_DefaultCommand, epilog=_EPILOG)
+def fix_command(
+    context: typer.Context,
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="PATH",
+            help="Files or folders. Nothing outside them is edited. `-` is standard input.",
+            autocompletion=_complete_command,
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--dry-run", help="Change nothing: print the patch, and the report on standard error."
+        ),
+    ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Change nothing, and print only the report.")
+    ] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="The same as --dry-run.")] = False,
+    unsafe_fixes: Annotated[
+        bool,
+        typer.Option("--unsafe-fixes", help="Also apply fixes that may change what is trained."),
+    ] = False,
+    interactive: Annotated[
+        bool, typer.Option("--interactive", "-i", help="Ask about one fix at a time.")
+    ] = False,
+    select: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULES", help="Only these rules.", autocompletion=_complete_rule),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULES", help="Not these rules.", autocompletion=_complete_rule),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave out these files or folders.")
+    ] = None,
+    force_exclude: Annotated[
+        bool, typer.Option("--force-exclude", help="Leave out excluded files even when named.")
+    ] = False,
+    warn_skipped: Annotated[
+        bool, typer.Option("--warn-skipped", help="Do not fail when a named file is skipped.")
+    ] = False,
+    stdin_filename: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="The file that standard input stands for, given `-`."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Only the findings that are new since this git commit."),
+    ] = None,
+    output_format: Annotated[
+        Format,
+        typer.Option(
+            "--format", help="The form of the report. With github or sarif, nothing is changed."
+        ),
+    ] = Format.TEXT,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Neither read nor write a cache.")
+    ] = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="The most processes that analyse. By default, one per core."
+        ),
+    ] = None,
+    statistics: Annotated[
+        bool,
+        typer.Option(
+            "--statistics",
+            help="Also show findings by rule, the writes that were not decided, and times.",
+        ),
+    ] = False,
+    thorough: Annotated[
+        bool,
+        typer.Option("--thorough", help="Run ten times as many callers, paths and statements."),
+    ] = False,
+    no_reuse: Annotated[
+        bool,
+        typer.Option("--no-reuse", help="Share no run between paths or fixes, and use no cache."),
+    ] = False,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
 ) -> None:
-    """Find PyTorch autograd bugs without running the program, and apply the safe fixes.
-
-    Each PATH is a file or a folder. Nothing outside them is edited. `-` is standard input.
-    """
-    paths = paths or ("-",) * (stdin_filename is not None)
-    if ("-" in paths or stdin_filename is not None) and (paths != ("-",) or interactive):
+    """Find PyTorch autograd bugs without running the program, and apply the safe fixes."""
+    paths = paths or ["-"] * (stdin_filename is not None)
+    if ("-" in paths or stdin_filename is not None) and (paths != ["-"] or interactive):
         context.fail("Standard input takes no other path, and cannot be used with --interactive.")
     if not paths:
         # Options with no path are a slip, which must not look like a clean run to a script.
-        click.echo(context.get_help(), err=True)
+        typer.echo(context.get_help(), err=True)
         context.fail("Missing PATH. To check the current folder, give `.`")
     if select and not _split(select):
         context.fail("--select names no rule. `autofix rules` lists them.")
@@ -176,7 +190,7 @@ def app(
     from autofix.cli.fix import fix
 
     request = FixRequest(
-        paths,
+        tuple(paths),
         # A CI job must not turn green by mending its own checkout.
         dry_run=dry_run or check or diff or output_format in (Format.GITHUB, Format.SARIF),
         is_check=check and not (dry_run or diff),
@@ -185,7 +199,7 @@ def app(
         unsafe_fixes=unsafe_fixes,
         no_cache=no_cache or no_reuse,
         reuses_runs=not no_reuse,
-        format=Format(output_format),
+        format=output_format,
         interactive=interactive,
         select=_split(select) if select else None,
         ignore=_split(ignore),
@@ -196,4 +210,4 @@ def app(
         statistics=statistics,
         thorough=thorough,
     )
-    raise Exit(fix(request))
+    raise typer.Exit(fix(request))

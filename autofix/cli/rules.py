@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Collection
+from typing import Annotated
 
-import click
-from click.exceptions import Exit
+import typer
 
 from autofix.cli.status import Status
 from autofix.cli.streams import print_error, wants_colour, write_text
@@ -16,11 +16,15 @@ from autofix.rule import load_rules
 from autofix.workspace.errors import did_you_mean
 
 
-@click.command("rules")
-@click.argument("name", metavar="[RULE]", required=False)
-def rules_command(name: str | None) -> None:
+def register(app: typer.Typer) -> None:
+    app.command("rules")(rules_command)
+
+
+def rules_command(
+    name: Annotated[str | None, typer.Argument(metavar="RULE", help="A rule to explain.")] = None,
+) -> None:
     """List the rules, or explain one."""
-    raise Exit(list_rules() if name is None else explain_rule(name))
+    raise typer.Exit(list_rules() if name is None else explain_rule(name))
 
 
 def list_rules() -> Status:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from importlib.util import find_spec
+from typing import Annotated
 
-import click
+import typer
 
 from autofix.workspace.errors import WorkspaceError
 
 
-@click.command("server")
-@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # some clients add it
-def server_command() -> None:
+def register(app: typer.Typer) -> None:
+    app.command("server")(server_command)
+
+
+def server_command(
+    stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # some clients add it
+) -> None:
     """Serve an editor over standard input and output, as a language server."""
     if find_spec("pygls") is None:
         raise WorkspaceError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from autofix.checking.request import FixRequest
-from autofix.cli.command_names import COMMANDS
+from autofix.cli.command_names import COMMAND_MODULES
 
 
 def scope_arguments(request: FixRequest) -> tuple[str, ...]:
@@ -20,4 +20,4 @@ def scope_arguments(request: FixRequest) -> tuple[str, ...]:
 
 def _unambiguous(path: str) -> str:
     """The path, spelt so that it cannot be taken for an option or a command."""
-    return f"./{path}" if path.startswith("-") or path in COMMANDS else path
+    return f"./{path}" if path.startswith("-") or path in COMMAND_MODULES else path
