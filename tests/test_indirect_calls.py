@@ -135,6 +135,26 @@ def test_input_embeddings_are_a_leaf_in_a_project_that_hooks_and_freezes_them():
     assert rules(EMBEDS, setup=hook) == rules(EMBEDS, setup=f"# {hook}{freeze}") == []
 
 
+ADAPTER = """\
+class Adapter(nn.Module):
+    def __init__(self, table):
+        super().__init__()
+        self.table, self.delta = table, nn.Parameter(torch.zeros(4, 2))
+    def forward(self, ids):
+        rows = self.table(ids)
+        scales = self.table.scale_grad_by_freq
+        rows += nn.functional.embedding(ids, self.delta, scale_grad_by_freq=scales)
+        return rows
+"""
+
+
+def test_an_embedding_that_an_adapter_wraps_may_be_the_hooked_one():
+    setup = "model.enable_input_require_grads()\nmodel.requires_grad_(False)\n"
+    assert rules(ADAPTER, setup=setup) == ["leaf-write"]
+    assert rules(ADAPTER) == []
+    assert rules(ADAPTER.replace("self.table.scale_grad_by_freq", "False"), setup=setup) == []
+
+
 def test_inference_does_not_overrule_a_model_that_can_also_train():
     text = f"""\
 class Gate(nn.Linear):

@@ -160,6 +160,8 @@ class PackageUse:
     guesses: dict[BranchKey, Guess] = field(default_factory=dict)
     embedding_layers: set[int] = field(default_factory=set)
     """The identities of the unknowns that `get_input_embeddings` has given."""
+    processors: dict[int, list[Instance]] = field(default_factory=dict)
+    """By the identity of an unknown model, the attention processors that it was given."""
 
 
 class Touch(NamedTuple):

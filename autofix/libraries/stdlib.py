@@ -145,34 +145,38 @@ def _shallow_copy(m: Machine, arguments: Arguments) -> Value:
     return value
 
 
-def _deep_copy(m: Machine, value: Value, copies: dict[int, Value], depth: int) -> Value:
-    if id(value) in copies:
-        return copies[id(value)]
-    if not depth:
-        m.note_guess()
-        return m.unknown("copy")
-    copy = value
-    if isinstance(value, Tensor):
-        copy = m.library.deep_copy(m, value)
-    elif isinstance(value, Seq):
-        items = [_deep_copy(m, item, copies, depth - 1) for item in value.items]
-        copy = Seq(items, value.kind, exact=value.exact)
-        copy.fields = value.fields
-    elif isinstance(value, Dict):
-        copy = Dict()
-        copy.exact, copy.loaded = value.exact, value.loaded
-        for term, (key, member) in value.entries.items():
-            copy.entries[term] = key, _deep_copy(m, member, copies, depth - 1)
-    elif isinstance(value, Bound):
-        copy = Bound(value.function, _deep_copy(m, value.receiver, copies, depth - 1))
-    elif isinstance(value, Instance):
-        copy = copies[id(value)] = new_instance(m, value.cls)
-        for name, member in list(value.attributes.items()):
-            copy.attributes[name] = _deep_copy(m, member, copies, depth - 1)
-        state = value.state
-        copy.state = _deep_copy(m, state, copies, depth) if isinstance(state, Value) else state
-    copies[id(value)] = copy
-    return copy
+def deep_copy(m: Machine, original: Value, of_tensor: Callable[[Tensor], Value]) -> Value:
+    copies: dict[int, Value] = {}
+
+    def copied(value: Value, depth: int) -> Value:
+        if id(value) in copies:
+            return copies[id(value)]
+        if not depth:
+            m.note_guess()
+            return m.unknown("copy")
+        copy = value
+        if isinstance(value, Tensor):
+            copy = of_tensor(value)
+        elif isinstance(value, Seq):
+            copy = Seq([copied(e, depth - 1) for e in value.items], value.kind, exact=value.exact)
+            copy.fields = value.fields
+        elif isinstance(value, Dict):
+            copy = Dict()
+            copy.exact, copy.loaded = value.exact, value.loaded
+            for term, (key, member) in value.entries.items():
+                copy.entries[term] = key, copied(member, depth - 1)
+        elif isinstance(value, Bound):
+            copy = Bound(value.function, copied(value.receiver, depth - 1))
+        elif isinstance(value, Instance):
+            copy = copies[id(value)] = new_instance(m, value.cls)
+            for name, member in list(value.attributes.items()):
+                copy.attributes[name] = copied(member, depth - 1)
+            state = value.state
+            copy.state = copied(state, depth) if isinstance(state, Value) else state
+        copies[id(value)] = copy
+        return copy
+
+    return copied(original, limits.COPY_DEPTH)
 
 
 def _progress_bar(m: Machine, arguments: Arguments) -> Value:
@@ -263,7 +267,7 @@ STDLIB: dict[str, Handler] = {
     **{f"re.{name}": _matcher(getattr(re, name)) for name in ("match", "search", "fullmatch")},
     "fnmatch.fnmatch": _matcher(fnmatchcase),
     "copy.copy": _shallow_copy,
-    "copy.deepcopy": lambda m, a: _deep_copy(m, a.first(), {}, limits.COPY_DEPTH),
+    "copy.deepcopy": lambda m, a: deep_copy(m, a.first(), lambda t: m.library.deep_copy(m, t)),
     "object.__setattr__": plain_setattr,
     "sys.exit": end_run,
     **LOADERS,

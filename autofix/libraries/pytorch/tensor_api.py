@@ -25,6 +25,7 @@ from autofix.interpreter.machine import Machine
 from autofix.interpreter.namesakes import stand_in
 from autofix.libraries import tables
 from autofix.libraries.pytorch import (
+    attention_processors,
     extents,
     hooks,
     lineage,
@@ -169,6 +170,7 @@ def _on_unknown(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -
             modules.note_mode(m, name, arguments)
             return unknown
     result = optim.unknown_method(m, unknown, name, arguments)
+    result = result or attention_processors.unknown_method(m, unknown, name, arguments)
     if (
         result is None
         and unseen.may_be_module(unknown)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autofix.domain.cuts import CutKind
 from autofix.domain.graph import Edge, Node
@@ -13,7 +14,7 @@ from autofix.domain.values import Arguments, Const, Instance, NonTensor, Seq, Va
 from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.visibility import visible_term
-from autofix.libraries.pytorch import package_needs
+from autofix.libraries.pytorch import attention_processors, package_needs
 from autofix.libraries.pytorch.input_embeddings import hooked_output
 
 MODULE_CALL = "module"
@@ -165,7 +166,10 @@ def _is_built_here(m: Machine, callee: Unknown) -> bool:
 
 def call(m: Machine, callee: Unknown, arguments: Arguments, *, is_forward: bool = True) -> Value:
     result = _call(m, callee, arguments, is_forward=is_forward)
-    if leaf := hooked_output(m, callee, result):
+    if m.packages.processors.get(callee.identity) and m.autograd.grad_enabled:
+        given = [*arguments.positional, *attention_processors.outputs(m, callee, result)]
+        result = _call(m, callee, replace(arguments, positional=given), is_forward=is_forward)
+    if leaf := hooked_output(m, callee, arguments, result):
         return leaf
     package = callee.storage.package
     if not package:
