@@ -8,6 +8,7 @@ from functools import cache
 
 from autofix import limits
 from autofix.analysis.attribution import guesses_behind
+from autofix.analysis.conversions import converts_own_graph
 from autofix.analysis.coverage import Coverage
 from autofix.analysis.diagnosis import Diagnosis, TraceNeededError, diagnose
 from autofix.analysis.entries import Entry, Mode
@@ -91,8 +92,13 @@ def run(
     if checks_guesses and m.packages.guesses:
         diagnoses = _whatever_was_guessed(m, entry, diagnoses)
     if entry.mode is Mode.FORWARD:
-        # Only a caller can tell whether a conversion to numpy runs with gradients on.
-        diagnoses = [each for each in diagnoses if each.hazard.kind is not HazardKind.TO_NUMPY]
+        # Of other conversions to numpy, only a caller can tell whether gradients are on.
+        diagnoses = [
+            each
+            for each in diagnoses
+            if each.hazard.kind is not HazardKind.TO_NUMPY
+            or converts_own_graph(each.violations[0], call.began)
+        ]
         for diagnosis in diagnoses:
             diagnosis.hazard = replace(
                 diagnosis.hazard,
@@ -157,6 +163,8 @@ def _whatever_was_guessed(m: Machine, entry: Entry, diagnoses: list[Diagnosis]) 
 
 
 def _is_trainable(m: Machine, source: Source, call: Launch) -> bool:
+    if any(converts_own_graph(each, call.began) for each in m.autograd.violations):
+        return True
     may_be_faulty = "torch" in bindings(source).by_name and any(t.was_saved for t in m.log.writes)
     if not (m.autograd.violations or may_be_faulty):
         return False

@@ -13,7 +13,7 @@ from autofix.domain.tensors import Tensor
 from autofix.domain.values import ProgramPoint, Value
 from autofix.index.function_facts import top_level_parts
 from autofix.index.mentions import last_name
-from autofix.index.sites import Site, names_in, sites_in
+from autofix.index.sites import Site, array_calls, names_in, sites_in
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.state import Log, SpentLimit, Touch
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
@@ -118,10 +118,10 @@ def _reached_sites(m: Machine, script: Source) -> Iterator[tuple[Source, ast.exp
 @per_source
 def own_sites(source: Source, scope: ast.AST) -> list[Site]:
     if not isinstance(scope, ast.Module):
-        return sites_in(source, scope)
+        return [*sites_in(source, scope), *array_calls(source, scope)]
     parts = top_level_parts(scope.body)
     loose = [each for each in parts if not isinstance(each, (FunctionNode, ast.ClassDef))]
-    return [site for each in loose for site in sites_in(source, each)]
+    return [site for each in loose for site in own_sites(source, each)]
 
 
 @per_source

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from autofix.index.packages import COMPILERS
-from autofix.index.sites import SiteKind, names_among, nodes_in, sites_among
+from autofix.index.sites import SiteKind, array_calls, names_among, nodes_in, sites_among
 from autofix.model.ledger import WriteVerdict
 from autofix.syntax.source import FunctionNode, Source, per_source
 
@@ -60,7 +60,7 @@ def is_test_file(path: str) -> bool:
 
 def file_facts(source: Source) -> FileFacts:
     imports: list[Import] = []
-    facts = partial(_facts, source.path, imports)
+    facts = partial(_facts, source, imports)
     functions, loose = [], list[ast.AST]()
     for node in top_level_parts(source.tree.body):
         if isinstance(node, FunctionNode):
@@ -91,7 +91,7 @@ def file_facts(source: Source) -> FileFacts:
 
 
 def _facts(
-    path: str,
+    source: Source,
     imports: list[Import],
     roots: list[ast.AST],
     owner: ast.ClassDef | None,
@@ -101,12 +101,13 @@ def _facts(
     """Adds what it meets to `imports`."""
     nodes = [node for root in roots for node in nodes_in(root)]
     imports.extend(_imports(nodes))
-    sites = sorted({(node.lineno, kind) for node, kind in sites_among(nodes)})
+    found = (*sites_among(nodes), *(e for root in roots for e in array_calls(source, root)))
+    sites = sorted({(node.lineno, kind) for node, kind in found})
     bases = tuple(_last_name(each) for each in owner.bases) if owner else ()
     names = frozenset(map(sys.intern, names_among(nodes)))
     takes = name is not None and any(type(each) is ast.arg for each in nodes)
     class_name = owner.name if owner else None
-    return FunctionFacts(path, class_name, name, line, tuple(sites), names, bases, takes)
+    return FunctionFacts(source.path, class_name, name, line, tuple(sites), names, bases, takes)
 
 
 def top_level_parts(block: list[ast.stmt]) -> Iterator[ast.AST]:

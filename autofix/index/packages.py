@@ -13,6 +13,12 @@ INERT_LIBRARIES = ARRAY_LIBRARIES | {
 }
 """Nothing that these return carries a torch graph."""
 
+CONVERTS_ITS_ARGUMENT = frozenset(
+    {"array", "asarray", "mean", "average", "median", "std", "var", "sum", "stack", "vstack"}
+    | {"hstack", "concatenate", "exp", "log", "sqrt", "isnan", "clip", "max", "min", "percentile"}
+)
+"""The functions of numpy that make an array of their first argument."""
+
 COMPILERS = frozenset({"jax", "numba", "taichi", "tensorflow", "tilelang", "triton", "warp"})
 """What runs under their decorators is not torch's to record."""
 

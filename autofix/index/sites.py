@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import re
+from typing import TypeGuard
 
 from autofix.backports import StrEnum
+from autofix.index.packages import CONVERTS_ITS_ARGUMENT
 from autofix.index.plain_values import Plain, is_plain_write, kind_of, plain_locals
 from autofix.syntax.source import Source, per_source
 
@@ -16,7 +19,7 @@ class SiteKind(StrEnum):
     STEP = "step"
     BACKWARD = "backward"
     CONVERSION = "conversion"
-    """`.numpy()`, which a tensor with a graph refuses."""
+    """`.numpy()` or a function of numpy, which a tensor with a graph refuses."""
     OLD_IDIOM = "old idiom"
     """`.data[0]` or `volatile=`, whose effect depends on the values."""
 
@@ -37,6 +40,7 @@ _FLAG_IS_LAST = frozenset(
 )
 """torch's layers and functions that take `inplace` by position, without case and underscores."""
 _IN_PLACE_FUNCTIONS = frozenset({"relu_", "leaky_relu_", "elu_", "selu_", "tanh_", "sigmoid_"})
+_MAKES_A_LEAF = re.compile(r"(?m)^(?:(?!Parameter).)*\btorch\.[a-z].*requires_grad=True")
 
 Site = tuple[ast.expr | ast.stmt, SiteKind]
 
@@ -97,6 +101,29 @@ def sites_among(nodes: list[ast.AST]) -> list[Site]:
 @per_source
 def sites_in(source: Source, node: ast.AST) -> list[Site]:
     return sites_among(nodes_in(node))
+
+
+def array_calls(source: Source, root: ast.AST) -> list[Site]:
+    """The calls that hand numpy a value, in a file that starts graphs of its own.
+
+    Elsewhere nearly all are given arrays, and a run for each would cost more than it finds.
+    """
+    if not _makes_leaves(source, source.tree):
+        return []
+    return [(node, SiteKind.CONVERSION) for node in nodes_in(root) if _is_array_call(node)]
+
+
+@per_source
+def _makes_leaves(source: Source, tree: ast.Module) -> bool:
+    return "requires_grad=True" in source.text and bool(_MAKES_A_LEAF.search(source.text))
+
+
+def _is_array_call(node: ast.AST) -> TypeGuard[ast.Call]:
+    match node:
+        case ast.Call(ast.Attribute(ast.Name("np" | "numpy"), name), [first, *_]):
+            is_held = isinstance(first, (ast.Name, ast.Attribute)) and not _is_detached(first)
+            return is_held and name in CONVERTS_ITS_ARGUMENT
+    return False
 
 
 def _is_item_write(node: ast.Subscript) -> bool:

@@ -8,14 +8,11 @@ from autofix.domain.graph import Node, point_of
 from autofix.domain.tensors import Tensor, detached
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import Arguments, Kind, NonTensor, Seq, Value
+from autofix.index.packages import CONVERTS_ITS_ARGUMENT
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.model.hazards import HazardKind
 
-_CONVERTS_ITS_ARGUMENT = frozenset(
-    {"array", "asarray", "mean", "average", "median", "std", "var", "sum", "stack", "vstack"}
-    | {"hstack", "concatenate", "exp", "log", "sqrt", "isnan", "clip", "max", "min", "percentile"}
-)
 _ELEMENTWISE = frozenset({"sqrt", "exp", "log", "log2", "power", "ceil", "floor", "cos", "sin"})
 
 
@@ -58,7 +55,7 @@ def tensor_on(m: Machine, array: Value, own: Tensor) -> Tensor:
 
 
 def call(m: Machine, name: str, arguments: Arguments) -> Value:
-    if name.removeprefix("numpy.") in _CONVERTS_ITS_ARGUMENT:
+    if name.removeprefix("numpy.") in CONVERTS_ITS_ARGUMENT:
         for tensor in tensors_in(arguments.first()):
             convert(m, tensor)
     term = hash((name, arguments.term()))
