@@ -37,15 +37,20 @@ def _callees_plan(explored: Explored, path: Path) -> Plans:
 def _goals(explored: Explored, path: Path) -> Plans:
     """Turn the branches that keep the path from the sites that no path has reached."""
     while explored.missing:
-        wanted = [(found.key, found.reversals) for found in _obstacles(explored, path)]
-        wanted += [
+        # A branch that hides several goals is turned once, and by one reversal at a time.
+        wanted = [*{found.key: found.reversals for found in _obstacles(explored, path)}.items()]
+        picks = [
             (key, [(key, True)])
             for key, branch in path.branches.items()
             if not branch.taken and (branch.is_fallback or branch.candidate in explored.entry.via)
         ]
         # A custom Function's `backward` only runs if its call was recorded.
         wanted += [(k, [(k, not b.taken)]) for k, b in path.branches.items() if b.hides_graph]
-        if not (plan := _turned(explored, path, wanted)):
+        if any((key, (key, True)) not in explored.tried for key, _ in picks):
+            # Each class is tried once, so the turns that led to it must not be undone meanwhile.
+            kept = path.record.plan
+            wanted = [(key, (e for e in each if e[0] not in kept)) for key, each in wanted]
+        if not (plan := _turned(explored, path, [*wanted, *picks])):
             return
         yield plan
 

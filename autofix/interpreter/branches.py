@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from autofix.domain.values import Value
+from autofix.domain.values import Frame, Value
 from autofix.model.configuration import Setting
 from autofix.syntax.source import Located, Source
 
@@ -51,6 +51,8 @@ class Chooser:
     """The unknowns that a decision has shown to equal a constant."""
     compared: set[int] = field(default_factory=set)
     """The unknowns that have been compared with something other than None."""
+    tensor_types: set[tuple[Frame, Located]] = field(default_factory=set)
+    """The calls of `type` that have been given a tensor."""
     declared_options: dict[str, Setting] = field(default_factory=dict)
     """The default of each command-line option, by its name."""
     parsed: dict[int, dict[str, Value]] = field(default_factory=dict)
@@ -96,6 +98,11 @@ class Chooser:
 
 def branch_key(source: Source, node: Located) -> BranchKey:
     return source.path, source.origin(node.lineno), (node.end_col_offset or 0) - node.col_offset
+
+
+def declaration_key(setting: Setting) -> BranchKey:
+    """An option's key for a plan that must set it before the program makes any use of it."""
+    return f"{setting.path}:{setting.key}", 0, 0
 
 
 def setting_key(option: BranchKey, value: str) -> BranchKey:

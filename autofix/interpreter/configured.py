@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from autofix.domain.values import NO_HINT, Const, Dict, Kind, NonTensor, Seq, Value
+from autofix.domain.values import NO_HINT, TRUE, Const, Dict, Kind, NonTensor, Seq, Value
+from autofix.interpreter.branches import declaration_key
 from autofix.interpreter.machine import Machine
 from autofix.model.configuration import Setting, Tree
 
@@ -17,11 +18,19 @@ def option(identity: int, default: Any, setting: Setting | None = None) -> NonTe
     return made
 
 
+def declared(m: Machine, identity: int, setting: Setting) -> NonTensor:
+    """An option that has, from the start, any value that the plan gives it by its declaration."""
+    if isinstance(setting.value, str):
+        planned = m.chooser.planned_setting(declaration_key(setting))
+        m.chooser.constants.update({} if planned is None else {identity: planned})
+    return option(identity, setting.value, setting)
+
+
 def value_of(m: Machine, tree: Tree) -> Value:
     """A setting has one term wherever it is used, so that the branches on it agree."""
     if isinstance(tree, Setting):
         identity = hash((*tree[:2], repr(tree.value))) if tree.key else m.unique(hash("setting"))
-        return option(identity, tree.value, tree)
+        return declared(m, identity, tree)
     if isinstance(tree, dict):
         return loaded(m, Dict.of({key: value_of(m, each) for key, each in tree.items()}))
     if all(isinstance(each, Setting) and not isinstance(each.value, str) for each in tree):
@@ -47,4 +56,9 @@ def absent(mapping: Dict, key: Value, default: Value | None = None) -> Value:
 
 
 def presence(mapping: Dict, key: Value) -> Value:
-    return NonTensor(hash(("in", mapping.loaded, key.term())), hint=key.term() in mapping.entries)
+    """Another file may lack a key, but not one that the program has set from its own options."""
+    entry = mapping.entries.get(key.term())
+    setting = getattr(entry[1], "setting", None) if entry else None
+    if setting and setting.path.endswith(".py"):
+        return TRUE
+    return NonTensor(hash(("in", mapping.loaded, key.term())), hint=entry is not None)

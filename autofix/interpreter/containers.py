@@ -31,8 +31,10 @@ from autofix.domain.values import (
     tuple_of,
 )
 from autofix.interpreter import configured, registries, texts
+from autofix.interpreter.computed_names import choose_global
 from autofix.interpreter.conditions import choose_candidate, note_pick, take_default
 from autofix.interpreter.machine import Machine
+from autofix.interpreter.texts import likely_value
 
 _WIDE_FIELD = re.compile(r"\d{4}|:[^}]*\{|%\W*\*")
 
@@ -86,9 +88,9 @@ def member_by_option(m: Machine, space: Namespace, key: Value) -> Value:
     name = m.chooser.constants.get(key.term(), constant(key))
     if not isinstance(key, Const) and not m.frame.source.is_model:
         m.note_guess()
-        words = [*sorted(m.chooser.wanted_names), likely(key)]
+        words = [*sorted(m.chooser.wanted_names), likely_value(m, key)]
         found = [each for each in words if isinstance(each, str) and m.global_value(space, each)]
-        name = choose_candidate(m, key, {each: each for each in found}) if found else name
+        name = choose_global(m, key, found) if found else name
     if isinstance(name, str):
         return note_pick(m, key, m.attribute(space, name))
     return Unknown(hash((space.module, key.term())))

@@ -16,8 +16,8 @@ from autofix.domain.values import (
     likely,
 )
 from autofix.index.options import declared_options, option_names
+from autofix.interpreter import configured
 from autofix.interpreter.classes import member_of, new_instance
-from autofix.interpreter.configured import loaded, option
 from autofix.interpreter.machine import Machine
 from autofix.model.configuration import Setting
 
@@ -41,7 +41,7 @@ def note_parser_call(m: Machine, method: str, arguments: Arguments, result: Valu
         space = result if method == "parse_args" else m.item(result, Const(0))
         m.chooser.parsed[space.term()] = {
             # A switch is left open, so that the first path takes in what it adds.
-            name: option(hash((space.term(), name)), each.value, each)
+            name: configured.declared(m, hash((space.term(), name)), each)
             for name, each in settings.items()
             if each.value is not None and not isinstance(each.value, bool)
         }
@@ -50,7 +50,7 @@ def note_parser_call(m: Machine, method: str, arguments: Arguments, result: Valu
 def parsed_options(m: Machine, space: Value) -> Dict | None:
     """`vars(args)`."""
     options = m.chooser.parsed.get(space.term())
-    return None if options is None else loaded(m, Dict.of(options))
+    return None if options is None else configured.loaded(m, Dict.of(options))
 
 
 def with_defaults(m: Machine, cls: Class) -> Instance:
@@ -60,7 +60,7 @@ def with_defaults(m: Machine, cls: Class) -> Instance:
         default, identity = member_of(m, cls, name), hash((made.identity, name))
         if isinstance(default, Const) and cls.scope:
             setting = Setting(cls.scope.source.path, f"{cls.name}.{name}", default.value)
-            made.attributes[name] = option(identity, default.value, setting)
+            made.attributes[name] = configured.declared(m, identity, setting)
         elif isinstance(default, Instance) and is_dataclass(default.cls) and default.cls is not cls:
             made.attributes[name] = with_defaults(m, default.cls)
         else:

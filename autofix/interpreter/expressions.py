@@ -30,6 +30,7 @@ from autofix.interpreter import (
     classes,
     conditions,
     containers,
+    dotted_names,
     loops,
     operators,
     registries,
@@ -92,7 +93,7 @@ def _name(m: Machine, node: ast.Name) -> Value:
     if found is not None:
         return found
     if name in ("object", "__name__"):
-        return External(name) if name == "object" else Const("imported")
+        return External(name) if name == "object" else dotted_names.own_name(frame.source)
     m.node = node
     m.fault(f"{name} is not defined")
     return m.globals.externals.setdefault(f"global {name}", Unknown(hash(name)))

@@ -168,5 +168,6 @@ LOADERS: dict[str, Handler] = {
     **dict.fromkeys(_PATHS, _path),
     "os.getenv": texts.environment_variable,
     "importlib.import_module": dotted_names.import_module,
+    "importlib.util.find_spec": dotted_names.find_spec,
     "pydoc.locate": lambda m, a: dotted_names.locate(m, a.first()),
 }

@@ -355,6 +355,7 @@ MODULE = native_class(
         "children": _submodules(deep=False, named=False),
         "named_children": _submodules(deep=False, named=True),
         "apply": _apply,
+        "_get_name": lambda m, module, _: Const(module.cls.name),
         "compile": lambda m, module, _: compile_later(m, module),
         **hooks.MODULE_HOOKS,
     },
