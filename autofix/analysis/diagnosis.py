@@ -34,6 +34,7 @@ class TraceNeededError(Exception):
 
 def diagnose(m: Machine) -> list[Diagnosis]:
     violations = [each for each in m.autograd.violations if each.node is None or each.node.is_sure]
+    violations = [each for each in violations if not _frees_only_an_assumed_graph(each)]
     if m.packages.are_read:
         violations = [each for each in violations if not attribution.is_packages_own(m, each)]
     by_backward: dict[Backward | None, list[Violation]] = {}
@@ -68,6 +69,12 @@ def _rests_on_argument(violation: Violation) -> bool:
     roots = [violation.node] if violation.node else []
     leaves = [node.leaf for node in consumers_first(roots) if node.leaf]
     return bool(leaves) and all(leaf.is_assumed for leaf in leaves)
+
+
+def _frees_only_an_assumed_graph(violation: Violation) -> bool:
+    """A function that backpropagates by itself is most likely given data, as an update is."""
+    is_own_pass = violation.freed_by is not None and not violation.freed_by.is_assumed
+    return is_own_pass and _rests_on_argument(violation)
 
 
 def _outlived(

@@ -357,7 +357,10 @@ def _type(m: Machine, arguments: Arguments) -> Value:
     value = arguments.first()
     if isinstance(value, Instance):
         return value.cls
-    if isinstance(value, Tensor) and value.is_tensor:
+    # What was a tensor here in an earlier round is one again, though the run has yet to see it.
+    place = m.frame, m.node
+    if isinstance(value, Tensor) and (value.is_tensor or place in m.chooser.tensor_types):
+        m.chooser.tensor_types.add(place)
         return m.library.imported(m, "torch.Tensor")
     name = value.kind if isinstance(value, Seq) else type(constant(value)).__name__
     found = BUILTINS.get("dict" if isinstance(value, Dict) else name)

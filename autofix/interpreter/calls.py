@@ -271,6 +271,9 @@ def _enter(m: Machine, function: Function, arguments: Arguments) -> Value:
     ):
         m.note_limit(SpentLimit.DEPTH)
         return m.library.call(m, Unknown(function.scope.source.origin(node.lineno)), arguments)
+    if arguments.named and _is_meant_for_another(m, function, arguments):
+        m.note_guess()
+        return m.unknown("raised")
     frame = Frame(function.scope.source, function.scope, caller, call_node, function)
     if node in m.log.functions:
         m.log.calls[node].add(call_node)
@@ -285,6 +288,20 @@ def _enter(m: Machine, function: Function, arguments: Arguments) -> Value:
         _run(m, frame, node)
 
     return Stream(push, exact=False)
+
+
+def _is_meant_for_another(m: Machine, function: Function, arguments: Arguments) -> bool:
+    """A method that lacks a keyword, and gets a foreign one, is that of the wrong class."""
+    node = function.node
+    if function.owner is None or len(arguments.positional) != 1 or arguments.is_open:
+        return False
+    is_decorated = not isinstance(node, ast.Lambda) and bool(node.decorator_list)
+    if is_decorated or m.frame.source.is_model or function.scope.source.is_model:
+        return False  # a decorator may supply the rest, and a description is not that exact
+    required = node.args.args[1 : len(node.args.args) - len(node.args.defaults)]
+    names = {each.arg for each in (*node.args.args, *node.args.kwonlyargs)}
+    is_foreign = not names.issuperset(arguments.named)
+    return is_foreign and any(each.arg not in arguments.named for each in required)
 
 
 def _is_deep_helper(function: Function, arguments: Arguments) -> bool:

@@ -86,8 +86,15 @@ class Torch(Library):
         package, last = name.partition(".")[0], name.rpartition(".")[2]
         if package == "numpy":
             return numpy_bridge.call(m, name, arguments)
+        m.autograd.uses_accelerator |= name.startswith("torch.cuda")
+        if package == "torch" and last.endswith("Tensor"):
+            tensor = _new_tensor(m, arguments, ops.dtype_named(External(last), None))
+            if not isinstance(arguments.first(), Seq):
+                tensor.extent = tensor.axes = None
+            if isinstance(arguments.first(), Tensor):
+                m.autograd.cuts.doubt(tensor)  # it keeps the graph of one float tensor
+            return tensor
         if package in INERT_LIBRARIES or name.startswith(_INERT_TORCH):
-            m.autograd.uses_accelerator |= name.startswith("torch.cuda")
             term = hash((name, visible_term(m, arguments.all())))
             if package not in ("math", "os"):
                 m.log.effects.append(term)
@@ -96,13 +103,6 @@ class Torch(Library):
                 number = NonTensor(term, Kind.NUMBER)
                 return m.autograd.cuts.cut(CutKind.NUMBER, number, *arguments.all())
             return NonTensor(term, Kind.ARRAY if is_array else Kind.OTHER)
-        if package == "torch" and last.endswith("Tensor"):
-            tensor = _new_tensor(m, arguments, ops.dtype_named(External(last), None))
-            if not isinstance(arguments.first(), Seq):
-                tensor.extent = tensor.axes = None
-            if isinstance(arguments.first(), Tensor):
-                m.autograd.cuts.doubt(tensor)  # it keeps the graph of one float tensor
-            return tensor
         result = unseen.call_unseen(m, hash(name), arguments, None)
         return package_needs.note_call(m, name, arguments, result) if may_be_read(name) else result
 
