@@ -292,6 +292,8 @@ UNCOLLECTED_OBJECTS = 1_000_000
 """Of about a hundred bytes each, before garbage is collected."""
 YOUNG_COLLECTIONS = 2
 """In the search for fixes, between two collections that look at the kept runs too."""
+KEPT_ENTRIES = 300
+"""Whose runs are kept in case they get a further goal. Each holds the trees that it has read."""
 KEPT_EDITS = 60
 """Edited projects that a further finding may ask for. Each holds the tree of a file."""
 KEPT_EDITED_LINES = 40_000

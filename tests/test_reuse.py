@@ -7,7 +7,9 @@ import pytest
 from golden_support.cases import GOLDEN, Case, load_cases
 
 from autofix import limits
-from autofix.analysis import paths, runs
+from autofix.analysis import paths, runs, walker
+from autofix.analysis.entries import Entry, Mode
+from autofix.analysis.run_store import Recent
 from autofix.engine.driver import Driver
 from autofix.engine.fixpoint import Options, repair
 from autofix.engine.rows import record_row
@@ -101,9 +103,28 @@ def explored(sources, *, reuses_work):
 
 def test_plans_that_give_the_same_path_share_a_run(monkeypatch):
     sources = Case.load(GOLDEN / "inplace-layer" / "layers-from-factory").sources()
-    made, run = [], paths.run
-    monkeypatch.setattr(paths, "run", lambda *args, **named: made.append(1) or run(*args, **named))
+    made, run = [], walker.run
+    monkeypatch.setattr(walker, "run", lambda *args, **named: made.append(1) or run(*args, **named))
     apart = explored(sources, reuses_work=False)
     count = len(made)
     assert explored(sources, reuses_work=True) == apart
     assert len(made) - count < count
+
+
+REGISTERING = {
+    "train.py": "from nets import Net\nNet()\n",
+    "nets.py": "from hub import register\n@register\nclass Net: ...\n",
+}
+
+
+@pytest.mark.parametrize(("via", "count"), [(("Other",), 1), (("Net",), 2)])
+def test_a_further_goal_costs_a_run_only_if_that_asks_about_it(monkeypatch, via, count):
+    made, run = [], walker.run
+    monkeypatch.setattr(walker, "run", lambda *args, **named: made.append(1) or run(*args, **named))
+    project, kept = Project(REGISTERING), Recent(limits.KEPT_ENTRIES)
+    entry = Entry("train.py", None, None, Mode.TRAIN)
+    paths.explore(project, entry, kept)
+    with project.recording() as dependencies:
+        (record,) = paths.explore(project, entry._replace(via=via), kept)
+    assert (len(made), record.entry.via) == (count, via)
+    assert "nets.py" in {each.subject for each in dependencies}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.records import RunRecord, Standing
@@ -29,6 +30,25 @@ class Bearing(IntEnum):
     """How a module is built, where that may lead to a write."""
     WRITE = 2
     UPDATE = 3
+
+
+class Walk(NamedTuple):
+    """What the search needs of a run. It holds none of the run's values, so it can be kept."""
+
+    record: RunRecord
+    branches: dict[BranchKey, Branch]
+    bearings: dict[BranchKey, Bearing]
+    log: Log
+    """Only what steers further paths."""
+    has_written: bool
+
+    @classmethod
+    def of(cls, made: Run) -> Walk:
+        m, record = made.machine, made.record
+        branches = m.chooser.branches
+        bearings = {key: _bearing(m, record.entry, key, each) for key, each in branches.items()}
+        log = Log(statements=m.log.statements, tests=m.log.tests, functions=m.log.functions)
+        return cls(record, branches, bearings, log, m.autograd.writes > 0)
 
 
 @dataclass(slots=True, eq=False)
@@ -73,8 +93,8 @@ class Explored:
     def missing(self) -> list[Line]:
         return [goal for goal in self.entry.goals if goal not in self.met]
 
-    def add(self, made: Run, parent: Path | None) -> Path:
-        m, record, entry = made.machine, made.record, self.entry
+    def add(self, walk: Walk, parent: Path | None) -> Path:
+        record, entry = walk.record, self.entry
         met = {
             goal
             for goal in entry.goals
@@ -84,11 +104,7 @@ class Explored:
         has_stopped = bool(parent and parent.record.backward_passes and not record.backward_passes)
         is_lost = entry.is_probe and entry.mode is not Mode.FORWARD and not met
         path = Path(
-            record,
-            m.chooser.branches,
-            {key: _bearing(m, entry, key, each) for key, each in m.chooser.branches.items()},
-            m.log,
-            m.autograd.writes > 0,
+            *walk,
             promise=bool(record.backward_passes) + record.sees_updates + bool(met),
             is_astray=has_stopped or is_lost,
             is_news=bool(new or met - self.met) or record.sees_updates > self.sees_updates,

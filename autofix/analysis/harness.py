@@ -31,7 +31,7 @@ from autofix.domain.values import (
 from autofix.index.bindings import bindings
 from autofix.index.function_facts import top_level_parts
 from autofix.index.mentions import last_name
-from autofix.index.project import module_path
+from autofix.index.project import Project, module_path
 from autofix.index.sites import names_in, nodes_in
 from autofix.interpreter import calls, imports
 from autofix.interpreter.classes import member_of, new_instance, own_member
@@ -69,7 +69,8 @@ class Launch:
 
     def start(self) -> None:
         m, entry = self.m, self.entry
-        self._register_wanted()
+        for path, name in registered_names(m.project, entry):
+            m.global_value(imports.namespace(m, module_path(path)), name)
         if entry.name is None:
             m.frame.variables["__name__"] = Const("__main__")
             m.execute(m.frame.source.tree.body)
@@ -87,18 +88,6 @@ class Launch:
             self._apply(target)
         elif isinstance(target, Class):
             self._run_method(target, entry.name)
-
-    def _register_wanted(self) -> None:
-        """Modules run on demand, and nothing asks for a definition that only a registry holds."""
-        m, entry = self.m, self.entry
-        for path in dict.fromkeys(path for path, _ in entry.goals if entry.via):
-            source = m.project.source(path)
-            if source is None or (path == entry.path and entry.name is None):
-                continue
-            for name in entry.via:
-                binders = bindings(source).by_name.get(name, ())
-                if any(getattr(each, "decorator_list", None) for each in binders):
-                    m.global_value(imports.namespace(m, module_path(path)), name)
 
     def is_whole(self) -> bool:
         m = self.m
@@ -210,6 +199,18 @@ class Launch:
             assume_backward(m, m.call(made, arguments))
         elif made not in self.kept:
             self._call_module(made)
+
+
+def registered_names(project: Project, entry: Entry) -> Iterator[tuple[str, str]]:
+    """Modules run on demand, and nothing asks for a definition that only a registry holds."""
+    for path in dict.fromkeys(path for path, _ in entry.goals if entry.via):
+        source = project.source(path)
+        if source is None or (path == entry.path and entry.name is None):
+            continue
+        for name in entry.via:
+            binders = bindings(source).by_name.get(name, ())
+            if any(getattr(each, "decorator_list", None) for each in binders):
+                yield path, name
 
 
 def _backpropagate(m: Machine, result: Value) -> None:

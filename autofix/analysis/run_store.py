@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _Value = TypeVar("_Value")
 
 
-class _Recent(Generic[_Value]):
+class Recent(Generic[_Value]):
     """The values that were last asked for, up to a total size."""
 
     def __init__(self, room: int, size: Callable[[_Value], int] = lambda value: 1) -> None:
@@ -41,9 +41,9 @@ class _Recent(Generic[_Value]):
 
 class RunStore:
     def __init__(self, *, is_on: bool = True) -> None:
-        self._projects: _Recent[Project | None] = _Recent(limits.KEPT_EDITS * is_on)
-        self._records: _Recent[tuple[RunRecord, RunRecord]] = _Recent(limits.KEPT_RERUNS * is_on)
-        self._traces: _Recent[Run] = _Recent(
+        self._projects: Recent[Project | None] = Recent(limits.KEPT_EDITS * is_on)
+        self._records: Recent[tuple[RunRecord, RunRecord]] = Recent(limits.KEPT_RERUNS * is_on)
+        self._traces: Recent[Run] = Recent(
             limits.KEPT_TRACE_STEPS * is_on, lambda made: made.record.steps + 1
         )
         self._edited_lines = 0

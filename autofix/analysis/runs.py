@@ -22,7 +22,7 @@ from autofix.domain.trace import Trace
 from autofix.domain.values import Value
 from autofix.index.bindings import bindings
 from autofix.index.project import Project
-from autofix.interpreter.branches import BranchKey, BranchPlan
+from autofix.interpreter.branches import BranchKey, BranchPlan, WantedNames
 from autofix.interpreter.conditions import is_taken_for_given
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.python import Interpreter
@@ -74,7 +74,7 @@ def run(
         m.budget.last_step = last_step
     if entry.reads_packages:
         m.budget.extension, m.budget.last_step = None, limits.STEPS * m.budget.scale
-    m.chooser.wanted_names = frozenset(entry.via)
+    m.chooser.wanted_names = WantedNames(entry.via)
     call = Launch(m, entry)
     try:
         call.start()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from autofix import limits
 from autofix.analysis.class_uses import class_uses
@@ -18,6 +19,7 @@ from autofix.analysis.leads import entries_along
 from autofix.analysis.ledger import Ledger
 from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult
+from autofix.analysis.run_store import Recent
 from autofix.analysis.worklist import Worklist
 from autofix.engine.cpython import collect_if_due, keep_all
 from autofix.engine.database import Database, Exploration
@@ -28,6 +30,9 @@ from autofix.index.function_facts import FileFacts
 from autofix.index.project import Project
 from autofix.model.findings import Examination
 from autofix.model.locations import Stack
+
+if TYPE_CHECKING:
+    from autofix.analysis.walker import MadeRun
 
 Progress = Callable[[str, int, int], None]
 """Told the phase, how much of it is done, and how much there is."""
@@ -52,6 +57,7 @@ class Driver:
     is_thorough: bool = False
     logged_stacks: Sequence[Stack] = ()
     examination: Examination = field(default_factory=Examination)
+    _kept: Recent[list[MadeRun]] = field(default_factory=lambda: Recent(limits.KEPT_ENTRIES))
 
     def analyse(self, targets: Collection[str]) -> AnalysisResult:
         records: list[RunRecord] = []
@@ -70,6 +76,7 @@ class Driver:
             while wave:
                 records += (latest := self._explore_all(wave))
                 wave = worklist.next_wave(latest)
+            self._kept.clear()
             uses = class_uses(graph, functions, records)
             result = AnalysisResult(self.project, frozenset(targets), tuple(records), uses)
             self.examination = examine(writes, worklist.pursuits, result)
@@ -154,7 +161,9 @@ class Driver:
         from autofix.analysis.paths import explore  # a warm run never loads the interpreter
 
         at_most = 1 + len(entries) // limits.ENTRIES_A_WORKER
-        return self.workers.run(partial(self._explore, explore), entries, at_most)
+        return self.workers.run(
+            partial(self._explore, partial(explore, kept=self._kept)), entries, at_most
+        )
 
     def _explore_all(self, wave: list[Entry]) -> list[RunRecord]:
         done = {e: known for e in wave if self.cache and (known := self.cache.exploration(e))}

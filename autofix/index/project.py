@@ -117,6 +117,11 @@ class Project:
         finally:
             self._recordings.pop()
 
+    def depend_on(self, dependencies: Iterable[Dependency]) -> None:
+        """For work that is reused: what it had asked is asked again."""
+        if self._recordings:
+            self._recordings[-1].update(dependencies)
+
     def _note(
         self, kind: DependencyKind, subject: str, pattern: str = "", among: FileSet = ALL_FILES
     ) -> None:

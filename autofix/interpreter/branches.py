@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +40,31 @@ class Branch:
     """The name of the class or function that this value of an option picks."""
 
 
+class WantedNames(AbstractSet[str]):
+    """It notes what it is asked, as other names that answer alike would give the same run."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._names = frozenset(names)
+        self._asked: set[object] = set()
+        self._is_listed = False
+
+    def __contains__(self, name: object) -> bool:
+        self._asked.add(name)
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        self._is_listed = True
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        self._is_listed = True
+        return len(self._names)
+
+    def answers_as(self, others: Iterable[str]) -> bool:
+        different = self._names.symmetric_difference(others)
+        return not different if self._is_listed else different.isdisjoint(self._asked)
+
+
 @dataclass(slots=True)
 class Chooser:
     plan: BranchPlan
@@ -66,7 +92,7 @@ class Chooser:
     """How many each update has used. It starts from the oldest member, whose graph may be stale."""
     is_screening: bool = False
     """Whether every argument is taken to need a gradient, which then shows none to be a tensor."""
-    wanted_names: frozenset[str] = frozenset()
+    wanted_names: WantedNames = field(default_factory=WantedNames)
     """The classes and functions that the run is meant to reach."""
     keys: dict[int, BranchKey] = field(default_factory=dict)
     """Where each condition was decided, by its term."""
@@ -91,6 +117,15 @@ class Chooser:
         return all(
             other.get(key, default) == outcome for (key, default), outcome in self._outcomes.items()
         ) and all(_last_setting(other, key) == value for key, value in self._settings.items())
+
+    def questions(self) -> Chooser:
+        """A copy that only knows what the run asked, and so holds none of its values."""
+        return Chooser(
+            self.plan,
+            wanted_names=self.wanted_names,
+            _outcomes=self._outcomes,
+            _settings=self._settings,
+        )
 
     def forget_latest(self) -> None:
         self.latest = None
