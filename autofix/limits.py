@@ -252,6 +252,8 @@ SEARCHED_FOR_A_LOG = 20_000_000
 """Characters. A larger project takes many minutes, so only its likeliest files are searched."""
 LATEST_EDITS, CHECKOUT_SECONDS = 5, 60
 """Among those are so many files that are this much newer than most."""
+LISTED_NAMES = 6
+"""Of the parameters or layers that an error is about. The rest are counted."""
 SUSPICIONS = 3
 """Shown for a crash log that no finding fits. They are alternatives, so more only confuse."""
 CANDIDATES = 40

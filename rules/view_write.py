@@ -40,10 +40,11 @@ tensor is made to index the rows instead. One over the parts of a split builds a
 When anything else may hold the tensor that was split, and is used after the write: the caller, a
 container, or another name. That tensor then no longer shows the write.
 """
-_MESSAGES = {
-    "custom function": "this writes to a view that a custom Function returned",
-    HOOKED: "this writes to the input or output of a module with a full backward hook",
-}
+_MAKERS = {"custom function": "a custom Function", "iteration": "iteration"}
+_WITHOUT_FULL_HOOK = (
+    "Compute out of place, or set `inplace=False` on the layer that writes. If the write is not "
+    "yours to change, drop the full hook, and call `output.register_hook(...)` in a forward hook."
+)
 _ADVICE = "Compute a new tensor, and pass it on to whatever should see the new values."
 _NOT_SHARED = "The tensor that was split is read again later, and no longer shows the write."
 
@@ -66,9 +67,19 @@ class ViewWrite(Rule):
                 saved="the view is made here",
                 written="written here",
             )
-        maker = hazard.saver if hazard.saver == "iteration" else f"`{hazard.saver}`"
+        if hazard.saver == HOOKED:
+            return Explanation(
+                "this writes to the input or output of a module with a full backward hook",
+                "`register_full_backward_hook` makes those views, whose history autograd cannot "
+                "rewrite, so it refuses the write.",
+                "Output 0 of BackwardHookFunction is a view and is being modified inplace",
+                advice=_WITHOUT_FULL_HOOK,
+                saved="the view is made here",
+                written="written here",
+            )
+        maker = _MAKERS.get(hazard.saver, f"`{hazard.saver}`")
         return Explanation(
-            _MESSAGES.get(hazard.saver, f"this writes to a view that {maker} returned"),
+            f"this writes to a view that {maker} returned",
             "Autograd cannot rewrite the history of such a view, so it refuses the write.",
             "Output 0 is a view and is being modified inplace",
             advice=_ADVICE,

@@ -56,8 +56,10 @@ def diagnose(m: Machine) -> list[Diagnosis]:
         same_pass = [each for each in group if each.backward is group[0].backward]
         hazard = _hazard(m, same_pass[0])
         if hazard is not None:
+            # A write that spoils the graph of its own update raises however short that lives.
+            hiding = set() if hazard.is_activation_write else old_routes
             is_hidden = all(
-                each.is_latent or (each.node and route(each.node.point) in old_routes)
+                each.is_latent or (each.node and route(each.node.point) in hiding)
                 for each in same_pass
             ) or (group[0].backward is not None and group[0].write in refused)
             diagnoses.append(Diagnosis(replace(hazard, is_latent=is_hidden), same_pass))
@@ -101,8 +103,15 @@ def _outlived(
         hazard = _hazard(m, first, next(reversed(stacks.stack_entries(kept)), None))
         if hazard is not None and not is_exempt_lifetime(m, life):
             hazard = replace(hazard, kind=HazardKind.OUTLIVED, retainer=life.kind)
+            hazard = replace(hazard, is_partly_freed=_is_partly_freed(loud))
             diagnoses.append(Diagnosis(hazard, loud, life))
     return set(old) if loud else set()
+
+
+def _is_partly_freed(violations: list[Violation]) -> bool:
+    freed = {each.node for each in violations if each.kind is HazardKind.FREED}
+    kept = (each.storage for each in violations if each.node not in freed)
+    return bool(freed) and any(each and each.role is not Role.ACTIVATION for each in kept)
 
 
 def _group(violation: Violation) -> object:

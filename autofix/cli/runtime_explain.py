@@ -19,6 +19,7 @@ from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
 from autofix.report.style import counted
 from autofix.runtime.crashlog import likeness
+from autofix.runtime.crashlog.clues import CrashScene
 from autofix.runtime.crashlog.explain import advice_on, facts_of, subject_of
 from autofix.runtime.crashlog.guesses import add_suspicions
 from autofix.runtime.crashlog.parser import CrashLog, read_log
@@ -26,7 +27,6 @@ from autofix.runtime.crashlog.ranking import PlacedLog
 from autofix.runtime.crashlog.reading import excerpt, outputs_of
 from autofix.runtime.crashlog.relatives import account_of, likely_causes
 from autofix.runtime.locator import Locator
-from autofix.runtime.messages import Relative
 from autofix.workspace.discovery import is_notebook
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import open_workspace
@@ -62,21 +62,18 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
     is_here = is_path_given or bool(placed.raised or placed.forward) or not names_files
     has_source = bool(project.targets) and is_here
     outcome, suspicions, searched = Outcome((), {}), list[Finding](), len(project.targets)
-    kind = log.message.kind
-    if has_source and (not isinstance(kind, Relative) or account_of(kind).rule):
+    account = account_of(log.message)
+    if has_source and (account is None or account.has_rule):
         outcome, searched = search(request, workspace, placed)
     ranked = likeness.ranked(locator.project, placed, outcome.findings)
     fitting = [finding for finding in ranked if placed.fit(finding)]
-    if isinstance(kind, Relative) and not fitting:
-        outcome = Outcome((), {})
-        causes = likely_causes(kind, locator, placed.raised) if has_source else []
-        verdict = [f"Look at {each}." for each in causes] or [
-            _NO_CAUSE if has_source else _NO_SOURCE
-        ]
+    if has_source and not fitting:
+        editable, unsafe = set(project.targets), request.unsafe_fixes
+        outcome, suspicions = add_suspicions(locator, placed, outcome, editable, unsafe)
+    if account and not (fitting or suspicions):
+        outcome, scene = Outcome((), {}), CrashScene(locator, log.message, placed.raised)
+        verdict = (likely_causes(scene) or [_NO_CAUSE]) if has_source else [_NO_SOURCE]
     else:
-        if has_source and not fitting:
-            editable, unsafe = set(project.targets), request.unsafe_fixes
-            outcome, suspicions = add_suspicions(locator, placed, outcome, editable, unsafe)
         outcome = replace(outcome, findings=(*suspicions, *ranked))
         verdict = list(_in_the_code(placed, has_source, len(fitting), len(suspicions), len(ranked)))
     if searched < len(project.targets):

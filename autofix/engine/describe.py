@@ -9,7 +9,7 @@ from autofix.model.configuration import NeededSetting
 from autofix.model.findings import Finding, Place
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Location, Stack
-from autofix.rule import Rule
+from autofix.rule import MODIFIED, Rule
 
 
 def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> Finding:
@@ -36,6 +36,7 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
         backward=_end_of(project, hazard.backward, text.backward),
         advice=text.advice,
         is_warning=rule.warns and text.error is None,
+        weight_error=MODIFIED if hazard.is_partly_freed else None,
     )
 
 

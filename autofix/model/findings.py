@@ -76,6 +76,8 @@ class Finding:
     """The program runs, and the rule is one that an upgrade may have brought."""
     is_selected: bool = False
     """Whether the user asked for its rule by name."""
+    weight_error: str | None = None
+    """What torch raises instead if the backward pass first meets a weight that has changed."""
 
     @property
     def fails_check(self) -> bool:

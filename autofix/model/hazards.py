@@ -69,6 +69,8 @@ class Hazard:
     """Whether the tensor is a parameter or a buffer."""
     is_reentrant: bool = False
     """Whether the pass that freed the graph is a reentrant checkpoint's own."""
+    is_partly_freed: bool = False
+    """The rest of the old graph needs weights that have changed, so either error may come."""
     is_silent: bool = False
     is_latent: bool = False
     """Another hazard hides this one, so it is not reported until that is repaired."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
+from autofix import limits
 from autofix.backports import StrEnum
-from autofix.model.hazards import HazardKind
+from autofix.model.hazards import HOOKED, HazardKind
 
 
 def _loosely(pattern: str) -> re.Pattern[str]:
@@ -28,8 +30,9 @@ _PATTERNS = {
         "|leaf variable has been moved into the graph interior"
     ),
     HazardKind.VIEW_WRITE: _loosely(
-        r"Output \d+ of (?P<producer>\w+) is a view and (?:is being|its base or another view of its"
-        r" base has been) modified inplace|A view was created in no_grad mode and is being modified"
+        r"Output \d+ (?:of (?P<producer>\w+) )?is a view and (?:is being|its base or another view"
+        r" of its base has been) modified inplace"
+        r"|A view was created in no_grad mode and is being modified"
     ),
     HazardKind.TO_NUMPY: _loosely(
         r"Can't call numpy\(\) on (?:Tensor|Variable) that requires grad"
@@ -58,8 +61,13 @@ class Relative(StrEnum):
     NO_GRAD_VIEW = "no-grad-view"
     INFERENCE_VIEW = "inference-view"
     OUT_ARGUMENT = "out-argument"
+    UNUSED_PARAMETERS = "unused-parameters"
+    UNUSED_INPUT = "unused-input"
+    RECOMPUTED_OTHERWISE = "recomputed-otherwise"
+    NAN_GRADIENT = "nan-gradient"
 
 
+_Kind = TypeVar("_Kind", HazardKind, Relative)
 _RELATIVES = {
     Relative.NO_GRAPH: _loosely(r"element \d+ of (?:tensors|variables) does not require grad"),
     Relative.INFERENCE_TENSOR: _loosely(
@@ -87,12 +95,37 @@ _RELATIVES = {
     Relative.OUT_ARGUMENT: _loosely(
         r"functions with out=\S+ arguments don't support automatic differentiation"
     ),
+    Relative.UNUSED_PARAMETERS: _loosely("Expected to have finished reduction in the prior"),
+    Relative.UNUSED_INPUT: _loosely(
+        r"differentiated Tensors? (?:at index (?P<items>\d+) )?appears to not have been used"
+    ),
+    Relative.RECOMPUTED_OTHERWISE: _loosely(
+        "Recomputed values for the following tensors have different metadata"
+        "|A different number of tensors was saved during the original forward"
+        "|trying to save more tensors during recomputation"
+    ),
+    Relative.NAN_GRADIENT: _loosely(r"Function '(?P<producer>[\w:]+)' returned nan values"),
 }
+_LISTS = {
+    Relative.UNUSED_PARAMETERS: (
+        _loosely(r"Parameters which did not receive grad for rank \d+: ([\w.]+(?:, [\w.]+)*)"),
+        _loosely(r"indices which did not receive grad for rank \d+: (\d+(?:[^\S\n]\d+)*)"),
+    ),
+    Relative.RECOMPUTED_OTHERWISE: (
+        _loosely(r"saved metadata: (\{.*?\}) recomputed metadata: (\{.*?\})"),
+        _loosely(
+            r"saved during forward: (\d+) Number of tensors saved during recomputation: (\d+)"
+        ),
+    ),
+}
+"""What follows such a message, the most telling form first."""
+_AROUND = 350
 _OPERATIONS = {
     "addmm": "linear",
     "t": "transpose",
     "convolution": "conv",
     "mkldnn_rnn_layer": "lstm",
+    "backward_hook_function": HOOKED,
 }
 
 
@@ -107,20 +140,44 @@ class Message:
     """The node whose output the tensor is, without its `Backward0`."""
     version: int | None = None
     expected: int | None = None
+    items: tuple[str, ...] = ()
+    """What the message lists: parameters, an input's index, or what was saved and recomputed."""
+    wording: str = ""
+    """The message with what stands around it, on one line."""
+
+    @property
+    def is_about_hook(self) -> bool:
+        return self.kind is HazardKind.VIEW_WRITE and operation_of(self.producer) == HOOKED
+
+    def matches(self, error: str | None) -> bool:
+        """An error in Python's own words has no kind by itself, so it must stand in the text."""
+        if error is None:
+            return False
+        kinds = {(each.kind, each.is_about_hook) for each in errors_in(error)}
+        return (self.kind, self.is_about_hook) in kinds if kinds else error in self.wording
 
 
 def messages_in(text: str) -> list[Message]:
-    return sorted(_messages(text), key=lambda message: message.start)
+    return sorted(_messages(text, _PATTERNS), key=lambda message: message.start)
 
 
 def relatives_in(text: str) -> list[Message]:
-    return [
-        Message(k, *m.span()) for k, pattern in _RELATIVES.items() for m in pattern.finditer(text)
-    ]
+    return list(_messages(text, _RELATIVES))
 
 
-def _messages(text: str) -> Iterator[Message]:
-    for kind, pattern in _PATTERNS.items():
+def errors_in(text: str) -> list[Message]:
+    return sorted([*messages_in(text), *relatives_in(text)], key=lambda message: message.start)
+
+
+def _listed(kind: HazardKind | Relative, text: str, start: int) -> tuple[str, ...]:
+    patterns = _LISTS.get(kind, ()) if isinstance(kind, Relative) else ()
+    matches = (each.search(text, start, start + limits.LOG_LINE) for each in patterns)
+    found = next((match.groups() for match in matches if match), ())
+    return tuple(re.findall(r"[\w.]*\w", found[0])) if len(found) == 1 else found
+
+
+def _messages(text: str, patterns: Mapping[_Kind, re.Pattern[str]]) -> Iterator[Message]:
+    for kind, pattern in patterns.items():
         for match in pattern.finditer(text):
             parts = {key: value for key, value in match.groupdict().items() if value is not None}
             shape = parts.get("shape")
@@ -132,6 +189,8 @@ def _messages(text: str) -> Iterator[Message]:
                 node_name(parts.get("producer", "")),
                 int(parts["version"]) if "version" in parts else None,
                 int(parts["expected"]) if "expected" in parts else None,
+                (parts["items"],) if "items" in parts else _listed(kind, text, match.end()),
+                " ".join(text[max(match.start() - _AROUND, 0) : match.end() + _AROUND].split()),
             )
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from autofix import limits
 from autofix.backports import StrEnum
 from autofix.model.hazards import HazardKind
+from autofix.report.style import counted
 from autofix.runtime.crashlog.parser import CrashLog, LogFrame
 from autofix.runtime.crashlog.relatives import account_of
 from autofix.runtime.messages import Relative, operation_of
@@ -34,6 +36,7 @@ _LAYERS = (
 )
 _CARRIED = re.compile(r"\((?:\w+\.)?\w+, *(?:\w+\.)?\w+\)(?= *=[^=])")
 _BOOTSTRAP = re.compile(r"(?:next|last|final)_?(?:v\b|val)|bootstrap")
+_METADATA = re.compile(r"\[[\d, ]*\]|(?<=torch\.)[a-z]\w+|(?<=type=')\w+")
 _AT_ONCE = {
     HazardKind.LEAF_WRITE: (
         "A parameter or another leaf tensor is written in place while gradients are on",
@@ -103,9 +106,9 @@ def _layer(log: CrashLog) -> str:
 def facts_of(log: CrashLog) -> list[str]:
     kind, last = log.message.kind, _own(log.raised)[-1:]
     place = "".join(f", at {_quoted(frame)}" for frame in last)
-    if isinstance(kind, Relative):
-        return [f"{account_of(kind).meaning}. Torch notices{place.lstrip(',') or ' it'}."]
-    if kind in _AT_ONCE:
+    if account := account_of(log.message):
+        return [f"{account.meaning}. Torch notices{place.lstrip(',') or ' it'}.", *_listed(log)]
+    if isinstance(kind, HazardKind) and kind in _AT_ONCE:
         return [f"{_AT_ONCE[kind][0]}{place}."]
     found = (
         list(_about_tensor(log))
@@ -120,10 +123,39 @@ def facts_of(log: CrashLog) -> list[str]:
         found.append(f"The forward pass saved it{by} at {_quoted(own[-1])}.")
     if last:
         found.append(
-            f"The backward pass at {_quoted(last[0])} needs it. That line only notices the bug; "
-            "the log never names the line that causes it."
+            f"The backward pass at {_quoted(last[0])} needs it. That line only notices the bug."
         )
     return found
+
+
+def _listed(log: CrashLog) -> Iterator[str]:
+    """What this log says beyond the kind of its error."""
+    items = log.message.items
+    match log.message.kind, items:
+        case Relative.UNUSED_PARAMETERS, (first, *_) if first.isdigit():
+            yield (
+                f"Counting from 0 among the parameters that need a gradient, those are numbers "
+                f"{some_of(items)}. `TORCH_DISTRIBUTED_DEBUG=INFO` makes torch print their names."
+            )
+        case Relative.UNUSED_PARAMETERS, (_, *_):
+            yield f"Those are {some_of([f'`{each}`' for each in items])}."
+        case Relative.UNUSED_INPUT, (index,):
+            yield f"It is input number {index}, counting from 0."
+        case Relative.RECOMPUTED_OTHERWISE, (first, second) if first.isdigit():
+            yield f"It saved {counted(int(first), 'tensor')} at first, and then {second}."
+        case Relative.RECOMPUTED_OTHERWISE, (first, second):
+            pairs = zip(_METADATA.findall(first), _METADATA.findall(second), strict=False)
+            changes = [f"{old} became {new}" for old, new in pairs if old != new]
+            yield from [f"In the first tensor that differs, {some_of(changes)}."] if changes else []
+        case Relative.NAN_GRADIENT, _:
+            where = "".join(f", computed at {_quoted(each)}" for each in _own(log.forward)[-1:])
+            yield f"That gradient is the one of `{operation_of(log.message.producer)}`{where}."
+
+
+def some_of(words: Sequence[str]) -> str:
+    shown, left = list(words[: limits.LISTED_NAMES]), len(words) - limits.LISTED_NAMES
+    *others, last = shown + [f"{left} more"] * (left > 0)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _about_tensor(log: CrashLog) -> Iterator[str]:
@@ -168,8 +200,8 @@ def _about_tensor(log: CrashLog) -> Iterator[str]:
 
 def advice_on(log: CrashLog) -> Iterator[str]:
     kind, call = log.message.kind, _saving_call(log)
-    if isinstance(kind, Relative):
-        yield from (account_of(kind).cure, account_of(kind).wrong_cure)
+    if account := account_of(log.message):
+        yield from (account.cure, account.wrong_cure)
         return
     if is_about_running_statistics(log):
         yield (
@@ -178,7 +210,7 @@ def advice_on(log: CrashLog) -> Iterator[str]:
             "Pass `broadcast_buffers=False`, or join the inputs into one call. Batch norm in "
             "evaluation mode ends the error too, but trains another model."
         )
-    if kind in _AT_ONCE:
+    if isinstance(kind, HazardKind) and kind in _AT_ONCE:
         yield _AT_ONCE[kind][1]
         return
     subject = subject_of(log)

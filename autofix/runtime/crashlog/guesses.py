@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from autofix import limits
 from autofix.engine.describe import describe
@@ -15,11 +16,13 @@ from autofix.model.findings import Finding, Fix, Outcome
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.model.locations import Line, Stack
 from autofix.proof.verdicts import Judgement, Verdict
+from autofix.repair import clone
 from autofix.repair.candidates import Candidate
 from autofix.repair.idioms import called_name, is_write_syntax, written_by
 from autofix.rewrite.edits import Edit, apply_edits
 from autofix.runtime.claims import Claim, claimed, refused_at, write_kind_of
 from autofix.runtime.crashlog.explain import Subject, subject_of
+from autofix.runtime.crashlog.frames import place_frames
 from autofix.runtime.crashlog.likeness import names_after
 from autofix.runtime.crashlog.ranking import PlacedLog
 from autofix.runtime.locator import Locator, shared_depth
@@ -93,12 +96,19 @@ class _UncheckedAttempt(Attempt[Project]):
 
 
 def _unchecked_fix(locator: Locator, claim: Claim, editable: set[str], doubt: str) -> Fix | None:
+    context, hazard = context_of(locator, claim), claim.hazard
+    # Nothing shows who else holds the tensor, and a copy on the same line keeps the write for all.
+    is_one_line = hazard.saves_and_writes_in_one_statement and hazard.write is WriteKind.AUGMENTED
+    copies = {each.edits for each in clone.at_save(context) if each.edits} if is_one_line else ()
+
     def apply(edits: tuple[Edit, ...]) -> _UncheckedAttempt | None:
+        if copies and edits not in copies:
+            return None
         edited = apply_edits(locator.project, edits)
         is_allowed = edited is not None and edited.edits.keys() <= editable
         return _UncheckedAttempt(edited, doubt) if edited and is_allowed else None
 
-    task = FixTask(claim.rule, context_of(locator, claim), apply)
+    task = FixTask(claim.rule, context, apply)
     found = search(locator.project, lambda project: task if project is locator.project else None)
     return found[0] if found else None
 
@@ -106,7 +116,7 @@ def _unchecked_fix(locator: Locator, claim: Claim, editable: set[str], doubt: st
 def _suspects(locator: Locator, placed: PlacedLog, undecided: set[Line]) -> Iterator[Claim]:
     """The likeliest first."""
     message, subject = placed.log.message, subject_of(placed.log)
-    if placed.raised:
+    if placed.raised and (not message.is_about_hook or _ends_at_write(locator, placed)):
         yield from refused_at(locator, message.kind, placed.raised, operation_of(message.producer))
     if message.kind is HazardKind.OVERWRITTEN:
         if subject is not Subject.WEIGHT:
@@ -116,6 +126,14 @@ def _suspects(locator: Locator, placed: PlacedLog, undecided: set[Line]) -> Iter
             yield from _updates_before_backward(locator, placed)
     if message.kind is HazardKind.FREED or subject is Subject.WEIGHT:
         yield from _kept_graph(locator, placed)
+
+
+def _ends_at_write(locator: Locator, placed: PlacedLog) -> bool:
+    """A hook makes its views inside a module's call, so a copy of an argument may not help."""
+    source, node = locator.syntax(placed.raised[-1])
+    calls = [each for each in placed.log.raised if "/torch/nn/functional" not in each.path]
+    last = place_frames(locator.project, calls[-1:])
+    return is_write_syntax(node) and any(each.path == source.path for each in last)
 
 
 def _in_order(source: Source, node: Located) -> list[Located]:
@@ -140,7 +158,10 @@ def _writes_after_save(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
         read = (each for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute))
         names = bound | set(map(source.segment, read))
         for later in _in_order(source, node):
-            if later.lineno < statement.lineno or later is statement:
+            if later.lineno < statement.lineno:
+                continue
+            if later is statement:
+                yield from _write_to_own_operand(source, statement, placed, depth)
                 continue
             target = written_by(later) if is_write_syntax(later) else None
             if target is not None and source.segment(target) in names - {"self"}:
@@ -159,6 +180,33 @@ def _writes_after_save(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
                 yield from claimed(hazard)
             elif isinstance(later, ast.Assign) and later in source.block(statement):
                 names -= {source.segment(n) for n in bound_by(later) if isinstance(n, ast.Name)}
+
+
+def _write_to_own_operand(
+    source: Source, statement: ast.stmt, placed: PlacedLog, depth: int
+) -> Iterator[Claim]:
+    """As in `h -= f(h)`, where the logged line both saves the tensor and writes to it."""
+    if not isinstance(statement, ast.AugAssign) or (target := written_by(statement)) is None:
+        return
+    reads = (
+        each
+        for each in ast.walk(statement.value)
+        if isinstance(each, type(target)) and source.segment(each) == source.segment(target)
+    )
+    for read in islice(reads, 1):
+        users = (each for each in source.ancestors(read) if isinstance(each, ast.Call | ast.BinOp))
+        place, saver = location(source, statement), next(users, statement)
+        saved = (*placed.forward[:depth], location(source, saver), *placed.forward[depth + 1 :])
+        hazard = Hazard(
+            HazardKind.OVERWRITTEN,
+            place,
+            saved,
+            (*placed.forward[:depth], place),
+            placed.raised,
+            write=WriteKind.AUGMENTED,
+            saver=operation_of(placed.log.node) or "module",
+        )
+        yield from claimed(hazard)
 
 
 def _writes_like_the_logged(

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from autofix.runtime.crashlog.streams import streams
-from autofix.runtime.messages import Message, Relative, messages_in, node_name, relatives_in
+from autofix.runtime.messages import Message, Relative, errors_in, node_name
 
 _NAME = r"<cell\sline:\s\d+>|[\w.<>]+"
 _FRAME = re.compile(
@@ -71,13 +71,13 @@ def read_log(text: str) -> CrashLog | None:
 
 def _detail(log: CrashLog) -> tuple[object, ...]:
     frames = sum(bool(each.function) for each in (*log.raised, *log.forward))
-    is_whole = log.message.version is not None
+    is_whole = log.message.version is not None or bool(log.message.items)
     return bool(log.raised), bool(log.forward), is_whole, bool(log.node), frames
 
 
 def _logs(text: str) -> list[CrashLog]:
     logs, start = [], 0
-    for message in sorted([*messages_in(text), *relatives_in(text)], key=lambda each: each.start):
+    for message in errors_in(text):
         before, start = text[start : message.start], message.end
         forward: tuple[LogFrame, ...] = ()
         node = ""

@@ -8,14 +8,12 @@ from itertools import takewhile
 from autofix.model.findings import Finding, Place
 from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line, Stack
-from autofix.rule import MODIFIED, SECOND_TIME
 from autofix.runtime.claims import is_at, is_lifetime_rule
 from autofix.runtime.crashlog.explain import Subject, subject_of
 from autofix.runtime.crashlog.frames import place_frames
 from autofix.runtime.crashlog.parser import CrashLog
-from autofix.runtime.crashlog.relatives import account_of
 from autofix.runtime.locator import Locator
-from autofix.runtime.messages import Relative, messages_in
+from autofix.runtime.messages import Relative
 
 _WEIGHT_RULES = ("step-before-backward", "weights-overwritten")
 
@@ -41,16 +39,14 @@ class PlacedLog:
 
     def fit(self, finding: Finding) -> int:
         """Zero when the log speaks against the finding; the more it agrees, the higher."""
+        if not (self._has_same_error(finding) and self._has_same_subject(finding)):
+            return 0
         if isinstance(kind := self.log.message.kind, Relative):
-            if finding.rule != account_of(kind).rule or finding.is_warning:
-                return 0
             ends = (finding.place, finding.written, finding.backward)
             is_logged = any(is_at(place, self.raised) for place in ends)
             # These two fail far from the line that is to blame.
             is_remote = kind in (Relative.NO_PARAMETERS, Relative.LEGACY_FUNCTION)
             return 2 if is_logged else int(is_remote or not self.raised)
-        if not self._has_same_error(finding):
-            return 0
         if self.log.message.kind not in (HazardKind.OVERWRITTEN, HazardKind.FREED):
             places = (finding.place, finding.written)
             return int(not self.raised or any(is_at(place, self.raised) for place in places))
@@ -69,19 +65,17 @@ class PlacedLog:
         return 1 + callers + 2 * calls
 
     def _has_same_error(self, finding: Finding) -> bool:
-        kind, subject = self.log.message.kind, subject_of(self.log)
-        if is_lifetime_rule(finding.rule):
-            # `retain_graph` turns either of these errors into the other.
-            is_possible = (
-                finding.error in (MODIFIED, SECOND_TIME) and subject is not Subject.ACTIVATION
-            )
-            return is_possible and kind in (HazardKind.OVERWRITTEN, HazardKind.FREED)
-        if kind is HazardKind.VIEW_WRITE:
-            return "is a view" in (finding.error or "")
-        if kind not in {message.kind for message in messages_in(finding.error or "")}:
-            return False
-        ruled_out = Subject.ACTIVATION if finding.rule in _WEIGHT_RULES else Subject.WEIGHT
-        return subject is not ruled_out
+        message = self.log.message
+        may_be_weight = subject_of(self.log) is Subject.WEIGHT or not message.producer
+        return message.matches(finding.error) or (
+            may_be_weight and message.matches(finding.weight_error)
+        )
+
+    def _has_same_subject(self, finding: Finding) -> bool:
+        """What an update overwrites is a weight, and what any other write does is none."""
+        is_about_weights = finding.rule in _WEIGHT_RULES or is_lifetime_rule(finding.rule)
+        ruled_out = Subject.ACTIVATION if is_about_weights else Subject.WEIGHT
+        return subject_of(self.log) is not ruled_out
 
 
 def _chain(place: Place | None) -> tuple[Place, ...]:

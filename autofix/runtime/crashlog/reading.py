@@ -10,9 +10,9 @@ from itertools import islice
 from typing import IO, Any
 
 from autofix import limits
-from autofix.runtime.messages import messages_in, relatives_in
+from autofix.runtime.messages import errors_in
 
-_ERROR = re.compile(r"(?:Runtime|Type)Error")
+_ERROR = re.compile(r"(?:Checkpoint|Runtime|Type)Error")
 _MESSAGE = 1_000
 """Characters: more than any message has."""
 
@@ -32,7 +32,7 @@ def excerpt(log: IO[bytes]) -> str:
 
 
 def _is_ours(text: str) -> bool:
-    return any(messages_in(each) or relatives_in(each) for each in (text, text.replace("\n", "")))
+    return any(errors_in(each) for each in (text, text.replace("\n", "")))
 
 
 def _decoded(log: IO[bytes]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from autofix import limits
-from autofix.runtime.messages import messages_in, relatives_in
+from autofix.runtime.messages import errors_in
 
 _COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|\\033|\^\[|\u241b|\ufffd)\[[0-9;]*[A-Za-z]")
 _RANK = re.compile(r"^(?:\[(?:rank|default) ?\d+\]:?|\d+: |\(\w[\w.]* pid=\d+[^)]*\)) ?")
@@ -59,7 +59,7 @@ def _by_process(lines: list[str]) -> Iterator[str]:
         rows.append((process.strip(), rest[rank.end() :] if rank else rest))
     errors = [(process, line) for process, line in rows if process and "Error" in line]
     # The others of many ranks only lose their connection.
-    errors.sort(key=lambda each: not (messages_in(each[1]) or relatives_in(each[1])))
+    errors.sort(key=lambda each: not errors_in(each[1]))
     for process in list(dict(errors))[: limits.LOG_PROCESSES] or [""]:
         own = [line for owner, line in rows if owner in ("", process)]
         yield "\n".join(map(_without_margin, _from_pytest(own)))
