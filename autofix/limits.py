@@ -230,6 +230,10 @@ LATER_USES = 2
 """Of a recorded call's result, tried for a detach. Each costs a run of the real program."""
 TRIAL_STEPS = 3
 """That a scratch run takes beyond the step at which the last bug showed."""
+DOUBTS_OF_A_RUN = 50
+"""A fix with more doubts than these is not verified, whatever a run executes."""
+AFTER_A_CRASH = 5, 10
+"""The steps and seconds that `run` goes on for after the last bug that torch would raise for."""
 TRIAL_SECONDS, TRIAL_SLOWDOWN = 60, 5
 """A scratch run gets this long to start, and so many times what the first run took."""
 SMALL_FILE_BYTES, SMALL_FOLDER_ENTRIES = 1 << 20, 200

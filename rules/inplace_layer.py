@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from autofix.analysis.hazards import Hazard, WriteKind
-from autofix.repair import clone, out_of_place
+from autofix.repair import clone, out_of_place, package_flags
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rule import Explanation, Rule, saved_by
 
@@ -53,13 +53,15 @@ class InplaceLayer(Rule):
             "this in-place layer overwrites a tensor that the backward pass needs",
             f"The backward pass needs the old values, because {saved_by(hazard)}.",
             advice="Write to a copy, and pass that copy on to whatever should see the new values.",
-            here="the layer is made in-place here",
+            here="" if hazard.blame in hazard.saved[-1:] else "the layer is made in-place here",
             saved=saved_by(hazard),
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         yield from out_of_place.clear_flag(context)
+        yield from package_flags.clear_option(context)
         yield from clone.anywhere(context)
+        yield from package_flags.clear_after_building(context)
         yield from out_of_place.despite_readers(context)
 
 

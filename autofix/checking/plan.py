@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from autofix.checking.presenting import notes, shown_examination, shown_findings, shown_sources
 from autofix.checking.request import FixRequest
-from autofix.model.findings import Finding, Fix, Outcome, Safety, Skipped
+from autofix.model.findings import Finding, Fix, Outcome, Skipped
 from autofix.report.contents import Note, Report
 from autofix.report.style import harmless
 from autofix.workspace.errors import WorkspaceError
@@ -132,8 +132,8 @@ def _replacements(
 
 def _description(fix: Fix, findings: Sequence[Finding]) -> str:
     rules = dict.fromkeys(finding.rule for finding in findings if finding.fix == fix)
-    effect = f" {fix.effect}" if fix.safety is Safety.UNSAFE else ""
-    return harmless(f"[{', '.join([*rules, fix.safety])}] {fix.summary}{effect}")
+    effect = "" if fix.is_trusted else f" {fix.effect}"
+    return harmless(f"[{', '.join([*rules, fix.label])}] {fix.summary}{effect}")
 
 
 def _with_unique_fingerprints(findings: Sequence[Finding]) -> Iterator[Finding]:

@@ -22,7 +22,12 @@ from autofix.report.style import Style, Tone, counted, listed
 from autofix.workspace.errors import WorkspaceError, cause_of
 from autofix.workspace.patching import Application, application, target_name
 from autofix.workspace.roots import find_root
-from autofix.workspace.state_folder import apply_command, mark_finished, root_of_kept_patch
+from autofix.workspace.state_folder import (
+    LAST_RUN,
+    apply_command,
+    mark_finished,
+    root_of_kept_patch,
+)
 from autofix.workspace.undo import undo_patch, write_with_undo
 from autofix.workspace.writing import remove_leftovers, signals_held
 
@@ -84,11 +89,12 @@ def _apply(patch: str, prompter: Prompter | None, *, check: bool, reverse: bool)
         _print(lines)
         return
     root = kept_in or find_root(folder).folder
-    undo = {} if kept_in else dict([undo_patch(root, result.replacements)])
+    is_undo_patch = kept_in and path.name != LAST_RUN
+    undo = {} if is_undo_patch else dict([undo_patch(root, result.replacements)])
     with signals_held():  # after Ctrl-C too, the user is told what was written
         write_with_undo(result.replacements, undo)
         remove_leftovers(folder / target_name(folder, file) for file in files)
-        if kept_in and result.applied == whole.applied:
+        if is_undo_patch and result.applied == whole.applied:
             mark_finished(path)
         if result.replacements:
             lines += [f"  Undo: {apply_command(each, '--reverse')}" for each in undo]

@@ -17,7 +17,7 @@ from autofix.report.diffs import patch_for_terminal
 from autofix.report.style import Style
 from autofix.report.text import render_text
 from autofix.workspace.project_files import Workspace, from_repository_root
-from autofix.workspace.state_folder import apply_command
+from autofix.workspace.state_folder import LAST_RUN, apply_command, state_folder
 
 
 def deliver(
@@ -28,6 +28,7 @@ def deliver(
     extras: Mapping[str, object] | None = None,
     command: Sequence[str] = (),
     piped: bytes | None = None,
+    keeps_patch: bool = False,
 ) -> Status:
     """`outcomes` holds one outcome for each project. For `extras` and `command`, see `Report`.
 
@@ -47,6 +48,9 @@ def deliver(
     if plan.replacements and writes:
         undo = tuple(apply_command(path, "--reverse") for path in plan.undo_patches)
         report = replace(report, undo=undo)
+    elif plan.replacements and keeps_patch and (kept := _kept_patch(plan)):
+        extras = {**report.extras, "apply": kept}
+        report = replace(report, apply_command=kept, extras=extras)
 
     # Rendered before the write, so that a failure here cannot leave edits that nobody was told of.
     prints_patch = request.dry_run and request.format is Format.TEXT and not request.is_check
@@ -71,6 +75,20 @@ def deliver(
             return Status.FAILURE
     left = report.findings if request.dry_run else report.remaining
     return Status.FINDINGS if any(finding.fails_check for finding in left) else Status.SUCCESS
+
+
+def _kept_patch(plan: FixPlan) -> str:
+    """Saves the patch of the one project, and gives the command that applies it from any folder."""
+    (project,) = plan.workspace.projects
+    try:
+        path = state_folder(project.root) / LAST_RUN
+        path.unlink(missing_ok=True)
+        path.write_bytes(
+            replace(plan, workspace=replace(plan.workspace, base=project.root)).patch()
+        )
+    except OSError:
+        return ""
+    return apply_command(path)
 
 
 def _render(report: Report, output_format: Format, *, colour: bool) -> str:

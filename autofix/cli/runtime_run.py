@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import secrets
 import sys
-from collections.abc import Mapping
 from dataclasses import replace
 
-from autofix import limits
 from autofix.checking.choosing import Choice
 from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest, Format
@@ -18,47 +17,14 @@ from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
 from autofix.runtime.keeper import Keeper
-from autofix.runtime.locator import Locator
-from autofix.runtime.process import Command, Variant, launch
+from autofix.runtime.process import Command, launch
 from autofix.runtime.recording import Ending, Recording
 from autofix.runtime.run_notes import notes_on, outside_project, why_unseen
 from autofix.runtime.tracing.confirmation import confirmation
-from autofix.runtime.tracing.findings import TracedFixer, add_traced, shows, with_traced_places
-from autofix.runtime.tracing.hazards import claims_of
-from autofix.workspace.errors import WorkspaceError
-from autofix.workspace.project_files import ProjectFiles, Workspace, open_workspace
-
-
-class _ScratchRuns:
-    """Runs versions of the project in scratch copies, a limited number of times."""
-
-    def __init__(
-        self, command: Command, project: ProjectFiles, first: Recording, most: int
-    ) -> None:
-        steps = first.progress + limits.TRIAL_STEPS
-        self._command = replace(
-            command,
-            steps=min(steps, command.steps or steps),
-            timeout=command.timeout or limits.TRIAL_SECONDS + limits.TRIAL_SLOWDOWN * first.seconds,
-        )
-        self._project = project
-        self._most = 0 if first.ending is Ending.INTERRUPTED else most
-        self._done = 0
-        self.is_spent = False
-
-    def __call__(self, texts: Mapping[str, str]) -> Recording | None:
-        if self._done >= self._most:
-            self.is_spent = True
-            return None
-        try:
-            contents = {
-                name: self._project.sources.load(name).encode(t) for name, t in texts.items()
-            }
-        except WorkspaceError:
-            return None  # A fix that cannot be saved is not worth a run.
-        self._done += 1
-        say(f"checking fixes in a scratch copy: run {self._done} of at most {self._most}")
-        return launch(self._command, Variant(contents, is_traced=True))
+from autofix.runtime.tracing.findings import shows, with_traced_places
+from autofix.runtime.tracing.repairing import RunRepairer
+from autofix.runtime.tracing.versions import ScratchRuns, TracedVersion
+from autofix.workspace.project_files import Workspace, open_workspace
 
 
 def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
@@ -66,15 +32,16 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
     workspace = open_workspace(request.paths)
     (project,) = workspace.projects
     with Keeper(project.root, unprotected, say) as keeper:
-        command = Command(words, project.root, keeper, steps, timeout, code=tuple(project.sources))
+        code, seed = tuple(project.sources), secrets.randbits(32)
+        command = Command(words, project.root, keeper, steps, timeout, code=code, seed=seed)
         recording = launch(command)
         if cause := why_unseen(recording):
             print_section(sys.stderr, "About this run", keeper.notes())
             print_error(cause)
             return Status.FAILURE
-        trials = _ScratchRuns(command, project, recording, 0 if keeper.failure else most)
-        outcome, elsewhere = _outcome(request, workspace, recording, trials)
-        notes = [*notes_on(command, recording), *elsewhere]
+        trials = ScratchRuns(command, project, recording, 0 if keeper.failure else most, say)
+        outcome, elsewhere, remarks = _outcome(request, workspace, recording, trials)
+        notes = [*notes_on(command, recording), *elsewhere, *remarks]
     if trials.is_spent and most and not keeper.failure:
         notes.append("Not every fix could be tried. Allow more runs with --trials.")
     is_text_on_stdout = request.format is Format.TEXT and not request.dry_run
@@ -101,7 +68,12 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
     if not is_withheld:
         command_line = ("run", *again, "--", *words)
         status = deliver(
-            request, workspace, [outcome], extras={"run": details}, command=command_line
+            request,
+            workspace,
+            [outcome],
+            extras={"run": details},
+            command=command_line,
+            keeps_patch=True,
         )
     if failure:
         print_error(failure)
@@ -124,21 +96,27 @@ def _why_unchecked(recording: Recording, outcome: Outcome, has_bug_elsewhere: bo
 
 
 def _outcome(
-    request: FixRequest, workspace: Workspace, recording: Recording, trials: _ScratchRuns
-) -> tuple[Outcome, list[str]]:
-    """The findings, and a note for each bug in a file that may not be edited."""
+    request: FixRequest, workspace: Workspace, recording: Recording, trials: ScratchRuns
+) -> tuple[Outcome, list[str], list[str]]:
+    """The findings, a note for each bug in a file that may not be edited, and notes on the fixes."""
     (project,) = workspace.projects
-    index = Index(project.sources)
-    claims = claims_of(Locator(index), recording)
+    index = Index(project.sources, data_texts=project.data_texts)
+    start = TracedVersion(index, recording, trials, is_users_run=True)
+    claims = start.claims
     if not (claims or recording.signs):
-        return Outcome((), {}), []
+        return Outcome((), {}), [], []
 
     def is_shown(finding: Finding) -> bool:
         return any(shows(claim, finding) for claim in claims) or bool(
             confirmation(finding, recording)
         )
 
-    (static,) = outcomes_for(request, workspace, is_shown)
+    def is_worth_a_run(finding: Finding, _: object) -> bool:
+        fix = finding.fix
+        return bool(fix and (request.unsafe_fixes or fix.is_trusted or fix.may_be_exact))
+
+    hopeful = replace(request, unsafe_fixes=True)
+    (static,) = outcomes_for(hopeful, workspace, is_shown, ask=is_worth_a_run)
     unexplained = [s for s in claims if not any(shows(s, f) for f in static.findings)]
     findings = tuple(
         replace(finding, why=f"{finding.why} {confirmation(finding, recording)}")
@@ -146,17 +124,17 @@ def _outcome(
         else with_traced_places(index, finding, claims)
         for finding in static.findings
     )
-    choice = Choice(request, workspace, project)
-    outcome = add_traced(
-        index,
+    repairer = RunRepairer(
+        start,
         replace(static, findings=findings),
-        unexplained,
-        lambda finding: finding.place.path in project.targets and choice.wants(finding),
-        TracedFixer(trials, project.targets, unsafe_fixes=request.unsafe_fixes),
+        frozenset(project.targets),
+        Choice(request, workspace, project).wants,
+        unsafe_fixes=request.unsafe_fixes,
     )
+    outcome = repairer.outcome()
     elsewhere = [
         f"There is a bug ({rule}) at {path}:{line}, outside the files that may be fixed."
         for path, line, rule in dict.fromkeys(claim.identity for claim in unexplained)
         if path not in project.targets
     ]
-    return outcome, elsewhere
+    return outcome, elsewhere, repairer.notes

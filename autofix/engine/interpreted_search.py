@@ -39,7 +39,7 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
         self._result: AnalysisResult | None = None
 
     def may_be_proved(self, candidate: Candidate) -> bool:
-        is_proved = doubt_of(self._trial) is None
+        is_proved = not candidate.doubt and doubt_of(self._trial) is None
         return is_proved and self.quick_check(candidate) >= Equivalence.SAME_TRAINING
 
     def quick_check(self, candidate: Candidate) -> Equivalence:

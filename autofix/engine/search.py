@@ -27,6 +27,7 @@ _OTHER_OUTPUT = (
     "or come in another order."
 )
 
+_TRUSTED = (Verdict.PROVED, Verdict.VERIFIED)
 _Version = TypeVar("_Version")
 """What a checker knows of one version of the project."""
 
@@ -37,8 +38,8 @@ class Attempt(ABC, Generic[_Version]):
     project: Project
 
     def may_be_proved(self, candidate: Candidate) -> bool:
-        """Whether `judge` may call it proved. It should cost less than judging."""
-        return self.quick_check(candidate) is Equivalence.SAME
+        """Whether `judge` may call it proved or verified. It should cost less than judging."""
+        return True
 
     @abstractmethod
     def quick_check(self, candidate: Candidate) -> Equivalence:
@@ -49,10 +50,6 @@ class Attempt(ABC, Generic[_Version]):
 
     @abstractmethod
     def result(self) -> _Version: ...
-
-    def grounds(self, candidate: Candidate) -> str:
-        """Why a proved candidate is safe."""
-        return candidate.reason
 
     def ends_search(self, candidate: Candidate) -> bool:
         """Whether to settle for it unproved, as further attempts are not worth their cost."""
@@ -77,6 +74,8 @@ class Repair(Generic[_Version]):
     effect: str
     is_safe: bool
     attempt: Attempt[_Version]
+    may_be_exact: bool = True
+    verified_steps: int = 0
 
 
 def search(
@@ -111,11 +110,14 @@ def repairs_from(
 
 def fix_of(before: Project, repairs: Sequence[Repair[_Version]]) -> Fix:
     unsafe = [repair for repair in repairs if not repair.is_safe]
+    doubted = [repair for repair in unsafe if not repair.verified_steps] or unsafe
     return Fix(
         Safety.UNSAFE if unsafe else Safety.SAFE,
         " ".join(dict.fromkeys(repair.candidate.summary for repair in repairs)),
-        " ".join(filter(None, dict.fromkeys(repair.effect for repair in unsafe or repairs))),
+        " ".join(filter(None, dict.fromkeys(repair.effect for repair in doubted or repairs))),
         changes_between(before, repairs[-1].attempt.project),
+        all(repair.may_be_exact for repair in repairs),
+        min(repair.verified_steps for repair in repairs),
     )
 
 
@@ -153,10 +155,15 @@ def _repair(task: FixTask[_Version], candidates: Iterable[Candidate]) -> Repair[
 
     fallbacks: list[tuple[Candidate, Attempt[_Version]]] = []
     for candidate, attempt in _attempts(task, candidates):
-        is_hopeful = not candidate.doubt and attempt.may_be_proved(candidate)
-        if is_hopeful and (judgement := judgement_of(candidate, attempt)).verdict is Verdict.PROVED:
+        is_hopeful = attempt.may_be_proved(candidate)
+        if is_hopeful and (judgement := judgement_of(candidate, attempt)).verdict in _TRUSTED:
             noted = replace(candidate, summary=f"{candidate.summary} {judgement.note}".strip())
-            return Repair(noted, always or attempt.grounds(candidate), not always, attempt)
+            if always:
+                return Repair(noted, always, False, attempt, may_be_exact=False)
+            is_proved, steps = judgement.verdict is Verdict.PROVED, judgement.steps
+            return Repair(
+                noted, judgement.doubt or candidate.reason, is_proved, attempt, verified_steps=steps
+            )
         fallbacks.append((candidate, attempt))
         if attempt.ends_search(candidate):
             break
@@ -166,7 +173,10 @@ def _repair(task: FixTask[_Version], candidates: Iterable[Candidate]) -> Repair[
             continue
         judgement = judgement_of(candidate, attempt)
         if judgement.verdict is not Verdict.REFUTED:
-            repair = Repair(candidate, always or _effect(candidate, judgement), False, attempt)
+            is_same = judgement.equivalence >= Equivalence.SAME_TRAINING
+            may_be_exact = is_same and not (always or candidate.retrains or judgement.has_objection)
+            effect = always or _effect(candidate, judgement)
+            repair = Repair(candidate, effect, False, attempt, may_be_exact)
             if not judgement.has_objection:
                 return repair
             objected = objected or repair

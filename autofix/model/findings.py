@@ -49,6 +49,21 @@ class Fix:
     effect: str
     """Why the gradients stay as they were or, for an unsafe fix, what changes."""
     changes: tuple[Change, ...]
+    may_be_exact: bool = field(default=False, compare=False)
+    """Whether it is unsafe only for want of a proof, and is not meant to change anything."""
+    verified_steps: int = 0
+    """On how many steps the user's own run has shown it to be right."""
+    check: str = ""
+    """What a run of the fixed program showed, as a sentence."""
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether it is applied by default."""
+        return self.safety is Safety.SAFE or bool(self.verified_steps)
+
+    @property
+    def label(self) -> str:
+        return "verified" if self.is_trusted and self.safety is Safety.UNSAFE else self.safety.value
 
 
 @dataclass(frozen=True)

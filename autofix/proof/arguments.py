@@ -31,18 +31,23 @@ from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
 from autofix.syntax.source import FunctionNode
 
 TOO_MUCH_CODE = "more code can reach the edited lines than could be followed"
+NO_ARGUMENT = "autofix cannot check this kind of edit on the other paths"
 _KNOWN_DECORATORS = (*PLAIN_DECORATORS, "functools.", "torch.compile")
 _ABOUT_UPDATES = (EditKind.MOVE, EditKind.INPUTS, EditKind.DROPPED_PASS, EditKind.ADDED_ZERO)
 
 
 def first_doubt(subject: ProofSubject) -> str | None:
     """A clause that says what stands in the way of a proof, or None if the edit is exact."""
+    return next(all_doubts(subject), None)
+
+
+def all_doubts(subject: ProofSubject) -> Doubts:
     try:
-        return next(_doubts(subject), None)
+        yield from _doubts(subject)
     except BoundSpentError:
-        return TOO_MUCH_CODE
+        yield TOO_MUCH_CODE
     except UnreadableError:
-        return "the edit is of a kind that no argument covers"
+        yield NO_ARGUMENT
 
 
 def _doubts(subject: ProofSubject) -> Doubts:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 
 from autofix import limits
 from autofix.dataflow.instructions import Instruction, Opcode
 from autofix.dataflow.pointees import Pointee
+from autofix.model.locations import Line
 from autofix.syntax.source import Source
 
 Doubts = Iterator[str]
@@ -17,6 +19,12 @@ Doubts = Iterator[str]
 def place(source: Source, node: ast.AST) -> str:
     line = next((n.lineno for n in source.ancestors(node) if hasattr(n, "lineno")), 1)
     return f"{source.path}:{source.origin(line)}"
+
+
+def places_in(doubt: str) -> list[Line]:
+    """The places that `place` has put in the doubt."""
+    found = re.findall(r"(?:\(|the code at )([^()`\n]+):(\d+)", doubt)
+    return [(path, int(line)) for path, line in found]
 
 
 def code_at(source: Source, node: ast.AST) -> str:

@@ -85,12 +85,10 @@ def _judge_run(
     return Judgement(Verdict.UNPROVED, equivalence, sentence, doubt.endswith(FEEDS_A_LOSS))
 
 
-def doubt_from_source(original: Project, edited: Project, hazard: Hazard) -> str | None:
-    """For a hazard that the interpreter does not see: None if an argument proves the edit."""
+def subject_from_source(original: Project, edited: Project, hazard: Hazard) -> ProofSubject:
+    """For a hazard that the interpreter need not see."""
     changed = [
         path for path, source in edited.edits.items() if source is not original.edits.get(path)
     ]
     program = AnalysedProgram(original, changed)
-    return first_doubt(
-        ProofSubject(program, hazard, differences_between(original, edited, changed))
-    )
+    return ProofSubject(program, hazard, differences_between(original, edited, changed))

@@ -11,6 +11,8 @@ from autofix.model.equivalence import Equivalence
 class Verdict(Enum):
     PROVED = auto()
     """An argument holds on every path. Only such a fix is safe."""
+    VERIFIED = auto()
+    """It was exact in a real run, which executed all the code that stands in a proof's way."""
     UNPROVED = auto()
     REFUTED = auto()
 
@@ -26,3 +28,5 @@ class Judgement:
     """Whether the doubt is so grave that another repair should come first."""
     note: str = ""
     """For a proved edit, what changes all the same."""
+    steps: int = 0
+    """For a proved or verified edit, on how many steps a real run has borne it out."""

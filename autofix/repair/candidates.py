@@ -47,6 +47,11 @@ class Candidate:
     loops: int = 0
     """For a copy, how many loops repeat it within one update."""
 
+    @property
+    def retrains(self) -> bool:
+        """Whether it is meant to change what the program does, or is a poorer second choice."""
+        return self.is_second_choice or (bool(self.doubt) and self.doubt == self.change)
+
 
 def retraining(edits: tuple[Edit, ...], summary: str, change: str) -> Candidate:
     """A repair that is meant to change what the program does, and so is never safe."""

@@ -17,6 +17,6 @@ def render_concise(report: Report) -> str:
 
 def _line(finding: Finding, *, is_written: bool) -> str:
     place, fix = finding.place, finding.fix
-    remedy = " [fixed]" if finding.fixed and is_written else f" [{fix.safety} fix]" if fix else ""
+    remedy = " [fixed]" if finding.fixed and is_written else f" [{fix.label} fix]" if fix else ""
     where = f"{document_name(place)}:{place.line}:{place.column}"
     return f"{where}: {finding.severity}[{finding.rule}]: {finding.message}{remedy}"

@@ -38,6 +38,8 @@ class Report:
     notes: tuple[Note, ...] = ()
     undo: tuple[str, ...] = ()
     """The commands that take back what was written."""
+    apply_command: str = ""
+    """The command that applies the patch of a dry run, if that was kept."""
     command: tuple[str, ...] = ()
     """The named command that made the report, with its arguments. It writes only with `--fix`."""
     extras: Mapping[str, object] = field(default_factory=dict)

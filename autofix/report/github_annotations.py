@@ -28,7 +28,7 @@ def _annotation(finding: Finding, dry_run: bool) -> str:
     ends = {"Saved": finding.saved, "Written": finding.written, "Backward": finding.backward}
     rows += [f"{name}: {document_name(end)}:{end.line}" for name, end in ends.items() if end]
     if fix := finding.fix:
-        rows.append(f"{'Fixed' if is_written else 'Fix'} ({fix.safety}): {fix.summary}")
+        rows.append(f"{'Fixed' if is_written else 'Fix'} ({fix.label}): {fix.summary}")
     elif finding.advice:
         rows.append(finding.advice)
     level, text = "notice" if is_written else finding.severity, "\n".join(map(harmless, rows))

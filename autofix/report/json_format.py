@@ -76,4 +76,10 @@ def _place(place: Place | None) -> JsonObject | None:
 
 def _fix(fix: Fix) -> JsonObject:
     diff = "".join(map(diff_in_file, fix.changes))
-    return {"safety": fix.safety.value, "summary": fix.summary, "effect": fix.effect, "diff": diff}
+    return {
+        "safety": fix.safety.value,
+        "summary": fix.summary,
+        "effect": fix.effect,
+        "diff": diff,
+        "verified": {"steps": fix.verified_steps, "how": fix.check} if fix.verified_steps else None,
+    }

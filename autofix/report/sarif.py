@@ -57,7 +57,7 @@ def _result(finding: Finding, report: Report) -> JsonObject:
     named = {"saved": finding.saved, "written": finding.written, "backward": finding.backward}
     ends = {name: place for name, place in named.items() if place}
     fix = finding.fix
-    remedy = f"Fix ({fix.safety}): {fix.summary} {fix.effect}" if fix else finding.advice
+    remedy = f"Fix ({fix.label}): {fix.summary} {fix.effect}" if fix else finding.advice
     text = _message(f"{finding.message}. {finding.why} {remedy}".strip())
     # GitHub shows a related location only if the message links to it.
     links = " ".join(f"[{name}]({number})" for number, name in enumerate(ends, 1))

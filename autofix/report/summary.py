@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from heapq import nlargest
 
-from autofix.model.findings import Finding, Safety
+from autofix.model.findings import Finding
 from autofix.report.cells import document_name
 from autofix.report.contents import Report
 from autofix.report.style import Style, Tone, counted, harmless, listed
@@ -77,7 +77,8 @@ def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:
     if report.dry_run:
         yield style.paint(f"The patch fixes {bugs} in {files}. Nothing was written.", Tone.GOOD)
         options = ["--unsafe-fixes"] if report.unsafe_fixes else []
-        yield f"  Apply it: {_command(report, options, style)}"
+        kept = report.apply_command and style.paint(report.apply_command, Tone.STRONG)
+        yield f"  Apply it: {kept or _command(report, options, style)}"
     else:
         yield style.paint(f"Fixed {bugs} in {files}.", Tone.GOOD)
         yield from (f"  Undo: {style.paint(command, Tone.STRONG)}" for command in report.undo)
@@ -127,7 +128,7 @@ def _what_may_be_chosen(report: Report, style: Style) -> Iterator[str]:
 
 
 def _has_unsafe_fix(finding: Finding) -> bool:
-    return finding.fix is not None and finding.fix.safety is Safety.UNSAFE
+    return finding.fix is not None and not finding.fix.is_trusted
 
 
 def _have(findings: Sequence[Finding]) -> str:

@@ -14,7 +14,7 @@ from autofix.report.style import Style, Tone, harmless
 from autofix.report.summary import summary
 
 _MOST_CALLS = 4
-_TONES = {Safety.SAFE: Tone.GOOD, Safety.UNSAFE: Tone.WARNING}
+_TONES = {True: Tone.GOOD, False: Tone.WARNING}
 
 
 def render_text(report: Report, *, colour: bool = False) -> str:
@@ -49,7 +49,7 @@ def render_offer(finding: Finding, sources: Mapping[str, str], *, colour: bool =
     rows = [*_heading(finding, margin.style), *_excerpts(finding, _lines(sources), margin)]
     rows += _explanation(finding, margin)
     for number, fix in enumerate(filter(None, (finding.fix, *finding.alternatives)), 1):
-        heading = f"{fix.safety} fix {number}" if finding.alternatives else f"{fix.safety} fix"
+        heading = f"{fix.label} fix {number}" if finding.alternatives else f"{fix.label} fix"
         rows += _fix(fix, heading, margin)
         rows += [row for change in fix.changes for row in preview(change, margin, whole=True)]
     return "\n".join(rows) + "\n"
@@ -145,10 +145,12 @@ def _remedy(finding: Finding, first: Finding, dry_run: bool, margin: Margin) -> 
         return
 
     state = ("in the patch" if dry_run else "applied") if finding.fixed else "not applied"
-    heading = f"{fix.safety} fix ({state})"
+    heading = f"{fix.label} fix ({state})"
     if first is not finding:
         shown_at = f"{document_name(first.place)}:{first.place.line}"
-        yield from margin.note(heading, f"the same as for {shown_at}, above", _TONES[fix.safety])
+        yield from margin.note(
+            heading, f"the same as for {shown_at}, above", _TONES[fix.is_trusted]
+        )
         return
     yield from _fix(fix, heading, margin)
     if not finding.fixed:
@@ -159,7 +161,9 @@ def _remedy(finding: Finding, first: Finding, dry_run: bool, margin: Margin) -> 
 
 
 def _fix(fix: Fix, heading: str, margin: Margin) -> Iterator[str]:
-    yield from margin.note(heading, fix.summary, _TONES[fix.safety])
-    if fix.effect:
+    yield from margin.note(heading, fix.summary, _TONES[fix.is_trusted])
+    if fix.effect and fix.label != "verified":
         is_safe = fix.safety is Safety.SAFE
         yield from margin.note("why it is safe" if is_safe else "what changes", fix.effect)
+    if fix.check:
+        yield from margin.note("checked", fix.check)

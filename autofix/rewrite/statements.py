@@ -71,6 +71,17 @@ def insert_after(source: Source, statement: ast.stmt, code: str) -> Edit:
     return _lines_before(source, last + 1, [(text, last)])
 
 
+def nested_after(source: Source, statement: ast.stmt, lines: Sequence[str]) -> Edit | None:
+    """Inserts lines of which each is the block of the one before."""
+    if not stand_alone(source, [statement]):
+        return None
+    unit, outer = _indent_unit(source, statement), indentation(source, statement)
+    last = _last_line(statement)
+    end = newline(source, last)
+    rows = [(f"{outer}{unit * depth}{text}{end}", last) for depth, text in enumerate(lines)]
+    return _lines_before(source, last + 1, rows)
+
+
 def _lines_before(source: Source, line: int, lines: list[tuple[str, int]]) -> Edit:
     """Insert lines, keeping a file's lack of a final newline."""
     at, texts = source.line_starts[line - 1], [text for text, _ in lines]

@@ -15,20 +15,47 @@ from autofix.runtime.messages import Relative
 from autofix.runtime.retention import Retention
 from autofix.syntax.locating import location
 
+Identity = tuple[str, int, str]
+"""A finding's file, line and rule."""
+
+
+@dataclass(frozen=True)
+class TracedGraph:
+    """What a run has recorded of the graph at fault. A log tells none of it."""
+
+    built: tuple[Stack, ...] = ()
+    """Where each part between the fault and the backward pass was built."""
+    reused: tuple[Stack, ...] = ()
+    """Where a later update first uses an old graph."""
+    is_stepped: bool = False
+    """Whether an optimizer holds the written tensor."""
+
+
+_NO_GRAPH = TracedGraph()
+
 
 @dataclass(frozen=True)
 class Claim:
     hazard: Hazard
     rule: Rule
     retention: Retention | None = None
+    graph: TracedGraph = _NO_GRAPH
 
     @property
-    def identity(self) -> tuple[str, int, str]:
+    def identity(self) -> Identity:
         return self.hazard.blame.path, self.hazard.blame.line, self.rule.name
 
+    @property
+    def cause(self) -> object:
+        """The same for a hazard that an edit has only moved, and for each of its saves."""
+        return self.identity, tuple((s.path, s.statement_line) for s in self.hazard.saved[-1:])
 
-def claimed(hazard: Hazard, retention: Retention | None = None) -> list[Claim]:
-    return [Claim(hazard, rule, retention) for rule in load_rules() if rule.claims(hazard)][:1]
+
+def claimed(
+    hazard: Hazard, retention: Retention | None = None, graph: TracedGraph = _NO_GRAPH
+) -> list[Claim]:
+    rules = (rule for rule in load_rules() if rule.claims(hazard))
+    return [Claim(hazard, rule, retention, graph) for rule in rules][:1]
 
 
 def write_kind_at(locator: Locator, written: Stack) -> WriteKind:

@@ -63,6 +63,11 @@ class Comparison:
     def steps(self) -> int:
         return len(self.pairs)
 
+    @property
+    def printed_rounding(self) -> float:
+        """By how much a printed number may be off, which is more once the weights differ."""
+        return self.rounding * (1 if self.is_exact else 10)
+
 
 _Key = tuple[object, ...]
 """One use of one parameter's gradient."""

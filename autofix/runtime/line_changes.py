@@ -16,12 +16,12 @@ def changed_statements(old: str, new: str) -> tuple[dict[int, int], dict[int, in
     """For each text, the lines of the statements that the other lacks, each with the first."""
     found = differences(split_lines(old), split_lines(new))
     return (
-        _statements_on(old, {n + 1 for each in found for n in range(each.old_start, each.old_end)}),
-        _statements_on(new, {n + 1 for each in found for n in range(each.new_start, each.new_end)}),
+        statements_on(old, {n + 1 for each in found for n in range(each.old_start, each.old_end)}),
+        statements_on(new, {n + 1 for each in found for n in range(each.new_start, each.new_end)}),
     )
 
 
-def _statements_on(text: str, changed: set[int]) -> dict[int, int]:
+def statements_on(text: str, changed: set[int]) -> dict[int, int]:
     try:
         tree = parse(text)
     except UnparsableError:

@@ -44,7 +44,6 @@ _TRACKERS_OFF = {
 _SCRATCH_DEFAULTS = {
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
     "HF_HUB_OFFLINE": "1",
-    "PYTHONHASHSEED": "0",
 }
 """They make runs repeat and keep them off the Hugging Face Hub. The user's own values stand."""
 
@@ -62,11 +61,13 @@ class Command:
     code: tuple[str, ...] = ()
     """The project's source files, which a scratch folder holds as copies."""
     standard_input: StandardInput = field(default_factory=StandardInput)
+    seed: int = 0
+    """What every run starts from, for the generators and the hashes that the user leaves open."""
 
 
 @dataclass(frozen=True)
 class Variant:
-    """A version of the project. It runs in a scratch copy, seeded, and records its gradients."""
+    """A version of the project. It runs in a scratch copy, and records its gradients."""
 
     contents: Mapping[str, bytes | None]
     is_traced: bool
@@ -74,6 +75,7 @@ class Variant:
     changed_lines: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
     """By file and line, the first line of each statement of which the run is to say if it ran."""
     compiles: bool = False
+    allows_view_writes: bool = False
 
 
 def launch(command: Command, variant: Variant | None = None) -> Recording:
@@ -100,6 +102,7 @@ def launch(command: Command, variant: Variant | None = None) -> Recording:
             job = _in_scratch(job, scratch)
         search_path = filter(None, [str(folder), *job.variables["PYTHONPATH"].split(os.pathsep)])
         job.variables["PYTHONPATH"] = os.pathsep.join(search_path)
+        job.variables["PYTHONHASHSEED"] = os.environ.get("PYTHONHASHSEED", str(command.seed))
         if not (variant and variant.compiles):
             # Compiled code hides its saves and writes. This switch keeps the modules' wrappers.
             job.variables["TORCH_COMPILE_DISABLE"] = "1"
@@ -170,7 +173,11 @@ def _write_tracer(
         "replaced": list(variant.contents) if variant else [],
         "traces": variant is None or variant.is_traced,
         "compiles": bool(variant and variant.compiles),
-        "records_gradients": variant is not None,
+        "records_gradients": True,
+        "recorded_steps": limits.MOST_STEPS,
+        "after_crash": not (variant or command.steps) and limits.AFTER_A_CRASH,
+        "seed": command.seed,
+        "allows_view_writes": bool(variant and variant.allows_view_writes),
         "changed_lines": dict(variant.changed_lines) if variant else {},
     }
     _copy_tracer(folder, settings, is_live=False)

@@ -55,6 +55,14 @@ class Fault:
     is_weight: bool
     is_silent: bool
     is_old: bool
+    reused: tuple[RecordedStack, ...] = ()
+    """Where the new graph first uses those values."""
+    built: tuple[RecordedStack, ...] = ()
+    """Where the graph between the fault and the backward pass was built."""
+    is_stepped: bool = False
+    """Whether an optimizer holds the tensor."""
+    layer: str = ""
+    """The layer that wrote and its file, if it belongs to an installed package."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +126,7 @@ class Recording:
     status: int
     seconds: float
     output: str = ""
-    """Standard output, if it was captured."""
+    """Standard output. Of the user's own run, what was printed while gradients were recorded."""
     errors: str = ""
     ended: float = float("inf")
     """When the program ended or was first stopped. A later crash is an effect of the stop."""
@@ -137,7 +145,8 @@ class Recording:
     signs: dict[str, list[RecordedStack]] = field(default_factory=dict)
     """Where gradients were seen to be lost or misused, by the kind of sign."""
     paths: dict[str, set[str]] = field(default_factory=dict)
-    """The changed files that were "loaded", and the "stray" ones that came from the user's tree."""
+    """The changed files that were "loaded", the "stray" ones that came from the user's tree, and
+    the files of "settings" that were opened."""
     exercised: dict[tuple[str, int], float] = field(default_factory=dict)
     """When each changed statement first ran. Of a kernel's cells, every line that ran is listed."""
     idle: list[str] = field(default_factory=list)
@@ -212,6 +221,8 @@ def read_events(
                 recording.idle.append(f"the {event['kind']}{built}")
             elif kind == "precision":
                 recording.precisions.add(event["dtype"])
+            elif kind == "printed":
+                recording.output += event["text"]
             elif kind == "typed":
                 recording.typed.append(event["line"])
             elif kind == "crash" and event["time"] <= recording.ended:
@@ -239,6 +250,7 @@ def _faults(
     stepped = next((each["optimizer"] for each in later if each["event"] == "next-step"), None)
     # One loop over several optimizers is a single update, whose graph is not old.
     is_next_update = None in (stepped, event["last_stepped"]) or stepped == event["last_stepped"]
+    reused, built = (tuple(map(levels, event[key])) for key in ("reused", "built"))
     for fault in event["faults"]:
         yield Fault(
             levels(event["backward"]),
@@ -254,6 +266,10 @@ def _faults(
             fault["is_weight"],
             fault["is_silent"],
             fault["is_old"] and is_next_update,
+            reused,
+            built,
+            fault["is_stepped"],
+            fault["layer"],
         )
 
 

@@ -36,7 +36,9 @@ def why_unseen(recording: Recording) -> str:
 
 
 def notes_on(command: Command, recording: Recording) -> Iterator[str]:
-    if recording.ending is Ending.STEP_LIMIT:
+    if recording.ending is Ending.STEP_LIMIT and not command.steps:
+        yield "Stopped the program soon after it would have crashed. --steps N runs it further."
+    elif recording.ending is Ending.STEP_LIMIT:
         yield f"Stopped the program after {counted(command.steps or 0, 'step')}."
     elif recording.ending is Ending.TIMEOUT:
         yield f"Stopped the program after {command.timeout:g} seconds."

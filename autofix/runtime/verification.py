@@ -23,8 +23,6 @@ Contents = Mapping[str, bytes | None]
 _MOST_PLACES = 5
 _NUMBER = re.compile(r"0x[0-9a-f]+|\d+")
 _SO_FAR = "the gradients agree so far, but"
-_PRINTED_ROUNDING = 10
-"""How many times the rounding of the gradients a printed number may be off by."""
 
 
 class Answer(StrEnum):
@@ -169,7 +167,7 @@ def _difference(
         if rank_apart(reference):
             return cannot_tell(f"{reason}. They do in the original too.")
         return Conclusion(Answer.DIFFERS, f"{reason}.", comparison.steps)
-    rounding = comparison.rounding * (1 if comparison.is_exact else _PRINTED_ROUNDING)
+    rounding = comparison.printed_rounding
     if rows := list(other_rows(reference, run, rounding)):
         unsteady_rows = {position for position, _, _ in other_rows(reference, repetition(), 0)}
         for _, one, other in (each for each in rows if each[0] not in unsteady_rows):

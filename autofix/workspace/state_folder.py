@@ -12,6 +12,8 @@ from autofix.workspace.errors import WorkspaceError
 STATE_FOLDER = ".autofix"
 FINISHED, UNFINISHED = "undo-", "unfinished-"
 """How a kept patch's name starts. Only a kill leaves one with the second."""
+LAST_RUN = "run.patch"
+"""The patch that `autofix run` printed last."""
 
 
 def state_folder(root: Path) -> Path:
@@ -26,7 +28,8 @@ def state_folder(root: Path) -> Path:
 
 
 def root_of_kept_patch(path: Path) -> Path | None:
-    is_kept = path.parent.name == STATE_FOLDER and path.name.startswith((FINISHED, UNFINISHED))
+    names = FINISHED, UNFINISHED, LAST_RUN
+    is_kept = path.parent.name == STATE_FOLDER and path.name.startswith(names)
     return path.parent.parent if is_kept else None
 
 

@@ -6,7 +6,6 @@ from proving import PRELUDE, split
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Location
-from autofix.proof.prover import doubt_from_source
 from autofix.rewrite.edits import apply_edits
 
 HAZARD = Hazard(HazardKind.OVERWRITTEN, Location("main.py", (1, 0, 1, 0), 1))
@@ -14,9 +13,8 @@ HAZARD = Hazard(HazardKind.OVERWRITTEN, Location("main.py", (1, 0, 1, 0), 1))
 
 def doubt(edit):
     program, edits = split(f"{PRELUDE}def f(v):\n    h = torch.exp(v)\n{edit}\n    return h\n")
-    return doubt_from_source(
-        project := Project({"main.py": program}), apply_edits(project, edits), HAZARD
-    )
+    project = Project({"main.py": program})
+    return first_doubt(subject_from_source(project, apply_edits(project, edits), HAZARD))
 
 
 def test_a_clone_of_a_fresh_tensor_needs_no_run():

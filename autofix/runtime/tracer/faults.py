@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Iterable, NamedTuple
 
-from . import graphs, steps
+from . import graphs, reference, steps
 from .channel import emit
 from .graphs import Node
 from .saves import Save, Write, local, next_node_number
@@ -39,6 +39,7 @@ class Pass:
         _latest[stack] = self.mark
 
 
+_MOST_PLACES = 500
 _latest: dict[Stack, Mark] = {}
 _reported: set[object] = set()
 
@@ -78,19 +79,27 @@ def report(current: Pass) -> None:
     if not fresh:
         return
     old = [fault.node for fault in current.faults if _is_old(current, fault)]
-    kept: list[Stack] = []
+    consumers = graphs.consumers_in(current.nodes)
+    crossing: dict[Node, list[Node]] = {}
     if old and current.previous and current.previous.clock:
-        crossing = graphs.crossings(current.nodes, old, current.previous.clock)
-        kept = [stack for stack in dict.fromkeys(map(_made_at, crossing)) if stack]
+        crossing = graphs.crossings(consumers, graphs.above(consumers, old), current.previous.clock)
+    if not all(fault.is_silent for fault in fresh.values()):
+        reference.note_crash(steps.progress())
     emit(
         "faults",
         backward=spelt(current.stack),
         progress=steps.progress(),
-        kept=[spelt(stack) for stack in kept],
+        kept=_places(crossing),
+        reused=_places(user for users in crossing.values() for user in users),
+        built=_places(graphs.above(consumers, (fault.node for fault in current.faults))),
         last_stepped=current.previous and steps.optimizer_at(current.previous.steps_before),
         faults=[_described(fault, _is_old(current, fault)) for fault in fresh.values()],
     )
     steps.announce_next()
+
+
+def _places(nodes: Iterable[Node]) -> list[list[list[object]]]:
+    return [spelt(stack) for stack in dict.fromkeys(map(_made_at, nodes)) if stack][:_MOST_PLACES]
 
 
 def _described(fault: Fault, is_old: bool) -> dict[str, object]:
@@ -100,6 +109,8 @@ def _described(fault: Fault, is_old: bool) -> dict[str, object]:
         "saved": spelt(save.stack if save else _made_at(fault.node)),
         "is_result": bool(save and save.is_result),
         "is_weight": bool(save and save.is_weight),
+        "is_stepped": bool(save and steps.is_stepped(save.storage)),
+        "layer": write.layer if write else "",
         "is_silent": fault.is_silent,
         "is_old": is_old,
         "freed": fault.freed_by and spelt(fault.freed_by.stack),

@@ -5,9 +5,7 @@ from __future__ import annotations
 import gc
 import hashlib
 import linecache
-import random
 import re
-import sys
 from array import array
 from base64 import b64encode
 from contextlib import contextmanager, suppress
@@ -30,11 +28,7 @@ def parameters(optimizer: Any) -> list[torch.Tensor]:
     return [each for group in optimizer.param_groups for each in group["params"]]
 
 
-def seed(number: int) -> None:
-    random.seed(number)
-    torch.manual_seed(number)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(number)
+def ask_for_determinism() -> None:
     if torch.version.cuda:
         # Convolutions and atomic additions on a GPU give other bits in each run unless asked.
         torch.use_deterministic_algorithms(True, warn_only=True)
@@ -78,7 +72,7 @@ def _loss_name(stack: stacks.Stack) -> str:
 
 
 def record_weights(optimizer: Any, index: int, step: int) -> None:
-    digests = [_summary(each)["digest"] for each in parameters(optimizer)]
+    digests = [_summary(e if e.requires_grad else None)["digest"] for e in parameters(optimizer)]
     emit("weights", worker=worker_name(), optimizer=index, step=step, digests=digests)
 
 

@@ -32,22 +32,32 @@ def number_of(node: Node) -> int | None:
     return node._sequence_nr() if hasattr(node, "_sequence_nr") else None
 
 
-def crossings(nodes: list[Node], faulty: Iterable[Node], boundary: int) -> list[Node]:
-    """The nodes from before the boundary that later ones consume, and that lead to a fault."""
+def consumers_in(nodes: list[Node]) -> dict[Node, list[Node]]:
     consumers: dict[Node, list[Node]] = {}
     for node in nodes:
         for parent, _ in node.next_functions:
             consumers.setdefault(parent, []).append(node)
-    tainted = list(dict.fromkeys(faulty))
-    seen, found = set(tainted), []
-    for node in tainted:
-        users = consumers.get(node, [])
-        old = [user for user in users if user._sequence_nr() < boundary]
-        if not users or len(old) < len(users):
-            found.append(node)
-        tainted += [user for user in dict.fromkeys(old) if user not in seen]
-        seen.update(old)
+    return consumers
+
+
+def above(consumers: dict[Node, list[Node]], nodes: Iterable[Node]) -> list[Node]:
+    """The nodes, and all that were computed from them."""
+    found = list(dict.fromkeys(nodes))
+    seen = set(found)
+    for node in found:
+        users = [each for each in dict.fromkeys(consumers.get(node, ())) if each not in seen]
+        found += users
+        seen.update(users)
     return found
+
+
+def crossings(
+    consumers: dict[Node, list[Node]], nodes: list[Node], boundary: int
+) -> dict[Node, list[Node]]:
+    """The nodes from before the boundary that are roots or have later consumers, with those."""
+    old = (node for node in nodes if node._sequence_nr() < boundary)
+    later = {n: [e for e in consumers.get(n, ()) if e._sequence_nr() >= boundary] for n in old}
+    return {node: users for node, users in later.items() if users or node not in consumers}
 
 
 def trained_through(nodes: Iterable[Node]) -> set[int]:

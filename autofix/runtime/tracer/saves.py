@@ -9,7 +9,7 @@ from typing import Any, Iterable
 
 import torch
 
-from . import stacks
+from . import packages, stacks
 from .channel import emit
 from .stacks import Stack
 
@@ -44,12 +44,12 @@ _live: dict[int, set[weakref.ref[Save]]] = {}
 
 
 class Write:
-    __slots__ = ("flagged", "is_step", "operation", "stack", "through")
+    __slots__ = ("flagged", "is_step", "layer", "operation", "stack", "through")
 
     def __init__(self, operation: str, is_step: bool) -> None:
         self.operation, self.is_step = operation, is_step
         self.stack = stacks.here()
-        self.through = ""
+        self.through, self.layer = "", "" if is_step else packages.running_layer()
         self.flagged: Stack = ()
         for frame in stacks.library_frames():
             code = frame.f_code
@@ -183,7 +183,9 @@ def watch_layer_flags() -> None:
         if name == "inplace" and value is True:
             if id(module) not in layer_sites:
                 weakref.finalize(module, layer_sites.pop, id(module), None)
+                weakref.finalize(module, packages.built_in.pop, id(module), None)
             layer_sites[id(module)] = stacks.here()
+            packages.built_in[id(module)] = packages.innermost_line()
         set_attribute(module, name, value)
 
     torch.nn.Module.__setattr__ = note_flag  # type: ignore[method-assign, assignment]

@@ -17,16 +17,20 @@ Level = Tuple[str, int, int, CodeType]
 Stack = Tuple[Level, ...]
 """Innermost first."""
 
+TRACER_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _LIBRARY_FOLDERS = (FOLDER + os.sep, os.path.dirname(os.__file__) + os.sep, "<")
 _CELL = re.compile(r"ipykernel_\d+[/\\]\w+\.py$|ipython-input-")
+
+
+def is_installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path
 
 
 class _UserFiles(dict):  # type: ignore[type-arg]
     """The real path of a user's file; nothing for a library's."""
 
     def __missing__(self, name: str) -> str:
-        is_installed = "site-packages" in name or "dist-packages" in name
-        is_library = is_installed or name.startswith(_LIBRARY_FOLDERS)
+        is_library = is_installed(name) or name.startswith(_LIBRARY_FOLDERS)
         path = self[name] = "" if is_library else os.path.realpath(name)
         if _CELL.search(name) and (lines := linecache.getlines(name)):
             path = self[name] = name

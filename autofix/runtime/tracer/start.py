@@ -9,8 +9,8 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from typing import Any, Callable
 
-from . import crashes, files, trackers, versions
-from .channel import SETTINGS, emit
+from . import crashes, files, reference, seeds, trackers, versions
+from .channel import SETTINGS, emit, emit_once
 
 OLDEST_TORCH = (2, 0)
 
@@ -46,14 +46,17 @@ class _AfterImport:
 def install() -> None:
     emit("python")
     files.watch()
-    sys.addaudithook(_note_typed_line)
+    sys.addaudithook(_note_input)
     crashes.watch_threads()
     if SETTINGS["scratch"]:
         versions.redirect_imports()
         versions.watch_changed_data()
+    elif sys.stdout is not None:
+        reference.watch_output()
     if SETTINGS["changed_lines"]:
         versions.watch_changed_lines()
     callbacks: dict[str, Callable[[Any], None]] = {
+        **seeds.CALLBACKS,
         "torch": _start,
         "safetensors": files.watch_safetensors,
         "multiprocessing.process": crashes.watch_processes,
@@ -64,10 +67,12 @@ def install() -> None:
     sys.meta_path.insert(0, _AfterImport(callbacks))
 
 
-def _note_typed_line(event: str, arguments: tuple[Any, ...]) -> None:
-    """Later runs have no terminal, and get the same answers from a pipe."""
+def _note_input(event: str, arguments: tuple[Any, ...]) -> None:
+    """Later runs get the typed answers from a pipe, and a finding may name a setting's file."""
     if event == "builtins.input/result":
         emit("typed", line=arguments[0])
+    elif event == "open" and str(arguments[0]).endswith((".yaml", ".yml", ".toml", "config.json")):
+        emit_once("settings", path=os.path.realpath(arguments[0]))
 
 
 def _start(torch: Any) -> None:
@@ -79,12 +84,14 @@ def _start(torch: Any) -> None:
         os._exit(1)
     files.watch_torch(torch)
 
-    from . import compiler, gradients, hooks, signs, steps
+    from . import compiler, gradients, hooks, signs, steps, writable_views
 
     steps.watch_optimizers()
-    if SETTINGS["records_gradients"]:
-        rank = os.environ.get("RANK", "")
-        gradients.seed(int(rank) if rank.isdigit() else 0)
+    seeds.seed_torch(torch)
+    if SETTINGS["scratch"]:
+        gradients.ask_for_determinism()
+    if SETTINGS["allows_view_writes"]:
+        writable_views.allow()
     if SETTINGS["traces"]:
         hooks.trace()
         signs.watch()

@@ -15,9 +15,9 @@ from typing import Any, Callable
 
 import torch
 
-from . import gradients, graphs, identities, signs, stacks, versions
+from . import gradients, graphs, identities, reference, signs, stacks, versions
 from .channel import FOLDER, SETTINGS, emit, tally
-from .saves import before_write, local
+from .saves import before_write, local, storage_of
 from .stacks import Stack
 from .writes import unwatched
 
@@ -69,6 +69,11 @@ def may_train(leaves: set[int]) -> bool:
     return not has_optimizers() or not leaves.isdisjoint(owned)
 
 
+def is_stepped(storage: int) -> bool:
+    owned = (each for optimizer in list(_records) for each in gradients.parameters(optimizer))
+    return storage in map(storage_of, owned)
+
+
 def _before_backward(stack: Stack) -> None:
     """Where updates are written by hand, the limit counts backward passes."""
     if not has_optimizers():
@@ -79,8 +84,11 @@ def _before_backward(stack: Stack) -> None:
 
 def _is_enough(taken: int) -> bool:
     _first_update[:] = _first_update or [time.monotonic()]
-    if SETTINGS["steps"] and taken >= SETTINGS["steps"]:
+    if SETTINGS["is_live"]:
+        return False
+    if (SETTINGS["steps"] and taken >= SETTINGS["steps"]) or reference.has_shown_enough(taken):
         return True
+    reference.before_step(taken)
     if not SETTINGS["early_stop"]:
         return False
     fewest, seconds = SETTINGS["early_stop"]
@@ -236,6 +244,9 @@ def _count(optimizer: Any, record: _Record) -> None:
     if _is_awaited:
         _is_awaited = False
         emit("next-step", optimizer=record.index)
+    if SETTINGS["records_gradients"]:
+        given = (each.grad for each in gradients.parameters(optimizer))
+        reference.note_trained(sum(each.numel() for each in given if each is not None))
     if SETTINGS["records_gradients"]:
         with unwatched():
             gradients.record(optimizer, record.index, record.steps)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from autofix.index.data_files import loaded_tree
+from autofix.index.data_formats import settings_in
+from autofix.index.project import Project
+from autofix.model.configuration import NeededSetting
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.model.locations import Location, Stack
-from autofix.runtime.claims import Claim, claimed, refused_at, write_kind_at
+from autofix.runtime.claims import Claim, TracedGraph, claimed, refused_at, write_kind_at
 from autofix.runtime.locator import Locator, shared_depth
 from autofix.runtime.messages import messages_in, operation_of
 from autofix.runtime.recording import Crash, Fault, Recording
@@ -27,7 +31,7 @@ def claims_of(locator: Locator, recording: Recording) -> list[Claim]:
             explained.add((fault.backward, fault.kept))
             found += _outlived(locator, fault)
         elif fault.saved not in outlived:
-            found += _spoilt(locator, fault)
+            found += _spoilt(locator, fault, recording.paths.get("settings", ()))
     for crash in recording.crashes:
         found += _refused(locator, crash)
     return sorted(found, key=lambda claim: claim.identity)
@@ -47,27 +51,47 @@ def _outlived(locator: Locator, fault: Fault) -> Iterator[Claim]:
             retainer=retention.retainer,
             saver=operation_of(fault.saver),
         )
-        yield from claimed(hazard, retention)
+        yield from claimed(hazard, retention, _graph(locator, fault))
 
 
-def _spoilt(locator: Locator, fault: Fault) -> list[Claim]:
+def _graph(locator: Locator, fault: Fault) -> TracedGraph:
+    built, reused = (tuple(map(locator.stack, each)) for each in (fault.built, fault.reused))
+    return TracedGraph(built, reused, fault.is_stepped)
+
+
+def _flag_settings(project: Project, opened: Iterable[str]) -> tuple[NeededSetting, ...]:
+    """The one setting in the files that the program opened which turns in-place layers on."""
+    trees = filter(None, (loaded_tree(project.data_files, path) for path in opened))
+    flags = [
+        NeededSetting(each.path, each.key, "true", is_overridden=False)
+        for tree in trees
+        for each in settings_in(tree)
+        if each.value is True and "inplace" in each.key.rpartition(".")[2].replace("_", "")
+    ]
+    return tuple(flags) if len(flags) == 1 else ()
+
+
+def _spoilt(locator: Locator, fault: Fault, opened: Iterable[str]) -> list[Claim]:
     saved, backward = locator.stack(fault.saved), locator.stack(fault.backward)
     if fault.freed is not None:
         freed = locator.stack(fault.freed)
         blame = _in_caller(freed, saved) if freed else next(iter(saved[-1:] or backward), None)
         if blame is None:
             return []
-        return claimed(Hazard(HazardKind.FREED, blame, saved, backward=backward, freed=freed))
+        hazard = Hazard(HazardKind.FREED, blame, saved, backward=backward, freed=freed)
+        return claimed(hazard, graph=_graph(locator, fault))
 
     written = locator.stack(fault.written, is_write=True)
     kind = _WRITERS.get(fault.through) or write_kind_at(locator, written)
     on_weights = fault.is_weight or kind in (WriteKind.STEP, WriteKind.LOAD)
-    places = locator.stack(fault.flagged) or written or saved or backward
+    flagged = locator.stack(fault.flagged)
+    places = flagged or written or saved or backward
     if not places:
         return []
     # When the write has no line of its own, a library did it, and only the save is the author's.
     is_library = bool(written) and written[-1] in (*backward, *saved[:-1])
-    blame = saved[-1] if is_library and saved and not on_weights else places[-1]
+    blame = saved[-1] if is_library and saved and not (on_weights or flagged) else places[-1]
+    is_spelt = not flagged or "True" in flagged[-1].code
     return claimed(
         Hazard(
             HazardKind.OVERWRITTEN,
@@ -81,7 +105,10 @@ def _spoilt(locator: Locator, fault: Fault) -> list[Claim]:
             saved_result=fault.is_result,
             on_weights=on_weights,
             is_silent=fault.is_silent,
-        )
+            written_in=fault.layer,
+            settings=() if is_spelt else _flag_settings(locator.project, opened),
+        ),
+        graph=_graph(locator, fault),
     )
 
 

@@ -1,0 +1,133 @@
+"""How the run of an edited program compares with the reference, and what that shows of an edit."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from autofix.model.equivalence import Equivalence
+from autofix.proof.verdicts import Judgement, Verdict
+from autofix.report.style import counted
+from autofix.runtime.claims import Claim
+from autofix.runtime.comparison import compare, learners
+from autofix.runtime.printouts import other_rows
+from autofix.runtime.recording import Ending, Recording
+from autofix.runtime.tracing.obligations import Obligation
+from autofix.runtime.tracing.versions import TracedVersion
+
+
+class Likeness(Enum):
+    EXACT = auto()
+    PRINTS_OTHERWISE = auto()
+    DIFFERS = auto()
+    STOPS_LEARNING = auto()
+    UNSTEADY = auto()
+    NO_STEP = auto()
+    NO_REFERENCE = auto()
+
+
+_DOUBTS = {
+    Likeness.PRINTS_OTHERWISE: "The gradients stay the same, but the program prints other numbers.",
+    Likeness.UNSTEADY: "The program does not repeat itself, so no gradients were compared.",
+    Likeness.NO_STEP: "The run took no optimizer step, so no gradients were compared.",
+    Likeness.NO_REFERENCE: (
+        "The program gets past the error, but the original gives no gradients to compare with."
+    ),
+}
+
+
+class Agreement(NamedTuple):
+    likeness: Likeness
+    steps: int = 0
+    """How many steps agreed or, with no reference, how many were taken."""
+    is_first_update_same: bool = False
+    rows: frozenset[int] = frozenset()
+    """The printed lines whose numbers differ."""
+
+    @property
+    def is_against(self) -> bool:
+        return self.likeness in (Likeness.DIFFERS, Likeness.STOPS_LEARNING)
+
+    def __str__(self) -> str:
+        steps = counted(self.steps, "step")
+        if self.likeness is Likeness.EXACT:
+            return f"Your program now runs, and on {steps} got the gradients that it meant to."
+        return f"Your program now runs ({steps}), and whatever fed the write still gets a gradient."
+
+
+def cures(before: TracedVersion, after: TracedVersion, claims: list[Claim]) -> bool:
+    """Whether those bugs are gone, and the edit has brought no other."""
+    old, new = before.recording, after.recording
+    if any(each.cause in after.causes for each in claims) or not new.counts["torch"]:
+        return False
+    if new.ending is Ending.TIMEOUT and len(new.steps) < len(old.steps):
+        return False
+    if old.has_failed:
+        # The run now gets further, so a bug that it meets next is not the edit's doing.
+        known = {(crash.kind, crash.message) for crash in old.crashes}
+        is_known = all((crash.kind, crash.message) in known for crash in new.crashes)
+        return is_known or any(not each.hazard.backward for each in after.claims)
+    return not new.has_failed and after.causes <= before.causes
+
+
+def agreement_of(before: TracedVersion, after: TracedVersion, *, insists: bool) -> Agreement:
+    """If it `insists`, a difference counts only once two runs of the original agree."""
+    found, earlier = without_reference(before, after), None
+    for reference in before.references():
+        found = _against(reference, after.recording)
+        if found.likeness in (Likeness.EXACT, Likeness.NO_STEP) or not insists:
+            return found
+        if earlier is not None:
+            noise = _against(earlier, reference)
+            if found.rows and found.rows <= noise.rows:
+                return Agreement(Likeness.EXACT, found.steps)
+            if not noise.is_against:
+                return found
+            found = Agreement(Likeness.UNSTEADY)
+        earlier = reference
+    return found
+
+
+def without_reference(before: TracedVersion, after: TracedVersion) -> Agreement:
+    new = after.recording
+    if not learners(before.recording) <= learners(new) and before.recording.has_failed:
+        return Agreement(Likeness.STOPS_LEARNING)
+    is_training = not new.has_failed and any(any(g.sketch) for s in new.steps for g in s.gradients)
+    return Agreement(Likeness.NO_REFERENCE, len(new.steps) if is_training else 0)
+
+
+def _against(reference: Recording, run: Recording) -> Agreement:
+    comparison = compare(reference, run)
+    if comparison.difference is not None:
+        if not learners(reference) <= learners(run):
+            return Agreement(Likeness.STOPS_LEARNING)
+        return Agreement(Likeness.DIFFERS, 0, comparison.difference.step.number > 1)
+    if not comparison.steps:
+        return Agreement(Likeness.NO_STEP)
+    if comparison.is_coarse and reference.counts["backward"] == run.counts["backward"]:
+        return Agreement(Likeness.DIFFERS, 0, True)  # A result may have changed its dtype.
+    rows = frozenset(each[0] for each in other_rows(reference, run, comparison.printed_rounding))
+    likeness = Likeness.PRINTS_OTHERWISE if rows else Likeness.EXACT
+    return Agreement(likeness, comparison.steps, True, rows)
+
+
+def judgement_of(agreement: Agreement, obligation: Obligation, after: TracedVersion) -> Judgement:
+    """For an edit that is meant to be exact, and that the run has not spoken against."""
+    likeness, steps = agreement.likeness, agreement.steps
+    if likeness is Likeness.NO_REFERENCE and steps and obligation.keeps_graph:
+        # Only a comparison could lift a doubt, so the source alone has to leave none.
+        if not obligation.doubt:
+            return Judgement(Verdict.VERIFIED, Equivalence.SAME, steps=steps)
+        doubt = f"The program gets past the error, but {obligation.doubt.rstrip('.')}."
+        return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, doubt)
+    if likeness is not Likeness.EXACT:
+        return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, _DOUBTS[likeness])
+    if not obligation.doubt:
+        return Judgement(Verdict.PROVED, Equivalence.SAME, steps=steps)
+    doubt = f"It was exact on {counted(steps, 'step')} of your run. On other paths, "
+    doubt += f"{obligation.doubt[0].lower()}{obligation.doubt[1:].rstrip('.')}."
+    unrun = after.unrun(obligation.lines)
+    if obligation.can_be_met and not unrun:
+        return Judgement(Verdict.VERIFIED, Equivalence.SAME_IN_SIGHT, doubt, steps=steps)
+    doubt += "".join(f" Check {path}:{line}, which did not run." for path, line in unrun[:1])
+    return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, doubt)
