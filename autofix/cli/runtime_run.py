@@ -98,7 +98,7 @@ def _why_unchecked(recording: Recording, outcome: Outcome, has_bug_elsewhere: bo
 def _outcome(
     request: FixRequest, workspace: Workspace, recording: Recording, trials: ScratchRuns
 ) -> tuple[Outcome, list[str], list[str]]:
-    """The findings, a note for each bug in a file that may not be edited, and notes on the fixes."""
+    """The findings, a note for each bug in a file that may not be edited, and other notes."""
     (project,) = workspace.projects
     index = Index(project.sources, data_texts=project.data_texts)
     start = TracedVersion(index, recording, trials, is_users_run=True)

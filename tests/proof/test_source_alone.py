@@ -6,6 +6,8 @@ from proving import PRELUDE, split
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Location
+from autofix.proof.arguments import first_doubt
+from autofix.proof.prover import subject_from_source
 from autofix.rewrite.edits import apply_edits
 
 HAZARD = Hazard(HazardKind.OVERWRITTEN, Location("main.py", (1, 0, 1, 0), 1))

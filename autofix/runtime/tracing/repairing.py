@@ -14,7 +14,7 @@ from autofix.model.findings import Finding, Fix, Outcome, Safety
 from autofix.runtime.claims import Claim, Identity
 from autofix.runtime.tracing.checker import find_traced_fix
 from autofix.runtime.tracing.findings import shows
-from autofix.runtime.tracing.together import Proposal, check_together, from_analysis, guesses
+from autofix.runtime.tracing.together import UntriedFix, check_together, from_analysis, guesses
 from autofix.runtime.tracing.versions import TracedVersion
 
 _FAILED = "The usual repair was tried in a run, and did not hold."
@@ -71,7 +71,7 @@ class RunRepairer:
     def _open(self) -> list[Claim]:
         return [each for each in self._version.claims if self._owners.get(each.identity)]
 
-    def _from_analysis(self) -> Iterator[Proposal]:
+    def _from_analysis(self) -> Iterator[UntriedFix]:
         project = self._version.project
         for fix in self._static.applied:
             cured = {each.fingerprint for each in self._static.findings if each.fix == fix}
@@ -82,7 +82,7 @@ class RunRepairer:
     def _apply_likeliest(self) -> None:
         start, analysed = self._version, list(self._from_analysis())
         safe = list(takewhile(lambda each: each.fix.safety is Safety.SAFE, analysed))
-        guessed: list[Proposal] = []
+        guessed: list[UntriedFix] = []
         if all(each.fix.safety is Safety.SAFE or each.fix.may_be_exact for each in analysed):
             offered = {each.fingerprint for each in self._static.findings if each.fix}
             left = [each for each in self._open() if self._owners[each.identity] not in offered]
@@ -106,7 +106,7 @@ class RunRepairer:
                 self._withdraw(each.fix)
 
     def _advance(
-        self, proposals: list[Proposal], fixes: list[Fix], version: TracedVersion | None
+        self, proposals: list[UntriedFix], fixes: list[Fix], version: TracedVersion | None
     ) -> None:
         for proposal, fix in zip(proposals, fixes, strict=True):
             owners = {self._owners[each.identity] for each in proposal.claims}

@@ -27,7 +27,7 @@ from autofix.runtime.tracing.versions import TracedVersion
 from autofix.syntax.source import Source
 
 
-class Proposal(NamedTuple):
+class UntriedFix(NamedTuple):
     """A fix that no run has tried. It stands on top of the proposals before it."""
 
     fix: Fix
@@ -37,7 +37,7 @@ class Proposal(NamedTuple):
     obligation: Obligation = Obligation(keeps_graph=True)
 
 
-def from_analysis(before: Project, fix: Fix, claims: list[Claim]) -> Proposal:
+def from_analysis(before: Project, fix: Fix, claims: list[Claim]) -> UntriedFix:
     edited = {
         each.path: Source(
             each.path, each.after, origins(before.original_text(each.path), each.after)
@@ -46,16 +46,16 @@ def from_analysis(before: Project, fix: Fix, claims: list[Claim]) -> Proposal:
     }
     after = before.edited(edited)
     if fix.safety is Safety.SAFE or not (fix.may_be_exact and claims):
-        return Proposal(fix, after, claims)
+        return UntriedFix(fix, after, claims)
     obligation = obligation_of(before, after, claims[0].hazard)
     if not obligation.doubt:  # The analysis had a doubt of its own.
         obligation = obligation_of(before, after, claims[0].hazard, fix.effect)
-    return Proposal(fix, after, claims, obligation)
+    return UntriedFix(fix, after, claims, obligation)
 
 
 def guesses(
     start: TracedVersion, base: Project, claims: Sequence[Claim], editable: Container[str]
-) -> Iterator[Proposal]:
+) -> Iterator[UntriedFix]:
     """Each bug's first candidate, where that is meant to be exact and `base` leaves it room."""
     edits: list[Edit] = []
     before = base
@@ -74,12 +74,12 @@ def guesses(
             )
             obligation = obligation_of(before, after, claim.hazard, first.doubt)
             own = [each for each in claims if each.identity == claim.identity]
-            yield Proposal(fix, after, own, obligation)
+            yield UntriedFix(fix, after, own, obligation)
             before = after
 
 
 def check_together(
-    start: TracedVersion, proposals: Sequence[Proposal], *, unsafe_fixes: bool
+    start: TracedVersion, proposals: Sequence[UntriedFix], *, unsafe_fixes: bool
 ) -> tuple[list[Fix], TracedVersion] | None:
     """The fixes as the run has judged them, unless one of them fails or may not be applied."""
     obligations = [each.obligation for each in proposals]
