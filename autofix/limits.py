@@ -236,6 +236,8 @@ AFTER_A_CRASH = 5, 10
 """The steps and seconds that `run` goes on for after the last bug that torch would raise for."""
 TRIAL_SECONDS, TRIAL_SLOWDOWN = 60, 5
 """A scratch run gets this long to start, and so many times what the first run took."""
+ACCOUNT_SECONDS = 60
+"""A watched program waits this long for the analysis, and then gets the tracer's findings alone."""
 SMALL_FILE_BYTES, SMALL_FOLDER_ENTRIES = 1 << 20, 200
 """A scratch folder links to data files and folders that are larger than this."""
 SCRATCH_BYTES, SCRATCH_ENTRIES = 16 << 20, 1_000

@@ -45,6 +45,7 @@ LAYERS = [
     "runtime",
     "bot",
     "jupyter",
+    "watching",
     "server",
     "cli",
     "__main__",

@@ -8,15 +8,15 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from autofix.jupyter.bodies import run_body
 from autofix.jupyter.cells import as_run, to_run_again
-from autofix.jupyter.inquiry import NOTEBOOK, Inquiry, imported_files, inquire
+from autofix.jupyter.inquiry import NOTEBOOK, Evidence, Inquiry, imported_files, inquire
 from autofix.jupyter.marks import marked_cells
-from autofix.jupyter.tracing import run_traced
 from autofix.patch.build import diff_text
 from autofix.runtime.crashlog.parser import read_log
+from autofix.runtime.live_trace import LiveTrace, is_traced_already
 from autofix.runtime.messages import messages_in, relatives_in
 from autofix.workspace.errors import WorkspaceError
 
@@ -33,29 +33,49 @@ class Extension:
         self._failed: set[int] = set()
         self._explained: BaseException | None = None
         self._repaired = ""
-        self._events: TemporaryDirectory[str] | None = None
-        """The tracer's, until the traced cell has ended."""
+        self._trace: LiveTrace | None = None
+        self._is_asked = False
+        """Whether the cell that is running has `%%autofix`."""
+        self._watched_passes: int | None = None
+        """After `autofix.watch()`, how many backward passes of each cell are traced."""
 
     def register(self) -> None:
         self._shell.events.register("post_run_cell", self._after_cell)
         self._shell.register_magic_function(self._offer, "line", "autofix")
-        self._shell.register_magic_function(self._trace, "cell", "autofix")
+        self._shell.register_magic_function(self._run_traced, "cell", "autofix")
+
+    def watch(self, passes: int | None) -> None:
+        """Trace this cell and all later ones. None ends that."""
+        self._watched_passes = passes
+        if passes is None or self._trace is None:
+            self._trace_anew(passes is not None, passes)
+
+    def _trace_anew(self, is_wanted: bool, passes: int | None) -> None:
+        if self._trace is not None:
+            self._trace.close()
+        self._trace = LiveTrace(passes, None) if is_wanted and not is_traced_already() else None
+        if self._trace is not None:
+            self._trace.start()
 
     def _after_cell(self, result: Any) -> None:
-        events, self._events = self._events, None
         error, is_shown = getattr(result, "error_in_exec", None), False
         if error is not None:
             self._failed.add(result.execution_count)
-        if events is not None:
-            with events as folder:
-                is_shown = self._show_trace(Path(folder).resolve(), result.execution_count, error)
+        trace, is_asked, self._is_asked = self._trace, self._is_asked, False
+        # A cell with no backward pass may have built the graph for the next one's.
+        if trace and (is_asked or trace.passes or trace.is_over):
+            trace.note_crash(error)
+            self._trace_anew(self._watched_passes is not None, self._watched_passes)
+            if is_asked or trace.passes:
+                is_shown = self._show_trace(trace, result.execution_count, error)
         if (is_shown or (error is not None and self._explain(error))) and self._repaired:
             print("Run %autofix to get the repaired code in a new cell.")
 
-    def _trace(self, line: str, cell: str) -> object:
+    def _run_traced(self, line: str, cell: str) -> object:
         """Run the cell under the tracer, which names the save and the write of each bug."""
-        self._events = TemporaryDirectory(prefix="autofix-", ignore_cleanup_errors=True)
-        return run_traced(self._shell, cell, Path(self._events.name).resolve())
+        self._is_asked = True
+        self._trace_anew(True, None)
+        return run_body(self._shell, cell)
 
     def _offer(self, line: str) -> None:
         """Put the repaired code for the last autograd error in the next input."""
@@ -67,8 +87,10 @@ class Extension:
         else:
             print("autofix has no repair for a cell.")
 
-    def _show_trace(self, events: Path, count: int, error: BaseException | None) -> bool:
-        found = self._inquire(count, events)
+    def _show_trace(self, trace: LiveTrace, count: int, error: BaseException | None) -> bool:
+        found = self._inquire(count, trace.seen())
+        for note in found.inquiry.report["run"]["notes"] if found else ():
+            print(f"autofix: {note}")
         if found and found.inquiry.report["findings"]:
             self._explained = error or getattr(sys, "last_value", None)
             self._show(found)
@@ -93,7 +115,7 @@ class Extension:
     def _history(self) -> dict[int, str]:
         return dict(enumerate(self._shell.history_manager.input_hist_raw))
 
-    def _inquire(self, last: int, evidence: str | Path) -> _Answer | None:
+    def _inquire(self, last: int, evidence: Evidence) -> _Answer | None:
         cells = as_run({n: text for n, text in self._history().items() if n <= last}, self._failed)
         try:
             files = imported_files(Path.cwd().resolve())
@@ -109,10 +131,26 @@ class Extension:
         print("\n".join([*_account(inquiry, list(cells)), *_diffs(inquiry, cells, files)]))
 
 
+def _extensions(shell: Any) -> list[Extension]:
+    owners = (getattr(each, "__self__", None) for each in shell.events.callbacks["post_run_cell"])
+    return [each for each in owners if isinstance(each, Extension)]
+
+
+def extension_of(shell: Any) -> Extension:
+    """The one that is loaded, or else a new one."""
+    if not _extensions(shell):
+        Extension(shell).register()
+    return _extensions(shell)[0]
+
+
+def is_tracing(shell: Any) -> bool:
+    return any(each._trace is not None for each in _extensions(shell))
+
+
 def unregister(shell: Any) -> None:
-    for callback in list(shell.events.callbacks["post_run_cell"]):
-        if isinstance(getattr(callback, "__self__", None), Extension):
-            shell.events.unregister("post_run_cell", callback)
+    for extension in _extensions(shell):
+        extension.watch(None)
+        shell.events.unregister("post_run_cell", extension._after_cell)
     for kind in ("line", "cell"):
         shell.magics_manager.magics[kind].pop("autofix", None)
 

@@ -12,9 +12,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from autofix.runtime.live_trace import ask_for_account
 from autofix.workspace.errors import WorkspaceError
 
 NOTEBOOK = "cells.ipynb"
+Evidence = str | dict[str, object]
+"""A traceback, or what the tracer has seen."""
 _SECONDS = 120
 _CHANGED_CELL = re.compile(r'^([-+])(\{"cell_type": "code", "id": .*\}),?$', re.MULTILINE)
 
@@ -63,26 +66,19 @@ def changed_cells(diff: str) -> Iterator[tuple[int, str, str]]:
     return ((index, before, sides["+"][index]) for index, before in sides["-"].items())
 
 
-def inquire(cells: Sequence[str], files: Mapping[str, bytes], evidence: str | Path) -> Inquiry:
-    """From a traceback, or the tracer's folder. Raises WorkspaceError, OSError, TimeoutExpired."""
+def inquire(cells: Sequence[str], files: Mapping[str, bytes], evidence: Evidence) -> Inquiry:
+    """Raises WorkspaceError, OSError and TimeoutExpired."""
     with TemporaryDirectory(prefix="autofix-") as temporary:
         root = Path(temporary)
         written = {**files, NOTEBOOK: _notebook(cells).encode(), "pyproject.toml": b""}
         for name, content in written.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(content)
-        # The user's modules must not shadow ours, so the process does not start among them.
-        (root / ".start").mkdir()
-        command = ["autofix", "explain", "--format=json", "--fix", "--unsafe-fixes", "-"]
-        if isinstance(evidence, Path):
-            command = ["autofix.cli.traced_cell", str(evidence), str(Path.cwd().resolve())]
-        done = subprocess.run(
-            [sys.executable, "-m", *command, ".."],
-            cwd=root / ".start",
-            input=str(evidence).encode(errors="replace"),
-            capture_output=True,
-            timeout=_SECONDS,
-        )
+        if isinstance(evidence, str):
+            done = _explain(evidence, root)
+        else:
+            places = {"copy": temporary, "folder": str(Path.cwd().resolve())}
+            done = ask_for_account({**evidence, **places, "told": []})
         if not done.stdout:
             raise WorkspaceError(done.stderr.decode(errors="replace").strip())
         fixed = json.loads((root / NOTEBOOK).read_bytes())["cells"]
@@ -91,3 +87,16 @@ def inquire(cells: Sequence[str], files: Mapping[str, bytes], evidence: str | Pa
             ["".join(each["source"]) for each in fixed],
             {name: (root / name).read_bytes() for name in files},
         )
+
+
+def _explain(log: str, root: Path) -> subprocess.CompletedProcess[bytes]:
+    # The user's modules must not shadow ours, so the process does not start among them.
+    (root / ".start").mkdir()
+    command = ["autofix", "explain", "--format=json", "--fix", "--unsafe-fixes", "-", ".."]
+    return subprocess.run(
+        [sys.executable, "-m", *command],
+        cwd=root / ".start",
+        input=log.encode(errors="replace"),
+        capture_output=True,
+        timeout=_SECONDS,
+    )

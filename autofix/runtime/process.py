@@ -180,7 +180,8 @@ def _write_tracer(
         "allows_view_writes": bool(variant and variant.allows_view_writes),
         "changed_lines": dict(variant.changed_lines) if variant else {},
     }
-    _copy_tracer(folder, settings, is_live=False)
+    shutil.copytree(_TRACER, folder / TRACER_PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
+    (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
     shutil.copyfile(_TRACER / "bootstrap.py", folder / "sitecustomize.py")
 
 
@@ -190,18 +191,6 @@ def _output_files() -> Iterator[tuple[int, int]]:
         with suppress(OSError):
             status = os.fstat(descriptor)
             yield status.st_dev, status.st_ino
-
-
-def write_live_tracer(folder: Path) -> None:
-    """For a process that is running already. It has no limit, and stops where torch would."""
-    unused = dict.fromkeys(("root", "scratch", "steps", "early_stop", "records_gradients"))
-    _copy_tracer(folder, {**unused, "changed_lines": {}}, is_live=True)
-
-
-def _copy_tracer(folder: Path, settings: Mapping[str, object], *, is_live: bool) -> None:
-    shutil.copytree(_TRACER, folder / TRACER_PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
-    text = json.dumps({**settings, "is_live": is_live, "is_over": False})
-    (folder / "settings.json").write_text(text, encoding="utf-8")
 
 
 def _program(name: str, environment: Mapping[str, str]) -> str:

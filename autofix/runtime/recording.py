@@ -177,7 +177,22 @@ def read_events(
     name_of: Callable[[str], str],
     place_of: Callable[[str], tuple[str, int] | None],
 ) -> None:
-    """Fill the recording from the tracer's files.
+    """Fill the recording from the tracer's files."""
+    with suppress(FileNotFoundError):
+        recording.too_old = f"Python {(folder / 'old-python').read_text()}"
+    processes = [events for path in folder.glob("*.events") if (events := list(_events(path)))]
+    for path in folder.glob("*.count"):
+        recording.counts[path.name.split(".")[1]] += int(path.read_bytes() or 0)
+    add_events(processes, recording, name_of, place_of)
+
+
+def add_events(
+    processes: list[list[Event]],
+    recording: Recording,
+    name_of: Callable[[str], str],
+    place_of: Callable[[str], tuple[str, int] | None],
+) -> None:
+    """Fill the recording from the events of each process.
 
     `name_of` names a path for the project, and `place_of` finds a kernel's code in a notebook.
     """
@@ -191,11 +206,6 @@ def read_events(
     def levels(raw: list[Any]) -> RecordedStack:
         return tuple(level(*each) for each in raw)
 
-    with suppress(FileNotFoundError):
-        recording.too_old = f"Python {(folder / 'old-python').read_text()}"
-    processes = [events for path in folder.glob("*.events") if (events := list(_events(path)))]
-    for path in folder.glob("*.count"):
-        recording.counts[path.name.split(".")[1]] += int(path.read_bytes() or 0)
     stops = [e["time"] for events in processes for e in events if e["event"] == "stopped"]
     recording.ended = min([recording.ended, *stops])
     namesakes: Counter[str] = Counter()

@@ -54,11 +54,15 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
     else:
         passes = counted(recording.counts["backward"], "backward pass", "backward passes")
         yield f"The tracer saw {passes} and {counted(recording.counts['step'], 'optimizer step')}."
+    yield from blind_spots(recording)
+    yield from command.keeper.notes()
+    yield from outside_project(recording)[:3]
+
+
+def blind_spots(recording: Recording) -> Iterator[str]:
     for cause, stack in dict.fromkeys(recording.blind_spots):
         where = f" at {stack[-1]}" if stack else ""
         yield "The tracer could not see part of the run. " + _BLIND_SPOTS[cause].format(where)
-    yield from command.keeper.notes()
-    yield from outside_project(recording)[:3]
 
 
 def outside_project(recording: Recording) -> list[str]:

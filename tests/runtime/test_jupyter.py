@@ -161,6 +161,23 @@ def test_a_traced_cell_shows_what_no_analysis_can_and_leaves_torch_as_it_was(cel
     assert error is None and "the gradients are wrong" in printed
 
 
+def test_watch_traces_each_later_cell_until_it_is_unloaded(cell):
+    cell("import autofix; autofix.watch(); autofix.watch()"), cell(HIDDEN)
+    assert cell("h = squash(net(torch.ones(3)))\nh += 1")[:2] == ("", None)
+    printed, error, _ = cell("h.sum().backward()")
+    assert error == "RuntimeError"
+    assert printed.count("In [3], line 2: this augmented assignment") == 1
+    assert "Backward passes traced: 1." in cell("net(torch.ones(3)).sum().backward()")[0]
+    cell("%unload_ext autofix")
+    assert cell("net(torch.ones(3)).sum().backward()")[:2] == ("", None)
+
+    script = f"import autofix; autofix.watch()\n{HIDDEN}\n{HIDDEN_TRAINING}"
+    write({"train.py": script.replace("h += 1", "h.data += 1").encode()})
+    printed = cell("%run train.py")[0]
+    assert "--> train.py:8:" in printed and "saw 2 backward passes" in printed
+    assert cell("torch._C._len_torch_dispatch_stack()")[0] == "0"
+
+
 def test_run_names_the_cell_that_a_kernel_was_running(folder):
     sources = ["import sys", HIDDEN, "\n%env QUIET=1\n" + HIDDEN_TRAINING]
     cells = [{"cell_type": "code", "source": each} for each in sources]

@@ -28,6 +28,13 @@ def test_numbers_keys_attributes_and_pickling_stay(folder, programs, count, name
     command = sys.executable, "main.py", *programs.split()
     plain = subprocess.run(command, capture_output=True, timeout=120)
     assert len(results(plain.stdout)) == count, plain.stderr.decode()
+    main = Path("main.py").read_text()
+    Path("watched.py").write_text(f"import autofix; autofix.watch()\n{main}")
+    watched = subprocess.run(
+        [sys.executable, "watched.py", *programs.split()], capture_output=True, timeout=120
+    )
+    assert results(watched.stdout) == results(plain.stdout), watched.stderr.decode()
+    assert b"error[" not in watched.stderr and b"warning[" not in watched.stderr
     traced = autofix("run", "--format=json", "--", *command)
     assert results(traced.stderr) == results(plain.stdout), traced.stderr.decode()
     report = json.loads(traced.stdout)

@@ -7,21 +7,35 @@ import os
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
+_IS_LIVE = __package__ != "_autofix_tracer"
+"""A live process loads the tracer from where autofix is installed, and gets no files from it."""
 FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+SETTINGS: dict[str, Any]
 
-with open(os.path.join(FOLDER, "settings.json"), encoding="utf-8") as _file:
-    SETTINGS: dict[str, Any] = json.load(_file)
+if _IS_LIVE:
+    FOLDER = os.path.dirname(FOLDER)
+    SETTINGS = defaultdict(bool, is_live=True, traces=True, changed_lines={})
+else:
+    with open(os.path.join(FOLDER, "settings.json"), encoding="utf-8") as _file:
+        SETTINGS = {**json.load(_file), "is_live": False, "is_over": False}
 
+held: list[dict[str, object]] = []
+"""The events of a live process."""
+tallies: dict[str, int] = {}
 _said: set[object] = set()
-_tallies: dict[str, int] = {}
 
 
 def emit(event: str, **fields: object) -> None:
     """One file for each process, opened anew each time, so that a fork or a kill loses nothing."""
-    line = json.dumps({"event": event, "time": time.time(), **fields}) + "\n"
+    record = {"event": event, "time": time.time(), **fields}
+    if _IS_LIVE:
+        held.append(record)
+        return
+    line = json.dumps(record) + "\n"
     try:
         with open(os.path.join(FOLDER, f"{os.getpid()}.events"), "ab", buffering=0) as file:
             file.write(line.encode())
@@ -39,10 +53,12 @@ def emit_once(event: str, **fields: object) -> None:
 def tally(kind: str) -> None:
     """Count what happens too often for an event each. A fork starts its own count."""
     key = f"{os.getpid()}.{kind}.count"
-    _tallies[key] = _tallies.get(key, 0) + 1
+    tallies[key] = tallies.get(key, 0) + 1
+    if _IS_LIVE:
+        return
     with suppress(OSError):
         descriptor = os.open(os.path.join(FOLDER, key), os.O_WRONLY | os.O_CREAT)
-        os.write(descriptor, b"%d" % _tallies[key])
+        os.write(descriptor, b"%d" % tallies[key])
         os.close(descriptor)
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from . import stacks
 from .channel import emit_once
+from .patches import patch
 
 
-def _report(error: BaseException | None) -> None:
+def report(error: BaseException | None) -> None:
     # `torch.multiprocessing.spawn` turns a worker's exception into an exit.
     if isinstance(error, SystemExit):
         error = error.__context__ if error.code else None
@@ -23,14 +24,15 @@ def watch_threads() -> None:
     in_main, in_thread = sys.excepthook, threading.excepthook
 
     def main_hook(kind: Any, error: BaseException, traceback: Any) -> None:
-        _report(error)
+        report(error)
         in_main(kind, error, traceback)
 
     def thread_hook(arguments: threading.ExceptHookArgs) -> None:
-        _report(arguments.exc_value)
+        report(arguments.exc_value)
         in_thread(arguments)
 
-    sys.excepthook, threading.excepthook = main_hook, thread_hook
+    patch(sys, "excepthook", main_hook)
+    patch(threading, "excepthook", thread_hook)
 
 
 def watch_processes(module: Any) -> None:
@@ -44,10 +46,10 @@ def watch_processes(module: Any) -> None:
             try:
                 run()
             except BaseException as error:
-                _report(error)
+                report(error)
                 raise
 
         process.run = reporting
         return bootstrap(process, *args, **kwargs)
 
-    module.BaseProcess._bootstrap = watched
+    patch(module.BaseProcess, "_bootstrap", watched)

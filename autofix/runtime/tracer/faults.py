@@ -32,6 +32,7 @@ class Pass:
         self.stack, self.nodes, self.keeps_graph = stack, nodes, keeps_graph
         self.is_partial = False
         self.faults: list[Fault] = []
+        self.freed: list[Save] = []
         clock = next_node_number() if next_node_number else 0
         self.mark = Mark(stack, clock, steps.taken())
         self.previous = _latest.get(stack)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import atexit
 import threading
-from contextlib import suppress
 from typing import Any
 
 import torch
+from torch.utils import _python_dispatch
 
 from . import passes, saves, stacks
-from .writes import WriteWatcher
+from .patches import patch
+from .writes import WriteWatcher, remove_watcher
 
 _autograd: Any = torch._C._autograd
 _state = threading.local()
@@ -18,7 +19,7 @@ _state = threading.local()
 
 def trace() -> None:
     variable: Any = torch.autograd.Variable
-    variable._execution_engine = passes.Engine(variable._execution_engine)
+    patch(variable, "_execution_engine", passes.Engine(variable._execution_engine))
     saves.watch_layer_flags()
     saves.follow_data_assignment()
     passes.hand_back_originals()
@@ -27,22 +28,31 @@ def trace() -> None:
     _follow_new_threads()
     if threading.current_thread() is not threading.main_thread():
         stacks.blind("thread")
-    atexit.register(leave, enter())
+    enter()
+    atexit.register(leave)
 
 
-def enter() -> WriteWatcher:
+def enter() -> None:
     _push_hooks()
-    mode = WriteWatcher()  # type: ignore[no-untyped-call]
-    mode.__enter__()  # type: ignore[no-untyped-call]
-    return mode
+    # Entering the mode would also set flags for the whole process, which threads reset out of turn.
+    _python_dispatch._push_mode(WriteWatcher())  # type: ignore[no-untyped-call]
 
 
-def leave(mode: Any) -> None:
-    """Torch must not be left holding Python objects when the thread ends."""
-    if getattr(_state, "has_hooks", False):
+def leave() -> None:
+    """Torch must not be left holding Python objects when the thread ends.
+
+    Under hooks of the program's own, ours stay until a later call.
+    """
+    remove_watcher()
+    _state.is_suspended = False
+    if getattr(_state, "has_hooks", False) and _are_hooks_on_top():
         _pop_hooks()
-        with suppress(RuntimeError, IndexError):
-            mode.__exit__(None, None, None)
+
+
+def _are_hooks_on_top() -> bool:
+    """An older torch cannot say. If it pops the program's instead, the program pops ours."""
+    top = getattr(_autograd, "_top_saved_tensors_default_hooks", None)
+    return top is None or saves.Save in (top(True) or ())
 
 
 def _push_hooks() -> None:
@@ -60,13 +70,13 @@ def _follow_new_threads() -> None:
     bootstrap = thread_class._bootstrap_inner
 
     def traced(thread: threading.Thread) -> None:
-        mode = enter()
+        enter()
         try:
             bootstrap(thread)
         finally:
-            leave(mode)
+            leave()
 
-    thread_class._bootstrap_inner = traced
+    patch(thread_class, "_bootstrap_inner", traced)
 
 
 def _notice_other_hooks() -> None:
@@ -78,7 +88,7 @@ def _notice_other_hooks() -> None:
             stacks.blind("hooks")
         return enter(self)
 
-    hooks.__enter__ = noticed
+    patch(hooks, "__enter__", noticed)
 
 
 def _yield_to_transforms() -> None:
@@ -98,5 +108,5 @@ def _yield_to_transforms() -> None:
             _state.is_suspended = False
             _push_hooks()
 
-    _autograd._saved_tensors_hooks_disable = disable_ours_first
-    _autograd._saved_tensors_hooks_enable = enable_ours_again
+    patch(_autograd, "_saved_tensors_hooks_disable", disable_ours_first)
+    patch(_autograd, "_saved_tensors_hooks_enable", enable_ours_again)

@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 
-from . import faults, graphs, stacks, steps
+from . import faults, graphs, refusals, stacks, steps
 from .channel import SETTINGS
 from .faults import Fault, Pass
 from .graphs import Node
+from .patches import patch
 from .saves import Save
 from .writes import unwatched
 
@@ -43,27 +44,20 @@ class Engine:
             # The graph is always kept, so that the run can go on where torch would stop.
             with nullcontext() if runs_python else unwatched():
                 result = self._engine.run_backward(outputs, seeds, True, *rest, **named)
+        except RuntimeError:
+            if SETTINGS["is_live"] and refusals.is_refused(current):
+                for node, save in refusals.saves_of(current):
+                    current.faults += _faults_of(current, node, save)
+            raise
         finally:
             _running.remove(entry)
             if not current.is_partial:
                 _free_numbers(current)
             _keep_harmful(current)
             faults.report(current)
-        for fault in current.faults if SETTINGS["is_live"] else ():
-            if not fault.is_silent:
-                raise _refusal(fault.save, is_freed=fault.freed_by is not None)
+        if SETTINGS["is_live"]:
+            refusals.finish(current)
         return result
-
-
-def _refusal(save: Save | None, *, is_freed: bool) -> RuntimeError:
-    """Torch checks nothing that a hook has saved, but a live kernel must stop where it would."""
-    if is_freed or save is None:
-        return RuntimeError("Trying to backward through the graph a second time.")
-    return RuntimeError(
-        "one of the variables needed for gradient computation has been modified by an inplace "
-        f"operation: [{save.tensor.type()} {list(save.tensor.shape)}] is at version "
-        f"{save.tensor._version}; expected version {save.version} instead."
-    )
 
 
 def _free_numbers(current: Pass) -> None:
@@ -90,26 +84,29 @@ def unpack(save: Save) -> torch.Tensor:
     if (unpacked := getattr(_rerun, "unpacked", None)) is not None:
         unpacked.append(save)
     is_loud = save.tensor._version != save.version
-    if SETTINGS["is_over"] and (is_loud or save.freed_by is not None):
-        raise _refusal(save, is_freed=not is_loud)
     if not is_loud and not SETTINGS["scratch"]:
         values = save.tensor  # torch would not stop here, so the user's own run trains as ever
     current = _current_pass()
-    if current is None:
-        return values
-    is_freed = save.freed_by is not None and save.freed_by is not current.mark
-    if (is_freed or is_loud or save.writes) and (node := _current_node()) is not None:
-        if is_freed:
-            current.faults.append(Fault(node, save, freed_by=save.freed_by))
-        elif is_loud:
-            found = [Fault(node, save, write) for write in save.loud_writes()]
-            current.faults += found or [Fault(node, save)]
-        elif save.has_new_values():
-            current.faults += [Fault(node, save, each, is_silent=True) for each, _ in save.writes]
-    if not current.keeps_graph and save.freed_by is None:
+    is_suspect = is_loud or save.writes or save.freed_by is not None
+    if current is not None and is_suspect and (node := _current_node()) is not None:
+        current.faults += _faults_of(current, node, save)
+    if SETTINGS["is_live"]:
+        refusals.check(current, save)
+    if current is not None and not current.keeps_graph and save.freed_by is None:
         save.freed_by = current.mark
         save.retire()
+        current.freed.append(save)
     return values
+
+
+def _faults_of(current: Pass, node: Node, save: Save) -> list[Fault]:
+    if save.freed_by is not None and save.freed_by is not current.mark:
+        return [Fault(node, save, freed_by=save.freed_by)]
+    if save.tensor._version != save.version:
+        return [Fault(node, save, write) for write in save.loud_writes()] or [Fault(node, save)]
+    if save.has_new_values():
+        return [Fault(node, save, each, is_silent=True) for each, _ in save.writes]
+    return []
 
 
 def hand_back_originals() -> None:
@@ -129,7 +126,7 @@ def hand_back_originals() -> None:
         saves = iter(unpacked)
         return tuple(each if each is None else _as_saved(next(saves), each) for each in tensors)
 
-    context.saved_tensors = property(saved_tensors)
+    patch(context, "saved_tensors", property(saved_tensors))
 
 
 def _as_saved(save: Save, unpacked: torch.Tensor) -> torch.Tensor:

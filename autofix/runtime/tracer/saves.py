@@ -11,6 +11,7 @@ import torch
 
 from . import packages, stacks
 from .channel import emit
+from .patches import patch
 from .stacks import Stack
 
 _MOST_WRITES = 4
@@ -173,7 +174,7 @@ def follow_data_assignment() -> None:
             if save and is_twin and not save.is_result:
                 data.__set__(save.tensor, value)
 
-    torch.Tensor.data = property(data.__get__, assign)  # type: ignore[assignment]
+    patch(torch.Tensor, "data", property(data.__get__, assign))
 
 
 def watch_layer_flags() -> None:
@@ -188,4 +189,4 @@ def watch_layer_flags() -> None:
             packages.built_in[id(module)] = packages.innermost_line()
         set_attribute(module, name, value)
 
-    torch.nn.Module.__setattr__ = note_flag  # type: ignore[method-assign, assignment]
+    patch(torch.nn.Module, "__setattr__", note_flag)

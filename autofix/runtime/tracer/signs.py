@@ -10,6 +10,7 @@ import torch
 
 from . import gradients, graphs, stacks
 from .channel import emit
+from .patches import patch
 from .stacks import Stack
 
 _WATCHED_PASSES = 200
@@ -52,11 +53,11 @@ def sign(kind: str, stack: Stack | None = None) -> None:
 def watch() -> None:
     global is_watching
     is_watching = True
-    torch.Tensor.__float__ = _as_float  # type: ignore[method-assign, assignment]
+    patch(torch.Tensor, "__float__", _as_float)
     for name in ("clip_grad_norm_", "clip_grad_value_"):
         clip = _noting(getattr(torch.nn.utils, name))
         for module in (torch.nn.utils, torch.nn.utils.clip_grad):
-            setattr(module, name, clip)
+            patch(module, name, clip)
 
 
 def _noting(clip: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import sys
 import time
@@ -11,12 +12,14 @@ from array import array
 from collections import Counter
 from contextlib import suppress
 from itertools import count
+from types import MethodType
 from typing import Any, Callable
 
 import torch
 
 from . import gradients, graphs, identities, reference, signs, stacks, versions
 from .channel import FOLDER, SETTINGS, emit, tally
+from .patches import patch
 from .saves import before_write, local, storage_of
 from .stacks import Stack
 from .writes import unwatched
@@ -134,7 +137,7 @@ def _unowned_leaves(outputs: Any) -> list[torch.Tensor]:
 
 def watch_passes() -> None:
     variable: Any = torch.autograd.Variable
-    variable._execution_engine = _CountingEngine(variable._execution_engine)
+    patch(variable, "_execution_engine", _CountingEngine(variable._execution_engine))
 
 
 def _stop() -> None:
@@ -154,28 +157,47 @@ def _stop() -> None:
 def watch_optimizers() -> None:
     # The second is how a copied or unpickled optimizer comes to be.
     for name in ("__init__", "__setstate__"):
-        setattr(torch.optim.Optimizer, name, _registering(getattr(torch.optim.Optimizer, name)))
+        patch(torch.optim.Optimizer, name, _registering(getattr(torch.optim.Optimizer, name)))
+    for each in gc.get_objects() if SETTINGS["is_live"] else ():
+        if issubclass(type(each), torch.optim.Optimizer) and "param_groups" in vars(each):
+            _adopt(each)
+
+
+def _adopt(optimizer: Any) -> None:
+    """For one that is older than the tracer. A scheduler may have bound the untraced step to it."""
+    _register(optimizer)
+    _records[optimizer].built = ()
+    if bound := vars(optimizer).get("step"):
+        step = functools.wraps(bound)(lambda _, *args, **kwargs: bound(*args, **kwargs))
+        patch(optimizer, "step", MethodType(_traced(step), optimizer))
 
 
 def _registering(initialise: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(initialise)
     def register(optimizer: Any, *args: Any, **kwargs: Any) -> None:
         initialise(optimizer, *args, **kwargs)
-        if optimizer not in _records:
-            _records[optimizer] = _Record()
-            if SETTINGS["records_gradients"]:
-                with unwatched():
-                    identities.of(gradients.parameters(optimizer))
-        kind = type(optimizer)
-        if not hasattr(kind.step, "is_traced"):
-            kind.step = _traced(kind.step)
+        if not SETTINGS["is_over"]:
+            _register(optimizer)
 
     return register
+
+
+def _register(optimizer: Any) -> None:
+    if optimizer not in _records:
+        _records[optimizer] = _Record()
+        if SETTINGS["records_gradients"]:
+            with unwatched():
+                identities.of(gradients.parameters(optimizer))
+    kind = type(optimizer)
+    if getattr(kind.step, "traced_by", None) != __name__:
+        patch(kind, "step", _traced(kind.step))
 
 
 def _traced(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def traced(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        if SETTINGS["is_over"]:  # A scheduler keeps the step that it has found.
+            return step(optimizer, *args, **kwargs)
         record = _records.get(optimizer) or _records.setdefault(optimizer, _Record())
         if record.is_stepping:  # through super().step()
             return step(optimizer, *args, **kwargs)
@@ -202,17 +224,8 @@ def _traced(step: Callable[..., Any]) -> Callable[..., Any]:
                 with unwatched():
                     gradients.record_weights(optimizer, record.index, record.steps)
 
-    traced.is_traced = True  # type: ignore[attr-defined]
+    traced.traced_by = __name__  # type: ignore[attr-defined]
     return traced
-
-
-def begin(optimizer: Any, *_: Any) -> None:
-    local.is_stepping = True
-    _count(optimizer, _records.get(optimizer) or _records.setdefault(optimizer, _Record()))
-
-
-def end(*_: Any) -> None:
-    local.is_stepping = False
 
 
 def _closure(optimizer: Any, record: _Record, closure: Callable[[], Any]) -> Callable[[], Any]:

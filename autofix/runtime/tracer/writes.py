@@ -78,6 +78,14 @@ def _note_node(following: int) -> None:
             del node_stacks[number]
 
 
+def remove_watcher() -> None:
+    """Takes the mode off this thread's stack, where the program's own may lie above it."""
+    modes = [_dispatch._pop_mode() for _ in range(torch._C._len_torch_dispatch_stack())]
+    for mode in reversed(modes):
+        if not isinstance(mode, WriteWatcher):
+            _dispatch._push_mode(mode)
+
+
 @contextmanager
 def unwatched() -> Iterator[None]:
     """For work whose writes are known, since the mode is most of the tracer's cost."""

@@ -1,0 +1,28 @@
+"""Attaching the tracer to torch, for a traced command and for a live process alike."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .channel import SETTINGS, emit
+
+OLDEST_TORCH = (2, 0)
+
+
+def attach(torch: Any) -> bool:
+    """False if this torch is too old."""
+    version = str(getattr(torch, "__version__", "0.0"))
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
+        emit("old-torch", version=version)
+        return False
+
+    from . import hooks, signs, steps
+
+    steps.watch_optimizers()
+    if SETTINGS["traces"]:
+        hooks.trace()
+        signs.watch()
+    steps.watch_passes()
+    emit("torch", version=version)
+    return True
