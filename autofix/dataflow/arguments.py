@@ -72,6 +72,21 @@ def arguments_for(
     ]
 
 
+def parameters_given(
+    program: Program, call: Instruction, argument: Instruction, inner: CallContext
+) -> list[Instruction]:
+    """The parameters that one of the call's arguments may go to."""
+
+    def derive() -> list[Instruction]:
+        return [
+            parameter
+            for parameter in inner.procedure.parameters.values()
+            if any(each is argument for _, each in arguments_for(call, parameter, inner.skipped))
+        ]
+
+    return program.remembered((call, argument, inner.procedure, inner.skipped), derive)
+
+
 def default_for(parameter: Instruction, given: list[tuple[Key, Instruction]]) -> Instruction | None:
     """The parameter's default, if a call with these arguments for it may fall back on that."""
     made = definition_of(parameter.procedure)

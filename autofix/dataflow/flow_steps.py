@@ -10,7 +10,12 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from autofix.dataflow.arguments import arguments_for, calls_into, is_starred, procedure_of
+from autofix.dataflow.arguments import (
+    calls_into,
+    is_starred,
+    parameters_given,
+    procedure_of,
+)
 from autofix.dataflow.calls import AUTOGRAD_CONTEXT, entered, targets
 from autofix.dataflow.classes import field_access, own_accesses, own_ancestors, subclasses
 from autofix.dataflow.containers import ADDS_MANY, ADDS_ONE, is_container, layer_name, parts
@@ -288,13 +293,10 @@ class FlowStep(NamedTuple):
             return
         contexts = list(entered(program, call, context))
         for inner in contexts:
-            for parameter in inner.procedure.parameters.values():
-                if any(
-                    each is flow.value for _, each in arguments_for(call, parameter, inner.skipped)
-                ):
-                    given = ValueFlow(parameter, inner, flow.keys)
-                    key = packed_key(parameter, label, inner.skipped)
-                    yield self._wrapped(given, key) if is_starred(parameter) else given
+            for parameter in parameters_given(program, call, flow.value, inner):
+                given = ValueFlow(parameter, inner, flow.keys)
+                key = packed_key(parameter, label, inner.skipped)
+                yield self._wrapped(given, key) if is_starred(parameter) else given
         for target in targets(program, call, context):
             if target.parent == AUTOGRAD_CONTEXT:
                 yield from self._computed(flow, call)

@@ -41,6 +41,8 @@ class QueryMemo:
         """A heap by size: a large answer is costly, so it waits until the small ones settle."""
         self._turns = count()
         self._asker: _OpenQuestion | None = None
+        self._too_few: dict[Hashable, int] = {}
+        """For a question that spent the bound and settled nothing, the steps that it had."""
         self.steps_left = limits.DATAFLOW_STEPS
 
     def spend(self, steps: int = 1) -> None:
@@ -56,6 +58,9 @@ class QueryMemo:
             # The asker goes through each member. That counts against the next new question.
             self.steps_left -= 1 + len(known)
             return known
+        steps, settled = self.steps_left, len(self._final)
+        if 0 < steps <= self._too_few.get(key, 0):
+            self.spend(steps + 1)  # each candidate of a fix would ask it again
         try:
             self._read(key, compute, None)
             while self._stale:
@@ -63,6 +68,10 @@ class QueryMemo:
                 question.is_stale = False
                 self._work_out(question)
             self._final.update((each, tuple(found.members)) for each, found in self._open.items())
+        except BoundSpentError:
+            if len(self._final) == settled:
+                self._too_few[key] = steps
+            raise
         finally:
             self._open, self._stale = {}, []
         return self._final[key]

@@ -67,3 +67,20 @@ def test_finished_answers_outlast_the_budget(monkeypatch):
     with pytest.raises(BoundSpentError):
         memo.answer("c", lambda: [3])
     assert (memo.answer("a", lambda: [4]), memo.answer("b", lambda: [5])) == ((1,), ())
+
+
+def test_a_question_that_spent_the_bound_is_only_tried_again_with_more_steps():
+    memo, attempts = QueryMemo(), []
+
+    def costly():
+        attempts.append(memo.steps_left)
+        memo.spend(100)
+        return ["answer"]
+
+    for steps in (50, 50, 20):
+        memo.steps_left = steps
+        with pytest.raises(BoundSpentError):
+            memo.answer("costly", costly)
+    memo.steps_left = 200
+    assert memo.answer("costly", costly) == ("answer",)
+    assert len(attempts) == 2
