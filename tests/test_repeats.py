@@ -52,3 +52,8 @@ def test_a_graph_that_one_epoch_leaves_to_the_batches_of_the_next_is_found():
 def test_code_for_the_later_batches_of_later_epochs_is_reached():
     inside = "if batch > 5 and epoch > 20:\n    net(x).exp().add_(1).sum().backward()"
     assert run_of(inside=inside).hazards
+
+
+def test_a_fault_in_every_round_is_found_with_as_few_rounds():
+    record = run_of(inside="net(x).exp().add_(1).sum().backward()")
+    assert (len(record.hazards), record.backward_passes) == (1, 6)

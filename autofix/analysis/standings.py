@@ -32,12 +32,14 @@ def standings(
     is_open = called_at is not None and any(t.point.time > called_at for t in m.log.writes)
     shared = [storages_in(given), storages_in(kept)] if is_open else [set(), set()]
     latest = m.autograd.backwards[-1].point.time if m.autograd.backwards else 0
+    is_cut_short = m.log.spent[SpentLimit.STEPS]
     for touch in m.log.writes:
+        if (line := line_of(touch.point)) not in found:
+            continue
         standing = _standing(touch, *(shared if touch.point.time > (called_at or 0) else ((), ())))
-        if m.log.spent[SpentLimit.STEPS] and touch.was_saved and touch.point.time > latest:
+        if is_cut_short and touch.was_saved and touch.point.time > latest:
             standing = Standing.CUT_SHORT
-        line = line_of(touch.point)
-        if line in found and (standing is not Standing.IDLE or found[line] is Standing.PLAIN):
+        if standing is not Standing.IDLE or found[line] is Standing.PLAIN:
             found[line] = standing if found[line] is Standing.IDLE else max(found[line], standing)
     for violation in m.autograd.violations:
         for point in (violation.point, violation.write and violation.write.flag_point):

@@ -138,8 +138,10 @@ def locate(axes: Axes, dim: object) -> tuple[Axes, int] | None:
     missing = dim + 1 - len(head) if dim >= 0 else -dim - len(tail)
     if missing > 0:
         # What is counted from the other end may be among the axes that are now spelt out.
-        whole = merged(axes[at:] if dim >= 0 else axes[: at + 1]) or ANY_STRIDED[0]
-        entry, new = whole._replace(size=_ANY_NUMBER), [None] * missing
+        run = axes[at:] if dim >= 0 else axes[: at + 1]
+        is_alone = len(run) == 1 and run[0].stride is not None
+        entry = run[0] if is_alone else (merged(run) or ANY_STRIDED[0])._replace(size=_ANY_NUMBER)
+        new = [None] * missing
         if dim >= 0:
             axes = _opened((*head, entry), at, [*new, _ANY_NUMBER])
         else:

@@ -222,7 +222,8 @@ def run_for(m: Machine, node: ast.For | ast.AsyncFor) -> Flow | None:
         m.frame = producer
         flow = _iterate(m, frame, node.body, rounds > 0, only_counts=only_counts)
         rounds += 1
-        repeats.note_round(rounds)
+        if m.nesting.cut_loops > cut_before:
+            repeats.note_round(rounds)
         if flow is not None and flow is not Flow.CONTINUE:
             raise _LeftLoopError(run_round, flow)
         m.frame = frame

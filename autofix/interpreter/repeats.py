@@ -8,6 +8,7 @@ loops that are nested n deep would run their body 2 ** n times.
 from __future__ import annotations
 
 import ast
+from operator import sub
 
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.state import RoundWork
@@ -20,32 +21,35 @@ def experience(m: Machine) -> int:
     return done + len(log.tests) + len(m.chooser.branches)
 
 
+def _work(m: Machine) -> RoundWork:
+    return RoundWork(len(m.autograd.events), m.autograd.saves, len(m.autograd.violations))
+
+
 class Repeats:
     """Watches one execution of a loop."""
 
     def __init__(self, m: Machine, loop: ast.stmt) -> None:
         self._m, self._loop = m, loop
         self._began, self._steps, self._passes = m.time, m.budget.steps, len(m.autograd.backwards)
-        self._events, self._saves = len(m.autograd.events), m.autograd.saves
-        self._first = RoundWork(0, 0)
+        self._before = self._first = _work(m)
         self._conditions = 0
 
     def note_round(self, number: int) -> None:
         """To be called at the end of each round. They count from one."""
         m, first = self._m, self._first
-        work = RoundWork(len(m.autograd.events) - self._events, m.autograd.saves - self._saves)
+        before, self._before = self._before, _work(m)
+        work = RoundWork(*map(sub, self._before, before))
         if number == 1:
             self._first, self._conditions = work, len(m.log.conditions)
             return
-        is_alike = number == 2 and work == (2 * first.events, 2 * first.saves)
-        is_alike &= len(m.log.conditions) == self._conditions
+        is_alike = number == 2 and work == first and len(m.log.conditions) == self._conditions
         steady = m.nesting.steady_loops
         steady[self._loop] = first if is_alike and steady.get(self._loop, first) == first else None
 
     def skips_second_round(self) -> bool:
         """If so, the round is still charged, so that every budget ends where it would with it."""
         m = self._m
-        if m.log.is_observed or m.autograd.violations:
+        if m.log.is_observed:
             return False  # an edit may change what repeats, and its run is compared with this one
         is_steady = m.nesting.steady_loops.get(self._loop) == self._first
         if not is_steady or m.nesting.repeats_since != experience(m) or self._shares_a_graph():

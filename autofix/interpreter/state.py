@@ -53,10 +53,11 @@ class Budget:
 
 
 class RoundWork(NamedTuple):
-    """How many parts of updates a round of a loop has run, and how many tensors it has saved."""
+    """The numbers of the things that a round of a loop has done to autograd."""
 
     events: int
     saves: int
+    violations: int
 
 
 class Catcher(NamedTuple):

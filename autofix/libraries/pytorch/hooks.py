@@ -111,6 +111,8 @@ def _watched(m: Machine, value: Value) -> Value:
 
 
 def after_forward(m: Machine, module: Instance, arguments: Arguments, result: Value) -> Value:
+    if module.attributes.keys().isdisjoint((AFTER_FORWARD, _BEFORE_BACKWARD, _BACKWARD, _FULL)):
+        return result
     for handle in handles(module, AFTER_FORWARD):
         changed = _call(m, handle, module, *_inputs(handle, arguments), result)
         result = changed if isinstance(changed, (Tensor, Seq)) else result
