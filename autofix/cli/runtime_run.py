@@ -16,7 +16,9 @@ from autofix.cli.status import Status
 from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
+from autofix.runtime.crash_account import accounts_of
 from autofix.runtime.keeper import Keeper
+from autofix.runtime.locator import Locator
 from autofix.runtime.process import Command, launch
 from autofix.runtime.recording import Ending, Recording
 from autofix.runtime.run_notes import notes_on, outside_project, why_unseen
@@ -46,8 +48,11 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
         notes.append("Not every fix could be tried. Allow more runs with --trials.")
     is_text_on_stdout = request.format is Format.TEXT and not request.dry_run
     print_section(sys.stdout if is_text_on_stdout else sys.stderr, "About this run", notes)
+    accounts = list(accounts_of(Locator(Index(project.sources)), recording, outcome.findings))
+    for heading, paragraphs in (part for each in accounts for part in each.sections()):
+        print_section(sys.stdout if is_text_on_stdout else sys.stderr, heading, paragraphs)
     is_interrupted = recording.ending is Ending.INTERRUPTED
-    has_bug_elsewhere = bool(elsewhere or outside_project(recording))
+    has_bug_elsewhere = bool(accounts or elsewhere or outside_project(recording))
     failure = keeper.failure or _why_unchecked(recording, outcome, has_bug_elsewhere)
     # With no finding a report for people would say "found no bugs", which this run has not shown.
     is_for_people = request.format in (Format.TEXT, Format.CONCISE)
@@ -63,6 +68,7 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
         "backward_passes": recording.counts["backward"],
         "steps": recording.counts["step"],
         "notes": notes,
+        "crashes": [each._asdict() for each in accounts],
     }
     status = Status.SUCCESS
     if not is_withheld:

@@ -66,10 +66,22 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class CrashCause:
+    """What the tracer found behind an error: a layer, an input or a function, and its fate."""
+
+    reason: str
+    subject: str
+    stack: RecordedStack
+    built: RecordedStack
+    detail: str
+
+
+@dataclass(frozen=True)
 class Crash:
     kind: str
     message: str
     stack: RecordedStack
+    causes: tuple[CrashCause, ...] = ()
 
     def __str__(self) -> str:
         where = f" at {self.stack[-1]}" if self.stack else ""
@@ -236,7 +248,11 @@ def add_events(
             elif kind == "typed":
                 recording.typed.append(event["line"])
             elif kind == "crash" and event["time"] <= recording.ended:
-                crash = Crash(event["kind"], event["message"], levels(event["stack"]))
+                causes = tuple(
+                    CrashCause(reason, subject, levels(stack), levels(built), detail)
+                    for reason, subject, stack, built, detail in event["causes"]
+                )
+                crash = Crash(event["kind"], event["message"], levels(event["stack"]), causes)
                 recording.crashes.append(crash)
             elif kind == "sign":
                 recording.signs.setdefault(event["kind"], []).append(levels(event["stack"]))

@@ -86,14 +86,19 @@ def _logs(text: str) -> list[CrashLog]:
         elif later := "warnings summary" in text and _FORWARD.search(text, message.end):
             node, forward, _ = _forward(text, later)  # pytest prints warnings last
         raised = _frames(_TRACEBACK.split(before)[-1])
-        code = raised[-1].code if raised else ""
-        if message.kind is Relative.NONE_GRADIENT and code and not _GRADIENT.search(code):
-            continue  # Python words the error the same for any value that is None.
+        if not is_about_autograd(message, raised):
+            continue
         if not forward and not raised:
             # With no traceback, people link to the line that anomaly mode showed them.
             forward = tuple(LogFrame(path, int(line)) for path, line in _LINK.findall(text)[:1])
         logs.append(CrashLog(message, raised, forward, node))
     return logs
+
+
+def is_about_autograd(message: Message, raised: tuple[LogFrame, ...]) -> bool:
+    """Python words its error the same for any value that is None."""
+    code = raised[-1].code if raised else ""
+    return message.kind is not Relative.NONE_GRADIENT or not code or bool(_GRADIENT.search(code))
 
 
 def _forward(text: str, anomaly: re.Match[str]) -> tuple[str, tuple[LogFrame, ...], str]:

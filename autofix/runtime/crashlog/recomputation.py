@@ -13,7 +13,7 @@ from autofix.syntax.source import FunctionNode, Source
 _CHECKPOINTS = ("checkpoint", "checkpoint_sequential", "checkpoint_wrapper")
 _SWITCHES = ("gradient_checkpointing_enable", "apply_activation_checkpointing")
 _CHANGES = ("append", "extend", "insert", "pop", "popleft", "update", "clear", "setdefault")
-_TWICE = "if a checkpoint covers this, it changes its state twice"
+_TWICE = "under a checkpoint this runs twice, and the second run sees what the first has changed"
 
 
 def changing_state(scene: CrashScene) -> Iterator[Clue]:

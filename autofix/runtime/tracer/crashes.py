@@ -4,11 +4,26 @@ from __future__ import annotations
 
 import sys
 import threading
-from typing import Any
+from contextlib import suppress
+from traceback import walk_tb
+from types import FrameType
+from typing import Any, Callable, Iterable, NamedTuple
 
 from . import stacks
 from .channel import emit_once
 from .patches import patch
+
+
+class Cause(NamedTuple):
+    reason: str
+    subject: str
+    stack: Any
+    built: Any
+    detail: str
+
+
+examiners: list[Callable[[BaseException], Iterable[Cause]]] = []
+"""Each knows one error, and looks for its causes while the frames are still there."""
 
 
 def report(error: BaseException | None) -> None:
@@ -17,7 +32,24 @@ def report(error: BaseException | None) -> None:
         error = error.__context__ if error.code else None
     if isinstance(error, Exception):
         stack = stacks.spelt(stacks.of_traceback(error.__traceback__))
-        emit_once("crash", kind=type(error).__name__, message=str(error)[:2000], stack=stack)
+        kind, causes = type(error).__name__, _causes(error)
+        emit_once("crash", kind=kind, message=str(error)[:2000], stack=stack, causes=causes)
+
+
+def _causes(error: BaseException) -> list[object]:
+    found: list[object] = []
+    for examine in examiners:
+        # They read torch's private state, and must never replace the program's own error.
+        with suppress(Exception):
+            found += [
+                each._replace(stack=stacks.spelt(each.stack), built=stacks.spelt(each.built))
+                for each in examine(error)
+            ]
+    return found
+
+
+def frames_of(error: BaseException) -> list[FrameType]:
+    return [frame for frame, _ in walk_tb(error.__traceback__)]
 
 
 def watch_threads() -> None:

@@ -15,7 +15,7 @@ from .stacks import Stack
 
 _WATCHED_PASSES = 200
 """These bugs show within a few updates, and looking at gradients makes a GPU wait."""
-_CUTS = frozenset(
+CUTS = frozenset(
     {"detach", "_local_scalar_dense", "argmax", "argmin", "gt", "ge", "lt", "le", "eq"}
 )
 
@@ -76,7 +76,7 @@ def before_operation(name: str, args: Any) -> None:
     if "unscale" in name:
         for clip in _clips:
             sign("scaled-clip", clip)
-    elif (name in _CUTS or not torch.is_grad_enabled()) and any(map(_needs_gradient, args)):
+    elif (name in CUTS or not torch.is_grad_enabled()) and any(map(_needs_gradient, args)):
         sign("cut")
 
 

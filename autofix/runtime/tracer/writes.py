@@ -9,7 +9,7 @@ from typing import Any, Iterator
 import torch
 from torch.utils import _python_dispatch
 
-from . import signs, stacks
+from . import replicas, signs, stacks
 from .saves import before_write, local, next_node_number
 
 _MOST_STACKS = 100_000
@@ -46,6 +46,8 @@ class WriteWatcher(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
             _note_node(number)
         if signs.is_watching:
             signs.before_operation(getattr(func, "__name__", "").partition(".")[0], args)
+        if replicas.is_watching:
+            replicas.before_operation(getattr(func, "__name__", "").partition(".")[0], args)
         written = _written_arguments[func]
         if not written:
             return func(*args, **kwargs)

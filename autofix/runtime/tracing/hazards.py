@@ -30,11 +30,17 @@ def claims_of(locator: Locator, recording: Recording) -> list[Claim]:
         if fault.is_old and (fault.backward, fault.kept) not in explained:
             explained.add((fault.backward, fault.kept))
             found += _outlived(locator, fault)
-        elif fault.saved not in outlived:
+        elif fault.saved not in outlived or _spoils_own_update(fault):
             found += _spoilt(locator, fault, recording.paths.get("settings", ()))
     for crash in recording.crashes:
         found += _refused(locator, crash)
     return sorted(found, key=lambda claim: claim.identity)
+
+
+def _spoils_own_update(fault: Fault) -> bool:
+    """Such a write raises however short the graph lives."""
+    is_of_weights = fault.is_weight or fault.through in ("step", "load")
+    return fault.freed is None and not (fault.is_old or fault.is_silent or is_of_weights)
 
 
 def _outlived(locator: Locator, fault: Fault) -> Iterator[Claim]:
