@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from autofix.jupyter.bodies import run_body
 from autofix.jupyter.cells import as_run, to_run_again
+from autofix.jupyter.hooked import layer_holders
 from autofix.jupyter.inquiry import NOTEBOOK, Evidence, Inquiry, imported_files, inquire
 from autofix.jupyter.marks import marked_cells
 from autofix.patch.build import diff_text
@@ -127,7 +128,10 @@ class Extension:
     def _show(self, answer: _Answer) -> None:
         inquiry, cells, files = answer
         old = list(cells.values())
-        self._repaired = "" if inquiry.cells == old else to_run_again(old, marked_cells(inquiry))
+        self._repaired = ""
+        if inquiry.cells != old:
+            holders = layer_holders(self._shell.user_ns)
+            self._repaired = to_run_again(old, marked_cells(inquiry), holders)
         print("\n".join([*_account(inquiry, list(cells)), *_diffs(inquiry, cells, files)]))
 
 

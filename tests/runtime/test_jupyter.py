@@ -8,7 +8,7 @@ import pytest
 from command_line import autofix, tree, write
 from jupyter_client.manager import start_new_kernel
 
-from autofix.jupyter.cells import as_run
+from autofix.jupyter.cells import as_run, to_run_again
 from autofix.jupyter.inquiry import Inquiry
 from autofix.jupyter.marks import marked_cells
 
@@ -121,6 +121,41 @@ def test_a_failed_cell_gives_way_to_its_next_try():
     history = {1: "a = 1", 2: TRAINING, 3: "%autofix", 4: TRAINING + "\ndone()"}
     assert list(as_run(history, {2})) == [1, 4]
     assert list(as_run(history, set())) == [1, 2, 4]
+
+
+BUILD, DATA, TRAIN = "net = Net()", "rows = load()", "train(net, rows)"
+HOOK = "def steer(module, given, out):\n    BUG"
+ATTACH = "def attach(model):\n    model.a.register_forward_hook(steer)"
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_rebuilt"),
+    [
+        ([HOOK + "\nnet.a.register_forward_hook(steer)"], True),
+        ([HOOK, "for layer in net.children():\n    layer.register_forward_hook(steer)"], True),
+        (["layer = net.a", HOOK + "\nhandle = layer.register_forward_hook(steer)"], True),
+        ([HOOK, ATTACH, "attach(net)"], True),
+        ([HOOK, ATTACH], False),
+        ([HOOK + "\nnet = Net()\nnet.a.register_forward_hook(steer)"], False),
+    ],
+    ids=["one cell", "loop", "second name", "helper", "never called", "built there"],
+)
+def test_a_hook_is_registered_again_only_on_a_new_layer(cells, is_rebuilt):
+    old = [DATA, BUILD, *cells, TRAIN]
+    new = [each.replace("BUG", "pass") for each in old]
+    offered = to_run_again(old, new, {"net", "layer"})
+    assert offered.startswith("# This is built anew") == is_rebuilt
+    assert all(each in offered for each in new[2:]) and DATA not in offered
+
+
+def test_the_offered_cell_leaves_the_kernels_layer_with_one_hook(cell):
+    cell("%load_ext autofix\nimport torch")
+    cell("net = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Sigmoid())")
+    cell("def steer(_, given, out):\n    out += 1\n    return out")
+    cell("net[1].register_forward_hook(steer)")
+    assert cell("%%autofix\nnet(torch.ones(3)).sum().backward()")[1] == "RuntimeError"
+    assert cell(cell("%autofix")[2])[1] is None
+    assert cell("len(net[1]._forward_hooks)")[0] == "1"
 
 
 HIDDEN = """\

@@ -8,7 +8,7 @@ import linecache
 import re
 from array import array
 from base64 import b64encode
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from ctypes import string_at
 from functools import partial
 from typing import Any, Iterator
@@ -26,14 +26,6 @@ _names: dict[str, tuple[str, bool]] = {}
 
 def parameters(optimizer: Any) -> list[torch.Tensor]:
     return [each for group in optimizer.param_groups for each in group["params"]]
-
-
-def ask_for_determinism() -> None:
-    if torch.version.cuda:
-        # Convolutions and atomic additions on a GPU give other bits in each run unless asked.
-        torch.use_deterministic_algorithms(True, warn_only=True)
-        with suppress(AttributeError):
-            torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
 def record(optimizer: Any, index: int, step: int) -> None:

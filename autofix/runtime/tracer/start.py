@@ -47,11 +47,11 @@ def _start(torch: Any) -> None:
         os._exit(1)
     files.watch_torch(torch)
 
-    from . import compiler, gradients, post_mortem, writable_views
+    from . import compiler, determinism, post_mortem, writable_views
 
     seeds.seed_torch(torch)
     if SETTINGS["scratch"]:
-        gradients.ask_for_determinism()
+        determinism.ask_for(torch)
     if SETTINGS["allows_view_writes"]:
         writable_views.allow()
     if SETTINGS["traces"]:
