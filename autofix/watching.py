@@ -15,7 +15,7 @@ from typing import Any
 
 from autofix.model.hazards import HazardKind
 from autofix.runtime.live_trace import LiveTrace, ask_for_account, is_traced_already
-from autofix.runtime.messages import messages_in
+from autofix.runtime.messages import errors_in, messages_in
 
 _current: _Watch | None = None
 
@@ -125,16 +125,16 @@ class _Watch:
             self._trace.stop()
             crashes = self._trace.events("crash")[self._crashes :]
             self._crashes += len(crashes)
-            # The other errors of autograd come from a backward pass, which has told of them.
-            has_refused_write = any(
+            # Those two come from a backward pass, which has told of them.
+            is_untold = any(
                 message.kind not in (HazardKind.OVERWRITTEN, HazardKind.FREED)
                 for crash in crashes
-                for message in messages_in(crash["message"])
+                for message in errors_in(crash["message"])
             )
             if self._refusal and any(each["message"] == self._refusal for each in crashes):
                 _write("autofix: the cause of this error is shown above its traceback.\n")
-            elif has_refused_write or not self._has_summed_up:
-                self._tell(is_last=True, is_urgent=has_refused_write)
+            elif is_untold or not self._has_summed_up:
+                self._tell(is_last=True, is_urgent=is_untold)
 
     def _tell(self, *, is_last: bool, is_urgent: bool = False) -> None:
         faults = len(self._trace.events("faults"))

@@ -28,6 +28,7 @@ from autofix.engine.cpython import claim_process, deep_recursion
 from autofix.index.project import Project
 from autofix.model.findings import Examination, Finding, Outcome
 from autofix.report.style import counted
+from autofix.runtime.crash_account import CrashAccount, accounts_of
 from autofix.runtime.crashlog.guesses import add_unchecked
 from autofix.runtime.kernel_cells import place_of
 from autofix.runtime.locator import Locator
@@ -55,6 +56,7 @@ def repair_cells(question: Question) -> None:
     recording = _recording(question, Path(question["folder"]), workspace.projects[0].root)
     details = {"backward_passes": recording.counts["backward"], "notes": list(_limits(recording))}
     outcome = _outcome(question, request, workspace, recording)
+    details["crashes"] = [each._asdict() for each in _crashes(workspace, recording, outcome)]
     deliver(request, workspace, [outcome], extras={"run": details})
 
 
@@ -70,7 +72,8 @@ def tell_of_script(question: Question) -> None:
     targets = [each for each in seen if each in project.targets or project.named != {"."}]
     workspace = replace(workspace, projects=(replace(project, targets=tuple(targets)),))
     outcome = _outcome(question, request, workspace, recording)
-    notes = list(_notes(question, recording, outcome))
+    crashes = _crashes(workspace, recording, outcome)
+    notes = list(_notes(question, recording, outcome, is_explained=bool(crashes)))
     notes += [
         f"{each} has been edited since the program started, so its lines may not fit."
         for each in targets
@@ -78,6 +81,8 @@ def tell_of_script(question: Question) -> None:
     ]
     process = question["process"] and f" in {question['process']}"
     print_section(sys.stderr, f"What autofix saw{process}", notes)
+    for heading, paragraphs in (part for each in crashes for part in each.sections()):
+        print_section(sys.stderr, heading, paragraphs)
     if outcome.findings:
         path = os.path.relpath(request.paths[0])
         command = ("run", *[f"--path={path}"] * (path != "."), "--", *question["command"])
@@ -146,8 +151,15 @@ def _outcome(
     return replace(outcome, findings=tuple(findings), examination=Examination())
 
 
-def _notes(question: Question, recording: Recording, outcome: Outcome) -> Iterator[str]:
-    has_findings = bool(outcome.findings or question["told"])
+def _crashes(workspace: Workspace, recording: Recording, outcome: Outcome) -> list[CrashAccount]:
+    locator = Locator(Project(workspace.projects[0].sources))
+    return list(accounts_of(locator, recording, outcome.findings))
+
+
+def _notes(
+    question: Question, recording: Recording, outcome: Outcome, *, is_explained: bool
+) -> Iterator[str]:
+    has_findings = bool(outcome.findings or question["told"] or is_explained)
     for fault in () if has_findings else recording.faults[:1]:
         done = "freed" if fault.freed is not None else "overwritten"
         stacks = fault.saved, fault.freed or fault.written, fault.backward

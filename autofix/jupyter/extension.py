@@ -92,7 +92,10 @@ class Extension:
         found = self._inquire(count, trace.seen())
         for note in found.inquiry.report["run"]["notes"] if found else ():
             print(f"autofix: {note}")
-        if found and found.inquiry.report["findings"]:
+        crashes = found.inquiry.report["run"]["crashes"] if found else []
+        for paragraph in (each for crash in crashes for part in crash.values() for each in part):
+            print(f"autofix: {paragraph}")
+        if found and (crashes or found.inquiry.report["findings"]):
             self._explained = error or getattr(sys, "last_value", None)
             self._show(found)
             return True

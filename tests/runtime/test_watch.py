@@ -68,6 +68,7 @@ def replaced(optimizer):
         if name != "excepthook"
     ]
     hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    found += torch.nn.modules.module._global_module_registration_hooks
     return [*found, *written, *filter(None, (hooks, torch._C._len_torch_dispatch_stack()))]
 """
 
@@ -157,6 +158,29 @@ def test_each_process_that_trains_gives_its_account_and_ctrl_c_ends_with_one(fol
     assert spawned.startswith(" in spawn") and "h = h + 1" in spawned
     assert "KeyboardInterrupt" in spawned and "saw 1 backward pass" in own
     assert process.returncode == -signal.SIGINT
+
+
+UNUSED = """\
+import autofix; autofix.watch()
+import torch
+store = torch.distributed.HashStore()
+torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+class Net(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(2, 2)
+        self.spare = torch.nn.Linear(2, 2)
+net = torch.nn.parallel.DistributedDataParallel(Net())
+for _ in range(2):
+    net(torch.ones(2)).sum().backward()
+"""
+
+
+def test_the_other_errors_get_their_account_too(folder, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    write({"train.py": UNUSED.encode()})
+    account = " ".join(python("train.py").stderr.partition("What autofix saw")[2].split())
+    assert "no forward pass has used" in account and "train.py:8" in account, account
+    assert "No cause was found" not in account
 
 
 def test_under_run_it_leaves_the_account_to_that(folder):

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import stacks
+from . import patches, stacks
 from .stacks import Stack
 
 _members: dict[int, tuple[weakref.ref[torch.nn.Module], dict[str, Stack]]] = {}
@@ -16,8 +16,8 @@ _members: dict[int, tuple[weakref.ref[torch.nn.Module], dict[str, Stack]]] = {}
 
 def watch() -> None:
     modules: Any = torch.nn.modules.module
-    modules.register_module_module_registration_hook(_note)
-    modules.register_module_parameter_registration_hook(_note)
+    patches.handles.append(modules.register_module_module_registration_hook(_note))
+    patches.handles.append(modules.register_module_parameter_registration_hook(_note))
 
 
 def _note(owner: torch.nn.Module, name: str, member: object) -> None:

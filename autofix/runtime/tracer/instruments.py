@@ -17,12 +17,13 @@ def attach(torch: Any) -> bool:
         emit("old-torch", version=version)
         return False
 
-    from . import hooks, signs, steps
+    from . import hooks, post_mortem, signs, steps
 
     steps.watch_optimizers()
     if SETTINGS["traces"]:
         hooks.trace()
         signs.watch()
+        post_mortem.watch()
     steps.watch_passes()
     emit("torch", version=version)
     return True

@@ -6,6 +6,8 @@ from typing import Any
 
 _INHERITED = object()
 _made: list[tuple[Any, str, object, object]] = []
+handles: list[Any] = []
+"""Of the hooks that torch has been given."""
 
 
 def patch(owner: Any, name: str, value: object) -> None:
@@ -15,6 +17,8 @@ def patch(owner: Any, name: str, value: object) -> None:
 
 def undo() -> None:
     """What the program has wrapped since must stay, so each replacement has to be harmless."""
+    while handles:
+        handles.pop().remove()
     while _made:
         owner, name, old, new = _made.pop()
         if vars(owner).get(name) is not new:

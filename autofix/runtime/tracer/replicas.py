@@ -16,6 +16,7 @@ import torch
 
 from . import building, stacks
 from .crashes import Cause, frames_of
+from .patches import patch
 from .signs import CUTS
 from .stacks import Stack
 
@@ -74,7 +75,8 @@ def watch() -> None:
         replica.last = current
         return result
 
-    wrapper._build_params_for_reducer, wrapper.forward = numbered, watched
+    patch(wrapper, "_build_params_for_reducer", numbered)
+    patch(wrapper, "forward", watched)
 
 
 def before_operation(name: str, args: Any) -> None:

@@ -47,14 +47,12 @@ def _start(torch: Any) -> None:
         os._exit(1)
     files.watch_torch(torch)
 
-    from . import compiler, determinism, post_mortem, writable_views
+    from . import compiler, determinism, writable_views
 
     seeds.seed_torch(torch)
     if SETTINGS["scratch"]:
         determinism.ask_for(torch)
     if SETTINGS["allows_view_writes"]:
         writable_views.allow()
-    if SETTINGS["traces"]:
-        post_mortem.watch()
     if not SETTINGS["compiles"]:
         compiler.watch()
