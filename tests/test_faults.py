@@ -102,7 +102,9 @@ def test_a_file_on_which_the_analysis_fails_is_skipped():
     hook = """
 from autofix.analysis import paths
 real = paths.explore
-paths.explore = lambda project, entry: 1 / 0 if entry.path == "a.py" else real(project, entry)
+def explore(project, entry, kept):
+    return 1 / 0 if entry.path == "a.py" else real(project, entry, kept)
+paths.explore = explore
 """
     assert b"skipped a.py: the analysis failed" in autofix(".", env=with_hook(hook)).stdout
     assert tree() == {"a.py": BUG, "b.py": FIXED}

@@ -14,14 +14,14 @@ HOOK = """
 import os, signal, time
 from autofix.analysis import paths
 real, parent = paths.explore, os.getpid()
-def explore(project, entry):
+def explore(project, entry, kept):
     if os.getpid() != parent:
         open(f"../worker-{os.getpid()}", "w").close()
         if entry.path in os.environ["FATAL"].split():
             os.kill(os.getpid(), signal.SIGKILL)
         while os.environ["FATAL"] == "none ends":
             time.sleep(0.01)
-    return real(project, entry)
+    return real(project, entry, kept)
 paths.explore = explore
 """
 forking = pytest.mark.skipif(not hasattr(os, "fork"), reason="workers are forked")

@@ -40,7 +40,7 @@ import time
 from autofix.analysis import paths
 from autofix.engine import interpreted_search
 def slowed(real):
-    return lambda *arguments: time.sleep(0.6) or real(*arguments)
+    return lambda *arguments, **named: time.sleep(0.6) or real(*arguments, **named)
 paths.explore = slowed(paths.explore)
 interpreted_search.find_fixes = slowed(interpreted_search.find_fixes)
 """
