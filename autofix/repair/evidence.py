@@ -96,6 +96,8 @@ class Variable(NamedTuple):
     may_be_tensor_or_tuple: bool = False
     reset_call: str = ""
     """Of a method that sets it, if only a constructor calls that."""
+    members_of: str = ""
+    """A list, if each of its members holds such a value. `code` then follows a member's name."""
 
 
 class CarriedValues(NamedTuple):

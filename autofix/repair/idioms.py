@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import chain, count
 
 from autofix.domain.autograd import Action
 from autofix.syntax.source import Source
@@ -156,3 +157,11 @@ def loop_bindings(target: ast.expr, iterable: ast.expr) -> Iterator[tuple[ast.Na
         if skipped is not None:
             for inner, source in zip(target.elts[skipped:], iterable.args, strict=False):
                 yield from loop_bindings(inner, source)
+
+
+def unused_name(source: Source, node: ast.AST, *names: str) -> str:
+    """The first of the names, or else the last with a number, that the node's function lacks."""
+    scope = source.function(node) or source.tree
+    taken = {getattr(each, "id", "") or getattr(each, "arg", "") for each in ast.walk(scope)}
+    numbered = (f"{names[-1]}_{number}" for number in count(2))
+    return next(each for each in chain(names, numbered) if each not in taken)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from autofix.repair.candidates import Candidate, RepairContext
-from autofix.repair.idioms import loop_bindings
+from autofix.repair.idioms import loop_bindings, unused_name
 from autofix.rewrite import statements
 from autofix.rewrite.edits import replace
 
@@ -16,8 +16,7 @@ def index_instead_of_iterating(context: RepairContext) -> Iterator[Candidate]:
     source, loop = context.evidence.iterating_loop() or (None, None)
     if source is None or not isinstance(loop, ast.For):
         return
-    taken = {getattr(node, "id", "") for node in ast.walk(source.function(loop) or source.tree)}
-    index = next((name for name in ("i", "index", "position") if name not in taken), "row_index")
+    index = unused_name(source, loop, "i", "index", "position", "row_index")
     for row, rows in loop_bindings(loop.target, loop.iter):
         name = source.segment(rows)
         edits = (

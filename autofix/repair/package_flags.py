@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.index.scopes import scope_of
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
-from autofix.repair.idioms import is_repeatable
+from autofix.repair.idioms import is_repeatable, unused_name
 from autofix.rewrite import statements
 from autofix.rewrite.edits import replace
 
@@ -40,15 +39,12 @@ def clear_after_building(context: RepairContext) -> Iterator[Candidate]:
         return
     match statement := source.statement(call):
         case ast.Assign([network]) if is_repeatable(network):
-            taken = {getattr(each, "id", "") for each in ast.walk(scope_of(source, statement))}
-            name = next(
-                each for each in ("layer", "module", "_layer") if each not in taken or "_" in each
-            )
+            name = unused_name(source, statement, "layer", "module")
             lines = (
                 f"for {name} in {source.segment(network)}.modules():",
                 f'if hasattr({name}, "inplace"):',
                 f"{name}.inplace = False",
             )
             summary = f"Make the layers of {quote(source, network)} compute out of place."
-            edits = edits_of(statements.nested_after(source, statement, lines))
+            edits = edits_of(statements.nested_after(source, statement, list(enumerate(lines))))
             yield Candidate(edits, summary, _SAME_LAYERS)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from autofix.model.equivalence import Equivalence
@@ -18,8 +18,8 @@ from autofix.repair.candidates import (
     quote,
 )
 from autofix.repair.detach import UNUSED
-from autofix.repair.evidence import Form, Layer, Variable
-from autofix.repair.idioms import called_name, mixes_cells
+from autofix.repair.evidence import Form, Layer, Statement, Variable
+from autofix.repair.idioms import called_name, mixes_cells, unused_name
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
 
@@ -119,9 +119,23 @@ def _detach_between_updates(context: RepairContext) -> Iterator[Candidate]:
     if places and any(map(mixes_cells, context.evidence.sources())):
         spellings.reverse()
     for after, variables in places:
+        if any(each.members_of for each in variables):
+            yield from _detach_in_members(after, variables)
+            continue
         for spell in spellings:
             values = dict.fromkeys((each.code, spell(each)) for each in variables)
             if all(value for _, value in values):
                 edits = tuple(statements.insert_after(*after, f"{c} = {v}") for c, v in values)
                 named = listed_codes(code for code, _ in values)
                 yield _cut(edits, f"Detach {named} between updates.")
+
+
+def _detach_in_members(after: Statement, variables: Sequence[Variable]) -> Iterator[Candidate]:
+    """As the layers of a key-value cache need, which has no `detach` of its own."""
+    source, members = after.source, next(each.members_of for each in variables if each.members_of)
+    name = unused_name(source, after.node, "layer", "member")
+    own = [each._replace(code=name + each.code) for each in variables if each.members_of == members]
+    if all(each.code != name and _in_its_form(each) for each in own):
+        rows = [(1, f"{each.code} = {_in_its_form(each)}") for each in own]
+        edit = statements.nested_after(*after, [(0, f"for {name} in {members}:"), *rows])
+        yield _cut(edits_of(edit), f"Detach what each of `{members}` holds between updates.")

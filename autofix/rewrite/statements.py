@@ -71,14 +71,16 @@ def insert_after(source: Source, statement: ast.stmt, code: str) -> Edit:
     return _lines_before(source, last + 1, [(text, last)])
 
 
-def nested_after(source: Source, statement: ast.stmt, lines: Sequence[str]) -> Edit | None:
-    """Inserts lines of which each is the block of the one before."""
+def nested_after(
+    source: Source, statement: ast.stmt, lines: Sequence[tuple[int, str]]
+) -> Edit | None:
+    """Inserts lines, each indented by so many levels more than the statement."""
     if not stand_alone(source, [statement]):
         return None
     unit, outer = _indent_unit(source, statement), indentation(source, statement)
     last = _last_line(statement)
     end = newline(source, last)
-    rows = [(f"{outer}{unit * depth}{text}{end}", last) for depth, text in enumerate(lines)]
+    rows = [(f"{outer}{unit * depth}{text}{end}", last) for depth, text in lines]
     return _lines_before(source, last + 1, rows)
 
 

@@ -36,6 +36,20 @@ RecordedStack = tuple[RecordedFrame, ...]
 
 
 @dataclass(frozen=True)
+class Holder:
+    """What a function around a backward pass calls a value that carries an old graph."""
+
+    level: int
+    """How many calls that function lies above the pass."""
+    path: str
+    """As in `agent.state` or, for every member of a list, `cache.layers[*].keys`."""
+    form: tuple[str, ...]
+    """The names of the members of a `Form`."""
+    is_old: bool
+    """Whether it still holds an earlier update's value, as a list that only grows does."""
+
+
+@dataclass(frozen=True)
 class Fault:
     """A saved tensor that a backward pass found freed or written."""
 
@@ -63,6 +77,7 @@ class Fault:
     """Whether an optimizer holds the tensor."""
     layer: str = ""
     """The layer that wrote and its file, if it belongs to an installed package."""
+    holders: tuple[Holder, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -296,6 +311,10 @@ def _faults(
             built,
             fault["is_stepped"],
             fault["layer"],
+            tuple(
+                Holder(e["level"], e["path"], tuple(e["form"]), e["is_old"])
+                for e in event["holders"]
+            ),
         )
 
 

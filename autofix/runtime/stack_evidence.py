@@ -13,8 +13,7 @@ from itertools import islice
 
 from autofix import limits
 from autofix.domain.autograd import Action
-from autofix.index.scopes import local_names, scope_of
-from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
+from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.model.locations import Stack
 from autofix.repair.blocks import Block, common_block
 from autofix.repair.candidates import RepairContext
@@ -25,32 +24,34 @@ from autofix.repair.evidence import (
     EarlyValue,
     Evidence,
     Expression,
-    Form,
-    Layer,
     Ordering,
     OwnedParameters,
     ParameterHolder,
     RefilledLists,
     Statement,
     SteppedPass,
-    Use,
-    Variable,
 )
 from autofix.repair.idioms import called_name, loop_bindings, written_by
 from autofix.repair.retain_graph import is_also_overwritten
+from autofix.runtime.carried_values import KeptGraph
 from autofix.runtime.claims import Claim, TracedGraph
 from autofix.runtime.locator import Locator, shared_depth
-from autofix.runtime.retention import Retention, bound_by
-from autofix.runtime.update_syntax import read_actions, receiver_of, shared_terms, stepping_after
+from autofix.runtime.retention import bound_by
+from autofix.runtime.update_syntax import (
+    building,
+    read_actions,
+    shadowed_fields,
+    shared_terms,
+    stepping_after,
+)
 from autofix.syntax.source import Located, Source
-
-_ONE_TENSOR: Form = (Layer.TENSOR,)
-_TENSOR_TUPLE: Form = (Layer.TUPLE, Layer.TENSOR)
 
 
 def context_of(locator: Locator, claim: Claim, others: Iterable[Claim] = ()) -> RepairContext:
     hazards = [each.hazard for each in others]
-    evidence = StackEvidence(locator, claim.hazard, claim.retention, claim.graph, hazards)
+    retention = claim.retention
+    kept = KeptGraph(locator, claim.hazard, retention, claim.graph) if retention else None
+    evidence = StackEvidence(locator, claim.hazard, kept, claim.graph, hazards)
     return RepairContext(locator.project, claim.hazard, evidence)
 
 
@@ -58,7 +59,7 @@ def context_of(locator: Locator, claim: Claim, others: Iterable[Claim] = ()) -> 
 class StackEvidence(Evidence):
     locator: Locator
     hazard: Hazard
-    retention: Retention | None
+    kept: KeptGraph | None
     graph: TracedGraph
     others: Sequence[Hazard]
 
@@ -153,13 +154,6 @@ class StackEvidence(Evidence):
             found[0].actions[found[2]].add(Action.BACKWARD)
         return found
 
-    def _building(self, block: Block) -> dict[ast.stmt, int]:
-        """The statements in the block that built the graph at fault, each with its position."""
-        path = block.source.path
-        places = {each for stack in self.graph.built for each in stack if each.path == path}
-        statements = (block.source.statement(self.locator.syntax(each)[1]) for each in places)
-        return {each: n for each in statements if (n := block.position(each)) is not None}
-
     def ordering(self) -> Ordering | None:
         hazard = self.hazard
         if (found := self._common_block(hazard.freed or hazard.written, hazard.backward)) is None:
@@ -168,9 +162,9 @@ class StackEvidence(Evidence):
         if hazard.on_weights:
             is_step = hazard.write is WriteKind.STEP
             block.actions[write].add(Action.STEP if is_step else Action.WRITE_WEIGHTS)
-        building = self._building(block)
-        earlier = frozenset(each for each, position in building.items() if position < write)
-        builders = frozenset(building.values())
+        built = building(self.locator, self.graph.built, block)
+        earlier = frozenset(each for each, position in built.items() if position < write)
+        builders = frozenset(built.values())
         return Ordering(block, write, backward, builders, self.graph.is_stepped, earlier)
 
     def stepped_pass(self) -> SteppedPass | None:
@@ -180,71 +174,25 @@ class StackEvidence(Evidence):
                 return SteppedPass(Expression(source, call), [owned], has_unseen_parameters=True)
         return None
 
-    def refilled_lists(self) -> Iterator[RefilledLists]:
-        if self.retention and self.retention.retainer is Retainer.STORE and self.hazard.backward:
-            source, store = self.locator.syntax(self.retention.place)
-            appended = (
-                e.value for e in source.block(source.statement(store)) if type(e) is ast.Expr
-            )
-            codes = [receiver_of(each) for each in appended if called_name(each) == "append"]
-            for anchor in self._end_of_update(self.retention) if codes else ():
-                yield RefilledLists(Statement(source, anchor), codes)
+    def stale_attributes(self) -> Cut:
+        places = dict.fromkeys(each[-1] for each in self.graph.built if each)
+        reads = (each for place in places for each in shadowed_fields(*self.locator.syntax(place)))
+        return list(dict.fromkeys(reads))
+
+    def stored_values(self, *, nearby: bool) -> Iterable[Cut]:
+        return self.kept.stored_values() if self.kept and nearby else ()
+
+    def carried_values(self) -> Iterable[CarriedValues]:
+        return self.kept.carried_values() if self.kept else ()
+
+    def refilled_lists(self) -> Iterable[RefilledLists]:
+        return self.kept.refilled_lists() if self.kept else ()
+
+    def lost_parameter(self) -> Statement | None:
+        return self.kept.lost_parameter() if self.kept else None
 
     def early_value(self) -> EarlyValue | None:
-        retention = self.retention
-        if retention is None or retention.retainer is Retainer.STATE or not self.graph.reused:
-            return None
-        source, node = self.locator.syntax(retention.place)
-        statement, home = source.statement(node), scope_of(source, node)
-        block, uses = Block.around(source, statement), []
-        read_actions(block)
-        for place in (each for each in reversed(self.graph.reused[0]) if each.path == source.path):
-            use = self.locator.syntax(place)[1]
-            is_home = scope_of(source, use) is home
-            hidden = frozenset() if is_home else local_names(source, home) - {"self"}
-            uses.append(Use(source.statement(use), is_home, hidden))
-        builders = frozenset(self._building(block).values())
-        targets = (Expression(source, each) for each in bound_by(statement))
-        return next((EarlyValue(each, block, builders, uses) for each in targets), None)
-
-    def stored_values(self, *, nearby: bool) -> Iterator[Cut]:
-        """All the members of what is stored, and then each alone, as some may be no tensors."""
-        retention = self.retention
-        if not nearby or retention is None or retention.retainer is not Retainer.STORE:
-            return
-        source = self.locator.syntax(retention.place)[0]
-        members = [
-            Expression(source, each)
-            for value in retention.values
-            for each in getattr(value, "elts", [value])
-            if not isinstance(each, ast.Constant | ast.Starred)
-        ]
-        yield members
-        yield from ([each] for each in members)
-
-    def carried_values(self) -> Iterator[CarriedValues]:
-        retention = self.retention
-        if retention is None or retention.retainer is Retainer.STORE:
-            return
-        source, node = self.locator.syntax(retention.place)
-        statement = source.statement(node)
-        codes = _fed_back(source, statement, retention.values)
-        forms = [_ONE_TENSOR, _TENSOR_TUPLE]
-        if any(_is_given_a_tuple(source, code) for code in codes):
-            forms.reverse()
-        ends = self._end_of_update(retention) if retention.retainer is Retainer.STATE else ()
-        for anchor in (*ends, statement):
-            for form in forms:
-                yield CarriedValues(Statement(source, anchor), [Variable(c, form) for c in codes])
-
-    def _end_of_update(self, retention: Retention) -> Iterator[ast.stmt]:
-        """A cut there lets gradients still flow through time within the update."""
-        place = retention.place
-        passes = [s for s in self.hazard.backward if (s.path, s.scope) == (place.path, place.scope)]
-        found = self._common_block((place,), tuple(passes[-1:]))
-        if found:
-            block, _, backward = found
-            yield block.statements[block.ends_of_update(backward)[0]]
+        return self.kept.early_value() if self.kept else None
 
 
 def _names_in(node: ast.AST) -> list[str]:
@@ -283,20 +231,4 @@ def _later_uses(source: Source, node: Located) -> Iterator[ast.expr]:
         if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)
         if each.id in bound and each.lineno > node.lineno
         if not isinstance(source.parents[each], ast.Attribute)
-    )
-
-
-def _fed_back(source: Source, statement: ast.stmt, bound: Sequence[ast.expr]) -> list[str]:
-    """What a recurrent call is given and gives back is the state; failing that, its last result."""
-    value = getattr(statement, "value", statement)
-    read = {source.segment(each) for each in ast.walk(value) if isinstance(each, ast.expr)}
-    codes = [source.segment(each) for each in reversed(bound)]
-    return [code for code in codes if code in read] or codes[:1]
-
-
-def _is_given_a_tuple(source: Source, name: str) -> bool:
-    return any(
-        isinstance(node.value, ast.Tuple) and name in map(source.segment, node.targets)
-        for node in ast.walk(source.tree)
-        if isinstance(node, ast.Assign)
     )

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
+from autofix.dataflow.own_fields import own_field
 from autofix.domain.autograd import Action
+from autofix.index.scopes import own_nodes, scope_of
+from autofix.model.locations import Stack
 from autofix.repair.blocks import Block
 from autofix.repair.evidence import Expression
 from autofix.repair.idioms import actions_in, stepped_by
+from autofix.runtime.locator import Locator
 from autofix.syntax.source import Source
 
 
@@ -22,7 +26,7 @@ def read_actions(block: Block) -> None:
         for action, call in actions_in(statement):
             actions.add(action)
             if action in (Action.ZERO, Action.STEP):
-                parameters.add(receiver_of(call))
+                parameters.add(_receiver(call))
     optimizers = {str(name) for each in block.parameters for name in each}
     for position, statement in enumerate(block.statements):
         # Under mixed precision the step is `scaler.step(optimizer)`, and `scaler.update()` follows.
@@ -39,9 +43,27 @@ def read_actions(block: Block) -> None:
                 block.actions[position].add(Action.SCHEDULE)
 
 
-def receiver_of(call: ast.AST) -> str:
+def _receiver(call: ast.AST) -> str:
     callee = getattr(call, "func", call)
     return ast.unparse(getattr(callee, "value", callee))
+
+
+def building(locator: Locator, stacks: Iterable[Stack], block: Block) -> dict[ast.stmt, int]:
+    """The statements in the block that the stacks go through, each with its position."""
+    places = {each for stack in stacks for each in stack if each.path == block.source.path}
+    statements = (block.source.statement(locator.syntax(each)[1]) for each in places)
+    return {each: n for each in statements if (n := block.position(each)) is not None}
+
+
+def shadowed_fields(source: Source, node: ast.AST) -> Iterator[Expression]:
+    """Reads of `self.x` in a function that has computed a local `x`, and sets no such field."""
+    own = list(own_nodes(scope_of(source, node)))
+    stores = [each for each in own if isinstance(getattr(each, "ctx", None), ast.Store)]
+    variables = {each.id for each in stores if isinstance(each, ast.Name)}
+    variables -= {each.attr for each in stores if isinstance(each, ast.Attribute)}
+    for each in ast.walk(node):
+        if isinstance(each, ast.Attribute) and own_field(each) in variables:
+            yield Expression(source, each)
 
 
 def stepping_after(source: Source, backward: ast.Call) -> list[str]:
@@ -50,7 +72,7 @@ def stepping_after(source: Source, backward: ast.Call) -> list[str]:
     read_actions(block)
     later = range((block.position(backward) or 0) + 1, len(block.statements))
     own = takewhile(lambda n: Action.BACKWARD not in block.actions[n], later)
-    zeroed = {receiver_of(call) for a, call in actions_in(source.tree) if a is Action.ZERO}
+    zeroed = {_receiver(call) for a, call in actions_in(source.tree) if a is Action.ZERO}
     stepped = [ast.unparse(each) for n in own if (each := stepped_by(block.statements[n]))]
     # A scheduler steps too, and is never zeroed.
     return [each for each in stepped if each in zeroed] or stepped[:1]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Iterable, NamedTuple
+from typing import Any, Collection, Iterable, NamedTuple
 
-from . import graphs, reference, steps
+from . import graphs, holders, reference, steps
 from .channel import emit
 from .graphs import Node
 from .saves import Save, Write, local, next_node_number
@@ -91,6 +91,7 @@ def report(current: Pass) -> None:
         backward=spelt(current.stack),
         progress=steps.progress(),
         kept=_places(crossing),
+        holders=_holders(crossing),
         reused=_places(user for users in crossing.values() for user in users),
         built=_places(graphs.above(consumers, (fault.node for fault in current.faults))),
         last_stepped=current.previous and steps.optimizer_at(current.previous.steps_before),
@@ -101,6 +102,19 @@ def report(current: Pass) -> None:
 
 def _places(nodes: Iterable[Node]) -> list[list[list[object]]]:
     return [spelt(stack) for stack in dict.fromkeys(map(_made_at, nodes)) if stack][:_MOST_PLACES]
+
+
+def _holders(crossing: Collection[Node]) -> list[dict[str, object]]:
+    """Most hold this update's values by now, which were made where the old ones were."""
+    makers = set(map(_made_at, crossing)) - {()}
+
+    def is_carried(tensor: Any) -> bool:
+        return tensor.grad_fn is not None and _made_at(tensor.grad_fn) in makers
+
+    return [
+        {**holder, "is_old": any(each.grad_fn in crossing for each in tensors)}
+        for holder, tensors in (holders.in_running_frames(is_carried) if makers else ())
+    ]
 
 
 def _described(fault: Fault, is_old: bool) -> dict[str, object]:

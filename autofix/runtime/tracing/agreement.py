@@ -62,12 +62,12 @@ def cures(before: TracedVersion, after: TracedVersion, claims: list[Claim]) -> b
         return False
     if new.ending is Ending.TIMEOUT and len(new.steps) < len(old.steps):
         return False
-    if old.has_failed:
+    if before.dies_early:
         # The run now gets further, so a bug that it meets next is not the edit's doing.
-        known = {(crash.kind, crash.message) for crash in old.crashes}
-        is_known = all((crash.kind, crash.message) in known for crash in new.crashes)
-        return is_known or any(not each.hazard.backward for each in after.claims)
-    return not new.has_failed and after.causes <= before.causes
+        return not new.has_failed or bool(after.refused)
+    known = {(crash.kind, crash.message) for crash in old.crashes}
+    is_known = old.has_failed and all((each.kind, each.message) in known for each in new.crashes)
+    return (is_known or not new.has_failed) and after.causes <= before.causes
 
 
 def agreement_of(before: TracedVersion, after: TracedVersion, *, insists: bool) -> Agreement:
@@ -90,7 +90,7 @@ def agreement_of(before: TracedVersion, after: TracedVersion, *, insists: bool) 
 
 def without_reference(before: TracedVersion, after: TracedVersion) -> Agreement:
     new = after.recording
-    if not learners(before.recording) <= learners(new) and before.recording.has_failed:
+    if not learners(before.recording) <= learners(new) and before.dies_early:
         return Agreement(Likeness.STOPS_LEARNING)
     is_training = not new.has_failed and any(any(g.sketch) for s in new.steps for g in s.gradients)
     return Agreement(Likeness.NO_REFERENCE, len(new.steps) if is_training else 0)

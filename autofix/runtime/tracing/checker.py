@@ -9,7 +9,7 @@ from functools import cache, partial
 from autofix.engine.search import Attempt, FixTask, fix_of, repairs_from
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
-from autofix.model.findings import Fix
+from autofix.model.findings import Fix, Safety
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.repair.candidates import Candidate
 from autofix.rewrite.edits import Edit, apply_edits
@@ -33,7 +33,9 @@ def find_traced_fix(
     start: TracedVersion, identity: Identity, editable: Container[str]
 ) -> tuple[Fix, TracedVersion] | None:
     def next_task(version: TracedVersion) -> FixTask[TracedVersion] | None:
-        if not (claims := version.of_identity(identity)):
+        # A refused write that comes to light joins the fix, as no run can judge one without it.
+        revealed = [each for each in version.refused if each.cause not in start.causes]
+        if not (claims := version.of_identity(identity) or revealed):
             return None
         context = context_of(version.locator, claims[0], version.claims)
         return FixTask(claims[0].rule, context, partial(_attempt, version, claims[0], editable))
@@ -44,10 +46,21 @@ def find_traced_fix(
         found = repairs_from(first, next_task, lambda each: each.is_second_choice)
     if not found:
         return None
-    fix, last = fix_of(start.project, found[0]), found[0][-1]
-    assert isinstance(last.attempt, _TracedAttempt)
-    check = str(last.attempt.agreement(last.candidate)) if fix.verified_steps else ""
-    return replace(fix, check=check), found[1]
+    repairs, version = found
+    fix, candidates = fix_of(start.project, repairs), [each.candidate for each in repairs]
+    if not fix.may_be_exact:
+        return fix, version
+    whole = _TracedAttempt(start, version.project, start.of_identity(identity)[0])
+    candidate = max(candidates, key=lambda each: bool(each.doubt))
+    judgement = whole.judge(candidate)
+    if not judgement.steps:
+        return replace(
+            fix, safety=Safety.UNSAFE, verified_steps=0, effect=judgement.doubt or fix.effect
+        ), version
+    safety = Safety.SAFE if judgement.verdict is Verdict.PROVED else Safety.UNSAFE
+    effect, check = judgement.doubt or candidate.reason, str(whole.agreement(candidate))
+    fix = replace(fix, safety=safety, effect=effect, verified_steps=judgement.steps, check=check)
+    return fix, whole.result()
 
 
 def is_meant_to_be_exact(candidate: Candidate) -> bool:
@@ -69,7 +82,7 @@ class _TracedAttempt(Attempt[TracedVersion]):
 
     def agreement(self, candidate: Candidate) -> Agreement:
         before, after, obligation = self._before, self.result(), self._obligation(candidate.doubt)
-        if before.recording.has_failed and not obligation.doubt:
+        if before.dies_early and not obligation.doubt:
             return without_reference(before, after)
         return agreement_of(before, after, insists=is_meant_to_be_exact(candidate))
 
@@ -100,6 +113,6 @@ class _TracedAttempt(Attempt[TracedVersion]):
         return self._after
 
     def ends_search(self, candidate: Candidate) -> bool:
-        """All findings share a few runs, so the first fix that retrains on purpose will do."""
+        """All findings share a few runs, which are spent only on fixes that may be verified."""
         is_close = self.judge(candidate).equivalence >= Equivalence.SAME_FIRST_UPDATE
-        return is_close and not is_meant_to_be_exact(candidate)
+        return is_close and (bool(self.result().refused) or not is_meant_to_be_exact(candidate))

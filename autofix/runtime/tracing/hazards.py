@@ -9,7 +9,7 @@ from autofix.index.data_files import loaded_tree
 from autofix.index.data_formats import settings_in
 from autofix.index.project import Project
 from autofix.model.configuration import NeededSetting
-from autofix.model.hazards import Hazard, HazardKind, WriteKind
+from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
 from autofix.model.locations import Location, Stack
 from autofix.runtime.claims import Claim, TracedGraph, claimed, refused_at, write_kind_at
 from autofix.runtime.locator import Locator, shared_depth
@@ -45,7 +45,10 @@ def _spoils_own_update(fault: Fault) -> bool:
 
 def _outlived(locator: Locator, fault: Fault) -> Iterator[Claim]:
     backward, saved = locator.stack(fault.backward), locator.stack(fault.saved)
-    for made in filter(None, map(locator.stack, fault.kept or (fault.saved,))):
+    stores = [
+        each for each in map(locator.stack, fault.reused) if _stores_after(locator, each, backward)
+    ]
+    for made in stores or filter(None, map(locator.stack, fault.kept or (fault.saved,))):
         retention = retention_of(locator, made, backward or made)
         hazard = Hazard(
             HazardKind.OUTLIVED,
@@ -60,9 +63,16 @@ def _outlived(locator: Locator, fault: Fault) -> Iterator[Claim]:
         yield from claimed(hazard, retention, _graph(locator, fault))
 
 
+def _stores_after(locator: Locator, use: Stack, backward: Stack) -> bool:
+    """Whether the old graph is extended below its own backward pass, and stored from there."""
+    depth = shared_depth(use, backward)
+    is_later = bool(use and backward) and use[depth].line > backward[depth].line
+    return is_later and retention_of(locator, use, backward).retainer is Retainer.STORE
+
+
 def _graph(locator: Locator, fault: Fault) -> TracedGraph:
     built, reused = (tuple(map(locator.stack, each)) for each in (fault.built, fault.reused))
-    return TracedGraph(built, reused, fault.is_stepped)
+    return TracedGraph(built, reused, fault.is_stepped, fault.holders)
 
 
 def _flag_settings(project: Project, opened: Iterable[str]) -> tuple[NeededSetting, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from autofix import limits
 from autofix.index.mentions import imported_name, mentions, spelt_in
 from autofix.index.project import Project
 from autofix.index.scopes import local_names, own_nodes, scope_of
-from autofix.model.hazards import Hazard
+from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Line
 from autofix.proof.arguments import NO_ARGUMENT, TOO_MUCH_CODE, all_doubts
 from autofix.proof.changes import Difference, EditKind
@@ -44,6 +45,10 @@ def obligation_of(before: Project, after: Project, hazard: Hazard, doubt: str = 
     """`doubt` is one that the repair itself has, and that names no code."""
     subject = subject_from_source(before, after, hazard)
     doubts = list(islice(all_doubts(subject), limits.DOUBTS_OF_A_RUN + 1))
+    if hazard.kind is HazardKind.LEAF_WRITE:
+        # A write to a weight may be meant to last, which only the interpreter can rule out.
+        strict = replace(subject, hazard=replace(hazard, kind=HazardKind.VIEW_WRITE))
+        doubts += islice(all_doubts(strict), 1)
     keeps_graph = all(each.kind in _KEEP_THE_GRAPH for each in subject.differences)
     if TOO_MUCH_CODE in doubts or len(doubts) > limits.DOUBTS_OF_A_RUN:
         return Obligation(doubts[0], can_be_met=False)

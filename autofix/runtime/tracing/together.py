@@ -87,7 +87,7 @@ def check_together(
     if after is None or not cures(start, after, [c for each in proposals for c in each.claims]):
         return None
     is_exact = all(each.fix.safety is Safety.SAFE or each.fix.may_be_exact for each in proposals)
-    if start.recording.has_failed and not any(each.doubt for each in obligations):
+    if start.dies_early and not any(each.doubt for each in obligations):
         agreement = without_reference(start, after)
     else:
         agreement = agreement_of(start, after, insists=is_exact)
@@ -103,4 +103,5 @@ def check_together(
         if fix.safety is Safety.UNSAFE and fix.may_be_exact:
             fix = replace(fix, effect=judgement.doubt or fix.effect)
         fixes.append(fix)
-    return (fixes, after) if unsafe_fixes or all(each.is_trusted for each in fixes) else None
+    is_allowed = unsafe_fixes and not (is_exact and after.refused)
+    return (fixes, after) if is_allowed or all(each.is_trusted for each in fixes) else None

@@ -108,6 +108,18 @@ class TracedVersion:
     def causes(self) -> set[object]:
         return {each.cause for each in self.claims}
 
+    @cached_property
+    def refused(self) -> list[Claim]:
+        """The bugs that end even a traced run, such as a write to a leaf."""
+        return [each for each in self.claims if self.recording.crashes and not each.hazard.backward]
+
+    @property
+    def dies_early(self) -> bool:
+        """Whether the run has died of a bug, or before it took a step past the last."""
+        own = self.recording
+        recorded = max((each.number for each in own.steps), default=0)
+        return own.has_failed and (bool(self.refused) or recorded <= own.progress)
+
     def fails_elsewhere(self) -> bool:
         """Whether the run has died of something other than autograd, on no line of an edit."""
         frames = (frame for crash in self.recording.crashes for frame in crash.stack[-1:])
@@ -133,10 +145,10 @@ class TracedVersion:
         """Runs in which each backward pass saw the values that were saved, the cheapest first."""
         own = self.recording
         is_refused = any(each.hazard.kind is HazardKind.VIEW_WRITE for each in self.claims)
-        if own.has_failed and not is_refused:
+        if self.dies_early and not is_refused:
             return
-        if not own.has_failed and (not self.is_users_run or _is_reference(own)):
-            is_cut = own.counts["unrecorded"]
+        if not self.dies_early and (not self.is_users_run or _is_reference(own)):
+            is_cut = own.counts["unrecorded"] or own.has_failed
             yield replace(own, ending=Ending.STEP_LIMIT) if is_cut else own
         for number in range(1, _REFERENCE_RUNS + 1):
             again = self.runs.trace(self.project, repetition=number, allows_view_writes=is_refused)
