@@ -51,6 +51,8 @@ class Rule:
 
     warns = False
     """Whether a finding that does not crash the program is only a warning."""
+    needs_run = False
+    """Whether only a traced run makes its findings."""
     outranks: tuple[str, ...] = ()
     """The rules whose findings give way to this one's in the same statement."""
     words: tuple[str, ...] = ()

@@ -19,6 +19,7 @@ from golden_support.cases import GOLDEN, Case, load_cases
 from autofix.rule import Rule, load_rules
 
 ROOT = GOLDEN.parent
+STATIC_RULES = [rule for rule in load_rules() if not rule.needs_run]
 # Each imports only from those before it.
 LAYERS = [
     "__init__",
@@ -297,7 +298,7 @@ def test_the_pure_layers_and_the_rules_read_only_shipped_data() -> None:
 def test_modules_rules_and_golden_folders_correspond() -> None:
     names = {rule.name for rule in load_rules()}
     assert {path.stem.replace("_", "-") for path in ROOT.glob("rules/[!_]*.py")} == names
-    assert {case.rule for case in load_cases()} == names
+    assert {case.rule for case in load_cases()} == {rule.name for rule in STATIC_RULES}
 
 
 @pytest.mark.parametrize("rule", load_rules(), ids=lambda rule: rule.name)
@@ -307,7 +308,7 @@ def test_a_rule_has_its_page(rule: Rule) -> None:
     assert all(text.strip() for text in [rule.summary, *parts[2::2]])
 
 
-@pytest.mark.parametrize("rule", load_rules(), ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", STATIC_RULES, ids=lambda rule: rule.name)
 def test_a_rule_has_golden_cases_of_both_kinds(rule: Rule) -> None:
     labels = [case.expect for case in load_cases() if case.rule == rule.name]
     assert set(labels) - {"clean"}, "no case with a bug"

@@ -24,6 +24,7 @@ WIDE_PROGRAMS = 300
 # The prover is known to harm the wide programs with these numbers.
 KNOWN_HARMS: list[int] = []
 UNREACHABLE = {"removed-argument"}  # a TypeError, so no valid program has it
+UNREACHABLE |= {rule.name for rule in load_rules() if rule.needs_run}
 # Under coverage these take three times as long.
 pytestmark = pytest.mark.no_cover
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from autofix.cli.streams import wants_colour, write_text
 from autofix.report.excerpt import PAGE_WIDTH
 from autofix.report.style import Style, Tone, harmless
+from autofix.runtime.learning.table import ModuleRow, render_table
 
 
 def say(text: str) -> None:
@@ -32,3 +33,7 @@ def print_section(stream: TextIO, heading: str, paragraphs: Iterable[str]) -> No
     if lines:
         title = Style(wants_colour(stream)).paint(heading, Tone.STRONG)
         write_text(stream, "\n".join([title, *lines]) + "\n\n")
+
+
+def print_table(stream: TextIO, rows: Sequence[ModuleRow]) -> None:
+    write_text(stream, render_table(rows, Style(wants_colour(stream))))

@@ -11,13 +11,15 @@ from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.delivery import deliver
 from autofix.cli.invocation import Invocation
-from autofix.cli.runtime_output import print_section, say
+from autofix.cli.runtime_output import print_section, print_table, say
 from autofix.cli.status import Status
 from autofix.cli.streams import print_error
 from autofix.index.project import Project as Index
 from autofix.model.findings import Finding, Outcome
 from autofix.runtime.crash_account import accounts_of
 from autofix.runtime.keeper import Keeper
+from autofix.runtime.learning.findings import learning_findings
+from autofix.runtime.learning.table import learning_table, table_as_json
 from autofix.runtime.locator import Locator
 from autofix.runtime.process import Command, launch
 from autofix.runtime.recording import Ending, Recording
@@ -43,14 +45,17 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
             return Status.FAILURE
         trials = ScratchRuns(command, project, recording, 0 if keeper.failure else most, say)
         outcome, elsewhere, remarks = _outcome(request, workspace, recording, trials)
+        outcome = _with_learning(request, workspace, recording, outcome)
         notes = [*notes_on(command, recording), *elsewhere, *remarks]
     if trials.is_spent and most and not keeper.failure:
         notes.append("Not every fix could be tried. Allow more runs with --trials.")
     is_text_on_stdout = request.format is Format.TEXT and not request.dry_run
-    print_section(sys.stdout if is_text_on_stdout else sys.stderr, "About this run", notes)
+    stream, table = sys.stdout if is_text_on_stdout else sys.stderr, learning_table(recording)
+    print_section(stream, "About this run", notes)
     accounts = list(accounts_of(Locator(Index(project.sources)), recording, outcome.findings))
     for heading, paragraphs in (part for each in accounts for part in each.sections()):
-        print_section(sys.stdout if is_text_on_stdout else sys.stderr, heading, paragraphs)
+        print_section(stream, heading, paragraphs)
+    print_table(stream, table)
     is_interrupted = recording.ending is Ending.INTERRUPTED
     has_bug_elsewhere = bool(accounts or elsewhere or outside_project(recording))
     failure = keeper.failure or _why_unchecked(recording, outcome, has_bug_elsewhere)
@@ -77,7 +82,7 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
             request,
             workspace,
             [outcome],
-            extras={"run": details},
+            extras={"run": details, "learning": table_as_json(table)},
             command=command_line,
             keeps_patch=True,
         )
@@ -88,6 +93,21 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
     if failure:
         return Status.FAILURE
     return Status.FINDINGS if status is Status.SUCCESS and has_bug_elsewhere else status
+
+
+def _with_learning(
+    request: FixRequest, workspace: Workspace, recording: Recording, outcome: Outcome
+) -> Outcome:
+    (project,) = workspace.projects
+    found = learning_findings(Locator(Index(project.sources)), recording, outcome.findings)
+    choice = Choice(request, workspace, project)
+    wanted = (
+        replace(each, is_selected=choice.is_named(each))
+        for each in found
+        if each.place.path in project.targets and choice.wants(each)
+    )
+    findings = sorted((*outcome.findings, *wanted), key=lambda e: (e.place.path, e.place.line))
+    return replace(outcome, findings=tuple(findings))
 
 
 def _why_unchecked(recording: Recording, outcome: Outcome, has_bug_elsewhere: bool) -> str:

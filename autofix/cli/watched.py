@@ -22,15 +22,17 @@ from autofix.checking.choosing import Choice
 from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.delivery import deliver
-from autofix.cli.runtime_output import print_section
+from autofix.cli.runtime_output import print_section, print_table
 from autofix.cli.streams import print_error, write_bytes
 from autofix.engine.cpython import claim_process, deep_recursion
 from autofix.index.project import Project
 from autofix.model.findings import Examination, Finding, Outcome
-from autofix.report.style import counted
+from autofix.report.style import Style, counted
 from autofix.runtime.crash_account import CrashAccount, accounts_of
 from autofix.runtime.crashlog.guesses import add_unchecked
 from autofix.runtime.kernel_cells import place_of
+from autofix.runtime.learning.findings import learning_findings
+from autofix.runtime.learning.table import learning_table, render_table
 from autofix.runtime.locator import Locator
 from autofix.runtime.process import name_of
 from autofix.runtime.recording import Ending, Recording, add_events
@@ -55,6 +57,7 @@ def repair_cells(question: Question) -> None:
     workspace = open_workspace(request.paths)
     recording = _recording(question, Path(question["folder"]), workspace.projects[0].root)
     details = {"backward_passes": recording.counts["backward"], "notes": list(_limits(recording))}
+    details["table"] = render_table(learning_table(recording), Style())
     outcome = _outcome(question, request, workspace, recording)
     details["crashes"] = [each._asdict() for each in _crashes(workspace, recording, outcome)]
     deliver(request, workspace, [outcome], extras={"run": details})
@@ -83,6 +86,8 @@ def tell_of_script(question: Question) -> None:
     print_section(sys.stderr, f"What autofix saw{process}", notes)
     for heading, paragraphs in (part for each in crashes for part in each.sections()):
         print_section(sys.stderr, heading, paragraphs)
+    if question["is_last"]:
+        print_table(sys.stderr, learning_table(recording))
     if outcome.findings:
         path = os.path.relpath(request.paths[0])
         command = ("run", *[f"--path={path}"] * (path != "."), "--", *question["command"])
@@ -146,6 +151,7 @@ def _outcome(
     left = [each for each in claims if not any(shows(each, finding) for finding in shown)]
     editable, applies = set(project.targets), request.unsafe_fixes
     outcome, own = add_unchecked(locator, left, static, editable, applies, _UNCHECKED)
+    own = [*own, *learning_findings(locator, recording, [*shown, *own])]
     choice = Choice(request, workspace, project)
     findings += [each for each in own if each.fingerprint not in told and choice.wants(each)]
     return replace(outcome, findings=tuple(findings), examination=Examination())

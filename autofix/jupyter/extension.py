@@ -92,6 +92,7 @@ class Extension:
         found = self._inquire(count, trace.seen())
         for note in found.inquiry.report["run"]["notes"] if found else ():
             print(f"autofix: {note}")
+        print(found.inquiry.report["run"]["table"] if found else "", end="")
         crashes = found.inquiry.report["run"]["crashes"] if found else []
         for paragraph in (each for crash in crashes for part in crash.values() for each in part):
             print(f"autofix: {paragraph}")

@@ -180,6 +180,8 @@ class Recording:
     """The optimizers that had taken no step when the run was stopped."""
     precisions: set[str] = field(default_factory=set)
     """The dtypes below float64 that saved tensors had."""
+    learning: list[Event] = field(default_factory=list)
+    """Each process's last account of its weights, which `learning/facts.py` reads."""
 
     @property
     def has_failed(self) -> bool:
@@ -239,12 +241,16 @@ def add_events(
     for events in sorted(processes, key=lambda events: events[0]["time"]):
         namesakes.update({event["worker"] for event in events if event["event"] == "gradients"})
         weights = {_step_key(e): e["digests"] for e in events if e["event"] == "weights"}
+        account = next((e for e in reversed(events) if e["event"].startswith("learning")), None)
         for position, event in enumerate(events):
             kind = event["event"]
             recording.counts[kind] += 1
             if kind == "faults":
                 recording.faults += _faults(event, events[position:], levels)
                 recording.progress = max(recording.progress, event["progress"])
+            elif event is account:
+                stacks = list(map(levels, event.get("stacks", ())))
+                recording.learning.append(event | {"stacks": stacks})
             elif kind == "cell":
                 cells[event["name"]] = place_of(event["code"])
             elif kind == "gradients":

@@ -60,6 +60,8 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
 
 
 def blind_spots(recording: Recording) -> Iterator[str]:
+    for error in dict.fromkeys(each["error"] for each in recording.learning if "error" in each):
+        yield f"The tracer could not follow what learns, as it failed with {error}."
     for cause, stack in dict.fromkeys(recording.blind_spots):
         where = f" at {stack[-1]}" if stack else ""
         yield "The tracer could not see part of the run. " + _BLIND_SPOTS[cause].format(where)

@@ -214,7 +214,7 @@ def test_the_users_own_sitecustomize_still_runs(folder, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(Path(runtime.__file__).parent.glob("tracer/*.py")), ids=lambda p: p.name
+    "path", sorted(Path(runtime.__file__).parent.glob("tracer/**/*.py")), ids=lambda p: p.name
 )
 def test_the_tracer_needs_only_an_old_python_and_torch(path):
     tree = ast.parse(path.read_text(), feature_version=(3, 8))

@@ -18,9 +18,11 @@ def attach(torch: Any) -> bool:
         return False
 
     from . import hooks, post_mortem, signs, steps
+    from .learning import observer
 
     steps.watch_optimizers()
     if SETTINGS["traces"]:
+        observer.watch()
         hooks.trace()
         signs.watch()
         post_mortem.watch()

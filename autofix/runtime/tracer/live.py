@@ -52,7 +52,7 @@ def _hide_tracer(error: BaseException) -> None:
     """With the tracer's frames at its end, torch's error would look like a fault of ours."""
     own = os.path.dirname(__file__)
     below = error.__traceback__ and error.__traceback__.tb_next
-    while below and os.path.dirname(below.tb_frame.f_code.co_filename) == own:
+    while below and below.tb_frame.f_code.co_filename.startswith(own + os.sep):
         below = below.tb_next
     error.__traceback__ = below
 
@@ -109,7 +109,9 @@ def stop() -> None:
     patches.undo()
     if _sentries:
         from . import saves, signs
+        from .learning import observer
 
+        observer.finish()
         signs.is_watching = False
         saves.local.node_stacks.clear()
         _leave_thread()

@@ -19,6 +19,7 @@ import torch
 
 from . import gradients, graphs, identities, reference, signs, stacks, versions
 from .channel import FOLDER, SETTINGS, emit, tally
+from .learning import observer
 from .patches import patch
 from .saves import before_write, local, storage_of
 from .stacks import Stack
@@ -142,6 +143,7 @@ def watch_passes() -> None:
 
 def _stop() -> None:
     """Leave at once: code that runs at the end would save a model that is not trained."""
+    observer.finish()
     emit("stopped")
     for optimizer, record in list(_records.items()):
         if not record.steps:

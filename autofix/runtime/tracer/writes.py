@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import torch
 from torch.utils import _python_dispatch
@@ -16,6 +16,8 @@ _MOST_STACKS = 100_000
 _OWN_BOOKKEEPING = ("noise", "running_mean", "running_var")
 """rrelu and batch norm write these after saving them, and their gradients are right."""
 _dispatch: Any = _python_dispatch
+follower: Callable[..., None] | None = None
+"""Is told of each operation, with its arguments and its result."""
 
 
 class _WrittenArguments(dict):  # type: ignore[type-arg]
@@ -42,6 +44,12 @@ class WriteWatcher(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        result = self._run(func, args, kwargs)
+        if follower is not None:
+            follower(func, args, kwargs, result)
+        return result
+
+    def _run(self, func: Any, args: Any, kwargs: Any) -> Any:
         if next_node_number is not None and (number := next_node_number()) != local.last_node:
             _note_node(number)
         if signs.is_watching:

@@ -1,0 +1,106 @@
+"""Short names for sets of weights: `layers.0-11.mlp`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from autofix.runtime.learning.facts import ProcessFacts, SeenWeight
+
+NameParts = tuple[str, ...]
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Fold:
+    parts: NameParts
+    members: tuple[tuple[NameParts, SeenWeight], ...]
+    """Each with its own full name."""
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.parts)
+
+    @property
+    def weights(self) -> list[SeenWeight]:
+        return [weight for _, weight in self.members]
+
+    def children(self) -> list[Fold]:
+        """Empty for a layer, which has nothing but weights."""
+        depth = len(self.parts)
+        if all(len(name) <= depth + 1 for name, _ in self.members):
+            return []
+        return _folded(((name[: depth + 1], name, w) for name, w in self.members), alike=True)
+
+
+def covering(
+    facts: ProcessFacts, weights: Iterable[SeenWeight], *, alike: bool = True
+) -> list[Fold]:
+    """The largest modules that have these weights and no others.
+
+    Numbered modules share a fold. With `alike` they must also have the same shapes.
+    """
+    names = {each: tuple(facts.name(each).split(".")) for each in weights}
+    models = {each.model for each in names}
+    others = (e for e in facts.weights if e not in names and e.model in models and e.model >= 0)
+    taken = {start for each in others for start in _starts(tuple(facts.name(each).split(".")))}
+    covers = (
+        (next((start for start in _starts(name) if start not in taken), name), name, weight)
+        for weight, name in names.items()
+    )
+    return _folded(covers, alike=alike)
+
+
+def merged(folds: Sequence[Fold]) -> Fold:
+    """One fold for many, named by how they start and end."""
+    if len(folds) == 1:
+        return folds[0]
+    columns = zip(*(each.parts[:-1] for each in folds), strict=False)
+    start = next((n for n, column in enumerate([*columns, ()]) if len(set(column)) != 1))
+    ends = list(dict.fromkeys(each.parts[-1] for each in folds))
+    middle = ("*",) if any(len(each.parts) > start + 1 for each in folds) else ()
+    end = ends[0] if len(ends) == 1 else "{" + ",".join(ends) + "}"
+    rest = (*middle, end) if len(ends) <= _MOST_NAMED else ("*",)
+    return Fold((*folds[0].parts[:start], *rest), tuple(m for f in folds for m in f.members))
+
+
+def in_words(facts: ProcessFacts, weights: Iterable[SeenWeight]) -> str:
+    names = [f"`{each.name}`" for each in covering(facts, weights, alike=False)]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} other parts"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def _starts(name: NameParts) -> list[NameParts]:
+    return [name[:length] for length in range(1, len(name) + 1)]
+
+
+def _folded(covers: Iterable[tuple[NameParts, NameParts, SeenWeight]], alike: bool) -> list[Fold]:
+    members = defaultdict(list)
+    for cover, name, weight in covers:
+        members[cover].append((name, weight))
+    folds = [Fold(cover, tuple(found)) for cover, found in members.items()]
+    for position in reversed(range(max((len(each.parts) for each in folds), default=0))):
+        kin = defaultdict(list)
+        for fold in folds:
+            parts = fold.parts
+            if position < len(parts) and parts[position].isdecimal():
+                parts = (*parts[:position], "", *parts[position + 1 :])
+            shapes = tuple(tuple(each.shape) for each in fold.weights) if alike else ()
+            kin[parts, shapes].append(fold)
+        folds = [_numbered(each, position) for each in kin.values()]
+    return folds
+
+
+def _numbered(folds: list[Fold], position: int) -> Fold:
+    if len(folds) == 1:
+        return folds[0]
+    numbers = sorted(int(each.parts[position]) for each in folds)
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    spans = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs]
+    if len(spans) > _MOST_NAMED + 1:
+        spans[2:-1] = [".."]
+    parts = (*folds[0].parts[:position], ",".join(spans), *folds[0].parts[position + 1 :])
+    return Fold(parts, tuple(member for each in folds for member in each.members))

@@ -1,0 +1,67 @@
+"""Weights that were handed to an optimizer, and are frozen against the program's own intent."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from autofix.runtime.learning import reading
+from autofix.runtime.learning.causes import FEWEST_STEPS, LearningCause
+from autofix.runtime.learning.facts import ProcessFacts, SeenWeight
+from autofix.runtime.locator import Locator
+from autofix.runtime.recording import RecordedStack
+
+
+def frozen_by_accident(facts: ProcessFacts, locator: Locator) -> Iterator[LearningCause]:
+    flagged: dict[RecordedStack, list[SeenWeight]] = defaultdict(list)
+    frozen: dict[RecordedStack, list[SeenWeight]] = defaultdict(list)
+    for each in facts.weights:
+        if each.is_frozen and each.flagged and not each.is_given:
+            flagged[each.flagged].append(each)
+        elif each.is_frozen and each.frozen and facts.steps(each) >= FEWEST_STEPS:
+            frozen[each.frozen].append(each)
+    for stack, weights in flagged.items():
+        if not any(each.flagged == stack for each in facts.learners):
+            yield LearningCause(
+                "untrained-parameter",
+                stack,
+                "this sets an attribute that torch never reads, so it does not unfreeze {}",
+                "Only tensors have `requires_grad`. On a module it is a name like any other.",
+                "Call `requires_grad_(True)` on the module.",
+                tuple(weights),
+            )
+    for stack, weights in frozen.items():
+        if why := _contradiction(facts, weights, reading.spots(locator, stack)):
+            yield LearningCause(
+                "untrained-parameter",
+                stack,
+                "this freezes {}, which an optimizer was given to train",
+                why,
+                "Freeze only what is meant to stay, or unfreeze it before its own backward pass.",
+                tuple(weights),
+                other=facts.holders(weights)[0].made,
+                label="the optimizer is made here",
+            )
+
+
+def _contradiction(
+    facts: ProcessFacts, weights: list[SeenWeight], places: list[reading.Spot]
+) -> str:
+    """Most frozen weights are in an optimizer only because it got `model.parameters()`."""
+    optimizer = facts.holders(weights)[0]
+    never_learnt = not any(each.is_given or each.has_moved for each in weights)
+    is_late = all(each.frozen_era >= optimizer.era for each in weights)
+    if never_learnt and not facts.learners:
+        return "No weight of the program learns."
+    if never_learnt and is_late and all(each.is_shared for each in weights):
+        return "Two models share these weights, so freezing one of them freezes both."
+    # A condition stands for a setting or a schedule, and a run that was stopped may end a warm-up.
+    if any(map(reading.is_conditional, places)) or not facts.is_complete:
+        return ""
+    if optimizer.empty_steps >= max(FEWEST_STEPS, optimizer.steps - 1):
+        return f"{optimizer.kind} goes on taking steps, and has no gradient for any of them."
+    groups = {tuple(holder) for each in weights for holder in each.holders}
+    others = {tuple(holder) for e in facts.weights if e.is_trainable for holder in e.holders}
+    if never_learnt and is_late and any(group in optimizer.rated for _, group in groups - others):
+        return "They have a group with a learning rate of its own, and stay frozen to the end."
+    return ""

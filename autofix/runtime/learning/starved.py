@@ -1,0 +1,189 @@
+"""Weights that an optimizer holds and that no gradient reaches, because the graph is cut."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autofix.index.mentions import last_name
+from autofix.runtime.learning import reading
+from autofix.runtime.learning.causes import FEWEST_STEPS, LearningCause
+from autofix.runtime.learning.facts import GradientLoss, ProcessFacts, SeenWeight
+from autofix.runtime.locator import Locator
+
+_CUTS = "this cuts the graph, so no gradient reaches {}"
+_KEEP = (
+    "Compute the value from the tensors, with differentiable torch operations. If these weights "
+    "are meant to stay as they are, say so with `requires_grad_(False)`."
+)
+_THROUGH = (
+    "Use a differentiable form, or pass the gradient straight through with "
+    "`x + (f(x) - x).detach()`."
+)
+_TEXTS = {
+    "detach": (_CUTS, "The result has the values, and not the graph.", _KEEP),
+    "number": (_CUTS, "Python's and numpy's numbers have no graph.", _KEEP),
+    "no-grad": (
+        _CUTS,
+        "The weights are used while gradients are off.",
+        "Keep gradients on for this call in training, and sample with `rsample`. If these weights "
+        "are meant to stay as they are, say so with `requires_grad_(False)`.",
+    ),
+    "flat": (
+        _CUTS,
+        "Indices, integers and truth values have no gradient.",
+        "Let the loss depend on the scores too: weight the choice by its probability, or use "
+        "`gumbel_softmax(hard=True)`.",
+    ),
+    "checkpoint": (
+        "this checkpoint's result has no graph, so no gradient reaches {}",
+        "A reentrant checkpoint joins the graph only if one of its inputs needs a gradient.",
+        "Pass `use_reentrant=False`.",
+    ),
+    "function": (
+        "this custom Function passes no gradient on to {}",
+        "A Function gives gradients only to its arguments, and only those that `backward` returns.",
+        "Pass the tensors as arguments of `apply`, and return a gradient for each from `backward`.",
+    ),
+    "zero": (
+        "the derivative of this is zero everywhere, so only zeros reach {}",
+        "Every path from the loss to these weights leads through it.",
+        _THROUGH,
+    ),
+    "softmax": (
+        "this softmax is over a single element, so only zeros reach {}",
+        "Its result is the same whatever goes in.",
+        "Name the dimension that holds the alternatives.",
+    ),
+    "draw": (
+        "this draws a sample with no derivative, so only zeros reach {}",
+        "Every path from the loss to these weights leads through it.",
+        "Write `mean + std * torch.randn_like(std)`, or use a distribution's `rsample`.",
+    ),
+    "unused": (
+        "this result is never used, so no gradient reaches {}",
+        "It is computed in every step and then dropped.",
+        "Use the result, or return it. A forward hook changes the output only if it returns one.",
+    ),
+}
+
+
+def cut_graphs(facts: ProcessFacts, locator: Locator) -> Iterator[LearningCause]:
+    starved = [
+        each
+        for each in facts.weights
+        if each.losses and not each.is_nonzero and facts.steps(each) >= FEWEST_STEPS
+        # Weight decay moves a weight whose gradient is zero. Any other is an average.
+        if each.is_given or not each.has_moved
+    ]
+    alike: dict[tuple[GradientLoss, ...], list[SeenWeight]] = defaultdict(list)
+    for weight in starved:
+        alike[weight.losses].append(weight)
+    found: dict[GradientLoss, list[SeenWeight]] = defaultdict(list)
+    for losses, weights in alike.items():
+        if (loss := _likeliest(losses, locator)) is not None:
+            found[loss] += weights
+    for loss, weights in found.items():
+        places = reading.spots(locator, loss.stack)
+        if places and (cause := _cause(facts, loss, weights, places)):
+            yield cause
+
+
+def _likeliest(losses: tuple[GradientLoss, ...], locator: Locator) -> GradientLoss | None:
+    """A detach on the way to numpy is to blame only as a part of that trip."""
+    borne_out = [
+        each
+        for each in losses
+        if each.kind != "number"
+        or reading.flows(reading.spots(locator, each.stack), reading.spots(locator, each.back))
+    ]
+    best = min(borne_out, key=lambda each: (each.is_target, each.kind == "flat"), default=None)
+    return best and replace(best, back=())
+
+
+def _cause(
+    facts: ProcessFacts, loss: GradientLoss, weights: list[SeenWeight], places: list[reading.Spot]
+) -> LearningCause | None:
+    kind, stack = loss.kind, loss.stack
+    is_wanted = _is_chosen(facts, weights)
+    if kind == "unused":
+        if (spot := reading.dropping(places)) is None:
+            return None
+        stack = (reading.frame_of(spot),)
+    elif kind == "zero" and "Softmax" in loss.operation:
+        # Attention to a single token is no mistake, and it is a library's layer that computes it.
+        call = places[0][1]
+        if not (isinstance(call, ast.Call) and "softmax" in last_name(call.func).lower()):
+            return None
+        kind = "softmax"
+    elif kind == "zero":
+        kind = "draw" if loss.operation in ("Normal", "Bernoulli") else kind
+    elif any(each.copies_learner for each in weights) or (loss.is_target and not is_wanted):
+        return None
+    elif kind == "no-grad" and (found := reading.gradient_switch(places)):
+        switch, is_decorator = found
+        is_chosen = reading.is_conditional(switch) or reading.is_switched_by_a_value(switch)
+        if is_chosen or not (is_wanted or (is_decorator and not _looks_fixed(facts, weights))):
+            return None
+        stack = (reading.frame_of(switch),)
+    elif kind == "detach" and reading.says_detach(places[0]):
+        is_plain = reading.detaches_a_call(places[0]) or _looks_fixed(facts, weights)
+        if reading.is_conditional(places[0]) or (is_plain and not is_wanted):
+            return None
+    elif kind != "checkpoint" and not is_wanted and _is_switched_off(facts, weights):
+        return None
+    message, why, advice = _TEXTS[kind]
+    optimizer = max(facts.holders(weights), key=lambda each: each.steps)
+    why += f" {optimizer.kind} holds the weights, and they learnt nothing in any of its steps."
+    backward = weights[0].backward or optimizer.backward
+    return LearningCause("graph-cut", stack, message, why, advice, tuple(weights), backward)
+
+
+def _is_chosen(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
+    """Whether the program asks for these to learn, and does not just pass `model.parameters()`."""
+    if not facts.learners:
+        return True
+    groups = {tuple(holder) for each in weights for holder in each.holders}
+    if groups - {tuple(holder) for each in facts.learners for holder in each.holders}:
+        return True
+    for model in {each.model for each in weights}:
+        fellows = facts.in_model(model)
+        if not any(each.learns for each in fellows):
+            return True
+        # Where a part is frozen or left out by name, the rest is meant to learn.
+        if any(not each.is_trainable or not each.holders for each in fellows):
+            return not _is_switched_off(facts, weights)
+    return False
+
+
+def _is_switched_off(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
+    is_training = any(each.is_training for each in facts.learners)
+    return is_training and not any(each.is_training for each in weights)
+
+
+def _looks_fixed(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
+    """In `eval()` or pretrained, beside weights that are not."""
+    is_loaded = all(e.is_loaded for e in weights) and not all(e.is_loaded for e in facts.learners)
+    return is_loaded or _is_switched_off(facts, weights)
+
+
+def blank_factors(facts: ProcessFacts) -> Iterator[LearningCause]:
+    """One factor that starts at zero has a gradient, and wakes the other. Two have none."""
+    blanks = defaultdict(list)
+    for each in facts.weights:
+        is_stuck = each.is_given and not each.is_nonzero and not each.losses
+        if is_stuck and each.is_blank and len(each.shape) > 1 and facts.steps(each) > FEWEST_STEPS:
+            blanks[each.model, each.made[:-1]].append(each)
+    for weights in blanks.values():
+        if len({each.made for each in weights}) > 1:
+            yield LearningCause(
+                "untrained-parameter",
+                weights[0].made,
+                "both factors start at zero, so only zeros reach {}",
+                "The gradient of each factor is a multiple of the other.",
+                "Give one of the two random values.",
+                tuple(weights),
+                weights[0].backward,
+            )

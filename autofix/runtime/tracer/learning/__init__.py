@@ -1,0 +1,1 @@
+"""Watching what learns. It gathers facts, and `autofix.runtime.learning` judges them."""

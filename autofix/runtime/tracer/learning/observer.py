@@ -1,0 +1,314 @@
+"""When to look: after backward passes and around steps, ever more seldom as a run goes on."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from contextlib import contextmanager
+from typing import Any, Iterator
+
+import torch
+from torch.optim import optimizer as optimizers
+
+from .. import graphs, stacks, writes
+from ..channel import SETTINGS
+from ..gradients import parameters
+from ..graphs import Node
+from ..patches import patch
+from . import account, cuts, flats, listening, measures, origins, overflows, roster, updates
+from .listening import after, guarded
+
+_CLOSE_WATCH = 200
+"""For this many passes each read of a gradient is noticed."""
+_SEARCHED_STEPS = (1, 4, 16)
+"""A search for cuts starts after each of these steps, if a weight's case is still open."""
+_MOST_EXTRA_ACCOUNTS = 50
+
+
+class _State:
+    def __init__(self) -> None:
+        self.process = self.passes = self.extra_accounts = 0
+        self.has_news = self.sees_escapes = False
+        self.hooks: list[Any] = []
+        self.search: cuts.Search | None = None
+        self.searched_until: tuple[updates.Updates, int] | None = None
+        self.latest_backward: stacks.Stack = ()
+
+
+_state = _State()
+
+
+def watch() -> None:
+    """Call it before the tracer's other engines are installed, as they keep the graph for it."""
+    variable: Any = torch.autograd.Variable
+    patch(variable, "_execution_engine", _Engine(variable._execution_engine))
+    if SETTINGS["is_live"]:
+        older = origins.adopt_existing()
+        origins.era += bool(older)
+        for each in older:
+            updates.of(each)
+    origins.watch()
+    after(torch.optim.Optimizer, "add_param_group", _note_group)
+    after(torch.optim.Optimizer, "zero_grad", updates.note_zeroing)
+    after(torch.nn.Module, "zero_grad", updates.note_zeroing)
+    _state.hooks.append(optimizers.register_optimizer_step_pre_hook(_before_step))
+    _state.hooks.append(optimizers.register_optimizer_step_post_hook(_after_step))
+    if not SETTINGS["is_live"]:
+        atexit.register(finish)
+
+
+def finish() -> None:
+    """Send the last account, and stop watching."""
+    _send_last()
+    listening.is_deaf, writes.follower, _state.search = True, None, None
+    while _state.hooks:
+        _state.hooks.pop().remove()
+
+
+@guarded
+def _send_last() -> None:
+    if _state.process == os.getpid():
+        with _unseen():
+            overflows.look_for_harm()
+            # A live process goes on, so what has not happened in it may yet.
+            _survey(is_final=not SETTINGS["is_live"])
+
+
+@contextmanager
+def _unseen() -> Iterator[None]:
+    with writes.unwatched(), torch.no_grad():
+        yield
+
+
+def _is_sampled(count: int) -> bool:
+    """True of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
+    return count // (count & -count) in (1, 3)
+
+
+def _survey(*, is_final: bool = False) -> None:
+    updates.note_holdings()
+    roster.survey()
+    account.send(_state.passes, is_final=is_final)
+    _state.has_news = False
+
+
+def _survey_if_due(count: int) -> None:
+    """A process may be killed at any time, so news goes out at once."""
+    if _is_sampled(count):
+        _survey()
+    elif _state.has_news and _state.extra_accounts < _MOST_EXTRA_ACCOUNTS:
+        _state.extra_accounts += 1
+        _survey()
+
+
+def _enlist() -> None:
+    if _state.process != os.getpid():
+        _state.process = os.getpid()
+        # A forked worker skips `atexit`.
+        utilities = sys.modules.get("multiprocessing.util")
+        if utilities and not SETTINGS["is_live"]:
+            utilities.Finalize(None, finish, exitpriority=0)
+
+
+def _note_group(_: None, optimizer: Any, *__: Any) -> None:
+    updates.of(optimizer, stacks.here())
+
+
+class _Engine:
+    """Stands in for autograd's engine, to look at the gradients that each pass leaves."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+    def run_backward(self, outputs: Any, seeds: Any, *rest: Any, **named: Any) -> Any:
+        accumulates = named.get("accumulate_grad", True)
+        is_outer = torch._C._current_autograd_node() is None
+        if accumulates and is_outer:
+            _before_pass(outputs)
+        try:
+            result = self._engine.run_backward(outputs, seeds, *rest, **named)
+        except RuntimeError as error:
+            _after_error(error, outputs, seeds)
+            raise
+        if accumulates:
+            _after_pass(outputs, seeds, rest[2] if len(rest) > 2 else named.get("inputs"), is_outer)
+        return result
+
+
+@guarded
+def _before_pass(outputs: Any) -> None:
+    _enlist()
+    with _unseen():
+        _state.has_news |= overflows.look_for_harm()
+        updates.before_pass()
+        if _state.search:
+            _state.search.before_pass(outputs)
+
+
+@guarded
+def _after_error(error: BaseException, outputs: Any, seeds: Any) -> None:
+    _enlist()
+    with _unseen():
+        if overflows.after_error(error, outputs, seeds):
+            _survey()
+
+
+@guarded
+def _after_pass(outputs: Any, seeds: Any, inputs: Any, is_outer: bool) -> None:
+    stack, roots = stacks.here(), graphs.roots_of(outputs)
+    nodes = graphs.below(roots)
+    leaves = [node.variable for node in nodes if hasattr(node, "variable")]
+    if inputs:
+        wanted = set(map(id, inputs))
+        leaves = [each for each in leaves if id(each) in wanted]
+    if not _state.passes:
+        updates.note_holdings()
+    leaves = list(filter(_is_weight, leaves))
+    _state.passes += is_outer
+    _state.latest_backward = stack
+    with _unseen():
+        norms = measures.norms([each.grad for each in leaves])
+        _note_leaves(roots, nodes, leaves, norms, stack)
+        _state.has_news |= overflows.after_pass(outputs, seeds, nodes, leaves, norms)
+        updates.after_pass(leaves, stack)
+        _choose_follower()
+        if is_outer:
+            _survey_if_due(_state.passes)
+
+
+def _is_weight(leaf: Any) -> bool:
+    """Other leaves are inputs, unless an optimizer or a module holds them."""
+    return isinstance(leaf, torch.nn.Parameter) or roster.is_known(leaf) or origins.is_field(leaf)
+
+
+def _note_leaves(
+    roots: list[Node],
+    nodes: list[Node],
+    leaves: list[Any],
+    norms: list[float | None],
+    stack: stacks.Stack,
+) -> None:
+    starved, is_any_new = [], False
+    for leaf, norm in zip(leaves, norms):
+        weight = roster.of(leaf)
+        was_nonzero = weight.is_nonzero
+        is_any_new |= not weight.passes
+        weight.passes, weight.backward = weight.passes + 1, weight.backward or stack
+        if leaf.grad is not None:
+            weight.note_gradient(norm, is_at_step=False)
+        _state.has_news |= weight.is_nonzero and not was_nonzero
+        if not weight.is_nonzero and _is_sampled(weight.passes):
+            starved.append(leaf)
+    if starved:
+        flats.explain(roots, nodes, starved)
+    if is_any_new:
+        _note_order(nodes)
+
+
+def _note_order(nodes: list[Node]) -> None:
+    for node in nodes:
+        number = graphs.number_of(node)
+        for parent, _ in node.next_functions if number is not None else ():
+            if hasattr(parent, "variable") and roster.is_known(parent.variable):
+                weight = roster.of(parent.variable)
+                if weight.passes == 1:
+                    weight.order = min(e for e in (weight.order, number) if e is not None)
+
+
+@guarded
+def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+    state = updates.of(optimizer)
+    if not state.is_stepping:  # Otherwise this is its `super().step()`.
+        state.is_stepping = True
+        state.has_closure = any(map(callable, (*args[1:], kwargs.get("closure"))))
+        if not state.has_closure:
+            _look_at_step(optimizer, state)
+
+
+def _look_at_step(optimizer: Any, state: updates.Updates) -> None:
+    _enlist()
+    held = parameters(optimizer)
+    with _unseen():
+        updates.note_step(optimizer)
+        if is_sampled := _is_sampled(state.steps):
+            updates.note_holdings([optimizer])
+        given = [e for e in held if e.grad is not None and (is_sampled or not _has_learnt(e))]
+        for each, norm in zip(given, measures.norms([each.grad for each in given])):
+            _state.has_news |= norm != 0 and not _has_learnt(each)
+            roster.of(each).note_gradient(norm, is_at_step=True)
+    if _state.search:
+        _state.search.before_step(set(map(id, held)))
+
+
+def _has_learnt(parameter: Any) -> bool:
+    return roster.of(parameter).is_stepped
+
+
+@guarded
+def _after_step(optimizer: Any, *_: Any) -> None:
+    state = updates.of(optimizer)
+    if not state.is_stepping:
+        return
+    state.is_stepping = False
+    if state.has_closure:
+        _look_at_step(optimizer, state)
+    state.backward = state.backward or _state.latest_backward
+    with _unseen():
+        updates.after_step(optimizer)
+        _state.has_news |= overflows.after_step()
+        _steer_search(optimizer, state)
+        _survey_if_due(state.steps)
+
+
+def _steer_search(optimizer: Any, state: updates.Updates) -> None:
+    if _state.searched_until and _state.searched_until[0].steps >= _state.searched_until[1]:
+        _end_search()
+    if state.steps in _SEARCHED_STEPS and any(map(_is_open, parameters(optimizer))):
+        _watch_escapes()
+        held = [tensor for weight, tensor in roster.living() if weight.holders]
+        _state.search = cuts.Search(list(filter(_is_open, held)))
+        _state.searched_until = state, state.steps + 2
+    _choose_follower()
+
+
+def _watch_escapes() -> None:
+    """These take a tensor's values out of every dispatch mode's sight."""
+    for name in () if _state.sees_escapes else ("numpy", "tolist", "__float__"):
+        after(torch.Tensor, name, _note_escape)
+    _state.sees_escapes = True
+
+
+def _note_escape(_: Any, tensor: Any) -> None:
+    # The tracer reads values too, with its mode off.
+    if _state.search and torch._C._len_torch_dispatch_stack():
+        with writes.unwatched():
+            _state.search.escape(tensor)
+
+
+def _is_open(parameter: Any) -> bool:
+    weight = roster.of(parameter)
+    return bool(parameter.requires_grad) and not weight.is_given and not weight.loss
+
+
+def _end_search() -> None:
+    _state.search = _state.searched_until = None
+
+
+def _choose_follower() -> None:
+    if _state.passes > _CLOSE_WATCH:
+        updates.lose_sight_of_reads()
+    writes.follower = _follow if _state.search or updates.unread else None
+
+
+@guarded
+def _follow(func: Any, args: Any, kwargs: Any, result: Any) -> None:
+    if updates.unread:
+        updates.note_reads(args)
+    if _state.search:
+        _state.search.follow(func, args, kwargs, result)
+        if _state.search.is_spent:
+            _end_search()
