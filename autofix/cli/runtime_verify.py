@@ -15,7 +15,7 @@ from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_text
 from autofix.report.json_format import VERSION
 from autofix.report.style import Style, Tone
-from autofix.runtime import verification
+from autofix.runtime import retraining_report, verification
 from autofix.runtime.keeper import Keeper
 from autofix.runtime.process import Command
 from autofix.runtime.verification import Answer, Conclusion, Contents, cannot_tell
@@ -49,6 +49,10 @@ def verify(request: FixRequest, invocation: Invocation, against: str | None) -> 
         style = Style(wants_colour(sys.stdout))
         answer = style.paint(verdict.answer, _TONES.get(verdict.answer, Tone.ERROR))
         write_text(sys.stdout, f"{answer}: {style.paint(verdict.reason)}\n")
+        if facts := verdict.retraining:
+            write_text(sys.stdout, "\n")
+            print_section(sys.stdout, "The fixed program", retraining_report.sentences(facts))
+            write_text(sys.stdout, retraining_report.render_gaps(facts.modules, style))
         print_section(sys.stdout, "Note", [*verdict.notes, *[_REFERENCE] * bool(old)])
     return Status.SUCCESS if verdict.answer is Answer.IDENTICAL else Status.FINDINGS
 
@@ -101,4 +105,5 @@ def _document(verdict: Conclusion, changed: list[str]) -> dict[str, object]:
             "line": place[0].line if place else None,
             "parameters": [asdict(gap) for gap in difference.gaps],
         },
+        "training": verdict.retraining and retraining_report.as_json(verdict.retraining),
     }

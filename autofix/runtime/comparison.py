@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import dist, hypot, isfinite, sqrt
 
-from autofix.report.style import counted
+from autofix.report.style import listed
 from autofix.runtime.recording import Ending, Gradient, RecordedStep, Recording
 
 _ROUNDING = {"torch.bfloat16": 4e-2, "torch.float16": 5e-3, "torch.float32": 1e-5, "": 1e-12}
 """Relative to a gradient's norm, by the coarsest dtype: what another order of sums changes."""
 _NOISE = 1e-2
 """Of that, and of the step's largest gradient: for those that are zero but for rounding."""
-_MOST_NAMES = 4
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,6 @@ class ParameterDifference:
     absolute: float | None
     """The norm of the difference; None when only one run has a finite gradient."""
     relative: float | None
-
-    def __str__(self) -> str:
-        if self.absolute is None:
-            return f"{self.name} (a finite gradient in only one run)"
-        return f"{self.name} (by {self.absolute:.3g}, {self.relative:.2g} of its norm)"
 
 
 @dataclass(frozen=True)
@@ -41,12 +36,8 @@ class Divergence:
             return f"{self.step} gets the same gradients, but leaves other weights"
         if not self.gaps:
             return f"{self.step} is taken in only one of the runs, or on other parameters"
-        names = ", ".join(map(str, self.gaps[:_MOST_NAMES]))
-        more = len(self.gaps) - _MOST_NAMES
-        rest = f" and {counted(more, 'more parameter')}" if more > 0 else ""
-        return (
-            f"{self.step} {'gets' if self.step.kind else 'gives'} other gradients for {names}{rest}"
-        )
+        names = listed([each.name for each in self.gaps], "parameter")
+        return f"{self.step} {'gets' if self.step.kind else 'gives'} other gradients for {names}"
 
 
 @dataclass(frozen=True)
@@ -100,15 +91,42 @@ def _shared(recording: Recording) -> set[str]:
     return {identity for (_, identity), count in counts.items() if count > 1}
 
 
-def compare(reference: Recording, other: Recording) -> Comparison:
-    shared = _shared(reference) | _shared(other)
-    twins = {
+def _by_key(recording: Recording, shared: set[str]) -> dict[_Key, tuple[RecordedStep, Gradient]]:
+    return {
         key: (step, gradient)
-        for step, keys in _keys(other, shared)
+        for step, keys in _keys(recording, shared)
         for key, gradient in zip(keys, step.gradients, strict=True)
     }
-    dtypes = reference.precisions | other.precisions
-    rounding = max(_ROUNDING[each] for each in ("", *dtypes))
+
+
+def _rounding_of(*recordings: Recording) -> float:
+    return max(_ROUNDING[each] for one in recordings for each in ("", *one.precisions))
+
+
+def _floor(step: RecordedStep, allowed: float) -> float:
+    sizes = filter(isfinite, (hypot(*each.sketch) for each in step.gradients))
+    return _NOISE * allowed * max(sizes, default=0)
+
+
+def paired(
+    reference: Recording, other: Recording
+) -> Iterator[tuple[RecordedStep, list[tuple[Gradient, Gradient, bool]]]]:
+    """Each of the reference's steps, with the gradients of both runs and whether they differ."""
+    shared = _shared(reference) | _shared(other)
+    twins, rounding = _by_key(other, shared), _rounding_of(reference, other)
+    for step, keys in sorted(_keys(reference, shared), key=lambda each: each[0].time):
+        allowed = rounding * sqrt(step.number)
+        floor = _floor(step, allowed)
+        both = [(g, twins[k][1]) for g, k in zip(step.gradients, keys, strict=True) if k in twins]
+        yield (
+            step,
+            [(a, b, a.digest != b.digest and bool(_gap(a, b, allowed, floor))) for a, b in both],
+        )
+
+
+def compare(reference: Recording, other: Recording) -> Comparison:
+    shared = _shared(reference) | _shared(other)
+    twins, rounding = _by_key(other, shared), _rounding_of(reference, other)
     pairs: list[tuple[RecordedStep, RecordedStep]] = []
     first_inexact: int | None = None
     is_coarse = False
@@ -125,8 +143,7 @@ def compare(reference: Recording, other: Recording) -> Comparison:
             first_inexact = step.number
         # Once the weights differ by rounding, each further step adds to that.
         allowed = rounding * sqrt(1 + max(step.number - (first_inexact or step.number), 0))
-        sizes = filter(isfinite, (hypot(*each.sketch) for each in step.gradients))
-        floor = _NOISE * allowed * max(sizes, default=0)
+        floor = _floor(step, allowed)
         if gaps := [gap for old, new in unequal if (gap := _gap(old, new, allowed, floor))]:
             gaps.sort(key=lambda gap: -(gap.relative or float("inf")))
             return Comparison(pairs, False, Divergence(step, tuple(gaps)))

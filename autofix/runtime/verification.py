@@ -15,6 +15,7 @@ from autofix.runtime.messages import messages_in
 from autofix.runtime.printouts import other_rows
 from autofix.runtime.process import Command, Variant, launch
 from autofix.runtime.recording import Ending, RecordedStep, Recording
+from autofix.runtime.retraining import Retraining, retraining_of
 from autofix.runtime.run_notes import why_unseen
 from autofix.workspace.discovery import has_source_suffix, is_notebook
 from autofix.workspace.notebook import decode_notebook
@@ -40,6 +41,8 @@ class Conclusion:
     """How many optimizer steps, or backward passes, were compared."""
     difference: Divergence | None = None
     notes: tuple[str, ...] = ()
+    retraining: Retraining | None = None
+    """For fixed code that runs, but not to the reference's gradients or with none to go by."""
 
 
 def cannot_tell(reason: str) -> Conclusion:
@@ -79,8 +82,15 @@ def verify(
         compiled = launch(one_step, Variant(new, False, compiles=True))
         if compiled.has_failed:
             return _blame(launch(one_step, Variant(old, False, compiles=True)), compiled, fixed)
+    _keep_changed_statements(reference, original)
+    _keep_changed_statements(run, fixed)
+
+    def with_retraining(found: Conclusion, *, compares: bool) -> Conclusion:
+        facts = retraining_of(reference, run, list(_unrun(fixed, run)), compares=compares)
+        return replace(found, retraining=facts) if run.steps else found
+
     if cause := _why_no_reference(reference):
-        return cannot_tell(cause)
+        return with_retraining(cannot_tell(cause), compares=True)
 
     def repetition() -> Recording:
         say("The runs differ. Running the original again, to see whether it repeats.")
@@ -88,9 +98,9 @@ def verify(
 
     comparison = compare(reference, run)
     if found := _difference(reference, run, comparison, repetition):
-        return found
-    _keep_changed_statements(reference, original)
-    _keep_changed_statements(run, fixed)
+        # Between runs that do not repeat, the sizes of the differences say nothing of the fix.
+        is_telling = found.answer is Answer.DIFFERS or bool(_why_reference_is_moot(reference))
+        return with_retraining(found, compares=is_telling) if comparison.difference else found
     unrun = dict.fromkeys([*_unrun(fixed, run), *_unrun(original, reference)])
     if cause := _why_too_little(reference, run, comparison, list(unrun)):
         return cannot_tell(cause)
@@ -140,7 +150,7 @@ def _reach(reference: Recording) -> int:
     numbers = [each.number for each in reference.steps if each.kind]
     reached = max(numbers or [each.number for each in reference.steps], default=0)
     if reference.has_failed or not reference.steps:
-        return limits.FEWEST_STEPS
+        return reached + limits.FEWEST_STEPS  # The fixed code has to get past the crash.
     return max(reached, 1) if is_stopped else limits.MOST_STEPS
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Generic, Protocol, TypeVar
 
 from autofix.runtime.learning.facts import ProcessFacts, SeenWeight
 
@@ -13,10 +14,18 @@ NameParts = tuple[str, ...]
 _MOST_NAMED = 3
 
 
+class _Shaped(Protocol):
+    @property
+    def shape(self) -> Sequence[int]: ...
+
+
+_W = TypeVar("_W", bound=_Shaped)
+
+
 @dataclass(frozen=True)
-class Fold:
+class Fold(Generic[_W]):
     parts: NameParts
-    members: tuple[tuple[NameParts, SeenWeight], ...]
+    members: tuple[tuple[NameParts, _W], ...]
     """Each with its own full name."""
 
     @property
@@ -24,10 +33,10 @@ class Fold:
         return ".".join(self.parts)
 
     @property
-    def weights(self) -> list[SeenWeight]:
+    def weights(self) -> list[_W]:
         return [weight for _, weight in self.members]
 
-    def children(self) -> list[Fold]:
+    def children(self) -> list[Fold[_W]]:
         """Empty for a layer, which has nothing but weights."""
         depth = len(self.parts)
         if all(len(name) <= depth + 1 for name, _ in self.members):
@@ -37,15 +46,21 @@ class Fold:
 
 def covering(
     facts: ProcessFacts, weights: Iterable[SeenWeight], *, alike: bool = True
-) -> list[Fold]:
+) -> list[Fold[SeenWeight]]:
+    names = {each: tuple(facts.name(each).split(".")) for each in weights}
+    models = {each.model for each in names}
+    others = (e for e in facts.weights if e not in names and e.model in models and e.model >= 0)
+    return covering_names(names, (tuple(facts.name(e).split(".")) for e in others), alike=alike)
+
+
+def covering_names(
+    names: Mapping[_W, NameParts], others: Iterable[NameParts], *, alike: bool
+) -> list[Fold[_W]]:
     """The largest modules that have these weights and no others.
 
     Numbered modules share a fold. With `alike` they must also have the same shapes.
     """
-    names = {each: tuple(facts.name(each).split(".")) for each in weights}
-    models = {each.model for each in names}
-    others = (e for e in facts.weights if e not in names and e.model in models and e.model >= 0)
-    taken = {start for each in others for start in _starts(tuple(facts.name(each).split(".")))}
+    taken = {start for each in others for start in _starts(each)}
     covers = (
         (next((start for start in _starts(name) if start not in taken), name), name, weight)
         for weight, name in names.items()
@@ -53,7 +68,7 @@ def covering(
     return _folded(covers, alike=alike)
 
 
-def merged(folds: Sequence[Fold]) -> Fold:
+def merged(folds: Sequence[Fold[_W]]) -> Fold[_W]:
     """One fold for many, named by how they start and end."""
     if len(folds) == 1:
         return folds[0]
@@ -67,7 +82,11 @@ def merged(folds: Sequence[Fold]) -> Fold:
 
 
 def in_words(facts: ProcessFacts, weights: Iterable[SeenWeight]) -> str:
-    names = [f"`{each.name}`" for each in covering(facts, weights, alike=False)]
+    return listed_folds(covering(facts, weights, alike=False))
+
+
+def listed_folds(folds: Iterable[Fold[_W]]) -> str:
+    names = [f"`{each.name}`" for each in folds]
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} other parts"]
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
@@ -77,7 +96,7 @@ def _starts(name: NameParts) -> list[NameParts]:
     return [name[:length] for length in range(1, len(name) + 1)]
 
 
-def _folded(covers: Iterable[tuple[NameParts, NameParts, SeenWeight]], alike: bool) -> list[Fold]:
+def _folded(covers: Iterable[tuple[NameParts, NameParts, _W]], alike: bool) -> list[Fold[_W]]:
     members = defaultdict(list)
     for cover, name, weight in covers:
         members[cover].append((name, weight))
@@ -94,7 +113,7 @@ def _folded(covers: Iterable[tuple[NameParts, NameParts, SeenWeight]], alike: bo
     return folds
 
 
-def _numbered(folds: list[Fold], position: int) -> Fold:
+def _numbered(folds: list[Fold[_W]], position: int) -> Fold[_W]:
     if len(folds) == 1:
         return folds[0]
     numbers = sorted(int(each.parts[position]) for each in folds)

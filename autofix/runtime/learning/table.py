@@ -138,7 +138,7 @@ def _rows(facts: ProcessFacts) -> list[ModuleRow]:
     return [_row(fold, state) for fold, state in placed]
 
 
-def _split_largest(groups: list[list[Fold]], room: int) -> bool:
+def _split_largest(groups: list[list[Fold[SeenWeight]]], room: int) -> bool:
     folds = [(fold, group) for group in groups for fold in group if "*" not in fold.parts]
     for fold, group in sorted(folds, key=lambda pair: -size_of(pair[0].weights)):
         if 0 < len(children := fold.children()) <= room + 1 and "{" not in fold.parts[-1]:
@@ -148,7 +148,7 @@ def _split_largest(groups: list[list[Fold]], room: int) -> bool:
     return False
 
 
-def _row(fold: Fold, state: Progress) -> ModuleRow:
+def _row(fold: Fold[SeenWeight], state: Progress) -> ModuleRow:
     norm = math.hypot(*(each.gradient for each in fold.weights))
     is_known = state is Progress.ZERO_GRADIENT or (norm and state is not Progress.NOT_FINITE)
     return ModuleRow(fold.name, state, size_of(fold.weights), norm if is_known else None)
