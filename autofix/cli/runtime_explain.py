@@ -71,7 +71,8 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
         editable, unsafe = set(project.targets), request.unsafe_fixes
         outcome, suspicions = add_suspicions(locator, placed, outcome, editable, unsafe)
     if account and not (fitting or suspicions):
-        outcome, scene = Outcome((), {}), CrashScene(locator, log.message, placed.raised)
+        outcome = Outcome((), {})
+        scene = CrashScene(locator, log.message, placed.raised, placed.forward)
         verdict = (likely_causes(scene) or [_NO_CAUSE]) if has_source else [_NO_SOURCE]
     else:
         outcome = replace(outcome, findings=(*suspicions, *ranked))

@@ -158,3 +158,18 @@ def test_only_the_finding_that_raises_the_logs_error_fits(folder):
     rules = {each["fingerprint"]: each["rule"] for each in report["findings"]}
     assert sorted(rules.values()) == ["carried-state", "indexed-write"]
     assert [rules[each] for each in report["log"]["fitting"]] == ["indexed-write"]
+
+
+@pytest.mark.parametrize(
+    ("code", "cured", "places"),
+    [
+        ("y = (x - 1).pow(2).sum().sqrt()  # root", ["`sqrt`"], ["root"]),
+        ("y = (x * 2).acos().sum() / 2  # arc", ["`acos`"], ["arc"]),
+        ("d = (x - 1) ** 2  # square\n    y = d.sum().sqrt()  # root", [], ["square", "root"]),
+    ],
+)
+def test_a_nan_gets_the_cure_of_the_operation_that_can_cause_it(folder, code, cured, places):
+    program = f"with torch.autograd.set_detect_anomaly(True):\n    {code}\n    y.backward()\n"
+    told = explained(log_of(program))["log"]
+    assert [each.split()[1] for each in told["advice"] if each.startswith("If `")] == cured
+    assert marked(told["notes"]) == places

@@ -19,6 +19,7 @@ class CrashScene(NamedTuple):
     locator: Locator
     message: Message
     raised: Stack
+    forward: Stack = ()
 
 
 class Clue(NamedTuple):

@@ -11,6 +11,7 @@ from autofix.model.hazards import HazardKind
 from autofix.report.style import counted
 from autofix.runtime.crashlog.parser import CrashLog, LogFrame
 from autofix.runtime.crashlog.relatives import account_of
+from autofix.runtime.crashlog.singularities import cures_for
 from autofix.runtime.messages import Relative, operation_of
 
 _SAVE_THEIR_OUTPUT = frozenset(
@@ -201,7 +202,9 @@ def _about_tensor(log: CrashLog) -> Iterator[str]:
 def advice_on(log: CrashLog) -> Iterator[str]:
     kind, call = log.message.kind, _saving_call(log)
     if account := account_of(log.message):
-        yield from (account.cure, account.wrong_cure)
+        code = "".join(each.code for each in _own(log.forward)[-1:])
+        own = list(cures_for(log.message.producer, code)) if kind is Relative.NAN_GRADIENT else []
+        yield from (*(own or [account.cure]), account.wrong_cure)
         return
     if is_about_running_statistics(log):
         yield (

@@ -11,6 +11,7 @@ from autofix.index.mentions import Mention, definitions, last_name
 from autofix.runtime.crashlog.clues import Clue, CrashScene, Search, anywhere, raising_line, uses
 from autofix.runtime.crashlog.idle_layers import idle_layers
 from autofix.runtime.crashlog.recomputation import changing_state
+from autofix.runtime.crashlog.singularities import singular_operations
 from autofix.runtime.crashlog.unused_inputs import unused_inputs
 from autofix.runtime.messages import Message, Relative
 
@@ -203,7 +204,7 @@ _ACCOUNTS = {
         "that the data and the loss are finite.",
         "Turning anomaly mode off ends the error, and the NaN then reaches the weights. Clipping "
         "the gradients does not remove it.",
-        lambda scene: iter(()),
+        singular_operations,
     ),
 }
 _HOOKED_VIEW = Account(
