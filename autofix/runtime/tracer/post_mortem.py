@@ -8,15 +8,15 @@ from typing import Any, Iterator
 
 import torch
 
-from . import building, crashes, graphs, replicas, stacks
+from . import crashes, graphs, replicas, stacks
 from .crashes import Cause, frames_of
 from .graphs import Node
+from .learning import origins
 from .saves import local, storage_of
 from .stacks import Stack
 
 
 def watch() -> None:
-    building.watch()
     replicas.watch()
     crashes.examiners += [replicas.examine, _unused_inputs, _checkpointed]
 
@@ -46,12 +46,18 @@ def _unused_inputs(error: BaseException) -> Iterator[Cause]:
             is_after = any(each in reached for each in _sources(given.grad_fn))
             reason = "derived" if is_after else "unrelated"
             yield Cause(reason, subject, _made_at(given.grad_fn), (), type(given.grad_fn).__name__)
-        elif found := building.owner_of(given):
-            layer = f"{type(found[0]).__name__}.{found[1]}"
-            yield Cause("parameter", subject, (), building.place_of(*found), layer)
+        elif name := next(_names_of(given), ""):
+            yield Cause("parameter", subject, (), origins.of(given).made[:1], name)
         else:
             is_twin = any(storage_of(each) == storage_of(given) != 0 for each in leaves)
             yield Cause("twin" if is_twin else "unrelated", subject, (), (), "")
+
+
+def _names_of(parameter: torch.Tensor) -> Iterator[str]:
+    for module in origins.modules():
+        for name, each in module._parameters.items():
+            if each is parameter:
+                yield f"{type(module).__name__}.{name}"
 
 
 def _sources(node: Node) -> Iterator[Node]:

@@ -14,8 +14,10 @@ from typing import Any, Iterator
 
 import torch
 
-from . import building, stacks
+from . import stacks
+from .channel import SETTINGS
 from .crashes import Cause, frames_of
+from .learning import origins
 from .patches import patch
 from .signs import CUTS
 from .stacks import Stack
@@ -130,14 +132,15 @@ def examine(error: BaseException) -> Iterator[Cause]:
     match = _INDICES.search(str(error))
     selves = (frame.f_locals.get("self") for frame in frames_of(error)) if match else ()
     wrappers: list[Any] = [w for each in selves for w in list(_replicas) if w is each]
-    if not match or not wrappers:
+    # Once a live trace has ended, the last pass that it saw is not the one that failed.
+    if not match or not wrappers or SETTINGS["is_over"]:
         return
     replica, root = _replicas[wrappers[-1]], wrappers[-1].module
     unused = (id(replica.parameters[int(index)]) for index in match[2].split())
     fates = {key: _fate(replica, key) for key in unused}
-    for path, keys in _folded(root, "", fates, set(map(id, replica.parameters))):
-        reason, stack = fates[keys[0]]
-        yield Cause(reason, path, stack, building.place_of(root, path), f"rank {match[1]}")
+    for path, part, key in _folded(root, "", fates, set(map(id, replica.parameters))):
+        reason, stack = fates[key]
+        yield Cause(reason, path, stack, origins.of(part).made[:1], f"rank {match[1]}")
 
 
 def _fate(replica: _Replica, key: int) -> tuple[str, Stack]:
@@ -148,15 +151,15 @@ def _fate(replica: _Replica, key: int) -> tuple[str, Stack]:
 
 def _folded(
     module: torch.nn.Module, prefix: str, fates: dict[int, tuple[str, Stack]], watched: set[int]
-) -> Iterator[tuple[str, list[int]]]:
+) -> Iterator[tuple[str, object, int]]:
     """The largest modules whose parameters all share one fate, and the parameters left over."""
     for name, parameter in module.named_parameters(recurse=False):
         if id(parameter) in fates:
-            yield prefix + name, [id(parameter)]
+            yield prefix + name, parameter, id(parameter)
     for name, child in module.named_children():
         keys = [id(each) for each in child.parameters() if id(each) in watched]
         reasons = {fates.get(key, ("",))[0] for key in keys}
         if len(reasons) == 1 and all(reasons):
-            yield prefix + name, keys
+            yield prefix + name, child, keys[0]
         elif any(reasons):
             yield from _folded(child, f"{prefix}{name}.", fates, watched)
