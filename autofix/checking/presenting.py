@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -98,6 +99,16 @@ def _mentioned(findings: Sequence[Finding]) -> set[str]:
     fixes = (fix for finding in findings for fix in (finding.fix, *finding.alternatives) if fix)
     changes = (change for fix in fixes for change in fix.changes)
     return {place.path for place in places} | {change.path for change in changes}
+
+
+def with_cells(project: ProjectFiles, text: str) -> str:
+    """A sentence in which each line of a notebook's program is given by its cell instead."""
+    for name, notebook in _notebooks(project, (e for e in project.sources if e in text)).items():
+        for place, number in set(re.findall(rf"({re.escape(name)}:(\d+)\b)", text)):
+            cell, line = notebook.locate(int(number))
+            spelt = f"{cell_name(name, cell.number)}, line {line}"
+            text = spelt.join(re.split(rf"{re.escape(place)}\b", text))
+    return text
 
 
 def _notebooks(project: ProjectFiles, names: Iterable[str]) -> dict[str, Notebook]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from autofix.checking.presenting import with_cells
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.delivery import deliver
 from autofix.cli.log_search import search
@@ -73,7 +74,8 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
     if account and not (fitting or suspicions):
         outcome = Outcome((), {})
         scene = CrashScene(locator, log.message, placed.raised, placed.forward)
-        verdict = (likely_causes(scene) or [_NO_CAUSE]) if has_source else [_NO_SOURCE]
+        causes = (likely_causes(scene) or [_NO_CAUSE]) if has_source else [_NO_SOURCE]
+        verdict = [with_cells(project, each) for each in causes]
     else:
         outcome = replace(outcome, findings=(*suspicions, *ranked))
         verdict = list(_in_the_code(placed, has_source, len(fitting), len(suspicions), len(ranked)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import re
 import subprocess
 import sys
 import traceback
@@ -20,6 +21,8 @@ from autofix.runtime.crashlog.parser import read_log
 from autofix.runtime.live_trace import LiveTrace, is_traced_already
 from autofix.runtime.messages import messages_in, relatives_in
 from autofix.workspace.errors import WorkspaceError
+
+_CELL = re.compile(rf"{re.escape(NOTEBOOK)}:cell (\d+)")
 
 
 class _Answer(NamedTuple):
@@ -190,7 +193,8 @@ def _account(inquiry: Inquiry, counts: list[int]) -> Iterator[str]:
 
     log = inquiry.report.get("log")
     if log and not (log["fitting"] or log["suspicions"]):
-        yield from (f"autofix: {each}" for each in (*log["facts"], *log["notes"], *log["advice"]))
+        for each in (*log["facts"], *log["notes"], *log["advice"]):
+            yield "autofix: " + _CELL.sub(lambda cell: f"In [{counts[int(cell[1]) - 1]}]", each)
     for finding in inquiry.report["findings"]:
         yield f"autofix: {where(finding)}: {finding['message']}"
         places = (finding[key] for key in ("saved", "backward"))

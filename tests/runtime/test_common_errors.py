@@ -173,3 +173,12 @@ def test_a_nan_gets_the_cure_of_the_operation_that_can_cause_it(folder, code, cu
     told = explained(log_of(program))["log"]
     assert [each.split()[1] for each in told["advice"] if each.startswith("If `")] == cured
     assert marked(told["notes"]) == places
+
+
+def test_a_likely_cause_in_a_notebook_is_given_by_its_cell(folder):
+    code = "y = x.sum()\ntorch.autograd.grad(y, x[:, 1])\n"
+    log = log_of(code).replace(str(Path("main.py").resolve()), "<ipython-input-2>")
+    Path("main.py").unlink()
+    cells = [{"cell_type": "code", "source": each} for each in (HEAD, code)]
+    Path("n.ipynb").write_text(json.dumps({"cells": cells, "nbformat": 4}))
+    assert "(n.ipynb:cell 2, line 2)" in explained(log)["log"]["notes"][0]

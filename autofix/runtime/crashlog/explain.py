@@ -204,7 +204,8 @@ def advice_on(log: CrashLog) -> Iterator[str]:
     if account := account_of(log.message):
         code = "".join(each.code for each in _own(log.forward)[-1:])
         own = list(cures_for(log.message.producer, code)) if kind is Relative.NAN_GRADIENT else []
-        yield from (*(own or [account.cure]), account.wrong_cure)
+        # Without the line, nothing shows that the logged operation can be the cause.
+        yield from (*own, *([] if own and code else [account.cure]), account.wrong_cure)
         return
     if is_about_running_statistics(log):
         yield (

@@ -18,7 +18,15 @@ from .stacks import Stack
 
 def watch() -> None:
     replicas.watch()
-    crashes.examiners += [replicas.examine, _unused_inputs, _checkpointed]
+    crashes.examiners += [
+        functools.partial(replicas.examine, _built_at),
+        _unused_inputs,
+        _checkpointed,
+    ]
+
+
+def _built_at(part: object) -> Stack:
+    return origins.of(part).made[:1]
 
 
 def _locals_of(error: BaseException, module: str, function: str) -> dict[str, Any]:
@@ -47,7 +55,7 @@ def _unused_inputs(error: BaseException) -> Iterator[Cause]:
             reason = "derived" if is_after else "unrelated"
             yield Cause(reason, subject, _made_at(given.grad_fn), (), type(given.grad_fn).__name__)
         elif name := next(_names_of(given), ""):
-            yield Cause("parameter", subject, (), origins.of(given).made[:1], name)
+            yield Cause("parameter", subject, (), _built_at(given), name)
         else:
             is_twin = any(storage_of(each) == storage_of(given) != 0 for each in leaves)
             yield Cause("twin" if is_twin else "unrelated", subject, (), (), "")

@@ -10,14 +10,13 @@ import re
 import sys
 import weakref
 from types import FrameType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import torch
 
 from . import stacks
 from .channel import SETTINGS
 from .crashes import Cause, frames_of
-from .learning import origins
 from .patches import patch
 from .signs import CUTS
 from .stacks import Stack
@@ -128,7 +127,7 @@ def _note_cut(current: _Pass, tensor: torch.Tensor) -> None:
             nodes += [parent for parent, _ in node.next_functions]
 
 
-def examine(error: BaseException) -> Iterator[Cause]:
+def examine(built_at: Callable[[object], Stack], error: BaseException) -> Iterator[Cause]:
     match = _INDICES.search(str(error))
     selves = (frame.f_locals.get("self") for frame in frames_of(error)) if match else ()
     wrappers: list[Any] = [w for each in selves for w in list(_replicas) if w is each]
@@ -140,7 +139,7 @@ def examine(error: BaseException) -> Iterator[Cause]:
     fates = {key: _fate(replica, key) for key in unused}
     for path, part, key in _folded(root, "", fates, set(map(id, replica.parameters))):
         reason, stack = fates[key]
-        yield Cause(reason, path, stack, origins.of(part).made[:1], f"rank {match[1]}")
+        yield Cause(reason, path, stack, built_at(part), f"rank {match[1]}")
 
 
 def _fate(replica: _Replica, key: int) -> tuple[str, Stack]:
