@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Collection, Iterable, NamedTuple
+from typing import Any, Iterable, NamedTuple
 
 from . import graphs, holders, reference, steps
 from .channel import emit
@@ -104,9 +104,9 @@ def _places(nodes: Iterable[Node]) -> list[list[list[object]]]:
     return [spelt(stack) for stack in dict.fromkeys(map(_made_at, nodes)) if stack][:_MOST_PLACES]
 
 
-def _holders(crossing: Collection[Node]) -> list[dict[str, object]]:
-    """Most hold this update's values by now, which were made where the old ones were."""
-    makers = set(map(_made_at, crossing)) - {()}
+def _holders(crossing: dict[Node, list[Node]]) -> list[dict[str, object]]:
+    """Most hold this update's values by now, made where the old ones were, or from those."""
+    makers = {_made_at(each) for old, users in crossing.items() for each in (old, *users)} - {()}
 
     def is_carried(tensor: Any) -> bool:
         return tensor.grad_fn is not None and _made_at(tensor.grad_fn) in makers
