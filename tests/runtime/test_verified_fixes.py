@@ -1,0 +1,161 @@
+"""`autofix run` checks its fixes in the user's own program, and applies those that it verifies."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from command_line import COMMAND, autofix, write
+
+# No seed is set, and `eval` keeps the static analysis from seeing either bug.
+UNSEEN = """\
+import random, torch
+net = torch.nn.Linear(3, 3)
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+squash = eval("".join(["torch.", "tanh"]))
+def loss_of(x, step):
+    h = squash(net(x))
+    first = h[0]
+    print(first.sum().item())
+    h *= 2
+    g = squash(h)
+    g.mul_(3)
+    {later}
+    return g.sum()
+for step in range(3):
+    optimizer.zero_grad()
+    loss_of(torch.randn(2, 3) * random.random(), step).backward()
+    optimizer.step()
+"""
+
+
+def run(*options):
+    command = [COMMAND, "run", "--format=json", *options, "--", sys.executable, "main.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    return json.loads(done.stdout), done.stderr.count("checking in a scratch copy")
+
+
+def runs_by_itself():
+    return subprocess.run([sys.executable, "main.py"], capture_output=True).returncode == 0
+
+
+def test_one_more_run_checks_all_the_fixes_and_the_patch_is_kept(folder):
+    program = UNSEEN.format(later="print(first.shape)")
+    Path("main.py").write_text(program)
+    report, checks = run()
+    assert checks == 1
+    assert [each["fix"]["verified"]["steps"] for each in report["findings"]] == [3, 3]
+    assert Path("main.py").read_text() == program
+    applied = autofix(*report["apply"].split()[1:])
+    assert b"Undo:" in applied.stdout
+    expected = program.replace("h *= 2", "h = h * 2").replace("g.mul_(3)", "g = g.mul(3)")
+    assert Path("main.py").read_text() == expected
+
+
+@pytest.mark.parametrize("later", ["g = g + first", "if step > 1000:\n        g = g + first"])
+def test_a_write_that_another_name_sees_stays_in_place(folder, later):
+    Path("main.py").write_text(UNSEEN.format(later=later))
+    report, _ = run("--fix")
+    assert all(each["fixed"] for each in report["findings"])
+    assert "h = h * 2" not in Path("main.py").read_text()
+    assert "h = h.clone()" not in Path("main.py").read_text()
+    assert runs_by_itself()
+
+
+BACKBONE = """\
+from torch import nn
+class Backbone(nn.Module):
+    def __init__(self, options):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.ReLU(**options))
+    def forward(self, x):
+        return self.stem(x)
+"""
+ON_A_PACKAGE = """\
+import torch, yaml, zoo
+settings = yaml.safe_load(open("model.yaml"))
+net = zoo.Backbone(settings["activation"])
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+for _ in range(2):
+    optimizer.zero_grad()
+    net(torch.randn(2, 3)).sum().backward()
+    optimizer.step()
+"""
+
+
+def test_a_packages_layer_is_named_with_its_setting_and_repaired_outside(
+    folder, tmp_path_factory, monkeypatch
+):
+    site = tmp_path_factory.mktemp("site-packages")
+    write({site / "zoo.py": BACKBONE.encode(), "main.py": ON_A_PACKAGE.encode()})
+    write({"model.yaml": b"activation: {inplace: true}\n"})
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=":")
+    (finding,) = run("--fix")[0]["findings"]
+    assert finding["line"] == 3
+    assert finding["written"]["label"].endswith("in `stem.2` (zoo.py:5)")
+    assert "`activation.inplace` to be `true`, as it is in model.yaml" in finding["why"]
+    assert finding["fixed"] and runs_by_itself()
+
+
+REFUSED = """\
+import torch
+net = torch.nn.Linear(3, 4)
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+cut = eval("".join(["torch.", "chunk"]))
+kept = []
+def loss_of(x):
+    left, right = cut(net(x), 2, 1)
+    kept.append(left.shape)
+    left *= 2
+    right.tanh_()
+    return (left * right).sum()
+for _ in range(3):
+    optimizer.zero_grad()
+    loss_of(torch.randn(2, 3)).backward()
+    optimizer.step()
+"""
+
+
+def test_refused_writes_to_views_are_compared_with_a_run_that_allows_them(folder):
+    Path("main.py").write_text(REFUSED)
+    (finding,) = run("--fix")[0]["findings"]
+    assert "got the gradients that it meant to" in finding["fix"]["verified"]["how"]
+    assert runs_by_itself()
+
+
+def test_a_write_to_a_weight_has_no_reference_and_is_never_verified(folder):
+    program = REFUSED.replace(
+        "left *= 2\n    right.tanh_()", "w = net.weight\n    eval('w').mul_(2)"
+    )
+    Path("main.py").write_text(program)
+    (finding,) = run("--fix")[0]["findings"]
+    assert (finding["rule"], finding["fixed"]) == ("leaf-write", False)
+    assert Path("main.py").read_text() == program
+
+
+CACHED = """\
+import torch
+class Slot:
+    keys = torch.zeros(3)
+class Cache:
+    def __init__(self):
+        self.layers = [Slot(), Slot()]
+net, cache = torch.nn.Linear(3, 3), eval("".join(["Cache", "()"]))
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+def attend(cache):
+    for slot in cache.layers:
+        slot.keys = net(slot.keys).tanh()
+    return sum(slot.keys.sum() for slot in cache.layers)
+for _ in range(3):
+    optimizer.zero_grad()
+    attend(cache).backward()
+    optimizer.step()
+"""
+
+
+def test_state_in_each_member_of_a_list_is_detached_after_the_step(folder):
+    Path("main.py").write_text(CACHED)
+    run("--fix", "--unsafe-fixes")
+    cut = "    for layer in cache.layers:\n        layer.keys = layer.keys.detach()\n"
+    assert Path("main.py").read_text() == CACHED + cut
