@@ -27,7 +27,7 @@ from autofix.repair.evidence import (
 )
 from autofix.runtime.claims import TracedGraph
 from autofix.runtime.locator import Locator
-from autofix.runtime.recording import Holder
+from autofix.runtime.recording import CarriedName
 from autofix.runtime.retention import Retention, bound_by
 from autofix.runtime.update_syntax import building, read_actions
 from autofix.syntax.source import Source
@@ -113,7 +113,7 @@ class KeptGraph:
         targets = (Expression(source, each) for each in bound_by(statement))
         return next((EarlyValue(each, block, builders, uses) for each in targets), None)
 
-    def _holders(self, *, are_old: bool) -> Iterator[tuple[Statement, list[Holder]]]:
+    def _holders(self, *, are_old: bool) -> Iterator[tuple[Statement, list[CarriedName]]]:
         """For each function around the backward pass, innermost first."""
         for level, place in enumerate(reversed(self.hazard.backward)):
             if holders := [
@@ -134,7 +134,7 @@ def _last_word(code: str) -> str:
     return "".join(re.findall(r"\w+", code)[-1:])
 
 
-def _variable(holder: Holder) -> Variable:
+def _variable(holder: CarriedName) -> Variable:
     form = tuple(Layer[each] for each in holder.form)
     members, is_in_list, rest = holder.path.partition("[*]")
     return Variable(rest, form, members_of=members) if is_in_list else Variable(members, form)

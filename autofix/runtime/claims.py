@@ -12,7 +12,7 @@ from autofix.model.locations import Location, Stack
 from autofix.rule import Rule, load_rules
 from autofix.runtime.locator import Locator
 from autofix.runtime.messages import Relative
-from autofix.runtime.recording import Holder
+from autofix.runtime.recording import CarriedName
 from autofix.runtime.retention import Retention
 from autofix.syntax.locating import location
 
@@ -30,7 +30,7 @@ class TracedGraph:
     """Where a later update first uses an old graph."""
     is_stepped: bool = False
     """Whether an optimizer holds the written tensor."""
-    holders: tuple[Holder, ...] = ()
+    holders: tuple[CarriedName, ...] = ()
 
 
 _NO_GRAPH = TracedGraph()

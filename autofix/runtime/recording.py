@@ -36,7 +36,7 @@ RecordedStack = tuple[RecordedFrame, ...]
 
 
 @dataclass(frozen=True)
-class Holder:
+class CarriedName:
     """What a function around a backward pass calls a value that carries an old graph."""
 
     level: int
@@ -77,7 +77,7 @@ class Fault:
     """Whether an optimizer holds the tensor."""
     layer: str = ""
     """The layer that wrote and its file, if it belongs to an installed package."""
-    holders: tuple[Holder, ...] = ()
+    holders: tuple[CarriedName, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -318,7 +318,7 @@ def _faults(
             fault["is_stepped"],
             fault["layer"],
             tuple(
-                Holder(e["level"], e["path"], tuple(e["form"]), e["is_old"])
+                CarriedName(e["level"], e["path"], tuple(e["form"]), e["is_old"])
                 for e in event["holders"]
             ),
         )

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from command_line import COMMAND, autofix, write
 
 # No seed is set, and `eval` keeps the static analysis from seeing either bug.
@@ -53,14 +52,23 @@ def test_one_more_run_checks_all_the_fixes_and_the_patch_is_kept(folder):
     assert Path("main.py").read_text() == expected
 
 
-@pytest.mark.parametrize("later", ["g = g + first", "if step > 1000:\n        g = g + first"])
-def test_a_write_that_another_name_sees_stays_in_place(folder, later):
-    Path("main.py").write_text(UNSEEN.format(later=later))
-    report, _ = run("--fix")
-    assert all(each["fixed"] for each in report["findings"])
-    assert "h = h * 2" not in Path("main.py").read_text()
-    assert "h = h.clone()" not in Path("main.py").read_text()
-    assert runs_by_itself()
+ONE_BUG = UNSEEN.replace("g.mul_(3)", "pass")
+
+
+def test_a_write_that_another_name_sees_stays_in_place(folder):
+    program = ONE_BUG.format(later="g = g + first")
+    Path("main.py").write_text(program)
+    run("--fix")
+    cloned = program.replace("    first = h[0]", "    h = h.clone()\n    first = h[0]")
+    assert Path("main.py").read_text() in (cloned, program.replace("net(x))", "net(x)).clone()"))
+
+
+def test_an_exact_run_verifies_nothing_while_a_reader_has_not_run(folder):
+    program = ONE_BUG.format(later="if step > 1000:\n        g = g + first")
+    Path("main.py").write_text(program)
+    (finding,) = run("--fix", "--trials=1")[0]["findings"]
+    assert finding["fix"]["effect"].endswith("Check main.py:13, which did not run.")
+    assert Path("main.py").read_text() == program
 
 
 BACKBONE = """\

@@ -1,7 +1,7 @@
 """A reference for a program that writes to a result of `chunk`, `split` or `unbind`.
 
-Torch refuses that write. Marked as an ordinary view, the result gets the right gradients all the
-same, as a slice would.
+Torch refuses that write. An ordinary view of the same memory may be written, as a slice may, and
+gets the right gradients.
 """
 
 from __future__ import annotations
@@ -10,20 +10,17 @@ from typing import Any
 
 import torch
 
-_autograd: Any = torch._C._autograd
+_MAKE_SEVERAL_VIEWS = frozenset({"chunk", "split", "split_with_sizes", "unbind"})
 
 
 class _OrdinaryViews(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        for each in result if isinstance(result, (tuple, list)) else ():
-            is_view = isinstance(each, torch.Tensor) and each._is_view()
-            kinds = _autograd.CreationMeta
-            if is_view and _autograd._get_creation_meta(each) == kinds.MULTI_OUTPUT_NODE:
-                _autograd._set_creation_meta(each, kinds.DEFAULT)
-        return result
+        if getattr(func, "__name__", "") not in _MAKE_SEVERAL_VIEWS or not args:
+            return result
+        whole = args[0]
+        return tuple(whole.as_strided(e.size(), e.stride(), e.storage_offset()) for e in result)
 
 
 def allow() -> None:
-    if hasattr(_autograd, "_set_creation_meta"):  # An older torch refuses the write as ever.
-        _OrdinaryViews().__enter__()  # type: ignore[no-untyped-call]
+    _OrdinaryViews().__enter__()  # type: ignore[no-untyped-call]
