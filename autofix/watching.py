@@ -122,7 +122,7 @@ class _Watch:
     def _finish(self, error: BaseException | None) -> None:
         with self._lock:
             self._trace.note_crash(error)
-            self._trace.stop()
+            self._trace.stop(has_ended=error is None)
             crashes = self._trace.events("crash")[self._crashes :]
             self._crashes += len(crashes)
             # Those two come from a backward pass, which has told of them.

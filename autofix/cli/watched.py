@@ -34,6 +34,7 @@ from autofix.runtime.kernel_cells import place_of
 from autofix.runtime.learning.findings import learning_findings
 from autofix.runtime.learning.table import learning_table, render_table
 from autofix.runtime.locator import Locator
+from autofix.runtime.messages import errors_in
 from autofix.runtime.process import name_of
 from autofix.runtime.recording import Ending, Recording, add_events
 from autofix.runtime.run_notes import blind_spots
@@ -46,6 +47,10 @@ from autofix.workspace.roots import find_root, is_marked
 
 Question = Mapping[str, Any]
 _UNCHECKED = "The bug was seen in the run, but no run has tried this fix."
+_SPAWNING = (
+    " If processes that it spawns do the training, call `autofix.watch()` above "
+    "`if __name__ == '__main__'`."
+)
 _COMPILED = (
     "The tracing stopped where code from `torch.compile` began to run, which it would have "
     "changed. To have all of it traced, set TORCH_COMPILE_DISABLE=1."
@@ -179,17 +184,15 @@ def _notes(
         if outcome.findings:
             yield f"This showed in backward pass {recording.counts['backward']}."
         return
-    if recording.has_failed and not has_findings:
+    if not has_findings and any(errors_in(each.message) for each in recording.crashes):
         yield f"The program failed with {recording.failure.rstrip('. ')}. No cause was found."
     if recording.counts["backward"]:
         is_clean = not (has_findings or recording.faults or recording.has_failed)
         steps = counted(recording.counts["step"], "optimizer step")
         yield f"The tracer saw {passes} and {steps}{', and no bug in them' * is_clean}."
     elif not (has_findings or recording.counts["compiled"] or recording.too_old):
-        yield (
-            "Nothing was checked, as this process made no backward pass. If processes that it "
-            "spawns do the training, call `autofix.watch()` above `if __name__ == '__main__'`."
-        )
+        hint = "" if recording.has_failed else _SPAWNING
+        yield f"Nothing was checked, as this process made no backward pass.{hint}"
     yield from _limits(recording)
 
 

@@ -62,7 +62,9 @@ class LiveTrace:
     def note_crash(self, error: BaseException | None) -> None:
         self._module("crashes").report(error)
 
-    def stop(self) -> None:
+    def stop(self, *, has_ended: bool = False) -> None:
+        """With `has_ended`, the program has done all that it meant to."""
+        self._channel.SETTINGS["has_ended"] = has_ended
         self._live.stop()
 
     def close(self) -> None:

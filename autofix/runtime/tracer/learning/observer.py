@@ -71,8 +71,8 @@ def _send_last() -> None:
     if _state.process == os.getpid():
         with _unseen():
             overflows.look_for_harm()
-            # A live process goes on, so what has not happened in it may yet.
-            _survey(is_final=not SETTINGS["is_live"])
+            # A live process may go on, and then what has not happened in it may yet.
+            _survey(is_final=not SETTINGS["is_live"] or SETTINGS["has_ended"])
 
 
 @contextmanager
