@@ -157,6 +157,10 @@ class _Watch:
         except (OSError, RuntimeError, subprocess.TimeoutExpired) as failure:
             _write(f"autofix could not give its account: {failure}\n")
             return
+        if done.returncode:  # Our traceback would pass for the program's own.
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            _write(f"autofix could not give its account: {cause or 'its process was killed'}\n")
+            return
         self._told += done.stdout.decode().split()
         if done.stderr:  # The new line ends that of a progress bar.
             _write("\n" + done.stderr.decode(errors="replace"))

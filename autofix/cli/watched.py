@@ -23,7 +23,7 @@ from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.delivery import deliver
 from autofix.cli.runtime_output import print_section, print_table
-from autofix.cli.streams import print_error, write_bytes
+from autofix.cli.streams import write_bytes
 from autofix.engine.cpython import claim_process, deep_recursion
 from autofix.index.project import Project
 from autofix.model.findings import Examination, Finding, Outcome
@@ -211,4 +211,4 @@ if __name__ == "__main__":
         with deep_recursion():
             (repair_cells if "copy" in asked else tell_of_script)(asked)
     except (WorkspaceError, OSError) as error:
-        print_error(f"autofix could not give its account: {error}")
+        sys.exit(str(error))

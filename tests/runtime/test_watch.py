@@ -109,6 +109,7 @@ def test_each_cause_of_a_caught_error_is_told_once_with_its_diff(catching):
 def test_the_end_of_the_tracing_is_told_and_so_is_an_error_after_it(catching):
     account = catching[1].stderr
     assert "The tracer saw 6 backward passes and 4 optimizer steps." in account
+    assert "What learns" in account
     assert "backward pass 8 has failed" in account and "watch(passes=16)" in account
 
 
