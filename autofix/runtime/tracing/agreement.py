@@ -73,7 +73,7 @@ def cures(before: TracedVersion, after: TracedVersion, claims: list[Claim]) -> b
 def agreement_of(before: TracedVersion, after: TracedVersion, *, insists: bool) -> Agreement:
     """If it `insists`, a difference counts only once two runs of the original agree."""
     found, earlier = without_reference(before, after), None
-    for reference in before.references():
+    for reference in () if after.refused else before.references():
         found = _against(reference, after.recording)
         if found.likeness in (Likeness.EXACT, Likeness.NO_STEP) or not insists:
             return found
