@@ -93,6 +93,18 @@ def term_as_a_number():
 
 
 @program
+def generated_weights_assigned():
+    net, generator = Net(), nn.Linear(4, 16)
+
+    def forward(x):
+        generated = generator(x[0]).view(2, 8)
+        net.head.weight.data = generated  # graph-cut
+        return net(x)
+
+    train(Adam([*net.parameters(), *generator.parameters()]), forward)
+
+
+@program
 def rounded():
     between(lambda h: (h * 4).round())  # graph-cut
 
@@ -230,6 +242,23 @@ def filtered_out():
 
 
 @program
+def generator_used_up():
+    net = Net()
+    stem = chain(net.stem.parameters(), net.body.parameters())
+    assert list(stem)
+    train(Adam([{"params": stem}, {"params": net.head.parameters()}]), net)  # untrained-parameter
+
+
+@program
+def copied_midway():
+    net = Net()
+    optimizer = Adam(net.parameters())
+    train(optimizer, net, 2)
+    net = copy.deepcopy(net)  # untrained-parameter
+    train(optimizer, net, 3)
+
+
+@program
 def criterion_left_out():
     net, temperature = Net(), nn.Parameter(torch.ones(()))
     optimizer = Adam(net.parameters())  # untrained-parameter
@@ -278,6 +307,24 @@ def frozen_through_the_teacher():
     optimizer = Adam(net.parameters())
     teacher.requires_grad_(False)  # untrained-parameter
     train(optimizer, lambda x: net(x) - teacher(x))
+
+
+@program
+def caught_by_a_broad_freeze():
+    net = Net()
+    net.body.append(adapter := nn.LayerNorm(8))
+    net.body.requires_grad_(False)  # untrained-parameter
+    train(Adam([*net.stem.parameters(), *adapter.parameters(), *net.head.parameters()]), net)
+
+
+@program
+def never_unfrozen():
+    generator, critic = nn.Linear(4, 4), Net()
+    first, second = Adam(generator.parameters()), Adam(critic.parameters())
+    for _ in range(4):
+        train(second, lambda x: critic(generator(x)), 1)
+        critic.requires_grad_(False)  # untrained-parameter
+        train(first, lambda x: -critic(generator(x)), 1)
 
 
 @program
@@ -349,6 +396,76 @@ def masked_logarithm():
 @program
 def logarithm_of_a_negative():
     between(lambda h: h.log() * 2)  # nan-gradient
+
+
+@program
+def power_of_zero_late_in_the_run():
+    net, steps = Net(), iter(range(14))
+
+    def forward(x):
+        return (net(x).sigmoid() * (next(steps) != 10)).pow(0.45)  # nan-gradient
+
+    train(Adam(net.parameters()), forward, 14)
+
+
+def scaled(loss_of, scale):
+    net = Net()
+    optimizer, scaler = SGD(net.parameters(), 0.1), torch.amp.GradScaler("cpu", scale)
+    for _ in range(5):
+        with torch.autocast("cpu", torch.float16):
+            loss = loss_of(net(batch()).float())
+        optimizer.zero_grad()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+
+@program
+def every_step_skipped():
+    scaled(lambda out: distances(out).sqrt().mean(), 2.0**16)  # nan-gradient
+
+
+@program
+def sound_teachers():
+    pair = nn.ModuleDict({"student": Net(), "teacher": Net()})
+
+    def forward(x):
+        wanted = pair.teacher(x)
+        return F.cosine_similarity(pair.student(x), wanted.detach())
+
+    train(Adam(pair.parameters()), forward)
+    net, small = Net(), nn.Linear(4, 2)
+    train(Adam(net.parameters()), lambda x: net(x) - small(x))
+
+
+@program
+def sound_unusual_layers():
+    net = nn.Sequential(
+        nn.Embedding(9, 4, sparse=True),
+        nn.LazyLinear(3),
+        nn.utils.parametrizations.weight_norm(nn.Linear(3, 3)),
+        nn.utils.spectral_norm(nn.Linear(3, 3)),
+        nn.LSTM(3, 3),
+    )
+    train(SGD(net.parameters(), 0.1), lambda _: net(torch.randint(9, (2, 3)))[0])
+
+
+@program
+def sound_fixed_kernel():
+    net = Net()
+
+    def forward(x):
+        blur = nn.Linear(2, 2, bias=False)
+        blur.weight.data = torch.full((2, 2), 0.5)
+        return blur(net(x))
+
+    train(Adam(net.parameters()), forward)
+
+
+@program
+def sound_divergence():
+    net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+    train(SGD(net.parameters(), 1e3), net, 12)
 
 
 @program
@@ -476,15 +593,7 @@ def sound_closure():
 
 @program
 def sound_scaler():
-    net = Net()
-    optimizer, scaler = SGD(net.parameters(), 0.1), torch.amp.GradScaler("cpu", 2.0**22)
-    for _ in range(5):
-        with torch.autocast("cpu", torch.float16):
-            loss = F.mse_loss(net(batch()), torch.ones(6, 2))
-        optimizer.zero_grad()
-        scaler.scale(loss).backward()
-        scaler.step(optimizer)
-        scaler.update()
+    scaled(lambda out: F.mse_loss(out, torch.ones(6, 2)), 2.0**22)
 
 
 @program

@@ -59,6 +59,7 @@ def test_each_cause_is_placed_and_no_sound_program_gets_a_finding(folder):
     done = autofix("run", "--format=json", "--trials=0", "--", sys.executable, "main.py")
     report = json.loads(done.stdout)
     assert [(each["line"], each["rule"]) for each in report["findings"]] == expected
+    assert not any("fail" in each for each in report["run"]["notes"])
     states = {each["state"] for each in report["learning"]}
     assert states >= {"learns", "frozen", "no-gradient", "zero-gradient", "no-optimizer"}
 

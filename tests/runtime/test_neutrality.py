@@ -39,4 +39,5 @@ def test_numbers_keys_attributes_and_pickling_stay(folder, programs, count, name
     assert results(traced.stderr) == results(plain.stdout), traced.stderr.decode()
     report = json.loads(traced.stdout)
     assert (report["findings"], traced.returncode) == ([], 0)
+    assert {each["state"] for each in report["learning"]} >= {"learns"}
     assert all(each in " ".join(report["run"]["notes"]) for each in named)

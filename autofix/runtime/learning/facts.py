@@ -26,7 +26,7 @@ class GradientLoss:
     back: RecordedStack
     """For numbers that left torch, where they may have come back."""
     is_target: bool
-    """Whether the value was only compared with one that has a graph."""
+    """Whether the value was compared with one that has a graph, and went into no layer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,9 @@ class SeenWeight:
     """How many backward passes had it in their graph."""
     order: int | None
     """When a forward pass first used it."""
+    follows_held: bool
+    """Whether its layer takes what was computed from weights that an optimizer holds."""
+    precedes_held: bool
     gradient: float
     has_moved: bool | None
     is_trainable: bool
@@ -104,6 +107,7 @@ class SeenOptimizer:
     """Those that also had the gradients of the step before."""
     unread_drops: int
     """How often its gradients were zeroed with no step, and without anyone having read them."""
+    has_empty_group: bool
     rated: list[int]
     """The groups whose learning rate was not always zero."""
     made: RecordedStack
@@ -127,8 +131,8 @@ class Overflow:
     stack: RecordedStack
     backward: RecordedStack
     has_finite_operands: bool
-    is_loss_finite: bool
     is_half: bool
+    """Whether it may be an overflow of float16, which a scaler backs off from."""
     harm: str
     """ "weights" if they are no longer finite, "raised" if anomaly mode ended the pass."""
     error: str

@@ -24,7 +24,6 @@ _NAN_RULE = "nan-gradient"
 _FEWEST_SKIPS = 3
 _MOST_BACK_OFFS = 20
 """A scaler that halves 65536 this often has passed 1, so its scale is not what overflows."""
-_SINGULAR = ("Sqrt", "Rsqrt", "Pow", "Acos", "Asin", "Std")
 
 
 class _Worded(Rule):
@@ -97,9 +96,9 @@ def _joined(causes: Iterable[LearningCause]) -> list[LearningCause]:
     """One line that is reached in several ways is one cause."""
     joined: dict[object, LearningCause] = {}
     for cause in causes:
-        key = cause.rule, tuple(map(str, cause.stack[-1:]))
+        key = tuple(map(str, cause.stack[-1:]))
         first = joined.setdefault(key, cause)
-        if first is not cause:
+        if first is not cause and first.message == cause.message:
             joined[key] = replace(first, weights=first.weights + cause.weights)
     return list(joined.values())
 
@@ -110,11 +109,9 @@ def _overflow(
     found = facts.overflow
     if found is None or not (blamed := locator.stack(found.stack)):
         return
-    if found.is_half:
-        is_singular = found.operation in _SINGULAR and not facts.learners
-        is_stuck = found.streak >= (_MOST_BACK_OFFS // 2 if is_singular else _MOST_BACK_OFFS)
-    else:
-        is_stuck = found.streak >= _FEWEST_SKIPS or has_failed
+    is_stuck = found.streak >= _MOST_BACK_OFFS or (
+        not found.is_half and (found.streak >= _FEWEST_SKIPS or has_failed)
+    )
     if found.harm or is_stuck:
         hazard = Hazard(
             HazardKind.DETECTED,

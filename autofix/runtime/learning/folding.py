@@ -12,6 +12,7 @@ from autofix.runtime.learning.facts import ProcessFacts, SeenWeight
 
 NameParts = tuple[str, ...]
 _MOST_NAMED = 3
+_LONGEST_NAMES = 70
 
 
 class _Shaped(Protocol):
@@ -85,7 +86,10 @@ def in_words(facts: ProcessFacts, weights: Iterable[SeenWeight]) -> str:
     return listed_folds(covering(facts, weights, alike=False))
 
 
-def listed_folds(folds: Iterable[Fold[_W]]) -> str:
+def listed_folds(folds: Sequence[Fold[_W]]) -> str:
+    is_long = len(folds) > _MOST_NAMED or sum(len(each.name) for each in folds) > _LONGEST_NAMES
+    if is_long and len({each.parts[0] for each in folds}) == 1:
+        folds = [merged(folds)]
     names = [f"`{each.name}`" for each in folds]
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} other parts"]

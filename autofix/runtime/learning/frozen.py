@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from autofix.runtime.learning import reading
 from autofix.runtime.learning.causes import FEWEST_STEPS, LearningCause
-from autofix.runtime.learning.facts import ProcessFacts, SeenWeight
+from autofix.runtime.learning.facts import ProcessFacts, SeenWeight, size_of
 from autofix.runtime.locator import Locator
 from autofix.runtime.recording import RecordedStack
 
@@ -55,6 +55,8 @@ def _contradiction(
         return "No weight of the program learns."
     if never_learnt and is_late and all(each.is_shared for each in weights):
         return "Two models share these weights, so freezing one of them freezes both."
+    if never_learnt and facts.is_complete and _are_singled_out(facts, weights):
+        return "The optimizer is given these weights, and not the others that this freezes."
     # A condition stands for a setting or a schedule, and a run that was stopped may end a warm-up.
     if any(map(reading.is_conditional, places)) or not facts.is_complete:
         return ""
@@ -65,3 +67,11 @@ def _contradiction(
     if never_learnt and is_late and any(group in optimizer.rated for _, group in groups - others):
         return "They have a group with a learning rate of its own, and stay frozen to the end."
     return ""
+
+
+def _are_singled_out(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
+    """Whether a broad freeze has also caught a few weights that were picked for training."""
+    models = {each.model for each in weights}
+    unheld = [each for each in facts.weights if each.model in models and not each.holders]
+    caught = [each for each in unheld if each.frozen == weights[0].frozen]
+    return size_of(caught) > size_of(weights) and all(each.is_frozen for each in unheld)

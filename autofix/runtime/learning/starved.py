@@ -124,13 +124,15 @@ def _cause(
         return None
     elif kind == "no-grad" and (found := reading.gradient_switch(places)):
         switch, is_decorator = found
-        is_chosen = reading.is_conditional(switch) or reading.is_switched_by_a_value(switch)
-        if is_chosen or not (is_wanted or (is_decorator and not _looks_fixed(facts, weights))):
+        is_optional = reading.is_conditional(switch) or reading.is_switched_by_a_value(switch)
+        if (is_optional and facts.learners) or not (
+            is_wanted or (is_decorator and not _looks_fixed(facts, weights))
+        ):
             return None
         stack = (reading.frame_of(switch),)
     elif kind == "detach" and reading.says_detach(places[0]):
         is_plain = reading.detaches_a_call(places[0]) or _looks_fixed(facts, weights)
-        if reading.is_conditional(places[0]) or (is_plain and not is_wanted):
+        if (reading.is_conditional(places[0]) and facts.learners) or (is_plain and not is_wanted):
             return None
     elif kind != "checkpoint" and not is_wanted and _is_switched_off(facts, weights):
         return None

@@ -170,4 +170,9 @@ def _count(number: int) -> str:
 
 
 def _shortened(name: str) -> str:
-    return name if len(name) <= _WIDEST_NAME else f"{name[:10]}...{name[13 - _WIDEST_NAME :]}"
+    """The model and the innermost modules say most."""
+    model, *rest = name.split(".")
+    while len(name) > _WIDEST_NAME and len(rest) > 1:
+        del rest[0]
+        name = f"{model}...{'.'.join(rest)}"
+    return name

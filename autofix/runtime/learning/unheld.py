@@ -62,8 +62,9 @@ def left_out(facts: ProcessFacts) -> Iterator[LearningCause]:
     unheld = [e for e in facts.weights if e.is_nonzero and not e.holders and not e.has_moved]
     yield from _rebuilt(unheld)
     unheld = [e for e in unheld if e.passes >= FEWEST_STEPS and e.has_moved is False]
-    unheld = [each for each in unheld if not each.copies_learner]
     orphans = _orphans(facts)
+    if not any(each.is_given for each in orphans):
+        unheld = [each for each in unheld if not each.copies_learner]
     groups: dict[tuple[str, RecordedStack, int], list[SeenWeight]] = defaultdict(list)
     for weight in unheld:
         form, stack = _form(facts, weight, orphans)
@@ -75,7 +76,7 @@ def left_out(facts: ProcessFacts) -> Iterator[LearningCause]:
             form = "stale"
         elif form != "replaced" and _is_at_rest(facts, weights):
             continue
-        if form != "omitted" or _is_oversight(facts, weights):
+        if form != "omitted" or _is_oversight(facts, weights, optimizer):
             yield _cause(form, stack or optimizer.made or optimizer.stepped, weights, optimizer)
 
 
@@ -96,13 +97,11 @@ def _cause(
 
 def _orphans(facts: ProcessFacts) -> list[SeenWeight]:
     """What an optimizer holds in vain, and no model that learns has any more."""
-    active = {each.model for each in facts.learners}
-    return [
-        each
-        for each in facts.weights
-        if each.holders and not each.is_given and each.is_trainable and not each.has_moved
-        if facts.steps(each) and (each.model < 0 or each.model not in active)
-    ]
+    active = {each.model for each in facts.learners if each.model >= 0}
+    unused = [e for e in facts.weights if e.is_trainable and not (e.is_given or e.has_moved)]
+    orphans = [each for each in unused if facts.steps(each) and each.model not in active]
+    idle = (each for each in facts.optimizers if each.empty_steps >= FEWEST_STEPS)
+    return orphans + [e for each in idle for e in facts.held_by(each) if not e.is_frozen]
 
 
 def _form(
@@ -130,7 +129,7 @@ def _nearest(
     facts: ProcessFacts, weights: list[SeenWeight], optimizers: list[SeenOptimizer]
 ) -> SeenOptimizer:
     """The one that the same backward pass feeds."""
-    return max(optimizers, key=lambda each: each.backward == weights[0].backward)
+    return max(optimizers, key=lambda each: (each.backward == weights[0].backward, each.era))
 
 
 def _is_at_rest(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
@@ -139,11 +138,13 @@ def _is_at_rest(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
     return is_training and not any(each.is_training for each in weights)
 
 
-def _is_oversight(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
+def _is_oversight(facts: ProcessFacts, weights: list[SeenWeight], optimizer: SeenOptimizer) -> bool:
     """Leaving weights out is also a way to freeze them. That suits a large or pretrained part."""
     learners, fellows = facts.learners, facts.in_model(weights[0].model)
     if not learners:
         return False
+    if optimizer.has_empty_group:  # A filter has matched nothing, or a generator was used up.
+        return True
     frozen = [each for each in fellows if not each.is_trainable]
     if size_of(frozen) > size_of(weights) and any(each.learns for each in fellows):
         return True
@@ -151,8 +152,11 @@ def _is_oversight(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
         return False
     if size_of(weights) >= size_of(learners):
         return False
-    if all(each.is_bare for each in weights):
+    if all(each.is_bare for each in weights) or any(each.follows_held for each in weights):
         return True
+    if not any(each.precedes_held for each in weights):  # It only makes a target.
+        return False
+    # What runs before all that learns is taken for a backbone.
     first = min((each.order for each in learners if each.order is not None), default=None)
     return first is not None and any((each.order or 0) >= first for each in weights)
 
@@ -162,6 +166,8 @@ def _rebuilt(unheld: list[SeenWeight]) -> Iterator[LearningCause]:
     passing = [
         e for e in unheld if e.passes == 1 and e.in_forward and not (e.is_copy or e.is_loaded)
     ]
+    # A kernel that the program fills in itself is a constant.
+    passing = [each for each in passing if each.model >= 0 or not each.path]
     generations = Counter((each.made, each.size) for each in passing)
     again = [e for e in passing if generations[e.made, e.size] > FEWEST_STEPS]
     for stack in dict.fromkeys(each.made for each in again):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import mmap
 import os
 import sys
 import threading
@@ -26,6 +27,7 @@ else:
 held: list[dict[str, object]] = []
 """The events of a live process."""
 tallies: dict[str, int] = {}
+_counters: dict[str, mmap.mmap] = {}
 _said: set[object] = set()
 
 
@@ -56,10 +58,14 @@ def tally(kind: str) -> None:
     tallies[key] = tallies.get(key, 0) + 1
     if _IS_LIVE:
         return
-    with suppress(OSError):
-        descriptor = os.open(os.path.join(FOLDER, key), os.O_WRONLY | os.O_CREAT)
-        os.write(descriptor, b"%d" % tallies[key])
-        os.close(descriptor)
+    digits = b"%20d" % tallies[key]
+    if key in _counters:
+        _counters[key][:] = digits
+        return
+    # A mapped file survives a kill too, and costs no call to the system.
+    with suppress(OSError, ValueError), open(os.path.join(FOLDER, key), "w+b", 0) as file:
+        file.write(digits)
+        _counters[key] = mmap.mmap(file.fileno(), len(digits))
 
 
 def worker_name() -> str:

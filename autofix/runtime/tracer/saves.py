@@ -133,8 +133,8 @@ class Save:
 def storage_of(tensor: torch.Tensor) -> int:
     try:
         return int(tensor.untyped_storage()._cdata)
-    except (RuntimeError, NotImplementedError):
-        return 0  # Sparse and wrapped tensors have none; their versions are still checked.
+    except (RuntimeError, NotImplementedError, ValueError):
+        return 0  # Sparse, lazy and wrapped tensors have none; their versions are still checked.
 
 
 def before_write(tensors: Iterable[torch.Tensor], operation: str) -> None:

@@ -8,7 +8,7 @@ cuts that lie behind its values.
 from __future__ import annotations
 
 import sys
-from typing import Any, Dict, Iterator, NamedTuple
+from typing import Any, Callable, Dict, Iterator, NamedTuple
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -22,6 +22,7 @@ _MOST_OPERATIONS = 200_000
 _MOST_CUTS = 64
 _ARITHMETIC = frozenset({"add", "add_", "sub", "sub_", "rsub", "mul", "mul_", "div", "div_"})
 _COMPARISONS = ("sub", "rsub", "kl_div", "binary_cross_entropy", "dist")
+_PRODUCTS = frozenset({"mul", "mm", "bmm", "dot"})
 _is_forward_mode_on: Any = getattr(torch._C, "_is_fwd_grad_enabled", lambda: True)
 
 
@@ -32,7 +33,7 @@ class Cut(NamedTuple):
     back: Stack = ()
     """Where numbers that had left torch may have come back."""
     is_target: bool = False
-    """Whether the value was only compared with one that has a graph."""
+    """Whether the value was compared with one that has a graph, and went into no layer."""
 
 
 Cuts = Dict[Cut, int]
@@ -46,8 +47,8 @@ class _Mark:
         self.cuts: Cuts = {}
         self.ending: Cut | None = None
         """The cut to blame if a tensor on this storage turns out to have no graph."""
-        self.endings: dict[int, Cut] = {}
-        """The same for single tensors."""
+        self.endings: dict[int, tuple[Cut, bool]] = {}
+        """The same for single tensors, and whether any graph that one has is a new one."""
 
 
 class Search:
@@ -82,8 +83,8 @@ class Search:
         if mark is None:
             return 0, {}, None
         has_graph = tensor.requires_grad and (not tensor.is_leaf or id(tensor) == mark.owner)
-        ending = mark.endings.get(tensor._cdata, mark.ending)
-        if has_graph or is_in_function or not mark.live or ending is None:
+        ending, is_severed = mark.endings.get(tensor._cdata, (mark.ending, False))
+        if (has_graph and not is_severed) or is_in_function or not mark.live or ending is None:
             return mark.live, mark.cuts, None
         return 0, _joined(mark.cuts, {ending: mark.live}), ending
 
@@ -93,6 +94,12 @@ class Search:
             live |= bits
         if live:
             self._escaped = _joined(self._escaped, {Cut("number", stacks.here()): live})
+
+    def adopt(self, parameter: torch.Tensor) -> None:
+        """A parameter has been given a computed tensor's storage."""
+        mark = self._marks.get(storage_of(parameter))
+        if mark and mark.owner != id(parameter):
+            mark.endings[parameter._cdata] = Cut("detach", stacks.here()), True
 
     def follow(self, func: Any, args: Any, kwargs: Any, result: Any) -> None:
         self._operations += 1
@@ -104,11 +111,11 @@ class Search:
         if name == "_local_scalar_dense":
             self.escape(inputs[0])
             return
-        if any(isinstance(e, torch.nn.Parameter) and roster.of(e).is_given for e in inputs):
+        if is_layer := any(map(_gets_gradients, inputs)):
             self._busy.update(stacks.here())
         # A custom Function runs with gradients off, and its result gets a graph afterwards.
         is_in_function = not (_is_forward_mode_on() or torch.is_inference_mode_enabled())
-        live, cuts, ending = self._gather(name, inputs, is_in_function)
+        live, cuts, ending = self._gather(name, inputs, is_layer, is_in_function)
         is_number = name in _ARITHMETIC and any(isinstance(each, float) for each in args)
         if self._escaped and (name == "lift_fresh" or is_number):
             back = stacks.here()
@@ -117,16 +124,21 @@ class Search:
             self._pass_on(name, inputs, result, live, cuts, ending, is_in_function)
 
     def _gather(
-        self, name: str, inputs: list[Any], is_in_function: bool
+        self, name: str, inputs: list[Any], is_layer: bool, is_in_function: bool
     ) -> tuple[int, Cuts, Cut | None]:
         live, ending = 0, None
         cuts: Cuts = {}
         compares = name.startswith(_COMPARISONS) or "loss" in name
-        compares |= any("LogSoftmax" in type(e.grad_fn).__name__ for e in inputs if e._base is None)
+        has_graph = any(each.requires_grad for each in inputs)
         for tensor in inputs:
             bits, behind, own = self._state(tensor, is_in_function)
-            if compares and not tensor.requires_grad and any(e.requires_grad for e in inputs):
-                behind = {cut._replace(is_target=True): lost for cut, lost in behind.items()}
+            if is_layer:
+                behind = _as_targets(behind, lambda _: False)
+            elif has_graph and not tensor.requires_grad and tensor.numel() > 1:
+                if compares:
+                    behind = _as_targets(behind, lambda _: True)
+                elif name in _PRODUCTS:
+                    behind = _as_targets(behind, lambda cut: cut.kind in ("detach", "no-grad"))
             live, cuts, ending = live | bits, _joined(cuts, behind), ending or own
         return live, cuts, ending
 
@@ -145,17 +157,18 @@ class Search:
         if live and is_in_function:
             own = _function_cut()
         else:
-            own = Cut("no-grad" if is_off else "detach" if name == "detach" else "flat", here, name)
+            own = Cut("no-grad" if is_off else "detach", here)
         sources = set(map(storage_of, inputs))
         for tensor in _tensors([result]):
             if (mark := self._mark(tensor)) is None:
                 continue
             is_view = storage_of(tensor) in sources and not name.endswith("_")
             if is_view and name != "lift_fresh":
-                mark.endings[tensor._cdata] = ending or own
+                mark.endings[tensor._cdata] = ending or own, ending is not None
                 mark.ending = own if live and name == "detach" else mark.ending
             elif live and (is_off or not (tensor.is_floating_point() or tensor.is_complex())):
-                mark.cuts = _joined(_joined(mark.cuts, cuts), {own: live})
+                lost = {own if is_off else Cut("flat", here): live}
+                mark.cuts = _joined(_joined(mark.cuts, cuts), lost)
             else:
                 mark.live, mark.cuts = mark.live | live, _joined(mark.cuts, cuts)
                 if live:
@@ -194,6 +207,20 @@ def _joined(first: Cuts, second: Cuts) -> Cuts:
         if cut in joined or len(joined) < _MOST_CUTS:
             joined[cut] = joined.get(cut, 0) | bits
     return joined
+
+
+def _as_targets(cuts: Cuts, is_target: Callable[[Cut], bool]) -> Cuts:
+    changed: Cuts = {}
+    for cut, bits in cuts.items():
+        key = cut._replace(is_target=is_target(cut))
+        changed[key] = changed.get(key, 0) | bits
+    return changed
+
+
+def _gets_gradients(tensor: Any) -> bool:
+    """Whether it is a weight that does, or a view of one."""
+    base = tensor if tensor._base is None else tensor._base
+    return roster.is_known(base) and roster.of(base).is_given
 
 
 def _tensors(values: Any) -> Iterator[Any]:

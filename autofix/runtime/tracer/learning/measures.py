@@ -8,6 +8,7 @@ from typing import Any, Iterator
 import torch
 
 from ..saves import storage_of
+from ..writes import unwatched
 
 _SAMPLE = 32
 _plain_dispatch: Any = torch.Tensor.__torch_dispatch__
@@ -35,13 +36,22 @@ def norms(tensors: list[Any]) -> list[float | None]:
     for position, tensor in enumerate(map(readable, tensors)):
         if tensor is not None:
             batches.setdefault((tensor.device, tensor.dtype), {})[position] = tensor
-    for batch in batches.values():
-        sizes = torch.stack(torch._foreach_norm(list(batch.values()))).tolist()
-        for (position, tensor), size in zip(batch.items(), sizes):
-            # The squares may overflow or vanish where the values do not.
-            is_extreme = math.isinf(size) or size == 0
-            found[position] = tensor.abs().max().item() if is_extreme else size
+    with unwatched():
+        for batch in batches.values():
+            for (position, tensor), size in zip(batch.items(), plain_norms(list(batch.values()))):
+                # The squares may overflow where the values do not.
+                found[position] = tensor.abs().max().item() if math.isinf(size) else size
     return found
+
+
+def are_plain(tensors: list[Any]) -> bool:
+    """Whether `plain_norms` can take them."""
+    is_own = all(each is not None and readable(each) is each for each in tensors)
+    return is_own and len({(each.device, each.dtype) for each in tensors}) == 1
+
+
+def plain_norms(tensors: list[Any]) -> list[float]:
+    return torch.stack(torch._foreach_norm(tensors)).tolist()
 
 
 def marks(tensors: list[Any]) -> Iterator[tuple[float, ...] | None]:

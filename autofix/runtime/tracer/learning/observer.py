@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import weakref
 from contextlib import contextmanager
 from typing import Any, Iterator
 
@@ -16,20 +17,30 @@ from ..channel import SETTINGS
 from ..gradients import parameters
 from ..graphs import Node
 from ..patches import patch
-from . import account, cuts, flats, listening, measures, origins, overflows, roster, updates
+from . import account, cuts, flats, layout, listening, measures, origins, overflows, roster, updates
 from .listening import after, guarded
 
-_CLOSE_WATCH = 200
-"""For this many passes each read of a gradient is noticed."""
+_ROUTINE = 8
+"""After this many passes from one line, only samples of them are looked at closely."""
 _SEARCHED_STEPS = (1, 4, 16)
 """A search for cuts starts after each of these steps, if a weight's case is still open."""
+_LAID_OUT_PASSES = 3
 _MOST_EXTRA_ACCOUNTS = 50
+
+
+class _Route:
+    """The backward passes that one chain of calls starts."""
+
+    def __init__(self) -> None:
+        self.passes, self.has_inputs = 0, False
+        self.leaves: list[Any] | None = None
 
 
 class _State:
     def __init__(self) -> None:
         self.process = self.passes = self.extra_accounts = 0
-        self.has_news = self.sees_escapes = False
+        self.has_news = self.has_stepped = self.sees_escapes = False
+        self.routes: dict[stacks.Stack, _Route] = {}
         self.hooks: list[Any] = []
         self.search: cuts.Search | None = None
         self.searched_until: tuple[updates.Updates, int] | None = None
@@ -69,10 +80,8 @@ def finish() -> None:
 @guarded
 def _send_last() -> None:
     if _state.process == os.getpid():
-        with _unseen():
-            overflows.look_for_harm()
-            # A live process may go on, and then what has not happened in it may yet.
-            _survey(is_final=not SETTINGS["is_live"] or SETTINGS["has_ended"])
+        # A live process may go on, and then what has not happened in it may yet.
+        _survey(is_final=not SETTINGS["is_live"] or SETTINGS["has_ended"])
 
 
 @contextmanager
@@ -82,13 +91,15 @@ def _unseen() -> Iterator[None]:
 
 
 def _is_sampled(count: int) -> bool:
-    """True of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
-    return count // (count & -count) in (1, 3)
+    """True of 1, 2, 3, 4, 8, 16 and so on."""
+    return count == 3 or not count & (count - 1)
 
 
 def _survey(*, is_final: bool = False) -> None:
-    updates.note_holdings()
-    roster.survey()
+    with _unseen():
+        overflows.look_for_harm()
+        updates.note_holdings()
+        roster.survey()
     account.send(_state.passes, is_final=is_final)
     _state.has_news = False
 
@@ -142,11 +153,12 @@ class _Engine:
 @guarded
 def _before_pass(outputs: Any) -> None:
     _enlist()
-    with _unseen():
-        _state.has_news |= overflows.look_for_harm()
-        updates.before_pass()
-        if _state.search:
-            _state.search.before_pass(outputs)
+    if overflows.source or _state.search or updates.has_leftovers():
+        with _unseen():
+            _state.has_news |= overflows.look_for_harm()
+            updates.before_pass()
+            if _state.search:
+                _state.search.before_pass(outputs)
 
 
 @guarded
@@ -159,25 +171,56 @@ def _after_error(error: BaseException, outputs: Any, seeds: Any) -> None:
 
 @guarded
 def _after_pass(outputs: Any, seeds: Any, inputs: Any, is_outer: bool) -> None:
-    stack, roots = stacks.here(), graphs.roots_of(outputs)
+    stack = _state.latest_backward = stacks.here()
+    _state.passes += is_outer
+    route = _state.routes.get(stack) or _state.routes.setdefault(stack, _Route())
+    route.passes += 1
+    leaves = _routine_leaves(route) if is_outer else None
+    if leaves is None:
+        leaves = _look_at_pass(outputs, seeds, inputs, stack, route)
+    updates.after_pass(leaves, stack)
+    if route.has_inputs:  # The pass may have been made for their sake.
+        updates.lose_sight_of_reads()
+    _choose_follower()
+    # Where a step follows each pass, the step's account will do.
+    if is_outer and not (_state.has_stepped and route.passes > 1 and not overflows.source):
+        _survey_if_due(_state.passes)
+    _state.has_stepped = False
+
+
+def _routine_leaves(route: _Route) -> list[Any] | None:
+    """A line that keeps making passes is taken to reach the same weights, if all is finite."""
+    if route.passes <= _ROUTINE or _is_sampled(route.passes) or route.leaves is None:
+        return None
+    leaves = [each() for each in route.leaves]
+    gradients = [getattr(each, "grad", None) for each in leaves]
+    if overflows.source or any(type(each) is not torch.Tensor for each in gradients):
+        return None
+    with writes.unwatched():
+        return leaves if overflows.is_sound(gradients) else None
+
+
+def _look_at_pass(
+    outputs: Any, seeds: Any, inputs: Any, stack: stacks.Stack, route: _Route
+) -> list[Any]:
+    roots = graphs.roots_of(outputs)
     nodes = graphs.below(roots)
-    leaves = [node.variable for node in nodes if hasattr(node, "variable")]
+    reached = [node.variable for node in nodes if hasattr(node, "variable")]
     if inputs:
         wanted = set(map(id, inputs))
-        leaves = [each for each in leaves if id(each) in wanted]
-    if not _state.passes:
+        reached = [each for each in reached if id(each) in wanted]
+    if route.passes == 1:
         updates.note_holdings()
-    leaves = list(filter(_is_weight, leaves))
-    _state.passes += is_outer
-    _state.latest_backward = stack
+    leaves = list(filter(_is_weight, reached))
+    route.has_inputs = len(leaves) < len(reached)
     with _unseen():
-        norms = measures.norms([each.grad for each in leaves])
+        gradients = [each.grad for each in leaves]
+        norms = measures.norms(gradients)
         _note_leaves(roots, nodes, leaves, norms, stack)
         _state.has_news |= overflows.after_pass(outputs, seeds, nodes, leaves, norms)
-        updates.after_pass(leaves, stack)
-        _choose_follower()
-        if is_outer:
-            _survey_if_due(_state.passes)
+        is_plain = not roster.is_sharded and measures.are_plain(gradients)
+    route.leaves = list(map(weakref.ref, leaves)) if is_plain else None
+    return leaves
 
 
 def _is_weight(leaf: Any) -> bool:
@@ -192,11 +235,11 @@ def _note_leaves(
     norms: list[float | None],
     stack: stacks.Stack,
 ) -> None:
-    starved, is_any_new = [], False
+    starved, is_any_young = [], False
     for leaf, norm in zip(leaves, norms):
         weight = roster.of(leaf)
         was_nonzero = weight.is_nonzero
-        is_any_new |= not weight.passes
+        is_any_young |= weight.passes < _LAID_OUT_PASSES
         weight.passes, weight.backward = weight.passes + 1, weight.backward or stack
         if leaf.grad is not None:
             weight.note_gradient(norm, is_at_step=False)
@@ -205,18 +248,8 @@ def _note_leaves(
             starved.append(leaf)
     if starved:
         flats.explain(roots, nodes, starved)
-    if is_any_new:
-        _note_order(nodes)
-
-
-def _note_order(nodes: list[Node]) -> None:
-    for node in nodes:
-        number = graphs.number_of(node)
-        for parent, _ in node.next_functions if number is not None else ():
-            if hasattr(parent, "variable") and roster.is_known(parent.variable):
-                weight = roster.of(parent.variable)
-                if weight.passes == 1:
-                    weight.order = min(e for e in (weight.order, number) if e is not None)
+    if is_any_young:
+        layout.note(roots)
 
 
 @guarded
@@ -232,12 +265,13 @@ def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
 def _look_at_step(optimizer: Any, state: updates.Updates) -> None:
     _enlist()
     held = parameters(optimizer)
-    with _unseen():
-        updates.note_step(optimizer)
-        if is_sampled := _is_sampled(state.steps):
-            updates.note_holdings([optimizer])
-        given = [e for e in held if e.grad is not None and (is_sampled or not _has_learnt(e))]
-        for each, norm in zip(given, measures.norms([each.grad for each in given])):
+    updates.note_step(optimizer)
+    if is_sampled := _is_sampled(state.steps):
+        updates.note_holdings([optimizer])
+    if given := [e for e in held if (is_sampled or not _has_learnt(e)) and e.grad is not None]:
+        with _unseen():
+            norms = measures.norms([each.grad for each in given])
+        for each, norm in zip(given, norms):
             _state.has_news |= norm != 0 and not _has_learnt(each)
             roster.of(each).note_gradient(norm, is_at_step=True)
     if _state.search:
@@ -253,15 +287,16 @@ def _after_step(optimizer: Any, *_: Any) -> None:
     state = updates.of(optimizer)
     if not state.is_stepping:
         return
-    state.is_stepping = False
+    state.is_stepping, _state.has_stepped = False, True
     if state.has_closure:
         _look_at_step(optimizer, state)
     state.backward = state.backward or _state.latest_backward
-    with _unseen():
-        updates.after_step(optimizer)
-        _state.has_news |= overflows.after_step()
-        _steer_search(optimizer, state)
-        _survey_if_due(state.steps)
+    updates.after_step(optimizer)
+    if overflows.source:
+        with _unseen():
+            _state.has_news |= overflows.after_step()
+    _steer_search(optimizer, state)
+    _survey_if_due(state.steps)
 
 
 def _steer_search(optimizer: Any, state: updates.Updates) -> None:
@@ -277,9 +312,18 @@ def _steer_search(optimizer: Any, state: updates.Updates) -> None:
 
 def _watch_escapes() -> None:
     """These take a tensor's values out of every dispatch mode's sight."""
-    for name in () if _state.sees_escapes else ("numpy", "tolist", "__float__"):
-        after(torch.Tensor, name, _note_escape)
+    if _state.sees_escapes:
+        return
     _state.sees_escapes = True
+    for name in ("numpy", "tolist", "__float__"):
+        after(torch.Tensor, name, _note_escape)
+    after(torch.nn.Parameter, "__new__", lambda made, *_: _note_adoption(made))
+    after(torch.nn.Parameter, "__setattr__", lambda _, own, name, __: _note_adoption(own, name))
+
+
+def _note_adoption(parameter: Any, attribute: str = "data") -> None:
+    if _state.search and attribute == "data":
+        _state.search.adopt(parameter)
 
 
 def _note_escape(_: Any, tensor: Any) -> None:
@@ -299,8 +343,6 @@ def _end_search() -> None:
 
 
 def _choose_follower() -> None:
-    if _state.passes > _CLOSE_WATCH:
-        updates.lose_sight_of_reads()
     writes.follower = _follow if _state.search or updates.unread else None
 
 

@@ -115,6 +115,10 @@ def _note_copy(copy: Parameter, original: Parameter, *_: Any) -> None:
 def _note_attribute(_: None, parameter: Parameter, name: str, __: Any) -> None:
     if name == "requires_grad":
         _note_flag(None, parameter)
+    elif name == "data":
+        # Torch sets it too, to move or cast a module.
+        files = (frame.f_code.co_filename for frame in stacks.library_frames())
+        of(parameter).is_loaded |= all(each.startswith(stacks.TRACER_FOLDER) for each in files)
 
 
 def _note_flag(_: Any, parameter: Parameter, *__: Any) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +16,8 @@ from . import flats, measures, replay
 
 _FIRST_SEARCHES = 8
 _EXPLODED = 1e8
+"""After a gradient of this size it is the training that diverges, and no operation is at fault."""
+_USUAL_SCALE = 65536
 _ANOMALY = re.compile(r"Function '(\w+)' returned nan values")
 
 source: dict[str, Any] | None = None
@@ -24,12 +28,23 @@ _count = streak = 0
 _largest = 0.0
 
 
+def is_sound(gradients: list[Any]) -> bool:
+    """The quick test of a routine pass."""
+    global _largest
+    try:
+        total = sum(measures.plain_norms(gradients))
+    except RuntimeError:  # They have since moved to several devices, or become sparse.
+        return False
+    _largest = total if math.isfinite(total) else _largest
+    return math.isfinite(total)
+
+
 def after_pass(
     outputs: Any, seeds: Any, nodes: list[Node], leaves: list[Any], norms: list[float | None]
 ) -> bool:
     """Whether there is news."""
     global _count, _largest, streak
-    spoilt = [e for e, norm in zip(leaves, norms) if norm is not None and not norm < float("inf")]
+    spoilt = [e for e, norm in zip(leaves, norms) if norm is not None and not math.isfinite(norm)]
     if not spoilt:
         _largest = max(filter(None, norms), default=0)
         return False
@@ -42,15 +57,17 @@ def after_pass(
     node = None
     with suppress(AttributeError, RuntimeError):  # An older torch does not describe its nodes.
         if is_loss_finite:
-            node = replay.in_backward(
-                outputs, seeds, set(map(id, spoilt)), may_recompute=not is_half
-            )
+            search = partial(replay.in_backward, outputs, seeds, set(map(id, spoilt)))
+            # What is still not finite without a scaler's factor is no overflow that it can mend.
+            node = search(may_recompute=False, scale=1 / _USUAL_SCALE) if is_half else None
+            is_half &= node is None
+            node = node or search(may_recompute=not is_half)
         elif _largest < _EXPLODED:
             node = replay.in_forward(nodes, may_recompute=not is_half)
     if node is None and is_loss_finite and source is None:
         node = _only_function(nodes, spoilt)
-    if node is not None and _largest < _EXPLODED * (65536 if is_half else 1):
-        _note(node, is_loss_finite, is_half, "")
+    if node is not None and _largest < _EXPLODED * (_USUAL_SCALE if is_half else 1):
+        _note(node, is_half, "")
         _victims[:] = spoilt[:1]
     return node is not None
 
@@ -70,7 +87,7 @@ def after_error(error: BaseException, outputs: Any, seeds: Any) -> bool:
     if node is None and len(set(map(flats.made_at, namesakes))) == 1:
         node = namesakes[0]
     if node is not None:
-        _note(node, is_loss_finite, False, "raised", str(error).partition("\n")[0])
+        _note(node, False, "raised", str(error).partition("\n")[0])
     return node is not None
 
 
@@ -94,7 +111,7 @@ def after_step() -> bool:
     return False
 
 
-def _note(node: Node, is_loss_finite: bool, is_half: bool, harm: str, error: str = "") -> None:
+def _note(node: Node, is_half: bool, harm: str, error: str = "") -> None:
     global source
     has_finite_operands = True
     with suppress(RuntimeError):
@@ -104,7 +121,6 @@ def _note(node: Node, is_loss_finite: bool, is_half: bool, harm: str, error: str
         "stack": flats.made_at(node),
         "backward": stacks.here(),
         "has_finite_operands": has_finite_operands,
-        "is_loss_finite": is_loss_finite,
         "is_half": is_half,
         "harm": harm,
         "error": error,

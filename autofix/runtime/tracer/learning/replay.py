@@ -6,8 +6,7 @@ That fires no hook and adds to no `.grad`. A custom Function is never called aga
 
 from __future__ import annotations
 
-from collections import Counter
-from typing import Any, Iterator
+from typing import Any
 
 import torch
 
@@ -15,12 +14,15 @@ from .. import graphs
 from ..graphs import Node
 from ..saves import Save
 from .flats import is_custom, operation_of
+from .layout import consumers_first
 from .measures import is_finite
 
 _OPERANDS = ("self", "other", "exponent", "mat1", "mat2", "input", "target")
 
 
-def in_backward(outputs: Any, seeds: Any, spoilt: set[int], *, may_recompute: bool) -> Node | None:
+def in_backward(
+    outputs: Any, seeds: Any, spoilt: set[int], *, may_recompute: bool, scale: float = 1
+) -> Node | None:
     """The source of what reaches these leaves or, if none is given, of the first NaN."""
     given: dict[Node, dict[int, torch.Tensor]] = {}
     sources: dict[Node, Node] = {}
@@ -29,8 +31,8 @@ def in_backward(outputs: Any, seeds: Any, spoilt: set[int], *, may_recompute: bo
             if not is_finite(seed):
                 return None
             seed = torch.ones_like(output) if seed is None else seed
-            given.setdefault(output.grad_fn, {})[output.output_nr] = seed
-    for node in _consumers_first(graphs.roots_of(outputs)):
+            given.setdefault(output.grad_fn, {})[output.output_nr] = seed * scale
+    for node in consumers_first(graphs.roots_of(outputs)):
         if hasattr(node, "variable"):
             if node in sources and id(node.variable) in spoilt:
                 return sources[node]
@@ -64,19 +66,6 @@ def in_forward(nodes: list[Node], *, may_recompute: bool) -> Node | None:
 
 def has_finite_operands(node: Node) -> bool:
     return all(is_finite(getattr(node, f"_saved_{name}", None)) for name in _OPERANDS)
-
-
-def _consumers_first(roots: list[Node]) -> Iterator[Node]:
-    nodes = graphs.below(roots)
-    waiting = Counter(parent for node in nodes for parent, _ in node.next_functions)
-    ready = [node for node in nodes if not waiting[node]]
-    while ready:
-        node = ready.pop()
-        yield node
-        for parent, _ in node.next_functions:
-            waiting[parent] -= 1
-            if parent is not None and not waiting[parent]:
-                ready.append(parent)
 
 
 def _may_call(node: Node, may_recompute: bool) -> bool:

@@ -50,6 +50,7 @@ class Weight:
         self.backward: Stack = ()
         self.order: int | None = None
         """When a forward pass first used it."""
+        self.follows_held = self.precedes_held = False
         self.is_given = self.is_nonzero = self.is_spoilt = self.is_stepped = False
         self.gradient = 0.0
         """The latest finite norm that was not zero."""

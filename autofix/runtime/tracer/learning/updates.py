@@ -30,7 +30,7 @@ class Updates:
         self.made, self.kind, self.era = made, kind, origins.era
         self.index = len(everyone)
         self.stepped: Stack = ()
-        self.is_stepping = self.has_closure = False
+        self.is_stepping = self.has_closure = self.has_empty_group = False
         self.steps = self.empty_steps = 0
         """Those with no gradient at all are counted since the last that had one."""
         self.rated: set[int] = set()
@@ -64,8 +64,13 @@ def of(optimizer: Any, made: Stack = ()) -> Updates:
 def note_holdings(optimizers: Iterable[Any] = ()) -> None:
     for optimizer in optimizers or list(_states):
         for number, group in enumerate(optimizer.param_groups):
+            of(optimizer).has_empty_group |= not group["params"]
             for each in group["params"]:
                 roster.of(each).holders.add((of(optimizer).index, number))
+
+
+def has_leftovers() -> bool:
+    return any(each.leftover for each in everyone)
 
 
 def before_pass() -> None:
@@ -106,7 +111,7 @@ def lose_sight_of_reads() -> None:
 
 def note_zeroing(_: None, owner: Any, *__: Any) -> None:
     unread.clear()
-    states = [each for each in list(_states.values()) if each.waiting]
+    states = [each for each in everyone if each.waiting]
     if not states:
         return
     is_module = isinstance(owner, torch.nn.Module)
@@ -138,7 +143,7 @@ def note_step(optimizer: Any) -> None:
         state.summed_steps += 1
     state.waiting, state.drops = set(), []
     unread.clear()
-    for other in list(_states.values()):
+    for other in everyone:
         other.was_shared = True
 
 
