@@ -208,3 +208,15 @@ train(encoder, head, torch.optim.SGD(encoder.parameters(), 0.1), torch.rand(2, 3
     fixed = outcome({"main.py": script, "loops.py": loops}, ["main.py", "loops.py"]).sources
     assert fixed["loops.py"].count("features = encoder(x)") == 2
     assert ("retain_graph" in fixed["loops.py"]) == is_handed_on
+
+
+def test_a_modules_own_statement_is_repaired_once_for_all_that_use_its_variable():
+    text = """\
+import torch
+net = torch.nn.Linear(3, 3)
+def update(x):
+    net(x).sum().backward()
+update(torch.ones(3))
+net.weight += 1
+"""
+    assert repair({"main.py": text}, ["main.py"]).sources["main.py"].count("no_grad") == 1

@@ -266,6 +266,10 @@ class Trial:
         """The runs through the edited code, by their positions, most trusted first."""
         starts = ((s.path, s.origin(f.lineno) if f else 0) for s, f in self._edited_scopes)
         records = [*self.analysis.runs_through(starts), self.witness.record]
+        if not all(function for _, function in self._edited_scopes):
+            # A module's own statements also run on demand, for whatever uses its variables.
+            lines = self._edited_lines
+            records += (r for r in self.analysis.records if any(e in r.executed for e in lines))
         found = {
             n: each for each in records if each and (n := self.analysis.position(each)) is not None
         }
