@@ -28,9 +28,9 @@ from autofix.domain.values import (
     Seq,
     Value,
 )
-from autofix.index.bindings import bindings
+from autofix.index.bindings import bindings, is_main_guard
 from autofix.index.function_facts import top_level_parts
-from autofix.index.mentions import last_name
+from autofix.index.mentions import last_name, spelt_in
 from autofix.index.project import Project, module_path
 from autofix.index.sites import names_in, nodes_in
 from autofix.interpreter import calls, imports
@@ -187,7 +187,8 @@ class Launch:
                 _backpropagate(m, result)
             if not is_training and self.entry.name != "forward":
                 self._use(result)
-            if len(m.autograd.backwards) - before != 1 and _repeats_itself(m, before):
+            has_loop = len(m.autograd.backwards) - before != 1 and _repeats_itself(m, before)
+            if has_loop or (is_training and _is_whole_script(definition)):
                 break
             m.nesting.is_later_call, m.nesting.repeats_since = True, experience(m)
 
@@ -313,6 +314,16 @@ def _builds_an_optimizer(source: Source, method: ast.stmt) -> bool:
         for node in nodes_in(method)
         if isinstance(node, (ast.Call, ast.Assign))
     )
+
+
+def _is_whole_script(function: Function) -> bool:
+    """Whether its script ends by calling it with no argument, and so adds nothing to its run."""
+    match function.scope.source.tree.body[-1]:
+        case ast.If(body=[*_, ast.Expr(ast.Call(ast.Name(name), [], []))]) as last:
+            uses = spelt_in(function.scope.source, [name])
+            is_own = name == getattr(function.node, "name", "") and function.owner is None
+            return is_own and is_main_guard(last) and len(uses) == 1
+    return False
 
 
 def _repeats_itself(m: Machine, since: int) -> bool:

@@ -95,6 +95,8 @@ class Worklist:
         self._settled: set[Line] = set()
         """The sites that no other caller can make a bug of."""
         self._seen_updates: set[Line] = set()
+        self._met_in_training: dict[Line, set[Line]] = {}
+        """By each function that a run of a whole training has called, the sites that this met."""
         self._update_callers: dict[FunctionFacts, list[Start]] = {}
 
     def first_wave(self) -> list[Entry]:
@@ -142,6 +144,8 @@ class Worklist:
                 self._ask(user.entry, frozenset())
         if record.sees_updates or record.is_whole:
             self._seen_updates |= record.updates - {record.start}
+        for function in record.called if record.is_whole and record.sees_updates else ():
+            self._met_in_training.setdefault(function, set()).update(record.sites)
         if record.is_whole and record.start:
             self._seen_updates.add(record.start)
 
@@ -216,7 +220,11 @@ class Worklist:
                 and (goal in pursuit.doubted or goal not in self._harmless)
             )
             left |= _open_idioms(pursuit.origin.function, records).intersection(shown)
-            if mode := self._better_mode(start, entry, records):
+            met = self._met_in_training.get((start.function.path, start.function.line), set())
+            mode = self._better_mode(start, entry, records)
+            if mode is Mode.TRAIN and entry.is_probe and goals <= met:
+                continue  # Its own caller has already trained through it.
+            if mode:
                 self._send(pursuit, start, entry._replace(mode=mode), goals)
             elif left and not entry.is_test and not any(each.is_whole for each in records):
                 # A caller may meet the site through another callee, so this one is a goal too.
