@@ -18,7 +18,7 @@ def experience(m: Machine) -> int:
     """A count that grows whenever the run does something for the first time."""
     log = m.log
     done = len(log.statements) + len(log.statements_with_grad)
-    return done + len(log.tests) + len(m.chooser.branches)
+    return done + len(log.flags) + len(log.tests) + len(m.chooser.branches)
 
 
 def _work(m: Machine) -> RoundWork:

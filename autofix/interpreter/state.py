@@ -192,6 +192,8 @@ class Log:
     """Each outcome of an `if`, with the decisions that might reverse it."""
     conditions: set[ast.expr] = field(default_factory=set)
     """Every operand of a test that was evaluated."""
+    flags: set[tuple[ast.stmt, bool | None]] = field(default_factory=set)
+    """Each assignment of a condition, with what it gave. The next round may act on that."""
     writes: list[Touch] = field(default_factory=list)
     calls: dict[ast.AST, set[Located]] = field(default_factory=dict)
     """For each function that ran, the places that called it."""

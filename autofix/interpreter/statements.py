@@ -75,6 +75,9 @@ def _expression(m: Machine, node: ast.Expr) -> None:
         evaluate(m, node.value)
 
 
+_COMPUTES_A_FLAG = frozenset({ast.Compare, ast.BoolOp, ast.UnaryOp})
+
+
 def _assign(m: Machine, node: ast.Assign) -> None:
     value = evaluate(m, node.value)
     if type(node.value) is ast.BinOp and type(node.value.op) is ast.Add:
@@ -83,6 +86,8 @@ def _assign(m: Machine, node: ast.Assign) -> None:
         if isinstance(value, Tensor) and _adds_to_itself(m.frame.source, node):
             m.node = node
             m.note_growth(None, value)
+    elif type(node.value) in _COMPUTES_A_FLAG:
+        m.log.flags.add((node, bool(value.value) if type(value) is Const else None))
     for target in node.targets:
         assign(m, target, value)
 
