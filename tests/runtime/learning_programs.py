@@ -497,6 +497,13 @@ def sound_probes():
 
 
 @program
+def sound_fixed_embedding():
+    net = Net()
+    optimizer, words = Adam(net.parameters()), nn.Embedding(5, 4)
+    train(optimizer, lambda _: net(words(torch.randint(5, (6,)))))
+
+
+@program
 def sound_target_and_average():
     agent = nn.ModuleDict({"online": Net()})
     agent.target = copy.deepcopy(agent.online)

@@ -41,8 +41,10 @@ def note(roots: list[Node]) -> None:
         used = [alone[each] for each in parents[node] if each in alone]
         if node in before_held or any(each.holders for each in used):
             before_held.update((node, *parents[node]))
+        inputs = (each for each in parents[node] if each not in alone)
+        follows_held = not after_held.isdisjoint(inputs)
         for weight in used:
-            weight.follows_held |= node in after_held
+            weight.follows_held |= follows_held
             weight.precedes_held |= node in before_held
             number = graphs.number_of(node)
             if weight.passes == 1 and number is not None:
