@@ -318,6 +318,64 @@ def caught_by_a_broad_freeze():
 
 
 @program
+def frozen_through_a_target():
+    net = Net()
+    target = nn.Sequential(net.stem, nn.Linear(8, 2))
+    target.requires_grad_(False)  # untrained-parameter
+    train(Adam(net.parameters()), lambda x: net(x) - target(x))
+
+
+def with_new_head(frozen):
+    net = Net()
+    net.head = nn.Linear(8, 2)
+    frozen(net)
+    net.body.requires_grad_(True)
+    train(Adam(net.parameters()), net)
+
+
+@program
+def new_head_frozen():
+    with_new_head(lambda net: net.requires_grad_(False))  # untrained-parameter
+
+
+@program
+def sound_new_head():
+    with_new_head(lambda net: net.stem.requires_grad_(False))
+
+
+def deep():
+    return nn.Sequential(*(nn.Linear(4, 4) for _ in range(12)))
+
+
+@program
+def prefix_without_its_dot():
+    net = deep()
+    for name, each in net.named_parameters():
+        each.requires_grad = not name.startswith(("0", "1"))  # untrained-parameter
+    train(Adam(net.parameters()), net)
+
+
+@program
+def sound_frozen_ends():
+    for frozen in (range(11), (0, 1, 11)):
+        net = deep()
+        for number in frozen:
+            net[number].requires_grad_(False)
+        train(Adam(net.parameters()), net)
+
+
+@program
+def one_of_two_never_stepped():
+    net = Net()
+    first = Adam(net.stem.parameters())
+    second = Adam([*net.body.parameters(), *net.head.parameters()])  # update-order
+    for _ in range(3):
+        first.zero_grad(), second.zero_grad()
+        (net(batch()).sum() + torch.zeros((), requires_grad=True)).backward()
+        first.step()
+
+
+@program
 def never_unfrozen():
     generator, critic = nn.Linear(4, 4), Net()
     first, second = Adam(generator.parameters()), Adam(critic.parameters())

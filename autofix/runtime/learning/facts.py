@@ -60,6 +60,8 @@ class SeenWeight:
     is_shared: bool
     """Whether two models have it."""
     is_loaded: bool
+    is_replacement: bool
+    """Whether it belongs to a new layer that took another's place in a model."""
     is_copy: bool
     copies_learner: bool
     is_listed: bool

@@ -30,8 +30,9 @@ def frozen_by_accident(facts: ProcessFacts, locator: Locator) -> Iterator[Learni
                 "Call `requires_grad_(True)` on the module.",
                 tuple(weights),
             )
-    for stack, weights in frozen.items():
-        if why := _contradiction(facts, weights, reading.spots(locator, stack)):
+    for stack, all_frozen in frozen.items():
+        whole = all_frozen, _contradiction(facts, all_frozen, reading.spots(locator, stack))
+        for weights, why in filter(all, [whole] if whole[1] else _caught(facts, all_frozen)):
             yield LearningCause(
                 "untrained-parameter",
                 stack,
@@ -53,7 +54,8 @@ def _contradiction(
     is_late = all(each.frozen_era >= optimizer.era for each in weights)
     if never_learnt and not facts.learners:
         return "No weight of the program learns."
-    if never_learnt and is_late and all(each.is_shared for each in weights):
+    is_wider = any(each.frozen == weights[0].frozen and not each.holders for each in facts.weights)
+    if never_learnt and (is_late or is_wider) and all(each.is_shared for each in weights):
         return "Two models share these weights, so freezing one of them freezes both."
     if never_learnt and facts.is_complete and _are_singled_out(facts, weights):
         return "The optimizer is given these weights, and not the others that this freezes."
@@ -67,6 +69,39 @@ def _contradiction(
     if never_learnt and is_late and any(group in optimizer.rated for _, group in groups - others):
         return "They have a group with a learning rate of its own, and stay frozen to the end."
     return ""
+
+
+def _caught(
+    facts: ProcessFacts, frozen: list[SeenWeight]
+) -> Iterator[tuple[list[SeenWeight], str]]:
+    """The weights that a freeze has caught besides those that it was meant for, and why."""
+    idle = [each for each in frozen if not (each.is_given or each.has_moved)]
+    new = [e for e in idle if e.is_replacement and not (e.is_loaded or e.is_copy)]
+    if facts.is_complete and len(new) < len(frozen):
+        yield new, "That layer was put in new, and keeps its random weights to the end."
+    learning = {number for each in facts.learners for number in _numbers(facts, each)}
+    numbers = {number for each in idle for number in _numbers(facts, each)} - learning
+    longer = {
+        (parent, number)
+        for parent, number in numbers
+        if (parent, number // 10) in numbers and number >= 10 and (parent, 9) in learning
+    }
+    # A prefix such as `layers.1` matches every longer number that begins so, and nothing between.
+    missed = [
+        (p, n)
+        for p, n in learning
+        if n >= 10 and any(p == q and n // 10 == m // 10 for q, m in longer)
+    ]
+    yield (
+        [] if missed else [each for each in idle if longer.intersection(_numbers(facts, each))],
+        "With no dot after it, a name such as `layers.1` also matches `layers.10`.",
+    )
+
+
+def _numbers(facts: ProcessFacts, weight: SeenWeight) -> list[tuple[str, int]]:
+    """Each numbered module above the weight, with the path of its parent."""
+    parts = facts.name(weight).split(".")
+    return [(".".join(parts[:n]), int(each)) for n, each in enumerate(parts) if each.isdecimal()]
 
 
 def _are_singled_out(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:

@@ -60,6 +60,7 @@ def _weight(weight: roster.Weight, at: Any) -> dict[str, Any]:
         "is_bare": seat.is_bare,
         "is_shared": weight.is_shared,
         "is_loaded": origin.is_loaded,
+        "is_replacement": origin.is_replacement,
         "is_copy": origin.source is not None,
         "copies_learner": bool(source and source.is_nonzero and source.has_moved),
         "is_listed": seat.listed is not None,

@@ -178,9 +178,7 @@ def _after_pass(outputs: Any, seeds: Any, inputs: Any, is_outer: bool) -> None:
     leaves = _routine_leaves(route) if is_outer else None
     if leaves is None:
         leaves = _look_at_pass(outputs, seeds, inputs, stack, route)
-    updates.after_pass(leaves, stack)
-    if route.has_inputs:  # The pass may have been made for their sake.
-        updates.lose_sight_of_reads()
+    updates.after_pass(leaves, stack, has_inputs=route.has_inputs)
     _choose_follower()
     # Where a step follows each pass, the step's account will do.
     if is_outer and not (_state.has_stepped and route.passes > 1 and not overflows.source):

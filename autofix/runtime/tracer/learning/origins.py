@@ -26,7 +26,9 @@ class Origin:
         """Of a module, where and in which era its notable attributes were set."""
         self.source: Origin | None = None
         """What it is a deep copy of."""
-        self.is_loaded = False
+        self.is_loaded = self.is_replacement = False
+        """The second is for a parameter of a new layer that took another's place in a model."""
+        self.children: set[str] = set()
         self.frozen: tuple[Stack, int] = ((), 0)
         self.thawed: tuple[Stack, int] = ((), 0)
         self.weight: Any = None
@@ -87,6 +89,8 @@ def _note_module(_: None, module: Module, *__: Any) -> None:
 
 
 def _note_field(_: None, module: Module, name: str = "", value: Any = None) -> None:
+    if isinstance(value, Module):
+        _note_child(of(module), name, value)
     if isinstance(value, (Module, Parameter)):
         is_notable = of(module).era < era
     elif isinstance(value, torch.Tensor):
@@ -96,6 +100,15 @@ def _note_field(_: None, module: Module, name: str = "", value: Any = None) -> N
         is_notable = isinstance(value, (list, tuple, dict)) or name == "requires_grad"
     if is_notable:
         of(module).fields[name] = stacks.here(), era
+
+
+def _note_child(parent: Origin, name: str, child: Module) -> None:
+    """A layer counts as a replacement if the statement that puts it in has also built it."""
+    if name in parent.children and _is_users_own():
+        line = [level[:2] for level in stacks.here()[:1]]
+        for each in Module.parameters(child):
+            of(each).is_replacement = [level[:2] for level in of(each).made[:1]] == line
+    parent.children.add(name)
 
 
 def _note_load(result: Any, module: Module, *_: Any) -> None:
@@ -117,8 +130,13 @@ def _note_attribute(_: None, parameter: Parameter, name: str, __: Any) -> None:
         _note_flag(None, parameter)
     elif name == "data":
         # Torch sets it too, to move or cast a module.
-        files = (frame.f_code.co_filename for frame in stacks.library_frames())
-        of(parameter).is_loaded |= all(each.startswith(stacks.TRACER_FOLDER) for each in files)
+        of(parameter).is_loaded |= _is_users_own()
+
+
+def _is_users_own() -> bool:
+    """Whether the user's code has done what is being noted, and not a library that it called."""
+    files = (frame.f_code.co_filename for frame in stacks.library_frames())
+    return all(each.startswith(stacks.TRACER_FOLDER) for each in files)
 
 
 def _note_flag(_: Any, parameter: Parameter, *__: Any) -> None:

@@ -38,7 +38,8 @@ class Updates:
         self.backward: Stack = ()
         self.waiting: set[int] = set()
         """The ids of its parameters that got a gradient since the last step or zeroing."""
-        self.was_read = self.was_shared = False
+        self.was_read = self.was_shared = self.has_inputs = False
+        """The last is about leaves of the pass that are no weights."""
         self.drops: list[Drop] = []
         self.drop: Drop | None = None
         self.unread_drops = self.wasted_steps = self.thinned_steps = self.summed_steps = 0
@@ -82,12 +83,13 @@ def before_pass() -> None:
             state.leftover = state.leftover if is_kept else None
 
 
-def after_pass(leaves: list[Any], stack: Stack) -> None:
+def after_pass(leaves: list[Any], stack: Stack, *, has_inputs: bool) -> None:
     reached = set(map(id, leaves))
     for optimizer, state in list(_states.items()):
         if own := reached.intersection(map(id, parameters(optimizer))):
             state.waiting |= own
             state.backward, state.was_read, state.was_shared = stack, False, False
+            state.has_inputs = has_inputs
     unread.clear()
     unread.update(id(each.grad) for each in leaves if each.grad is not None)
 
@@ -99,11 +101,11 @@ def note_reads(args: Any) -> None:
                 if any("clip_grad" in f.f_code.co_name for f in stacks.library_frames()):
                     unread.clear()
                 else:
-                    lose_sight_of_reads()
+                    _lose_sight_of_reads()
                 return
 
 
-def lose_sight_of_reads() -> None:
+def _lose_sight_of_reads() -> None:
     unread.clear()
     for state in list(_states.values()):
         state.was_read = True
@@ -118,7 +120,9 @@ def note_zeroing(_: None, owner: Any, *__: Any) -> None:
     zeroed = set(map(id, torch.nn.Module.parameters(owner) if is_module else parameters(owner)))
     for state in states:
         if state.waiting <= zeroed:
-            drop = Drop(stacks.here(), state.backward, state.was_read, state.was_shared)
+            # A pass that no step has used may have been made for the gradient of an input.
+            is_used = state.was_read or (state.has_inputs and not state.was_shared)
+            drop = Drop(stacks.here(), state.backward, is_used, state.was_shared)
             state.drops = [*state.drops[-7:], drop]
             state.unread_drops += not drop.was_read
             state.waiting = set()
