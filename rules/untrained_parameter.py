@@ -167,7 +167,7 @@ def _left_out(run: Observation) -> Iterator[_Fault]:
             shared = (
                 leaf.node and leaf.node.point.time > given.time and parting(leaf.node.point, given)
             )
-            if shared and not _may_be_added(run, given):
+            if shared and not _may_be_added(run, given) and not _follows_another(leaf, idle[leaf]):
                 is_lazy = leaf.node and any(
                     f.name == "forward" for f, _ in stack_entries(leaf.node.point)
                 )
@@ -177,6 +177,12 @@ def _left_out(run: Observation) -> Iterator[_Fault]:
                     [*shared],
                     idle[leaf],
                 )
+
+
+def _follows_another(leaf: Leaf, backward: Backward) -> bool:
+    """A target network is a copy of one that learns, or is written by hand as training goes on."""
+    is_copy = leaf.node is not None and last_name(leaf.node.point.node) == "deepcopy"
+    return is_copy or any(each.point.time > backward.point.time for each in leaf.storage.writes)
 
 
 def _may_be_added(run: Observation, given: ProgramPoint) -> bool:

@@ -233,7 +233,7 @@ def _dropped(run: Observation) -> Iterator[_Fault]:
             if not is_refilled and _is_one_round(run, backward, zero, step):
                 yield "zeroed", zero, backward, step
         elif (
-            step.leaves and _accumulates(zero, backward, step) and _feeds_only(run, backward, step)
+            step.leaves and _accumulates(zero, backward, step) and _feeds_only(run, passes[0], step)
         ):
             yield "accumulated", zero, backward, step
 

@@ -117,3 +117,40 @@ optimizer.step()
 """
     found = repair({"main.py": program, "helper.py": helper}, ["main.py"]).findings
     assert [finding.rule for finding in found] == rules
+
+
+@pytest.mark.parametrize(("use", "rules"), [("pass", ["update-order"]), ("w.add_(w.grad)", [])])
+def test_a_first_pass_may_be_made_for_a_perturbation(use, rules):
+    program = f"""\
+import torch
+w = torch.ones(2, requires_grad=True)
+optimizer = torch.optim.SGD([w], 0.1)
+for step in range(4):
+    for phase in range(2):
+        optimizer.zero_grad()
+        w.pow(2).sum().backward()
+        if phase == 0:
+            with torch.no_grad():
+                {use}
+    optimizer.step()
+"""
+    assert rules_in(program) == rules
+
+
+@pytest.mark.parametrize(
+    ("made", "rules"),
+    [("torch.nn.Linear(2, 2)", ["untrained-parameter"]), ("copy.deepcopy(agent.q)", [])],
+)
+def test_a_copy_that_is_added_after_the_optimizer_is_a_target(made, rules):
+    program = f"""\
+import copy, torch
+agent = torch.nn.Module()
+agent.q = torch.nn.Linear(2, 2)
+optimizer = torch.optim.SGD(agent.parameters(), 0.1)
+agent.other = {made}
+for x in torch.ones(4, 2):
+    optimizer.zero_grad()
+    (agent.q(x) - agent.other(x)).pow(2).mean().backward()
+    optimizer.step()
+"""
+    assert rules_in(program) == rules
