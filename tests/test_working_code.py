@@ -188,3 +188,51 @@ class TestModel:
 """
     assert rules(text) == []
     assert rules(text.replace("test_one_step", "one_step")) == ["update-order"]
+
+
+def test_a_closure_runs_with_gradients_on():
+    text = """\
+@torch.no_grad()
+def calibrate():
+    optimizer = torch.optim.LBFGS(net.parameters())
+    def closure():
+        optimizer.zero_grad()
+        net(torch.ones(2)).sum().backward()
+    optimizer.step(closure)
+calibrate()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("optimizer.step(closure)", "closure()")) == ["graph-cut"]
+
+
+def test_a_flag_that_is_only_set_without_gradients_stays_off():
+    text = """\
+class Gate(nn.Linear):
+    def forward(self, x, lean=False):
+        g = super().forward(x).sigmoid()
+        if lean:
+            g *= 2
+        return g
+def run(model, x):
+    return model(x, lean=not torch.is_grad_enabled())
+"""
+    assert rules(text) == []
+    assert rules(text.replace("not torch.is_grad_enabled()", "x.is_cuda")) == ["augmented-assign"]
+
+
+def test_a_caller_that_unpacks_a_result_is_written_for_the_tuple():
+    text = """\
+class Critic(nn.Linear):
+    def forward(self, x):
+        if self.is_twin:
+            return net(x), super().forward(x)
+        return net(x)
+def slopes(critic: Critic, x):
+    a, b = critic(x)
+    return torch.autograd.grad(a.sum(), x), torch.autograd.grad(b.sum(), x)
+critic = Critic(2, 2)
+critic.is_twin = False
+slopes(critic, torch.ones(2, 2, requires_grad=True))
+"""
+    assert rules(text) == []
+    assert rules(text.replace("net(x), super().forward(x)", "None")) == ["graph-reused"]

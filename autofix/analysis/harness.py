@@ -30,6 +30,7 @@ from autofix.domain.values import (
 )
 from autofix.index.bindings import bindings, is_main_guard
 from autofix.index.function_facts import top_level_parts
+from autofix.index.inference_flags import is_for_inference
 from autofix.index.mentions import last_name, spelt_in
 from autofix.index.project import Project, module_path
 from autofix.index.sites import names_in, nodes_in
@@ -373,6 +374,12 @@ def _argument(
 ) -> Value:
     identity = m.unique(hash(parameter.arg))
     value = None if default is None else calls.default_value(m, function, default)
+    if (
+        isinstance(value, Const)
+        and value.value is False
+        and is_for_inference(m.project, parameter.arg)
+    ):
+        return value
     if isinstance(value, Const) and value.value is not None:
         is_number = isinstance(value.value, (int, float)) and not isinstance(value.value, bool)
         return NonTensor(identity, Kind.NUMBER if is_number else Kind.OTHER, value.value)

@@ -141,7 +141,25 @@ def _augmented(m: Machine, node: ast.AugAssign) -> None:
 
 def _return(m: Machine, node: ast.Return) -> Flow:
     m.frame.result = evaluate(m, node.value) if node.value else NONE
+    if type(m.frame.result) is Tensor and _should_be_a_tuple(m.frame):
+        m.frame.result = m.unknown()
     return Flow.RETURN
+
+
+def _should_be_a_tuple(frame: Frame) -> bool:
+    """A caller that unpacks the result is written for the option under which that is a tuple."""
+    if not (frame.definition and _returns_a_tuple(frame.source, frame.definition) and frame.caller):
+        return False
+    match frame.call and frame.caller.source.parents.get(frame.call):
+        case ast.Assign([ast.Tuple()]):
+            return True
+    return False
+
+
+@per_source
+def _returns_a_tuple(source: Source, function: ast.AST) -> bool:
+    returns = (each for each in nodes_in(function) if type(each) is ast.Return)
+    return any(type(each.value) is ast.Tuple for each in returns)
 
 
 def _gives_up(arm: list[ast.stmt]) -> bool:

@@ -26,6 +26,7 @@ from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin, native_class
 from autofix.interpreter.visibility import visible_term
 from autofix.libraries.pytorch import hooks, unseen
+from autofix.libraries.pytorch.writes import grad_mode
 from autofix.libraries.read_facts import ZERO_GRAD_GIVES_NONE
 
 
@@ -91,7 +92,8 @@ def _learn_parameters(m: Machine, listed: Value | None) -> None:
 def _step(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     closure, node, loss = arguments.get(0, "closure"), m.node, None
     if isinstance(closure, (Function, Bound, Builtin)):
-        loss = m.call(closure, Arguments([]))
+        with grad_mode(m, enabled=True):  # as torch's optimizers run their closure
+            loss = m.call(closure, Arguments([]))
         m.node = node
     hooks.around_step(m, optimizer, hooks.BEFORE_STEP)
     if optimizer_state := _current_state(optimizer):
