@@ -264,6 +264,10 @@ SUSPICIONS = 3
 """Shown for a crash log that no finding fits. They are alternatives, so more only confuse."""
 CANDIDATES = 40
 """Tried for one hazard."""
+FIX_STEPS = 1_000_000
+"""Statements in the runs that seek one finding's fix: sixteen of the longest runs."""
+SHORTER_RUNS = 10
+"""Runs that together are this many times shorter than the witness's are made before it."""
 EDITS_IN_A_FIX = 8
 """One finding may need several: one for each save, or for each backward pass."""
 CROWDED_FILE = 20

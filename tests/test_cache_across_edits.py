@@ -143,7 +143,9 @@ def calls(monkeypatch):
 
     def count(module, name):
         made, function = [], getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *args: made.append(name) or function(*args))
+        monkeypatch.setattr(
+            module, name, lambda *args, **named: made.append(name) or function(*args, **named)
+        )
         return made
 
     return count

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from autofix import limits
@@ -39,6 +40,10 @@ class Recent(Generic[_Value]):
         self._values.clear()
 
 
+class BudgetSpentError(Exception):
+    """The search for one fix has run all the statements that it may."""
+
+
 class RunStore:
     def __init__(self, *, is_on: bool = True) -> None:
         self._projects: Recent[Project | None] = Recent(limits.KEPT_EDITS * is_on)
@@ -47,6 +52,37 @@ class RunStore:
             limits.KEPT_TRACE_STEPS * is_on, lambda made: made.record.steps + 1
         )
         self._edited_lines = 0
+        self._steps_left: int | None = None
+        self._charged: set[Hashable] = set()
+
+    @contextmanager
+    def budget(self, steps: int) -> Iterator[None]:
+        """Once the runs that are asked for have had so many statements, a further one raises.
+
+        Each counts once, though it be kept from an earlier search, so reuse changes no result.
+        """
+        self._steps_left = steps
+        try:
+            yield
+        finally:
+            self._steps_left = None
+            self._charged.clear()
+
+    def _paid_for(
+        self,
+        kept: Recent[_Value],
+        key: Hashable,
+        make: Callable[[], _Value],
+        steps: Callable[[_Value], int],
+    ) -> _Value:
+        if self._steps_left is None or key in self._charged:
+            return kept.get(key, make)
+        if self._steps_left <= 0:
+            raise BudgetSpentError
+        made = kept.get(key, make)
+        self._charged.add(key)
+        self._steps_left -= steps(made)
+        return made
 
     def trim(self) -> None:
         """Every run holds the tree of its edited file, and those of long files add up."""
@@ -79,7 +115,7 @@ class RunStore:
             # Holding the first keeps its identity from being given to another.
             return record, repeat(project, record)
 
-        return self._records.get((project, id(record)), make)[1]
+        return self._paid_for(self._records, (project, id(record)), make, lambda e: e[1].steps)[1]
 
     def traced(
         self, project: Project, record: RunRecord, known_tensors: frozenset[ast.AST] = frozenset()
@@ -88,9 +124,11 @@ class RunStore:
         from autofix.analysis.runs import run
 
         entry, plan = record.entry, record.plan
-        return self._traces.get(
+        return self._paid_for(
+            self._traces,
             (project, entry, tuple(plan.items()), known_tensors),
             lambda: run(
                 project, entry, plan, traced=True, observed=True, known_tensors=known_tensors
             ),
+            lambda made: made.record.steps,
         )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
 from autofix.analysis.result import AnalysisResult, Witness
+from autofix.analysis.run_store import BudgetSpentError
 from autofix.engine.cpython import collect_around_kept_runs
-from autofix.engine.search import Attempt, FixTask, Repair, fix_of, repairs_from
+from autofix.engine.search import Attempt, FixTask, Repair, fix_of, may_be_safe, repairs_from
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Fix
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
@@ -43,6 +45,9 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
         return is_proved and self.quick_check(candidate) >= Equivalence.SAME_TRAINING
 
     def quick_check(self, candidate: Candidate) -> Equivalence:
+        is_doubted = any(each is not None for each in self._trial.doubts)
+        if is_doubted and self._trial.breaks_a_short_run:
+            return Equivalence.BROKEN
         if candidate.is_all_or_nothing and self._trial.leaves_cause():
             return Equivalence.BROKEN
         found = self._trial.quick_check()
@@ -64,31 +69,51 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
 
 
 def find_fixes(
-    analysis: AnalysisResult, rule: Rule, remaining: Callable[[AnalysisResult], list[Witness]]
+    analysis: AnalysisResult,
+    rule: Rule,
+    remaining: Callable[[AnalysisResult], list[Witness]],
+    *,
+    has_unsafe_fix: bool = False,
 ) -> list[CheckedFix]:
-    """The fix, and after it the other reading of the code, if that has one too."""
+    """The fix, and after it the other reading of the code, if that has one too.
+
+    A finding that has an unsafe fix already gets another only if that may be safe.
+    """
 
     def next_task(current: AnalysisResult) -> FixTask[AnalysisResult] | None:
         witnesses = remaining(current)
         return task_for(current, rule, witnesses[0]) if witnesses else None
 
     first = next_task(analysis)
-    best = first and repairs_from(first, next_task)
-    if first and not best:  # The plain form is better than nothing, though it changes values.
-        best = repairs_from(first, next_task, lambda each: each.is_second_choice)
-    if not (first and best):
+    if first is None or (has_unsafe_fix and not may_be_safe(first)):
         return []
-    found, chosen = [best], best[0][0].candidate
-    if rule.has_choices:
+    # The plain form is better than nothing, though it changes values.
+    best = repairs_from(first, next_task) or repairs_from(
+        first, next_task, lambda each: each.is_second_choice
+    )
+    if not best:
+        return []
+    tidy = partial(_tidied, analysis, first.context, remaining(analysis)[0])
+    found = [best]
+    with suppress(BudgetSpentError):  # A fix that has been checked stands without these extras.
+        found += filter(None, [_other_reading(first, next_task, best[0])])
+        for position, each in enumerate(found):
+            found[position] = tidy(*each)
+    return [CheckedFix(fix_of(analysis.project, repairs), after) for repairs, after in found]
+
+
+def _other_reading(
+    first: FixTask[AnalysisResult],
+    next_task: Callable[[AnalysisResult], FixTask[AnalysisResult] | None],
+    best: Repairs,
+) -> tuple[Repairs, AnalysisResult] | None:
+    chosen = best[0].candidate
+    if first.rule.has_choices:
         other = repairs_from(first, next_task, lambda each: each.recomputes != chosen.recomputes)
-        if other and not (_trains_the_same(best[0]) and _trains_the_same(other[0])):
-            found.append(other)
-    elif (chosen.copies or _drops_a_write(best[0][0])) and _has_plain_form(first.context.hazard):
-        other = repairs_from(first, next_task, lambda each: each.copies != chosen.copies)
-        found += [other] if other else []
-    witness = remaining(analysis)[0]
-    tidied = (_tidied(analysis, first.context, witness, *each) for each in found)
-    return [CheckedFix(fix_of(analysis.project, repairs), after) for repairs, after in tidied]
+        return None if other and _trains_the_same(best) and _trains_the_same(other[0]) else other
+    if (chosen.copies or _drops_a_write(best[0])) and _has_plain_form(first.context.hazard):
+        return repairs_from(first, next_task, lambda each: each.copies != chosen.copies)
+    return None
 
 
 def _drops_a_write(repair: Repair[AnalysisResult]) -> bool:

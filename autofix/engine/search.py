@@ -15,6 +15,7 @@ from autofix import limits
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Change, Fix, Safety
+from autofix.model.hazards import Hazard
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rewrite.edits import Edit
@@ -108,6 +109,14 @@ def repairs_from(
     return None
 
 
+def may_be_safe(task: FixTask[_Version]) -> bool:
+    """Whether a candidate is proved, which takes no run of those that an argument rules out."""
+    return not _doubt_of_every_fix(task.context.hazard) and any(
+        attempt.may_be_proved(candidate) and attempt.judge(candidate).verdict in _TRUSTED
+        for candidate, attempt in _attempts(task, task.rule.repairs(task.context))
+    )
+
+
 def fix_of(before: Project, repairs: Sequence[Repair[_Version]]) -> Fix:
     unsafe = [repair for repair in repairs if not repair.is_safe]
     doubted = [repair for repair in unsafe if not repair.verified_steps] or unsafe
@@ -141,10 +150,14 @@ def _attempts(
             yield candidate, attempt
 
 
+def _doubt_of_every_fix(hazard: Hazard) -> str:
+    if hazard.rule:
+        return ""  # Its candidates say what they change.
+    return _SILENT if hazard.is_silent else _AMBIGUOUS if hazard.is_ambiguous else ""
+
+
 def _repair(task: FixTask[_Version], candidates: Iterable[Candidate]) -> Repair[_Version] | None:
-    hazard = task.context.hazard
-    always = _SILENT if hazard.is_silent else _AMBIGUOUS if hazard.is_ambiguous else ""
-    always = "" if hazard.rule else always  # its candidates say what they change
+    always = _doubt_of_every_fix(task.context.hazard)
     judged: dict[tuple[object, ...], Judgement] = {}
 
     def judgement_of(candidate: Candidate, attempt: Attempt[_Version]) -> Judgement:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
+from autofix.analysis.run_store import BudgetSpentError
 from autofix.engine.cpython import collect_around_kept_runs
 from autofix.engine.describe import describe
 from autofix.engine.options import Options
@@ -28,6 +30,8 @@ class _Offer(NamedTuple):
     before: AnalysisResult
     proposals: list[CheckedFix]
     """The fix, and then its alternatives."""
+    cures: frozenset[Identity] = frozenset()
+    """The findings in the file of the one for which it was sought."""
 
 
 def _is_warning(hazard: Hazard) -> bool:
@@ -44,6 +48,8 @@ class Session:
         self.applied: list[Fix] = []
         self._dropped: set[Identity] = set()
         self._declined: set[Identity] = set()
+        self._given_up: set[Identity] = set()
+        """Those whose search has spent its budget, and is not made again."""
         self._fingerprints: set[str] = set()
         self._grouped: dict[int, tuple[AnalysisResult, dict[Identity, list[Witness]]]] = {}
         """The open findings of the current analysis, and of the latest proposed one."""
@@ -105,7 +111,7 @@ class Session:
         """Safe fixes first, and again after every unsafe one, until nothing changes."""
         offers: dict[Identity, _Offer | None] = {}
         sought_in: dict[Identity, AnalysisResult] = {}
-        while waiting := [each for each in self.register() if each not in self._declined]:
+        while waiting := self._waiting():
             if self._fix_batch(waiting, offers):
                 continue
             # An outdated offer waits for those never sought, whose fixes may outdate it again.
@@ -121,8 +127,13 @@ class Session:
                 )
             if identity is None:
                 break
-            known = offers.get(identity)
-            offer = known if known and known.before is self.analysis else self._propose(identity)
+            offer = offers.get(identity)
+            if not (offer and offer.before is self.analysis):
+                earlier = map(offers.get, takewhile(identity.__ne__, waiting))
+                current = (each for each in earlier if each and each.before is self.analysis)
+                # The report shows the first fix that cures a finding, so only a safe one can win.
+                shared = next((each for each in current if identity in each.cures), None)
+                offer = self._propose(identity, has_unsafe_fix=shared is not None) or shared
             offers[identity], sought_in[identity] = offer, self.analysis
             is_due = offer and (offer.proposals[0].fix.safety is Safety.SAFE or fresh is None)
             if offer and is_due and (applied := self._apply(identity, offer)):
@@ -131,6 +142,10 @@ class Session:
                 outdated = () if self.options.unsafe_fixes else edited
                 offers = {k: v for k, v in offers.items() if not v or k[0] not in outdated}
         self._show_unapplied(offers)
+
+    def _waiting(self) -> list[Identity]:
+        closed = self._declined | self._given_up
+        return [each for each in self.register() if each not in closed]
 
     def _fix_batch(self, waiting: list[Identity], offers: dict[Identity, _Offer | None]) -> bool:
         """Whether it has tried one. What a batch leaves gets a search of its own."""
@@ -171,20 +186,30 @@ class Session:
             )
         ]
 
-    def _propose(self, identity: Identity) -> _Offer | None:
+    def _propose(self, identity: Identity, *, has_unsafe_fix: bool) -> _Offer | None:
+        def in_file(analysis: AnalysisResult) -> dict[Identity, list[Witness]]:
+            return self._group(analysis.witnesses_in(identity[0]))
+
         def remaining(analysis: AnalysisResult) -> list[Witness]:
-            return self._group(analysis.witnesses_in(identity[0])).get(identity, [])
+            return in_file(analysis).get(identity, [])
 
         def search() -> list[CheckedFix]:
             from autofix.engine.interpreted_search import find_fixes  # it loads the interpreter
 
             rule = self._rule_for(witnesses[0].hazard)
             assert rule is not None
-            return find_fixes(self.analysis, rule, remaining)
+            with self.analysis.store.budget(self._fix_steps):
+                return find_fixes(self.analysis, rule, remaining, has_unsafe_fix=has_unsafe_fix)
 
         witnesses = self._open(self.analysis)[identity]
-        found = self._search(identity, search)
-        return _Offer(self.analysis, found) if found else None
+        if not (found := self._search(identity, search)):
+            return None
+        cures = in_file(self.analysis).keys() - in_file(found[0].after).keys()
+        return _Offer(self.analysis, found, frozenset(cures))
+
+    @property
+    def _fix_steps(self) -> int:
+        return limits.FIX_STEPS * (limits.THOROUGH if self.options.thorough else 1)
 
     def _search(
         self, identity: Identity, search: Callable[[], list[CheckedFix]]
@@ -192,13 +217,20 @@ class Session:
         self._make_room()
         try:
             return search()
+        except BudgetSpentError:
+            self._given_up.add(identity)
         except Exception as error:  # the finding stands, and so do the other fixes
             if self.options.debug:
                 raise
-            finding, self.is_repeatable = self.findings[identity], False
-            note = f"The search for a fix failed ({type(error).__name__}: {error})."
-            self.findings[identity] = replace(finding, advice=f"{finding.advice} {note}")
-            return []
+            self.is_repeatable = False
+            self._advise(
+                identity, f"The search for a fix failed ({type(error).__name__}: {error})."
+            )
+        return []
+
+    def _advise(self, identity: Identity, note: str) -> None:
+        finding = self.findings[identity]
+        self.findings[identity] = replace(finding, advice=f"{finding.advice} {note}".lstrip())
 
     def _make_room(self) -> None:
         store, project = self.analysis.store, self.analysis.project
@@ -238,3 +270,8 @@ class Session:
                 self.findings[identity] = replace(finding, fix=None, fixed=False, alternatives=())
             if offer := offers.get(identity):
                 self._attach(offer, fixed=False)
+        note = f"The search for a fix was given up after {self._fix_steps:,} simulated statements."
+        note += "" if self.options.thorough else " `--thorough` searches further."
+        for identity in self._given_up:
+            if self.findings[identity].fix is None:
+                self._advise(identity, note)

@@ -26,7 +26,8 @@ def doubt_of(trial: Trial, *, is_optional: bool = False) -> str | None:
     """What stands in the way of a proof, or None if there is one.
 
     The proof comes first, but one that costs more than the witness's run is finished only if the
-    edit passes that run. An optional edit gets none of the steps that all proofs share.
+    edit passes that run. An optional edit gets none of the steps that all proofs share, and nor
+    does one that breaks another run, for which the witness's is then not worth making.
     """
     if trial.witness.hazard.rule:
         doubt = next(filter(None, map(idiom_doubt, trial.differences)), None)
@@ -36,8 +37,10 @@ def doubt_of(trial: Trial, *, is_optional: bool = False) -> str | None:
         run_cost = limits.PROOF_STEPS_A_STATEMENT * (record.steps if record else 0)
         memo.steps_left = max(run_cost, limits.FEWEST_PROOF_STEPS)
         doubt = first_doubt(trial.subject)
-        if doubt == TOO_MUCH_CODE and trial.quick_check() >= Equivalence.SAME_TRAINING:
-            shared = 0 if is_optional else analysis.shared_proof_steps
+        if doubt == TOO_MUCH_CODE and (
+            trial.breaks_a_short_run or trial.quick_check() >= Equivalence.SAME_TRAINING
+        ):
+            shared = 0 if is_optional or trial.breaks_a_short_run else analysis.shared_proof_steps
             memo.steps_left = limits.OWN_PROOF_STEPS + shared
             doubt = first_doubt(trial.subject)
             analysis.shared_proof_steps -= max(0, shared - max(0, memo.steps_left))

@@ -83,6 +83,19 @@ class Trial:
         """The verdict of the run that shows the hazard, which weeds out most candidates."""
         return self._rerun(self.witness.record)[1] if self.witness.record else Equivalence.SAME
 
+    @cached_property
+    def breaks_a_short_run(self) -> bool:
+        """Whether `worst` will refute the edit, as far as a fraction of the witness's run shows."""
+        room = self.witness.record.steps // limits.SHORTER_RUNS if self.witness.record else 0
+        if all(each.steps >= room for each in self._affected.values()):
+            return False
+        for record in self.chosen_records():
+            if record.steps < room and not self.is_guesswork(record):
+                room -= record.steps
+                if self._rerun(record)[1] is Equivalence.BROKEN:
+                    return True
+        return False
+
     def remaining(self) -> tuple[Hazard, ...]:
         """The hazards that the witness's run still shows."""
         return self._rerun(self.witness.record)[0].hazards if self.witness.record else ()
