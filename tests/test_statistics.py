@@ -11,7 +11,9 @@ import pytest
 from command_line import BUG, ERASE, SECOND_BUG, autofix, on_terminal, report, write
 
 from autofix.cli import progress
+from autofix.report.style import width
 
+UP = b"\x1b[A"
 DEEP = b"".join(b"def f%d(t):\n    return f%d(t)\n" % (n, n + 1) for n in range(300))
 
 
@@ -45,13 +47,22 @@ paths.explore = slowed(paths.explore)
 interpreted_search.find_fixes = slowed(interpreted_search.find_fixes)
 """
     write({"a.py": BUG, "../hook/sitecustomize.py": hook})
-    shown = on_terminal(".", PYTHONPATH=os.path.abspath("../hook"), NO_COLOR="1")
+    path = filter(None, [os.path.abspath("../hook"), os.environ.get("PYTHONPATH")])
+    shown = on_terminal(".", PYTHONPATH=os.pathsep.join(path), NO_COLOR="1")
     drawn, _, left = shown.rpartition(ERASE)
     assert b"Analysing [" + b"#" * 24 + b"] 1/1" in drawn
-    assert drawn.endswith(b"Fixing [" + b"#" * 24 + b"] 1/1")
-    assert b"\n" not in drawn
+    assert re.search(rb"a.py:\d+:1: error\[indexed-write\]: .*\r\n.*Fixing \[-+\] 0/1", drawn)
+    assert drawn.count(b"\n") == drawn.count(UP) == 1
     write({"a.py": BUG})
     assert left.replace(b"\r\n", b"\n") == autofix(".").stdout
+
+
+def test_findings_are_announced_only_as_far_as_the_screen_can_erase_them(folder: Path) -> None:
+    write({f"{n}{'界' * 40}.py": BUG for n in range(25)})
+    rows = on_terminal("--check", ".").rpartition(UP)[0].decode().split("\r\n")[:-1]
+    rows = [row.rpartition(ERASE.decode())[2] for row in rows]
+    assert (len(rows), rows[-1]) == (22, "and 4 more")
+    assert max(map(width, rows)) < 80
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Ask = Callable[[Finding, Mapping[str, str]], int]
 """Shows a person a finding, given the text of its files. It answers as `Options.approve` does."""
+Announce = Callable[[list[Finding]], None]
+"""Shows a person the findings whose fixes are about to be sought."""
 
 
 def outcomes_for(
@@ -34,6 +36,7 @@ def outcomes_for(
     workers: Workers | None = None,
     cached: bool = False,
     progress: Progress | None = None,
+    announce: Announce | None = None,
     ask: Ask | None = None,
     database: Database | None = None,
 ) -> list[Outcome]:
@@ -53,6 +56,7 @@ def outcomes_for(
             workers=workers,
             cached=cached,
             progress=progress,
+            announce=announce,
             ask=ask,
             database=database,
         )
@@ -69,6 +73,7 @@ def _outcome(
     workers: Workers | None,
     cached: bool,
     progress: Progress | None,
+    announce: Announce | None,
     ask: Ask | None,
     database: Database | None,
 ) -> Outcome:
@@ -77,16 +82,11 @@ def _outcome(
     from autofix.index.project import TorchVersion
 
     choice = Choice(request, workspace, project)
-    found = approved = 0
 
     def is_wanted(finding: Finding) -> bool:
-        nonlocal found
-        answer = choice.wants(finding) and (wanted is None or wanted(finding))
-        found += answer
-        return answer
+        return choice.wants(finding) and (wanted is None or wanted(finding))
 
     def approve(finding: Finding) -> int:
-        nonlocal approved
         if finding.fix is None or _obstacle(project, finding.fix):
             return False
         if ask:
@@ -94,9 +94,6 @@ def _outcome(
             picked = ask(shown, shown_sources(workspace, project, [finding]))
             is_unsavable = picked > 1 and _obstacle(project, finding.alternatives[picked - 2])
             return 0 if is_unsavable else picked
-        approved += 1
-        if progress:
-            progress("Fixing", approved, found)
         return True
 
     pinned, logged = torch_version_of(project.root, workspace.configuration), request.oldest_torch
@@ -110,6 +107,7 @@ def _outcome(
         cache=cache,
         asks_user=ask is not None,
         progress=progress,
+        announce=announce and (lambda found: announce(shown_findings(workspace, project, found))),
         debug=is_debugging(),
         thorough=request.thorough,
         torch_version=pinned or (logged and TorchVersion(logged, is_exact=False)),

@@ -41,10 +41,12 @@ def fix(request: FixRequest) -> Status:
             workers=ForkedWorkers(request.jobs or available_cores()),
             cached=not (request.no_cache or piped),
             progress=bar.show,
+            announce=bar.announce if bar.is_enabled else None,
             ask=_asking(bar) if request.interactive else None,
         )
     finally:
         bar.clear()
+    bar.withdraw()  # An interrupted run leaves its findings on the screen.
     given = piped[1] if piped else None
     if not request.statistics:
         return deliver(request, workspace, outcomes, piped=given)
@@ -67,7 +69,7 @@ def _asking(bar: ProgressBar) -> Ask:
     prompter = Prompter()
 
     def ask(finding: Finding, sources: Mapping[str, str]) -> int:
-        bar.clear()
+        bar.withdraw()
         offer = render_offer(finding, sources, colour=prompter.style.colour)
         return prompter.picks(offer, 1 + len(finding.alternatives))
 

@@ -52,6 +52,8 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
     with driver.timed("repair"):
         session.register()
         if options.seeks_fixes:
+            if options.announce and session.findings:
+                options.announce([*session.findings.values()])
             session.fix_all()
     outcome = Outcome(
         tuple(finding for _, finding in sorted(session.findings.items())),

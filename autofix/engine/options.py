@@ -40,6 +40,8 @@ class Options:
     """None keeps all the work in this process."""
     cache: Cache | None = None
     progress: Progress | None = None
+    announce: Callable[[list[Finding]], None] | None = None
+    """Told the findings before their fixes are sought, unless the cache has the whole outcome."""
     asks_user: bool = False
     """Whether a callback asks a person, who must not get a question twice."""
     debug: bool = False

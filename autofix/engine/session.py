@@ -112,6 +112,9 @@ class Session:
         offers: dict[Identity, _Offer | None] = {}
         sought_in: dict[Identity, AnalysisResult] = {}
         while waiting := self._waiting():
+            if self.options.progress:
+                unsettled = sum(each not in offers for each in waiting)
+                self.options.progress("Fixing", len(self.findings) - unsettled, len(self.findings))
             if self._fix_batch(waiting, offers):
                 continue
             # An outdated offer waits for those never sought, whose fixes may outdate it again.

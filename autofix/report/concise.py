@@ -9,13 +9,13 @@ from autofix.report.style import harmless
 
 
 def render_concise(report: Report) -> str:
-    lines = [_line(finding, is_written=not report.dry_run) for finding in report.findings]
+    lines = [finding_line(finding, is_written=not report.dry_run) for finding in report.findings]
     lines += [f"{each.path}:1:1: skipped: {each.reason}" for each in report.skipped]
     lines += [f"{each.path}:{each.line}:1: note: {each.text}" for each in report.notes]
     return "".join(f"{harmless(line)}\n" for line in lines)
 
 
-def _line(finding: Finding, *, is_written: bool) -> str:
+def finding_line(finding: Finding, *, is_written: bool = False) -> str:
     place, fix = finding.place, finding.fix
     remedy = " [fixed]" if finding.fixed and is_written else f" [{fix.label} fix]" if fix else ""
     where = f"{document_name(place)}:{place.line}:{place.column}"
