@@ -5,13 +5,11 @@ python -m scripts.benchmark_data_set [FILES]
 
 from __future__ import annotations
 
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from scripts.benchmark.measuring import Cost, measure, median
 
 _PROGRAM = """\
 import torch
@@ -25,12 +23,9 @@ for _ in range(5):
 _ROUNDS, _FILES_IN_A_CLASS = 7, 500
 
 
-def _seconds(project: Path) -> tuple[float, float]:
-    """The CPU time of all processes, and the wall time."""
+def _cost(project: Path) -> Cost:
     command = [sys.executable, "-m", "autofix", "run", "--steps=1", sys.executable, "train.py"]
-    cpu, wall = sum(os.times()[2:4]), time.monotonic()
-    subprocess.run(command, cwd=project, check=True, capture_output=True)
-    return sum(os.times()[2:4]) - cpu, time.monotonic() - wall
+    return measure(command, project)
 
 
 def main(files: int) -> None:
@@ -43,9 +38,12 @@ def main(files: int) -> None:
             (folder := full / f"data/class{first}").mkdir(parents=True)
             for number in range(first, min(first + _FILES_IN_A_CLASS, files)):
                 (folder / f"{number}.jpg").touch()
-        rounds = [(_seconds(bare), _seconds(full)) for _ in range(_ROUNDS)]
-    for column, name in enumerate(("CPU", "wall")):
-        without, beside = (statistics.median(r[side][column] for r in rounds) for side in (0, 1))
+        rounds = [(_cost(bare), _cost(full)) for _ in range(_ROUNDS)]
+    alone, with_data = map(median, zip(*rounds, strict=True))
+    for name, without, beside in (
+        ("CPU", alone.cpu, with_data.cpu),
+        ("wall", alone.wall, with_data.wall),
+    ):
         print(
             f"{name}: {without:.2f} s alone, {beside:.2f} s beside {files:,} files, "
             f"{beside / without:.2f} times as long"

@@ -4,7 +4,7 @@ import re
 
 from command_line import BUG
 
-from scripts.benchmark_speed import ratios_after_edits
+from scripts.benchmark.__main__ import costs_in
 from scripts.compare_findings import differences
 from scripts.corpus import pins
 
@@ -20,9 +20,12 @@ def test_differences_show_new_gone_and_changed_findings():
     ]
 
 
-def test_timing_edits_leaves_the_folder_as_it_was(tmp_path):
+def test_timing_interfaces_leaves_the_folder_as_it_was(tmp_path):
     (tmp_path / "a.py").write_bytes(BUG)
-    assert len(ratios_after_edits(tmp_path, 3)) == 1
+    costs = dict(costs_in(tmp_path, ["an edit", "apply", "bot"], repeats=1, edits=3))
+    assert [name for name, cost in costs.items() if cost and cost.cpu] == [
+        *("parsing", "check, after an edit", "server, after an edit", "apply", "bot")
+    ]
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.py": BUG}
 
 

@@ -1,0 +1,1 @@
+"""The time that every interface takes, on given folders."""
