@@ -375,6 +375,23 @@ def one_of_two_never_stepped():
         first.step()
 
 
+class Repeating(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.upper = nn.Linear(4, 4)
+        self.lower = nn.Linear(4, 4)  # untrained-parameter
+        self.unused_head = nn.Linear(4, 2)
+
+    def forward(self, x):
+        return self.upper(self.upper(x).tanh())
+
+
+@program
+def twin_called_twice():
+    net = Repeating()
+    train(Adam(net.parameters()), net)
+
+
 @program
 def never_unfrozen():
     generator, critic = nn.Linear(4, 4), Net()

@@ -16,6 +16,7 @@ from autofix.runtime.learning.folding import in_words
 from autofix.runtime.learning.frozen import frozen_by_accident
 from autofix.runtime.learning.misordered import empty_steps, wrong_updates
 from autofix.runtime.learning.starved import blank_factors, cut_graphs
+from autofix.runtime.learning.uncalled import passed_over
 from autofix.runtime.learning.unheld import left_out
 from autofix.runtime.locator import Locator
 from autofix.runtime.recording import Recording
@@ -68,6 +69,7 @@ def _hazards(
         *cut_graphs(facts, locator),
         *blank_factors(facts),
         *left_out(facts),
+        *passed_over(facts, locator),
         *frozen_by_accident(facts, locator),
         *wrong_updates(facts),
     ]
