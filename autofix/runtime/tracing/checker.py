@@ -50,13 +50,13 @@ def find_traced_fix(
     fix, candidates = fix_of(start.project, repairs), [each.candidate for each in repairs]
     if not fix.may_be_exact:
         return fix, version
+    # Each edit was judged against the one before it, and the fix has to hold against the start.
     whole = _TracedAttempt(start, version.project, start.of_identity(identity)[0])
     candidate = max(candidates, key=lambda each: bool(each.doubt))
     judgement = whole.judge(candidate)
     if not judgement.steps:
-        return replace(
-            fix, safety=Safety.UNSAFE, verified_steps=0, effect=judgement.doubt or fix.effect
-        ), version
+        doubt = judgement.doubt or fix.effect
+        return replace(fix, safety=Safety.UNSAFE, verified_steps=0, effect=doubt), version
     safety = Safety.SAFE if judgement.verdict is Verdict.PROVED else Safety.UNSAFE
     effect, check = judgement.doubt or candidate.reason, str(whole.agreement(candidate))
     fix = replace(fix, safety=safety, effect=effect, verified_steps=judgement.steps, check=check)
