@@ -4,6 +4,7 @@ import ast
 
 import pytest
 
+from autofix.index.project import Project
 from autofix.index.sites import SiteKind, sites_in
 from autofix.syntax.source import Source
 
@@ -63,6 +64,23 @@ SITES = {
 def test_the_kind_of_a_site(kind, text):
     source = Source("a.py", text)
     assert {each for _, each in sites_in(source, source.tree)} == {kind} - {None}
+
+
+@pytest.mark.parametrize(
+    ("body", "may_train"),
+    [
+        ("KMeans(2).fit(x)", False),
+        ("probe = svm.SVC(); probe.fit(x)", False),
+        ("probe = svm.SVC(); probe = Trainer(); probe.fit(x)", True),
+        ("x = x or svm.SVC(); x.fit(net)", True),
+        ("Trainer().fit(x)", True),
+        ("trainer.fit(x)", True),
+    ],
+)
+def test_an_estimator_of_scikit_learn_runs_no_backward_pass(body, may_train):
+    text = f"from sklearn import svm\ndef f(x):\n from sklearn.cluster import KMeans\n {body}\n"
+    functions = Project({"a.py": text}).facts_of("a.py").functions
+    assert any(each.has(SiteKind.BACKWARD) for each in functions) == may_train
 
 
 def test_parents_that_are_linked_on_demand_are_the_true_ones():

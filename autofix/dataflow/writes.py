@@ -13,7 +13,7 @@ from autofix.dataflow.own_fields import OwnFields, is_method, own_field
 from autofix.dataflow.write_flow import Surroundings, judge
 from autofix.index.function_facts import FileFacts, FunctionFacts, top_level_parts
 from autofix.index.mentions import imported_name, last_name
-from autofix.index.plain_values import Plain
+from autofix.index.plain_values import Plain, stores_of_no_tensor
 from autofix.index.scopes import captured_names
 from autofix.index.sites import WRITE_KINDS, SiteKind, nodes_in, sites_among
 from autofix.model.ledger import Ground, Premise, WriteVerdict
@@ -44,8 +44,12 @@ class _File:
 
     def writes(self, function: FunctionFacts) -> tuple[WriteVerdict, ...]:
         by_line: dict[int, WriteVerdict] = {}
-        for node, kind in sites_among(self._nodes_of(function)):
-            if kind in WRITE_KINDS and (found := self._verdict(function, node, kind)):
+        nodes = self._nodes_of(function)
+        plain = dict.fromkeys(stores_of_no_tensor(nodes), WriteVerdict(0, Ground.NO_TENSOR))
+        for node, kind in sites_among(nodes):
+            if kind not in WRITE_KINDS:
+                continue
+            if found := plain.get(node) or self._verdict(function, node, kind):
                 found = found._replace(line=node.lineno)
                 by_line[node.lineno] = by_line.get(node.lineno, found).joined(found)
         return tuple(sorted(by_line.values()))

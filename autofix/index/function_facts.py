@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from autofix.index.estimators import fits_an_estimator
 from autofix.index.packages import COMPILERS
 from autofix.index.sites import SiteKind, array_calls, names_among, nodes_in, sites_among
 from autofix.model.ledger import WriteVerdict
@@ -102,7 +103,9 @@ def _facts(
     nodes = [node for root in roots for node in nodes_in(root)]
     imports.extend(_imports(nodes))
     found = (*sites_among(nodes), *(e for root in roots for e in array_calls(source, root)))
-    sites = sorted({(node.lineno, kind) for node, kind in found})
+    sites = sorted(
+        {(e.lineno, kind) for e, kind in found if not fits_an_estimator(source, e, nodes)}
+    )
     bases = tuple(_last_name(each) for each in owner.bases) if owner else ()
     names = frozenset(map(sys.intern, names_among(nodes)))
     takes = name is not None and any(type(each) is ast.arg for each in nodes)

@@ -22,6 +22,7 @@ _CALLS = {
     ".numpy": Plain.ARRAY,
 }
 _DISPLAYS = (ast.List, ast.ListComp, ast.Tuple, ast.Set, ast.SetComp, ast.Dict, ast.DictComp)
+_SCOPES = frozenset({ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef})
 
 
 def kind_of(node: ast.AST, names: Mapping[str, Plain]) -> Plain | None:
@@ -45,6 +46,39 @@ def kind_of(node: ast.AST, names: Mapping[str, Plain]) -> Plain | None:
         case ast.BinOp(left, _, right):
             return _combined(kind_of(left, names), kind_of(right, names))
     return Plain.CONTAINER if isinstance(node, _DISPLAYS) else None
+
+
+def _fits_no_tensor(node: ast.AST) -> bool:
+    """Whether torch refuses it as the value of `tensor[index] = value`."""
+    match node:
+        case ast.Constant(None) | ast.Call(ast.Attribute(attr="numpy")):
+            return True
+    return isinstance(node, _DISPLAYS) or kind_of(node, {}) is Plain.TEXT
+
+
+def stores_of_no_tensor(nodes: list[ast.AST]) -> set[ast.AST]:
+    """The targets `owner[key]` whose value, or whose loop, shows that the owner is no tensor."""
+    found: set[ast.AST] = set()
+    for node in nodes:
+        if type(node) is ast.Assign:
+            items = (each for each in node.targets if type(each) is ast.Subscript)
+            found.update(each for each in items if _fits_no_tensor(node.value))
+        elif type(node) is ast.For:
+            found.update(_stores_in_mapping(node))
+    return found
+
+
+def _stores_in_mapping(loop: ast.For) -> list[ast.AST]:
+    """A tensor has neither `items` nor `keys`, so a variable that has is none until it is bound."""
+    match loop.iter:
+        case ast.Call(ast.Attribute(ast.Name(name), "items" | "keys")):
+            inner = list(ast.walk(loop))
+            owners = (each for each in inner if type(each) is ast.Name and each.id == name)
+            is_rebound = any(type(each.ctx) is ast.Store for each in owners)
+            if not is_rebound and _SCOPES.isdisjoint(map(type, inner)):
+                items = (each for each in inner if type(each) is ast.Subscript)
+                return [each for each in items if getattr(each.value, "id", "") == name]
+    return []
 
 
 def _combined(left: Plain | None, right: Plain | None) -> Plain | None:
