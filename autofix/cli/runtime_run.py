@@ -142,7 +142,9 @@ def _outcome(
         return bool(fix and (request.unsafe_fixes or fix.is_trusted or fix.may_be_exact))
 
     hopeful = replace(request, unsafe_fixes=True)
-    (static,) = outcomes_for(hopeful, workspace, is_shown, ask=is_worth_a_run)
+    seen = replace(project, targets=tuple(sorted(recording.files().intersection(project.targets))))
+    narrowed = replace(workspace, projects=(seen,))
+    (static,) = outcomes_for(hopeful, narrowed, is_shown, ask=is_worth_a_run)
     unexplained = [s for s in claims if not any(shows(s, f) for f in static.findings)]
     findings = tuple(
         replace(finding, why=f"{finding.why} {confirmation(finding, recording)}")

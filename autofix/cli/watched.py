@@ -75,8 +75,7 @@ def tell_of_script(question: Question) -> None:
     workspace = open_workspace(request.paths)
     (project,) = workspace.projects
     recording = _recording(question, project.root, project.root)
-    # The program waits, so the analysis keeps to the files in which something was seen.
-    seen = sorted(_files_in(recording).intersection(project.sources))
+    seen = sorted(recording.files().intersection(project.sources))
     targets = [each for each in seen if each in project.targets or project.named != {"."}]
     workspace = replace(workspace, projects=(replace(project, targets=tuple(targets)),))
     outcome = _outcome(question, request, workspace, recording)
@@ -117,15 +116,6 @@ def _recording(question: Question, folder: Path, root: Path) -> Recording:
     naming, placing = partial(name_of, roots=[folder]), partial(place_of, root=root)
     add_events([question["events"]], recording, naming, placing)
     return recording
-
-
-def _files_in(recording: Recording) -> set[str]:
-    stacks = [crash.stack for crash in recording.crashes]
-    stacks += [stack for group in recording.signs.values() for stack in group]
-    for fault in recording.faults:
-        stacks += [fault.backward, fault.saved, fault.written, fault.flagged, *fault.kept]
-        stacks.append(fault.freed or ())
-    return {frame.path for stack in stacks for frame in stack}
 
 
 def _outcome(

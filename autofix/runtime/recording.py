@@ -187,6 +187,15 @@ class Recording:
     def has_failed(self) -> bool:
         return bool(self.crashes) or (self.ending is Ending.EXITED and self.status != 0)
 
+    def files(self) -> set[str]:
+        """Those in which something was seen. The analysis of a run has no use for the others."""
+        stacks = [crash.stack for crash in self.crashes]
+        stacks += [stack for group in self.signs.values() for stack in group]
+        for fault in self.faults:
+            stacks += [fault.backward, fault.saved, fault.written, fault.flagged, fault.freed or ()]
+            stacks += [*fault.kept, *fault.built]
+        return {frame.path for stack in stacks for frame in stack}
+
     def replace_text(self, old: str, new: str) -> None:
         """Replaces a text in all that the program has printed or raised."""
         self.output, self.errors = self.output.replace(old, new), self.errors.replace(old, new)
