@@ -176,7 +176,7 @@ def _may_fill(program: Program, call: Instruction, context: CallContext | None) 
 
 def _is_mutation(user: Instruction) -> bool:
     is_method = user.opcode is Opcode.CALL and user.name in (*ADDS_ONE, *ADDS_MANY, *_REORDERS)
-    return is_method or user.opcode in (Opcode.SET_ITEM, Opcode.AUGMENT)
+    return is_method or user.opcode in (Opcode.SET_ITEM, Opcode.AUGMENT, Opcode.UNKNOWN)
 
 
 def _added(program: Program, change: Instruction, context: CallContext | None) -> Iterator[Entry]:
@@ -194,6 +194,8 @@ def _added(program: Program, change: Instruction, context: CallContext | None) -
             )
     elif change.name in ADDS_ONE and (added := change.argument(ADDS_ONE[change.name], "module")):
         yield from ((Label.ANY, each) for each in program.points_to(added, context))
+    elif change.opcode is Opcode.UNKNOWN:
+        yield Label.ANY, ANYTHING  # `exec` fills the namespace that it is given.
     elif _may_fill(program, change, context):
         given = list(objects_of(program, (Placed(each, context) for each in change.operands[2:])))
         inside = items(program, (each for each in given if each.kind is PointeeKind.CONTAINER))

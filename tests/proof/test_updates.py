@@ -167,6 +167,13 @@ DOUBTED = {
         )
         for way, view in VIEWS_OF_A_WEIGHT.items()
     },
+    "a step passes a view of its weights, from code that `exec` has defined": (
+        "trade places",
+        moved(
+            never("print(seen)"),
+            "made = {}; exec(unseen.code, made); seen = made['f'](head.weight)",
+        ),
+    ),
     "a step passes a weight that is kept under a computed name": (
         "trade places",
         moved(
