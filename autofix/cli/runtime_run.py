@@ -24,8 +24,7 @@ from autofix.runtime.locator import Locator
 from autofix.runtime.process import Command, launch
 from autofix.runtime.recording import Ending, Recording
 from autofix.runtime.run_notes import notes_on, outside_project, why_unseen
-from autofix.runtime.tracing.confirmation import confirmation
-from autofix.runtime.tracing.findings import shows, with_traced_places
+from autofix.runtime.tracing.findings import is_shown_by_run, shows, with_run_evidence
 from autofix.runtime.tracing.repairing import RunRepairer
 from autofix.runtime.tracing.versions import ScratchRuns, TracedVersion
 from autofix.workspace.project_files import Workspace, open_workspace
@@ -133,9 +132,7 @@ def _outcome(
         return Outcome((), {}), [], []
 
     def is_shown(finding: Finding) -> bool:
-        return any(shows(claim, finding) for claim in claims) or bool(
-            confirmation(finding, recording)
-        )
+        return is_shown_by_run(finding, claims, recording)
 
     def is_worth_a_run(finding: Finding, _: object) -> bool:
         fix = finding.fix
@@ -146,12 +143,7 @@ def _outcome(
     narrowed = replace(workspace, projects=(seen,))
     (static,) = outcomes_for(hopeful, narrowed, is_shown, ask=is_worth_a_run)
     unexplained = [s for s in claims if not any(shows(s, f) for f in static.findings)]
-    findings = tuple(
-        replace(finding, why=f"{finding.why} {confirmation(finding, recording)}")
-        if finding.is_warning
-        else with_traced_places(index, finding, claims)
-        for finding in static.findings
-    )
+    findings = tuple(with_run_evidence(index, each, claims, recording) for each in static.findings)
     repairer = RunRepairer(
         start,
         replace(static, findings=findings),

@@ -38,8 +38,7 @@ from autofix.runtime.messages import errors_in
 from autofix.runtime.process import name_of
 from autofix.runtime.recording import Ending, Recording, add_events
 from autofix.runtime.run_notes import blind_spots
-from autofix.runtime.tracing.confirmation import confirmation
-from autofix.runtime.tracing.findings import shows, with_traced_places
+from autofix.runtime.tracing.findings import is_shown_by_run, shows, with_run_evidence
 from autofix.runtime.tracing.hazards import claims_of
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import Workspace, open_workspace
@@ -129,7 +128,7 @@ def _outcome(
     shown: list[Finding] = []
 
     def is_new(finding: Finding) -> bool:
-        if any(shows(each, finding) for each in claims) or confirmation(finding, recording):
+        if is_shown_by_run(finding, claims, recording):
             shown.append(finding)
             return finding.fingerprint not in told
         return False
@@ -137,12 +136,7 @@ def _outcome(
     static = Outcome((), {})
     if question["analyses"] and project.targets:
         (static,) = outcomes_for(request, workspace, is_new)
-    findings = [
-        replace(each, why=f"{each.why} {confirmation(each, recording)}")
-        if each.is_warning
-        else with_traced_places(index, each, claims)
-        for each in static.findings
-    ]
+    findings = [with_run_evidence(index, each, claims, recording) for each in static.findings]
     left = [each for each in claims if not any(shows(each, finding) for finding in shown)]
     editable, applies = set(project.targets), request.unsafe_fixes
     outcome, own = add_unchecked(locator, left, static, editable, applies, _UNCHECKED)

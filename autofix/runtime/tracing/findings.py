@@ -10,6 +10,8 @@ from autofix.index.project import Project
 from autofix.model.findings import Finding
 from autofix.model.hazards import HazardKind, WriteKind
 from autofix.runtime.claims import Claim, is_at, is_lifetime_rule
+from autofix.runtime.recording import Recording
+from autofix.runtime.tracing.confirmation import confirmation
 
 
 def shows(claim: Claim, finding: Finding) -> bool:
@@ -33,8 +35,17 @@ def shows(claim: Claim, finding: Finding) -> bool:
     )
 
 
-def with_traced_places(project: Project, finding: Finding, claims: Iterable[Claim]) -> Finding:
-    """The run knows the backward pass that the static analysis could only assume."""
+def is_shown_by_run(finding: Finding, claims: Iterable[Claim], recording: Recording) -> bool:
+    """Whether the run showed the finding's bug, or confirmed its warning."""
+    return any(shows(claim, finding) for claim in claims) or bool(confirmation(finding, recording))
+
+
+def with_run_evidence(
+    project: Project, finding: Finding, claims: Iterable[Claim], recording: Recording
+) -> Finding:
+    """Add what confirms a warning, or the backward pass that the analysis could only assume."""
+    if finding.is_warning:
+        return replace(finding, why=f"{finding.why} {confirmation(finding, recording)}")
     claim = next((each for each in claims if shows(each, finding)), None)
     if claim is None or finding.backward is not None:
         return finding

@@ -28,7 +28,7 @@ from autofix.syntax.source import Source
 
 
 class UntriedFix(NamedTuple):
-    """A fix that no run has tried. It stands on top of the proposals before it."""
+    """A fix that no run has tried. It stands on top of the untried fixes before it."""
 
     fix: Fix
     project: Project
