@@ -52,8 +52,59 @@ def between(change):
 
 
 @program
-def detached():
-    between(lambda h: h.detach() * 2)  # graph-cut
+def inner_layer_detached():
+    net = Net()
+
+    def forward(x):
+        h = net.stem(x)
+        return net.head(h + net.body(h).detach())  # graph-cut
+
+    train(Adam(net.parameters()), forward)
+
+
+@program
+def constant_term():
+    net, teacher = Net(), nn.Linear(4, 8)
+    optimizer = Adam(net.parameters())
+    for _ in range(4):
+        x = batch()
+        with torch.no_grad():  # graph-cut
+            hint = teacher(x)
+            guided = net.get_submodule("stem")(x)
+        optimizer.zero_grad()
+        loss = net.head(hint).pow(2).mean() + 0.5 * F.mse_loss(guided, hint)
+        (loss / 2).backward()
+        optimizer.step()
+
+
+@program
+def compared_after_a_harmless_detach():
+    def fire(h):
+        h = h - (h * 2).detach()
+        return (h > 0).float()  # graph-cut
+
+    between(fire)
+
+
+@program
+def captured_by_a_function():
+    class Solve(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, field, state):
+            return field(state)
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return None, gradient
+
+    net = Net()
+
+    def forward(x):
+        context = net.stem(x)
+        state = net.body(torch.ones(6, 8))
+        return net.head(Solve.apply(context.add, state))  # graph-cut
+
+    train(Adam(net.parameters()), forward)
 
 
 @program
@@ -239,6 +290,30 @@ def filtered_out():
     net = Net()
     chosen = [each for name, each in net.named_parameters() if not name.startswith("h")]
     train(Adam(chosen), net)  # untrained-parameter
+
+
+@program
+def first_stage_left_out():
+    net = Net()
+    net.summary = nn.Sequential(nn.Linear(4, 2), nn.Tanh(), nn.Linear(2, 4))
+    chosen = [each for name, each in net.named_parameters() if "summary" not in name]
+    train(Adam(chosen), lambda x: net(net.summary(x)))  # untrained-parameter
+
+
+@program
+def separate_head_left_out():
+    net, head = Net(), nn.Linear(2, 2)
+    train(Adam(net.parameters()), lambda x: head(net(x)))  # untrained-parameter
+
+
+@program
+def critic_given_the_generators_weights():
+    generator, critic = nn.Linear(4, 4), Net()
+    second = Adam(generator.parameters())  # untrained-parameter
+    first = Adam(generator.parameters())
+    for _ in range(4):
+        train(first, lambda x: -critic(generator(x)), 1)
+        train(second, lambda x: critic(generator(x).detach()), 1)
 
 
 @program
@@ -569,6 +644,39 @@ def sound_probes():
     train(Adam(net.head.parameters()), net)
     other = Net()
     train(Adam(other.parameters()), lambda x: other.head(other.stem(x).detach()))
+
+
+@program
+def sound_probe_on_a_variable():
+    net = Net()
+
+    def forward(x):
+        h = net.stem(x)
+        return net.head(h.detach())
+
+    train(Adam(net.parameters()), forward)
+
+
+def small_network():
+    return nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 2))
+
+
+@program
+def sound_fixed_network_after():
+    net, judge = Net(), small_network()
+    train(Adam(net.parameters()), lambda x: judge(net(x)))
+
+
+@program
+def sound_features_of_both_sides():
+    both = nn.ModuleDict({"net": Net(), "judge": small_network()})
+    train(Adam(both.net.parameters()), lambda x: both.judge(both.net(x)) - both.judge(x[:, :2]))
+
+
+@program
+def sound_lower_layers_left_out():
+    net = deep()
+    train(Adam(net[3:].parameters()), net)
 
 
 @program

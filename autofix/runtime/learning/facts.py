@@ -27,6 +27,8 @@ class GradientLoss:
     """For numbers that left torch, where they may have come back."""
     is_target: bool
     """Whether the value was compared with one that has a graph, and went into no layer."""
+    is_idle: bool
+    """Whether the value was only added to the loss, so that no gradient shows it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,11 @@ class SeenWeight:
     """When a forward pass first used it."""
     follows_held: bool
     """Whether its layer takes what was computed from weights that an optimizer holds."""
+    follows_data: bool
+    """Whether its layer, in some call, takes a graph that has no such weights."""
     precedes_held: bool
+    missed_by: list[int]
+    """The optimizers that stepped on nothing, just after a pass for unheld weights alone."""
     gradient: float
     has_moved: bool | None
     is_trainable: bool
@@ -88,6 +94,10 @@ class SeenWeight:
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+    @property
+    def layer(self) -> tuple[int, str]:
+        return self.model, self.path.rpartition(".")[0]
 
     @property
     def learns(self) -> bool:
@@ -171,6 +181,15 @@ class ProcessFacts:
 
     def steps(self, weight: SeenWeight) -> int:
         return max((each.steps for each in self.holders([weight])), default=0)
+
+    def is_at_rest(self, weights: Iterable[SeenWeight]) -> bool:
+        """A module in `eval()` beside others that train is a teacher, a critic or a backbone."""
+        is_training = any(each.is_training for each in self.learners)
+        return is_training and not any(each.is_training for each in weights)
+
+    def is_pretrained(self, weights: Iterable[SeenWeight]) -> bool:
+        """Whether they were loaded, beside weights that learn from scratch."""
+        return all(e.is_loaded for e in weights) and not all(e.is_loaded for e in self.learners)
 
     def in_model(self, model: int) -> list[SeenWeight]:
         return [each for each in self.weights if each.model == model >= 0]

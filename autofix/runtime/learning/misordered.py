@@ -22,7 +22,8 @@ def _cause(facts: ProcessFacts, optimizer: SeenOptimizer) -> LearningCause | Non
     if not fed or any(each.is_spoilt for each in fed):
         return None
     is_still = facts.is_complete and not any(each.has_moved for each in fed)
-    if optimizer.wasted_steps == steps >= FEWEST_STEPS:
+    is_alone = not any(each.steps for each in facts.holders(fed) if each is not optimizer)
+    if is_alone and optimizer.wasted_steps == steps >= FEWEST_STEPS:
         return LearningCause(
             _RULE,
             optimizer.zeroed,
@@ -56,8 +57,7 @@ def _cause(facts: ProcessFacts, optimizer: SeenOptimizer) -> LearningCause | Non
             fed,
             backward,
         )
-    is_alone = not any(each.steps for each in facts.holders(fed))
-    if is_still and is_alone and optimizer.unread_drops >= FEWEST_STEPS:
+    if is_still and is_alone and not steps and optimizer.unread_drops >= FEWEST_STEPS:
         return LearningCause(
             _RULE,
             optimizer.made or backward,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from autofix.index.mentions import last_name
 from autofix.runtime.locator import Locator
@@ -12,6 +13,7 @@ from autofix.syntax.source import Located, Source, span_of
 
 Spot = tuple[Source, Located]
 _SWITCHES = ("no_grad", "inference_mode", "set_grad_enabled")
+_DETACHES = ("detach", "detach_")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
@@ -39,37 +41,36 @@ def is_conditional(spot: Spot) -> bool:
     return any(not _names(test) <= {"__name__", "self", "training"} for test in tests)
 
 
-def gradient_switch(places: list[Spot]) -> tuple[Spot, bool] | None:
-    """The `no_grad` that these calls ran under, and whether it is a decorator."""
-    for source, node in places:
+class Stop(NamedTuple):
+    """Code that stops a gradient in so many words, unlike `torch.tensor(x)` or an `argmax`."""
+
+    spot: Spot
+    is_optional: bool
+    is_local: bool = True
+    """False for a decorator, which may have been written with other callers in mind."""
+
+
+def stop_of(kind: str, places: list[Spot]) -> Stop | None:
+    """The detach that made a cut of this kind, or the `no_grad` that these calls ran under."""
+    first = places[0][1]
+    if kind == "detach" and isinstance(first, ast.Call) and last_name(first.func) in _DETACHES:
+        return Stop(places[0], is_conditional(places[0]))
+    for source, node in places if kind == "no-grad" else ():
         for outer in _enclosing((source, node)):
             items = [each.context_expr for each in getattr(outer, "items", ())]
             for each in (*items, *getattr(outer, "decorator_list", ())):
                 parts = (part for part in ast.walk(each) if isinstance(part, ast.expr))
                 if any(last_name(part) in _SWITCHES for part in parts):
-                    return (source, each), not items
+                    is_optional = is_conditional((source, each)) or _depends_on_a_value(each)
+                    return Stop((source, each), is_optional, bool(items))
     return None
 
 
-def is_switched_by_a_value(switch: Spot) -> bool:
-    node = switch[1]
+def _depends_on_a_value(node: ast.expr) -> bool:
     arguments = (
         [*node.args, *(e.value for e in node.keywords)] if isinstance(node, ast.Call) else []
     )
     return isinstance(node, ast.IfExp) or not all(isinstance(e, ast.Constant) for e in arguments)
-
-
-def detaches_a_call(spot: Spot) -> bool:
-    """Whether it is `backbone(x).detach()`, the usual way to freeze a module in passing."""
-    match spot[1]:
-        case ast.Call(ast.Attribute(ast.Call(), "detach")):
-            return True
-    return False
-
-
-def says_detach(spot: Spot) -> bool:
-    """Other ways to lose a graph, such as `torch.tensor(x)`, are not how one freezes a module."""
-    return isinstance(spot[1], ast.Call) and last_name(spot[1].func) in ("detach", "detach_")
 
 
 def dropping(places: list[Spot]) -> Spot | None:

@@ -100,14 +100,14 @@ def _likeliest(losses: tuple[GradientLoss, ...], locator: Locator) -> GradientLo
         or reading.flows(reading.spots(locator, each.stack), reading.spots(locator, each.back))
     ]
     best = min(borne_out, key=lambda each: (each.is_target, each.kind == "flat"), default=None)
-    return best and replace(best, back=())
+    # A value that has a use on any of its ways to the loss is not idle.
+    return best and replace(best, back=(), is_idle=all(each.is_idle for each in borne_out))
 
 
 def _cause(
     facts: ProcessFacts, loss: GradientLoss, weights: list[SeenWeight], places: list[reading.Spot]
 ) -> LearningCause | None:
     kind, stack = loss.kind, loss.stack
-    is_wanted = _is_chosen(facts, weights)
     if kind == "unused":
         if (spot := reading.dropping(places)) is None:
             return None
@@ -120,27 +120,34 @@ def _cause(
         kind = "softmax"
     elif kind == "zero":
         kind = "draw" if loss.operation in ("Normal", "Bernoulli") else kind
-    elif any(each.copies_learner for each in weights) or (loss.is_target and not is_wanted):
-        return None
-    elif kind == "no-grad" and (found := reading.gradient_switch(places)):
-        switch, is_decorator = found
-        is_optional = reading.is_conditional(switch) or reading.is_switched_by_a_value(switch)
-        if (is_optional and facts.learners) or not (
-            is_wanted or (is_decorator and not _looks_fixed(facts, weights))
-        ):
+    else:
+        stop = reading.stop_of(kind, places)
+        if _may_be_meant(facts, loss, weights, stop):
             return None
-        stack = (reading.frame_of(switch),)
-    elif kind == "detach" and reading.says_detach(places[0]):
-        is_plain = reading.detaches_a_call(places[0]) or _looks_fixed(facts, weights)
-        if (reading.is_conditional(places[0]) and facts.learners) or (is_plain and not is_wanted):
-            return None
-    elif kind != "checkpoint" and not is_wanted and _is_switched_off(facts, weights):
-        return None
+        stack = (reading.frame_of(stop.spot),) if stop and kind == "no-grad" else stack
     message, why, advice = _TEXTS[kind]
     optimizer = max(facts.holders(weights), key=lambda each: each.steps)
     why += f" {optimizer.kind} holds the weights, and they learnt nothing in any of its steps."
     backward = weights[0].backward or optimizer.backward
     return LearningCause("graph-cut", stack, message, why, advice, tuple(weights), backward)
+
+
+def _may_be_meant(
+    facts: ProcessFacts, loss: GradientLoss, weights: list[SeenWeight], stop: reading.Stop | None
+) -> bool:
+    """A cut may be meant if it serves what learns, and nothing asks for its weights to learn."""
+    if any(each.copies_learner for each in weights):
+        return True
+    if stop and stop.is_optional and facts.learners:
+        return True
+    if _is_chosen(facts, weights):
+        return False
+    if loss.kind != "checkpoint" and facts.is_at_rest(weights):
+        return True
+    if stop and facts.is_pretrained(weights):
+        return True
+    is_backbone = not any(each.follows_held for each in weights)
+    return not loss.is_idle and (loss.is_target or bool(stop and stop.is_local and is_backbone))
 
 
 def _is_chosen(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
@@ -156,19 +163,8 @@ def _is_chosen(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
             return True
         # Where a part is frozen or left out by name, the rest is meant to learn.
         if any(not each.is_trainable or not each.holders for each in fellows):
-            return not _is_switched_off(facts, weights)
+            return not facts.is_at_rest(weights)
     return False
-
-
-def _is_switched_off(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
-    is_training = any(each.is_training for each in facts.learners)
-    return is_training and not any(each.is_training for each in weights)
-
-
-def _looks_fixed(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
-    """In `eval()` or pretrained, beside weights that are not."""
-    is_loaded = all(e.is_loaded for e in weights) and not all(e.is_loaded for e in facts.learners)
-    return is_loaded or _is_switched_off(facts, weights)
 
 
 def blank_factors(facts: ProcessFacts) -> Iterator[LearningCause]:

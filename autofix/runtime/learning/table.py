@@ -104,17 +104,13 @@ def _state(weight: SeenWeight) -> Progress:
     return Progress.NO_GRADIENT if weight.holders else Progress.IDLE
 
 
-def _layer(weight: SeenWeight) -> tuple[int, str]:
-    return weight.model, weight.path.rpartition(".")[0]
-
-
 def _rows(facts: ProcessFacts) -> list[ModuleRow]:
     groups: dict[tuple[str, Progress], list[SeenWeight]] = defaultdict(list)
     states = {each: _state(each) for each in facts.weights}
-    layers = {_layer(each) for each, state in states.items() if state is Progress.LEARNS}
+    layers = {each.layer for each, state in states.items() if state is Progress.LEARNS}
     for weight, state in states.items():
         # Some biases cancel out, such as a key's or one before a norm, and are no news.
-        if weight.is_given and len(weight.shape) == 1 and _layer(weight) in layers:
+        if weight.is_given and len(weight.shape) == 1 and weight.layer in layers:
             state = Progress.LEARNS if state in _STILL and not weight.is_bare else state
         # A sharder's gathered copies belong to no module, and stand for weights that do.
         if weight.size and not (facts.is_sharded and weight.model < 0 and not weight.holders):

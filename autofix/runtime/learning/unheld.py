@@ -74,7 +74,7 @@ def left_out(facts: ProcessFacts) -> Iterator[LearningCause]:
         optimizer = _nearest(facts, weights, [e for e in kin if e in stepping] or stepping)
         if form == "replaced" and not stack:  # They are older than the tracing.
             form = "stale"
-        elif form != "replaced" and _is_at_rest(facts, weights):
+        elif form != "replaced" and facts.is_at_rest(weights):
             continue
         if form != "omitted" or _is_oversight(facts, weights, optimizer):
             yield _cause(form, stack or optimizer.made or optimizer.stepped, weights, optimizer)
@@ -128,14 +128,14 @@ def _form(
 def _nearest(
     facts: ProcessFacts, weights: list[SeenWeight], optimizers: list[SeenOptimizer]
 ) -> SeenOptimizer:
-    """The one that the same backward pass feeds."""
+    """The one that steps after their own backward pass, or that the same pass feeds."""
+    if _has_own_pass(weights) and weights[0].missed_by[-1] < len(facts.optimizers):
+        return facts.optimizers[weights[0].missed_by[-1]]
     return max(optimizers, key=lambda each: (each.backward == weights[0].backward, each.era))
 
 
-def _is_at_rest(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
-    """A module in `eval()` beside others that train is a teacher, a critic or a backbone."""
-    is_training = any(each.is_training for each in facts.learners)
-    return is_training and not any(each.is_training for each in weights)
+def _has_own_pass(weights: list[SeenWeight]) -> bool:
+    return len(weights[0].missed_by) >= FEWEST_STEPS
 
 
 def _is_oversight(facts: ProcessFacts, weights: list[SeenWeight], optimizer: SeenOptimizer) -> bool:
@@ -143,22 +143,33 @@ def _is_oversight(facts: ProcessFacts, weights: list[SeenWeight], optimizer: See
     learners, fellows = facts.learners, facts.in_model(weights[0].model)
     if not learners:
         return False
-    if optimizer.has_empty_group:  # A filter has matched nothing, or a generator was used up.
+    # A group is empty if a filter has matched nothing, or a generator was used up.
+    if optimizer.has_empty_group or _has_own_pass(weights):
         return True
     frozen = [each for each in fellows if not each.is_trainable]
     if size_of(frozen) > size_of(weights) and any(each.learns for each in fellows):
         return True
-    if all(each.is_loaded for each in weights) and not all(each.is_loaded for each in learners):
+    if facts.is_pretrained(weights) or size_of(weights) >= size_of(learners):
         return False
-    if size_of(weights) >= size_of(learners):
+    return all(each.is_bare for each in weights) or not _has_a_fixed_role(facts, weights)
+
+
+def _has_a_fixed_role(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
+    """What is kept fixed makes a target, prepares the input, or judges the output."""
+    is_apart = not any(each.learns for each in facts.in_model(weights[0].model))
+    is_network = len({each.layer for each in weights}) > 1
+    is_loaded = all(each.is_loaded for each in weights)
+    follows = any(each.follows_held for each in weights)
+    if not any(each.precedes_held for each in weights):
+        # A judge of features sees the data too, and a lone new layer at the end is a head.
+        compares = any(each.follows_held and each.follows_data for each in weights)
+        return not follows or compares or (is_apart and (is_network or is_loaded))
+    first = min((each.order for each in facts.learners if each.order is not None), default=None)
+    if follows or (first is not None and any((each.order or 0) >= first for each in weights)):
         return False
-    if all(each.is_bare for each in weights) or any(each.follows_held for each in weights):
-        return True
-    if not any(each.precedes_held for each in weights):  # It only makes a target.
-        return False
-    # What runs before all that learns is taken for a backbone.
-    first = min((each.order for each in learners if each.order is not None), default=None)
-    return first is not None and any((each.order or 0) >= first for each in weights)
+    # A lone first layer is a table or a projection, and one statement builds a stack to slice.
+    is_sliced = not {e.made for e in weights}.isdisjoint(e.made for e in facts.learners)
+    return is_apart or is_loaded or is_sliced or not is_network
 
 
 def _rebuilt(unheld: list[SeenWeight]) -> Iterator[LearningCause]:

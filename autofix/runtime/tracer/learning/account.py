@@ -48,6 +48,8 @@ def _weight(weight: roster.Weight, at: Any) -> dict[str, Any]:
         "passes": weight.passes,
         "order": weight.order,
         "follows_held": weight.follows_held,
+        "follows_data": weight.follows_data,
+        "missed_by": weight.missed_by,
         "precedes_held": weight.precedes_held,
         "gradient": weight.gradient,
         "has_moved": weight.has_moved,

@@ -8,7 +8,7 @@ cuts that lie behind its values.
 from __future__ import annotations
 
 import sys
-from typing import Any, Callable, Dict, Iterator, NamedTuple
+from typing import Any, Iterator
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -17,26 +17,11 @@ from .. import stacks
 from ..saves import local, storage_of
 from ..stacks import Stack
 from . import roster
+from .roles import Cut, Cuts, after_use, joined, only
 
 _MOST_OPERATIONS = 200_000
-_MOST_CUTS = 64
 _ARITHMETIC = frozenset({"add", "add_", "sub", "sub_", "rsub", "mul", "mul_", "div", "div_"})
-_COMPARISONS = ("sub", "rsub", "kl_div", "binary_cross_entropy", "dist")
-_PRODUCTS = frozenset({"mul", "mm", "bmm", "dot"})
 _is_forward_mode_on: Any = getattr(torch._C, "_is_fwd_grad_enabled", lambda: True)
-
-
-class Cut(NamedTuple):
-    kind: str
-    stack: Stack
-    operation: str = ""
-    back: Stack = ()
-    """Where numbers that had left torch may have come back."""
-    is_target: bool = False
-    """Whether the value was compared with one that has a graph, and went into no layer."""
-
-
-Cuts = Dict[Cut, int]
 
 
 class _Mark:
@@ -44,6 +29,10 @@ class _Mark:
         # This frees the values, and keeps another storage from getting the same address.
         self.anchor = StorageWeakRef(tensor.untyped_storage())  # type: ignore[no-untyped-call]
         self.live = self.owner = 0
+        self.owned = 0
+        """The bits of the suspects whose own storage this is."""
+        self.is_learnt = False
+        """Whether its values were computed from a weight that gets gradients."""
         self.cuts: Cuts = {}
         self.ending: Cut | None = None
         """The cut to blame if a tensor on this storage turns out to have no graph."""
@@ -57,8 +46,13 @@ class Search:
         self._marks: dict[int, _Mark] = {}
         for position, tensor in enumerate(suspects):
             if mark := self._mark(tensor):
-                mark.live, mark.owner = mark.live | 1 << position, id(tensor)
+                mark.live = mark.owned = mark.live | 1 << position
+                mark.owner = id(tensor)
         self._escaped: Cuts = {}
+        self._captured: Cuts = {}
+        """The custom Functions that used a graph which was not among their arguments."""
+        self._inner = 0
+        """The suspects that were applied to a graph of weights that get gradients."""
         self._reached: list[Cuts] = []
         """For each backward pass, the cuts behind its loss."""
         self._latest: list[tuple[int, Stack]] = []
@@ -86,14 +80,14 @@ class Search:
         ending, is_severed = mark.endings.get(tensor._cdata, (mark.ending, False))
         if (has_graph and not is_severed) or is_in_function or not mark.live or ending is None:
             return mark.live, mark.cuts, None
-        return 0, _joined(mark.cuts, {ending: mark.live}), ending
+        return 0, joined(mark.cuts, {ending: mark.live}), ending
 
     def escape(self, tensor: torch.Tensor) -> None:
         live, cuts, _ = self._state(tensor)
         for bits in cuts.values():
             live |= bits
         if live:
-            self._escaped = _joined(self._escaped, {Cut("number", stacks.here()): live})
+            self._escaped = joined(self._escaped, {Cut("number", stacks.here()): live})
 
     def adopt(self, parameter: torch.Tensor) -> None:
         """A parameter has been given a computed tensor's storage."""
@@ -115,31 +109,36 @@ class Search:
             self._busy.update(stacks.here())
         # A custom Function runs with gradients off, and its result gets a graph afterwards.
         is_in_function = not (_is_forward_mode_on() or torch.is_inference_mode_enabled())
+        self._note_order(inputs, result, is_layer)
         live, cuts, ending = self._gather(name, inputs, is_layer, is_in_function)
         is_number = name in _ARITHMETIC and any(isinstance(each, float) for each in args)
         if self._escaped and (name == "lift_fresh" or is_number):
             back = stacks.here()
-            cuts = _joined(cuts, {c._replace(back=back): b for c, b in self._escaped.items()})
+            cuts = joined(cuts, {c._replace(back=back): b for c, b in self._escaped.items()})
         if live or cuts:
             self._pass_on(name, inputs, result, live, cuts, ending, is_in_function)
+
+    def _note_order(self, inputs: list[Any], result: Any, is_layer: bool) -> None:
+        marks = [self._marks.get(storage_of(each)) for each in inputs if each.requires_grad]
+        if is_learnt := any(mark and mark.is_learnt for mark in marks):
+            for mark in filter(None, map(self._marks.get, map(storage_of, inputs))):
+                self._inner |= mark.owned
+        if is_learnt or is_layer:
+            for mark in filter(None, map(self._mark, _tensors([result]))):
+                mark.is_learnt = True
 
     def _gather(
         self, name: str, inputs: list[Any], is_layer: bool, is_in_function: bool
     ) -> tuple[int, Cuts, Cut | None]:
         live, ending = 0, None
         cuts: Cuts = {}
-        compares = name.startswith(_COMPARISONS) or "loss" in name
-        has_graph = any(each.requires_grad for each in inputs)
         for tensor in inputs:
             bits, behind, own = self._state(tensor, is_in_function)
-            if is_layer:
-                behind = _as_targets(behind, lambda _: False)
-            elif has_graph and not tensor.requires_grad and tensor.numel() > 1:
-                if compares:
-                    behind = _as_targets(behind, lambda _: True)
-                elif name in _PRODUCTS:
-                    behind = _as_targets(behind, lambda cut: cut.kind in ("detach", "no-grad"))
-            live, cuts, ending = live | bits, _joined(cuts, behind), ending or own
+            if is_in_function or torch.is_grad_enabled():
+                behind = after_use(behind, name, tensor, inputs, is_layer=is_layer)
+            live, cuts, ending = live | bits, joined(cuts, behind), ending or own
+        # A cut is harmless once its value has rejoined one that kept the graph to the same weight.
+        cuts = only(cuts, ~live) if live else cuts
         return live, cuts, ending
 
     def _pass_on(
@@ -155,7 +154,11 @@ class Search:
         here = stacks.here() if live else ()
         is_off = not torch.is_grad_enabled() and not is_in_function
         if live and is_in_function:
-            own = _function_cut()
+            own, arguments = _running_function()
+            # A checkpoint runs its code again, and so reaches what it has captured.
+            for each in inputs if own.kind == "function" else ():
+                if each.requires_grad and storage_of(each) not in arguments:
+                    self._captured = joined(self._captured, {own: self._state(each, True)[0]})
         else:
             own = Cut("no-grad" if is_off else "detach", here)
         sources = set(map(storage_of, inputs))
@@ -168,9 +171,9 @@ class Search:
                 mark.ending = own if live and name == "detach" else mark.ending
             elif live and (is_off or not (tensor.is_floating_point() or tensor.is_complex())):
                 lost = {own if is_off else Cut("flat", here): live}
-                mark.cuts = _joined(_joined(mark.cuts, cuts), lost)
+                mark.cuts = joined(joined(mark.cuts, cuts), lost)
             else:
-                mark.live, mark.cuts = mark.live | live, _joined(mark.cuts, cuts)
+                mark.live, mark.cuts = mark.live | live, joined(mark.cuts, cuts)
                 if live:
                     mark.ending = own
                     self._latest.append((live, here))
@@ -178,7 +181,8 @@ class Search:
     def before_pass(self, outputs: Any) -> None:
         cuts: Cuts = {}
         for each in _tensors(outputs):
-            cuts = _joined(cuts, self._state(each)[1])
+            live, behind, _ = self._state(each)
+            cuts = joined(joined(cuts, behind), only(self._captured, live))
         self._reached.append(cuts)
         self._escaped = {}
 
@@ -189,6 +193,7 @@ class Search:
                 bit = 1 << position
                 found = ([c for c, bits in e.items() if bits & bit] for e in self._reached[::-1])
                 weight.loss = next(filter(None, found), None) or weight.loss or self._dead_end(bit)
+                weight.follows_held |= bool(self._inner & bit)
         self._escaped = {}
 
     def _dead_end(self, bit: int) -> list[Cut]:
@@ -196,25 +201,6 @@ class Search:
         if stack is None:
             return []
         return [Cut("unused", tuple(level for level in stack if level not in self._busy))]
-
-
-def _joined(first: Cuts, second: Cuts) -> Cuts:
-    """Neither is changed, so marks may share them."""
-    if not first or not second or first is second:
-        return first or second
-    joined = dict(first)
-    for cut, bits in second.items():
-        if cut in joined or len(joined) < _MOST_CUTS:
-            joined[cut] = joined.get(cut, 0) | bits
-    return joined
-
-
-def _as_targets(cuts: Cuts, is_target: Callable[[Cut], bool]) -> Cuts:
-    changed: Cuts = {}
-    for cut, bits in cuts.items():
-        key = cut._replace(is_target=is_target(cut))
-        changed[key] = changed.get(key, 0) | bits
-    return changed
 
 
 def _gets_gradients(tensor: Any) -> bool:
@@ -230,12 +216,13 @@ def _tensors(values: Any) -> Iterator[Any]:
                 yield each
 
 
-def _function_cut() -> Cut:
-    """Placed where the custom Function was applied."""
+def _running_function() -> tuple[Cut, set[int]]:
+    """A cut where the custom Function was applied, and the storages of its arguments."""
     frame: Any = sys._getframe(1)
     inner, kind = 0, "function"
     while frame is not None and frame.f_globals.get("__name__") != "torch.autograd.function":
         inner += bool(stacks.user_file[frame.f_code.co_filename])
         kind = "checkpoint" if "checkpoint" in frame.f_globals.get("__name__", "") else "function"
         frame = frame.f_back
-    return Cut(kind, stacks.here()[inner if frame else 0 :])
+    arguments = _tensors(frame.f_locals.get("args", ())) if frame else ()
+    return Cut(kind, stacks.here()[inner if frame else 0 :]), set(map(storage_of, arguments))

@@ -12,7 +12,7 @@ from ..graphs import Node
 from ..saves import local
 from ..stacks import Stack
 from . import roster
-from .cuts import Cut
+from .roles import Cut
 
 _FLAT = frozenset({"Round", "Floor", "Ceil", "Trunc", "Sign", "Sgn", "Normal", "Bernoulli"})
 

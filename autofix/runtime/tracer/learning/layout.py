@@ -32,7 +32,7 @@ def note(roots: list[Node]) -> None:
     for node in reversed(nodes):
         if hasattr(node, "variable") and roster.is_known(node.variable):
             alone[node] = roster.of(node.variable)
-        elif len(parents[node]) == 1 and parents[node][0] in alone:
+        elif len(set(map(alone.get, parents[node]))) == 1 and parents[node][0] in alone:
             alone[node] = alone[parents[node][0]]
         if (node in alone and alone[node].holders) or not after_held.isdisjoint(parents[node]):
             after_held.add(node)
@@ -41,10 +41,11 @@ def note(roots: list[Node]) -> None:
         used = [alone[each] for each in parents[node] if each in alone]
         if node in before_held or any(each.holders for each in used):
             before_held.update((node, *parents[node]))
-        inputs = (each for each in parents[node] if each not in alone)
+        inputs = [each for each in parents[node] if each not in alone]
         follows_held = not after_held.isdisjoint(inputs)
         for weight in used:
             weight.follows_held |= follows_held
+            weight.follows_data |= bool(inputs) and not follows_held
             weight.precedes_held |= node in before_held
             number = graphs.number_of(node)
             if weight.passes == 1 and number is not None:

@@ -50,7 +50,9 @@ class Weight:
         self.backward: Stack = ()
         self.order: int | None = None
         """When a forward pass first used it."""
-        self.follows_held = self.precedes_held = False
+        self.follows_held = self.follows_data = self.precedes_held = False
+        self.missed_by: list[int] = []
+        """The optimizers that stepped on nothing, just after a pass for unheld weights alone."""
         self.is_given = self.is_nonzero = self.is_spoilt = self.is_stepped = False
         self.gradient = 0.0
         """The latest finite norm that was not zero."""

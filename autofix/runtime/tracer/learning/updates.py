@@ -51,6 +51,8 @@ everyone: list[Updates] = []
 _states: weakref.WeakKeyDictionary[Any, Updates] = weakref.WeakKeyDictionary()
 unread: set[int] = set()
 """The ids of the gradients that nothing has looked at since the last backward pass."""
+_unclaimed: list[roster.Weight] = []
+"""The weights of the last backward pass, if it reached no optimizer and no step has followed."""
 
 
 def of(optimizer: Any, made: Stack = ()) -> Updates:
@@ -84,12 +86,13 @@ def before_pass() -> None:
 
 
 def after_pass(leaves: list[Any], stack: Stack, *, has_inputs: bool) -> None:
-    reached = set(map(id, leaves))
+    reached, is_claimed = set(map(id, leaves)), has_inputs
     for optimizer, state in list(_states.items()):
         if own := reached.intersection(map(id, parameters(optimizer))):
             state.waiting |= own
             state.backward, state.was_read, state.was_shared = stack, False, False
-            state.has_inputs = has_inputs
+            state.has_inputs, is_claimed = has_inputs, True
+    _unclaimed[:] = () if is_claimed else map(roster.of, leaves)
     unread.clear()
     unread.update(id(each.grad) for each in leaves if each.grad is not None)
 
@@ -145,7 +148,9 @@ def note_step(optimizer: Any) -> None:
         state.thinned_steps, state.drop = state.thinned_steps + 1, lost[-1]
     if state.leftover and state.waiting and state.leftover[0].grad is state.leftover[1]():
         state.summed_steps += 1
-    state.waiting, state.drops = set(), []
+    for weight in () if state.waiting else _unclaimed:
+        weight.missed_by = [*weight.missed_by[-7:], state.index]
+    state.waiting, state.drops, _unclaimed[:] = set(), [], ()
     unread.clear()
     for other in everyone:
         other.was_shared = True
