@@ -10,6 +10,7 @@ from autofix.analysis import runs
 from autofix.engine import interpreted_search
 from autofix.engine.fixpoint import Options, repair
 from autofix.proof import prover
+from autofix.proof.doubts import Doubt
 
 WRITE = """\
 import torch
@@ -95,7 +96,7 @@ def test_an_unproved_edit_that_breaks_a_short_run_is_spared_the_long_one(monkeyp
         return made
 
     monkeypatch.setattr(runs, "run", spoilt)
-    monkeypatch.setattr(prover, "first_doubt", lambda _: "it is not proved")
+    monkeypatch.setattr(prover, "first_doubt", lambda _: Doubt("it is not proved"))
     (finding,) = findings(LONG_WAY)
     assert finding.fix is None
     assert 0 < max(lengths) < 400

@@ -21,7 +21,7 @@ from autofix.proof.cleared_flags import cleared_flag
 from autofix.proof.commuting_updates import updates_commute
 from autofix.proof.dead_gradient import detach
 from autofix.proof.deferred_steps import deferred_steps
-from autofix.proof.doubts import Doubts, code_at
+from autofix.proof.doubts import Doubt, Doubts, code_at, doubt, variable_named
 from autofix.proof.handlers import handler_doubts
 from autofix.proof.leaves import no_consumer
 from autofix.proof.read_only_copy import is_only_read, is_read_before_any_write, tensor_doubts
@@ -30,14 +30,14 @@ from autofix.proof.same_dtype import cast_back, same_dtype
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
 from autofix.syntax.source import FunctionNode
 
-TOO_MUCH_CODE = "more code can reach the edited lines than could be followed"
-NO_ARGUMENT = "autofix cannot check this kind of edit on the other paths"
+TOO_MUCH_CODE = Doubt("more code can reach the edited lines than could be followed")
+NO_ARGUMENT = Doubt("autofix cannot check this kind of edit on the other paths")
 _KNOWN_DECORATORS = (*PLAIN_DECORATORS, "functools.", "torch.compile")
 _ABOUT_UPDATES = (EditKind.MOVE, EditKind.INPUTS, EditKind.DROPPED_PASS, EditKind.ADDED_ZERO)
 
 
-def first_doubt(subject: ProofSubject) -> str | None:
-    """A clause that says what stands in the way of a proof, or None if the edit is exact."""
+def first_doubt(subject: ProofSubject) -> Doubt | None:
+    """What stands in the way of a proof, or None if the edit is exact."""
     return next(all_doubts(subject), None)
 
 
@@ -107,7 +107,7 @@ def _clone(subject: ProofSubject, change: Difference) -> Doubts:
     # A compiler that sees both the clone and the write keeps them apart.
     if scope and not is_beside_write:
         for each in machinery.compilers(program, with_script=True):
-            yield f"{code_at(*each)} may compile the function, and drop the clone"
+            yield doubt("{} may compile the function, and drop the clone", code_at(*each))
     if change.inserted_before or not (
         is_only_read(program, value) or is_read_before_any_write(program, value)
     ):
@@ -124,13 +124,13 @@ def _indexed_loop(subject: ProofSubject, change: Difference) -> Doubts:
     twin = next(each for each in ast.walk(old.iter) if ast.dump(each) == ast.dump(rows))
     yield from tensor_doubts(subject.program, instruction_of(change.before, twin))
     if isinstance(rows, ast.Subscript):
-        yield f"`{ast.unparse(rows)}` is now looked up in each round"
+        yield doubt("`{}` is now looked up in each round", ast.unparse(rows))
         return
     for node in ast.walk(old):
         if isinstance(getattr(node, "ctx", None), ast.Store) and last_name(node) == last_name(rows):
-            yield f"the loop rebinds `{last_name(rows)}`"
+            yield doubt("the loop rebinds {}", variable_named(last_name(rows)))
     if any(last_name(node) == last_name(index) for node in ast.walk(scope_of(change.before, old))):
-        yield f"`{last_name(index)}` is in use"
+        yield doubt("{} is in use", variable_named(last_name(index)))
 
 
 def _decorator_doubts(subject: ProofSubject, change: Difference) -> Doubts:
@@ -143,7 +143,7 @@ def _decorator_doubts(subject: ProofSubject, change: Difference) -> Doubts:
         for decorator in function.decorator_list:
             value = instruction_at(source, decorator)
             if value and value.users and _may_compile(subject.program, value.users[-1]):
-                yield f"the decorator {code_at(source, decorator)} may compile the function"
+                yield doubt("the decorator {} may compile the function", code_at(source, decorator))
 
 
 def _may_compile(program: Program, call: Instruction) -> bool:

@@ -19,7 +19,7 @@ from autofix.dataflow.program import Program
 from autofix.index.mentions import last_name
 from autofix.libraries import tables
 from autofix.proof.changes import Difference
-from autofix.proof.doubts import Doubts, code_of
+from autofix.proof.doubts import Doubts, code_of, doubt
 from autofix.proof.sole_holder import replacement_doubts, worded
 from autofix.proof.subject import ProofSubject, instruction_of
 
@@ -39,14 +39,14 @@ def cleared_flag(subject: ProofSubject, change: Difference) -> Doubts:
         elif name.startswith("torch.nn.") and tables.layer(name.rpartition(".")[2]):
             yield from worded(search.of_layer_input(setter))
         else:
-            yield f"it is not known what {code_of(setter)} does with the flag"
+            yield doubt("it is not known what {} does with the flag", code_of(setter))
 
 
 def _assigned_flag_doubts(program: Program, change: Difference, setter: Instruction) -> Doubts:
     """The doubts about an edit of `m.inplace = True`, for each layer that `m` may be."""
     objects = program.points_to(setter.operands[0], None)
     if any(each.kind not in _FOLLOWED for each in objects):
-        yield f"it is not known where the layers of {code_of(setter)} are used"
+        yield doubt("it is not known where the layers of {} are used", code_of(setter))
     layers = [each for each in objects if _has_flag(each) and _loses_flag(change, each.name)]
     search = HolderSearch(program)
     for site in dict.fromkeys(each.site for each in layers if each.site):

@@ -31,7 +31,7 @@ from autofix.dataflow.ties import lent_weights, shared_memory
 from autofix.proof.added_zeroes import added_zero
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import frozen_doubts, observer_doubts, unseen_graph_doubts
-from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.doubts import Doubts, code_at, code_of, doubt
 from autofix.proof.gradient_feeds import (
     GRADIENT_ASPECTS,
     StatementEffects,
@@ -79,9 +79,11 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     stepped = (e.owners for each in old for e in each.effects if e.subject is Aspect.GRADIENTS)
     yield from observer_doubts(program, frozenset().union(*stepped))
     for each in machinery.checkpoints(program):
-        yield f"{code_at(*each)} runs a forward pass again, with the weights as they are then"
+        yield doubt(
+            "{} runs a forward pass again, with the weights as they are then", code_at(*each)
+        )
     for tie in (*shared_memory(program), *lent_weights(program, source)):
-        yield f"after {code_of(tie)}, two networks may share the memory of a weight"
+        yield doubt("after {}, two networks may share the memory of a weight", code_of(tie))
     for call, group in confined.items():
         yield from frozen_doubts(program, group.owners, call)
         for effect in (e for each in old for e in each.effects if e.where.instruction is call):
@@ -191,18 +193,20 @@ def crossing_doubts(
     for statement in (upper, lower):
         for node in (each for each in ast.walk(statement.node) if isinstance(each, _JUMPS)):
             if _leaves(source, node, statement.node):
-                yield f"{code_at(source, node)} may leave between the moved statements"
+                yield doubt("{} may leave between the moved statements", code_at(source, node))
         for effect in (each for each in statement.effects if each.subject is Aspect.UNKNOWN):
-            yield f"it is not known what {code_of(effect.where.instruction)} does to the networks"
+            yield doubt(
+                "it is not known what {} does to the networks", code_of(effect.where.instruction)
+            )
         raised = [each for each in statement.effects if each.subject is Aspect.RAISE]
         if raised and (block := block_that_goes_on(program, statement.instructions[0])):
             code = code_of(raised[0].where.instruction)
-            yield f"{code} may raise, and the block at {block} goes on"
+            yield doubt("{} may raise, and the block at {} goes on", code, block)
     for first, second in product(upper.effects, lower.effects):
         if (first.is_write or second.is_write) and _conflict(program, first, second):
             one, other = (code_of(list(each.where.calls())[-1]) for each in (first, second))
             clash = _CLASHES.get(first.subject, "may use the same data")
-            yield f"{one} and {other} {clash}, and would trade places"
+            yield doubt("{} and {} {}, and would trade places", one, other, clash)
 
 
 def _leaves(source: Source, jump: ast.AST, statement: ast.stmt) -> bool:

@@ -29,25 +29,25 @@ from autofix.dataflow.ties import lent_weights
 from autofix.dataflow.watchers import outside_holders
 from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
-from autofix.proof.doubts import Doubts, code_at, code_of, in_source_order
+from autofix.proof.doubts import Doubts, code_at, code_of, doubt, in_source_order, variable_named
 from autofix.proof.read_only_copy import is_only_read, tensor_doubts
 from autofix.proof.subject import ProofSubject, instruction_of
-
-FEEDS_A_LOSS = "and would get no gradient through it"
 
 
 def distributor_doubts(program: Program) -> Doubts:
     for each in machinery.distributors(program):
-        yield f"{code_at(*each)} may average gradients between processes after only some passes"
+        yield doubt(
+            "{} may average gradients between processes after only some passes", code_at(*each)
+        )
 
 
 def machinery_doubts(program: Program) -> Doubts:
     """What makes the number, the order or the reach of backward passes matter."""
     yield from distributor_doubts(program)
     for each in machinery.compilers(program):
-        yield f"under {code_at(*each)}, the compiled backward pass may behave otherwise"
+        yield doubt("under {}, the compiled backward pass may behave otherwise", code_at(*each))
     for each in machinery.impure_backwards(program):
-        yield f"a custom `backward` does more than compute gradients, in {code_at(*each)}"
+        yield doubt("a custom `backward` does more than compute gradients, in {}", code_at(*each))
 
 
 def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
@@ -59,28 +59,31 @@ def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
 def watcher_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
     """The hooks, scalers and packages that are given the gradients of these parameters."""
     for each in machinery.gradient_hooks(program):
-        yield f"the hook of {code_at(*each)} may see the gradients"
+        yield doubt("the hook of {} may see the gradients", code_at(*each))
     for each in machinery.scalers(program):
-        yield f"with {code_at(*each)}, a step may be scaled or skipped"
+        yield doubt("with {}, a step may be scaled or skipped", code_at(*each))
     for owner in in_source_order(owners):
         is_module = owner.kind in (PointeeKind.LAYER, PointeeKind.INSTANCE, PointeeKind.OPTIMIZER)
         if is_module:
             for call in outside_holders(program, owner):
-                yield f"{code_of(call)} is handed the network, and may use its gradients"
+                yield doubt("{} is handed the network, and may use its gradients", code_of(call))
 
 
 def frozen_doubts(program: Program, owners: Collection[Pointee], backward: Instruction) -> Doubts:
     """torch refuses a pass that has nothing left to train, where the old one had something."""
     for each in freezes_of_all(program, owners, backward):
-        yield f"after {code_of(each)}, {code_of(backward)} may have nothing left to train"
+        yield doubt("after {}, {} may have nothing left to train", code_of(each), code_of(backward))
 
 
 def unseen_graph_doubts(below: Iterable[Pointee], value: Instruction) -> Doubts:
     for root in in_source_order({each.root for each in below}):
         if root.kind is PointeeKind.GIVEN and root.site is not None:
-            yield f"`{root.site.name}` may come with a graph from a caller that uses its gradient"
+            yield doubt(
+                "{} may come with a graph from a caller that uses its gradient",
+                variable_named(root.site.name),
+            )
         elif root.kind is PointeeKind.ANYTHING:
-            yield f"it is not known which parameters {code_of(value)} was computed from"
+            yield doubt("it is not known which parameters {} was computed from", code_of(value))
 
 
 def detach(subject: ProofSubject, change: Difference) -> Doubts:
@@ -90,7 +93,7 @@ def detach(subject: ProofSubject, change: Difference) -> Doubts:
         return
     yield from tensor_doubts(program, value)
     if any(user.opcode is Opcode.SET_ITEM and user.operands[0] is value for user in value.users):
-        yield f"{code_of(value)} is written to"
+        yield doubt("{} is written to", code_of(value))
     yield from cut_doubts(program, value)
 
 
@@ -101,16 +104,22 @@ def cut_doubts(program: Program, value: Instruction) -> Doubts:
     passes = []
     for where, is_pass in passes_through(program, value):
         if not is_pass:
-            yield f"{code_of(where.instruction)} passes it to code that may backpropagate"
+            yield doubt("{} passes it to code that may backpropagate", code_of(where.instruction))
         elif _chooses_inputs(where.instruction):
-            yield f"{code_of(where.instruction)} may ask for a gradient that passes through it"
+            yield doubt(
+                "{} may ask for a gradient that passes through it", code_of(where.instruction)
+            )
         passes.append(where)
     yield from observer_doubts(program, below)
     for tie in lent_weights(program, value.procedure.source):
-        yield f"after {code_of(tie)}, another optimizer may use the gradient that is cut off"
+        yield doubt(
+            "after {}, another optimizer may use the gradient that is cut off", code_of(tie)
+        )
     for source, node in machinery.checkpoints(program):
         if "use_reentrant=False" not in ast.unparse(node):
-            yield f"{code_at(source, node)} trains its layers only if an input needs a gradient"
+            yield doubt(
+                "{} trains its layers only if an input needs a gradient", code_at(source, node)
+            )
     cut_off = set(trainable(program, below))
     for call, context in passes if cut_off else ():
         losses = loss_of(program, call, context) or ()
@@ -120,7 +129,9 @@ def cut_doubts(program: Program, value: Instruction) -> Doubts:
     for reader in readers(program):
         owners = frozenset(e for e in reader.group.owners if may_overlap(program, [e], below))
         if owners and stale.reaches(reader._replace(group=reader.group._replace(owners=owners))):
-            yield f"{code_of(reader.where.instruction)} may use the gradient that is cut off"
+            yield doubt(
+                "{} may use the gradient that is cut off", code_of(reader.where.instruction)
+            )
 
 
 def _conversion_doubts(subject: ProofSubject, value: Instruction) -> Doubts:
@@ -134,7 +145,8 @@ def _conversion_doubts(subject: ProofSubject, value: Instruction) -> Doubts:
     for where, is_pass in passes_through(program, value, Following.NUMBERS):
         if is_pass:
             backward = code_of(where.instruction)
-            yield f"the loss of {backward} depends on {code_of(value)}, {FEEDS_A_LOSS}"
+            text = "the loss of {} depends on {}, and would get no gradient through it"
+            yield doubt(text, backward, code_of(value), is_grave=True)
     is_direct = is_converted or any(
         u.opcode is Opcode.CALL and all(is_data(e) for e in targets(program, u, None))
         for u in value.users
@@ -144,10 +156,14 @@ def _conversion_doubts(subject: ProofSubject, value: Instruction) -> Doubts:
     objects = program.points_to(value, None)
     is_weight = any(e.kind in (PointeeKind.WEIGHT, PointeeKind.LEAF) for e in objects)
     if is_weight and not is_only_read(program, array):
-        yield f"{code_of(array.users[0])} may keep the array, which changes with the weights"
+        yield doubt(
+            "{} may keep the array, which changes with the weights", code_of(array.users[0])
+        )
     if is_weight or value.opcode is not Opcode.CALL:
         for write in _later_writes(program, array):
-            yield f"{code_of(write)} may write to the array, which is the tensor's own memory"
+            yield doubt(
+                "{} may write to the array, which is the tensor's own memory", code_of(write)
+            )
 
 
 def _chooses_inputs(call: Instruction) -> bool:

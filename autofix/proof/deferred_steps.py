@@ -20,7 +20,7 @@ from autofix.index.loops import member_variable
 from autofix.proof.changes import Difference
 from autofix.proof.commuting_updates import crossing_doubts, read_statement
 from autofix.proof.dead_gradient import frozen_doubts, observer_doubts, unseen_graph_doubts
-from autofix.proof.doubts import Doubts, code_at, code_of, in_source_order
+from autofix.proof.doubts import Doubts, code_at, code_of, doubt, in_source_order
 from autofix.proof.gradient_feeds import GRADIENT_ASPECTS, sources_of_pass
 from autofix.proof.separate_optimizers import sharing_doubts
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
@@ -38,7 +38,9 @@ def deferred_steps(subject: ProofSubject, change: Difference) -> Doubts:
         and events[1][0].node is change.old[1]
     )
     if not is_plain:
-        yield f"the loop at {code_at(source, loop.iter)} does more than one plain update a round"
+        yield doubt(
+            "the loop at {} does more than one plain update a round", code_at(source, loop.iter)
+        )
         return
     collection = instruction_of(source, member.collection)
     yield from sharing_doubts(program, collection)
@@ -55,11 +57,13 @@ def deferred_steps(subject: ProofSubject, change: Difference) -> Doubts:
     owners = below.union(*stepped)
     yield from observer_doubts(program, owners)
     for mention in machinery.checkpoints(program):
-        yield f"{code_at(*mention)} runs a forward pass again, with the weights as they are then"
+        yield doubt(
+            "{} runs a forward pass again, with the weights as they are then", code_at(*mention)
+        )
     for reader in readers(program):
         call = reader.where.instruction
         if call.statement is not step.node and may_overlap(program, reader.group.owners, owners):
-            yield f"{code_of(call)} may use gradients that the passes leave behind"
+            yield doubt("{} may use gradients that the passes leave behind", code_of(call))
 
 
 def _is_in(effect: SideEffect, expression: ast.expr) -> bool:

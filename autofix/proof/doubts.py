@@ -1,10 +1,10 @@
-"""Wording what stands in the way of a proof."""
+"""What stands in the way of a proof: its words, and the code that it is about."""
 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from autofix import limits
 from autofix.dataflow.instructions import Instruction, Opcode
@@ -12,36 +12,66 @@ from autofix.dataflow.pointees import Pointee
 from autofix.model.locations import Line
 from autofix.syntax.source import Source
 
-Doubts = Iterator[str]
-"""An argument yields a clause for each thing that stands in its way. With none, it holds."""
+
+@dataclass(frozen=True)
+class Doubt:
+    """A clause, or a phrase of one. Verdicts rest on its other fields, and never on its text."""
+
+    text: str
+    places: tuple[Line, ...] = ()
+    variables: tuple[str, ...] = ()
+    is_grave: bool = False
+    """Whether another repair should come first."""
+
+
+Doubts = Iterator[Doubt]
+"""An argument yields a doubt for each thing that stands in its way. With none, it holds."""
+
+
+def doubt(template: str, *parts: Doubt | str, is_grave: bool = False) -> Doubt:
+    """Each `{}` takes the words of a part, and the whole is about all that the parts are about."""
+    phrases = [each if isinstance(each, Doubt) else Doubt(each) for each in parts]
+    return Doubt(
+        template.format(*(each.text for each in phrases)),
+        tuple(place for each in phrases for place in each.places),
+        tuple(name for each in phrases for name in each.variables),
+        is_grave,
+    )
+
+
+def variable_named(name: str) -> Doubt:
+    return Doubt(f"`{name}`", variables=(name,))
+
+
+def _line_of(source: Source, node: ast.AST) -> Line:
+    line = next((n.lineno for n in source.ancestors(node) if hasattr(n, "lineno")), 1)
+    return source.path, source.origin(line)
 
 
 def place(source: Source, node: ast.AST) -> str:
-    line = next((n.lineno for n in source.ancestors(node) if hasattr(n, "lineno")), 1)
-    return f"{source.path}:{source.origin(line)}"
+    return ":".join(map(str, _line_of(source, node)))
 
 
-def places_in(doubt: str) -> list[Line]:
-    """The places that `place` has put in the doubt."""
-    found = re.findall(r"(?:\(|the code at )([^()`\n]+):(\d+)", doubt)
-    return [(path, int(line)) for path, line in found]
-
-
-def code_at(source: Source, node: ast.AST) -> str:
+def code_at(source: Source, node: ast.AST) -> Doubt:
     """The code and its place, as in "`log(h)` (train.py:12)". Long code is not quoted."""
     text = source.segment(node) if isinstance(node, (ast.expr, ast.stmt)) else ""
-    if 0 < len(text) <= limits.QUOTED_IN_A_DOUBT and text.isprintable():
-        return f"`{text}` ({place(source, node)})"
-    return f"the code at {place(source, node)}"
+    is_quoted = 0 < len(text) <= limits.QUOTED_IN_A_DOUBT and text.isprintable()
+    where = place(source, node)
+    return Doubt(
+        f"`{text}` ({where})" if is_quoted else f"the code at {where}",
+        (_line_of(source, node),),
+        (node.id,) if isinstance(node, ast.Name) else (),
+    )
 
 
-def code_of(instruction: Instruction) -> str:
+def code_of(instruction: Instruction) -> Doubt:
     """The instruction's expression or, for a store, its whole statement."""
-    source = instruction.procedure.source
-    if isinstance(instruction.node, ast.arg):
-        return f"the parameter `{instruction.name}` ({place(source, instruction.node)})"
+    source, node, name = instruction.procedure.source, instruction.node, instruction.name
+    if isinstance(node, ast.arg):
+        text = f"the parameter `{name}` ({place(source, node)})"
+        return Doubt(text, (_line_of(source, node),), (name,))
     is_store = instruction.opcode in (Opcode.STORE, Opcode.SET_ATTRIBUTE, Opcode.SET_ITEM)
-    return code_at(source, instruction.statement if is_store else instruction.node)
+    return code_at(source, instruction.statement if is_store else node)
 
 
 def in_source_order(objects: Iterable[Pointee]) -> list[Pointee]:

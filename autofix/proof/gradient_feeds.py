@@ -31,7 +31,7 @@ from autofix.dataflow.program import Program
 from autofix.dataflow.references import path_of, stands_for_several
 from autofix.dataflow.side_effects import Aspect, SideEffect
 from autofix.proof.dead_gradient import unseen_graph_doubts
-from autofix.proof.doubts import Doubts, code_of
+from autofix.proof.doubts import Doubts, code_of, doubt
 
 GRADIENT_ASPECTS = (Aspect.BACKWARD, Aspect.ZERO, Aspect.GRADIENTS)
 _EARLIER = "what was there before the first of the statements"
@@ -66,7 +66,7 @@ def gradient_doubts(
 
     for _, event in old.events:
         if event.subject is Aspect.GRADIENTS and event.group and differs(event.group, event):
-            yield f"{code_of(event.where.instruction)} may get other gradients than before"
+            yield doubt("{} may get other gradients than before", code_of(event.where.instruction))
     window = [each for statement in before for each in statement.instructions]
     stale = Staleness(program, [Placed(each, None) for each in window])
 
@@ -87,7 +87,7 @@ def gradient_doubts(
         is_beside = reader.where.instruction.procedure is window[0].procedure
         if not is_beside or may_notice(for_any_caller(program, reader)):
             code = code_of(reader.where.instruction)
-            yield f"{code} may use gradients that the passes leave behind"
+            yield doubt("{} may use gradients that the passes leave behind", code)
 
 
 def sources_of_pass(program: Program, backward: SideEffect) -> frozenset[Pointee]:

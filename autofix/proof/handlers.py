@@ -14,7 +14,7 @@ from autofix.dataflow.pointees import Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.index.mentions import last_name
 from autofix.model.hazards import Hazard
-from autofix.proof.doubts import Doubts, place
+from autofix.proof.doubts import Doubts, doubt, place
 from autofix.syntax.source import Source, span_of
 
 _EXITS = ("exit", "quit", "_exit")
@@ -22,10 +22,10 @@ _EXITS = ("exit", "quit", "_exit")
 
 def handler_doubts(program: Program, hazard: Hazard, remaining: Iterable[Hazard]) -> Doubts:
     for block in _swallowing_blocks(program, hazard):
-        yield f"the handler of the block at {block} may hide the error today"
+        yield doubt("the handler of the block at {} may hide the error today", block)
     # Today this error stops the program. Without it, another one would pass in silence.
     for block in (each for other in remaining for each in _swallowing_blocks(program, other)):
-        yield f"the handler of the block at {block} would hide an error that remains"
+        yield doubt("the handler of the block at {} would hide an error that remains", block)
 
 
 def block_that_goes_on(program: Program, start: Instruction) -> str | None:

@@ -28,7 +28,7 @@ from autofix.dataflow.variables import definitions
 from autofix.index.sites import lists_weights
 from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
-from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.doubts import Doubt, Doubts, code_at, code_of, doubt
 from autofix.proof.second_names import (
     only_serves_writes,
     second_name_doubts,
@@ -49,13 +49,13 @@ _FORWARD = ("forward", "__call__")
 def no_consumer(subject: ProofSubject, change: Difference) -> Doubts:
     program = subject.program
     if subject.hazard.kind is not HazardKind.LEAF_WRITE:
-        yield "a module may compute otherwise when gradients are off"
+        yield doubt("a module may compute otherwise when gradients are off")
     for statement in (each for wrapped in change.old for each in _statements_of(wrapped)):
         code = code_at(change.before, statement)
         instructions = instructions_of(change.before, statement)
         write = _write_of(statement, instructions)
         if write is None:
-            yield f"{code} does more than write"
+            yield doubt("{} does more than write", code)
             continue
         yield from _callee_doubts(program, instructions)
         target = _root_of(program, write.operands[0])
@@ -64,12 +64,12 @@ def no_consumer(subject: ProofSubject, change: Difference) -> Doubts:
         if _is_receiver_of_op(root):  # Plain data would raise there, or is an array with no graph.
             leaves = [each for each in leaves if not is_data(each)]
         if not _are_leaves(program, root, leaves):
-            yield f"{code} may also write to a tensor that is no leaf"
+            yield doubt("{} may also write to a tensor that is no leaf", code)
         if _trains(program):
             yield from _consumer_doubts(subject, write, target, leaves, code)
         yield from second_name_doubts(program, write, root, leaves)
     for call in program.calls_of("functional_call"):
-        yield f"{code_of(call)} may be meant to get new weights, while the old ones stay"
+        yield doubt("{} may be meant to get new weights, while the old ones stay", code_of(call))
 
 
 def _statements_of(statement: ast.AST) -> list[ast.AST]:
@@ -163,7 +163,7 @@ def _callee_doubts(program: Program, instructions: list[Instruction]) -> Doubts:
     """What the statement calls runs with gradients off too."""
     for call in instructions:
         if call.opcode is Opcode.CALL and _may_depend_on_grad_mode(program, call):
-            yield f"{code_of(call)} would run with gradients off too"
+            yield doubt("{} would run with gradients off too", code_of(call))
 
 
 def _may_depend_on_grad_mode(program: Program, call: Instruction) -> bool:
@@ -186,7 +186,7 @@ def _trains(program: Program) -> bool:
 
 
 def _consumer_doubts(
-    subject: ProofSubject, write: Instruction, root: Instruction, leaves: list[Pointee], code: str
+    subject: ProofSubject, write: Instruction, root: Instruction, leaves: list[Pointee], code: Doubt
 ) -> Doubts:
     program = subject.program
     own = {*leaves, *(each.parent for each in leaves if each.parent)}
@@ -194,13 +194,13 @@ def _consumer_doubts(
     added = [each for each in trainable(program, given) if each not in own]
     are_weights = all(map(is_weight, leaves))
     if added and not (are_weights and _is_average(program, write, added)):
-        yield f"what {code} adds may need a gradient, and would get none"
+        yield doubt("what {} adds may need a gradient, and would get none", code)
     if any(each.scope.rpartition(".")[2] in _FORWARD for each in subject.hazard.written):
-        yield f"{code} is part of a forward pass, and may mean a new value"
+        yield doubt("{} is part of a forward pass, and may mean a new value", code)
     is_stepped = any(may_overlap(program, each.group.owners, leaves) for each in readers(program))
     has_gradient = any(each.name == "grad" for each in write.procedure.instructions)
     if not (are_weights or is_stepped or has_gradient):
-        yield f"a loss may read what {code} writes, which may mean a new value"
+        yield doubt("a loss may read what {} writes, which may mean a new value", code)
 
 
 def _operands(write: Instruction, root: Instruction) -> Iterator[Instruction]:

@@ -11,7 +11,6 @@ from autofix.model.hazards import Hazard
 from autofix.proof.arguments import TOO_MUCH_CODE, first_doubt
 from autofix.proof.changes import EditKind, differences_between
 from autofix.proof.commuting_updates import logs_change_order
-from autofix.proof.dead_gradient import FEEDS_A_LOSS
 from autofix.proof.handlers import handler_doubts
 from autofix.proof.objections import idle_loss_term, is_ruled_out
 from autofix.proof.old_idioms import idiom_doubt
@@ -30,8 +29,8 @@ def doubt_of(trial: Trial, *, is_optional: bool = False) -> str | None:
     does one that breaks another run, for which the witness's is then not worth making.
     """
     if trial.witness.hazard.rule:
-        doubt = next(filter(None, map(idiom_doubt, trial.differences)), None)
-        return doubt or ("" if trial.witness.hazard.is_silent else None)
+        text = next(filter(None, map(idiom_doubt, trial.differences)), None)
+        return text or ("" if trial.witness.hazard.is_silent else None)
     if not trial.doubts:
         memo, analysis, record = trial.subject.program.memo, trial.analysis, trial.witness.record
         run_cost = limits.PROOF_STEPS_A_STATEMENT * (record.steps if record else 0)
@@ -45,7 +44,7 @@ def doubt_of(trial: Trial, *, is_optional: bool = False) -> str | None:
             doubt = first_doubt(trial.subject)
             analysis.shared_proof_steps -= max(0, shared - max(0, memo.steps_left))
         trial.doubts.append(doubt)
-    return trial.doubts[0]
+    return trial.doubts[0].text if trial.doubts[0] else None
 
 
 def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
@@ -78,14 +77,15 @@ def _judge_run(
         return Judgement(Verdict.UNPROVED, equivalence)
     if doubt is None and (term := idle_loss_term(trial)):
         doubt = f"the loss term at {term[0]}:{term[1]} would be left with no effect"
-    doubt = doubt or next(
-        handler_doubts(trial.subject.program, trial.witness.hazard, trial.remaining()), None
-    )
+    if doubt is None:
+        hiding = handler_doubts(trial.subject.program, trial.witness.hazard, trial.remaining())
+        doubt = next((each.text for each in hiding), None)
     if doubt is None:
         is_reordered = any(logs_change_order(trial.subject, each) for each in moves)
         return Judgement(Verdict.PROVED, Equivalence.SAME, note=_LOG_ORDER if is_reordered else "")
     sentence = f"It trains the same on the path that shows the bug, but {doubt}."
-    return Judgement(Verdict.UNPROVED, equivalence, sentence, doubt.endswith(FEEDS_A_LOSS))
+    is_grave = any(each and each.is_grave for each in trial.doubts)
+    return Judgement(Verdict.UNPROVED, equivalence, sentence, is_grave)
 
 
 def subject_from_source(original: Project, edited: Project, hazard: Hazard) -> ProofSubject:

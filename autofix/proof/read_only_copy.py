@@ -25,7 +25,7 @@ from autofix.dataflow.side_effects import Aspect
 from autofix.dataflow.variables import definitions, shared_names
 from autofix.index.mentions import last_name
 from autofix.libraries import op_traits
-from autofix.proof.doubts import Doubts, code_of
+from autofix.proof.doubts import Doubts, code_of, doubt
 from autofix.proof.subject import instructions_of
 
 _NEED_A_RECEIVER = (Opcode.AUGMENT, Opcode.SET_ITEM, Opcode.ITEM, Opcode.ATTRIBUTE, Opcode.CALL)
@@ -126,14 +126,14 @@ def tensor_doubts(program: Program, value: Instruction) -> Doubts:
         others = [each for each in others if each.kind is not PointeeKind.NONE]
     if others:
         other = others[0]
-        origin = f", if it comes from {code_of(other.site)}" if other.site else ""
-        yield f"{code_of(value)} may be no tensor{origin}"
+        origin = doubt(", if it comes from {}", code_of(other.site)) if other.site else ""
+        yield doubt("{} may be no tensor{}", code_of(value), origin)
     unknown = {
         each.root.site for each in objects if each.kind in UNSEEN and each.name != "operator"
     }
     is_mixed = len(unknown) > 1 or (unknown and any(each.kind in TENSORS for each in objects))
     if is_mixed and not _is_used_as_tensor(program, value):
-        yield f"{code_of(value)} may be no tensor"
+        yield doubt("{} may be no tensor", code_of(value))
 
 
 def _refuses_none(user: Instruction, value: Instruction) -> bool:

@@ -19,6 +19,7 @@ from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
 from autofix.proof.changes import Difference, EditKind, differences_between
+from autofix.proof.doubts import Doubt
 from autofix.proof.subject import ProofSubject
 from autofix.rewrite.edits import Edit, apply_edits, line_at
 from autofix.syntax.source import FunctionNode, Source, span_of
@@ -64,7 +65,7 @@ class Trial:
     edits: tuple[Edit, ...]
     reruns: Reruns = field(default_factory=dict)
     """The runs of the edited project, which the trials of a batch share."""
-    doubts: list[str | None] = field(default_factory=list)
+    doubts: list[Doubt | None] = field(default_factory=list)
     """The answer of the arguments, once they have been asked."""
     _covered: dict[RunRecord, frozenset[Line]] = field(default_factory=dict)
 

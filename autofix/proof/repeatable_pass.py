@@ -20,7 +20,7 @@ from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.dead_gradient import machinery_doubts, unseen_graph_doubts
-from autofix.proof.doubts import Doubts, code_of
+from autofix.proof.doubts import Doubts, code_of, doubt
 from autofix.proof.subject import ProofSubject, instruction_of, instructions_of
 
 _MODULES = (PointeeKind.LAYER, PointeeKind.INSTANCE)
@@ -31,11 +31,11 @@ def repeatable_pass(subject: ProofSubject, change: Difference) -> Doubts:
     yield from machinery_doubts(program)
     losses = loss_of(program, call, None)
     if losses is None:
-        yield f"it is not known what {code_of(call)} does with the argument"
+        yield doubt("it is not known what {} does with the argument", code_of(call))
         return
     between = _between_passes(subject)
     if not between:
-        yield "the second backward pass could not be found"
+        yield doubt("the second backward pass could not be found")
         return
     effects = effects_of(program, between)
     passes = [n for n, each in enumerate(effects) if each.subject is Aspect.BACKWARD]
@@ -45,7 +45,7 @@ def repeatable_pass(subject: ProofSubject, change: Difference) -> Doubts:
     for effect in effects:
         where = effect.where.instruction
         if effect.subject is Aspect.UNKNOWN:
-            yield f"{code_of(where)} may write to the weights between the two passes"
+            yield doubt("{} may write to the weights between the two passes", code_of(where))
         elif effect.subject is Aspect.VALUE and effect.is_write:
             # A checked write that always runs was on the witness's path, and did no harm there.
             calls = list(effect.where.calls())
@@ -58,7 +58,9 @@ def repeatable_pass(subject: ProofSubject, change: Difference) -> Doubts:
             is_any = not effect.is_checked and any(e.kind in TENSORS for e in effect.owners)
             is_harmless = effect.is_checked and is_certain
             if is_any or (not is_harmless and may_overlap(program, effect.owners, below)):
-                yield f"{code_of(where)} may change what the graph has saved between the two passes"
+                yield doubt(
+                    "{} may change what the graph has saved between the two passes", code_of(where)
+                )
 
 
 def _between_passes(subject: ProofSubject) -> list[Instruction]:
@@ -102,10 +104,12 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
     for site in (each for each in call.procedure.instructions if each in graph):
         if any(_needs_gradient(subject, each) for each in graph[site]):
             if loop and loop not in change.before.ancestors(site.node):
-                yield f"the loop's next round may need the graph of {code_of(site)} again"
+                yield doubt("the loop's next round may need the graph of {} again", code_of(site))
             for where, is_pass in passes_through(program, site):
                 if not is_pass:
-                    yield f"{code_of(where.instruction)} goes to code that may need the graph again"
+                    yield doubt(
+                        "{} goes to code that may need the graph again", code_of(where.instruction)
+                    )
     order = call.procedure.instructions
     for other in program.calls_of(*BACKWARD_CALLS, "grad"):
         if other.procedure is call.procedure and order.index(other) <= order.index(call):
@@ -116,7 +120,7 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
             if any(
                 _may_run_through(program, other, e) and _needs_gradient(subject, e) for e in shared
             ):
-                yield f"{code_of(other)} may need the graph again"
+                yield doubt("{} may need the graph again", code_of(other))
 
 
 def _may_run_through(program: Program, backward: Instruction, tensor: Pointee) -> bool:

@@ -12,7 +12,7 @@ from autofix.dataflow.dtypes import Dtypes
 from autofix.dataflow.instructions import Opcode
 from autofix.libraries import op_traits
 from autofix.proof.changes import Difference
-from autofix.proof.doubts import Doubts, code_at, code_of
+from autofix.proof.doubts import Doubts, code_at, code_of, doubt
 from autofix.proof.read_only_copy import tensor_doubts
 from autofix.proof.sole_holder import op_name, written_operand
 from autofix.proof.subject import ProofSubject, instruction_of
@@ -24,21 +24,25 @@ def same_dtype(subject: ProofSubject, change: Difference) -> Doubts:
     dtypes = Dtypes(subject.program)
     is_reshaped = name in op_traits.KEEPS_ORDER or name in op_traits.KEEPS_DTYPE
     if dtypes.narrowing and not (name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST or is_reshaped):
-        yield f"with {code_at(*dtypes.narrowing)}, `{name}` may give another dtype out of place"
+        yield doubt(
+            "with {}, `{}` may give another dtype out of place", code_at(*dtypes.narrowing), name
+        )
     if write.opcode is Opcode.AUGMENT and write.name not in op_traits.OPERATORS:
-        yield f"it is not known which dtype {code_of(write)} gives out of place"
+        yield doubt("it is not known which dtype {} gives out of place", code_of(write))
     if name in op_traits.TAKES_FIRST_DTYPE:
         return
     for operand in write.operands[write.operands.index(target) + 1 :]:
         if (cause := dtypes.wider(operand, target)) is not None:
-            source = "" if cause is operand else f", through {code_of(cause)}"
-            mixed = f" under {code_at(*dtypes.narrowing)}" if dtypes.narrowing else ""
-            yield f"{code_of(operand)} may have a wider dtype than the target{source}{mixed}"
+            source = "" if cause is operand else doubt(", through {}", code_of(cause))
+            mixed = doubt(" under {}", code_at(*dtypes.narrowing)) if dtypes.narrowing else ""
+            yield doubt(
+                "{} may have a wider dtype than the target{}{}", code_of(operand), source, mixed
+            )
 
 
 def cast_back(subject: ProofSubject, change: Difference) -> Doubts:
     """A write computes in the wider dtype and then rounds to its target's, as the cast does."""
     write = instruction_of(change.before, change.old[0])
     if write.name not in op_traits.OPERATORS:
-        yield f"it is not known in which dtype {code_of(write)} is computed out of place"
+        yield doubt("it is not known in which dtype {} is computed out of place", code_of(write))
     yield from tensor_doubts(subject.program, written_operand(subject, write))

@@ -24,7 +24,7 @@ from autofix.dataflow.variables import definitions, loads_in_file, owner_of, sha
 from autofix.index.mentions import last_name
 from autofix.libraries import op_traits
 from autofix.model.hazards import HazardKind
-from autofix.proof.doubts import Doubts, code_of
+from autofix.proof.doubts import Doubts, code_of, doubt
 from autofix.proof.read_only_copy import is_only_read
 from autofix.proof.subject import ProofSubject
 
@@ -112,9 +112,11 @@ def second_name_doubts(
 ) -> Doubts:
     """`w = net.weight; w -= step` may mean a value of its own, if `w` is then used."""
     if root.opcode is Opcode.ITEM and write.opcode is Opcode.AUGMENT and write.operands[0] is root:
-        yield f"{code_of(write)} may be meant to put a new value in its container"
+        yield doubt("{} may be meant to put a new value in its container", code_of(write))
     for naming in _second_names(program, root, leaves):
-        yield f"{code_of(naming)} gives the leaf a second name, so the write may mean a new value"
+        yield doubt(
+            "{} gives the leaf a second name, so the write may mean a new value", code_of(naming)
+        )
 
 
 def _second_names(

@@ -28,7 +28,7 @@ from autofix.dataflow.program import Program
 from autofix.dataflow.side_effects import Aspect
 from autofix.dataflow.ties import lent_weights
 from autofix.index.loops import member_variable
-from autofix.proof.doubts import Doubts, code_of, in_source_order
+from autofix.proof.doubts import Doubts, code_of, doubt, in_source_order
 
 _Comprehension = ast.ListComp | ast.DictComp
 _WEIGHT_FIELDS = ("weight", "bias", "data")
@@ -45,7 +45,7 @@ _ADDS = (
 
 
 def sharing_doubts(program: Program, optimizers: Instruction) -> Doubts:
-    unknown = f"two of {code_of(optimizers)} may share a parameter"
+    unknown = doubt("two of {} may share a parameter", code_of(optimizers))
     built = _built_by(program, optimizers)
     modules = built and _modules_of(program, built)
     listed = modules and _built_by(program, modules)
@@ -65,12 +65,14 @@ def sharing_doubts(program: Program, optimizers: Instruction) -> Doubts:
     for effect in effects_of(program, made):
         is_own = bool(effect.owners) and all(map(is_new, effect.owners))
         if effect.is_write and not is_own and effect.subject not in (Aspect.RANDOM, Aspect.OUTPUT):
-            yield f"{code_of(effect.where.instruction)} may keep a part for the next network"
+            yield doubt(
+                "{} may keep a part for the next network", code_of(effect.where.instruction)
+            )
     below = {part for owner in owners for part in parts(program, owner)}
     if any(each.kind is PointeeKind.WEIGHT for each in below):
         yield unknown
     for tie in _ties(program, below, made):
-        yield f"after {code_of(tie)}, two of {code_of(optimizers)} may share a parameter"
+        yield doubt("after {}, two of {} may share a parameter", code_of(tie), code_of(optimizers))
 
 
 def _element(comprehension: ast.AST) -> ast.expr:

@@ -22,7 +22,7 @@ from autofix.dataflow.variables import definitions
 from autofix.libraries import op_traits, tables
 from autofix.model.hazards import HazardKind
 from autofix.proof.changes import Difference
-from autofix.proof.doubts import Doubts, code_of
+from autofix.proof.doubts import Doubt, Doubts, code_of, doubt, variable_named
 from autofix.proof.read_only_copy import is_only_read
 from autofix.proof.second_names import is_lent_weight, is_second_name_of_weight
 from autofix.proof.subject import ProofSubject, instruction_of, instructions_of
@@ -39,16 +39,19 @@ def worded(holders: Iterable[OtherHolder]) -> Doubts:
         code = code_of(instruction)
         match hold:
             case Hold.VARIABLE:
-                variable = f"`{name}`" if name else "another value"
-                yield f"{variable} may hold the same tensor, and is used after {code}"
+                variable = variable_named(name) if name else "another value"
+                yield doubt("{} may hold the same tensor, and is used after {}", variable, code)
             case Hold.OPERAND:
-                yield f"{code} may be the same tensor, and is used too"
+                yield doubt("{} may be the same tensor, and is used too", code)
             case Hold.KEPT:
-                yield f"{code} may keep the tensor, and would miss the write"
+                yield doubt("{} may keep the tensor, and would miss the write", code)
             case Hold.LOADED:
-                yield f"the tensor may also be held by {code}, which would miss the write"
+                yield doubt("the tensor may also be held by {}, which would miss the write", code)
             case Hold.CALLER:
-                yield f"a caller outside the project may use `{instruction.name}` after the call"
+                yield doubt(
+                    "a caller outside the project may use {} after the call",
+                    variable_named(instruction.name),
+                )
 
 
 def written_operand(subject: ProofSubject, write: Instruction) -> Instruction:
@@ -65,7 +68,7 @@ def out_of_place(subject: ProofSubject, change: Difference) -> Doubts:
     name = op_name(write)
     is_permuted = any(each.name in _PERMUTES for each in _view_chain(target))
     if is_permuted and name not in op_traits.KEEPS_STRIDES:
-        yield f"`{name}` may lay its result out differently in memory"
+        yield doubt("`{}` may lay its result out differently in memory", name)
     yield from replacement_doubts(subject, change, write, target)
 
 
@@ -107,7 +110,7 @@ def replacement_doubts(
     elif rebound.opcode is Opcode.ATTRIBUTE:
         yield from _field_doubts(subject, rebound)
     else:
-        yield f"something else may hold {code_of(rebound)}"
+        yield doubt("something else may hold {}", code_of(rebound))
 
 
 def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
@@ -115,21 +118,23 @@ def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
     program, search = subject.program, HolderSearch(subject.program)
     for owner in program.points_to(load.operands[0], None):
         if owner.kind is not PointeeKind.INSTANCE:
-            yield f"something else may hold {code_of(load)}"
+            yield doubt("something else may hold {}", code_of(load))
             continue
         stores = [access for access, _ in accesses(program, owner, load.name, are_stores=True)]
         if not stores:
-            yield f"something else may hold {code_of(load)}"
+            yield doubt("something else may hold {}", code_of(load))
         for store, _, _, value in stores:
             if value is not None and not _is_own_value(value, load.name):
                 if any(each.kind is PointeeKind.LEAF for each in program.points_to(value, None)):
-                    yield f"{code_of(store)} makes a parameter"
+                    yield doubt("{} makes a parameter", code_of(store))
                 yield from worded(search.before_store(store, value))
         for access, _ in accesses(program, owner, load.name, are_stores=False):
             read = access.instruction
             if read is not load and not is_only_read(program, read, may_write=True):
                 code = code_of(read)
-                yield f"{code} may pass the tensor on to something that would miss the write"
+                yield doubt(
+                    "{} may pass the tensor on to something that would miss the write", code
+                )
 
 
 def _is_own_value(value: Instruction, name: str) -> bool:
@@ -147,7 +152,7 @@ def _gradient_doubts(subject: ProofSubject, variable: Instruction) -> Doubts:
         for load in variable.procedure.loads[variable.name]:
             for user in load.users:
                 if user.opcode is Opcode.ATTRIBUTE and user.name == "grad":
-                    yield f"{code_of(user)} asks the leaf for its gradient"
+                    yield doubt("{} asks the leaf for its gradient", code_of(user))
 
 
 def _view_chain(value: Instruction) -> Iterator[Instruction]:
@@ -170,7 +175,7 @@ def _view_chain(value: Instruction) -> Iterator[Instruction]:
 def clone(subject: ProofSubject, change: Difference) -> Doubts:
     """The copy takes the original's place, either in an expression or by a statement of its own."""
     if not change.old:
-        yield "the copy is not used"
+        yield doubt("the copy is not used")
         return
     value = instruction_of(change.before, change.old[0])
     search = HolderSearch(subject.program)
@@ -187,7 +192,7 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
     if value.opcode is Opcode.ATTRIBUTE:
         yield from _field_doubts(subject, value)
     elif value.opcode not in (Opcode.LOAD, Opcode.STORE):
-        yield f"something else may hold {code_of(value)}"
+        yield doubt("something else may hold {}", code_of(value))
     elif not is_second_name_of_weight(subject, value):
         yield from _gradient_doubts(subject, value)
         yield from _stride_doubts(subject.program, point, value)
@@ -229,8 +234,8 @@ def _kept_reshapes(program: Program, value: Instruction) -> Iterator[Instruction
                     pending.append(user)
 
 
-def _now_a_view(reshape: Instruction) -> str:
-    return f"{code_of(reshape)} may return a view of the copy, where it copied before"
+def _now_a_view(reshape: Instruction) -> Doubt:
+    return doubt("{} may return a view of the copy, where it copied before", code_of(reshape))
 
 
 def _view_hook_doubts(program: Program, value: Instruction) -> Doubts:
@@ -241,7 +246,9 @@ def _view_hook_doubts(program: Program, value: Instruction) -> Doubts:
         for use, _ in program.uses(value, None):
             for user in use.users:
                 if user.name in (*op_traits.TENSOR_HOOKS, "retain_grad"):
-                    yield f"{code_of(user)} may see another gradient on a copy than on a view"
+                    yield doubt(
+                        "{} may see another gradient on a copy than on a view", code_of(user)
+                    )
 
 
 def _observer_doubts(subject: ProofSubject, change: Difference, value: Instruction) -> Doubts:
@@ -257,7 +264,7 @@ def _observer_doubts(subject: ProofSubject, change: Difference, value: Instructi
         watched = call.operands[2:3] if called_name(call) == "grad" else call.operands[:1]
         others = [each for operand in watched for each in program.points_to(operand, None)]
         if any(_may_be_one_of(program, each, objects) for each in others):
-            yield f"{code_of(call)} may see the gradient of the copy, not of the original"
+            yield doubt("{} may see the gradient of the copy, not of the original", code_of(call))
 
 
 def _may_be_one_of(program: Program, value: Pointee, objects: Iterable[Pointee]) -> bool:

@@ -26,7 +26,7 @@ from autofix.index.loss_sums import RunningSum, running_sum
 from autofix.proof.changes import Difference
 from autofix.proof.commuting_updates import crossing_doubts, read_statement
 from autofix.proof.dead_gradient import distributor_doubts, watcher_doubts
-from autofix.proof.doubts import Doubts, code_at, code_of, in_source_order
+from autofix.proof.doubts import Doubts, code_at, code_of, doubt, in_source_order, variable_named
 from autofix.proof.gradient_feeds import StatementEffects, sources_of_pass
 from autofix.proof.linear_backwards import nonlinear_backwards
 from autofix.proof.read_only_copy import tensor_doubts
@@ -73,11 +73,11 @@ def split_pass(subject: ProofSubject, change: Difference) -> Doubts:
     if found.scaling:
         factor = instruction_of(source, found.scaling.right)
         if any(each.kind not in PLAIN for each in program.points_to(factor, None)):
-            yield f"{code_of(factor)} may be a tensor"
+            yield doubt("{} may be a tensor", code_of(factor))
         parts = set(ast.walk(found.scaling.right))
         effects = effects_of(program, (e for e in factor.procedure.instructions if e.node in parts))
         if any(each.is_write for each in effects):
-            yield f"{code_of(factor)} would run once for each term"
+            yield doubt("{} would run once for each term", code_of(factor))
         moved.effects.extend(effects)
     crossed: list[StatementEffects] = []
     for node in block[block.index(found.loop) : block.index(statement)]:
@@ -88,12 +88,14 @@ def split_pass(subject: ProofSubject, change: Difference) -> Doubts:
             # The pass only gets earlier, so a write that torch does not notice spoils nothing new.
             yield from crossing_doubts(program, source, each, moved)
             if passes := [e for e in each.effects if _accumulates(e) and found.zeroes]:
-                yield f"the gradients of {code_of(passes[0].where.instruction)} would not be zeroed"
+                yield doubt(
+                    "the gradients of {} would not be zeroed", code_of(passes[0].where.instruction)
+                )
         else:
             for upper in crossed:
                 yield from crossing_doubts(program, source, upper, each)
             if any(e.subject is not Aspect.ZERO and e.is_write for e in each.effects):
-                yield f"{code_at(source, node)} does more than zero the gradients"
+                yield doubt("{} does more than zero the gradients", code_at(source, node))
 
 
 def _term_doubts(program: Program, term: Instruction, loop: ast.AST) -> Doubts:
@@ -104,13 +106,15 @@ def _term_doubts(program: Program, term: Instruction, loop: ast.AST) -> Doubts:
         return tensor.name != DETACHED and bool(trainable(program, below))
 
     if not all(map(has_graph, program.points_to(term, None))):
-        yield f"{code_of(term)} may have no graph, and could then not be backpropagated alone"
+        yield doubt(
+            "{} may have no graph, and could then not be backpropagated alone", code_of(term)
+        )
     inside = set(ast.walk(loop))
     for each in in_source_order(sources(program, term, None)):
         if each.kind is PointeeKind.TENSOR and each.site and has_graph(each):
             calls = Placed(each.site, each.context).calls()
             if not any(call.node in inside for call in calls):
-                yield f"the terms may share the graph of {code_of(each.site)}"
+                yield doubt("the terms may share the graph of {}", code_of(each.site))
 
 
 def _sum_doubts(program: Program, source: Source, found: RunningSum) -> Doubts:
@@ -130,9 +134,9 @@ def _sum_doubts(program: Program, source: Source, found: RunningSum) -> Doubts:
     ]
     others += (*inner_loads(procedure, found.name), *inner_stores(procedure, found.name))
     for each in others:
-        yield f"{code_at(source, each.statement)} may change or use the sum before its pass"
+        yield doubt("{} may change or use the sum before its pass", code_at(source, each.statement))
     if not procedure.is_local(found.name):
-        yield f"other code may change `{found.name}` before its pass"
+        yield doubt("other code may change {} before its pass", variable_named(found.name))
 
 
 def _pass_of(program: Program, statement: StatementEffects) -> SideEffect:
@@ -169,16 +173,20 @@ def _linearity_doubts(program: Program, below: Iterable[Pointee]) -> Doubts:
     yield from distributor_doubts(program)
     yield from watcher_doubts(program, below)
     for each in machinery.checkpoints(program):
-        yield f"{code_at(*each)} runs a forward pass again, with the weights as they are then"
+        yield doubt(
+            "{} runs a forward pass again, with the weights as they are then", code_at(*each)
+        )
     for each in nonlinear_backwards(program):
-        yield f"a custom `backward` may treat a sum otherwise than its terms, in {code_at(*each)}"
+        yield doubt(
+            "a custom `backward` may treat a sum otherwise than its terms, in {}", code_at(*each)
+        )
 
 
 def _gradient_doubts(crossed: StatementEffects) -> Doubts:
     for effect in crossed.effects:
         if effect.subject in (Aspect.ZERO, Aspect.GRADIENTS):
             code = code_of(effect.where.instruction)
-            yield f"{code} would find other gradients than before"
+            yield doubt("{} would find other gradients than before", code)
 
 
 def _delay_doubts(
@@ -198,4 +206,6 @@ def _delay_doubts(
             or may_overlap(program, effect.owners, below)
             or any(may_be_same(one, other) for one in effect.owners for other in below)
         ):
-            yield f"{code_of(effect.where.instruction)} may change a loss's graph before its pass"
+            yield doubt(
+                "{} may change a loss's graph before its pass", code_of(effect.where.instruction)
+            )

@@ -108,4 +108,4 @@ def test_proved(text):
 
 @each_case(HELD)
 def test_the_source_alone_gives_a_doubt(text):
-    assert "gradients" in (first_doubt(trial_of(text).subject) or "")
+    assert "gradients" in first_doubt(trial_of(text).subject).text

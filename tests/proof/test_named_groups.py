@@ -101,9 +101,9 @@ def test_proved(text):
 
 @each_case(HELD)
 def test_the_source_alone_gives_a_doubt(text):
-    assert "gradients" in (first_doubt(trial_of(text).subject) or "")
+    assert "gradients" in first_doubt(trial_of(text).subject).text
 
 
 def test_another_method_of_an_unknown_module_may_do_more_than_list():
     doubt = first_doubt(trial_of(CLIPPED.format("sample_weights")).subject)
-    assert "sample_weights" in (doubt or "")
+    assert "sample_weights" in doubt.text

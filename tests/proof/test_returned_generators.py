@@ -25,4 +25,4 @@ HELD = {
 
 @each_case(HELD)
 def test_the_generator_holds_the_tensor(text):
-    assert "`k` may hold the same tensor" in (first_doubt(trial_of(text).subject) or "")
+    assert "`k` may hold the same tensor" in first_doubt(trial_of(text).subject).text

@@ -16,7 +16,8 @@ HAZARD = Hazard(HazardKind.OVERWRITTEN, Location("main.py", (1, 0, 1, 0), 1))
 def doubt(edit):
     program, edits = split(f"{PRELUDE}def f(v):\n    h = torch.exp(v)\n{edit}\n    return h\n")
     project = Project({"main.py": program})
-    return first_doubt(subject_from_source(project, apply_edits(project, edits), HAZARD))
+    found = first_doubt(subject_from_source(project, apply_edits(project, edits), HAZARD))
+    return found and found.text
 
 
 def test_a_clone_of_a_fresh_tensor_needs_no_run():

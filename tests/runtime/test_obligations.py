@@ -1,11 +1,15 @@
 """Which lines a run must execute before it can verify an edit. Nothing is run."""
 
+from dataclasses import replace
+
 import pytest
 
 from autofix.index.project import Project
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Location
+from autofix.proof.arguments import all_doubts
 from autofix.runtime.line_changes import origins
+from autofix.runtime.tracing import obligations
 from autofix.runtime.tracing.obligations import obligation_of
 from autofix.syntax.source import Source
 
@@ -46,3 +50,12 @@ def needed(before, after, edit="h = h * 2"):
 )
 def test_the_lines_that_must_run(before, after, edit, marks):
     assert needed(before, after, edit) == marks
+
+
+def test_the_wording_of_a_doubt_decides_nothing(monkeypatch):
+    def reworded(subject):
+        return (replace(each, text="something is in the way") for each in all_doubts(subject))
+
+    monkeypatch.setattr(obligations, "all_doubts", reworded)
+    assert needed("row = h[0]", "if self.logs: print(row)  # alias") == {"alias"}
+    assert needed("self.last = h", "pass") == {"reads the field"}

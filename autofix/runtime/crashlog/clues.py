@@ -29,7 +29,7 @@ class Clue(NamedTuple):
 
     def __str__(self) -> str:
         reason = f": {self.reason}" if self.reason else ""
-        return f"Look at {code_at(self.source, self.node)}{reason}."
+        return f"Look at {code_at(self.source, self.node).text}{reason}."
 
 
 Search = Callable[[CrashScene], Iterator[Mention | Clue]]

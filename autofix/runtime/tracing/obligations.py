@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -17,7 +16,6 @@ from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Line
 from autofix.proof.arguments import NO_ARGUMENT, TOO_MUCH_CODE, all_doubts
 from autofix.proof.changes import Difference, EditKind
-from autofix.proof.doubts import places_in
 from autofix.proof.prover import subject_from_source
 from autofix.syntax.source import Source
 
@@ -41,8 +39,10 @@ class Obligation(NamedTuple):
     """Whether every gradient that reached the written tensor's sources still has its way there."""
 
 
-def obligation_of(before: Project, after: Project, hazard: Hazard, doubt: str = "") -> Obligation:
-    """`doubt` is one that the repair itself has, and that names no code."""
+def obligation_of(
+    before: Project, after: Project, hazard: Hazard, doubt: str = "", *, fallback: str = ""
+) -> Obligation:
+    """`doubt` is the repair's own, and names no code. `fallback` counts if the proof has none."""
     subject = subject_from_source(before, after, hazard)
     doubts = list(islice(all_doubts(subject), limits.DOUBTS_OF_A_RUN + 1))
     if hazard.kind is HazardKind.LEAF_WRITE:
@@ -51,22 +51,22 @@ def obligation_of(before: Project, after: Project, hazard: Hazard, doubt: str = 
         doubts += islice(all_doubts(strict), 1)
     keeps_graph = all(each.kind in _KEEP_THE_GRAPH for each in subject.differences)
     if TOO_MUCH_CODE in doubts or len(doubts) > limits.DOUBTS_OF_A_RUN:
-        return Obligation(doubts[0], can_be_met=False)
+        return Obligation(doubts[0].text, can_be_met=False)
+    doubt = doubt or ("" if doubts else fallback)
     edited = [each for change in subject.differences for each in _edited(change)]
     needed = list(edited) if doubts or doubt else []
     if doubt or NO_ARGUMENT in doubts:
         needed += (each for source, node in edited for each in _rest_of_function(source, node))
     for each in doubts:
-        named = [found for line in places_in(each) for found in _statements_at(before, line)]
-        quoted = re.findall(r"`(\w+)`", each)
+        named = [found for line in each.places for found in _statements_at(before, line)]
         for source, statement in named or edited:
-            needed += [(source, statement), *_users(before, source, statement, quoted)]
+            needed += [(source, statement), *_users(before, source, statement, each.variables)]
     lines = frozenset(
         (source.path, source.origin(statement.lineno))
         for source, statement in needed
         if not isinstance(statement, ast.Raise | ast.FunctionDef | ast.ClassDef)
     )
-    return Obligation(next(iter(doubts), doubt), lines, keeps_graph=keeps_graph)
+    return Obligation(doubts[0].text if doubts else doubt, lines, keeps_graph=keeps_graph)
 
 
 def _edited(change: Difference) -> list[_Statement]:
@@ -92,14 +92,14 @@ def _statements_at(project: Project, place: Line) -> Iterator[_Statement]:
 
 
 def _users(
-    project: Project, source: Source, statement: ast.stmt, quoted: list[str]
+    project: Project, source: Source, statement: ast.stmt, named: Iterable[str]
 ) -> Iterator[_Statement]:
     """The statements that name a variable or field through which this one may pass a tensor."""
     header = (each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr))
     nodes = [node for part in header for node in ast.walk(part)]
     called = {node.func for node in nodes if isinstance(node, ast.Call)}
     values = [each for each in nodes if each not in called and not imported_name(source, each)]
-    variables = {each.id for each in values if isinstance(each, ast.Name)}.union(quoted) - {"self"}
+    variables = {each.id for each in values if isinstance(each, ast.Name)}.union(named) - {"self"}
     fields = {
         each.attr
         for each in values
