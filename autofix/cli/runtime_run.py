@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import sys
+from collections.abc import Container
 from dataclasses import replace
 
 from autofix.checking.choosing import Choice
@@ -20,7 +21,6 @@ from autofix.runtime.crash_account import accounts_of
 from autofix.runtime.keeper import Keeper
 from autofix.runtime.learning.findings import learning_findings
 from autofix.runtime.learning.table import learning_table, table_as_json
-from autofix.runtime.locator import Locator
 from autofix.runtime.process import Command, launch
 from autofix.runtime.recording import Ending, Recording
 from autofix.runtime.run_notes import notes_on, outside_project, why_unseen
@@ -43,15 +43,18 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
             print_error(cause)
             return Status.FAILURE
         trials = ScratchRuns(command, project, recording, 0 if keeper.failure else most, say)
-        outcome, elsewhere, remarks = _outcome(request, workspace, recording, trials)
-        outcome = _with_learning(request, workspace, recording, outcome)
+        index = Index(project.sources, data_texts=project.data_texts)
+        start = TracedVersion(index, recording, trials, is_users_run=True)
+        choice = Choice(request, workspace, project)
+        outcome, elsewhere, remarks = _outcome(request, workspace, start, choice)
+        outcome = _with_learning(start, project.targets, choice, outcome)
         notes = [*notes_on(command, recording), *elsewhere, *remarks]
     if trials.is_spent and most and not keeper.failure:
         notes.append("Not every fix could be tried. Allow more runs with --trials.")
     is_text_on_stdout = request.format is Format.TEXT and not request.dry_run
     stream, table = sys.stdout if is_text_on_stdout else sys.stderr, learning_table(recording)
     print_section(stream, "About this run", notes)
-    accounts = list(accounts_of(Locator(Index(project.sources)), recording, outcome.findings))
+    accounts = list(accounts_of(start.locator, recording, outcome.findings))
     for heading, paragraphs in (part for each in accounts for part in each.sections()):
         print_section(stream, heading, paragraphs)
     print_table(stream, table)
@@ -95,15 +98,13 @@ def run(request: FixRequest, invocation: Invocation, most: int) -> Status:
 
 
 def _with_learning(
-    request: FixRequest, workspace: Workspace, recording: Recording, outcome: Outcome
+    start: TracedVersion, targets: Container[str], choice: Choice, outcome: Outcome
 ) -> Outcome:
-    (project,) = workspace.projects
-    found = learning_findings(Locator(Index(project.sources)), recording, outcome.findings)
-    choice = Choice(request, workspace, project)
+    found = learning_findings(start.locator, start.recording, outcome.findings)
     wanted = (
         replace(each, is_selected=choice.is_named(each))
         for each in found
-        if each.place.path in project.targets and choice.wants(each)
+        if each.place.path in targets and choice.wants(each)
     )
     findings = sorted((*outcome.findings, *wanted), key=lambda e: (e.place.path, e.place.line))
     return replace(outcome, findings=tuple(findings))
@@ -121,13 +122,11 @@ def _why_unchecked(recording: Recording, outcome: Outcome, has_bug_elsewhere: bo
 
 
 def _outcome(
-    request: FixRequest, workspace: Workspace, recording: Recording, trials: ScratchRuns
+    request: FixRequest, workspace: Workspace, start: TracedVersion, choice: Choice
 ) -> tuple[Outcome, list[str], list[str]]:
     """The findings, a note for each bug in a file that may not be edited, and other notes."""
     (project,) = workspace.projects
-    index = Index(project.sources, data_texts=project.data_texts)
-    start = TracedVersion(index, recording, trials, is_users_run=True)
-    claims = start.claims
+    index, recording, claims = start.project, start.recording, start.claims
     if not (claims or recording.signs):
         return Outcome((), {}), [], []
 
@@ -148,7 +147,7 @@ def _outcome(
         start,
         replace(static, findings=findings),
         frozenset(project.targets),
-        Choice(request, workspace, project).wants,
+        choice.wants,
         unsafe_fixes=request.unsafe_fixes,
     )
     outcome = repairer.outcome()

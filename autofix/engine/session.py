@@ -15,15 +15,12 @@ from autofix.engine.cpython import collect_around_kept_runs
 from autofix.engine.describe import describe
 from autofix.engine.options import Options
 from autofix.engine.stored_outcome import Transcript
-from autofix.model.findings import Finding, Fix, Safety
+from autofix.model.findings import Finding, Fix, Identity, Safety
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.rule import Rule, is_built_in, load_rules
 
 if TYPE_CHECKING:
     from autofix.engine.interpreted_search import CheckedFix
-
-Identity = tuple[str, int, str]
-"""A finding's file, line and rule."""
 
 
 class _Offer(NamedTuple):

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from autofix.backports import StrEnum
 
+Identity = tuple[str, int, str]
+"""A finding's file, line and rule."""
+
 
 @dataclass(frozen=True)
 class Place:

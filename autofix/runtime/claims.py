@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass
 
 from autofix.index.mentions import last_name
-from autofix.model.findings import Place
+from autofix.model.findings import Identity, Place
 from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
 from autofix.model.locations import Location, Stack
 from autofix.rule import Rule, load_rules
@@ -15,9 +15,6 @@ from autofix.runtime.messages import Relative
 from autofix.runtime.recording import CarriedName
 from autofix.runtime.retention import Retention
 from autofix.syntax.locating import location
-
-Identity = tuple[str, int, str]
-"""A finding's file, line and rule."""
 
 
 @dataclass(frozen=True)

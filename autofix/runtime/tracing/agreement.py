@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -70,10 +71,15 @@ def cures(before: TracedVersion, after: TracedVersion, claims: list[Claim]) -> b
     return (is_known or not new.has_failed) and after.causes <= before.causes
 
 
-def agreement_of(before: TracedVersion, after: TracedVersion, *, insists: bool) -> Agreement:
+def agreement_of(
+    before: TracedVersion, after: TracedVersion, obligations: Iterable[Obligation], *, insists: bool
+) -> Agreement:
     """If it `insists`, a difference counts only once two runs of the original agree."""
-    found, earlier = without_reference(before, after), None
-    for reference in () if after.refused else before.references():
+    found, earlier = _without_reference(before, after), None
+    # For a program that dies early a reference costs a run, which proved edits do not need.
+    if after.refused or (before.dies_early and not any(each.doubt for each in obligations)):
+        return found
+    for reference in before.references():
         found = _against(reference, after.recording)
         if found.likeness in (Likeness.EXACT, Likeness.NO_STEP) or not insists:
             return found
@@ -88,7 +94,7 @@ def agreement_of(before: TracedVersion, after: TracedVersion, *, insists: bool) 
     return found
 
 
-def without_reference(before: TracedVersion, after: TracedVersion) -> Agreement:
+def _without_reference(before: TracedVersion, after: TracedVersion) -> Agreement:
     new = after.recording
     if not learners(before.recording) <= learners(new) and before.dies_early:
         return Agreement(Likeness.STOPS_LEARNING)

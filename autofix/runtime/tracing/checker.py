@@ -9,20 +9,13 @@ from functools import cache, partial
 from autofix.engine.search import Attempt, FixTask, fix_of, repairs_from
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
-from autofix.model.findings import Fix, Safety
+from autofix.model.findings import Fix, Identity, Safety
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.repair.candidates import Candidate
 from autofix.rewrite.edits import Edit, apply_edits
-from autofix.runtime.claims import Claim, Identity
+from autofix.runtime.claims import Claim
 from autofix.runtime.stack_evidence import context_of
-from autofix.runtime.tracing.agreement import (
-    Agreement,
-    Likeness,
-    agreement_of,
-    cures,
-    judgement_of,
-    without_reference,
-)
+from autofix.runtime.tracing.agreement import Agreement, Likeness, agreement_of, cures, judgement_of
 from autofix.runtime.tracing.obligations import obligation_of
 from autofix.runtime.tracing.versions import TracedVersion
 
@@ -81,10 +74,8 @@ class _TracedAttempt(Attempt[TracedVersion]):
         self._after: TracedVersion | None = None
 
     def agreement(self, candidate: Candidate) -> Agreement:
-        before, after, obligation = self._before, self.result(), self._obligation(candidate.doubt)
-        if before.dies_early and not obligation.doubt:
-            return without_reference(before, after)
-        return agreement_of(before, after, insists=is_meant_to_be_exact(candidate))
+        obligations, insists = [self._obligation(candidate.doubt)], is_meant_to_be_exact(candidate)
+        return agreement_of(self._before, self.result(), obligations, insists=insists)
 
     def quick_check(self, candidate: Candidate) -> Equivalence:
         return self.judge(candidate).equivalence  # the run is the only check

@@ -10,8 +10,8 @@ from dataclasses import replace
 from itertools import takewhile
 
 from autofix.engine.describe import describe
-from autofix.model.findings import Finding, Fix, Outcome, Safety
-from autofix.runtime.claims import Claim, Identity
+from autofix.model.findings import Finding, Fix, Identity, Outcome, Safety
+from autofix.runtime.claims import Claim
 from autofix.runtime.tracing.checker import find_traced_fix
 from autofix.runtime.tracing.findings import shows
 from autofix.runtime.tracing.together import UntriedFix, check_together, from_analysis, guesses

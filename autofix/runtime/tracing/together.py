@@ -14,13 +14,7 @@ from autofix.rewrite.edits import Edit, apply_edits
 from autofix.runtime.claims import Claim
 from autofix.runtime.line_changes import origins
 from autofix.runtime.stack_evidence import context_of
-from autofix.runtime.tracing.agreement import (
-    Likeness,
-    agreement_of,
-    cures,
-    judgement_of,
-    without_reference,
-)
+from autofix.runtime.tracing.agreement import Likeness, agreement_of, cures, judgement_of
 from autofix.runtime.tracing.checker import is_meant_to_be_exact
 from autofix.runtime.tracing.obligations import Obligation, obligation_of
 from autofix.runtime.tracing.versions import TracedVersion
@@ -47,9 +41,8 @@ def from_analysis(before: Project, fix: Fix, claims: list[Claim]) -> UntriedFix:
     after = before.edited(edited)
     if fix.safety is Safety.SAFE or not (fix.may_be_exact and claims):
         return UntriedFix(fix, after, claims)
-    obligation = obligation_of(before, after, claims[0].hazard)
-    if not obligation.doubt:  # The analysis had a doubt of its own.
-        obligation = obligation_of(before, after, claims[0].hazard, fix.effect)
+    # Where the source alone leaves no doubt, the analysis had one of its own.
+    obligation = obligation_of(before, after, claims[0].hazard, fallback=fix.effect)
     return UntriedFix(fix, after, claims, obligation)
 
 
@@ -87,10 +80,7 @@ def check_together(
     if after is None or not cures(start, after, [c for each in proposals for c in each.claims]):
         return None
     is_exact = all(each.fix.safety is Safety.SAFE or each.fix.may_be_exact for each in proposals)
-    if start.dies_early and not any(each.doubt for each in obligations):
-        agreement = without_reference(start, after)
-    else:
-        agreement = agreement_of(start, after, insists=is_exact)
+    agreement = agreement_of(start, after, obligations, insists=is_exact)
     if agreement.is_against:
         is_meant = not is_exact and agreement.likeness is Likeness.DIFFERS
         return ([each.fix for each in proposals], after) if is_meant else None

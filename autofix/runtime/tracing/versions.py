@@ -8,9 +8,10 @@ from functools import cached_property
 
 from autofix import limits
 from autofix.index.project import Project
+from autofix.model.findings import Identity
 from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line
-from autofix.runtime.claims import Claim, Identity
+from autofix.runtime.claims import Claim
 from autofix.runtime.line_changes import statements_on
 from autofix.runtime.locator import Locator
 from autofix.runtime.messages import messages_in
