@@ -16,6 +16,7 @@ from autofix.domain.values import ProgramPoint
 from autofix.index.mentions import imported_name, last_name
 from autofix.index.sites import names_in, nodes_in
 from autofix.libraries.pytorch.extents import is_loss
+from autofix.libraries.pytorch.unseen import UNSEEN_CALL
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
 from autofix.rewrite import expressions, statements
 from autofix.rewrite.edits import Edit, replace
@@ -185,6 +186,8 @@ def _is_unused(run: Observation, backward: Backward, graph: list[Node]) -> bool:
     """Whether a step follows, and neither it nor a later one takes anything from this graph."""
     if backward not in run.machine.autograd.stepped:
         return False
+    if any(node.operation == UNSEEN_CALL for node in graph):
+        return False  # Code out of sight may use weights that the step trains.
     leaves = {node.leaf for node in graph if node.leaf}
     if any(leaf in backward.used or (leaf.is_foreign and not leaf.is_owned) for leaf in leaves):
         return False

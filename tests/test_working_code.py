@@ -236,3 +236,130 @@ slopes(critic, torch.ones(2, 2, requires_grad=True))
 """
     assert rules(text) == []
     assert rules(text.replace("net(x), super().forward(x)", "None")) == ["graph-reused"]
+
+
+@pytest.mark.parametrize("test", ["i != len(losses) - 1", "vendor.size - 1 > i"])
+def test_any_unknown_count_may_name_the_last_round(test):
+    text = f"""\
+losses = net(torch.ones(2)).exp()
+for i in range(vendor.count):
+    if {test}:
+        losses[i].backward(retain_graph=True)
+    else:
+        losses[i].backward()
+"""
+    assert rules(text) == []
+    assert rules(text.replace(" - 1", " - 2")) == ["graph-reused"]
+
+
+@pytest.mark.parametrize("sizes", ["vendor.sizes()", "[*vendor.sizes(), 2]"])
+def test_the_last_layer_of_a_list_of_unknown_length_has_no_activation(sizes):
+    text = f"""\
+layers, h = nn.ModuleList(nn.Linear(n, n) for n in {sizes}), torch.ones(2)
+for n, layer in enumerate(layers):
+    h = layer(h)
+    if n < len(layers) - 1:
+        h = h.relu()
+h[0] += 1
+h.sum().backward()
+"""
+    assert rules(text) == []
+    assert rules(text.replace(" - 1", "")) == ["indexed-write"]
+
+
+def test_an_axis_is_not_taken_to_have_size_one_unless_that_leads_to_a_site():
+    text = """\
+h = net(torch.ones(3, 2))
+if h.shape[1] != 1:
+    h = h.argmax(1)
+print(h.numpy())
+"""
+    assert rules(text) == []
+    guarded = "h = net(torch.ones(3, 2))\nif h.size(0) == 1:\n    h.numpy()\n"
+    assert rules(guarded) == ["tensor-to-numpy"]
+
+
+def test_a_method_of_an_unknown_object_may_detach_what_it_is_given():
+    text = """\
+class Model:
+    def distil(self, x, old):
+        return (x - old.detach()).sum()
+out = net(torch.ones(2)).tanh()
+out.sum().backward()
+vendor.load().distil(net(torch.ones(2)), out).backward()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("old.detach()", "old")) == ["graph-reused"]
+
+
+def test_a_switch_that_is_only_turned_after_eval_keeps_its_default():
+    text = """\
+class Decoder(nn.Module):
+    def forward(self, x, is_taught=True):
+        h = net(x).tanh()
+        if not is_taught:
+            h[0] = 0
+        return h
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.decoder = Decoder()
+    def forward(self, x):
+        return self.decoder(x) if self.training else self.decoder(x, is_taught=False)
+"""
+    assert rules(text) == []
+    assert rules(text.replace("if self.training", "if not self.training")) == ["indexed-write"]
+
+
+def test_an_in_place_dropout_does_no_harm_where_its_callers_leave_the_rate_at_zero():
+    text = """\
+class Attention(nn.Module):
+    def __init__(self, rate=0.0):
+        super().__init__()
+        self.drop = nn.Dropout(rate, inplace=True)
+    def forward(self, x):
+        return self.drop(net(x).softmax(-1)) @ x
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.attention = Attention()
+    def forward(self, x):
+        return self.attention(x)
+"""
+    assert rules(text) == []
+    for rate in ("0.1", "**vendor.options()"):
+        assert rules(text.replace("= Attention()", f"= Attention({rate})")) == ["inplace-layer"]
+
+
+@pytest.mark.parametrize("annotation", ["Schedule", "Optional[Schedule]", "Schedule | None"])
+def test_an_argument_that_is_declared_as_a_plain_object_has_no_weights(annotation):
+    text = f"""\
+from lightning import LightningModule
+class Schedule:
+    pass
+class Flow(LightningModule):
+    def __init__(self, sigma: {annotation}):
+        super().__init__()
+        self.sigma = sigma
+    def training_step(self, x, batch_idx):
+        t = torch.rand(4)
+        scale = self.sigma(t) * t
+        t[0] = 0
+        return (scale * net(x)).mean()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("class Schedule:", "class Schedule(nn.Module):")) == ["indexed-write"]
+
+
+def test_code_out_of_sight_may_train_weights_from_a_detached_input():
+    text = """\
+critic = vendor.Critic()
+optimizer = torch.optim.SGD([*net.parameters(), *critic.head.parameters()], 0.1)
+for step in range(100):
+    optimizer.zero_grad()
+    code = net(torch.ones(2)).detach().requires_grad_(True)
+    critic.score(code).sum().backward()
+    optimizer.step()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("critic.score(code)", "code.exp()")) == ["graph-cut"]

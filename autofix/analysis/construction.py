@@ -6,6 +6,7 @@ import ast
 
 from autofix import limits
 from autofix.analysis.entries import Entry, Mode
+from autofix.domain.tensors import Unknown
 from autofix.domain.values import Arguments, Class, Function, Value
 from autofix.index.data_formats import settings_in
 from autofix.index.recipes import Recipe, last_word, recipes_of
@@ -17,6 +18,7 @@ from autofix.interpreter.defaults import is_dataclass, with_defaults
 from autofix.interpreter.dotted_names import locate
 from autofix.interpreter.machine import Machine
 from autofix.libraries.hydra import CLASS_PATH, TARGET, built
+from autofix.libraries.pytorch.modules import MODULE
 
 _NO_RECIPE = "-"
 
@@ -27,29 +29,51 @@ def configure(
     """Replace those of the constructor's arguments that the project has a value for."""
     signature = constructor.node.args
     names = [each.arg for each in signature.posonlyargs + signature.args][1:]
-    for name, value in _configured(m, entry, cls, constructor).items():
+    declared = _declared_classes(m, constructor)
+    for name, value in {
+        **dict(zip(names, arguments.positional, strict=True)),
+        **arguments.named,
+    }.items():
+        kind = declared.get(name)
+        if isinstance(value, Unknown) and kind and not (kind.is_open or kind.inherits(MODULE)):
+            value.is_computed = True
+    defaults = {
+        name: with_defaults(m, kind) for name, kind in declared.items() if is_dataclass(kind)
+    }
+    for name, value in {**_from_recipe(m, entry, cls, constructor), **defaults}.items():
         if name in names:
             arguments.positional[names.index(name)] = value
         else:
             arguments.named[name] = value
 
 
-def _configured(m: Machine, entry: Entry, cls: Class, constructor: Function) -> dict[str, Value]:
-    """By parameter: a recipe's value, or the defaults of the dataclass in its annotation."""
+def _declared_classes(m: Machine, constructor: Function) -> dict[str, Class]:
+    """By parameter, the project's class in its annotation."""
+    signature, found = constructor.node.args, dict[str, Class]()
+    for parameter in (*signature.args[1:], *signature.kwonlyargs):
+        match parameter.annotation:
+            case (
+                (ast.Name() as name)
+                | ast.Subscript(ast.Name("Optional"), ast.Name() as name)
+                | ast.BinOp(ast.Name() as name, ast.BitOr(), ast.Constant(None))
+            ):
+                kind = default_value(m, constructor, name)
+                is_optional = name is not parameter.annotation
+                if isinstance(kind, Class) and not (is_optional and is_dataclass(kind)):
+                    found[parameter.arg] = kind
+    return found
+
+
+def _from_recipe(m: Machine, entry: Entry, cls: Class, constructor: Function) -> dict[str, Value]:
     signature, found = constructor.node.args, dict[str, Value]()
     parameters = [*signature.args[1:], *signature.kwonlyargs]
-    for parameter in parameters:
-        if isinstance(annotation := parameter.annotation, ast.Name):
-            kind = default_value(m, constructor, annotation)
-            if isinstance(kind, Class) and is_dataclass(kind):
-                found[parameter.arg] = with_defaults(m, kind)
     names = frozenset(each.arg for each in parameters)
     recipes = [each for each in recipes_of(m.project.data_files, cls.name) if each.arguments(names)]
     recipe = _chosen(m, entry, cls, constructor, [e for e in recipes if _means(m, e, cls)])
     for name, tree in recipe.arguments(names).items() if recipe else ():
         m.node, value = constructor.node, value_of(m, tree)
         is_built = recipe and not recipe.mapping.keys().isdisjoint((TARGET, CLASS_PATH))
-        found.setdefault(name, built(m, value, Arguments([])) if is_built else value)
+        found[name] = built(m, value, Arguments([])) if is_built else value
     return found
 
 

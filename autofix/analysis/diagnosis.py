@@ -45,7 +45,7 @@ def diagnose(m: Machine) -> list[Diagnosis]:
     old_routes: set[object] = set()
     for backward, found in by_backward.items():
         if backward is not None:
-            found = [each for each in found if not is_exempt(each)]
+            found = [each for each in found if not is_exempt(m, each)]
             old = _outlived(m, backward, found, diagnoses)
             old_routes.update(route(each.node.point) for each in old if each.node)
             found = [each for each in found if each not in old]

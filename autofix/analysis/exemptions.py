@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from autofix.analysis.lifetimes import Lifetime
 from autofix.domain.autograd import Violation
-from autofix.domain.graph import Node, reaching
+from autofix.domain.graph import Backward, Node, reaching
 from autofix.domain.tensors import Unknown
 from autofix.domain.trace import Holder, Store
 from autofix.domain.values import Class, Instance, Seq
+from autofix.index.callees import may_detach_argument
 from autofix.index.scopes import own_nodes
 from autofix.index.sites import names_in
 from autofix.interpreter.machine import Machine
@@ -25,20 +26,20 @@ from autofix.syntax.source import FunctionNode
 
 class Exemption(NamedTuple):
     golden_case: str
-    of_violation: Callable[[Violation], bool] | None = None
+    of_violation: Callable[[Machine, Violation], bool] | None = None
     of_lifetime: Callable[[Machine, Lifetime], bool] | None = None
     """For a graph that outlives its update."""
 
 
-def is_exempt(violation: Violation) -> bool:
-    return any(each.of_violation and each.of_violation(violation) for each in EXEMPTIONS)
+def is_exempt(m: Machine, violation: Violation) -> bool:
+    return any(each.of_violation and each.of_violation(m, violation) for each in EXEMPTIONS)
 
 
 def is_exempt_lifetime(m: Machine, life: Lifetime) -> bool:
     return any(each.of_lifetime and each.of_lifetime(m, life) for each in EXEMPTIONS)
 
 
-def _spoils_unused_gradients(violation: Violation) -> bool:
+def _spoils_unused_gradients(m: Machine, violation: Violation) -> bool:
     """A silent write does no harm where nothing uses the gradients that it spoils."""
     backward = violation.backward
     if backward is None or not violation.is_silent:
@@ -47,7 +48,7 @@ def _spoils_unused_gradients(violation: Violation) -> bool:
     return violation.node not in reaching(backward.visited, used)
 
 
-def _is_only_maybe_shared(violation: Violation) -> bool:
+def _is_only_maybe_shared(m: Machine, violation: Violation) -> bool:
     """Two results of one unseen call need not both depend on what it was given."""
     first, second = violation.freed_by, violation.backward
     if first is None or second is None:
@@ -55,14 +56,31 @@ def _is_only_maybe_shared(violation: Violation) -> bool:
     earlier = set(first.visited)
     calls = {node.whole for node in earlier if node.whole}
     doubtful = {node for node in second.visited if node.whole in calls and node not in earlier}
-    sure = set(second.roots)
-    for node in second.visited if doubtful else ():
-        if node in sure and node not in doubtful:
-            sure.update(parent for parent, _ in node.edges)
-    return bool(doubtful) and violation.node not in sure
+    return bool(doubtful) and not _is_reached(violation, second, avoiding=doubtful)
 
 
-def _picks_boxes(violation: Violation) -> bool:
+def _may_be_detached(m: Machine, violation: Violation) -> bool:
+    """The graph is only reached through calls that may mean a method which detaches its input."""
+    backward = violation.backward
+    if backward is None or violation.node is None:
+        return False
+    unseen = (UNSEEN_CALL, METHOD_CALL, MODULE_CALL)
+    calls = {each for each in backward.visited if each.operation in unseen} - {violation.node}
+    if _is_reached(violation, backward, avoiding=calls):
+        return False
+    detaching = {each for each in calls if may_detach_argument(m.project, each.point.node)}
+    return bool(detaching) and not _is_reached(violation, backward, avoiding=detaching)
+
+
+def _is_reached(violation: Violation, backward: Backward, avoiding: set[Node]) -> bool:
+    reached = set(backward.roots)
+    for node in backward.visited:
+        if node in reached and node not in avoiding:
+            reached.update(parent for parent, _ in node.edges)
+    return violation.node in reached
+
+
+def _picks_boxes(m: Machine, violation: Violation) -> bool:
     """torchvision's `nms` is for inference, so only a real backward pass counts against it."""
     frame = violation.write and violation.write.point.frame
     if not (violation.backward and violation.backward.is_assumed and frame and frame.definition):
@@ -142,6 +160,7 @@ def _behind_views(node: Node) -> Node:
 EXEMPTIONS = (
     Exemption("silent-write/only-a-probe-is-spoiled", _spoils_unused_gradients),
     Exemption("graph-reused/two-results-of-unseen-code", _is_only_maybe_shared),
+    Exemption("graph-reused/detached-by-an-unpickled-loss", _may_be_detached),
     Exemption("augmented-assign/scores-for-box-suppression", _picks_boxes),
     Exemption("carried-state/detached-by-unseen-code", of_lifetime=_passes_through_unseen_code),
     Exemption("stored-graph/slots-filled-along-edges", of_lifetime=_is_refilled),

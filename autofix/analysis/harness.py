@@ -376,8 +376,8 @@ def _argument(
     value = None if default is None else calls.default_value(m, function, default)
     if (
         isinstance(value, Const)
-        and value.value is False
-        and is_for_inference(m.project, parameter.arg)
+        and isinstance(value.value, bool)
+        and is_for_inference(m.project, function.scope.source, parameter.arg, default=value.value)
     ):
         return value
     if isinstance(value, Const) and value.value is not None:

@@ -214,7 +214,7 @@ class Unknown(Tensor):
         self.is_used = False
         """It was called or looked into, so it is not None."""
         self.is_computed = False
-        """It came out of arithmetic, so it is no module."""
+        """It is no module, as it came out of arithmetic or is declared as a plain object."""
         self.is_data = False
         """It came from a loader, so it is no module, and may hold integers."""
         self.weights: Tensor | None = None

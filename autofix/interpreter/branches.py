@@ -77,6 +77,10 @@ class Chooser:
     """The unknowns that a decision has shown to equal a constant."""
     compared: set[int] = field(default_factory=set)
     """The unknowns that have been compared with something other than None."""
+    is_last_round: dict[Value, bool] = field(default_factory=dict)
+    """By the counter of each round of a loop that is cut short."""
+    last_indices: set[Value] = field(default_factory=set)
+    """The results of subtracting one from an unknown number."""
     tensor_types: set[tuple[Frame, Located]] = field(default_factory=set)
     """The calls of `type` that have been given a tensor."""
     declared_options: dict[str, Setting] = field(default_factory=dict)

@@ -36,8 +36,8 @@ from autofix.domain.values import (
 from autofix.index.project import module_path
 from autofix.interpreter import configured, containers, defaults, dotted_names, registries, texts
 from autofix.interpreter.classes import has_attribute, member_of, shown
-from autofix.interpreter.conditions import boolean, note_last, note_not_last, note_pick
-from autofix.interpreter.loops import first_item, iteration_index, next_index
+from autofix.interpreter.conditions import boolean, note_pick, note_round
+from autofix.interpreter.loops import first_item, iteration_index, next_index, resolve
 from autofix.interpreter.machine import Machine, RunEndedError
 from autofix.interpreter.native import Builtin, Handler
 from autofix.interpreter.visibility import visible_term
@@ -61,13 +61,14 @@ def _range(m: Machine, arguments: Arguments) -> Value:
             if counts_members:
                 counted: list[Value] = [NonTensor(m.unique(n), Kind.NUMBER, n) for n in numbers]
                 if counted and step == 1:
-                    note_last(m, counted[-1], given[len(given) > 1])
+                    note_round(m, counted[-1], given[len(given) > 1], is_last=True)
                 return Seq(counted, exact=False)
     if start is not None and (len(given) == 1 or isinstance(given[0], Const)):
         items = [Const(start), iteration_index(m, start + step, start if step > 0 else None)]
-        if step == 1 and isinstance(bound := given[len(given) > 1], NonTensor):
-            note_not_last(m, start, bound)
-            note_last(m, items[1], bound)
+        if step == 1:
+            bound = given[len(given) > 1] if isinstance(given[len(given) > 1], NonTensor) else None
+            note_round(m, items[0], bound, is_last=False)
+            note_round(m, items[1], bound, is_last=True)
     else:
         first = stop + 2 if step < 0 and stop is not None else 1 if step < 0 else 0
         items = [iteration_index(m, first), iteration_index(m, first + (1 if step > 0 else -1))]
@@ -97,25 +98,26 @@ def _enumerate(m: Machine, arguments: Arguments) -> Value:
     def push(consume: Consumer) -> None:
         count, cut_before = 0, m.nesting.cut_loops
         index: Value = NONE
+        source = resolve(m, iterable)
+        last = max(len(source.items) - 1, 1) if isinstance(source, Seq) else 1
 
         def number(item: Value) -> None:
             nonlocal count, index
-            is_first_of_many = not (count or start) and m.nesting.cut_loops > cut_before
-            if is_first_of_many and not isinstance(iterable, Instance):
-                note_not_last(m, 0, _len(m, arguments))
-            is_exact = not count or m.nesting.cut_loops == cut_before
+            is_cut = m.nesting.cut_loops > cut_before
             if isinstance(index, NonTensor):
                 index = next_index(m, index, start)
+            elif count and is_cut:
+                index = iteration_index(m, start + count, start)
             else:
-                index = (
-                    Const(start + count) if is_exact else iteration_index(m, start + count, start)
-                )
-                if not (is_exact or start or isinstance(iterable, Instance)):
-                    note_last(m, index, _len(m, arguments))
+                index = Const(start + count)
+            if is_cut and not start and count <= last:
+                # An object's `__len__` is the program's code, which `enumerate` does not call.
+                stop = None if isinstance(iterable, Instance) else _len(m, arguments)
+                note_round(m, index, stop, is_last=count == last)
             count += 1
             consume(tuple_of(index, item))
 
-        m.each(iterable, number)
+        m.each(source, number)
 
     return Stream(push)
 

@@ -26,6 +26,7 @@ from autofix.domain.values import (
     Seq,
     Stream,
     Value,
+    constant,
 )
 from autofix.index.function_facts import is_generator
 from autofix.index.sites import names_in, nodes_in, sites_in
@@ -380,10 +381,11 @@ def bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arg
 
 
 def _as_option(function: Function, name: str, default: Value) -> Value:
-    """A constructor's switch may be among the keywords that a call spreads out of sight."""
+    """A constructor's switch, or a rate of zero, may be among the keywords that a call spreads out of sight."""
     is_own = getattr(function.node, "name", "") == "__init__" and not function.scope.source.is_model
-    if is_own and isinstance(default, Const) and isinstance(default.value, bool):
-        return NonTensor(hash((function.scope.source.path, name)), Kind.OTHER, default.value)
+    value = constant(default)
+    if is_own and (isinstance(value, bool) or (isinstance(value, float) and not value)):
+        return NonTensor(hash((function.scope.source.path, name)), Kind.OTHER, value)
     return default
 
 

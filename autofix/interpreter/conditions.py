@@ -48,6 +48,14 @@ _ORDERINGS: dict[type[ast.cmpop], tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Gt: ("gt", operator.gt),
     ast.GtE: ("ge", operator.ge),
 }
+_MIRRORED: dict[type[ast.cmpop], type[ast.cmpop]] = {
+    ast.Lt: ast.Gt,
+    ast.Gt: ast.Lt,
+    ast.LtE: ast.GtE,
+    ast.GtE: ast.LtE,
+}
+_IN_LAST_ROUND = {ast.Eq: True, ast.GtE: True, ast.NotEq: False, ast.Lt: False}
+"""What each comparison of a counter with the last index gives in the last round."""
 
 
 def boolean(value: bool) -> Const:
@@ -121,6 +129,8 @@ def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm:
         return False
     if isinstance(wanted, bool):
         return truth(m, subject, None if default is None else default == wanted) == wanted
+    if wanted == 1 and getattr(subject, "measure", None):
+        default, firm = False, True  # Code for an axis of size one serves other tensors.
     hint = _hint(subject)
     likely = (False if wanted is None else None) if hint is NO_HINT else hint == wanted
     equal = _decide(m, _equality(term, wanted), likely, default, firm)
@@ -143,22 +153,28 @@ def _offer_setting(m: Machine, term: int, wanted: str) -> None:
             branch.users[m.frame.definition] = m.frame.source
 
 
-def note_not_last(m: Machine, first: int, stop: Value) -> None:
-    """A loop that is cut to two rounds takes its first for one that another follows."""
-    last = m.operate("sub", stop, Const(1))
-    for index, bound in ((first, last), (first + 1, stop)):
-        m.chooser.facts.setdefault(_order(ast.Lt, Const(index), bound).term(), True)
-        m.chooser.facts.setdefault(_equality(bound.term(), index), False)
+def note_round(m: Machine, counter: Value, stop: Value | None, *, is_last: bool) -> None:
+    """A loop that is cut short has one round that others follow, and one that ends it."""
+    m.chooser.is_last_round[counter] = is_last
+    if stop is None:
+        return
+    facts, number = m.chooser.facts, m.operate("add", counter, Const(1))
+    facts.setdefault(_order(ast.Lt, number, stop).term(), not is_last)
+    is_constant = isinstance(number, Const)
+    same = _equality(stop.term(), likely(number)) if is_constant else _same(number, stop).term()
+    facts.setdefault(same, is_last)
 
 
-def note_last(m: Machine, index: Value, stop: Value) -> None:
-    """A loop that is cut short takes this round for its last, as the code after it comes next."""
-    for counter, bound in (
-        (index, m.operate("sub", stop, Const(1))),
-        (m.operate("add", index, Const(1)), stop),
-    ):
-        m.chooser.facts.setdefault(_order(ast.Lt, counter, bound).term(), False)
-        m.chooser.facts.setdefault(_same(counter, bound).term(), True)
+def _test_for_last_round(
+    m: Machine, kind: type[ast.cmpop], left: Value, right: Value
+) -> bool | None:
+    """In `i < n - 1`, any unknown `n` is taken for the number of rounds of the loop over `i`."""
+    rounds = m.chooser.is_last_round
+    if right in rounds:
+        kind, left, right = _MIRRORED.get(kind, kind), right, left
+    if left in rounds and kind in _IN_LAST_ROUND and right in m.chooser.last_indices:
+        return rounds[left] == _IN_LAST_ROUND[kind]
+    return None
 
 
 def take_default(m: Machine, option: Value) -> None:
@@ -282,6 +298,8 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
         for each in (left, right):
             if type(each) is NonTensor:
                 m.chooser.compared.add(each.identity)
+        if (outcome := _test_for_last_round(m, kind, left, right)) is not None:
+            return boolean(outcome)
     if kind in (ast.In, ast.NotIn):
         result = _contains(m, right, left)
     elif kind in (ast.Is, ast.IsNot):

@@ -122,7 +122,11 @@ def _call(m: Machine, node: ast.Call) -> Value:
 def _binary(m: Machine, node: ast.BinOp) -> Value:
     left, right = evaluate(m, node.left), evaluate(m, node.right)
     m.node = node
-    return operators.operate(m, operators.NAMES[type(node.op)], left, right)
+    result = operators.operate(m, operators.NAMES[type(node.op)], left, right)
+    is_unknown = type(result) is NonTensor or type(result) is Unknown
+    if is_unknown and type(node.op) is ast.Sub and constant(right) == 1:
+        m.chooser.last_indices.add(result)
+    return result
 
 
 def _unary(m: Machine, node: ast.UnaryOp) -> Value:

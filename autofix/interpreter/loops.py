@@ -64,7 +64,7 @@ def widened(m: Machine, old: Value, new: Value) -> Value:
     return counter
 
 
-def _resolve(m: Machine, iterable: Value) -> Seq | Stream:
+def resolve(m: Machine, iterable: Value) -> Seq | Stream:
     if isinstance(iterable, (Seq, Stream)):
         return iterable
     if isinstance(iterable, Dict):
@@ -78,7 +78,7 @@ def _resolve(m: Machine, iterable: Value) -> Seq | Stream:
         if member_of(m, iterable.cls, "__iter__"):
             inner = m.invoke(iterable, "__iter__")
             if inner is not iterable:
-                return _resolve(m, inner)
+                return resolve(m, inner)
     if isinstance(text := likely(iterable), str) and len(text) <= limits.LOOPED_CONSTANTS:
         return Seq([Const(letter) for letter in text])
     if isinstance(iterable, (NonTensor, Const)):
@@ -103,7 +103,7 @@ def endless(m: Machine, make: Callable[[], Value]) -> Stream:
 
 
 def each(m: Machine, iterable: Value, consume: Consumer) -> None:
-    source = _resolve(m, iterable)
+    source = resolve(m, iterable)
     is_cut = not source.exact or (
         isinstance(source, Seq)
         and len(source.items) > limits.LOOPED_CONSTANTS
@@ -144,7 +144,7 @@ def _each_item(m: Machine, source: Seq, consume: Consumer, limit: int | None) ->
 
 
 def collect(m: Machine, iterable: Value) -> Seq:
-    source = _resolve(m, iterable)
+    source = resolve(m, iterable)
     if isinstance(source, Seq):
         return Seq(list(source.items), exact=source.exact)
     result = Seq([])

@@ -92,7 +92,8 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
         buffer.storage.role = Role.BUFFER
     if "inplace" in settings:
         layer.state = InPlaceFlag(m.here())
-        if likely(settings["inplace"]) is True:
+        # A dropout that is built with a rate of zero never writes.
+        if likely(settings["inplace"]) is True and constant(settings.get("p")) != 0:
             m.touch(layer.state.point, None, is_sure=False)
             note_setting(m, settings["inplace"], layer)
     return NONE
