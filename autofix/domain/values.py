@@ -45,6 +45,12 @@ class Length(Const):
     __slots__ = ()
 
 
+class OpenDefault(Const):
+    """A parameter's default, in a call whose unseen keywords may have replaced it."""
+
+    __slots__ = ()
+
+
 NONE: Final = Const(None)
 TRUE: Final = Const(True)
 FALSE: Final = Const(False)

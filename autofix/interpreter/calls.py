@@ -23,6 +23,7 @@ from autofix.domain.values import (
     Instance,
     Kind,
     NonTensor,
+    OpenDefault,
     Seq,
     Stream,
     Value,
@@ -381,12 +382,12 @@ def bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arg
 
 
 def _as_option(function: Function, name: str, default: Value) -> Value:
-    """A constructor's switch, or a rate of zero, may be among the keywords that a call spreads out of sight."""
+    """A constructor's option may be among the keywords that a call spreads out of sight."""
     is_own = getattr(function.node, "name", "") == "__init__" and not function.scope.source.is_model
     value = constant(default)
-    if is_own and (isinstance(value, bool) or (isinstance(value, float) and not value)):
+    if is_own and isinstance(value, bool):
         return NonTensor(hash((function.scope.source.path, name)), Kind.OTHER, value)
-    return default
+    return OpenDefault(value) if is_own and isinstance(value, float) else default
 
 
 def default_value(m: Machine, function: Function, default: ast.expr) -> Value:

@@ -17,6 +17,7 @@ from autofix.domain.values import (
     Const,
     Dict,
     Instance,
+    OpenDefault,
     ProgramPoint,
     Seq,
     Slice,
@@ -92,8 +93,9 @@ def _build(m: Machine, spec: Spec, layer: Instance, arguments: Arguments) -> Val
         buffer.storage.role = Role.BUFFER
     if "inplace" in settings:
         layer.state = InPlaceFlag(m.here())
-        # A dropout that is built with a rate of zero never writes.
-        if likely(settings["inplace"]) is True and constant(settings.get("p")) != 0:
+        rate = settings.get("p")
+        never_drops = constant(rate) == 0 and not isinstance(rate, OpenDefault)
+        if likely(settings["inplace"]) is True and not never_drops:
             m.touch(layer.state.point, None, is_sure=False)
             note_setting(m, settings["inplace"], layer)
     return NONE
