@@ -42,8 +42,6 @@ NAMED_SETTINGS = 3
 
 # Choosing entries
 
-SEARCHES_PER_INDEX = 100
-"""An index of all names costs about as much as this many searches of every file."""
 NAMESAKE_FILES = 30
 """A method's name that more files spell says nothing about which one a call means."""
 REEXPORTS = 4
@@ -300,10 +298,14 @@ QUOTED_IN_A_DOUBT = 60
 
 CACHED_TEXT = 5_000_000
 """Characters in a cached outcome, in which each fix holds whole files."""
-UNCOLLECTED_OBJECTS = 1_000_000
-"""Of about a hundred bytes each, before garbage is collected."""
-YOUNG_COLLECTIONS = 2
-"""In the search for fixes, between two collections that look at the kept runs too."""
+OBJECTS_OF_IMPORTS = 200_000
+"""Outside an analysis, the collector waits for this many new objects."""
+UNCOLLECTED_OBJECTS = 3_000_000
+"""Of about a hundred bytes each. Analyses make so many before any garbage is collected."""
+YOUNG_OBJECTS = 10_000
+"""From then on, that of the latest runs is collected once there are so many."""
+SURVIVING_OBJECTS = 2_000_000
+"""Once so many have survived that, they are looked at again."""
 KEPT_ENTRIES = 300
 """Whose runs are kept in case they get a further goal. Each holds the trees that it has read."""
 KEPT_EDITS = 60

@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from autofix.engine.cpython import claim_process
+from autofix.collector import claim_process
 
 claim_process()  # as the command does, for its speed
 # Under nohup or `&`, SIGINT starts out ignored, and every child process would inherit that.

@@ -25,6 +25,7 @@ LAYERS = [
     "__init__",
     "backports",
     "limits",
+    "collector",
     "model",
     "syntax",
     "index",

@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from autofix.index.project import Project
-from autofix.index.sites import SiteKind, sites_in
+from autofix.index.sites import SiteKind, array_calls, sites_in
 from autofix.syntax.source import Source
 
 SITES = {
@@ -87,5 +87,21 @@ def test_parents_that_are_linked_on_demand_are_the_true_ones():
     source = Source("a.py", "@wrap(1)\ndef f(x):\n    return [y for y in x]\na = (1,\n 2); b = 3\n")
     for node in reversed(list(ast.walk(source.tree))):
         for child in ast.iter_child_nodes(node):
-            assert source.parents[child] is node or isinstance(child, ast.expr_context)
+            assert isinstance(child, ast.expr_context) or source.parents[child] is node
     assert source.tree not in source.parents
+
+
+@pytest.mark.parametrize(
+    ("made", "is_leaf"),
+    [
+        ("x = torch.ones(3, requires_grad=True)", True),
+        ("x = torch.ones(\n    3,\n    requires_grad = True,\n)", True),
+        ("w = Parameter(v); x = Variable(torch.ones(3), requires_grad=True)", True),
+        ("x = nn.Parameter(torch.ones(3), requires_grad=True)", False),
+        ("x = torch.nn.Parameter(\n    torch.ones(3, requires_grad=True)\n)", False),
+        ("x = torch.ones(3)  # requires_grad=True", False),
+    ],
+)
+def test_a_call_of_numpy_is_a_site_beside_a_leaf_in_any_layout(made, is_leaf):
+    source = Source("a.py", f"{made}\nnp.asarray(x)\n")
+    assert bool(array_calls(source, source.tree)) == is_leaf

@@ -2,7 +2,6 @@
 
 import pytest
 
-from autofix import limits
 from autofix.index.searches import Query, Searches
 
 TEXTS = {"a.py": "step()", "b.py": "steps = substep", "c.py": "x.step", "d.py": "étape"}
@@ -13,7 +12,6 @@ def watched(texts):
     return Searches(sorted(texts), lambda path: read.append(path) or texts[path]), read
 
 
-@pytest.mark.parametrize("threshold", [0, 100], ids=["by an index", "by a pattern"])
 @pytest.mark.parametrize(
     ("query", "found"),
     [
@@ -25,21 +23,19 @@ def watched(texts):
     ],
     ids=str,
 )
-def test_a_query_finds_its_files(query, found, threshold, monkeypatch):
-    monkeypatch.setattr(limits, "SEARCHES_PER_INDEX", threshold)
+def test_a_query_finds_its_files(query, found):
     searches, _ = watched(TEXTS)
     assert searches.files(query) == found
 
 
-def test_inherited_words_follow_an_edit(monkeypatch):
-    monkeypatch.setattr(limits, "SEARCHES_PER_INDEX", 0)
+@pytest.mark.parametrize("query", [Query.word("step"), Query("step", r"step\b(?<!bstep)")], ids=str)
+def test_after_an_edit_only_the_changed_files_are_searched(query):
     earlier, _ = watched(TEXTS)
-    earlier.files(Query.word("step"))
-    searches, read = watched({"a.py": "", "c.py": TEXTS["c.py"], "d.py": "step", "e.py": "step"})
-    searches.inherit(earlier)
-    read.clear()
-    assert searches.files(Query.word("step")) == ["c.py", "d.py", "e.py"]
-    assert read == ["a.py", "d.py", "e.py"]
+    earlier.files(query)
+    searches, read = watched(TEXTS | {"a.py": "", "d.py": "step"})
+    searches.inherit(earlier.hits, ["b.py", "c.py"])
+    assert searches.files(query) == ["c.py", "d.py"]
+    assert read == ["a.py", "d.py"]
 
 
 def test_a_wider_search_reads_only_the_further_files():

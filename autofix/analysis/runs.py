@@ -16,6 +16,7 @@ from autofix.analysis.harness import Launch
 from autofix.analysis.observation import Observation
 from autofix.analysis.records import Behaviour, RunRecord
 from autofix.analysis.standings import refused_writes, standings
+from autofix.collector import collect_latest
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward
 from autofix.domain.trace import Trace
@@ -57,6 +58,7 @@ def run(
     checks_guesses: bool = True,
 ) -> Run:
     """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
+    collect_latest()
     source = project.source(entry.path)
     assert source is not None
     m = Interpreter(project, _TORCH, source, plan)

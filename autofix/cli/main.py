@@ -9,7 +9,8 @@ from typing import NoReturn
 
 from autofix.cli.status import Status
 from autofix.cli.streams import print_error
-from autofix.engine.cpython import claim_process, deep_recursion
+from autofix.collector import claim_process
+from autofix.engine.cpython import deep_recursion
 from autofix.workspace.debugging import DEBUG_VARIABLE, is_debugging
 from autofix.workspace.errors import WorkspaceError, cause_of
 

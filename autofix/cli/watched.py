@@ -24,7 +24,8 @@ from autofix.checking.request import FixRequest, Format
 from autofix.cli.delivery import deliver
 from autofix.cli.runtime_output import print_section, print_table
 from autofix.cli.streams import write_bytes
-from autofix.engine.cpython import claim_process, deep_recursion
+from autofix.collector import claim_process
+from autofix.engine.cpython import deep_recursion
 from autofix.index.project import Project
 from autofix.model.findings import Examination, Finding, Outcome
 from autofix.report.style import Style, counted

@@ -67,13 +67,15 @@ class Label(Enum):
     DICT_KEY = auto()
     """The operand is a key of the dictionary, and not one of its values."""
 
+    __hash__ = object.__hash__  # Labels are part of many keys, and an Enum hashes in Python.
+
 
 Key = int | str | Label
 """Where a member stands in a container, or an argument in a call."""
 
 
 def keys_match(one: Key, other: Key) -> bool:
-    return one == other or Label.ANY in (one, other)
+    return one == other or one is Label.ANY or other is Label.ANY
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -152,6 +154,8 @@ class Procedure:
     stores: dict[str, list[Instruction]] = field(default_factory=dict)
     declared: dict[str, type[ast.stmt]] = field(default_factory=dict)
     """The names in its `global` and `nonlocal` statements."""
+    owners: dict[str, Procedure] = field(default_factory=dict)
+    """The answers of `owner_of` so far."""
 
     @property
     def name(self) -> str:

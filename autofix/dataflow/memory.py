@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from autofix.dataflow.instructions import Instruction, Key, Label, keys_match
 from autofix.model.ledger import Ground, Premise, WriteVerdict
 
+_Member = TypeVar("_Member")
 _LONGEST_PATH = 3
 
 
@@ -93,10 +94,10 @@ class Memory:
         slots, incidents = self.slots.copy(), self.incidents.copy()
         for slot, handles in other.slots.items():
             if (known := slots.get(slot)) is not handles:
-                slots[slot] = known | handles if known else handles
+                slots[slot] = _union(known, handles)
         for root, noted in other.incidents.items():
             if (earlier := incidents.get(root)) is not noted:
-                incidents[root] = earlier | noted if earlier else noted
+                incidents[root] = _union(earlier, noted)
         return Memory(slots, incidents)
 
     def forget_unreachable(self) -> None:
@@ -127,7 +128,9 @@ class Memory:
     def note(self, handles: Iterable[Handle], incident: Incident) -> None:
         for each in handles:
             if each.sort >= Sort.ARRAY:
-                placed = incident._replace(path=each.path) if each.path else incident
+                placed = (
+                    Incident(*incident[:2], each.path, incident.premise) if each.path else incident
+                )
                 self.incidents[each.root] = self.incidents.get(each.root, frozenset()) | {placed}
 
     def hand_on(self, handles: Handles, line: int) -> None:
@@ -193,6 +196,13 @@ class Memory:
             premises = (incident.premise,) if incident.premise else ()
             found = found.joined(WriteVerdict(line, incident.ground, lines, premises))
         return found
+
+
+def _union(known: frozenset[_Member] | None, added: frozenset[_Member]) -> frozenset[_Member]:
+    """It is one of the two if it can be, as a set that is shared costs nothing to compare."""
+    if not known or known <= added:
+        return added
+    return known if added <= known else known | added
 
 
 def _overlap(one: tuple[Key, ...], other: tuple[Key, ...]) -> bool:

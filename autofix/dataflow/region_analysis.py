@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Iterable
+from functools import cache
 from typing import Protocol
 
 from autofix.dataflow.applications import AppliedSummary
@@ -309,6 +310,7 @@ class RegionAnalysis:
     def _apply(self, call: Instruction, applied: AppliedSummary, state: RegionState) -> Regions:
         summary, roles = applied.summary, applied.roles()
         numbers = self._numbers.setdefault(call, {})
+        given = cache(lambda symbol: _arguments(applied, symbol, call, state))
 
         def actual(symbols: Iterable[MemoryRegion]) -> Regions:
             found: set[MemoryRegion] = set()
@@ -319,7 +321,7 @@ class RegionAnalysis:
                 elif symbol.kind is RegionKind.SHARED:
                     found.add(symbol)
                 else:
-                    found |= _arguments(applied, symbol, call, state)
+                    found |= given(symbol)
             return frozenset(found)
 
         additions = [
@@ -365,13 +367,15 @@ def _arguments(
     is_packed = applied.operands is not None and is_starred(symbol.site)
     for operand, is_spread in applied.bound(symbol) or ():
         given = state.of(operand)
-        inside = state.reachable(state.contents(given))
-        if is_spread or is_packed:
-            found |= inside | given
-        else:
-            found |= inside if symbol.kind is RegionKind.CONTENTS else given
+        is_loose = is_spread or is_packed
+        if is_loose or symbol.kind is RegionKind.CONTENTS:
+            found |= state.reachable(state.contents(given))
+        if is_loose or symbol.kind is not RegionKind.CONTENTS:
+            found |= given
     shared = {MemoryRegion(RegionKind.SHARED, call)} if applied.may_be_shared(symbol) else set()
-    return frozenset(each._replace(part=each.part or symbol.part) for each in found) | shared
+    if symbol.part:
+        found = frozenset(each._replace(part=each.part or symbol.part) for each in found)
+    return found | shared
 
 
 def _are_tensors(regions: Regions) -> bool:

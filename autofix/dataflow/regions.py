@@ -46,7 +46,7 @@ class MemoryRegion(NamedTuple):
 
     @property
     def whole(self) -> MemoryRegion:
-        return self._replace(part=None) if self.part else self
+        return MemoryRegion(*self[:4]) if self.part else self
 
     def overlaps(self, other: MemoryRegion) -> bool:
         if self.part and other.part and self.part[0] is other.part[0]:
@@ -93,8 +93,9 @@ class RegionState:
     def contents(self, holders: Iterable[MemoryRegion], key: Key = Label.ANY) -> Regions:
         found: set[MemoryRegion] = set()
         for holder in holders:
-            members = self.members.get(holder.whole, ())
-            found.update(member for label, member in members if keys_match(label, key))
+            if members := self.members.get(holder.whole):
+                is_any = key is Label.ANY
+                found.update([each for label, each in members if is_any or keys_match(label, key)])
             if holder.kind in FROM_CALLER:
                 found.add(MemoryRegion(RegionKind.CONTENTS, holder.site))
             elif holder.kind is RegionKind.SHARED:

@@ -138,11 +138,17 @@ def before(
 def leading_to(end: Instruction) -> Iterator[Instruction]:
     """The instructions that may run before `end`. In a loop, it is one of them."""
     yield from end.block.instructions[: end.block.instructions.index(end)]
+    for block in blocks_before([end.block]):
+        yield from block.instructions
+
+
+def blocks_before(ends: Iterable[BasicBlock]) -> Iterator[BasicBlock]:
+    """The blocks from which a path leads to one of these."""
     seen: set[BasicBlock] = set()
-    pending = [end.block]
+    pending = list(ends)
     while pending:
         for block in pending.pop().predecessors:
             if block not in seen:
                 seen.add(block)
                 pending.append(block)
-                yield from block.instructions
+                yield block

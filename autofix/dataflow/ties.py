@@ -10,6 +10,7 @@ from autofix.dataflow.lowering import instruction_at
 from autofix.dataflow.pointees import PointeeKind, is_weight
 from autofix.dataflow.program import Program
 from autofix.dataflow.variables import is_self_syntax
+from autofix.index.sites import nodes_in
 from autofix.syntax.source import Source
 
 _NAMES_OF_WEIGHTS = ("bias", "parameters", "weight")
@@ -34,7 +35,7 @@ def lent_weights(program: Program, edited: Source) -> list[Instruction]:
         mentions = (each for name in _NAMES_OF_WEIGHTS for each in program.syntax_named(name))
         statements = {(s, s.statement(node)): None for s, node in mentions if s is not edited}
         targets = [(s, t) for s, node in statements for t in getattr(node, "targets", ())]
-        for source, node in (*((edited, each) for each in ast.walk(edited.tree)), *targets):
+        for source, node in (*((edited, each) for each in nodes_in(edited.tree)), *targets):
             if _is_lending_form(source, node) and program.can_run(source, node):
                 store = instruction_at(source, node)
                 if store and store.opcode is Opcode.SET_ATTRIBUTE and _lends(program, store):

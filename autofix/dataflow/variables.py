@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,10 @@ from autofix.dataflow.lowering import instruction_at, lower, procedure_around
 from autofix.dataflow.solver import Definitions, Liveness, before
 from autofix.index.mentions import spelt_in
 from autofix.index.scopes import captured_names
+from autofix.index.sites import nodes_in
 from autofix.syntax.source import FunctionNode, Source, per_source
+
+_DECLARATION = re.compile(r"global\b|nonlocal")
 
 
 def is_self_syntax(source: Source, node: ast.AST) -> bool:
@@ -58,6 +62,12 @@ def definition_of(procedure: Procedure) -> Instruction | None:
 
 def owner_of(procedure: Procedure, name: str) -> Procedure:
     """The procedure whose variable a name means. The module stands for the built-in names too."""
+    if name not in procedure.owners:
+        procedure.owners[name] = _owner_of(procedure, name)
+    return procedure.owners[name]
+
+
+def _owner_of(procedure: Procedure, name: str) -> Procedure:
     scope: Procedure | None = procedure
     while scope is not None and scope.declared.get(name) is not ast.Global:
         is_visible = scope is procedure or not isinstance(scope.node, ast.ClassDef)
@@ -114,7 +124,8 @@ def inner_stores(owner: Procedure, name: str) -> list[Instruction]:
 
 @per_source
 def _declared_names(source: Source, tree: ast.Module) -> frozenset[str]:
-    nodes = ast.walk(tree) if "global" in source.text or "nonlocal" in source.text else ()
+    """Those in the file's `global` and `nonlocal` statements."""
+    nodes = nodes_in(tree) if _DECLARATION.search(source.text) else ()
     found = (node.names for node in nodes if isinstance(node, ast.Global | ast.Nonlocal))
     return frozenset().union(*found)
 

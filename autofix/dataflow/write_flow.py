@@ -22,7 +22,7 @@ from autofix.dataflow.memory import (
 )
 from autofix.dataflow.op_effects import detached, line_of, overloads
 from autofix.dataflow.own_fields import OwnFields
-from autofix.dataflow.solver import solve
+from autofix.dataflow.solver import blocks_before, solve
 from autofix.dataflow.write_calls import CallEffects
 from autofix.index.bindings import bindings
 from autofix.index.mentions import imported_name
@@ -33,6 +33,7 @@ _OPS = op_traits.OPERATORS | {"MatMult": "matmul", "USub": "neg", "UAdd": "posit
 _WITH_NUMBER_FIRST = {"div": "div.scalar_numerator", "pow": "pow.base"}
 _MAY_BE_FIELDS = ("size", "dim", "numel")
 """A tensor has them as methods, so what reads them without a call may be another object."""
+_MAY_WRITE = (Opcode.CALL, Opcode.AUGMENT, Opcode.SET_ITEM)
 _USED_IN_EACH_ROUND = (Opcode.ELEMENT, Opcode.SET_ITEM)
 
 
@@ -51,10 +52,14 @@ class Surroundings(NamedTuple):
 
 
 def judge(
-    procedure: Procedure, around: Surroundings
+    procedure: Procedure, around: Surroundings, is_asked: Callable[[Instruction], bool]
 ) -> dict[tuple[ast.AST, ast.AST], WriteVerdict]:
-    """By the site and the syntax that writes. A write that is left out may do anything."""
-    flow = _WriteFlow(procedure, around)
+    """By the site and the syntax that writes. A write that is left out may do anything.
+
+    The code that leads to no instruction that is asked about is passed over.
+    """
+    ends = {each.block for each in procedure.all(*_MAY_WRITE) if is_asked(each)}
+    flow = _WriteFlow(procedure, around, ends.union(blocks_before(ends)))
     try:
         solve(procedure, Memory({}, {}), flow.transfer, Memory.joined)
     except _StateTooLargeError:
@@ -67,14 +72,18 @@ class _StateTooLargeError(Exception):
 
 
 class _WriteFlow(CallEffects):
-    def __init__(self, procedure: Procedure, around: Surroundings) -> None:
+    def __init__(
+        self, procedure: Procedure, around: Surroundings, blocks: Collection[BasicBlock]
+    ) -> None:
         super().__init__(around.fields, around.methods)
-        self._procedure, self._around = procedure, around
+        self._procedure, self._around, self._blocks = procedure, around, blocks
         self._values: dict[Instruction, Handles] = {}
         self._globals: dict[str, Handles] = {}
         self._work = 0
 
     def transfer(self, block: BasicBlock, before: Memory) -> Memory:
+        if block not in self._blocks:
+            return Memory({}, {})
         if not block.instructions:
             return before
         self._work += before.size

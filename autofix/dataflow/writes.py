@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
-from autofix.dataflow.instructions import Opcode, ScopeNode
+from autofix.dataflow.instructions import Instruction, Opcode, ScopeNode
 from autofix.dataflow.lowering import lowered_once
+from autofix.dataflow.op_effects import line_of
 from autofix.dataflow.own_fields import OwnFields, is_method, own_field
 from autofix.dataflow.write_flow import Surroundings, judge
 from autofix.index.function_facts import FileFacts, FunctionFacts, top_level_parts
@@ -23,6 +24,7 @@ _DECLARATION = re.compile(
     r"(?:global|nonlocal) +([\w, \\\n]+?)(?<![,\\])\s*(?:$|[#;])", re.MULTILINE
 )
 _LOADERS = ("load_state_dict", "update_parameters")
+_JUDGED = (SiteKind.WRITE, SiteKind.FLAG)
 _Verdicts = dict[tuple[ast.AST, ast.AST], WriteVerdict]
 
 
@@ -160,7 +162,7 @@ class _File:
             found = self._flows[id(function)] = {}
             scope = self._roots_of(function)[0] if function.name else self._source.tree
             if function.name != "" and isinstance(scope, ScopeNode):
-                lines = {line for line, _ in function.sites}
+                lines = {line for line, kind in function.sites if kind in _JUDGED}
                 for each in self._judged(scope, self._fields_of(function), frozenset(), lines):
                     found |= each
         return self._flows[id(function)]
@@ -182,14 +184,20 @@ class _File:
                 captured = captured_names(self._source, scope)
             else:
                 captured = frozenset()
-            yield judge(
-                procedure, Surroundings(fields, self._methods, outer, self._rebound, captured)
-            )
+            around = Surroundings(fields, self._methods, outer, self._rebound, captured)
+            yield judge(procedure, around, partial(_may_write, lines, fields))
             outer = outer if is_module else outer.union(procedure.stores)
         for each in inner:
             assert isinstance(each, FunctionNode | ast.Lambda | ast.ClassDef)
             if any(each.lineno <= line <= (each.end_lineno or 0) for line in lines):
                 yield from self._judged(each, None, outer, lines)
+
+
+def _may_write(lines: Collection[int], fields: OwnFields | None, at: Instruction) -> bool:
+    """Whether it stands on one of the lines, or may call a field with an in-place layer."""
+    field = own_field(getattr(at.node, "func", at.node))
+    chains = fields.chains(field) if fields and field else ()
+    return line_of(at) in lines or any(stage.in_place for chain in chains for stage in chain)
 
 
 def _joined(verdicts: Iterable[WriteVerdict]) -> WriteVerdict:

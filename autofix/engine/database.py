@@ -19,6 +19,7 @@ from autofix.engine.stamps import Stamps, digest
 from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts
 from autofix.index.project import Project
+from autofix.index.searches import Hits, Query
 
 
 class Exploration(NamedTuple):
@@ -37,6 +38,12 @@ class _Item:
     row: Any = None
 
 
+class _PastSearches(NamedTuple):
+    digests: dict[str, str]
+    """Of each file of the project, as it was when it was searched."""
+    hits: dict[Query, Hits]
+
+
 class Database:
     """Scans and explorations, each with a stamp of all that it read, and the latest outcome."""
 
@@ -47,12 +54,26 @@ class Database:
         self.is_changed = False
         seal, _, body = (stored or b"").partition(b"\n")
         # The outcome has a line of its own, as a run that can use it needs nothing else.
-        self._outcome, _, self._rest = (body if seal == _seal(body) else b"").partition(b"\n")
+        lines = body.split(b"\n") if seal == _seal(body) else [b""] * 3
+        self._outcome, self._stored_searches, self._stored_items = lines
 
     def begin(self, project: Project) -> None:
         """For each run, with the files as they now stand."""
         project.inherit(self._project)
         self._project, self._stamps, self._used = project, Stamps(project), set()
+
+    @cached_property
+    def _searches(self) -> _PastSearches:
+        digests, hits = json.loads(self._stored_searches or b"[{},[]]")
+        return _PastSearches(digests, dict(map(rows.hits_from, hits)))
+
+    def recall_searches(self) -> None:
+        """Spare the project from searching the unchanged files again, and note its searches."""
+        (earlier, hits), searches = self._searches, self._project.searches
+        digests = self._stamps.by_file()
+        if earlier.keys() == digests.keys():
+            searches.inherit(hits, [path for path in digests if digests[path] == earlier[path]])
+        self._searches = _PastSearches(digests, searches.hits)
 
     def finish(self, targets: Collection[str]) -> None:
         """After a whole analysis: keep what it used, and what is known of the other files."""
@@ -63,7 +84,7 @@ class Database:
 
     @cached_property
     def _items(self) -> dict[str, _Item]:
-        table, items = json.loads(self._rest) if self._rest else ([], {})
+        table, items = json.loads(self._stored_items or b"[[],{}]")
         dependencies = [rows.dependency_from(row) for row in table]
         return {
             key: _Item(stamp, [dependencies[number] for number in numbers], row=row)
@@ -80,7 +101,10 @@ class Database:
             key: [item.stamp, numbered(item.dependencies), item.row or _row(item.value)]
             for key, item in self._items.items()
         }
-        body = self._outcome + b"\n" + _encoded([[*map(rows.dependency_row, table)], items])
+        digests, hits = self._searches
+        searches = _encoded([digests, [rows.hits_row(*each) for each in hits.items()]])
+        work = _encoded([[*map(rows.dependency_row, table)], items])
+        body = b"\n".join([self._outcome, searches, work])
         self.is_changed = False
         return _seal(body) + b"\n" + body
 

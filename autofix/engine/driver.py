@@ -21,7 +21,7 @@ from autofix.analysis.records import RunRecord
 from autofix.analysis.result import AnalysisResult
 from autofix.analysis.run_store import Recent
 from autofix.analysis.worklist import Worklist
-from autofix.engine.cpython import collect_if_due, keep_all
+from autofix.collector import collect_between_entries, keep_all
 from autofix.engine.database import Database, Exploration
 from autofix.engine.workers import InProcess, Workers
 from autofix.index.call_graph import CallGraph
@@ -143,7 +143,7 @@ class Driver:
             return Exploration([], [], f"the analysis failed ({type(error).__name__}: {error})")
         finally:
             self.project.forget_trees(limits.TREE_LINES)
-            collect_if_due()
+            collect_between_entries()
 
     def _explore_packages(
         self, explore: Explorer, entry: Entry, records: list[RunRecord]

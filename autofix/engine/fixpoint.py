@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from autofix.analysis.run_store import RunStore
-from autofix.engine.cpython import collecting_rarely, deep_recursion, on_roomy_stack
+from autofix.collector import collecting_rarely
+from autofix.engine.cpython import deep_recursion, on_roomy_stack
 from autofix.engine.database import Database
 from autofix.engine.driver import Driver
 from autofix.engine.options import Options
@@ -39,6 +40,8 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
     may_replay = options.rules is None and not (options.asks_user or options.database)
     if cache and may_replay and (known := _replayed(cache.outcome(request), options)):
         return known
+    if cache:
+        cache.recall_searches()
     rules = load_rules() if options.rules is None else options.rules
     project.detectors = [rule.detect for rule in rules if detects(rule)]
     project.scanners = {Scanner(rule.words, rule.scan): set() for rule in rules if rule.words}

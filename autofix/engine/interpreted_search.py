@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.analysis.run_store import BudgetSpentError
-from autofix.engine.cpython import collect_around_kept_runs
 from autofix.engine.search import Attempt, FixTask, Repair, fix_of, may_be_safe, repairs_from
 from autofix.model.equivalence import Equivalence
 from autofix.model.findings import Fix
@@ -59,7 +58,6 @@ class InterpretedAttempt(Attempt[AnalysisResult]):
             if known.equivalence >= max(tolerance, candidate.tolerance):
                 return known  # a tolerance only matters to an edit that falls below it
         if candidate.tolerance not in self._judged:
-            collect_around_kept_runs()  # a proof's runs leave much behind
             self._judged[candidate.tolerance] = judge(self._trial, candidate.tolerance)
         return self._judged[candidate.tolerance]
 

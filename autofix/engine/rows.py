@@ -10,6 +10,7 @@ from autofix.analysis.entries import Entry
 from autofix.analysis.records import RunRecord, Standing
 from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts, FunctionFacts
+from autofix.index.searches import Hits, Query
 from autofix.index.sites import SiteKind
 from autofix.model.configuration import NeededSetting
 from autofix.model.hazards import Hazard, HazardKind, Retainer, WriteKind
@@ -25,6 +26,15 @@ def dependency_row(dependency: Dependency) -> list[object]:
 def dependency_from(row: list[Any]) -> Dependency:
     kind, subject, pattern, among = row
     return Dependency(DependencyKind(kind), subject, pattern, int(among, 16))
+
+
+def hits_row(query: Query, hits: Hits) -> list[str]:
+    return [*query, f"{hits.searched:x}", f"{hits.found:x}"]
+
+
+def hits_from(row: list[str]) -> tuple[Query, Hits]:
+    text, pattern, searched, found = row
+    return Query(text, pattern), Hits(int(searched, 16), int(found, 16))
 
 
 def facts_row(facts: FileFacts) -> list[object]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from autofix import limits
 from autofix.analysis.result import AnalysisResult, Witness
 from autofix.analysis.run_store import BudgetSpentError
-from autofix.engine.cpython import collect_around_kept_runs
+from autofix.collector import collect_between_searches
 from autofix.engine.describe import describe
 from autofix.engine.options import Options
 from autofix.engine.stored_outcome import Transcript
@@ -234,13 +234,14 @@ class Session:
 
     def _make_room(self) -> None:
         store, project = self.analysis.store, self.analysis.project
-        if len(project.paths) > limits.FILES_OF_A_HUGE_PROJECT:
+        is_huge = len(project.paths) > limits.FILES_OF_A_HUGE_PROJECT
+        if is_huge:
             store.clear()
             project.forget_trees(0)
         else:
             store.trim()
             project.forget_trees(limits.TREE_LINES_BEFORE_A_FIX)
-        collect_around_kept_runs()
+        collect_between_searches(is_urgent=is_huge)
 
     def _attach(self, offer: _Offer, picked: int = 0, *, fixed: bool) -> set[Identity]:
         """Give the fix to the findings that it cures, and return those."""

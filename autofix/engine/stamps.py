@@ -26,9 +26,12 @@ class Stamps:
         known = self._digests
         return digest("\n".join([known.get(each) or self._digest(each) for each in dependencies]))
 
+    def by_file(self) -> dict[str, str]:
+        paths = self._project.paths
+        return {path: self.of([Dependency(DependencyKind.FILE, path)]) for path in paths}
+
     def of_all_files(self) -> str:
-        texts = (Dependency(DependencyKind.FILE, path) for path in self._project.paths)
-        return self._of_paths + self.of(texts)
+        return self._of_paths + digest("".join(self.by_file().values()))
 
     def _digest(self, dependency: Dependency) -> str:
         with self._project.recording():  # checking a stamp adds nothing to the work under way

@@ -34,9 +34,9 @@ def neighbours(project: Project, paths: Iterable[str], *, with_loaders: bool) ->
         return everything
     loaders = mentions(project, everything, _DYNAMIC_IMPORTS) if with_loaders else ()
     paths = [*paths, *(source.path for source, _ in loaders)]
-    read: dict[str, set[str]] = {}
+    read: dict[str, frozenset[str]] = {}
 
-    def imports(path: str) -> set[str]:
+    def imports(path: str) -> frozenset[str]:
         if path not in read:
             if is_large and len(read) >= limits.FILES_OF_A_SMALL_PROGRAM:
                 raise _TooManyFilesError
@@ -69,7 +69,18 @@ def _closure(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[
     return found
 
 
-def imported_files(project: Project, path: str) -> set[str]:
+def imported_files(project: Project, path: str) -> frozenset[str]:
+    """Each version of a file is resolved once, as a proof asks for the closures of hundreds."""
+    key = path, *project.imports_of(path)
+    if key not in project.imported:
+        with project.recording() as asked:
+            project.imported[key] = _resolved(project, path), asked
+    files, asked = project.imported[key]
+    project.depend_on(asked)
+    return files
+
+
+def _resolved(project: Project, path: str) -> frozenset[str]:
     files = set()
     for dotted, level, name, _ in project.imports_of(path):
         for imported in (dotted, f"{dotted}.{name}".lstrip(".")) if name else (dotted,):
@@ -77,4 +88,4 @@ def imported_files(project: Project, path: str) -> set[str]:
             while module:  # each package on the way is imported too
                 files.add(project.file_of(module))
                 module = posixpath.dirname(module)
-    return {each for each in files if each}
+    return frozenset(filter(None, files))

@@ -71,6 +71,8 @@ class Project:
         self.scan: Callable[[str], FileFacts] = self.scan_anew
         """The engine puts its cache in front."""
         self._imports: dict[tuple[str, str], str | None] = {}
+        self.imported: dict[object, tuple[frozenset[str], set[Dependency]]] = {}
+        """The answers of `imported_files`, by a file's path and imports, with what each asked."""
         self._files = {module_path(path): path for path in texts if path.endswith(".py")}
         self._by_last_name: dict[str, set[str]] = {}
         for module in self._files:
@@ -87,13 +89,12 @@ class Project:
         return clone
 
     def inherit(self, earlier: Project) -> None:
-        """Take over the trees and the words of the files that have not changed."""
+        """Take over the trees of the files that have not changed."""
         self._sources = {
             path: source
             for path, source in earlier._sources.items()
             if source and path in self._paths and self._texts[path] == earlier._texts[path]
         }
-        self.searches.inherit(earlier.searches)
         if earlier._paths == self._paths:
             self._imports = earlier._imports
 

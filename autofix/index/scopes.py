@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from autofix.syntax.children import LEAVES, children
 from autofix.syntax.source import FunctionNode, Source, per_source
 
 Scope = FunctionNode | ast.Lambda | ast.Module
 _NESTED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-_NOT_ENTERED = frozenset({*_NESTED, ast.Name, ast.Constant})
+_NOT_ENTERED = frozenset({*_NESTED, *LEAVES})
 
 
 def scope_of(source: Source, node: ast.AST) -> Scope:
@@ -23,10 +24,8 @@ def own_nodes(scope: Scope | ast.ClassDef) -> Iterator[ast.AST]:
     pending: list[ast.AST] = [scope.body] if isinstance(scope, ast.Lambda) else [*scope.body]
     while pending:
         yield (node := pending.pop())
-        if type(node) is ast.Attribute:
-            pending.append(node.value)
-        elif type(node) not in _NOT_ENTERED:
-            pending += ast.iter_child_nodes(node)
+        if type(node) not in _NOT_ENTERED:
+            pending += children(node)
 
 
 def parameters(scope: Scope) -> list[ast.arg]:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import re
-import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import compress
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
-
-from autofix import limits
 
 FileSet = int
 """One bit for each file, in the order of their paths."""
@@ -17,6 +14,7 @@ ALL_FILES: FileSet = -1
 """Every bit is set, so it includes the files that a project gains later."""
 
 _WORD = re.compile(r"\w+")
+_SET_BIT = re.compile("1")
 _WHOLE_WORD = r"\b"
 
 
@@ -33,61 +31,56 @@ class Query(NamedTuple):
         if self.text not in text:
             return False
         if self.pattern != _WHOLE_WORD:
-            return re.search(self.pattern, text) is not None
+            return not self.pattern or re.search(self.pattern, text) is not None
         word = re.escape(self.text)  # a pattern that starts with plain text is much the fastest
         return re.search(rf"{word}(?!\w)(?<!\w{word})", text) is not None
 
 
-@dataclass(slots=True)
-class Hits:
+class Hits(NamedTuple):
     searched: FileSet = 0
     found: FileSet = 0
 
 
-@dataclass
 class Searches:
-    paths: Sequence[str]
-    text: Callable[[str], str]
-    hits: dict[Query, Hits] = field(default_factory=dict)
+    def __init__(self, paths: Sequence[str], text: Callable[[str], str]) -> None:
+        self.paths = paths
+        self.hits: dict[Query, Hits] = {}
+        self._text = cache(lambda position: text(paths[position]))
+        self._existing: FileSet = (1 << len(paths)) - 1
+        self._positions = {path: n for n, path in enumerate(paths)}
+        self._indexed: FileSet = 0
+        self._by_word: defaultdict[str, list[int]] = defaultdict(list)
+        """The positions of the indexed files that spell each word."""
 
-    def __post_init__(self) -> None:
-        self._existing: FileSet = (1 << len(self.paths)) - 1
-        self._positions = {path: n for n, path in enumerate(self.paths)}
-        self._words: dict[str, frozenset[str]] = {}
-        self._files_searched_for_words = 0
-
-    def inherit(self, earlier: Searches) -> None:
-        """Take over the words of the unchanged files, so that an editor's next check is quick."""
-        self._files_searched_for_words = earlier._files_searched_for_words
-        self._words = {
-            path: words
-            for path, words in earlier._words.items()
-            if path in self._positions and self.text(path) == earlier.text(path)
-        }
+    def inherit(self, hits: Mapping[Query, Hits], unchanged: Iterable[str]) -> None:
+        """Take over what was found among the same paths, so that only the others are searched."""
+        kept = self.file_set(unchanged)
+        self.hits = {query: Hits(s & kept, f & kept) for query, (s, f) in hits.items()}
 
     def file_set(self, paths: Iterable[str]) -> FileSet:
         positions = {self._positions[each] for each in paths if each in self._positions}
         return ALL_FILES if len(positions) == len(self.paths) else sum(1 << n for n in positions)
 
-    def _paths_in(self, files: FileSet) -> list[str]:
-        bits = reversed(f"{files & self._existing:b}")
-        return list(compress(self.paths, map("1".__eq__, bits)))
-
     def files(self, query: Query, among: FileSet = ALL_FILES) -> list[str]:
-        hits = self.hits.setdefault(query, Hits())
-        if new := among & ~hits.searched:
-            hits.found |= self.file_set(self._search(query, self._paths_in(new)))
-            hits.searched |= new
-        return self._paths_in(hits.found & among)
+        searched, found = self.hits.get(query) or Hits()
+        if new := among & ~searched & self._existing:
+            found |= self._search(query, new)
+            self.hits[query] = Hits(searched | new, found)
+        return [self.paths[n] for n in _positions_in(found & among)]
 
-    def _search(self, query: Query, paths: Collection[str]) -> list[str]:
-        if query.pattern == _WHOLE_WORD and _WORD.fullmatch(query.text):
-            self._files_searched_for_words += len(paths)
-            if self._files_searched_for_words > limits.SEARCHES_PER_INDEX * len(self.paths):
-                return [path for path in paths if query.text in self._words_of(path)]
-        return [path for path in paths if query.matches(self.text(path))]
+    def _search(self, query: Query, files: FileSet) -> FileSet:
+        if query.pattern != _WHOLE_WORD or not _WORD.fullmatch(query.text):
+            return sum(1 << n for n in _positions_in(files) if query.matches(self._text(n)))
+        for position in _positions_in(files & ~self._indexed):
+            if query.text in self._text(position):
+                self._index(position)
+        return files & sum(1 << n for n in self._by_word.get(query.text, ()))
 
-    def _words_of(self, path: str) -> frozenset[str]:
-        if path not in self._words:
-            self._words[path] = frozenset(map(sys.intern, set(_WORD.findall(self.text(path)))))
-        return self._words[path]
+    def _index(self, position: int) -> None:
+        self._indexed |= 1 << position
+        for word in set(_WORD.findall(self._text(position))):
+            self._by_word[word].append(position)
+
+
+def _positions_in(files: FileSet) -> list[int]:
+    return [bit.start() for bit in _SET_BIT.finditer(f"{files:b}"[::-1])]

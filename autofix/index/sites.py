@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import re
 from typing import TypeGuard
 
 from autofix.backports import StrEnum
 from autofix.index.packages import CONVERTS_ITS_ARGUMENT
 from autofix.index.plain_values import Plain, is_plain_write, kind_of, plain_locals
+from autofix.syntax.children import LEAVES, children
 from autofix.syntax.source import Source, per_source
 
 
@@ -40,7 +40,6 @@ _FLAG_IS_LAST = frozenset(
 )
 """torch's layers and functions that take `inplace` by position, without case and underscores."""
 _IN_PLACE_FUNCTIONS = frozenset({"relu_", "leaky_relu_", "elu_", "selu_", "tanh_", "sigmoid_"})
-_MAKES_A_LEAF = re.compile(r"(?m)^(?:(?!Parameter).)*\btorch\.[a-z].*requires_grad=True")
 
 Site = tuple[ast.expr | ast.stmt, SiteKind]
 
@@ -49,21 +48,8 @@ def nodes_in(root: ast.AST) -> list[ast.AST]:
     """As `ast.walk`, at a fifth of its cost."""
     nodes = [root]
     for node in nodes:
-        if type(node) is ast.Name or type(node) is ast.Constant:
-            continue
-        if type(node) is ast.Attribute:
-            nodes.append(node.value)
-        elif type(node) is ast.Call:
-            nodes += (node.func, *node.args, *node.keywords)
-        elif type(node) is ast.Assign:
-            nodes += (*node.targets, node.value)
-        else:
-            for name in node._fields:
-                child = getattr(node, name, None)
-                if type(child) is list:
-                    nodes += [each for each in child if isinstance(each, ast.AST)]
-                elif name != "ctx" and isinstance(child, ast.AST):
-                    nodes.append(child)
+        if type(node) not in LEAVES:
+            nodes += children(node)
     return nodes
 
 
@@ -115,7 +101,21 @@ def array_calls(source: Source, root: ast.AST) -> list[Site]:
 
 @per_source
 def _makes_leaves(source: Source, tree: ast.Module) -> bool:
-    return "requires_grad=True" in source.text and bool(_MAKES_A_LEAF.search(source.text))
+    """Whether a call that names torch asks for a gradient, other than to make a `Parameter`."""
+    nodes = nodes_in(tree) if "requires_grad" in source.text else ()
+    calls = (each for each in nodes if type(each) is ast.Call)
+    return any(
+        any(getattr(each, "id", "") == "torch" for each in nodes_in(call))
+        and not any("Parameter" in _called_name(each) for each in source.ancestors(call))
+        for call in calls
+        for keyword in call.keywords
+        if keyword.arg == "requires_grad" and getattr(keyword.value, "value", None) is True
+    )
+
+
+def _called_name(node: ast.AST) -> str:
+    callee = getattr(node, "func", None)
+    return getattr(callee, "attr", "") or getattr(callee, "id", "")
 
 
 def _is_array_call(node: ast.AST) -> TypeGuard[ast.Call]:
@@ -138,8 +138,7 @@ def _is_first_of_data(node: ast.Subscript) -> bool:
 
 
 def _kind_of_call(call: ast.Call) -> SiteKind | None:
-    callee = call.func
-    name = getattr(callee, "attr", "") or getattr(callee, "id", "")
+    callee, name = call.func, _called_name(call)
     if name in _METHODS and (type(callee) is ast.Attribute or name == "backward"):
         return _METHODS[name]
     if name == "grad" and len(call.args) + len(call.keywords) > 1:

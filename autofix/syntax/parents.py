@@ -7,17 +7,16 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
+from autofix.syntax.children import children
+
 
 def _links(root: ast.AST) -> dict[ast.AST, ast.AST]:
     """In the order of `ast.walk`, at a fifth of its cost."""
     links, nodes = {}, [root]
     for node in nodes:
-        for name in node._fields:
-            field = getattr(node, name, None)
-            for child in field if type(field) is list else (field,):
-                if isinstance(child, ast.AST):
-                    links[child] = node
-                    nodes.append(child)
+        for child in children(node):
+            links[child] = node
+            nodes.append(child)
     return links
 
 
@@ -41,7 +40,9 @@ class Parents(Mapping[ast.AST, ast.AST]):
 
     def near(self, line: int) -> Iterator[ast.AST]:
         """The nodes of the top-level statements on a line, each after those around it."""
-        return (node for statement in self._statements_at(line) for node in ast.walk(statement))
+        for statement in self._statements_at(line):
+            yield statement
+            yield from _links(statement)
 
     def __getitem__(self, node: ast.AST) -> ast.AST:
         if node not in self._known and node is not self._tree:

@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-from autofix.engine.cpython import claim_process
+from autofix.collector import claim_process
 from autofix.server.projects import OpenProject
 
 FAULTY_LAYER = b"""

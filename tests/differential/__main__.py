@@ -15,7 +15,7 @@ from pathlib import Path
 
 import torch
 
-from autofix.engine.cpython import claim_process
+from autofix.collector import claim_process
 from autofix.patch.build import diff_text
 
 from . import gradients
