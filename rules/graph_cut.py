@@ -218,10 +218,11 @@ def _is_deliberate(run: Observation, cut: Cut) -> bool:
         terms = {term for source in cut.sources for term in addends(source)}
         if any(not terms.isdisjoint(each.visited) for each in run.passes):
             return True
-    if cut.kind is CutKind.NO_GRAD and not _is_sample(cut):
-        return not any(
-            _is_under_no_grad(frame.source, node) for frame, node in stack_entries(cut.point)
-        )
+    if cut.kind in (CutKind.NO_GRAD, CutKind.DISCRETE) and not _is_sample(cut):
+        stack = stack_entries(cut.point)
+        is_under_no_grad = any(_is_under_no_grad(frame.source, node) for frame, node in stack)
+        # What counts or compares with gradients off is a metric that is kept among the losses.
+        return is_under_no_grad == (cut.kind is CutKind.DISCRETE)
     return cut.kind is CutKind.DETACH and _is_switched(cut.point)
 
 

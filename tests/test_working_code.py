@@ -363,3 +363,47 @@ for step in range(100):
 """
     assert rules(text) == []
     assert rules(text.replace("critic.score(code)", "code.exp()")) == ["graph-cut"]
+
+
+def test_a_module_may_detach_its_input_in_a_method_that_its_forward_uses():
+    text = """\
+class Loss(nn.Module):
+    def forward(self, fakes, mode):
+        return self.judge(fakes)
+    def judge(self, fakes):
+        return fakes.detach().sum()
+fakes = net(torch.ones(2)).tanh()
+fakes.sum().backward()
+(vendor.load()(fakes, mode="critic") + net.bias.sum()).backward()
+"""
+    assert rules(text) == []
+    assert rules(text.replace(".detach()", "")) == ["graph-reused"]
+
+
+def test_a_parameter_that_is_registered_as_a_buffer_is_no_leaf_on_a_gpu():
+    text = """\
+class Usage(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("used", nn.Parameter(torch.zeros(4)))
+usage = Usage().cuda()
+usage.used[0] = 1
+"""
+    assert rules(text) == []
+    assert rules(text.replace("register_buffer", "register_parameter")) == ["leaf-write"]
+
+
+def test_a_count_under_no_grad_is_a_metric_among_the_losses():
+    text = """\
+@torch.no_grad()
+def miscount(logits):
+    return (logits.argmax(-1) != 1).sum().float()
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+for step in range(100):
+    logits = net(torch.ones(2))
+    optimizer.zero_grad()
+    (logits.exp().sum() + miscount(logits)).backward()
+    optimizer.step()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("@torch.no_grad()", "")) == ["graph-cut"]

@@ -44,8 +44,8 @@ def diagnose(m: Machine) -> list[Diagnosis]:
     groups: dict[object, list[Violation]] = {}
     old_routes: set[object] = set()
     for backward, found in by_backward.items():
+        found = [each for each in found if not is_exempt(m, each)]
         if backward is not None:
-            found = [each for each in found if not is_exempt(m, each)]
             old = _outlived(m, backward, found, diagnoses)
             old_routes.update(route(each.node.point) for each in old if each.node)
             found = [each for each in found if each not in old]

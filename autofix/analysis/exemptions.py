@@ -16,6 +16,7 @@ from autofix.domain.tensors import Unknown
 from autofix.domain.trace import Holder, Store
 from autofix.domain.values import Class, Instance, Seq
 from autofix.index.callees import may_detach_argument
+from autofix.index.mentions import last_name
 from autofix.index.scopes import own_nodes
 from autofix.index.sites import names_in
 from autofix.interpreter.machine import Machine
@@ -87,6 +88,18 @@ def _picks_boxes(m: Machine, violation: Violation) -> bool:
         return False
     names = names_in(frame.source, frame.definition)
     return "torchvision" in frame.source.text and not names.isdisjoint((".nms", ".batched_nms"))
+
+
+def _is_expected(m: Machine, violation: Violation) -> bool:
+    """A test provokes the error on purpose."""
+    point = violation.backward.point if violation.backward else violation.point
+    return any(
+        last_name(item.context_expr) in ("raises", "assertRaises", "assertRaisesRegex")
+        for frame, node in point.user_stack()
+        for outer in frame.source.ancestors(node)
+        if isinstance(outer, ast.With)
+        for item in outer.items
+    )
 
 
 def _passes_through_unseen_code(m: Machine, life: Lifetime) -> bool:
@@ -162,6 +175,7 @@ EXEMPTIONS = (
     Exemption("graph-reused/two-results-of-unseen-code", _is_only_maybe_shared),
     Exemption("graph-reused/detached-by-an-unpickled-loss", _may_be_detached),
     Exemption("augmented-assign/scores-for-box-suppression", _picks_boxes),
+    Exemption("leaf-write/provoked-by-a-test", _is_expected),
     Exemption("carried-state/detached-by-unseen-code", of_lifetime=_passes_through_unseen_code),
     Exemption("stored-graph/slots-filled-along-edges", of_lifetime=_is_refilled),
     Exemption("carried-state/reset-through-unseen-code", of_lifetime=_may_be_reset),

@@ -14,7 +14,7 @@ from autofix.syntax.source import FunctionNode
 
 def may_detach_argument(project: Project, call: ast.AST) -> bool:
     """Whether a method that fits the call detaches one of the arguments that the call gives."""
-    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute | ast.Name)):
+    if not isinstance(call, ast.Call):
         return False
     keywords = [each.arg for each in call.keywords if each.arg]
     named = getattr(call.func, "attr", "")
@@ -24,16 +24,20 @@ def may_detach_argument(project: Project, call: ast.AST) -> bool:
         paths = project.files_with(Query.word(max(keywords, key=len)))
         methods += _methods(project, paths, "forward")
     return any(
-        not _detached_names(method).isdisjoint(_given(method, len(call.args), keywords))
-        for method in methods
+        not _detached_names(cls, method).isdisjoint(_given(method, len(call.args), keywords))
+        for cls, method in methods
     )
 
 
-def _methods(project: Project, paths: list[str], name: str) -> Iterator[FunctionNode]:
+def _methods(
+    project: Project, paths: list[str], name: str
+) -> Iterator[tuple[ast.ClassDef, FunctionNode]]:
     sources = map(project.source, paths if len(paths) <= limits.NAMESAKE_FILES else ())
     for source in filter(None, sources):
         for cls in (each for each in source.tree.body if isinstance(each, ast.ClassDef)):
-            yield from (e for e in cls.body if isinstance(e, FunctionNode) and e.name == name)
+            yield from (
+                (cls, e) for e in cls.body if isinstance(e, FunctionNode) and e.name == name
+            )
 
 
 def _given(method: FunctionNode, count: int, keywords: list[str]) -> list[str]:
@@ -43,11 +47,14 @@ def _given(method: FunctionNode, count: int, keywords: list[str]) -> list[str]:
     return [*ordered[:count], *keywords] if count <= len(ordered) and names >= {*keywords} else []
 
 
-def _detached_names(method: FunctionNode) -> set[str]:
-    """The variables that occur in what the method calls `detach` on."""
+def _detached_names(cls: ast.ClassDef, method: FunctionNode) -> set[str]:
+    """The variables in what the method, or one that it uses, calls `detach` on."""
+    used = {method.name, *(e.attr for e in nodes_in(method) if isinstance(e, ast.Attribute))}
     return {
         name.id
-        for node in nodes_in(method)
+        for member in cls.body
+        if getattr(member, "name", "") in used
+        for node in nodes_in(member)
         if isinstance(node, ast.Attribute) and node.attr == "detach"
         for name in nodes_in(node.value)
         if isinstance(name, ast.Name)

@@ -274,6 +274,9 @@ def _register(role: Role | None) -> Method:
         value = given[1] if len(given) > 1 else NONE
         if role is Role.BUFFER and isinstance(value, Tensor):
             value.is_tensor = True
+            if value.history.leaf is not None:
+                # Moving the module to a device replaces a buffer with a copy, which is no leaf.
+                value.history.leaf.may_be_copy = True
             if value.storage.role is Role.ACTIVATION:
                 value.storage.role, value.made = role, None
         name = likely(arguments.first())
