@@ -35,7 +35,8 @@ class _Item:
     stamp: str
     dependencies: list[Dependency]
     value: Any = None
-    row: Any = None
+    row: bytes = b""
+    """It stays encoded, so that a dump need only encode what is new."""
 
 
 class _PastSearches(NamedTuple):
@@ -55,7 +56,7 @@ class Database:
         seal, _, body = (stored or b"").partition(b"\n")
         # The outcome has a line of its own, as a run that can use it needs nothing else.
         lines = body.split(b"\n") if seal == _seal(body) else [b""] * 3
-        self._outcome, self._stored_searches, self._stored_items = lines
+        self._outcome, self._stored_searches, self._stored_items, *self._stored_rows = lines
 
     def begin(self, project: Project) -> None:
         """For each run, with the files as they now stand."""
@@ -88,7 +89,7 @@ class Database:
         dependencies = [rows.dependency_from(row) for row in table]
         return {
             key: _Item(stamp, [dependencies[number] for number in numbers], row=row)
-            for key, (stamp, numbers, row) in items.items()
+            for (key, (stamp, numbers)), row in zip(items.items(), self._stored_rows, strict=True)
         }
 
     def dump(self) -> bytes:
@@ -98,13 +99,13 @@ class Database:
             return [table.setdefault(each, len(table)) for each in dependencies]
 
         items = {
-            key: [item.stamp, numbered(item.dependencies), item.row or _row(item.value)]
-            for key, item in self._items.items()
+            key: [item.stamp, numbered(item.dependencies)] for key, item in self._items.items()
         }
         digests, hits = self._searches
         searches = _encoded([digests, [rows.hits_row(*each) for each in hits.items()]])
         work = _encoded([[*map(rows.dependency_row, table)], items])
-        body = b"\n".join([self._outcome, searches, work])
+        values = (item.row or _encoded(_row(item.value)) for item in self._items.values())
+        body = b"\n".join([self._outcome, searches, work, *values])
         self.is_changed = False
         return _seal(body) + b"\n" + body
 
@@ -113,7 +114,7 @@ class Database:
             item = self._items.get(key)
             if item is None or item.stamp != self._stamps.of(item.dependencies):
                 return None
-            item.value = decode(item.row) if item.value is None else item.value
+            item.value = decode(json.loads(item.row)) if item.value is None else item.value
         except (TypeError, ValueError, LookupError, AttributeError):
             return None
         self._used.add(key)

@@ -40,7 +40,7 @@ class FunctionFacts(NamedTuple):
     """What its own file shows of each. The engine fills them in, and `Ledger` completes them."""
 
     def has(self, *kinds: SiteKind) -> bool:
-        return any(kind in kinds for _, kind in self.sites)
+        return bool(self.sites) and any(kind in kinds for _, kind in self.sites)
 
 
 class FileFacts(NamedTuple):
