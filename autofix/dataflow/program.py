@@ -22,7 +22,7 @@ from autofix.dataflow.variables import is_self_syntax, loads_in_file
 from autofix.index.mentions import imported_name, spelt_in
 from autofix.index.neighbours import import_closure, neighbours
 from autofix.index.project import Project
-from autofix.index.searches import Query
+from autofix.index.searches import FileSet, Query
 from autofix.syntax.source import FunctionNode, Source
 
 _Fact = TypeVar("_Fact")
@@ -59,6 +59,10 @@ class Program(ABC):
         sources = filter(None, map(self.project.source, self._start))
         is_script = all(any(map(_runs_code, each.tree.body)) for each in sources)
         return neighbours(self.project, self._start, with_loaders=not is_script)
+
+    @cached_property
+    def _file_set(self) -> FileSet:
+        return self.project.searches.file_set(self.files)
 
     def imports(self, importer: str, path: str) -> bool:
         """Whether a file imports another, directly or not."""
@@ -103,7 +107,7 @@ class Program(ABC):
             query, word = Query.word(name), re.escape(name)
             if on_others and len(self.files) > limits.FILES_IN_IMPORT_GRAPH:
                 query = Query(name, rf"""{word}\b(?<=[.'"]{word})(?<!\bself\.{word})""")
-            sources = self._sources(self.project.files_with(query, self.files))
+            sources = self._sources(self.project.files_with(query, self._file_set))
             return [(source, node) for source in sources for node in spelt_in(source, [name])]
 
         return self.remembered(("syntax", name, on_others), search)
@@ -151,7 +155,7 @@ class Program(ABC):
 
     def functions_named(self, name: str) -> list[Procedure]:
         def search() -> Iterator[Procedure]:
-            paths = self.project.files_with(Query(f"def {name}"), self.files)
+            paths = self.project.files_with(Query(f"def {name}"), self._file_set)
             for source in self._sources(paths):
                 for node in spelt_in(source, [f"def {name}"]):
                     if isinstance(node, FunctionNode):

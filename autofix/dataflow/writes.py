@@ -48,19 +48,24 @@ class _File:
         by_line: dict[int, WriteVerdict] = {}
         nodes = self._nodes_of(function)
         plain = dict.fromkeys(stores_of_no_tensor(nodes), WriteVerdict(0, Ground.NO_TENSOR))
+        unpacked = _unpacked(nodes) if function.has(SiteKind.STEP) else ()
         for node, kind in sites_among(nodes):
-            if kind not in WRITE_KINDS:
+            # An optimizer takes at most a closure, and gives at most a loss.
+            is_other_step = kind is SiteKind.STEP and (
+                node in unpacked or len(getattr(node, "args", ())) > 1
+            )
+            if kind not in WRITE_KINDS or is_other_step:
                 continue
-            if found := plain.get(node) or self._verdict(function, node, kind):
-                found = found._replace(line=node.lineno)
-                by_line[node.lineno] = by_line.get(node.lineno, found).joined(found)
+            found = plain.get(node) or self._verdict(function, node, kind)
+            found = found._replace(line=node.lineno)
+            by_line[node.lineno] = by_line.get(node.lineno, found).joined(found)
         return tuple(sorted(by_line.values()))
 
     def _verdict(
         self, function: FunctionFacts, site: ast.expr | ast.stmt, kind: SiteKind
-    ) -> WriteVerdict | None:
+    ) -> WriteVerdict:
         if kind is SiteKind.STEP:
-            return WriteVerdict(0, Ground.STEP) if self._may_step_weights(function, site) else None
+            return WriteVerdict(0, Ground.STEP)
         if last_name(site) in _LOADERS:
             return WriteVerdict(0, Ground.WEIGHTS)
         if kind is SiteKind.FLAG and last_name(site)[:1].isupper():
@@ -73,13 +78,6 @@ class _File:
         is_from_outside = found.ground in (Ground.STATE, Ground.UNSEEN, Ground.ARGUMENT)
         is_weight = is_from_outside and self._names_a_weight(site)
         return WriteVerdict(0, Ground.WEIGHTS) if is_weight else found
-
-    def _may_step_weights(self, function: FunctionFacts, call: ast.AST) -> bool:
-        """An optimizer takes at most a closure, and gives at most a loss."""
-        return len(getattr(call, "args", ())) < 2 and not any(
-            type(each) is ast.Assign and each.value is call and type(each.targets[0]) is ast.Tuple
-            for each in self._nodes_of(function)
-        )
 
     def _names_a_weight(self, site: ast.AST) -> bool:
         node = getattr(site, "func", None) or getattr(site, "target", site)
@@ -191,6 +189,11 @@ class _File:
             assert isinstance(each, FunctionNode | ast.Lambda | ast.ClassDef)
             if any(each.lineno <= line <= (each.end_lineno or 0) for line in lines):
                 yield from self._judged(each, None, outer, lines)
+
+
+def _unpacked(nodes: list[ast.AST]) -> set[ast.AST]:
+    """The values that are assigned to several names at once."""
+    return {e.value for e in nodes if type(e) is ast.Assign and type(e.targets[0]) is ast.Tuple}
 
 
 def _may_write(lines: Collection[int], fields: OwnFields | None, at: Instruction) -> bool:

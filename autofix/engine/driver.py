@@ -66,7 +66,7 @@ class Driver:
             self._scan_all(sorted(targets))
         with self.timed("analyse"):
             catalogue = Catalogue(self.project)
-            functions = functions_around(catalogue, targets)
+            functions = functions_around(catalogue, frozenset(targets))
             graph = CallGraph(catalogue)
             writes = Ledger(self.project, functions).by_line()
             worklist = Worklist(graph, functions, writes, is_thorough=self.is_thorough)

@@ -107,7 +107,8 @@ class Session:
     def fix_all(self) -> None:
         """Safe fixes first, and again after every unsafe one, until nothing changes."""
         offers: dict[Identity, _Offer | None] = {}
-        sought_in: dict[Identity, AnalysisResult] = {}
+        sought_in: dict[Identity, int] = {}
+        """How many fixes had been applied by then."""
         while waiting := self._waiting():
             if self.options.progress:
                 unsettled = sum(each not in offers for each in waiting)
@@ -123,7 +124,7 @@ class Session:
                 # A search that failed is only made again once the others have done what they can.
                 failed = (each for each in waiting if not offers[each])
                 identity = fresh = next(
-                    (e for e in failed if sought_in[e] is not self.analysis), None
+                    (e for e in failed if sought_in[e] < len(self.applied)), None
                 )
             if identity is None:
                 break
@@ -134,7 +135,7 @@ class Session:
                 # The report shows the first fix that cures a finding, so only a safe one can win.
                 shared = next((each for each in current if identity in each.cures), None)
                 offer = self._propose(identity, has_unsafe_fix=shared is not None) or shared
-            offers[identity], sought_in[identity] = offer, self.analysis
+            offers[identity], sought_in[identity] = offer, len(self.applied)
             is_due = offer and (offer.proposals[0].fix.safety is Safety.SAFE or fresh is None)
             if offer and is_due and (applied := self._apply(identity, offer)):
                 edited = {change.path for change in applied.changes}

@@ -32,8 +32,9 @@ def neighbours(project: Project, paths: Iterable[str], *, with_loaders: bool) ->
     is_large = len(everything) > limits.FILES_IN_IMPORT_GRAPH
     if with_loaders and is_large:
         return everything
-    loaders = mentions(project, everything, _DYNAMIC_IMPORTS) if with_loaders else ()
-    paths = [*paths, *(source.path for source, _ in loaders)]
+    words = _DYNAMIC_IMPORTS if with_loaders else ()
+    spelling = {path for word in words for path in project.files_with(Query.word(word))}
+    paths = [*paths, *(source.path for source, _ in mentions(project, spelling, words))]
     read: dict[str, frozenset[str]] = {}
 
     def imports(path: str) -> frozenset[str]:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
 
 from autofix.index.data_files import DataFiles
 from autofix.index.dependencies import Dependency, DependencyKind
@@ -17,11 +16,10 @@ from autofix.index.function_facts import FileFacts, Import, file_facts
 from autofix.index.installed import Environment, InstalledPackages, NoEnvironment
 from autofix.index.packages import is_known_library
 from autofix.index.searches import ALL_FILES, FileSet, Query, Searches
+from autofix.index.trees import Trees
 from autofix.model.hazards import Hazard
 from autofix.syntax.parsing import UnparsableError
 from autofix.syntax.source import Source, per_source
-
-_LINE_LENGTH = 40
 
 
 class TorchVersion(NamedTuple):
@@ -57,9 +55,7 @@ class Project:
         """The rules' own, each with the files in which it has found nothing."""
         self._texts = texts
         self._paths = frozenset(texts)
-        self._sources: dict[str, Source | None] = {}
-        self._forgotten: WeakValueDictionary[str, Source] = WeakValueDictionary()
-        """A run that is kept knows its nodes by identity, so its trees must come back."""
+        self._trees = Trees()
         self._edited: dict[str, Source] = {}
         self.failures: dict[str, str] = {}
         self._recordings: list[set[Dependency]] = []
@@ -90,11 +86,9 @@ class Project:
 
     def inherit(self, earlier: Project) -> None:
         """Take over the trees of the files that have not changed."""
-        self._sources = {
-            path: source
-            for path, source in earlier._sources.items()
-            if source and path in self._paths and self._texts[path] == earlier._texts[path]
-        }
+        self._trees = Trees(
+            each for each in earlier._trees if self._text(each.path, "\0") == each.text
+        )
         if earlier._paths == self._paths:
             self._imports = earlier._imports
 
@@ -145,16 +139,13 @@ class Project:
 
     def original(self, path: str) -> Source | None:
         self._note(DependencyKind.FILE, path)
-        if path in self._sources:
-            self._sources[path] = self._sources.pop(path)  # the latest used is forgotten last
-        else:
+        source = self._trees.get(path)
+        if source is None and path not in self.failures:
             try:
-                known = self._forgotten.pop(path, None)
-                self._sources[path] = known or Source(path, self.original_text(path))
+                self._trees.add(source := Source(path, self._text(path)))
             except UnparsableError as error:
-                self._sources[path] = None
                 self.failures[path] = str(error)
-        return self._sources[path]
+        return source
 
     def scan_anew(self, path: str) -> FileFacts:
         source = self.original(path)
@@ -184,9 +175,9 @@ class Project:
     def modules_named(self, name: str) -> list[str]:
         return sorted(self._files.get(each, each) for each in self._by_last_name.get(name, ()))
 
-    def files_with(self, query: Query, among: Iterable[str] | None = None) -> list[str]:
+    def files_with(self, query: Query, among: Iterable[str] | FileSet = ALL_FILES) -> list[str]:
         """By their original texts, in the order of their paths."""
-        files = ALL_FILES if among is None else self.searches.file_set(among)
+        files = among if isinstance(among, FileSet) else self.searches.file_set(among)
         self._note(DependencyKind.SEARCH, query.text, query.pattern, files)
         return self.searches.files(query, files)
 
@@ -196,14 +187,7 @@ class Project:
 
     def forget_trees(self, keep_lines: int) -> None:
         """Bound the memory: a tree that is needed again is parsed again."""
-        held = [each for each in self._sources.values() if each]
-        excess = sum(len(each.text) for each in held) - keep_lines * _LINE_LENGTH
-        for source in held:
-            if excess <= 0:
-                break
-            del self._sources[source.path]
-            self._forgotten[source.path] = source
-            excess -= len(source.text)
+        self._trees.forget(keep_lines)
 
     def resolve(self, importer: str, dotted: str | None, level: int = 0) -> str | None:
         """The project's module that an import names, as a slashed path."""

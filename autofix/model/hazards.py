@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from autofix.backports import StrEnum
 from autofix.model.configuration import NeededSetting
@@ -115,7 +116,7 @@ class Hazard:
         written = {(location.path, location.statement_line) for location in self.written[-1:]}
         return any((location.path, location.statement_line) in written for location in self.saved)
 
-    @property
+    @cached_property
     def cause(self) -> tuple[object, ...]:
         """What stays the same across edits while this hazard, or one like it, is there."""
         if self.rule:
@@ -125,7 +126,7 @@ class Hazard:
         where = _lines(self.written[-1:]) or (self.blame.path, self.blame.line)
         return self.kind, where, _lines(self.backward) if self.on_weights else ()
 
-    @property
+    @cached_property
     def key(self) -> tuple[object, ...]:
         """Tells apart the hazards of one cause, each of which may need an edit of its own."""
         if self.rule:

@@ -13,9 +13,10 @@ from autofix.dataflow.lowering import instruction_at
 from autofix.dataflow.pointees import Pointee, PointeeKind
 from autofix.dataflow.program import Program
 from autofix.index.mentions import last_name
+from autofix.index.sites import nodes_in
 from autofix.model.hazards import Hazard
 from autofix.proof.doubts import Doubts, doubt, place
-from autofix.syntax.source import Source, span_of
+from autofix.syntax.source import Source, per_source, span_of
 
 _EXITS = ("exit", "quit", "_exit")
 
@@ -61,15 +62,16 @@ def _swallowing_blocks(program: Program, hazard: Hazard) -> Iterator[str]:
     for location in hazard.backward or hazard.written:
         if (source := program.project.source(location.path)) is None:
             continue
-        lines = [n for n, origin in enumerate(source.origins or (), 1) if origin == location.line]
-        line = lines[0] if lines else location.line
-        for node in source.parents.near(line):
-            is_around = (
-                isinstance(node, (ast.Try, ast.With))
-                and node.lineno <= line <= span_of(node.body[-1])[2]
-            )
+        line = next(iter(source.lines_from(location.line)), location.line)
+        for node in _blocks(source, source.tree):
+            is_around = node.lineno <= line <= span_of(node.body[-1])[2]
             if is_around and (_swallows(node) or _has_swallowing_manager(program, source, node)):
                 yield place(source, node)
+
+
+@per_source
+def _blocks(source: Source, tree: ast.Module) -> list[ast.Try | ast.With]:
+    return [each for each in nodes_in(tree) if isinstance(each, (ast.Try, ast.With))]
 
 
 def _swallows(node: ast.AST) -> bool:

@@ -33,8 +33,7 @@ class ProofSubject:
         source = self.program.project.source(place.path)
         if source is None:
             return []
-        lines = (n for n in range(1, len(source.lines) + 1) if source.origin(n) == place.line)
-        for line in lines:
+        for line in source.lines_from(place.line):
             for node in source.parents.near(line):
                 if isinstance(node, ast.Call) and source.origin(node.lineno) == place.line:
                     return instructions_of(source, source.statement(node))

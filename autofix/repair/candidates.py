@@ -98,7 +98,7 @@ def _is_at(source: Source, node: Located, wanted: Location) -> bool:
 
 
 def _moved(source: Source, wanted: Location) -> list[Located]:
-    lines = [n for n, origin in enumerate(source.origins or (), 1) if origin == wanted.line]
+    lines = source.lines_from(wanted.line)
     near = (node for line in lines for node in source.parents.near(line))
     return [
         node

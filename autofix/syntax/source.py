@@ -55,6 +55,17 @@ class Source:
     def origin(self, line: int) -> int:
         return line if self.origins is None else self.origins[min(line, len(self.origins)) - 1]
 
+    def lines_from(self, origin: int) -> Sequence[int]:
+        """The lines that came from one line of the user's file."""
+        return (origin,) if self.origins is None else self._by_origin.get(origin, ())
+
+    @cached_property
+    def _by_origin(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for line, origin in enumerate(self.origins or (), 1):
+            found.setdefault(origin, []).append(line)
+        return found
+
     @cached_property
     def lines(self) -> list[str]:
         return split_lines(self.text)
