@@ -14,7 +14,7 @@ from autofix.analysis.steering import Obstacle, are_exclusive, obstacle, uses
 from autofix.index.sites import SiteKind, nodes_in
 from autofix.interpreter.branches import Branch, BranchKey, BranchPlan, Reversal, option_of
 from autofix.model.locations import Location
-from autofix.syntax.source import Source, span_of
+from autofix.syntax.source import Source, per_source, span_of
 
 Plans = Iterator[BranchPlan]
 
@@ -239,10 +239,15 @@ def _pairs_in(
     writes = {source.origin(node.lineno): node for node, _ in sites}
     for save, line in suspects:
         if line in writes:
-            statements = (each for each in nodes_in(scope) if isinstance(each, ast.stmt))
+            statements = _statements_in(source, scope)
             earlier = [each for each in statements if source.origin(each.lineno) <= save]
             pairs += [(max(earlier, key=span_of), writes[line])] if earlier else []
     return [pair for pair in pairs if not are_exclusive(source, *pair)]
+
+
+@per_source
+def _statements_in(source: Source, scope: ast.AST) -> list[ast.stmt]:
+    return [each for each in nodes_in(scope) if isinstance(each, ast.stmt)]
 
 
 _OF_UPDATES = (SiteKind.BACKWARD, SiteKind.STEP)

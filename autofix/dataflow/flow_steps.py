@@ -112,13 +112,15 @@ class FlowStep(NamedTuple):
 
     def _wrapped(self, flow: ValueFlow, key: Key = Label.ANY) -> ValueFlow:
         wrapped = flow.wrapped(key)
-        return flow._replace(keys=()) if self.is_derived and wrapped.keys == flow.keys else wrapped
+        return flow.under(()) if self.is_derived and wrapped.keys == flow.keys else wrapped
 
     def _computed(self, flow: ValueFlow, user: Instruction) -> list[ValueFlow]:
         is_cut = self.following is Following.GRAPH and user.is_under_no_grad
         return [ValueFlow(user, flow.context)] if self.is_derived and not is_cut else []
 
     def through(self, flow: ValueFlow, user: Instruction) -> Iterable[ValueFlow]:
+        if user.opcode is Opcode.CALL:
+            return self._call(flow, user)
         value, result = flow.value, flow.to(user)
         is_first = user.operands[0] is value
         match user.opcode:
@@ -149,8 +151,6 @@ class FlowStep(NamedTuple):
                 return [result.shuffled(), *self._added(flow.shuffled(), user, is_quiet=True)]
             case Opcode.RETURN | Opcode.YIELD:
                 return self._returned(flow if user.opcode is Opcode.RETURN else self._wrapped(flow))
-            case Opcode.CALL:
-                return self._call(flow, user)
             case Opcode.DEFINE if not isinstance(user.node, ast.ClassDef):
                 function = procedure_of(Pointee(PointeeKind.FUNCTION, site=user))
                 name = str(user.labels[user.operands.index(value)])
@@ -258,8 +258,8 @@ class FlowStep(NamedTuple):
     def _call(self, flow: ValueFlow, call: Instruction) -> Iterator[ValueFlow]:
         if call.operands[0] is flow.value:
             yield from self._as_receiver(flow, call)
-        for index, (label, argument) in enumerate(call.arguments):
-            if argument is flow.value:
+        for index, label in enumerate(call.labels):
+            if call.operands[index + 1] is flow.value:
                 is_spread = label in (Label.SPREAD, Label.KEYWORDS)
                 key = spread_position(flow, call, index) if is_spread else label
                 for each in self._members(flow) if is_spread else [flow]:

@@ -41,21 +41,24 @@ class ValueFlow(NamedTuple):
     def to(self, instruction: Instruction, arrival: Arrival = Arrival.RESULT) -> ValueFlow:
         return ValueFlow(instruction, self.context, self.keys, arrival)
 
+    def under(self, keys: tuple[Key, ...]) -> ValueFlow:
+        return ValueFlow(self.value, self.context, keys, self.arrival)
+
     def wrapped(self, key: Key = Label.ANY) -> ValueFlow:
         """The flow of a container that holds this one's value. One that is too deep is lost."""
         if len(self.keys) >= limits.FOLLOWED_CONTAINERS:
             return self._replace(arrival=Arrival.HANDED)
-        return self._replace(keys=(key, *self.keys))
+        return self.under((key, *self.keys))
 
     def unwrapped(self, key: Key = Label.ANY) -> list[ValueFlow]:
         """The flow of a member, if the value may be under that key."""
         is_there = bool(self.keys) and keys_match(self.keys[0], key)
-        return [self._replace(keys=self.keys[1:])] if is_there else []
+        return [self.under(self.keys[1:])] if is_there else []
 
     def widened(self) -> ValueFlow:
         """The same flow in any context and under any keys, which stands for many."""
-        return self._replace(context=None, keys=(Label.ANY,) * len(self.keys))
+        return ValueFlow(self.value, None, (Label.ANY,) * len(self.keys), self.arrival)
 
     def shuffled(self) -> ValueFlow:
         """The flow of a container with the same members in other places."""
-        return self._replace(keys=(Label.ANY, *self.keys[1:])) if self.keys else self
+        return self.under((Label.ANY, *self.keys[1:])) if self.keys else self

@@ -93,15 +93,16 @@ class RegionState:
     def contents(self, holders: Iterable[MemoryRegion], key: Key = Label.ANY) -> Regions:
         found: set[MemoryRegion] = set()
         for holder in holders:
-            if members := self.members.get(holder.whole):
+            whole = holder.whole
+            if members := self.members.get(whole):
                 is_any = key is Label.ANY
                 found.update([each for label, each in members if is_any or keys_match(label, key)])
             if holder.kind in FROM_CALLER:
                 found.add(MemoryRegion(RegionKind.CONTENTS, holder.site))
             elif holder.kind is RegionKind.SHARED:
                 found.add(holder)
-            elif holder.kind is not RegionKind.TENSOR and holder.whole in self.escaped:
-                found.add(MemoryRegion(RegionKind.SHARED, self.escaped[holder.whole]))
+            elif holder.kind is not RegionKind.TENSOR and whole in self.escaped:
+                found.add(MemoryRegion(RegionKind.SHARED, self.escaped[whole]))
         return frozenset(found)
 
     def reachable(self, roots: Iterable[MemoryRegion]) -> Regions:

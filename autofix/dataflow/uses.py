@@ -8,7 +8,7 @@ and its users check each candidate with the points-to analysis.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 
 from autofix import limits
@@ -36,7 +36,7 @@ def flows(
     step = FlowStep(program, following, is_module)
     found = {ValueFlow(value, context): None}
     pending = list(found)
-    visits = Counter[Instruction]()
+    visits = defaultdict[Instruction, int](int)
     while pending:
         program.memo.spend()
         flow = pending.pop()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, count
 
 from autofix.domain.autograd import Action
+from autofix.index.sites import nodes_in
 from autofix.syntax.source import Source
 
 _SINGLE_STATE_CELLS = frozenset({"GRU", "GRUCell", "RNN", "RNNCell"})
@@ -96,7 +97,7 @@ def stepped_by(statement: ast.stmt) -> ast.expr | None:
 
 def may_freeze(source: Source) -> bool:
     """Whether the file may switch some parameter's gradient off."""
-    return any(map(_freezes, ast.walk(source.tree)))
+    return any(map(_freezes, nodes_in(source.tree)))
 
 
 def _freezes(node: ast.AST) -> bool:
@@ -114,7 +115,7 @@ def _freezes(node: ast.AST) -> bool:
 
 
 def uses_checkpointing(source: Source) -> bool:
-    return "checkpoint" in source.text and any(map(_names_checkpointing, ast.walk(source.tree)))
+    return "checkpoint" in source.text and any(map(_names_checkpointing, nodes_in(source.tree)))
 
 
 def _names_checkpointing(node: ast.AST) -> bool:
