@@ -167,3 +167,35 @@ def test_state_in_each_member_of_a_list_is_detached_after_the_step(folder):
     run("--fix", "--unsafe-fixes")
     cut = "    for layer in cache.layers:\n        layer.keys = layer.keys.detach()\n"
     assert Path("main.py").read_text() == CACHED + cut
+
+
+ACTOR_AND_CRITIC = """\
+import torch
+from torch import nn
+from zoo import average
+actor, critic = nn.Linear(3, 1), nn.Sequential(nn.Linear(1, 4), nn.Tanh(), nn.Linear(4, 1))
+first, second = torch.optim.SGD(critic.parameters(), 0.1), torch.optim.SGD(actor.parameters(), 0.1)
+for _ in range(3):
+    fit = critic(torch.randn(5, 1)).pow(2).mean()
+    gain = -critic(actor(torch.randn(5, 3))).mean()
+
+    first.zero_grad()
+    fit.backward()
+    first.step()
+
+    second.zero_grad()
+    gain.backward()
+    second.step()
+    average(critic.parameters())
+"""
+
+
+def test_a_run_bears_out_an_edit_that_the_analysis_took_for_a_change(
+    folder, tmp_path_factory, monkeypatch
+):
+    site = tmp_path_factory.mktemp("site-packages")
+    write({site / "zoo.py": b"average = list\n", "main.py": ACTOR_AND_CRITIC.encode()})
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=":")
+    report, checks = run("--fix")
+    assert [each["fix"]["verified"]["steps"] for each in report["findings"]] == [6]
+    assert checks <= 2 and runs_by_itself()

@@ -11,6 +11,7 @@ from itertools import takewhile
 
 from autofix.engine.describe import describe
 from autofix.model.findings import Finding, Fix, Identity, Outcome, Safety
+from autofix.model.hazards import HazardKind
 from autofix.runtime.claims import Claim
 from autofix.runtime.tracing.checker import find_traced_fix
 from autofix.runtime.tracing.findings import shows
@@ -138,13 +139,26 @@ class RunRepairer:
                 advice = f"{_FAILED} {finding.advice}"
                 self._findings[key] = replace(finding, fix=None, alternatives=(), advice=advice)
 
+    def _bear_out(self, claim: Claim, finding: Finding) -> None:
+        """The analysis may fear a change, such as shared weights, that this program lacks."""
+        version = self._version
+        if finding.fix is None or claim.hazard.kind is HazardKind.LEAF_WRITE:
+            return  # A write to a leaf has no reference to be compared with.
+        claims = version.of_identity(claim.identity)
+        for guess in guesses(version, version.project, claims, self._editable):
+            is_same = guess.fix.changes == finding.fix.changes
+            if is_same and (checked := check_together(version, [guess], unsafe_fixes=False)):
+                self._advance([guess], *checked)
+
     def _search(self, claim: Claim) -> None:
         key = self._owners[claim.identity]
         assert key is not None
         finding = self._findings[key]
         is_deliberate = finding.fix and not (finding.fix.may_be_exact or finding.fix.is_trusted)
         if is_deliberate and not self._unsafe_fixes:
-            return  # The analysis knows more of what the code means than a run does.
+            # The analysis knows more of what the code means, so a run may only bear its edit out.
+            self._bear_out(claim, finding)
+            return
         found = find_traced_fix(self._version, claim.identity, self._editable)
         if found and (found[0].is_trusted or self._unsafe_fixes):
             self._applied.append(found[0])
