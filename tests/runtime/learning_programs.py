@@ -413,6 +413,28 @@ def new_head_frozen():
     with_new_head(lambda net: net.requires_grad_(False))  # untrained-parameter
 
 
+def with_filtered_optimizer(net, frozen):
+    frozen(net)
+    net.body.requires_grad_(True)
+    train(Adam(each for each in net.parameters() if each.requires_grad), net)
+
+
+@program
+def new_head_frozen_and_filtered_out():
+    net = Net()
+    net.head = nn.Linear(8, 2)
+    with_filtered_optimizer(net, lambda net: net.requires_grad_(False))  # untrained-parameter
+
+
+@program
+def sound_new_layer_with_the_old_values():
+    net = Net()
+    old = net.stem[0]
+    net.stem[0] = nn.Linear(4, 8, bias=False)
+    net.stem[0].weight.data.copy_(old.weight)
+    with_filtered_optimizer(net, lambda net: net.requires_grad_(False))
+
+
 @program
 def sound_new_head():
     with_new_head(lambda net: net.stem.requires_grad_(False))
@@ -448,6 +470,17 @@ def one_of_two_never_stepped():
         first.zero_grad(), second.zero_grad()
         (net(batch()).sum() + torch.zeros((), requires_grad=True)).backward()
         first.step()
+
+
+@program
+def other_optimizer_stepped_with_a_closure():
+    net = Net()
+    first = Adam(net.stem.parameters())
+    second = Adam([*net.body.parameters(), *net.head.parameters()])  # update-order
+    for _ in range(3):
+        first.zero_grad(), second.zero_grad()
+        net(batch()).sum().backward()
+        first.step(lambda: None)
 
 
 class Repeating(nn.Module):
@@ -586,6 +619,26 @@ def sound_teachers():
     train(Adam(pair.parameters()), forward)
     net, small = Net(), nn.Linear(4, 2)
     train(Adam(net.parameters()), lambda x: net(x) - small(x))
+
+
+@program
+def sound_target_of_a_fused_loss():
+    class Distance(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, out, wanted):
+            ctx.gap = out * 2 - wanted
+            return ctx.gap.pow(2).sum()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return 4 * ctx.gap * gradient, None
+
+    pair = nn.ModuleDict({"student": Net(), "teacher": Net()})
+    optimizer = Adam(pair.parameters())
+    for x in torch.randn(4, 6, 4):
+        optimizer.zero_grad()
+        Distance.apply(pair.student(x), pair.teacher(x).detach()).backward()
+        optimizer.step()
 
 
 @program

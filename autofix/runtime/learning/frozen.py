@@ -1,4 +1,4 @@
-"""Weights that were handed to an optimizer, and are frozen against the program's own intent."""
+"""Weights that are frozen against the program's own intent."""
 
 from __future__ import annotations
 
@@ -30,14 +30,15 @@ def frozen_by_accident(facts: ProcessFacts, locator: Locator) -> Iterator[Learni
                 "Call `requires_grad_(True)` on the module.",
                 tuple(weights),
             )
+    yield from _new_layers(facts)
     for stack, all_frozen in frozen.items():
-        whole = all_frozen, _contradiction(facts, all_frozen, reading.spots(locator, stack))
-        for weights, why in filter(all, [whole] if whole[1] else _caught(facts, all_frozen)):
+        why = _contradiction(facts, all_frozen, reading.spots(locator, stack))
+        if weights := all_frozen if why else _caught_by_a_prefix(facts, all_frozen):
             yield LearningCause(
                 "untrained-parameter",
                 stack,
                 "this freezes {}, which an optimizer was given to train",
-                why,
+                why or "With no dot after it, a name such as `layers.1` also matches `layers.10`.",
                 "Freeze only what is meant to stay, or unfreeze it before its own backward pass.",
                 tuple(weights),
                 other=facts.holders(weights)[0].made,
@@ -71,14 +72,32 @@ def _contradiction(
     return ""
 
 
-def _caught(
-    facts: ProcessFacts, frozen: list[SeenWeight]
-) -> Iterator[tuple[list[SeenWeight], str]]:
-    """The weights that a freeze has caught besides those that it was meant for, and why."""
+def _new_layers(facts: ProcessFacts) -> Iterator[LearningCause]:
+    """A freeze that is meant for a model's old weights has caught a layer that was put in new."""
+    caught: dict[RecordedStack, list[SeenWeight]] = defaultdict(list)
+    for each in facts.weights if facts.is_complete else ():
+        if each.is_frozen and each.frozen and not (each.is_given or each.has_moved):
+            caught[each.frozen].append(each)
+    training = {each.model for each in facts.learners}
+    for stack, idle in caught.items():
+        new = [e for e in idle if e.is_replacement and not (e.is_loaded or e.is_copy)]
+        new = [each for each in new if each.model in training]
+        # A new normalisation has only vectors, which start at values that need no training.
+        if len(new) < len(idle) and any(len(each.shape) > 1 for each in new):
+            yield LearningCause(
+                "untrained-parameter",
+                stack,
+                "this also freezes {}, which has never been trained",
+                "That layer was put in new, and keeps its random weights to the end.",
+                "Freeze only what is meant to stay, or put the layer in afterwards.",
+                tuple(new),
+                other=new[0].made,
+                label="the layer is made here",
+            )
+
+
+def _caught_by_a_prefix(facts: ProcessFacts, frozen: list[SeenWeight]) -> list[SeenWeight]:
     idle = [each for each in frozen if not (each.is_given or each.has_moved)]
-    new = [e for e in idle if e.is_replacement and not (e.is_loaded or e.is_copy)]
-    if facts.is_complete and len(new) < len(frozen):
-        yield new, "That layer was put in new, and keeps its random weights to the end."
     learning = {number for each in facts.learners for number in _numbers(facts, each)}
     numbers = {number for each in idle for number in _numbers(facts, each)} - learning
     longer = {
@@ -92,10 +111,7 @@ def _caught(
         for p, n in learning
         if n >= 10 and any(p == q and n // 10 == m // 10 for q, m in longer)
     ]
-    yield (
-        [] if missed else [each for each in idle if longer.intersection(_numbers(facts, each))],
-        "With no dot after it, a name such as `layers.1` also matches `layers.10`.",
-    )
+    return [] if missed else [each for each in idle if longer.intersection(_numbers(facts, each))]
 
 
 def _numbers(facts: ProcessFacts, weight: SeenWeight) -> list[tuple[str, int]]:

@@ -17,7 +17,7 @@ from .. import stacks
 from ..saves import local, storage_of
 from ..stacks import Stack
 from . import roster
-from .roles import Cut, Cuts, after_use, joined, only
+from .roles import Cut, Cuts, after_use, in_use, joined, only
 
 _MOST_OPERATIONS = 200_000
 _ARITHMETIC = frozenset({"add", "add_", "sub", "sub_", "rsub", "mul", "mul_", "div", "div_"})
@@ -136,6 +136,7 @@ class Search:
             bits, behind, own = self._state(tensor, is_in_function)
             if is_in_function or torch.is_grad_enabled():
                 behind = after_use(behind, name, tensor, inputs, is_layer=is_layer)
+            behind = in_use(behind) if is_in_function else behind
             live, cuts, ending = live | bits, joined(cuts, behind), ending or own
         # A cut is harmless once its value has rejoined one that kept the graph to the same weight.
         cuts = only(cuts, ~live) if live else cuts

@@ -60,6 +60,7 @@ def watch() -> None:
         for each in older:
             updates.of(each)
     origins.watch()
+    writes.follower = _follow_setup
     after(torch.optim.Optimizer, "add_param_group", _note_group)
     after(torch.optim.Optimizer, "zero_grad", updates.note_zeroing)
     after(torch.nn.Module, "zero_grad", updates.note_zeroing)
@@ -342,6 +343,13 @@ def _end_search() -> None:
 
 def _choose_follower() -> None:
     writes.follower = _follow if _state.search or updates.unread else None
+
+
+@guarded
+def _follow_setup(func: Any, args: Any, *_: Any) -> None:
+    """This follows the program until its first backward pass or step."""
+    if func is torch.ops.aten.copy_.default:
+        origins.note_filling(args[0])
 
 
 @guarded

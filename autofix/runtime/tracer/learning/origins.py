@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import gc
 import weakref
+from collections import deque
 from typing import Any
 
 import torch
 from torch.nn import Module, Parameter
 
 from .. import stacks
+from ..saves import storage_of
 from ..stacks import Stack
 from .listening import after
+
+_MOST_REPLACEMENTS = 1000
 
 era = 0
 """How many optimizers have been made, which tells what came too late for one."""
@@ -36,6 +40,7 @@ class Origin:
 
 
 _origins: dict[int, Origin] = {}
+_replacements: deque[Origin] = deque(maxlen=_MOST_REPLACEMENTS)
 
 
 def of(thing: Any, made: Stack = ()) -> Origin:
@@ -108,6 +113,7 @@ def _note_child(parent: Origin, name: str, child: Module) -> None:
         line = [level[:2] for level in stacks.here()[:1]]
         for each in Module.parameters(child):
             of(each).is_replacement = [level[:2] for level in of(each).made[:1]] == line
+            _replacements.append(of(each))
     parent.children.add(name)
 
 
@@ -115,6 +121,13 @@ def _note_load(result: Any, module: Module, *_: Any) -> None:
     missing = set(getattr(result, "missing_keys", ()))
     for name, parameter in Module.named_parameters(module):
         of(parameter).is_loaded |= name not in missing
+
+
+def note_filling(target: torch.Tensor) -> None:
+    """A new layer that values are copied into, as from the one that it replaces, is loaded."""
+    for each in _replacements:
+        if (own := each.thing()) is not None and storage_of(own) == storage_of(target):
+            each.is_loaded = True
 
 
 def _note_copy(copy: Parameter, original: Parameter, *_: Any) -> None:

@@ -43,6 +43,14 @@ def only(cuts: Cuts, wanted: int) -> Cuts:
     return {cut: bits & wanted for cut, bits in cuts.items() if bits & wanted}
 
 
+def in_use(cuts: Cuts) -> Cuts:
+    """For values that a custom Function takes, within which no graph shows what they meet."""
+    changed: Cuts = {}
+    for cut, bits in cuts.items():
+        changed = joined(changed, {cut._replace(is_idle=False): bits})
+    return changed
+
+
 def after_use(cuts: Cuts, name: str, tensor: Any, inputs: list[Any], *, is_layer: bool) -> Cuts:
     """The cuts behind one input of an operation, as they stand behind its result."""
     graphs = [each for each in inputs if each.requires_grad]

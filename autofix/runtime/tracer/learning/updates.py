@@ -9,6 +9,7 @@ import torch
 
 from .. import stacks
 from ..gradients import parameters
+from ..saves import local
 from ..stacks import Stack
 from . import measures, origins, roster
 
@@ -101,7 +102,9 @@ def note_reads(args: Any) -> None:
     for given in args:
         for each in given if isinstance(given, (list, tuple)) else (given,):
             if id(each) in unread:
-                if any("clip_grad" in f.f_code.co_name for f in stacks.library_frames()):
+                callers = (frame.f_code.co_name for frame in stacks.library_frames())
+                # A step that has a closure is noted only afterwards, and reads for itself.
+                if local.is_stepping or any("clip_grad" in name for name in callers):
                     unread.clear()
                 else:
                     _lose_sight_of_reads()
