@@ -1,11 +1,16 @@
 """Programs built to be slow. Work is counted, not timed, so a busy machine fails nothing."""
 
+import gc
+import weakref
 from collections.abc import Mapping
 
 import pytest
 
+from autofix.dataflow.writes import with_verdicts
 from autofix.engine.fixpoint import Options, repair
+from autofix.index.function_facts import file_facts
 from autofix.model.findings import Finding
+from autofix.syntax.source import Source
 
 START = "import torch\nlayer = torch.nn.Linear(3, 3)\nx = torch.ones(2, 3)\n"
 BUG = "h = torch.sigmoid(layer(x))\nh[:, 0] = 0\nh.sum().backward()\n"
@@ -74,3 +79,16 @@ def test_tiny_files_without_torch_add_no_analysis() -> None:
     assert len(alone) == 1
     assert among == alone
     assert after["statements"] == before["statements"]
+
+
+def test_a_scan_leaves_no_cycle_that_would_keep_the_tree():
+    method = "    def forward(self, x):\n        x += sum([self.f(y) for y in x for z in y])\n"
+    source = Source("a.py", f"class Net:\n{method}")
+    held = [weakref.ref(source), weakref.ref(source.tree.body[0].body[0])]
+    gc.disable()
+    try:
+        assert any(each.writes for each in with_verdicts(source, file_facts(source)).functions)
+        del source
+        assert [each() for each in held] == [None, None]
+    finally:
+        gc.enable()

@@ -173,17 +173,15 @@ class ExpressionLowering(GraphBuilder):
             else:
                 self._emit(Opcode.SET_ITEM, node, result, *map(self._value, parts))
 
-        def nest(depth: int) -> None:
-            clause = node.generators[depth]
-            inner = partial(nest, depth + 1) if node.generators[depth + 1 :] else add_member
+        def each_round(clause: ast.comprehension, inner: Callable[[], object]) -> None:
+            self._test(*clause.ifs)
+            self._either(inner, _nothing)
 
-            def each_round() -> None:
-                self._test(*clause.ifs)
-                self._either(inner, _nothing)
-
-            self._iterate(clause.target, clause.iter if depth else first, each_round)
-
-        nest(0)
+        loops: Callable[[], object] = add_member
+        for clause in reversed(node.generators):
+            rows = first if clause is node.generators[0] else clause.iter
+            loops = partial(self._iterate, clause.target, rows, partial(each_round, clause, loops))
+        loops()
         self._renamed = outer
         return result
 

@@ -37,16 +37,49 @@ def with_verdicts(source: Source, facts: FileFacts) -> FileFacts:
     return facts._replace(functions=judged)
 
 
+class _Syntax:
+    """It stands apart from `_File`, as a cycle through `OwnFields` would keep the tree for good."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._nodes: dict[int, list[ast.AST]] = {}
+
+    @cached_property
+    def _roots(self) -> dict[tuple[int, bool], list[ast.AST]]:
+        """The syntax of each function, by its line and by whether it is a class's own body."""
+        found: dict[tuple[int, bool], list[ast.AST]] = {(0, False): []}
+        for node in top_level_parts(self._source.tree.body):
+            if isinstance(node, ast.ClassDef):
+                methods = [each for each in node.body if isinstance(each, FunctionNode)]
+                found |= {(each.lineno, False): [each] for each in methods}
+                rest = [each for each in ast.iter_child_nodes(node) if each not in methods]
+                found[node.lineno, True] = rest
+            elif isinstance(node, FunctionNode):
+                found[node.lineno, False] = [node]
+            else:
+                found[0, False].append(node)
+        return found
+
+    def roots_of(self, function: FunctionFacts) -> list[ast.AST]:
+        return self._roots[function.line, function.name == ""]
+
+    def nodes_of(self, function: FunctionFacts) -> list[ast.AST]:
+        if id(function) not in self._nodes:
+            roots = self.roots_of(function)
+            self._nodes[id(function)] = [node for root in roots for node in nodes_in(root)]
+        return self._nodes[id(function)]
+
+
 class _File:
     def __init__(self, source: Source, functions: list[FunctionFacts]) -> None:
         self._source, self._functions = source, functions
-        self._nodes: dict[int, list[ast.AST]] = {}
+        self._syntax = _Syntax(source)
         self._flows: dict[int, _Verdicts] = {}
         self._fields: dict[str, OwnFields] = {}
 
     def writes(self, function: FunctionFacts) -> tuple[WriteVerdict, ...]:
         by_line: dict[int, WriteVerdict] = {}
-        nodes = self._nodes_of(function)
+        nodes = self._syntax.nodes_of(function)
         plain = dict.fromkeys(stores_of_no_tensor(nodes), WriteVerdict(0, Ground.NO_TENSOR))
         unpacked = _unpacked(nodes) if function.has(SiteKind.STEP) else ()
         for node, kind in sites_among(nodes):
@@ -112,37 +145,14 @@ class _File:
             calls.append(unknown)
         return _joined([*calls, WriteVerdict(0, Ground.FRESH, (), ((Premise.CALLED_HERE, field),))])
 
-    @cached_property
-    def _roots(self) -> dict[tuple[int, bool], list[ast.AST]]:
-        """The syntax of each function, by its line and by whether it is a class's own body."""
-        found: dict[tuple[int, bool], list[ast.AST]] = {(0, False): []}
-        for node in top_level_parts(self._source.tree.body):
-            if isinstance(node, ast.ClassDef):
-                methods = [each for each in node.body if isinstance(each, FunctionNode)]
-                found |= {(each.lineno, False): [each] for each in methods}
-                rest = [each for each in ast.iter_child_nodes(node) if each not in methods]
-                found[node.lineno, True] = rest
-            elif isinstance(node, FunctionNode):
-                found[node.lineno, False] = [node]
-            else:
-                found[0, False].append(node)
-        return found
-
-    def _roots_of(self, function: FunctionFacts) -> list[ast.AST]:
-        return self._roots[function.line, function.name == ""]
-
-    def _nodes_of(self, function: FunctionFacts) -> list[ast.AST]:
-        if id(function) not in self._nodes:
-            roots = self._roots_of(function)
-            self._nodes[id(function)] = [node for root in roots for node in nodes_in(root)]
-        return self._nodes[id(function)]
-
     def _fields_of(self, function: FunctionFacts) -> OwnFields | None:
         name = function.class_name
-        if not (name and function.name and is_method(self._roots_of(function)[0])):
+        if not (name and function.name and is_method(self._syntax.roots_of(function)[0])):
             return None
         if name not in self._fields:
-            self._fields[name] = OwnFields(self._source, self._functions, name, self._nodes_of)
+            self._fields[name] = OwnFields(
+                self._source, self._functions, name, self._syntax.nodes_of
+            )
         return self._fields[name]
 
     @cached_property
@@ -158,7 +168,7 @@ class _File:
         """A class's own body is not judged, so its writes stay open."""
         if id(function) not in self._flows:
             found = self._flows[id(function)] = {}
-            scope = self._roots_of(function)[0] if function.name else self._source.tree
+            scope = self._syntax.roots_of(function)[0] if function.name else self._source.tree
             if function.name != "" and isinstance(scope, ScopeNode):
                 lines = {line for line, kind in function.sites if kind in _JUDGED}
                 for each in self._judged(scope, self._fields_of(function), frozenset(), lines):

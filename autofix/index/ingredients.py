@@ -7,7 +7,7 @@ import ast
 from autofix.index.mentions import spelt_in
 from autofix.index.scopes import local_names, scope_of
 from autofix.index.sites import nodes_in
-from autofix.syntax.source import Source
+from autofix.syntax.source import Source, per_source
 
 
 def ingredients(source: Source, expression: ast.AST) -> list[ast.AST]:
@@ -22,6 +22,7 @@ def ingredients(source: Source, expression: ast.AST) -> list[ast.AST]:
     return found
 
 
+@per_source
 def _definitions(source: Source, node: ast.AST) -> list[ast.AST]:
     if not isinstance(node, ast.Name):
         return []
@@ -36,6 +37,7 @@ def _definitions(source: Source, node: ast.AST) -> list[ast.AST]:
     return found
 
 
+@per_source
 def _home(source: Source, name: ast.Name) -> ast.AST:
     """The function or the module that the variable belongs to."""
     scope = scope_of(source, name)
