@@ -98,6 +98,8 @@ BRIEF_STEPS = 8_000
 """The same for a run about one module, of which a library has thousands."""
 PROBING_STEPS = 12_000
 """The same for a run that only looks for a way to a site. It goes on if it finds a fault there."""
+IDLE_STEPS = 10
+"""A statement that ran this many others, and did nothing to autograd, need not run again."""
 DECORATOR_STEPS = 150
 """Enough to wrap a function. One that takes longer is writing documentation."""
 CALL_DEPTH = 32

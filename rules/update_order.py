@@ -378,13 +378,23 @@ def _add_zeroing(source: Source, backward: Located, step: Located) -> Iterator[C
 def _zero_first(
     source: Source, zero: Located, backward: Located, step: Located
 ) -> Iterator[Candidate]:
-    if (shared := common_block(source, backward, zero)) and last_name(zero) == "zero_grad":
+    if _may_accumulate(source, zero, backward, step):
+        yield from _zero_last(source, zero, backward, step)
+    elif (shared := common_block(source, backward, zero)) and last_name(zero) == "zero_grad":
         block, above, below = shared
         edits = statements.move(
             source, [block.statements[below]], block.statements[above], after=False
         )
         change = "The weights then change; today they do not."
         yield retraining(edits_of(edits), "Zero the gradients before the backward pass.", change)
+
+
+def _may_accumulate(source: Source, zero: Located, backward: Located, step: Located) -> bool:
+    """If so, zeroing before each backward pass would drop all batches of a step but the last."""
+    zeroing, passing, stepping = (source.block(source.statement(e)) for e in (zero, backward, step))
+    managers = (item for outer in source.ancestors(zero) for item in getattr(outer, "items", ()))
+    is_managed = any(last_name(each.context_expr) == "accumulate" for each in managers)
+    return zeroing == stepping and (is_managed or zeroing != passing)
 
 
 def _zero_last(

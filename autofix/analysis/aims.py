@@ -160,11 +160,12 @@ AIMS = (
 
 def _may_train(explored: Explored, path: Path) -> bool:
     """A script that no callee has asked for, and that meets no backward pass, does not train."""
+    if not explored.trains:
+        return False
+    if explored.entry.via or explored.entry.mode is Mode.FRAMEWORK or path.record.backward_passes:
+        return True
     sites = (own_sites(source, scope) for scope, source in _scopes(explored, path).items())
-    is_asked = bool(explored.entry.via) or explored.entry.mode is Mode.FRAMEWORK
-    return explored.trains and (
-        is_asked or any(kind is SiteKind.BACKWARD for each in sites for _, kind in each)
-    )
+    return any(kind is SiteKind.BACKWARD for each in sites for _, kind in each)
 
 
 def _root(explored: Explored) -> Path:
@@ -172,9 +173,10 @@ def _root(explored: Explored) -> Path:
 
 
 def _is_worth_varying(explored: Explored, path: Path) -> bool:
-    """A screen that wrote no tensor at any of its sites would write none on another path."""
+    """Code that no backward pass follows, and that wrote no tensor, would do so on any path."""
     is_open = explored.missing or any(each.has_written for each in explored.paths)
-    return not path.is_astray and bool(explored.entry.mode is not Mode.SCREEN or is_open)
+    is_backpropagated = explored.entry.mode is Mode.FORWARD or _may_train(explored, path)
+    return not path.is_astray and bool(is_open or is_backpropagated)
 
 
 def _flipped(explored: Explored, path: Path, keys: list[BranchKey]) -> Plans:

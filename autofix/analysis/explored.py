@@ -90,6 +90,12 @@ class Explored:
         return self.entry.mode in (Mode.TRAIN, Mode.FRAMEWORK)
 
     @property
+    def is_superseded(self) -> bool:
+        """A screen that has met a backward pass is explored again, as a part of the training."""
+        is_screen = self.entry.mode is Mode.SCREEN and not self.entry.is_test
+        return is_screen and self.paths[-1].record.backward_passes > 0
+
+    @property
     def missing(self) -> list[Line]:
         return [goal for goal in self.entry.goals if goal not in self.met]
 

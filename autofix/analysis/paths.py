@@ -54,7 +54,7 @@ def explore(project: Project, entry: Entry, kept: Recent[list[MadeRun]]) -> list
         add(first)
     scale = limits.THOROUGH if entry.is_thorough else 1
     budget, wasted = limits.PATH_STEPS[entry.mode] * scale, 0
-    while queue and len(explored.paths) < limits.PATHS * scale:
+    while queue and len(explored.paths) < limits.PATHS * scale and not explored.is_superseded:
         _, aim, parent, plans = queue[0]
         is_affordable = wasted + aim.foresight * parent.record.steps < aim.patience * budget
         if not is_affordable or (plan := next(plans, None)) is None:

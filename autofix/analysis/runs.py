@@ -56,6 +56,7 @@ def run(
     last_step: int | None = None,
     known_tensors: frozenset[ast.AST] = frozenset(),
     checks_guesses: bool = True,
+    is_quick: bool = False,
 ) -> Run:
     """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
     collect_latest()
@@ -65,6 +66,7 @@ def run(
     m.chooser.known_tensors = known_tensors
     m.log.trace = Trace() if traced else None
     m.log.is_observed = observed
+    m.idle.is_allowed = is_quick and not traced
     m.packages.are_read = entry.reads_packages
     m.budget.is_brief = entry.mode in (Mode.FORWARD, Mode.SCREEN) or entry.is_test
     m.budget.scale = limits.THOROUGH if entry.is_thorough else 1

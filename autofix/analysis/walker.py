@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from autofix import limits
 from autofix.analysis.entries import Entry
 from autofix.analysis.explored import Walk
 from autofix.analysis.harness import registered_names
-from autofix.analysis.records import Standing
+from autofix.analysis.records import RunRecord, Standing
 from autofix.analysis.run_store import Recent
 from autofix.analysis.runs import run
 from autofix.index.dependencies import Dependency
@@ -57,21 +58,29 @@ class Walker:
         earlier = self._made if self._project.reuses_work else []
         made = next((each for each in earlier if each.serves(self._entry, plan, limit)), None)
         if made is None:
-            # Once one path has restarted to be traced, the entry's others are traced at once.
-            made = self._run(plan, limit, traced=any(each.is_traced for each in earlier))
+            made = self._run(plan, limit, earlier)
             earlier.append(made)
         self._project.depend_on(made.dependencies)
         return made
 
-    def _run(self, plan: BranchPlan, limit: int | None, *, traced: bool) -> MadeRun:
+    def _run(self, plan: BranchPlan, limit: int | None, earlier: list[MadeRun]) -> MadeRun:
+        # Once one path has had to start again, the entry's others are run in that way at once.
+        traced = any(each.is_traced for each in earlier)
+        start = partial(run, self._project, self._entry, plan, traced=traced, last_step=limit)
         with self._project.recording() as dependencies:
-            made = run(self._project, self._entry, plan, traced=traced, last_step=limit)
+            made = start(is_quick=not any(_is_faulty(each.walk.record) for each in earlier))
+            if made.machine.idle.spared and _is_faulty(made.record):
+                made = start()
             m, walk = made.machine, Walk.of(made)
         is_stopped, is_traced = (
             made.record.steps > m.budget.last_step == limit,
             m.log.trace is not None,
         )
         return MadeRun(walk, m.chooser.questions(), limit, is_stopped, is_traced, dependencies)
+
+
+def _is_faulty(record: RunRecord) -> bool:
+    return bool(record.hazards or record.detections)
 
 
 def _start_of(project: Project, entry: Entry) -> Hashable:

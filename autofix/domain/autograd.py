@@ -90,6 +90,8 @@ class Autograd:
     draws: int = 0
     saves: int = 0
     """How many tensors operations have saved."""
+    latest_save: int = 0
+    """When the latest of them was."""
     writes: int = 0
     """How many of the program's own writes have hit a tensor."""
     leaves: list[Leaf] = field(default_factory=list)
@@ -186,7 +188,7 @@ class Autograd:
     ) -> None:
         storage = tensor.storage
         storage.is_saved = True
-        self.saves += 1
+        self.saves, self.latest_save = self.saves + 1, node.point.time
         node.saved.append(
             Saved(
                 storage,

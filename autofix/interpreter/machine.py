@@ -26,7 +26,16 @@ from autofix.domain.values import (
 )
 from autofix.index.project import Project
 from autofix.interpreter.branches import BranchPlan, Chooser
-from autofix.interpreter.state import Budget, Globals, Log, Nesting, PackageUse, SpentLimit, Touch
+from autofix.interpreter.state import (
+    Budget,
+    Globals,
+    Idleness,
+    Log,
+    Nesting,
+    PackageUse,
+    SpentLimit,
+    Touch,
+)
 from autofix.syntax.source import Located, Source
 
 
@@ -118,6 +127,7 @@ class Machine(ABC):
         self.chooser = Chooser(plan)
         self.budget = Budget()
         self.nesting = Nesting()
+        self.idle = Idleness()
         self.globals = Globals()
         self.packages = PackageUse()
         self.log = Log()
@@ -173,6 +183,8 @@ class Machine(ABC):
         self.log.faults.add((source.path, source.origin(self.node.lineno), what))
 
     def note_store(self, holder: Holder, owner: Value | None, value: Value) -> None:
+        if isinstance(value, Tensor) and value.history.whole is not None:
+            self.idle.latest_store = self.here().time
         if self.log.trace is not None:
             self.log.trace.store(self.here(), holder, owner, value)
 

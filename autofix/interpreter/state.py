@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -58,6 +59,29 @@ class RoundWork(NamedTuple):
     events: int
     saves: int
     violations: int
+
+
+class IdleRun(NamedTuple):
+    """What a statement left behind, when it did nothing to autograd."""
+
+    variables: dict[str, Value]
+    result: Value | None
+    """What it returned, if it left its function."""
+    steps: int
+    has_written: bool
+    """Whether it wrote to a tensor."""
+
+
+@dataclass(slots=True)
+class Idleness:
+    is_allowed: bool = False
+    """Whether the run may pass over statements that were idle before."""
+    statements: dict[ast.stmt, dict[Hashable, IdleRun]] = field(default_factory=dict)
+    """Each by the calls that led to it."""
+    latest_store: int = 0
+    """When an object or a container was last given a tensor with a graph."""
+    spared: int = 0
+    """How many statements were passed over."""
 
 
 class Catcher(NamedTuple):

@@ -6,12 +6,22 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from autofix import limits
 from autofix.backports import TryStar
 from autofix.domain.tensors import Tensor
 from autofix.domain.trace import Holder
 from autofix.domain.values import NONE, Const, Frame, Instance, NonTensor, Seq, Stream, Value
 from autofix.index.sites import nodes_in, sites_in
-from autofix.interpreter import assertions, calls, classes, containers, imports, loops, operators
+from autofix.interpreter import (
+    assertions,
+    calls,
+    classes,
+    containers,
+    idle,
+    imports,
+    loops,
+    operators,
+)
 from autofix.interpreter.branches import branch_key
 from autofix.interpreter.conditions import choose_arm, compare, test, truth
 from autofix.interpreter.expressions import evaluate
@@ -20,17 +30,27 @@ from autofix.syntax.source import Source, per_source
 
 
 def execute(m: Machine, block: list[ast.stmt]) -> Flow | None:
+    budget, log = m.budget, m.log
     for statement in block:
-        m.budget.steps += 1
-        if m.budget.steps > m.budget.last_step:
+        steps = budget.steps = budget.steps + 1
+        if steps > budget.last_step:
             m.check_budget()
-        m.node = statement
-        m.log.statements[statement] = source = m.frame.source
+        m.node, began = statement, m.time
+        log.statements[statement] = source = m.frame.source
         if m.autograd.grad_enabled:
-            m.log.statements_with_grad[statement] = source
-        handler = _HANDLERS.get(type(statement))
-        if handler is not None and (flow := handler(m, statement)) is not None:
+            log.statements_with_grad[statement] = source
+        if statement in m.idle.statements and (earlier := idle.pass_over(m, statement)):
+            flow = None if earlier.result is None else Flow.RETURN
+        else:
+            flow = _HANDLERS.get(type(statement), _nothing)(m, statement)
+            if budget.steps - steps >= limits.IDLE_STEPS and m.idle.is_allowed:
+                idle.note_if_idle(m, statement, flow, began, steps)
+        if flow is not None:
             return flow
+    return None
+
+
+def _nothing(m: Machine, statement: ast.stmt) -> None:
     return None
 
 
