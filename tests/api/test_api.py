@@ -42,7 +42,7 @@ def test_wrong_calls_name_the_cause():
 
 
 def test_the_example_pack_installs_and_its_rule_is_used(folder):
-    pack = shutil.copytree(Path(__file__).parents[1] / "examples/rule_pack", folder.parent / "pack")
+    pack = shutil.copytree(Path(__file__).parents[2] / "examples/rule_pack", folder.parent / "pack")
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", "../site"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, pack], check=True)
     program = BUG.replace(b"h[:, 0] = 0", b"print(h.numpy())")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from test_reuse import SIBLINGS
+from sample_programs import SIBLINGS
 
 from autofix import limits
 from autofix.analysis import runs

@@ -27,7 +27,7 @@ for _ in range(9):
 @pytest.fixture
 def repository(folder, monkeypatch):
     """With our hook as it is published, but run from this environment and not from a new one."""
-    (hook,) = yaml.safe_load((Path(__file__).parents[1] / ".pre-commit-hooks.yaml").read_text())
+    (hook,) = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
     hook |= {"language": "system", "entry": hook["entry"].replace("autofix", COMMAND, 1)}
     settings = yaml.safe_dump({"repos": [{"repo": "local", "hooks": [hook]}]})
     monkeypatch.setenv("PRE_COMMIT_HOME", str(folder.parent / "pre-commit"))

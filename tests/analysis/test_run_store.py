@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from golden_support.cases import GOLDEN, Case, load_cases
+from sample_programs import SIBLINGS
 
 from autofix import limits
 from autofix.analysis import paths, runs, walker
@@ -15,32 +16,6 @@ from autofix.engine.fixpoint import Options, repair
 from autofix.engine.rows import record_row
 from autofix.index.project import Project
 
-SIBLINGS = """\
-import torch
-from torch import nn
-
-encoder, decoder, critic = nn.Linear(2, 2), nn.Linear(2, 2), nn.Linear(2, 1)
-encoder_optimizer = torch.optim.Adam(encoder.parameters())
-decoder_optimizer = torch.optim.Adam(decoder.parameters())
-critic_optimizer = torch.optim.Adam(critic.parameters())
-for _ in range(3):
-    x = torch.randn(4, 2, requires_grad=True)
-    y = decoder(encoder(x))
-    error = (y - x).pow(2).mean()
-    score = critic(y).mean()
-    encoder_optimizer.zero_grad()
-    decoder_optimizer.zero_grad()
-    error.backward(retain_graph=True)
-    encoder_optimizer.step()
-    decoder_optimizer.step()
-    critic_optimizer.zero_grad()
-    encoder_optimizer.zero_grad()
-    decoder_optimizer.zero_grad()
-    score.backward()
-    critic_optimizer.step()
-    encoder_optimizer.step()
-    decoder_optimizer.step()
-"""
 WITH_SEVERAL_FINDINGS = [
     case for case in load_cases() if case.expected("expected.txt").count("-->") > 1
 ]

@@ -27,7 +27,7 @@ from autofix.cli.main import run
 
 pytestmark = pytest.mark.usefixtures("folder")
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 BOTH = BUG + SECOND_BUG
 INDEXED, AUGMENTED = "indexed-write", "augmented-assign"
 
