@@ -34,6 +34,11 @@ tensor is saved.
 
 Ruff's PLR6104 turns `x = x + y` back into `x += y`; leave it off for torch code.
 
+## The wrong cure
+
+`out.data += x` ends the error by hiding the write from autograd. The gradient is then computed from
+the wrong values, and none reaches `x`.
+
 ## When it is unsafe
 
 The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones

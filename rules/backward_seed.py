@@ -30,8 +30,11 @@ The gradient must have the shape of the loss, and a full reduction now has no di
 
 ## The repair
 
-Make the seed a scalar where it is defined, which mends every call that uses it. Dropping the
-argument is no cure: the calls that pass the negative seed lose their sign.
+Make the seed a scalar where it is defined, which mends every call that uses it.
+
+## The wrong cure
+
+Dropping the argument ends the error, but the calls that pass the negative seed lose their sign.
 
 ## When it is unsafe
 

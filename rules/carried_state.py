@@ -26,8 +26,7 @@ for window in windows:
 
 ## Why
 
-The earlier backward pass has freed that graph. `retain_graph=True` only trades the error for
-the in-place one, because the step has since overwritten the weights that the graph saved.
+The earlier backward pass has freed that graph.
 
 ## The repair
 
@@ -35,6 +34,11 @@ Detach the value between updates, every member if it is a tuple. The fix is plac
 gradients still flow through time within one update. A running average gets its input detached,
 a sum of losses starts from zero again, and a method that clears the state is called if nothing
 calls it yet.
+
+## The wrong cure
+
+`retain_graph=True` only trades the error for the in-place one, because the step has since
+overwritten the weights that the graph saved.
 
 ## When it is unsafe
 

@@ -46,8 +46,11 @@ backward pass has used.
 ## The repair
 
 Drop the cut, join terms with `torch.stack`, or pass `create_graph=True`. `argmax` and most numpy
-code need a differentiable form, which only the author can choose. `loss.requires_grad = True` is
-no cure: the error goes, and no weight gets a gradient.
+code need a differentiable form, which only the author can choose.
+
+## The wrong cure
+
+`loss.requires_grad = True` ends the error, and no weight gets a gradient.
 
 ## When it is unsafe
 

@@ -41,6 +41,11 @@ A backward pass frees what every operation on its way had saved.
 - Pass `use_reentrant=False` to a checkpoint whose function reads a tensor besides its arguments.
   A reentrant one runs a pass of its own, which frees the graph behind that tensor. That is unsafe.
 
+## The wrong cure
+
+`retain_graph=True` on every pass may end the error, but one loss's gradient can then leak into the
+other network's step. Detaching what a loss should train ends it too, and that part stops learning.
+
 ## When it is unsafe
 
 When the shared part does train and a step lies between the passes, the fix computes it again,

@@ -29,6 +29,11 @@ against them all.
 One `q = q.clone()` before the writes. When one statement both saves and writes, or a view taken
 earlier must see the write, the clone goes where the tensor is saved.
 
+## The wrong cure
+
+Writing to `q.data` ends the error, but the backward pass then reads the new values. Writing to
+`q.detach()` does not even end it.
+
 ## When it is unsafe
 
 The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones

@@ -21,8 +21,7 @@ nn.Sequential(nn.ReLU(), nn.Dropout(0.5, inplace=True))  # the ReLU saved its ou
 ## Why
 
 The flag makes the layer write over its input. That is fine after a convolution, a norm or a
-Linear, which do not save their output. Clearing the ReLU's own flag does not help: it saves its
-output either way.
+Linear, which do not save their output.
 
 ## The repair
 
@@ -30,6 +29,11 @@ Clear the flag on the layer that writes. When the input is read again afterwards
 pre-activation residual, or the layer's result is discarded, clearing it would change the
 forward pass, so the fix clones the tensor between the save and the write. If no clone is proved,
 it clears the flag and binds the result at each call.
+
+## The wrong cure
+
+Clearing the flag on the ReLU does not help: it saves its output either way. Clearing every flag in
+the model costs memory, and changes the forward pass wherever the code relies on the write.
 
 ## When it is unsafe
 

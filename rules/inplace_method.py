@@ -25,9 +25,13 @@ The operation that saved the tensor computes its gradient from those values.
 
 ## The repair
 
-The out-of-place method, with its result bound to the name: `probs = probs.clamp(0.01, 0.99)`.
-Only dropping the underscore would lose the effect. When an alias or the caller relies on the
-write, the fix clones instead.
+The out-of-place method, with its result bound to the name: `probs = probs.clamp(0.01, 0.99)`. When
+an alias or the caller relies on the write, the fix clones instead.
+
+## The wrong cure
+
+Only dropping the underscore ends the error, but the result is then thrown away and the call has no
+effect.
 
 ## When it is unsafe
 

@@ -27,10 +27,14 @@ is such a leaf too, once a hook has made it require a gradient.
 
 ## The repair
 
-An update or initialisation goes under `torch.no_grad()`; rebinding the name would run and train
-nothing. A value that feeds a loss is computed out of place or cloned; under `no_grad`, what is
-written into it would never learn. The inner step of meta-learning, `fast[name] -= lr * grad`, gives
-the dictionary a new tensor, and leaves the optimizer's weights alone.
+An update or initialisation goes under `torch.no_grad()`. A value that feeds a loss is computed out
+of place or cloned; under `no_grad`, what is written into it would never learn. The inner step of
+meta-learning, `fast[name] -= lr * grad`, gives the dictionary a new tensor, and leaves the
+optimizer's weights alone.
+
+## The wrong cure
+
+`p = p - lr * p.grad` runs, but it only rebinds the name, so the model keeps its old weights.
 
 ## When it is unsafe
 

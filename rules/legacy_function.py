@@ -38,8 +38,12 @@ A `Function` now has only static methods, and is run by `apply`. A class whose m
 
 Call `Reverse.apply(features, strength)`. The constructor's arguments become those of `forward`,
 are kept on `ctx`, and each gets a `None` from `backward`. A class that keeps state from call to
-call gets no fix. `@staticmethod` alone is no cure, and `Reverse().forward(x)` runs but skips the
-custom backward.
+call gets no fix.
+
+## The wrong cure
+
+`Reverse().forward(x)` runs, but skips the custom backward. Adding `@staticmethod` alone does not
+end the error.
 
 ## When it is unsafe
 

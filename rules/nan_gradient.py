@@ -28,8 +28,12 @@ Gradients that a scaler skips, or that the program mends before its step, are le
 ## The repair
 
 There is no automatic one. Keep the operation's input away from the point, with a small constant
-or a clamp, and mask the input rather than the result. `nan_to_num` on the gradients is no cure: it
-also throws away what the sound elements had to teach.
+or a clamp, and mask the input rather than the result.
+
+## The wrong cure
+
+`nan_to_num` on the gradients hides the NaN, but also throws away the gradient of every element that
+was fine.
 
 ## When it is unsafe
 

@@ -38,8 +38,11 @@ project that pins an older torch gets no finding.
 
 ## The repair
 
-Pass `set_to_none=False`. Skipping the parameters whose gradient is None is no cure: they stop
-learning.
+Pass `set_to_none=False`.
+
+## The wrong cure
+
+Skipping the parameters whose gradient is None ends the error, and they stop learning.
 
 ## When it is unsafe
 

@@ -33,6 +33,10 @@ raise before this line does.
 There is no automatic one, as it spans the sampling and the update. Sample from
 `Categorical(probabilities)`, keep `log_prob(action)`, and backpropagate `-log_prob * reward`.
 
+## The wrong cure
+
+Deleting the call ends the error, and the policy no longer learns from its rewards.
+
 ## When it is unsafe
 
 No fix is offered.

@@ -32,7 +32,11 @@ to index. The same spelling on a vector still works, and is left alone.
 
 ## The repair
 
-Use `.item()`. Merely dropping `.data[0]` runs, but a total then keeps every step's graph.
+Use `.item()`.
+
+## The wrong cure
+
+Merely dropping `.data[0]` runs, but a total then keeps every step's graph.
 
 ## When it is unsafe
 

@@ -41,11 +41,13 @@ The first of these that keeps every step's gradients:
 - Move the step below the later backward pass, and confine that pass with `inputs=` (torch 1.8
   or later). In a loop over optimizers, the steps get a second loop.
 
-Moving all steps to the end, on its own, runs but trains something else: the critic then
-descends the actor's loss too. Detaching the critic's value leaves the actor with no signal.
-
 The other reading is that the later loss should see the new weights. The report then also offers to
 compute it after the step.
+
+## The wrong cure
+
+Moving all steps to the end, on its own, runs but trains something else: the critic then descends
+the actor's loss too. Detaching the critic's value leaves the actor with no signal.
 
 ## When it is unsafe
 

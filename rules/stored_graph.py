@@ -35,6 +35,11 @@ has been freed, or its weights have been overwritten.
 - Compute in `forward` what the constructor computed once from parameters. A `Parameter` that was
   lost inside that expression, as in `torch.exp(nn.Parameter(x))`, is registered, not detached.
 
+## The wrong cure
+
+`retain_graph=True` keeps every old graph in memory, and then fails with the in-place error, as the
+weights have changed since.
+
 ## When it is unsafe
 
 The detach is safe when no step uses the gradient that it cuts. Otherwise, and for the other two

@@ -32,6 +32,10 @@ a GPU.
 `.item()` for a gradient norm. Where several results of one forward pass are converted, and a detach
 cannot be proved or cannot reach them all, that pass is run under `torch.no_grad()`.
 
+## The wrong cure
+
+If a loss is computed from the array, `.detach()` ends the error, but that loss then trains nothing.
+
 ## When it is unsafe
 
 The values do not change. Where a loss is computed from numpy's result, the fix uses torch's

@@ -56,12 +56,16 @@ A list that is registered in another way, or that has its own optimizer, is left
 ## The repair
 
 Use `nn.ModuleList` or `nn.ModuleDict`, build the layer in `__init__`, make the optimizer last, or
-convert inside `nn.Parameter(...)`. Moving each listed layer to the GPU by hand is no cure, nor is a
-`detach` of a scaled parameter: the program runs, and they still do not learn.
+convert inside `nn.Parameter(...)`.
 
 A function such as `exp` or `softplus` is there to constrain the value, so it moves to each read of
 the field, and the parameter gets a new name: `self.log_scale.exp()`. If code outside the class may
 read the field, it becomes a property. If anything writes to it, there is no fix.
+
+## The wrong cure
+
+Moving each listed layer to the GPU by hand, or detaching a scaled parameter, makes the program run.
+Those weights still do not learn.
 
 ## When it is unsafe
 

@@ -46,7 +46,10 @@ Zeroing after the step, a skipped batch, and a limit of `inf` that only measures
 ## The repair
 
 Add or move the `zero_grad`, move the clip with its condition, or call `unscale_` once before it.
-Deleting a misplaced `zero_grad` is no cure: the gradients then pile up.
+
+## The wrong cure
+
+If you only delete a misplaced `zero_grad`, the gradients pile up from step to step.
 
 ## When it is unsafe
 

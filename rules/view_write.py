@@ -35,6 +35,10 @@ also refuses to compute in place on an expanded tensor, whose elements share the
 Compute out of place, or clone the view. A loop that writes each row so as to change the whole
 tensor is made to index the rows instead. One over the parts of a split builds a new list.
 
+## The wrong cure
+
+`unsafe_chunk` and `.data` end the error by turning off the checks that keep the gradients right.
+
 ## When it is unsafe
 
 When anything else may hold the tensor that was split, and is used after the write: the caller, a

@@ -36,7 +36,11 @@ trained through its own target.
 ## The repair
 
 Put all that is computed from the input under `torch.no_grad()`, up to a `.volatile = False`.
-Deleting the flag is no cure, nor is wrapping its line alone.
+
+## The wrong cure
+
+Deleting the flag, or wrapping only its line in `no_grad`, ends the warning, but the graph is still
+built.
 
 ## When it is unsafe
 

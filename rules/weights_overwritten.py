@@ -45,6 +45,8 @@ or not an optimizer owns it.
 - Where a loop sums losses and reloads the weights, as first-order meta-learning does, backpropagate
   each term in the loop, and zero the gradients above it.
 
+## The wrong cure
+
 Writing through `.data` removes the error and leaves the gradients wrong.
 
 ## When it is unsafe

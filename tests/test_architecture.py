@@ -305,7 +305,8 @@ def test_modules_rules_and_golden_folders_correspond() -> None:
 @pytest.mark.parametrize("rule", load_rules(), ids=lambda rule: rule.name)
 def test_a_rule_has_its_page(rule: Rule) -> None:
     parts = re.split(r"^## (.*)\n", rule.page, flags=re.MULTILINE)
-    assert parts[1::2] == ["The bug", "Why", "The repair", "When it is unsafe"]
+    titles = [each for each in parts[1::2] if each != "The wrong cure"]
+    assert titles == ["The bug", "Why", "The repair", "When it is unsafe"]
     assert all(text.strip() for text in [rule.summary, *parts[2::2]])
 
 
