@@ -36,6 +36,7 @@ class Extension:
         self._shell = shell
         self._failed: set[int] = set()
         self._explained: BaseException | None = None
+        self._latest_error = getattr(sys, "last_value", None)
         self._repaired = ""
         self._trace: LiveTrace | None = None
         self._is_asked = False
@@ -63,6 +64,10 @@ class Extension:
 
     def _after_cell(self, result: Any) -> None:
         error, is_shown = getattr(result, "error_in_exec", None), False
+        # `%run` prints its script's traceback itself, and its cell then counts as a success.
+        earlier, self._latest_error = self._latest_error, getattr(sys, "last_value", None)
+        if error is None and self._latest_error is not earlier:
+            error = self._latest_error
         if error is not None:
             self._failed.add(result.execution_count)
         trace, is_asked, self._is_asked = self._trace, self._is_asked, False
@@ -126,7 +131,7 @@ class Extension:
     def _inquire(self, last: int, evidence: Evidence) -> _Answer | None:
         cells = as_run({n: text for n, text in self._history().items() if n <= last}, self._failed)
         try:
-            files = imported_files(Path.cwd().resolve())
+            files = imported_files(Path.cwd().resolve(), getattr(sys, "last_value", None))
             return _Answer(inquire(list(cells.values()), files, evidence), cells, files)
         except (WorkspaceError, OSError, ValueError, subprocess.TimeoutExpired) as failure:
             print(f"autofix could not explain this: {failure}")

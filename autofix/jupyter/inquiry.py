@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 import sys
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,15 +31,18 @@ class Inquiry:
     files: dict[str, bytes]
 
 
-def imported_files(root: Path) -> dict[str, bytes]:
-    """The user's own modules that the kernel has loaded."""
-    return {path.relative_to(root).as_posix(): path.read_bytes() for path in _own_modules(root)}
+def imported_files(root: Path, error: BaseException | None) -> dict[str, bytes]:
+    """The user's own modules that the kernel has loaded, or that the error has passed through."""
+    # Asking some lazy modules for an attribute imports all that they stand for.
+    names = [getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values())]
+    names += [
+        each.filename for each in traceback.extract_tb(error.__traceback__ if error else None)
+    ]
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in _own(root, names)}
 
 
-def _own_modules(root: Path) -> Iterator[Path]:
-    for module in list(sys.modules.values()):
-        # Asking some lazy modules for an attribute imports all that they stand for.
-        name = getattr(module, "__dict__", {}).get("__file__")
+def _own(root: Path, names: list[object]) -> Iterator[Path]:
+    for name in names:
         if isinstance(name, str) and name.endswith(".py") and "-packages" not in name:
             path = Path(name).resolve()
             is_pythons = path.is_relative_to(sys.base_prefix) and not root.is_relative_to(
