@@ -91,3 +91,9 @@ def on_terminal(*arguments, answers=(), piped=None, **variables):
             os.close(controller)
     assert not waiting
     return output
+
+
+def with_hook(code):
+    """An environment in which Python runs `code` as it starts."""
+    write({"../hook/sitecustomize.py": code.encode()})
+    return os.environ | {"PYTHONPATH": os.path.abspath("../hook")}

@@ -1,5 +1,6 @@
 """Faulty programs that the tests of several packages share."""
 
+# Two updates share one graph, so several findings share their runs.
 SIBLINGS = """\
 import torch
 from torch import nn
@@ -25,4 +26,13 @@ for _ in range(3):
     critic_optimizer.step()
     encoder_optimizer.step()
     decoder_optimizer.step()
+"""
+# The gradients are never zeroed, which is a warning and no crash.
+UNZEROED = b"""\
+import torch
+net = torch.nn.Linear(3, 1)
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+for _ in range(9):
+    net(torch.ones(3)).backward()
+    optimizer.step()
 """

@@ -2,6 +2,7 @@
 
 import pytest
 
+from autofix.api import fix_source
 from autofix.engine.fixpoint import Options, repair
 
 HEAD = "import numpy as np, torch, vendor\nfrom torch import nn\nnet = nn.Linear(2, 2)\n"
@@ -407,3 +408,69 @@ for step in range(100):
 """
     assert rules(text) == []
     assert rules(text.replace("@torch.no_grad()", "")) == ["graph-cut"]
+
+
+IMPORTS = "import numpy as np\nimport torch\nfrom torch import nn\n"
+
+
+def test_the_suppression_of_boxes_is_not_taken_for_training():
+    program = f"""{IMPORTS}import torchvision
+def best(x):
+    x[:, 5:] *= x[:, 4:5]
+    return x[torchvision.ops.nms(x[:, :4], x[:, 5], 0.5)]
+class Detector(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(3, 6)
+    def forward(self, x):
+        return best(self.head(x))
+"""
+    trained = program + "Detector()(torch.ones(2, 3)).sum().backward()\n"
+    assert fix_source(program)[1] == ()
+    assert len(fix_source(trained)[1]) == 1
+
+
+def test_a_large_model_is_followed_in_each_round_of_a_loop_within_forward():
+    program = f"""{IMPORTS}
+class Block(nn.Module):
+    def forward(self, x):
+        return x.tanh()
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(3, 3), {"Block(), " * 12})
+    def forward(self, x):
+        self.loss = self.body(x).exp().sum()
+class Trainer:
+    def __init__(self, batches):
+        self.net, self.batches, self.best = Net(), batches, torch.zeros(1)
+        self.optimizer = torch.optim.SGD(self.net.parameters(), 0.1)
+    def forward(self):
+        for _ in range(9):
+            self.best += 1
+            self.train()
+    def train(self):
+        for x in self.batches:
+            self.optimizer.zero_grad()
+            self.net(x)
+            self.net.loss.backward()
+            self.optimizer.step()
+"""
+    assert fix_source(program)[1] == ()
+
+
+def test_a_graph_that_all_agents_share_gives_no_agent_a_second_turn():
+    program = f"""{IMPORTS}
+class Agent:
+    def __init__(self):
+        self.net = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 1))
+        self.optimizer = torch.optim.SGD(self.net.parameters(), 0.1)
+def learn(count, seen):
+    agents = [Agent() for _ in range(count)]
+    joint = torch.cat([agent.net(seen) for agent in agents]).exp()
+    for agent in agents:
+        agent.optimizer.zero_grad()
+        joint.sum().backward(retain_graph=True, inputs=list(agent.net.parameters()))
+        agent.optimizer.step()
+"""
+    assert fix_source(program)[1] == ()

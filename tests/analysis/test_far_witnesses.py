@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from autofix.api import fix_source
 from autofix.engine.fixpoint import Options, repair
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -232,3 +233,18 @@ class Host(nn.Module):
     use = "host = Host()\nhost.attach()\nhost(torch.ones(2)).sum().backward()\n"
     for program, expected in (text, ["augmented-assign"]), (text.replace(".tanh()", ""), []):
         assert (rules(program), raises(program + use)) == (expected, bool(expected))
+
+
+def test_a_replay_memory_gives_up_its_oldest_entries_in_every_update():
+    program = f"""{HEAD}
+encoder, head, memory = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3)), nn.Linear(3, 1), []
+optimizer = torch.optim.SGD([*encoder.parameters(), *head.parameters()], 0.1)
+for episode in torch.rand(9, 4, 3):
+    for seen in episode:
+        memory.append((encoder(seen), 1.0))
+    rows = [memory[n][0] for n in np.random.choice(len(memory), 8)]
+    optimizer.zero_grad()
+    head(torch.stack(rows)).sum().backward()
+    optimizer.step()
+"""
+    assert [each.rule for each in fix_source(program)[1]] == ["stored-graph"]

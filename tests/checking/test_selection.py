@@ -1,23 +1,16 @@
-"""Choosing files and findings, the formats for CI, and the pre-commit hook."""
+"""Which files are checked and which findings are kept: excludes, rules, comments and `--since`."""
 
-import gzip
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
-import jsonschema
 import pytest
 from command_line import (
     BUG,
-    COMMAND,
-    FIXED,
     PADDING,
     SECOND_BUG,
     SECOND_FIXED,
     autofix,
     git,
+    report,
     tree,
     write,
 )
@@ -27,7 +20,6 @@ from autofix.cli.main import run
 
 pytestmark = pytest.mark.usefixtures("folder")
 
-TESTS = Path(__file__).parents[1]
 BOTH = BUG + SECOND_BUG
 INDEXED, AUGMENTED = "indexed-write", "augmented-assign"
 
@@ -147,56 +139,31 @@ def test_since_fixes_only_what_is_new(found):
     assert b"git knows no commit `nope`" in autofix(".", "--since", "nope").stderr
 
 
-def test_sarif_is_valid_and_holds_the_places_and_the_fixes():
-    cells = [{"cell_type": "code", "source": BUG.decode().splitlines(keepends=True)}]
-    write(
-        {
-            "a b.py": BOTH,
-            "bad.py": b"def (",
-            "n.ipynb": json.dumps({"cells": cells}, indent=1).encode(),
-        }
-    )
-    document = json.loads(autofix("--dry-run", "--format", "sarif", ".").stdout)
-    schema = json.loads(gzip.decompress((TESTS / "data/sarif-schema-2.1.0.json.gz").read_bytes()))
-    jsonschema.Draft7Validator(schema).validate(document)
-    first, second, in_notebook = document["runs"][0]["results"]
-    places = [each["physicalLocation"] for each in first["relatedLocations"]]
-    assert [each["region"]["startLine"] for each in places] == [5, 6, 7]
-    assert places[0]["artifactLocation"]["uri"] == "a%20b.py"
-    line = in_notebook["locations"][0]["physicalLocation"]["region"]["startLine"]
-    assert b"h[:, 0] = 0" in tree()["n.ipynb"].splitlines()[line - 1]
-    for result, expected in ((first, FIXED + SECOND_BUG), (second, BUG + SECOND_FIXED)):
-        (edit,) = result["fixes"][0]["artifactChanges"][0]["replacements"]
-        lines, region = BOTH.decode().splitlines(keepends=True), edit["deletedRegion"]
-        lines[region["startLine"] - 1 : region["endLine"] - 1] = [edit["insertedContent"]["text"]]
-        assert "".join(lines).encode() == expected
+def commit(*where):
+    git(*where, "init", "-q"), git(*where, "add", "-A"), git(*where, "commit", "-qm", "x")
 
 
-def test_annotations_keep_a_hostile_name_as_text():
-    write({"a,b:\n::error::%.py": BUG})
-    (line,) = autofix("--dry-run", "--format", "github", ".").stdout.decode().splitlines()
-    assert line.startswith(
-        "::error title=autofix (indexed-write),file=a%2Cb%3A%0A%3A%3Aerror%3A%3A%25.py,line=6,"
-    )
-    assert "%0AFix (safe): " in line
+def test_since_sees_into_a_submodule_and_counts_what_it_hides(folder):
+    write({"inner/old.py": BUG, "main.py": b""})
+    commit("-C", "inner")
+    commit()
+    write({"inner/new.py": BUG})
+    found = report("--since", "HEAD", ".")
+    assert ([each["path"] for each in found["findings"]], found["hidden"]) == (["inner/new.py"], 1)
+    assert b"--since hides 1 older finding" in autofix("--since", "HEAD", ".").stdout
 
 
-def test_the_hook_under_pre_commit(folder):
-    # The tool is installed already, so pre-commit is spared building an environment for it.
-    hooks = (TESTS.parent / ".pre-commit-hooks.yaml").read_bytes()
-    write(
-        {"../hook/.pre-commit-hooks.yaml": hooks.replace(b"language: python", b"language: system")}
-    )
-    configure('exclude = ["old.py"]')
-    write({"a.py": BUG, "old.py": BUG})
-    for repository in ("../hook", "."):
-        for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
-            git(*command, cwd=repository)
-    path = os.path.dirname(COMMAND) + os.pathsep + os.environ["PATH"]
-    done = subprocess.run(
-        [sys.executable, "-m", "pre_commit", "try-repo", "../hook", "--all-files"],
-        env=os.environ | {"PATH": path, "PRE_COMMIT_HOME": str(folder.parent / "store")},
-        capture_output=True,
-    )
-    assert b"files were modified by this hook" in done.stdout
-    assert (done.returncode, tree()["a.py"], tree()["old.py"]) == (1, FIXED, BUG)
+def test_a_worktree_shares_its_repositorys_exclude_file(folder, monkeypatch):
+    write({"main.py": b""})
+    commit()
+    write({".git/info/exclude": b"private.py\n"})
+    git("worktree", "add", "-q", "../other")
+    monkeypatch.chdir("../other")
+    write({"private.py": BUG, "public.py": BUG})
+    assert [each["path"] for each in report(".")["findings"]] == ["public.py"]
+
+
+def test_build_folders_are_left_alone_unless_they_are_packages_or_named(folder):
+    write({"build/lib/a.py": BUG, "dist/a.py": BUG, "src/build/__init__.py": BUG})
+    assert [each["path"] for each in report(".")["findings"]] == ["src/build/__init__.py"]
+    assert [each["path"] for each in report("dist")["findings"]] == ["dist/a.py"]

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 import subprocess
 from pathlib import Path
 
@@ -19,10 +20,12 @@ from command_line import (
     write,
 )
 
+from autofix.cli.main import run
 from autofix.patch.applying import apply_hunks
 from autofix.patch.build import diff_bytes
 from autofix.patch.hunks import PatchError
 from autofix.patch.reading import read_patch
+from autofix.workspace import writing
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -207,3 +210,13 @@ def test_the_summary_gives_the_command_that_undoes_a_run():
     assert b".autofix" not in git("status", "--short")
     assert autofix(*shlex.split(undo), cwd="src").returncode == 0
     assert tree() == files
+
+
+@pytest.mark.parametrize("command", [["."], ["apply", "../fix.patch"]])
+def test_ctrl_c_during_the_write_still_gives_the_undo_command(folder, monkeypatch, capfd, command):
+    write({"a.py": BUG, "../fix.patch": diff_bytes("a.py", BUG, FIXED)})
+    put = writing._put
+    monkeypatch.setattr(writing, "_put", lambda *a: signal.raise_signal(signal.SIGINT) or put(*a))
+    assert run(command) == 130
+    assert "Undo: autofix apply --reverse" in capfd.readouterr().out
+    assert tree() == {"a.py": FIXED}

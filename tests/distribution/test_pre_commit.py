@@ -1,26 +1,27 @@
 """The hook, under the real pre-commit."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
-from command_line import COMMAND, git, tree, write
+from command_line import (
+    BUG,
+    COMMAND,
+    FIXED,
+    git,
+    tree,
+    write,
+)
+from sample_programs import UNZEROED
 
 MODEL = b"def build(layer, x):\n    h = layer(x).sigmoid()\n    return h\n"
 TRAIN = b"""\
 import torch
 from model import build
 build(torch.nn.Linear(3, 3), torch.ones(2, 3)).sum().backward()
-"""
-UNZEROED = b"""\
-import torch
-net = torch.nn.Linear(3, 1)
-optimizer = torch.optim.SGD(net.parameters(), 0.1)
-for _ in range(9):
-    net(torch.ones(3)).backward()
-    optimizer.step()
 """
 
 
@@ -59,3 +60,23 @@ def test_a_warning_is_shown_and_lets_the_commit_pass(repository):
     git("add", ".")
     said = git("commit", "--message=Add a loop", stderr=subprocess.STDOUT)
     assert b"warning[update-order]" in said
+
+
+def test_the_hook_fixes_every_file_that_is_not_excluded(folder):
+    # The tool is installed already, so pre-commit is spared building an environment for it.
+    hooks = (Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_bytes()
+    write(
+        {"../hook/.pre-commit-hooks.yaml": hooks.replace(b"language: python", b"language: system")}
+    )
+    write({"a.py": BUG, "old.py": BUG, "pyproject.toml": b'[tool.autofix]\nexclude = ["old.py"]\n'})
+    for repository in ("../hook", "."):
+        for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+            git(*command, cwd=repository)
+    path = os.path.dirname(COMMAND) + os.pathsep + os.environ["PATH"]
+    done = subprocess.run(
+        [sys.executable, "-m", "pre_commit", "try-repo", "../hook", "--all-files"],
+        env=os.environ | {"PATH": path, "PRE_COMMIT_HOME": str(folder.parent / "store")},
+        capture_output=True,
+    )
+    assert b"files were modified by this hook" in done.stdout
+    assert (done.returncode, tree()["a.py"], tree()["old.py"]) == (1, FIXED, BUG)

@@ -1,3 +1,5 @@
+"""Building a unified diff, and reading and applying it again."""
+
 import subprocess
 
 import pytest

@@ -1,6 +1,7 @@
 """Hand the prover a program and an edit, written as one text.
 
 A line that begins with "- " is only in the program, and one with "+ " only in its edit.
+Code in the handler of `try: pass` is never run, so only the dataflow analysis can judge it.
 """
 
 import re

@@ -1,3 +1,5 @@
+"""The report as text and as JSON, from findings that are made by hand."""
+
 import json
 import re
 from dataclasses import replace

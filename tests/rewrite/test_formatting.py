@@ -3,7 +3,6 @@
 import ast
 
 import pytest
-from command_line import BUG, report, write
 
 from autofix.index.project import Project
 from autofix.repair.candidates import quote
@@ -57,12 +56,6 @@ def test_a_file_with_long_lines_keeps_them():
 def test_long_code_is_never_cut_in_a_name(code, words):
     source = Source("a.py", code)
     assert quote(source, source.tree.body[0].value) == words
-
-
-def test_build_folders_are_left_alone_unless_they_are_packages_or_named(folder):
-    write({"build/lib/a.py": BUG, "dist/a.py": BUG, "src/build/__init__.py": BUG})
-    assert [each["path"] for each in report(".")["findings"]] == ["src/build/__init__.py"]
-    assert [each["path"] for each in report("dist")["findings"]] == ["dist/a.py"]
 
 
 @pytest.mark.parametrize(

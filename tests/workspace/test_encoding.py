@@ -1,3 +1,5 @@
+"""A file is read in its own encoding, and written back with no other byte changed."""
+
 import pytest
 
 from autofix.workspace.encoding import decode

@@ -1,3 +1,5 @@
+"""Which project a named path belongs to, and which of its files are read."""
+
 import os
 
 import pytest

@@ -1,7 +1,12 @@
+"""Files are replaced all together or not at all, and keep their modes and links."""
+
 import errno
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
+from command_line import BUG, FIXED, autofix, write
 
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.writing import Replacement, replace_files
@@ -75,3 +80,12 @@ def test_an_interrupt_changes_nothing(tmp_path, pair, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         replace_files(pair)
     assert contents(tmp_path) == {"a.py": b"old", "b.py": b"old"}
+
+
+def test_the_next_write_removes_what_a_killed_one_left(folder):
+    dead = subprocess.Popen(["true"])
+    dead.wait()
+    left, in_use = (f".autofix-{number}-00.tmp" for number in (dead.pid, os.getpid()))
+    write({"a.py": BUG, left: FIXED, in_use: FIXED})
+    autofix(".")
+    assert (Path(left).exists(), Path(in_use).exists()) == (False, True)

@@ -1,28 +1,11 @@
-"""Repairs that a likelier one usually comes before, each tried on its own."""
+"""The repairs that change which graph a backward pass gets, or when it runs."""
 
 import pytest
 
 from autofix.api import fix_source
 from autofix.engine.fixpoint import Options, repair
-from autofix.repair import no_grad, out_of_place
+from autofix.repair import no_grad
 from autofix_rules.weights_overwritten import WeightsOverwritten
-
-MODULE = """\
-import torch
-from torch import nn
-class Net(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.fc, self.drop = nn.Linear(3, 3), nn.Dropout(0.5, inplace=True)
-        self.register_buffer("noise", torch.zeros(3))
-"""
-HEIR = """\
-class Net{}(Net):
-    def forward(self, x):
-        h = self.fc(x).exp()
-        self.drop(h)
-        return h
-"""
 
 
 def fixed_by(only, text):
@@ -30,11 +13,6 @@ def fixed_by(only, text):
     rule.repairs = only
     options = Options(unsafe_fixes=True, rules=[rule], debug=True)
     return repair({"a.py": text}, ["a.py"], options).sources["a.py"]
-
-
-def test_a_layer_that_many_subclasses_share_is_repaired_in_each():
-    text, _ = fix_source(MODULE + "".join(map(HEIR.format, range(6))), unsafe_fixes=True)
-    assert 6 in (text.count(".clone()"), text.count("h = self.drop(h)"))
 
 
 def test_a_forward_whose_gradient_nothing_uses_is_run_without_one():
@@ -52,18 +30,6 @@ for x in torch.ones(9, 2, 3):
 """
     wrapped = program.replace("    before =", "    with torch.no_grad():\n        before =")
     assert fixed_by(no_grad.around_forward, program) == wrapped
-
-
-def test_a_buffer_that_is_refilled_is_made_anew():
-    forward = """\
-    def forward(self, x):
-        for _ in range(2):
-            self.noise.normal_()
-            x = self.fc(x) * self.noise
-        return x
-"""
-    anew = forward.replace("self.noise.normal_()", "self.noise = torch.randn_like(self.noise)")
-    assert fixed_by(out_of_place.fresh_buffer, MODULE + forward) == MODULE + anew
 
 
 META = """\
@@ -118,45 +84,6 @@ def test_a_loop_that_also_changes_a_weight_keeps_no_graph(update):
     assert "retain_graph" not in fix_source(f"{JACOBIAN}    {update}\n", unsafe_fixes=True)[0]
 
 
-CLIPPED = """\
-import torch
-class Clipped(torch.nn.Linear):
-    def forward(self, x):
-        w = self.weight
-        w.clamp_(-1, 1)
-        return x @ w
-net = Clipped(3, 3)
-net(net(net(torch.ones(3)))).sum().backward()
-"""
-
-
-def test_a_clamp_that_lasts_leaves_an_earlier_call_its_copy():
-    text, _ = fix_source(CLIPPED, unsafe_fixes=True)
-    assert "no_grad():\n            w.clamp_(-1, 1)\n        return x @ w.clone()" in text
-
-
-SCALED = """\
-import torch
-net = torch.nn.Linear(3, 3)
-def scale(hs):
-    for h in hs:
-        h *= 1 + 2
-    return torch.stack(hs)
-"""
-
-
-@pytest.mark.parametrize(
-    ("use", "place"),
-    [
-        ("scale(net(torch.ones(2, 3)).unbind(0)).sum().backward()", "hs"),
-        ("a = [*map(torch.relu, [net.bias])]\nscale(a)\na[0].sum().backward()", "hs[:]"),
-    ],
-)
-def test_a_loop_that_writes_each_member_builds_the_list_anew(use, place):
-    text, _ = fix_source(f"{SCALED}{use}\n", unsafe_fixes=True)
-    assert f"    {place} = [h * (1 + 2) for h in hs]\n    return" in text
-
-
 def test_deferred_steps_leave_frozen_parameters_out_of_inputs():
     text = """\
 import torch
@@ -174,3 +101,34 @@ for epoch in range(100):
 """
     fixed = repair({"a.py": text}, ["a.py"], Options(debug=True)).sources["a.py"]
     assert 'for p in group["params"] if p.requires_grad]' in fixed
+
+
+HEAD = "import numpy as np\nimport torch\nfrom torch import nn\n"
+
+
+def outcome(texts, targets):
+    return repair(texts, targets, Options(unsafe_fixes=True, debug=True))
+
+
+@pytest.mark.parametrize("is_handed_on", [False, True])
+def test_only_a_graph_that_another_pass_may_reach_keeps_its_retain_graph(is_handed_on):
+    loops = f"""\
+import unseen
+def train(encoder, head, optimizer, x):
+    features = encoder(x)
+    unseen.keep({"features" if is_handed_on else "x.shape"})
+    features.sum().backward(retain_graph=True)
+    optimizer.step()
+    optimizer.zero_grad()
+    head(features).sum().backward()
+    optimizer.step()
+def other(loss):
+    loss.backward()
+"""
+    script = f"""{HEAD}from loops import train, other
+encoder, head = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3)), nn.Linear(3, 1)
+train(encoder, head, torch.optim.SGD(encoder.parameters(), 0.1), torch.rand(2, 3))
+"""
+    fixed = outcome({"main.py": script, "loops.py": loops}, ["main.py", "loops.py"]).sources
+    assert fixed["loops.py"].count("features = encoder(x)") == 2
+    assert ("retain_graph" in fixed["loops.py"]) == is_handed_on
