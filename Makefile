@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS := .tools/forge
 TYPED := $(wildcard autofix rules scripts)
 
-.PHONY: test coverage tools lint format demo clean
+.PHONY: test quick coverage tools lint format demo clean
 
 PORTABLE := portable-3.10 portable-3.14
 
@@ -14,7 +14,11 @@ test:
 	$(MAKE) -j 2 lint $(PORTABLE) tools
 	$(BIN)/pytest -n 2
 
-# Apart from `test`, which it would make half as long again.
+# Some tests of every package, in under two minutes.
+quick: $(VENV)/.installed
+	$(BIN)/pytest -n 2 @tests/quick.txt
+
+# Apart from `test`, since measuring every subprocess about doubles the time.
 coverage: $(VENV)/.installed tools
 	$(BIN)/pytest -n 2 --cov
 
@@ -73,4 +77,4 @@ $(DEMO_VENV)/.installed: pyproject.toml
 
 clean:
 	rm -rf .venv .venv-demo .tools build dist *.egg-info
-	rm -rf .coverage .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .coverage .coverage.* .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -29,3 +29,9 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.chdir(tmp_path / "work")
     return tmp_path / "work"
+
+
+@pytest.fixture
+def unmeasured(monkeypatch):
+    """Keep coverage out of the test's subprocesses, where a full disk would corrupt its data."""
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)

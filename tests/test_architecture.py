@@ -6,8 +6,8 @@ import ast
 import re
 import subprocess
 import sys
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
@@ -70,6 +70,10 @@ SHARED_REPAIRS = ["autofix.repair", "autofix.model.equivalence"]
 FOR_DETECTORS = ["autofix.syntax", "autofix.index", "autofix.domain", "autofix.analysis.stacks"]
 FOR_DETECTORS += [f"autofix.libraries.pytorch.{name}" for name in ("extents", "modules", "unseen")]
 FOR_DETECTORS += ["autofix.libraries.pytorch.ops", "autofix.libraries.read_facts"]
+# These folders of tests/ mirror no package: they test the wheel and the hook, rules/ and scripts/.
+OTHER_TEST_FOLDERS = {"distribution", "rules", "scripts"}
+# Only these tests lie directly in tests/, because they span all packages.
+TOP_LEVEL_TESTS = {"test_architecture.py", "test_differential.py", "test_golden.py"}
 
 
 Files = dict[str, ast.Module]
@@ -187,6 +191,19 @@ def internals(path: str, tree: ast.Module, allowed: list[str]) -> set[str]:
     prefixes = tuple(f"{module}." for module in allowed)
     names = (name for name in imported(path, tree) if name.partition(".")[0] == "autofix")
     return {name for name in names if not f"{name}.".startswith(prefixes)}
+
+
+def files_with_tests() -> Files:
+    return {path: tree for path, tree in files_in("tests").items() if "/test_" in path}
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """The folders of tests/ that hold the paths, or are named by them."""
+    return {path.split("/")[1] for path in paths}
+
+
+def listed_tests(name: str) -> list[str]:
+    return (ROOT / "tests" / name).read_text().split()
 
 
 def test_the_table_lists_every_layer() -> None:
@@ -315,3 +332,33 @@ def test_a_rule_has_golden_cases_of_both_kinds(rule: Rule) -> None:
     labels = [case.expect for case in load_cases() if case.rule == rule.name]
     assert set(labels) - {"clean"}, "no case with a bug"
     assert labels.count("clean") >= 2, "too few cases that must not change"
+
+
+def test_the_tests_mirror_the_packages() -> None:
+    folders = folders_of(files_with_tests())
+    assert folders - set(LAYERS) == OTHER_TEST_FOLDERS | TOP_LEVEL_TESTS
+    packages = {path.parent.name for path in ROOT.glob("autofix/*/__init__.py")}
+    assert packages - folders == {"model"}  # It is plain data, which every other test uses.
+
+
+def test_a_test_file_says_what_it_tests() -> None:
+    assert [path for path, tree in files_with_tests().items() if not ast.get_docstring(tree)] == []
+
+
+def test_no_two_test_files_share_a_name() -> None:
+    # pytest imports a test file by its bare name, unless its folder is a package as bot/ is.
+    names = Counter(Path(path).name for path in files_with_tests() if "/bot/" not in path)
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_quick_run_touches_every_folder() -> None:
+    missed = folders_of(files_with_tests()) - folders_of(listed_tests("quick.txt"))
+    assert missed <= TOP_LEVEL_TESTS
+
+
+@pytest.mark.parametrize("name", ["portable.txt", "quick.txt"])
+def test_a_list_of_tests_names_only_tests_that_exist(name: str) -> None:
+    for line in listed_tests(name):
+        path, _, function = line.partition("::")
+        assert (ROOT / path).exists(), line
+        assert not function or f"def {function}(" in (ROOT / path).read_text(), line

@@ -50,7 +50,7 @@ def cell(folder):
 
     yield run
     client.stop_channels()
-    manager.shutdown_kernel(now=True)
+    manager.shutdown_kernel()  # A kernel that is killed would lose its coverage.
 
 
 def test_from_each_crash_to_a_cell_that_trains(cell):

@@ -46,7 +46,7 @@ for n in range(100):
 BOTH = "opt.zero_grad()\nhead_opt.zero_grad()"
 
 
-PLACE = "def place(*given):\n    return ({} for each in given)\n"
+PLACE = "def place(*given):\n    return ({member} for each in given)\n"
 
 
 def update(between="", start=BOTH, before=""):
@@ -62,7 +62,7 @@ PROVED = {
     "both networks are zeroed above": update(),
     "a pass in between trains another network": update(never("net(x).sum().backward()")),
     "a pass in between gets its data from a generator": update(
-        never("[y] = place(x); net(y).sum().backward()"), before=PLACE.format("each.cpu()")
+        never("[y] = place(x); net(y).sum().backward()"), before=PLACE.format(member="each.cpu()")
     ),
     "another method zeroes": methods(),
     "another object learns in between": methods("spare.d(x).sum().backward()"),
@@ -79,11 +79,11 @@ HELD = {
         "        head(x).sum().backward()\nextra = Extra()",
     ),
     "a generator's member comes from the network": update(
-        never("[y] = place(x); net(y).sum().backward()"), before=PLACE.format("head(each)")
+        never("[y] = place(x); net(y).sum().backward()"), before=PLACE.format(member="head(each)")
     ),
     "a generator runs a pass long after it was made": update(
         never("next(later)"),
-        before=PLACE.format("head(each).sum().backward()") + "later = place(x)",
+        before=PLACE.format(member="head(each).sum().backward()") + "later = place(x)",
     ),
     "a gradient is set by hand": update(never("head.bias.grad = x[0]")),
     "a pass asks for the gradient by name": update(

@@ -9,7 +9,7 @@ STACK = """
 first = nn.Tanh()
 - stack = nn.Sequential(net, first, nn.ReLU(True))
 + stack = nn.Sequential(net, first, nn.ReLU())
-{}
+{before}
 stack(x).sum().backward()
 """
 FACTORY = "def make():\n    - return nn.ReLU(True)\n    + return nn.ReLU()\nact = make()\n"
@@ -17,9 +17,9 @@ FACTORY = "def make():\n    - return nn.ReLU(True)\n    + return nn.ReLU()\nact 
 PROVED = {
     "a layer on a temporary": LAYER + USE,
     "a function": CALL,
-    "inside a Sequential": STACK.format(""),
+    "inside a Sequential": STACK.format(before=""),
     "a hook that asks only for a shape": STACK.format(
-        "first.register_forward_hook(lambda m, i, o: print(o.shape))"
+        before="first.register_forward_hook(lambda m, i, o: print(o.shape))"
     ),
     "an assignment to the flag": "act = nn.ReLU()\n- act.inplace = True\n+ act.inplace = False\n"
     + USE,
@@ -44,7 +44,9 @@ DOUBTED = {
     "the layer is handed on": ("unseen.wrap(act)", LAYER + USE + never("unseen.wrap(act)")),
     "a hook keeps the input": (
         "register_forward_hook",
-        STACK.format("kept = []\nfirst.register_forward_hook(lambda m, i, o: kept.append(o))"),
+        STACK.format(
+            before="kept = []\nfirst.register_forward_hook(lambda m, i, o: kept.append(o))"
+        ),
     ),
     "an earlier layer may hand its input on": (
         "`h`",

@@ -6,10 +6,10 @@ from autofix.proof.prover import doubt_of
 
 OPERAND = "- y = net(x)\n+ y = net(x.clone())\nx += 1\ny.sum().backward()\n"
 SCALE = """
-def scale(h, by{}):
+def scale(h, by{declared}):
     - return h * by
     + return h * by.clone()
-y = {}(net(x), x)
+y = {callee}(net(x), x)
 x += 1
 y.sum().backward()
 """
@@ -45,11 +45,12 @@ PROVED = {
     "the result where it is made": origin(),
     "whatever then holds it": origin("unseen.keep(h)\nold = h[0]", never("print(old)")),
     "a statement of its own": late(""),
-    "in a helper": SCALE.format("", "scale"),
-    "a tensor by its annotation": SCALE.format(": torch.Tensor", "scale") + never("scale(x, x)"),
+    "in a helper": SCALE.format(declared="", callee="scale"),
+    "a tensor by its annotation": SCALE.format(declared=": torch.Tensor", callee="scale")
+    + never("scale(x, x)"),
     "under a decorator that only calls": "import functools\n@functools.cache"
-    + SCALE.format("", "scale"),
-    "a default that no call takes": SCALE.format("=1.0", "scale"),
+    + SCALE.format(declared="", callee="scale"),
+    "a default that no call takes": SCALE.format(declared="=1.0", callee="scale"),
     "the body of a class": "class A:\n    - y = net(x)\n    + y = net(x.clone())\n"
     "y = A.y\nx += 1\ny.sum().backward()",
     "a loop by index": ROWS.format(before="", inside="pass"),
@@ -111,13 +112,19 @@ DOUBTED = {
         "h = net(x).exp()[:, :2]\n+ h = h.clone()\nflat = h.contiguous()\n"
         "F.relu(h, True).sum().backward()\n" + never("print(flat)"),
     ),
-    "compiled code": ("compile", SCALE.format("", "torch.compile(scale)")),
+    "compiled code": ("compile", SCALE.format(declared="", callee="torch.compile(scale)")),
     "code that may be compiled": (
         "torch.compile",
-        SCALE.format("", "scale") + never("torch.compile(net)"),
+        SCALE.format(declared="", callee="scale") + never("torch.compile(net)"),
     ),
-    "a default that is a number": ("`by`", SCALE.format("=1.0", "scale") + never("scale(x)")),
-    "a caller that may pass a number": ("`by`", SCALE.format("", "scale") + never("scale(x, 2)")),
+    "a default that is a number": (
+        "`by`",
+        SCALE.format(declared="=1.0", callee="scale") + never("scale(x)"),
+    ),
+    "a caller that may pass a number": (
+        "`by`",
+        SCALE.format(declared="", callee="scale") + never("scale(x, 2)"),
+    ),
     "an attribute that may be a number": (
         "`head.by`",
         "head.by = x\n"

@@ -58,21 +58,21 @@ NAMED = BLOCK.format(parameter="act=nn.Identity", made="act()")
 PACKED = BLOCK.format(parameter="**options", made="options.get('act', nn.Identity)()")
 CHECKPOINTED = """
 def block(v, log=None):
-    {}
+    {body}
     return head(v)
 h = net(x)
-- h += checkpoint(block, h, use_reentrant=False{})
-+ h = h + checkpoint(block, h, use_reentrant=False{})
+- h += checkpoint(block, h, use_reentrant=False{more})
++ h = h + checkpoint(block, h, use_reentrant=False{more})
 h.sum().backward()
 opt.step()
 print(sum(each.sum().item() for each in kept[:1]))
 """
-WRAPPED = "body = {}\nfor _ in range(2):\n    body = nn.Sequential(body, nn.Identity())\n"
+WRAPPED = "body = {body}\nfor _ in range(2):\n    body = nn.Sequential(body, nn.Identity())\n"
 SPREAD = """
 def pick(first, second, third=None):
-    return {}
+    return {returned}
 old = net(x).sigmoid()
-h = pick({})
+h = pick({arguments})
 """
 
 
@@ -178,16 +178,16 @@ def multiplied(body, cast=".double()"):
 
 
 HARMLESS = {
-    "a checkpoint that only reads": CHECKPOINTED.format("pass", "", ""),
+    "a checkpoint that only reads": CHECKPOINTED.format(body="pass", more=""),
     "a Sequential around its own old value": doubled(
-        WRAPPED.format("nn.Sigmoid()") + "h = body(net(x))"
+        WRAPPED.format(body="nn.Sigmoid()") + "h = body(net(x))"
     ),
     "a partial of a class": doubled(NAMED + "h = partial(Block, act=nn.Flatten)()(net(x))"),
     "a partial of a layer that works in place": doubled(
         "act = partial(nn.ReLU, inplace=True)\nh = act()(net(x))"
     ),
     "an argument after a spread": doubled(
-        SPREAD.format("third", "*[old] * 2, net(x).sigmoid()"), "old"
+        SPREAD.format(returned="third", arguments="*[old] * 2, net(x).sigmoid()"), "old"
     ),
     "the columns of named tuples": replayed("Step(*fields)", BY_NAME),
     "the columns of typed tuples": replayed("Step(*fields)", BY_NAME, TYPED),
@@ -206,13 +206,15 @@ HARMLESS = {
 }
 
 HARMFUL = {
-    "a checkpoint that keeps its input": CHECKPOINTED.format("kept.append(v)", "", ""),
-    "a checkpoint that is given a list": CHECKPOINTED.format("log.append(v)", *[", log=kept"] * 2),
+    "a checkpoint that keeps its input": CHECKPOINTED.format(body="kept.append(v)", more=""),
+    "a checkpoint that is given a list": CHECKPOINTED.format(
+        body="log.append(v)", more=", log=kept"
+    ),
     "a keeper deep in a Sequential": doubled(
-        KEEPER + WRAPPED.format("Keeper()") + "h = body(net(x).sigmoid())", "kept[0]"
+        KEEPER + WRAPPED.format(body="Keeper()") + "h = body(net(x).sigmoid())", "kept[0]"
     ),
     "a Sequential that passes its input on": doubled(
-        WRAPPED.format("nn.Identity()") + "old = net(x).sigmoid()\nh = body(old)", "old"
+        WRAPPED.format(body="nn.Identity()") + "old = net(x).sigmoid()\nh = body(old)", "old"
     ),
     "a partial binds a keeper": doubled(
         KEEPER + NAMED + "h = partial(Block, act=Keeper)()(net(x))", "kept[0]"
@@ -262,9 +264,9 @@ HARMFUL = {
         "kept[0]",
     ),
     "a spread that reaches the parameter": doubled(
-        SPREAD.format("second", "*[old] * 2, net(x).sigmoid()"), "old"
+        SPREAD.format(returned="second", arguments="*[old] * 2, net(x).sigmoid()"), "old"
     ),
-    "a short spread": doubled(SPREAD.format("second", "*[x] * 1, old"), "old"),
+    "a short spread": doubled(SPREAD.format(returned="second", arguments="*[x] * 1, old"), "old"),
     "fields that are named in another order": replayed(
         "Step(*fields)", BY_NAME, 'Step = namedtuple("Step", "action state")'
     ),

@@ -15,24 +15,28 @@ class Weighted(MessagePassing):
         - x_j *= 2
         + x_j = x_j * 2
         return x_j * score
-{}
+{method}
 layer = Weighted()
-{}
+{before}
 layer(torch.randn(4, 4), torch.tensor([[0], [1]])).sum().backward()
 """
 
 
 def test_gathered_rows_have_no_other_holder():
-    assert_proved(LAYER.format("", ""))
+    assert_proved(LAYER.format(method="", before=""))
 
 
 @each_case(
     {
-        "an argument that is passed as it is": LAYER.format("", "").replace("x_j", "w"),
-        "a later method asks for the same rows": LAYER.format(
-            "    def update(self, out, x_j):\n        return out + x_j.sum()", ""
+        "an argument that is passed as it is": LAYER.format(method="", before="").replace(
+            "x_j", "w"
         ),
-        "a hook sees them": LAYER.format("", "layer.register_message_forward_hook(unseen.log)"),
+        "a later method asks for the same rows": LAYER.format(
+            method="    def update(self, out, x_j):\n        return out + x_j.sum()", before=""
+        ),
+        "a hook sees them": LAYER.format(
+            method="", before="layer.register_message_forward_hook(unseen.log)"
+        ),
     }
 )
 def test_doubted(text):

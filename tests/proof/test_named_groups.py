@@ -54,7 +54,7 @@ def update(optimizer, network, loss):
     optimizer.zero_grad()
     loss.backward()
     for part in network.modules():
-        nn.utils.clip_grad_norm_(part.{}(), 1)
+        nn.utils.clip_grad_norm_(part.{method}(), 1)
     optimizer.step()
 actor, critic = Wrapped(), Wrapped()
 actor_opt, critic_opt = torch.optim.SGD(actor.parameters()), torch.optim.SGD(critic.parameters())
@@ -77,7 +77,7 @@ def stages(built="Stage(), Stage()", before="", after="self.opt.zero_grad()"):
 PROVED = {
     "each agent zeroes before its pass": agents(),
     "each instance zeroes before its pass": stages(before="self.opt.zero_grad()", after=""),
-    "another package's module lists its parameters": CLIPPED.format("parameters"),
+    "another package's module lists its parameters": CLIPPED.format(method="parameters"),
 }
 
 HELD = {
@@ -105,5 +105,5 @@ def test_the_source_alone_gives_a_doubt(text):
 
 
 def test_another_method_of_an_unknown_module_may_do_more_than_list():
-    doubt = first_doubt(trial_of(CLIPPED.format("sample_weights")).subject)
+    doubt = first_doubt(trial_of(CLIPPED.format(method="sample_weights")).subject)
     assert "sample_weights" in doubt.text

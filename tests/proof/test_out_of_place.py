@@ -19,8 +19,8 @@ class Block(nn.Module):
         self.layer = nn.Linear(4, 4)
     def forward(self, x):
         h = self.layer(x).relu()
-        - h {0}= {1}
-        + h = h {0} {1}
+        - h {operator}= {operand}
+        + h = h {operator} {operand}
         return h
 """
 HANDLED = """
@@ -31,7 +31,7 @@ h = net(x).sigmoid()
 try:
     h.sum().backward()
 except Exception:
-    {}
+    {handler}
 """
 
 OUTPUT = """
@@ -58,7 +58,7 @@ PROVED = {
     "an array that has no name": scaled("print(h.detach().numpy())"),
     "a container that is not read again": scaled("kept = {}\nkept[0] = h"),
     "an operand that is narrower": added("(x if net else x.long())"),
-    "a tensor from a caller, in a program with one dtype": ALONE.format("+", "x"),
+    "a tensor from a caller, in a program with one dtype": ALONE.format(operator="+", operand="x"),
     "one of numpy's scalars": added("numpy.sqrt(len(x))", "import numpy"),
     "a clone is no alias": scaled("old = h.clone()", "print(old)"),
     "an alias that is dead": scaled("row = h[0]\nprint(row)"),
@@ -73,8 +73,8 @@ PROVED = {
     "a function that only reads": scaled("def size(v):\n    return v.abs().sum()\nsize(h)"),
     "a helper whose callers give the tensor up": HELPER
     + "double(net(x).sigmoid()).sum().backward()",
-    "a number, with no caller in sight": ALONE.format("*", "2"),
-    "a handler that ends the process": HANDLED.format("os._exit(1)"),
+    "a number, with no caller in sight": ALONE.format(operator="*", operand="2"),
+    "a handler that ends the process": HANDLED.format(handler="os._exit(1)"),
     "an accumulator in a loop": """
         total = net(x).sigmoid()
         for _ in range(9):
@@ -278,7 +278,7 @@ DOUBTED = {
     ),
     "a handler that only sometimes ends the process": (
         "handler",
-        HANDLED.format("if unseen.flag: os._exit(1)"),
+        HANDLED.format(handler="if unseen.flag: os._exit(1)"),
     ),
     "a decorator that may compile": (
         "unseen.kernel",

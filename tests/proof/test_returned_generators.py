@@ -6,20 +6,28 @@ from autofix.proof.arguments import first_doubt
 
 WRITE = """\
 def place(*given):
-    return ({} for each in given)
+    return ({member} for each in given)
 h = net(x).exp()
-{}
+{before}
 - h += 1
 + h = h + 1
 h.sum().backward()
-{}
+{after}
 """
 
 HELD = {
-    "a member is the tensor itself": WRITE.format("each.cpu()", "[k] = place(h)", "print(k)"),
-    "the generator gives it later": WRITE.format("each", "k = place(h)", "print(next(k))"),
-    "the generator reads it later": WRITE.format("each.sum()", "k = place(h)", "print(next(k))"),
-    "the generator copies it later": WRITE.format("each * 2", "k = place(h)", "print(list(k))"),
+    "a member is the tensor itself": WRITE.format(
+        member="each.cpu()", before="[k] = place(h)", after="print(k)"
+    ),
+    "the generator gives it later": WRITE.format(
+        member="each", before="k = place(h)", after="print(next(k))"
+    ),
+    "the generator reads it later": WRITE.format(
+        member="each.sum()", before="k = place(h)", after="print(next(k))"
+    ),
+    "the generator copies it later": WRITE.format(
+        member="each * 2", before="k = place(h)", after="print(list(k))"
+    ),
 }
 
 

@@ -27,7 +27,7 @@ class Block(nn.Module):
 
 
 RESIDUAL = "h = self.act(self.fc(x))"
-PICKED = "if self.{0}:\n    {1} = x.clone()\nelse:\n    {1} = y.clone()\n"
+PICKED = "if self.{flag}:\n    {name} = x.clone()\nelse:\n    {name} = y.clone()\n"
 
 PROVED = {
     "the input of the layer": block(RESIDUAL, "x"),
@@ -56,7 +56,12 @@ DOUBTED = {
     ),
     "two tests that may disagree": (
         "`b`",
-        block(PICKED.format("one", "a") + PICKED.format("two", "b") + "h = a.relu()", "b"),
+        block(
+            PICKED.format(flag="one", name="a")
+            + PICKED.format(flag="two", name="b")
+            + "h = a.relu()",
+            "b",
+        ),
     ),
     "a layer that an option removes": (
         "self.side(y)",

@@ -21,8 +21,8 @@ def from_either(first, second):
     return f"{classes}a, b, c = (One() if unseen.flag else Other()).run(net(x))"
 
 
-LSTM = "o, (h, c) = nn.LSTM(4, 4)(v); return {}, h.contiguous(), c"
-GRU = "o, h = nn.GRU(4, 4)(v); return {}, h[0], h[0]"
+LSTM = "o, (h, c) = nn.LSTM(4, 4)(v); return {first}, h.contiguous(), c"
+GRU = "o, h = nn.GRU(4, 4)(v); return {first}, h[0], h[0]"
 
 PROVED = {
     "a maximum along a named dimension": scaled("a, b = net(x).max(dim=-1)", "b"),
@@ -34,7 +34,9 @@ PROVED = {
     ),
     "a recurrent layer's output": scaled("a, (h, c) = nn.LSTM(4, 4)(net(x))", "h, c"),
     "an attention's output": scaled("a, b = nn.MultiheadAttention(4, 1)(net(x), x, x)", "b"),
-    "either of two methods": scaled(from_either(LSTM.format("o"), GRU.format("o")), "b, c"),
+    "either of two methods": scaled(
+        from_either(LSTM.format(first="o"), GRU.format(first="o")), "b, c"
+    ),
 }
 
 SHARED = {
@@ -45,9 +47,11 @@ SHARED = {
     "a row of the output": scaled("a, _ = nn.GRU(4, 4)(net(x))\nb = a[1]", "b"),
     "one state by two ways": scaled("r = nn.LSTM(4, 4)(net(x))\na, b = r[1][0], r[1]", "b"),
     "one of two methods returns a view": scaled(
-        from_either(LSTM.format("o"), GRU.format("h")), "b, c"
+        from_either(LSTM.format(first="o"), GRU.format(first="h")), "b, c"
     ),
-    "the other one does": scaled(from_either(LSTM.format("c"), GRU.format("o")), "b, c"),
+    "the other one does": scaled(
+        from_either(LSTM.format(first="c"), GRU.format(first="o")), "b, c"
+    ),
 }
 
 

@@ -33,7 +33,7 @@ WRITE = """\
 """
 TWO_PASSES = """\
     out = actor(x)
-    out[:, 0].pow(2).mean().backward({})
+    out[:, 0].pow(2).mean().backward({options})
     out[:, 1].abs().mean().backward()
     actor_opt.step()
 """
@@ -44,9 +44,13 @@ LOSSES = """\
 CRITIC = "    critic_opt.zero_grad()\n    critic_loss.backward()\n    critic_opt.step()\n"
 ACTOR = "    actor_loss.backward()\n    actor_opt.step()\n"
 
-BUGS = {"write": WRITE, "two_passes": TWO_PASSES.format(""), "early_step": LOSSES + CRITIC + ACTOR}
+BUGS = {
+    "write": WRITE,
+    "two_passes": TWO_PASSES.format(options=""),
+    "early_step": LOSSES + CRITIC + ACTOR,
+}
 CURES_FOR_ONE_RANK = {
-    "retained": TWO_PASSES.format("retain_graph=True"),
+    "retained": TWO_PASSES.format(options="retain_graph=True"),
     "swapped": LOSSES + ACTOR + CRITIC,
 }
 

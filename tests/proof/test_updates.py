@@ -39,7 +39,7 @@ opt.step()
 LATER = """\
 y = head(net(x))
 - nn.init.normal_(head.weight)
-{}
+{between}
 opt.zero_grad()
 y.sum().backward()
 + nn.init.normal_(head.weight)
@@ -65,7 +65,7 @@ def detached(before="", after="", inside=""):
 
 PROVED = {
     "a step moves below a pass that is confined": moved(),
-    "a write moves below the pass": loop(LATER.format("")),
+    "a write moves below the pass": loop(LATER.format(between="")),
     "past a line that only logs a loss": moved("print(own.item())"),
     "a detach of a gradient that is cleared unused": detached(),
     "both arms of an option agree": detached(inside="if unseen.verbose():\n    print(z.mean())"),
@@ -109,7 +109,7 @@ PROVED = {
 
 REFUTED = {
     "a write that no forward pass would see": loop(
-        LATER.format("") + "nn.init.zeros_(head.weight)"
+        LATER.format(between="") + "nn.init.zeros_(head.weight)"
     ),
     "a step in a handler": detached(inside=never("opt.step()")),
     "the step moves, and the pass is not confined": moved().replace(
@@ -212,7 +212,7 @@ DOUBTED = {
         "checkpoint",
         moved(before="from torch.utils.checkpoint import checkpoint\ncheckpoint(net, x)"),
     ),
-    "a jump between the moved statements": ("`continue`", loop(LATER.format(SKIP))),
+    "a jump between the moved statements": ("`continue`", loop(LATER.format(between=SKIP))),
     "accumulation by a framework": (
         "L.Trainer(",
         detached("import lightning as L\nL.Trainer(devices=1, accumulate_grad_batches=2)"),
@@ -279,7 +279,7 @@ DOUBTED = {
     ),
     "a break in the last arm of an inner loop": (
         "`break`",
-        loop(LATER.format(never("for v in x:\n        pass\n    else:\n        break"))),
+        loop(LATER.format(between=never("for v in x:\n        pass\n    else:\n        break"))),
     ),
     "a callee that other code has stored": (
         "table['run']()",
@@ -292,7 +292,7 @@ DOUBTED = {
     "a weight that another package has put in a list": (
         "would trade places",
         loop(
-            LATER.format(never("print(heapq.heappop(heap)[1].sum())")),
+            LATER.format(between=never("print(heapq.heappop(heap)[1].sum())")),
             "import heapq\nheap = []\nheapq.heappush(heap, (0, head.weight))",
         ),
     ),
@@ -332,7 +332,7 @@ DOUBTED = {
     ),
     "a read of what may be the weight itself": (
         "would trade places",
-        loop("w = max(head.weight, x, key=torch.numel)\n" + LATER.format("print(w.sum())")),
+        loop("w = max(head.weight, x, key=torch.numel)\n" + LATER.format(between="print(w.sum())")),
     ),
     "a weight that is lent to the other network": (
         "another optimizer",

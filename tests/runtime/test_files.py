@@ -217,6 +217,7 @@ def test_a_run_that_changes_nothing_leaves_only_its_locks(folder, state_home):
 SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))\n"
 
 
+@pytest.mark.usefixtures("unmeasured")
 def test_without_room_for_a_copy_the_write_does_not_happen(folder):
     write({"big": b"x" * 100_000})
     done = autofix("run", *python(SMALL_DISK + "try: open('big', 'w')\nexcept OSError: pass"))
@@ -231,6 +232,7 @@ def test_unprotected_data_is_not_copied_for_an_update_but_is_for_a_removal(folde
     assert Path("data/small").read_bytes() == b"old"
 
 
+@pytest.mark.usefixtures("unmeasured")
 def test_a_file_that_cannot_be_put_back_is_a_failure(folder, state_home):
     write({"big": b"x" * 100_000})
     with paused("import os; os.remove('big')") as process:

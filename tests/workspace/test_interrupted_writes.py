@@ -47,6 +47,7 @@ def test_after_a_kill_the_next_run_offers_to_finish_or_undo(choice, result):
 
 
 @pytest.mark.parametrize(("room", "failing"), [(10, b"a.py"), (len(FIXED), b"undo patch")])
+@pytest.mark.usefixtures("unmeasured")
 def test_a_disk_that_fills_up_changes_nothing(room, failing):
     done = autofix(
         ".",
