@@ -22,7 +22,7 @@ Plans = Iterator[BranchPlan]
 class Aim(NamedTuple):
     propose: Callable[[Explored, Path], Plans]
     patience: float
-    """How many times the entry's budget may have been wasted before it gets no more runs."""
+    """How many times the entry's budget may have been wasted before this aim gets no more runs."""
     foresight: float = 1
     """The share of the proposing path's statements that counts as wasted in advance."""
     is_depth_first: bool = False
@@ -56,7 +56,8 @@ def _goals(explored: Explored, path: Path) -> Plans:
 
 
 def _an_update(explored: Explored, path: Path) -> Plans:
-    """The likeliest path may pick an evaluation mode, or a model that the loop does not fit."""
+    """Seek a path that trains: the likeliest may pick an evaluation mode, or a model that misfits.
+    """
     every = [key for key in path.branches if not option_of(key)]
     fallbacks = [key for key, branch in path.branches.items() if branch.is_fallback]
     for keys in (fallbacks, [key for key in every if path.bearings[key] < Bearing.WRITE], every):
@@ -78,12 +79,12 @@ def _pairs(explored: Explored, path: Path) -> Plans:
 
 
 def _failures(explored: Explored, path: Path) -> Plans:
-    """A handler may leave a variable with what an earlier update put there."""
+    """Make assertions fail, since a handler may leave a variable with an earlier update's value."""
     yield from _flipped(explored, path, [key for key, b in path.branches.items() if b.is_failure])
 
 
 def _siblings(explored: Explored, path: Path) -> Plans:
-    """A fault that one arm shows may be in the others too, and a fix has to end them all."""
+    """Try the other arms beside a faulty one, since a fix has to end the fault in them all."""
     # A path without the fault only adds the decisions that no faulty one has met, as in an `elif`.
     faulty = () if path.record.hazards else [e for e in explored.paths if e.record.hazards]
     for key, branch in reversed(path.branches.items()) if explored.faults else ():
@@ -109,14 +110,14 @@ def _arms_of_updates(explored: Explored, path: Path) -> Plans:
 
 
 def _options_of_updates(explored: Explored, path: Path) -> Plans:
-    """An option that a constructor reads may decide which update runs."""
+    """Vary the options that a constructor reads, which may decide which update runs."""
     keys = path.decisions(Bearing.SETUP) if explored.trains else []
     own = [key for key in keys if option_of(key) and key[0].startswith(explored.entry.path)]
     yield from _flipped(explored, path, own)
 
 
 def _second_forward(explored: Explored, path: Path) -> Plans:
-    """A forward pass gets one path besides its likeliest, however long it is."""
+    """Give a forward pass one path besides its likeliest, however long it is."""
     if explored.entry.mode is Mode.FORWARD and len(explored.paths) == 1:
         yield from _hidden_writes(explored, path)
 
@@ -133,7 +134,7 @@ def _arms_of_setup(explored: Explored, path: Path) -> Plans:
 
 
 def _single_arms(explored: Explored, path: Path) -> Plans:
-    """Arms that were reversed together may have hidden each other's effect."""
+    """Reverse one arm at a time, since arms that were reversed together may hide each other."""
     if path is _root(explored) and _is_worth_varying(explored, path):
         keys = path.decisions(Bearing.WRITE, Bearing.UPDATE)[::-1] + path.decisions(Bearing.SETUP)
         yield from (path.record.plan | {key: not path.branches[key].taken} for key in keys)
@@ -155,11 +156,11 @@ AIMS = (
     Aim(_arms_of_setup, patience=1),
     Aim(_single_arms, patience=1),
 )
-"""The most promising first."""
+"""Every aim of the search, the most promising first."""
 
 
 def _may_train(explored: Explored, path: Path) -> bool:
-    """A script that no callee has asked for, and that meets no backward pass, does not train."""
+    """Whether the entry may train. A script that meets no backward pass, unasked, does not."""
     if not explored.trains:
         return False
     if explored.entry.via or explored.entry.mode is Mode.FRAMEWORK or path.record.backward_passes:
@@ -173,14 +174,15 @@ def _root(explored: Explored) -> Path:
 
 
 def _is_worth_varying(explored: Explored, path: Path) -> bool:
-    """Code that no backward pass follows, and that wrote no tensor, would do so on any path."""
+    """Whether another path could matter: the code has written a tensor, or may be backpropagated.
+    """
     is_open = explored.missing or any(each.has_written for each in explored.paths)
     is_backpropagated = explored.entry.mode is Mode.FORWARD or _may_train(explored, path)
     return not path.is_astray and bool(is_open or is_backpropagated)
 
 
 def _flipped(explored: Explored, path: Path, keys: list[BranchKey]) -> Plans:
-    """The path's plan, with those of these decisions reversed that never went the other way."""
+    """The path's plan, with each of these decisions reversed that never went the other way."""
     flips = {key: not path.branches[key].taken for key in keys}
     new = [key for key, to in flips.items() if (key, to) not in explored.arms]
     # An option has one value at a time.
@@ -214,7 +216,7 @@ def _scopes(explored: Explored, path: Path) -> dict[ast.AST, Source]:
 
 
 def _obstacles(explored: Explored, path: Path) -> Iterator[Obstacle]:
-    """Those before the goals or, where their functions did not run, before the way there."""
+    """The branches that keep the path from its goals, or from calling the goals' functions."""
     goals, scopes = explored.missing, _scopes(explored, path)
     left, files = set(goals), {file for file, _ in goals}
     for scope, source in scopes.items():

@@ -21,7 +21,7 @@ from autofix.syntax.source import Source
 
 
 def is_packages_own(m: Machine, violation: Violation) -> bool:
-    """Packages work. A fault in which the project has no part shows that we misread one."""
+    """Whether the project has no part in a fault. Packages work, so we have then misread one."""
     write, backward = violation.write, violation.backward
     is_activation = violation.storage is not None and violation.storage.role is Role.ACTIVATION
     if backward and backward.point.frame.source.is_installed and not (write and is_activation):
@@ -39,7 +39,7 @@ def is_packages_own(m: Machine, violation: Violation) -> bool:
 
 
 def is_packages_write(write: Write) -> bool:
-    """A layer that a package has built is the package's, whoever calls it."""
+    """Whether a package does the write. A layer that it has built counts, whoever calls that."""
     return any(each and each.frame.source.is_model for each in (write.point, write.flag_point))
 
 
@@ -99,7 +99,7 @@ def place_in_package(m: Machine, point: ProgramPoint | None) -> str:
 
 
 def _installed_entry(point: ProgramPoint) -> StackEntry | None:
-    """The innermost, unless the project's own code was called from there."""
+    """The innermost place in a package on the stack, unless the project's code was called there."""
     for frame, node in reversed(point.stack()):
         if frame.source.is_installed or not frame.source.is_model:
             return (frame, node) if frame.source.is_installed else None

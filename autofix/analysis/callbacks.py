@@ -17,7 +17,9 @@ _PLAIN_BASES = frozenset({"ABC", "Generic", "Module", "object"})
 
 
 def is_callback(graph: CallGraph, function: FunctionFacts, owner: Owner | None) -> bool:
-    """A forward hook, a patched `forward`, an attention processor, or a base class's template."""
+    """Whether it is a forward hook, a patched `forward`, an attention processor or a template
+    method.
+    """
     if owner and function.name == "__call__":
         return bool(_files_in_use(graph, owner[1], _TAKES_PROCESSORS))
     name = function.name or ""
@@ -52,7 +54,7 @@ def _is_handed_over(source: Source, use: ast.AST) -> bool:
 
 
 def _fills_a_template(graph: CallGraph, function: FunctionFacts, owner: Owner) -> bool:
-    """As `message` does: nothing here calls it, and `forward` calls a method of an unseen base."""
+    """Whether only an unseen base can call the method, as PyG's `propagate` calls `message`."""
     forward, catalogue = graph.method(owner, "forward"), graph.catalogue
     if forward is None or graph.callers(function, owner):
         return False

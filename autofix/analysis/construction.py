@@ -26,7 +26,7 @@ _NO_RECIPE = "-"
 def configure(
     m: Machine, entry: Entry, cls: Class, constructor: Function, arguments: Arguments
 ) -> None:
-    """Replace those of the constructor's arguments that the project has a value for."""
+    """Replace each argument of the constructor for which the project has a value."""
     signature = constructor.node.args
     names = [each.arg for each in signature.posonlyargs + signature.args][1:]
     declared = _declared_classes(m, constructor)
@@ -48,7 +48,7 @@ def configure(
 
 
 def _declared_classes(m: Machine, constructor: Function) -> dict[str, Class]:
-    """By parameter, the project's class in its annotation."""
+    """The project's class that each parameter is annotated with."""
     signature, found = constructor.node.args, dict[str, Class]()
     for parameter in (*signature.args[1:], *signature.kwonlyargs):
         match parameter.annotation:
@@ -78,14 +78,17 @@ def _from_recipe(m: Machine, entry: Entry, cls: Class, constructor: Function) ->
 
 
 def _means(m: Machine, recipe: Recipe, cls: Class) -> bool:
-    """A dotted name must lead to the class, and not to a namesake."""
+    """Whether the recipe names this class. A dotted name must not lead to a namesake."""
     return "." not in recipe.name.value or locate(m, value_of(m, recipe.name)) is cls
 
 
 def _chosen(
     m: Machine, entry: Entry, cls: Class, constructor: Function, recipes: list[Recipe]
 ) -> Recipe | None:
-    """Each recipe is a path, and so is the class with no recipe, as users may give it anything."""
+    """The recipe that this path builds the class from.
+
+    Each recipe is a path, and so is the class with no recipe, as users may give it anything.
+    """
     if not recipes:
         return None
     chooser = m.chooser

@@ -17,7 +17,7 @@ def converts_own_graph(violation: Violation, called_at: int | None) -> bool:
 
 
 def _is_asked_for(node: Node) -> bool:
-    """A weight does not count, as it needs a gradient in inference too."""
+    """Whether a leaf was made with `requires_grad=True`. Weights have that in inference too."""
     if node.leaf is None or node.leaf.storage.role is not Role.ACTIVATION:
         return False
     return any(

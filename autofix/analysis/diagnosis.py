@@ -1,4 +1,10 @@
-"""Turning a run's violations into hazards."""
+"""Turning a run's violations into hazards.
+
+A run notes a violation each time that torch would refuse something, so one bug in a loop gives
+many. Those that are exempt are dropped. Those on a graph from an earlier update become one OUTLIVED
+hazard, which blames whatever kept the graph. The rest are grouped by the code that saves, writes
+and backpropagates, and each group becomes one hazard.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +35,7 @@ class Diagnosis:
 
 
 class TraceNeededError(Exception):
-    """Only a traced run shows what keeps a graph alive."""
+    """Raised to have the run repeated with a trace, which alone shows what keeps a graph alive."""
 
 
 def diagnose(m: Machine) -> list[Diagnosis]:
@@ -67,14 +73,17 @@ def diagnose(m: Machine) -> list[Diagnosis]:
 
 
 def _rests_on_argument(violation: Violation) -> bool:
-    """Whether it needs a gradient only because an argument was taken to."""
+    """Whether the node at fault needs a gradient only because an argument was taken to."""
     roots = [violation.node] if violation.node else []
     leaves = [node.leaf for node in consumers_first(roots) if node.leaf]
     return bool(leaves) and all(leaf.is_assumed for leaf in leaves)
 
 
 def _frees_only_an_assumed_graph(violation: Violation) -> bool:
-    """A function that backpropagates by itself is most likely given data, as an update is."""
+    """Whether a function's own pass freed only the graph that its argument was assumed to have.
+
+    A function that backpropagates by itself is most likely given data, as an update is.
+    """
     is_own_pass = violation.freed_by is not None and not violation.freed_by.is_assumed
     return is_own_pass and _rests_on_argument(violation)
 

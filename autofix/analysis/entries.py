@@ -12,13 +12,16 @@ from autofix.model.locations import Line
 
 class Mode(StrEnum):
     TRAIN = "train"
-    """It leads to a backward pass. A method is called twice, so that carried state shows."""
+    """The function leads to a backward pass. A method is called twice, so carried state shows."""
     FORWARD = "forward"
-    """What it returns is taken to be backpropagated."""
+    """What the function returns is taken to be backpropagated."""
     FRAMEWORK = "framework"
-    """A framework's training loop calls it."""
+    """A framework's training loop calls the function."""
     SCREEN = "screen"
-    """Nothing says that it is backpropagated. It is run to see whether its callers should be."""
+    """Nothing shows the function to be backpropagated.
+
+    Its run tells whether its callers must run.
+    """
 
 
 class Entry(NamedTuple):
@@ -27,20 +30,20 @@ class Entry(NamedTuple):
     name: str | None
     mode: Mode
     goals: tuple[Line, ...] = ()
-    """The sites that its paths are steered to."""
+    """The sites that the entry's paths are steered to."""
     via: tuple[str, ...] = ()
-    """The names of the functions and classes on the way to those."""
+    """The names of the functions and classes on the way to the goals."""
     hint: tuple[tuple[BranchKey, bool], ...] = ()
     """The plan on which a callee showed the most, to be tried from here too."""
     pairs: tuple[tuple[int, int], ...] = ()
     """The lines of a save and of a write that it may reach, in the entry's file."""
     is_suspect: bool = False
-    """Whether that was a hazard, which a caller can only overrule on the same path."""
+    """Whether the callee showed a hazard on `hint`, which only a run of that path can overrule."""
     is_probe: bool = False
-    """Whether it is run only for what it makes of a callee's writes."""
+    """Whether the entry is run only for what it makes of a callee's writes."""
     is_thorough: bool = False
     reads_packages: bool = False
-    """Whether its runs go into installed packages, and into the descriptions that stand in."""
+    """Whether the runs go into installed packages, and into the descriptions that stand in."""
 
     @property
     def is_test(self) -> bool:

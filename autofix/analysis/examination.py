@@ -40,7 +40,7 @@ _RUNS = {
     Standing.CUT_SHORT: ("a limit ended the simulation before the backward pass", 2),
     Standing.FAULTY: ("it fails under an assumption that nothing confirms", 3),
 }
-"""What the runs showed, and how much that adds to the suspicion."""
+"""The words for what the runs showed of a write, and how much that adds to the suspicion."""
 _TOO_MANY = "it has more callers than were simulated", 1
 _SUSPICION = {Ground.SAVED: 2, Ground.MAYBE_SAVED: 1, Ground.LEAF: 1, Ground.VIEW: 1}
 
@@ -75,7 +75,8 @@ def examine(
 
 
 def _nearest_save(write: WriteVerdict) -> str:
-    """By its distance, which is the same in a notebook's cell as in the text that was analysed."""
+    """Name the nearest save by its distance, which is the same in a notebook's cell as in our text.
+    """
     above = min((write.line - line for line in write.saves if line <= write.line), default=None)
     if above is None:
         return "an earlier round of the loop"

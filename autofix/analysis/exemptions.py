@@ -29,7 +29,7 @@ class Exemption(NamedTuple):
     golden_case: str
     of_violation: Callable[[Machine, Violation], bool] | None = None
     of_lifetime: Callable[[Machine, Lifetime], bool] | None = None
-    """For a graph that outlives its update."""
+    """The test to apply instead when the hazard is a graph that outlives its update."""
 
 
 def is_exempt(m: Machine, violation: Violation) -> bool:
@@ -113,7 +113,7 @@ def _is_refilled(m: Machine, life: Lifetime) -> bool:
 
 
 def _fills_slot_from_others(store: Store) -> bool:
-    """As in `out[i] = f(out[j])`. Such a loop fills its slots in an order that we do not know."""
+    """Whether a store is like `out[i] = f(out[j])`, which fills its slots in an unknown order."""
     target = store.point.node
     if not isinstance(target, ast.Subscript) or not isinstance(store.owner, Seq):
         return False

@@ -27,7 +27,7 @@ class Bearing(IntEnum):
 
     NOTHING = 0
     SETUP = 1
-    """How a module is built, where that may lead to a write."""
+    """The decision sets how a module is built, where that may lead to a write."""
     WRITE = 2
     UPDATE = 3
 
@@ -39,7 +39,7 @@ class Walk(NamedTuple):
     branches: dict[BranchKey, Branch]
     bearings: dict[BranchKey, Bearing]
     log: Log
-    """Only what steers further paths."""
+    """The part of the run's log that steers further paths."""
     has_written: bool
 
     @classmethod
@@ -59,11 +59,11 @@ class Path:
     log: Log
     has_written: bool
     promise: int
-    """How good a start for other paths it is: it trains, and it meets many goals."""
+    """How good a start for other paths this one is: it trains, and it meets many goals."""
     is_astray: bool
-    """Whether its plan has left the training path, or a probe's has met no goal."""
+    """Whether the plan has left the training path or, in a probe, has met no goal."""
     is_news: bool
-    """Whether it was the first to meet some goal, to show some hazard, or to train."""
+    """Whether this path was the first to meet some goal, to show some hazard, or to train."""
 
     def decisions(self, *bearings: Bearing) -> list[BranchKey]:
         return [key for key, bearing in self.bearings.items() if bearing in bearings]
@@ -91,7 +91,7 @@ class Explored:
 
     @property
     def is_superseded(self) -> bool:
-        """A screen that has met a backward pass is explored again, as a part of the training."""
+        """Whether a screen has met a backward pass, and so will be explored again as training."""
         is_screen = self.entry.mode is Mode.SCREEN and not self.entry.is_test
         return is_screen and self.paths[-1].record.backward_passes > 0
 
@@ -150,7 +150,7 @@ def _bearing(m: Machine, entry: Entry, key: BranchKey, branch: Branch) -> Bearin
 
 
 def _may_make_a_written_buffer_a_weight(m: Machine, branch: Branch) -> bool:
-    """A function that makes a buffer or a Parameter, as an option says, decides such a write."""
+    """Whether the branch picks between a buffer and a Parameter, on a path that writes a buffer."""
     spelled = (names_in(source, function) for function, source in branch.users.items() if function)
     makes_both = any(
         ".register_buffer" in names and not names.isdisjoint((".Parameter", "Parameter"))

@@ -19,7 +19,7 @@ def runs_into_packages(
     plain: list[RunRecord],
     explore: Callable[[Project, Entry], list[RunRecord]],
 ) -> list[RunRecord]:
-    """A few of the plain paths again with packages read, and all paths if those show more."""
+    """Run a few of the plain paths again with packages read, and all paths if those show more."""
     if entry.mode is Mode.SCREEN or entry.is_test:
         return []
     deeper = entry._replace(reads_packages=True)
@@ -37,7 +37,7 @@ def _shows_more(record: RunRecord, known: set[Location]) -> bool:
 
 
 def _in_need(project: Project, records: list[RunRecord]) -> list[RunRecord]:
-    """Each of them needs a package that can be read for a line for which no earlier one does."""
+    """The records that need a readable package for some line which no earlier record covers."""
     chosen: list[RunRecord] = []
     covered: set[Line] = set()
     for record in records:

@@ -58,12 +58,12 @@ class Launch:
     m: Machine
     entry: Entry
     given: list[Value] = field(default_factory=list)
-    """The caller can see whatever the entry does to these."""
+    """The entry's arguments. The caller can see whatever the entry does to them."""
     kept: list[Value] = field(default_factory=list)
     """The object that a method is called on."""
     results: list[Value] = field(default_factory=list)
     settings: list[Value] = field(default_factory=list)
-    """What that object was built from."""
+    """The arguments that the method's object was built from."""
     began: int | None = None
     """When the entry was called."""
     has_built_module: bool = False
@@ -204,7 +204,10 @@ class Launch:
 
 
 def registered_names(project: Project, entry: Entry) -> Iterator[tuple[str, str]]:
-    """Modules run on demand, and nothing asks for a definition that only a registry holds."""
+    """The definitions on the way to the goals that only a registry holds.
+
+    Modules run on demand, so nothing else would ask for these.
+    """
     for path in dict.fromkeys(path for path, _ in entry.goals if entry.via):
         source = project.source(path)
         if source is None or (path == entry.path and entry.name is None):
@@ -243,7 +246,7 @@ def _construct(m: Machine, entry: Entry, cls: Class, settings: list[Value]) -> I
 
 @per_source
 def _empty_slots(source: Source, tree: ast.Module) -> set[str]:
-    """An attribute that its own file only ever sets to None is set from outside."""
+    """The attributes that their own file only ever sets to None, and so are set from outside."""
     empty, stores = set(), set()
     for node in nodes_in(tree):
         if type(node) is ast.Assign and getattr(node.value, "value", 0) is None:
@@ -254,7 +257,7 @@ def _empty_slots(source: Source, tree: ast.Module) -> set[str]:
 
 
 def _build_missing_parts(m: Machine, module: Instance, entry_name: str) -> None:
-    """Some modules get parameters from a method that their user has to call first."""
+    """Call the methods that give a module further parameters, as its user would have to."""
     for cls in (each for each in module.cls.mro if each.scope and not each.scope.source.is_model):
         assert cls.scope is not None
         for name, node in list(cls.pending.items()):
@@ -283,14 +286,14 @@ def _parts_built_by(source: Source, method: ast.stmt) -> set[str]:
 
 @per_source
 def _module_makers(source: Source, tree: ast.Module) -> set[str]:
-    """`nn`, and the file's own classes that have a `forward`."""
+    """The names that make modules: `nn`, and the file's own classes that have a `forward`."""
     classes = (each for each in tree.body if isinstance(each, ast.ClassDef))
     methods = ((cls.name, getattr(each, "name", "")) for cls in classes for each in cls.body)
     return {"nn", *(name for name, method in methods if method == "forward")}
 
 
 def _finish_construction(m: Machine, receiver: Instance, entry_name: str) -> None:
-    """Some classes leave their networks and optimizers to a second method."""
+    """Call the second method to which some classes leave their networks and optimizers."""
     if any(leaf.is_owned for leaf in m.autograd.leaves):
         return
     for cls in receiver.cls.mro:
@@ -318,7 +321,7 @@ def _builds_an_optimizer(source: Source, method: ast.stmt) -> bool:
 
 
 def _is_whole_script(function: Function) -> bool:
-    """Whether its script ends by calling it with no argument, and so adds nothing to its run."""
+    """Whether the function's script ends by calling it with no argument, and so adds nothing."""
     match function.scope.source.tree.body[-1]:
         case ast.If(body=[*_, ast.Expr(ast.Call(ast.Name(name), [], []))]) as last:
             uses = spelt_in(function.scope.source, [name])

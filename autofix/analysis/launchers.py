@@ -17,7 +17,7 @@ from autofix.model.hazards import Hazard, WriteKind
 _FRAMEWORK_HOOKS = ("training_step", "compute_loss")
 _TRAINERS = ("Trainer", ".Trainer", "Seq2SeqTrainer", ".Seq2SeqTrainer")
 _SCHEDULE_GETTER = "get_forward_backward_func"
-"""Megatron's schedules run the forward and the backward pass of a function that they are given."""
+"""The function that gives Megatron's schedule, which runs the forward and the backward pass."""
 _BUILDERS = ("", "__init__", "__post_init__")
 
 
@@ -51,7 +51,10 @@ class Start(NamedTuple):
 
 
 def is_update(function: FunctionFacts) -> bool:
-    """A `backward` that calls `backward` only hands on what its caller asks for."""
+    """Whether the function backpropagates or starts a trainer.
+
+    A `backward` that calls `backward` does not count: it only hands on what its caller asks for.
+    """
     starts_trainer = ".train" in function.names and not function.names.isdisjoint(_TRAINERS)
     starts_trainer |= _SCHEDULE_GETTER in function.names
     return (function.has(SiteKind.BACKWARD) or starts_trainer) and function.name not in (
@@ -70,7 +73,7 @@ def is_trainer(function: FunctionFacts) -> bool:
 
 
 def on_heirs(graph: CallGraph, start: Start) -> Iterator[Start]:
-    """A base class's method also runs on subclasses, which supply its hooks and its parts."""
+    """The start on each subclass that inherits the method, and supplies its hooks and its parts."""
     name = start.function.name or ""
     heirs = graph.heirs(start.owner) if start.owner else []
     keeping = (each for each in heirs if graph.method(each, name) is start.function)
@@ -79,7 +82,7 @@ def on_heirs(graph: CallGraph, start: Start) -> Iterator[Start]:
 
 
 def users_of_layer(graph: CallGraph, hazard: Hazard) -> Iterator[Start]:
-    """An in-place layer that fails in one subclass may fail in each that calls it."""
+    """The other methods that call a failing in-place layer, since it may fail in each subclass."""
     built, (class_name, _, method) = hazard.blame, hazard.blame.scope.partition(".")
     called = re.match(r"self(\.\w+)\(", hazard.written[-1].code) if hazard.written else None
     if hazard.write is WriteKind.LAYER and method == "__init__" and called:
@@ -105,7 +108,7 @@ def callers_of(graph: CallGraph, start: Start) -> Iterator[Start]:
 
 
 def _is_main(function: FunctionFacts) -> bool:
-    """Its script has nothing to give it, and it has nothing to give back."""
+    """Whether the function takes and returns nothing, so that its script would add nothing."""
     return not function.takes_arguments and "return" not in function.names
 
 
@@ -119,7 +122,7 @@ def _users_of_parts(graph: CallGraph, builder: Start) -> Iterator[Start]:
 
 
 def outermost_callers(graph: CallGraph, update: Start) -> list[Start]:
-    """First the nearby ones that nothing calls in turn, as they see the most."""
+    """The callers of an update. Nearby ones that nothing calls come first, as they see the most."""
     found, level = {update[:2]: (0, update)}, [update]
     tops = set()
     for depth in range(1, limits.CALLER_DEPTH + 1):
@@ -153,7 +156,7 @@ def _distance(caller: Start, callee: Start) -> tuple[bool, int]:
 
 
 def functions_around(catalogue: Catalogue, targets: Collection[str]) -> list[FunctionFacts]:
-    """Those of the targets, and those of related files, whose runs may show a bug in a target."""
+    """The functions of the targets, and of related files whose runs may show a bug in a target."""
     related = dict.fromkeys(sorted(targets))
     most = len(related) + limits.RELATED_FILES
     if not related.keys() >= set(catalogue.project.paths):
@@ -172,9 +175,9 @@ def functions_around(catalogue: Catalogue, targets: Collection[str]) -> list[Fun
 
 
 def trainers_above(graph: CallGraph, start: Start, *, by_parts: bool = False) -> list[Start]:
-    """The updates and forward passes that may call it: only there can a graph be waiting.
+    """The updates and forward passes that may call the start: only there can a graph be waiting.
 
-    `by_parts` also counts the modules whose constructors are handed it.
+    `by_parts` also counts the modules whose constructors are handed the start.
     """
     found, seen, pending = [], {start[:2]}, [start]
     for each in pending:

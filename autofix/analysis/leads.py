@@ -12,7 +12,7 @@ from autofix.model.locations import Location, Stack
 
 
 def entries_along(catalogue: Catalogue, stacks: Sequence[Stack]) -> Iterator[Entry]:
-    """From the outer calls of the first stack, each steered through all the calls below it."""
+    """An entry for each outer call of the first stack, steered through all the calls below it."""
     raised, *others = (
         [function for each in stack if (function := _function_at(catalogue, each))]
         for stack in stacks
@@ -26,7 +26,7 @@ def entries_along(catalogue: Catalogue, stacks: Sequence[Stack]) -> Iterator[Ent
 
 
 def _function_at(catalogue: Catalogue, place: Location) -> FunctionFacts | None:
-    """A nested function counts as the one around it."""
+    """The function at a place in a log. A nested function counts as the one around it."""
     for each in catalogue.facts(place.path).functions:
         scope = ".".join(filter(None, (each.class_name, each.name)))
         if each.name != "" and f"{place.scope}.".startswith(f"{scope}."):

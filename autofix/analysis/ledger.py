@@ -24,7 +24,7 @@ _ROOT = re.compile(r"(?<![\w.])(\w+)(?:\.\w+)*$")
 
 
 class Ledger:
-    """It reads the project's text only for the premises of the functions that it is given."""
+    """The verdicts on writes. It reads other files only for the premises that it is asked about."""
 
     def __init__(self, project: Project, functions: Sequence[FunctionFacts]) -> None:
         self._project, self._functions = project, functions
@@ -35,7 +35,7 @@ class Ledger:
         return {(f.path, each.line): each for f in self._functions for each in self.writes(f)}
 
     def writes(self, function: FunctionFacts) -> list[WriteVerdict]:
-        """One for each line that has a write, an in-place flag or an optimizer's step, in order."""
+        """The verdict on each line that has a write, an in-place flag or a step, in order."""
         return [
             each
             if each.status or all(self._holds(function, *premise) for premise in each.premises)
@@ -78,7 +78,9 @@ class Ledger:
 
     @cached_property
     def _classes(self) -> tuple[dict[str, set[str]], dict[str, set[tuple[str, str]]]]:
-        """By a class's name: the files that define one, and the heirs with their files."""
+        """Two tables by a class's name: the files that define one, and its subclasses with their
+        files.
+        """
         files: dict[str, set[str]] = {}
         heirs: dict[str, set[tuple[str, str]]] = {}
         for path in self._project.paths:
@@ -97,7 +99,10 @@ class Ledger:
         return found
 
     def _files_of_family(self, name: str) -> set[str]:
-        """Those of the class's heirs, and of its and their bases. A class is known by its name."""
+        """The files of a class's subclasses, and of all their bases.
+
+        A class is known by its name.
+        """
         if name not in self._families:
             (files, heirs), names, paths = self._classes, [name], set[str]()
             for each in names:

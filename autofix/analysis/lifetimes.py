@@ -150,7 +150,7 @@ def _retainer(
 
 
 def _written_into(trace: Trace, node: Node) -> Store | None:
-    """As in `bank[rows] = features`, after which the tensor itself has their graph."""
+    """The store of a write like `bank[rows] = features`, after which `bank` has their graph."""
     for write, target in reversed(trace.writes):
         if write.point.node is node.point.node and write.point.time <= node.point.time + 1:
             return Store(write.point, Holder.ITEM, target, target, {node})

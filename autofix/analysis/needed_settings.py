@@ -36,7 +36,7 @@ def _written(setting: Setting) -> str:
 
 
 def _needed(m: Machine, violation: Violation) -> Iterator[tuple[Setting, bool]]:
-    """Those that picked the layers, that made a layer return its input, or that led the way."""
+    """The settings that picked the layers, made a layer return its input, or led the way there."""
     write = violation.write
     points = [each for each in (point_of(violation.node), write and write.point) if each]
     layers = [each for point in points if (each := layer_at(m, point))]

@@ -27,13 +27,13 @@ class Observation:
 
     @cached_property
     def passes(self) -> list[Backward]:
-        """The program's own, which add to `.grad`."""
+        """The program's own backward passes, which add to `.grad`."""
         backwards = self.machine.autograd.backwards
         return [each for each in backwards if each.accumulates and not each.is_assumed]
 
     @cached_property
     def updates(self) -> list[Event]:
-        """Those passes, with the steps, the clips and what zeroes gradients, in their order."""
+        """The program's backward passes, steps, clips and zeroings of gradients, in their order."""
         passes = set(self.passes)
         return [
             each
@@ -47,13 +47,14 @@ class Observation:
         return bool(self.machine.log.spent[SpentLimit.STEPS])
 
     def was_handled(self, leaf: Leaf, start: ProgramPoint, end: ProgramPoint) -> bool:
-        """Whether the program, or code out of sight, got at its `.grad` in between."""
+        """Whether the program, or code out of sight, got at the leaf's `.grad` between two times.
+        """
         return any(start.time <= t < end.time for t in self.machine.journal.handled.get(leaf, ()))
 
     def unrun(
         self, names: Collection[str], *points: ProgramPoint
     ) -> Iterator[tuple[Source, ast.AST]]:
-        """Where the files on the way to the points spell a name, in statements that never ran."""
+        """Where the files on the way to the points mention a name, in statements that never ran."""
         sources = {frame.source: None for each in points for frame, _ in stack_entries(each)}
         for source in sources:
             for node in spelt_in(source, names):
@@ -73,7 +74,7 @@ class Observation:
         is_silent: bool = True,
         rests_on_callers: bool = False,
     ) -> Iterator[Hazard]:
-        """One, or none if the point to blame is not in the user's code."""
+        """Yield one hazard of the rule, or none if the point to blame is not in the user's code."""
         places = (entry for each in related for entry in _entry(each))
         for frame, node in _entry(blame):
             yield Hazard(

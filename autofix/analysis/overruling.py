@@ -1,4 +1,9 @@
-"""What a function shows when it is run alone yields to what its real callers show."""
+"""What a function shows when it is run alone yields to what its real callers show.
+
+Run alone, `def shift(x): y = x.exp(); y += 1; return y` is taken to be backpropagated, and so shows
+a hazard. If every caller in the project runs it under `no_grad`, or trains through it without the
+fault, the assumption was wrong and the hazard is dropped.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,7 @@ class Overruling:
     callers: Callable[[Line | None], list[RunRecord]]
     uses: ClassUses
     trains: bool
-    """Whether any run of the project does."""
+    """Whether any run of the project trains."""
 
     def refutes(self, hazard: Hazard, shown_by: RunRecord, depth: int = 0) -> bool:
         if not hazard.yields_to_callers:
@@ -69,7 +74,7 @@ class Overruling:
         return is_refuted
 
     def _callers(self, callee: RunRecord, hazard: Hazard) -> list[RunRecord]:
-        """First those that are known to have met the write."""
+        """The runs of the callee's callers, those that are known to have met the write first."""
         sites = _sites(hazard)
 
         def rank(record: RunRecord) -> tuple[object, ...]:
@@ -87,7 +92,9 @@ class Overruling:
         return sorted(ranked, key=lambda each: first[each.entry[:4]] is not each)
 
     def _is_trained_elsewhere(self, hazard: Hazard, shown_by: RunRecord, caller: RunRecord) -> bool:
-        """On another path of the caller, by a library's users, or by code that was left out."""
+        """Whether the code may be trained on another path, by a library's users, or by code left
+        out.
+        """
         if hazard.rests_on_argument:
             return False
         entered = {caller.start or (caller.entry.path, 0), *caller.called}
@@ -107,5 +114,5 @@ def _shows(record: RunRecord, hazard: Hazard) -> bool:
 
 
 def _is_test(record: RunRecord) -> bool:
-    """A test that runs a model without gradients says nothing of how others use it."""
+    """Whether the run is a test's, which may turn gradients off where real users would not."""
     return record.entry.is_test or is_test_file(record.entry.path)

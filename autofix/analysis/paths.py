@@ -35,7 +35,10 @@ class _Proposal(NamedTuple):
     aim: Aim
     path: Path
     plans: Iterator[BranchPlan]
-    """Each is worked out when its turn comes, from all that is known by then."""
+    """The proposed plans.
+
+    Each is worked out when its turn comes, from all that is known by then.
+    """
 
 
 def explore(project: Project, entry: Entry, kept: Recent[list[MadeRun]]) -> list[RunRecord]:

@@ -17,27 +17,27 @@ class Standing(IntEnum):
     """What a run shows about a site. Of several executions, the highest counts."""
 
     PLAIN = auto()
-    """What it writes to is no tensor."""
+    """The site writes to something that is no tensor."""
     UNSAVED = auto()
-    """What it writes to may be a tensor, but none that the run had saved."""
+    """The site may write to a tensor, but to none that the run had saved."""
     IDLE = auto()
-    """It built an in-place layer, which was never called."""
+    """The site built an in-place layer, which was never called."""
     VAGUE = auto()
-    """What it writes was saved, but may be a number or an array."""
+    """The site writes to something that was saved, but may be a number or an array."""
     GIVEN_VAGUE = auto()
-    """It writes to an argument, which may be no tensor."""
+    """The site writes to an argument, which may be no tensor."""
     BLIND_STEP = auto()
-    """It steps an optimizer whose parameters are not known."""
+    """The site steps an optimizer whose parameters are not known."""
     HARMLESS_WEIGHT = auto()
     HARMLESS = auto()
-    """It did no harm in this run. Only the dataflow analysis clears a write."""
+    """The site did no harm in this run. Only the dataflow analysis clears a write."""
     UNSEEN_MAKER = auto()
     """The tensor comes from code out of sight, which may have saved it."""
     CUT_SHORT = auto()
     KEPT = auto()
-    """It writes to weights or state, which an earlier call may have saved."""
+    """The site writes to weights or state, which an earlier call may have saved."""
     GIVEN = auto()
-    """It writes to an argument, which a caller may have saved."""
+    """The site writes to an argument, which a caller may have saved."""
     FAULTY = auto()
 
 
@@ -46,13 +46,13 @@ class Behaviour:
     """What a run did under the reference semantics, in terms that survive an edit."""
 
     whole: int
-    """Every effect, every gradient that was used, and every result."""
+    """A term for every effect, every gradient that was used, and every result."""
     training: int
-    """Only the gradients that were used, and the weights."""
+    """A term for only the gradients that were used, and the weights."""
     for_callers: int
-    """What only a caller could see: its arguments, and gradients left on unowned parameters."""
+    """A term for what only a caller sees: the arguments, and gradients on unowned parameters."""
     first_update: int
-    """The gradients used from the first execution of each backward pass."""
+    """A term for the gradients used from the first execution of each backward pass."""
     trained: frozenset[tuple[tuple[Line, ...], int]]
     """Which backward pass trains which parameter."""
     leaves: frozenset[int]
@@ -72,12 +72,12 @@ class RunRecord:
     """Where each function begins that ran a backward pass."""
     backward_passes: int
     sees_updates: bool
-    """Whether it followed some loss all the way to the parameters of a known optimizer."""
+    """Whether the run followed some loss all the way to the parameters of a known optimizer."""
     sites: dict[Line, Standing]
     is_trainable: bool
     """Whether a screen met a fault on its way to a loss, or in a module that it built."""
     is_whole: bool
-    """Whether it holds its own training loop and networks, so that a caller would add nothing."""
+    """Whether the entry has its own training loop and networks, so that a caller adds nothing."""
     steps: int
     spent: dict[str, int]
     """How often each budget ran out."""
@@ -85,21 +85,24 @@ class RunRecord:
     executed_with_grad: Coverage
     loads_weights: bool
     is_partial: bool = False
-    """It was stopped early, as it had shown nothing. A rerun would not be."""
+    """Whether the run was stopped early for showing nothing. A rerun would not be."""
     refused: frozenset[Line] = frozenset()
     """The writes to a view that torch protects."""
     detections: tuple[Hazard, ...] = ()
     """What the rules' own detectors saw. Unlike `hazards`, they do not steer the search."""
     needed_packages: frozenset[tuple[str, Line]] = frozenset()
-    """The unseen packages' names that may decide a line, each with that. No cache keeps them."""
+    """Each name in an unseen package that may decide a line, with that line.
+
+    No cache keeps them.
+    """
     setting_files: frozenset[str] = frozenset()
     """The files whose settings decided something."""
     behaviour: Behaviour | None = None
-    """Only worked out when a finding makes it matter. Terms differ between processes."""
+    """What the run did, if a finding made that matter. Its terms differ between processes."""
 
 
 def trust(record: RunRecord) -> tuple[bool, bool, bool, int]:
-    """Sorts the run that assumes the least first."""
+    """A sort key that puts the run which assumes the least first."""
     entry = record.entry
     is_assumed = entry.mode is Mode.FORWARD
     return is_assumed, not record.backward_passes, entry.name is not None, len(record.plan)

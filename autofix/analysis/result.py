@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Witness:
     hazard: Hazard
     record: RunRecord | None
-    """The run that shows it; None when the syntax alone does."""
+    """The run that shows the hazard, or None when the syntax alone does."""
 
 
 @dataclass(eq=False)
@@ -37,22 +37,22 @@ class AnalysisResult:
     records: tuple[RunRecord, ...]
     uses: ClassUses = field(default_factory=ClassUses)
     store: RunStore = field(default_factory=RunStore)
-    """Shared with the analyses of its edited versions."""
+    """The kept runs, which are shared with the analyses of the project's edited versions."""
     _earlier: AnalysisResult | None = None
     """The analysis before the latest edit. A hazard that stood there is not overruled now, as the
     edit may have cured only its caller."""
 
     def __post_init__(self) -> None:
         self.programs: dict[frozenset[str], Program] = {}
-        """By the files that are edited, what the dataflow analysis has found out for proofs."""
+        """What the dataflow analysis has found out for proofs, by the set of edited files."""
         self.shared_proof_steps = limits.DATAFLOW_STEPS
         """What is left for the proofs that need more than their own steps."""
         self._callers: dict[Line, list[RunRecord]] = {}
         self._witnesses: dict[str, list[Witness]] = {}
         self._standing: set[object] = set()
-        """The keys of their hazards."""
+        """The keys of the witnesses' hazards."""
         self._showing: set[int] = set()
-        """The identities of their records."""
+        """The identities of the witnesses' records."""
 
     def after(self, edited: Project, replaced: Mapping[int, RunRecord]) -> AnalysisResult:
         records = tuple(replaced.get(n, record) for n, record in enumerate(self.records))
@@ -124,7 +124,7 @@ class AnalysisResult:
         return found
 
     def witnesses_in(self, path: str) -> list[Witness]:
-        """Those whose hazards blame the file."""
+        """The witnesses whose hazards blame the file."""
         if path not in self._witnesses:
             read = (Witness(each, None) for each in self._read_hazards(path))
             found = self._witnesses[path] = [*self._shown_hazards(path), *read]
@@ -141,7 +141,10 @@ class AnalysisResult:
         return id(record) in self._showing
 
     def stands(self, detected: Hazard, shown_by: RunRecord) -> bool:
-        """If it rests on callers and one is in sight, that one has to show it."""
+        """Whether a detection holds.
+
+        One that rests on callers is left to a caller that is in sight.
+        """
         callers = self.callers(shown_by.start) if detected.rests_on_callers else ()
         return all(each.entry.is_test for each in callers)
 
@@ -167,7 +170,7 @@ class AnalysisResult:
 
     @cached_property
     def _scanned_files(self) -> dict[str, set[str]]:
-        """By the file that they blame, those whose syntax shows a hazard. No fix adds one."""
+        """The files whose syntax shows a hazard, by the file that it blames. No fix adds one."""
         found: dict[str, set[str]] = {}
         for hazard in removed_arguments(self.project, self.targets):
             found.setdefault(hazard.blame.path, set())

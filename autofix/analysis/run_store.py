@@ -41,7 +41,7 @@ class Recent(Generic[_Value]):
 
 
 class BudgetSpentError(Exception):
-    """The search for one fix has run all the statements that it may."""
+    """Raised when the search for one fix has run all the statements that it may."""
 
 
 class RunStore:
@@ -57,9 +57,9 @@ class RunStore:
 
     @contextmanager
     def budget(self, steps: int) -> Iterator[None]:
-        """Once the runs that are asked for have had so many statements, a further one raises.
+        """Within the block, raise once the runs that are asked for have had so many statements.
 
-        Each counts once, though it be kept from an earlier search, so reuse changes no result.
+        Each run counts once, even if it is kept from an earlier search, so reuse changes no result.
         """
         self._steps_left = steps
         try:
@@ -85,7 +85,9 @@ class RunStore:
         return made
 
     def trim(self) -> None:
-        """Every run holds the tree of its edited file, and those of long files add up."""
+        """Drop what is kept once it holds too many lines, as every run holds its edited file's
+        tree.
+        """
         if self._edited_lines > limits.KEPT_EDITED_LINES:
             self.clear()
 
@@ -97,7 +99,10 @@ class RunStore:
     def edited(
         self, project: Project, edits: Hashable, apply: Callable[[], Project | None]
     ) -> Project | None:
-        """The same edits give the same object, by which its runs are known."""
+        """The project with the edits.
+
+        The same edits give the same object, by which its runs are known.
+        """
 
         def make() -> Project | None:
             made = apply()

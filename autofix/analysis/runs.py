@@ -58,7 +58,10 @@ def run(
     checks_guesses: bool = True,
     is_quick: bool = False,
 ) -> Run:
-    """An `observed` run also works out its behaviour; a `traced` one logs every expression too."""
+    """Interpret an entry along a plan.
+
+    An `observed` run also works out its behaviour, and a `traced` one logs every expression too.
+    """
     collect_latest()
     source = project.source(entry.path)
     assert source is not None
@@ -206,7 +209,7 @@ def _lines(backward: Backward) -> tuple[Line, ...]:
 
 
 def _use_unseen_gradients(m: Machine) -> None:
-    """A gradient left where an optimizer that we cannot see may find it counts as used."""
+    """Count a gradient as used if it is left where an optimizer out of sight may find it."""
     autograd = m.autograd
     sees_no_step = not any(event.action is Action.STEP for event in autograd.events)
     is_read = bool(autograd.observed)

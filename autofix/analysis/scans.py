@@ -9,7 +9,10 @@ from autofix.model.hazards import Hazard
 
 
 def scanned(project: Project, targets: Iterable[str]) -> Iterator[tuple[str, Hazard]]:
-    """No fix brings such a hazard about, so a file that is clear once is not read again."""
+    """Each hazard that a rule's `scan` finds, with the file that it was scanning.
+
+    No fix brings such a hazard about, so a file that is clear once is not read again.
+    """
     for scanner, clear in project.scanners.items():
         for path in sorted(set(targets) - clear):
             text = project.original_text(path)

@@ -28,7 +28,7 @@ def stack(point: ProgramPoint | None) -> Stack:
 
 
 def route(point: ProgramPoint) -> tuple[Located, ...]:
-    """Equal for two executions of one piece of code by the same chain of calls."""
+    """A key that is equal for two executions of one piece of code by the same chain of calls."""
     return tuple([node for _, node in point.stack()])
 
 

@@ -27,7 +27,10 @@ _UNSEEN_MAKERS = (MODULE_CALL, METHOD_CALL, UNSEEN_CALL)
 def standings(
     m: Machine, script: Source, given: list[Value], kept: list[Value], called_at: int | None
 ) -> dict[Line, Standing]:
-    """`given` and `kept` outlive the call, which began at `called_at`. A script has neither."""
+    """The status of each site that the run reached.
+
+    `given` and `kept` outlive the call, which began at `called_at`. A script has neither.
+    """
     found = {_line(source, node): Standing.PLAIN for source, node in _reached_sites(m, script)}
     is_open = called_at is not None and any(t.point.time > called_at for t in m.log.writes)
     shared = [storages_in(given), storages_in(kept)] if is_open else [set(), set()]
@@ -87,7 +90,9 @@ def _standing(
 
 
 def _names_a_weight(point: ProgramPoint) -> bool:
-    """Of a module that is not known: `m.weight.data.zero_()`, `nn.init.zeros_(m.bias)`."""
+    """Whether a write names an unknown module's weight, as in `nn.init.zeros_(m.bias)` or by
+    `.data`.
+    """
     node = point.node
     if isinstance(node, ast.Call):
         is_initialiser = last_name(getattr(node.func, "value", node)) == "init"
@@ -96,7 +101,10 @@ def _names_a_weight(point: ProgramPoint) -> bool:
 
 
 def line_of(point: ProgramPoint) -> Line | None:
-    """For a point in a library's description, that of the user's call."""
+    """The user's line of a point.
+
+    For a point in a library's description, it is that of the call.
+    """
     if not point.frame.source.is_model:
         return _line(point.frame.source, point.node)
     return next((_line(frame.source, node) for frame, node in point.user_stack()[-1:]), None)
@@ -130,7 +138,7 @@ def own_sites(source: Source, scope: ast.AST) -> list[Site]:
 def _conditions(
     source: Source, node: ast.AST
 ) -> tuple[ast.stmt, list[tuple[ast.AST, bool]], list[ast.AST]]:
-    """Its statement, and the conditional expressions and lambdas between the two."""
+    """The node's statement, and the conditional expressions and lambdas between the two."""
     arms, lambdas = [], list[ast.AST]()
     while not isinstance(node, ast.stmt):
         parent = source.parents[node]

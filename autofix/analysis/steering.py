@@ -24,11 +24,11 @@ class Obstacle(NamedTuple):
 
     key: BranchKey
     reversals: Iterable[Reversal]
-    """The changes to the plan that may turn it, likeliest first."""
+    """The changes to the plan that may turn the branch, likeliest first."""
 
 
 def obstacle(log: Log, source: Source, goal: ast.AST) -> Obstacle | None:
-    """None if it was reached, or if no branch of its own function kept the run from it."""
+    """The branch of the goal's own function that kept the run from it, if there is one."""
     route = list(source.ancestors(goal))[::-1]
     for outer, node in pairwise(route):
         if isinstance(outer, ast.IfExp) and node is not outer.test:
@@ -55,7 +55,10 @@ def are_exclusive(source: Source, one: ast.AST, other: ast.AST) -> bool:
 
 
 def _is_entered(log: Log, route: list[ast.AST], definition: ast.AST) -> bool:
-    """Definitions run on demand, so what is around one may not have."""
+    """Whether the run entered a definition.
+
+    That runs on demand, so the code around it may not have.
+    """
     return any(each in log.functions for each in route[route.index(definition) :])
 
 
@@ -88,7 +91,7 @@ def _turn(log: Log, source: Source, test: ast.expr, wanted: bool) -> Obstacle | 
 
 
 def _tests_behind(log: Log, source: Source, test: ast.expr) -> Iterator[ast.expr]:
-    """Those that decided what a test reads, as in `self.gate = Gate() if gated else None`."""
+    """The tests that decided what a test reads, as in `self.gate = Gate() if gated else None`."""
     level, seen = [(source, test)], set[tuple[object, str]]()
     for _ in range(limits.DEFINITIONS_BEHIND_A_TEST):
         found: list[tuple[Source, ast.expr]] = []
@@ -110,7 +113,8 @@ def _tests_behind(log: Log, source: Source, test: ast.expr) -> Iterator[ast.expr
 def _definitions(
     source: Source, scope: ast.AST
 ) -> dict[str, list[tuple[ast.Assign, list[ast.expr]]]]:
-    """By variable or attribute of `self`: each assignment, with the tests in it and around it."""
+    """The assignments to each variable or attribute of `self`, with the tests in and around them.
+    """
     found: dict[str, list[tuple[ast.Assign, list[ast.expr]]]] = {}
     for node in own_nodes(scope) if isinstance(scope, Scope) and not source.is_model else ():
         if isinstance(node, ast.Assign):

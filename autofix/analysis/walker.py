@@ -23,13 +23,16 @@ class MadeRun(NamedTuple):
     walk: Walk
     questions: Chooser
     limit: int | None
-    """The statement at which it was to stop early."""
+    """The statement at which the run was to stop early."""
     is_stopped: bool
     is_traced: bool
     dependencies: set[Dependency]
 
     def serves(self, entry: Entry, plan: BranchPlan, limit: int | None) -> bool:
-        """Many plans differ only in decisions that their path never comes to."""
+        """Whether this run is the one that the plan would give.
+
+        Many plans differ only in decisions that their path never comes to.
+        """
         fits = all(self.walk.record.steps <= each for each in (self.limit, limit) if each)
         return (
             (fits or self.limit == limit)
@@ -40,12 +43,16 @@ class MadeRun(NamedTuple):
 
 class Walker:
     def __init__(self, project: Project, entry: Entry, kept: Recent[list[MadeRun]]) -> None:
-        """A function is explored anew for each further goal, mostly along the paths in `kept`."""
+        """Start from the runs in `kept`, since a function is explored anew for each further goal.
+        """
         self._project, self._entry = project, entry
         self._made = kept.get(_start_of(project, entry), list)
 
     def walk(self, plan: BranchPlan, *, is_short: bool) -> Walk:
-        """A short run stops early, unless it has written to a saved tensor at a goal by then."""
+        """Run the plan.
+
+        A short run stops early, unless it has written to a saved tensor at a goal.
+        """
         entry = self._entry
         scale = limits.THOROUGH if entry.is_thorough else 1
         made = self._shared(plan, limits.PROBING_STEPS * scale if is_short else None)

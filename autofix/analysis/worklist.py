@@ -1,4 +1,14 @@
-"""The search: each site is run in its own function, and then from callers until it is decided."""
+"""The search: each site is run in its own function, and then from callers until it is decided.
+
+Entries run in waves. The first has the forward passes and the updates. A helper such as
+
+    def scale(x):
+        x *= 2
+
+is then screened alone. That shows a write to an argument, which only a caller can decide, so its
+callers form the next wave, and theirs the one after. A `CallerSearch` follows one function's sites
+upwards like this until they are decided, or a limit on callers is reached.
+"""
 
 from __future__ import annotations
 
@@ -34,27 +44,28 @@ _NEEDS_EVERY_CALLER = (Standing.GIVEN, Standing.FAULTY)
 
 @dataclass(eq=False)
 class Pursuit:
-    """One function's sites, on their way up through its callers."""
+    """The search through one function's callers for runs that decide its sites."""
 
     origin: Start
     goals: frozenset[Line]
-    """Its sites, but for the writes that the dataflow analysis has cleared."""
+    """The function's sites, but for the writes that the dataflow analysis has cleared."""
     waiting: list[tuple[Start, Entry, frozenset[Line]]] = field(default_factory=list)
     """Each start whose runs are due, with the goals that it is asked about."""
     seen: set[tuple[object, ...]] = field(default_factory=set)
     doubted: set[Line] = field(default_factory=set)
     """The goals that one caller may turn into a bug though another does not."""
     kept: set[Line] = field(default_factory=set)
-    """Those that write to weights or state, and so matter only while a graph is waiting."""
+    """The goals that write to weights or state, and so matter only while a graph is waiting."""
     refused: set[Line] = field(default_factory=set)
-    """Those that torch may refuse on the spot, so that a caller needs no backward pass to fail."""
+    """The goals that torch may refuse on the spot, so that a caller needs no backward pass to fail.
+    """
     followed: set[Line] = field(default_factory=set)
-    """Those that a caller's run has reached."""
+    """The goals that a caller's run has reached."""
     steps: int = 0
-    """Statements that callers have run without getting to any of them."""
+    """How many statements the callers have run without getting to any goal."""
     has_callers: bool = False
     is_cut: bool = False
-    """Whether callers were left over."""
+    """Whether a limit left some callers unrun."""
 
 
 class Worklist:
@@ -72,7 +83,7 @@ class Worklist:
         self._suspects = {
             site: each.saves for site, each in writes.items() if each.status is WriteStatus.SUSPECT
         }
-        """By each suspect write, the lines that may have saved its tensor."""
+        """The lines that may have saved the tensor of each suspect write."""
         self._saved = {site for site, each in writes.items() if each.ground is Ground.SAVED}
         """The suspects that an operation surely saves, if they are tensors."""
         cleared = {site for site, each in writes.items() if each.status is WriteStatus.CLEARED}
@@ -84,10 +95,10 @@ class Worklist:
         ]
         self._trains = any(map(is_trainer, functions))
         self._records: dict[Entry, list[RunRecord]] = {}
-        """By the entry without its goals."""
+        """The records so far, by the entry without its goals."""
         self._asked: dict[Entry, set[Line]] = {}
         self._explored: set[Entry] = set()
-        """Those that were run in full, and not only as probes."""
+        """The entries that were run in full, and not only as probes."""
         self._wave: dict[Entry, Entry] = {}
         self._helpers: list[Pursuit] = []
         self._harmless: set[Line] = set()
@@ -96,7 +107,7 @@ class Worklist:
         """The sites that no other caller can make a bug of."""
         self._seen_updates: set[Line] = set()
         self._met_in_training: dict[Line, set[Line]] = {}
-        """By each function that a run of a whole training has called, the sites that this met."""
+        """The sites that a run of a whole training has met, by each function that it called."""
         self._update_callers: dict[FunctionFacts, list[Start]] = {}
 
     def first_wave(self) -> list[Entry]:
@@ -112,7 +123,7 @@ class Worklist:
         return self._take_wave() or self.next_wave(())
 
     def next_wave(self, records: Iterable[RunRecord]) -> list[Entry]:
-        """Given the last wave's records. An empty one ends the search."""
+        """The entries to run next, given the last wave's records. An empty wave ends the search."""
         for record in records:
             self._note(record)
         while True:
@@ -159,7 +170,8 @@ class Worklist:
         self._ask(entry, goals | frozenset(entry.goals))
 
     def _ask(self, entry: Entry, goals: frozenset[Line]) -> None:
-        """Have it run, unless its earlier runs have met these goals or were sent to."""
+        """Add the entry to the wave, unless its earlier runs have met these goals or were sent to.
+        """
         bare = _bare(entry)
         met = {
             line
@@ -190,7 +202,7 @@ class Worklist:
             yield from ((save, line) for save in saves)
 
     def _has_patience(self, entry: Entry) -> bool:
-        """Each further goal costs all of an entry's runs again."""
+        """Whether the entry is cheap enough for a further goal, which costs all its runs again."""
         return _steps(self._records.get(entry, ())) < limits.ENTRY_STEPS * self._scale
 
     def _advance(self, pursuit: Pursuit) -> None:
@@ -284,7 +296,7 @@ class Worklist:
             self._send(pursuit, caller, entry, goals)
 
     def _trust_call_graph(self, pursuit: Pursuit) -> None:
-        """A helper that no run got to is still backpropagated, if a forward pass may call it."""
+        """Run a helper that no run got to as backpropagated, if a forward pass may call it."""
         origin, lost = pursuit.origin, pursuit.doubted - pursuit.followed
         entry = origin.entry._replace(mode=Mode.FORWARD)
         if not lost or _bare(entry) in pursuit.seen or origin.entry.mode is not Mode.SCREEN:
@@ -298,7 +310,8 @@ class Worklist:
                 self._send(pursuit, origin, entry, frozenset(lost))
 
     def _seek_caller_of_update(self, update: Start) -> None:
-        """Its caller may keep a graph between updates, or be the one that knows the optimizer."""
+        """Run a caller of the update, which may keep a graph between updates or know the optimizer.
+        """
         function = update.function
         is_seen = (function.path, function.line) in self._seen_updates
         if is_seen or function.name is None or update.entry.is_test:
@@ -318,19 +331,19 @@ class Worklist:
 
 
 def highest(records: Iterable[RunRecord], site: Line) -> Standing | None:
-    """Over the paths of one entry."""
+    """The highest status of a site over the paths of one entry."""
     shown = {each.sites[site] for each in records if site in each.sites}
     return max(shown, default=None)
 
 
 def _open_idioms(function: FunctionFacts, records: list[RunRecord]) -> frozenset[Line]:
-    """Those that a caller may show to fail, or to be harmless."""
+    """The function's old idioms that a caller may yet show to fail, or to be harmless."""
     shown = (h.blame for each in records for h in each.detections if not h.rests_on_callers)
     return frozenset() if any(shown) else _sites(function, SiteKind.OLD_IDIOM)
 
 
 def _telling_plan(records: list[RunRecord], goals: frozenset[Line]) -> tuple[Reversal, ...]:
-    """That of the path on which the goals stood worst."""
+    """The plan of the path on which the goals looked worst."""
     best = max(records, key=lambda r: sum(r.sites.get(goal, 0) for goal in goals), default=None)
     return tuple(best.plan.items()) if best else ()
 

@@ -1,4 +1,14 @@
-"""Autograd under the reference semantics: it notes what torch would refuse, and goes on."""
+"""Autograd under the reference semantics: it notes what torch would refuse, and goes on.
+
+Each storage lists its writes, and each save notes how long that list was. In
+
+    h = net(x).exp()    # saves its result, after 0 writes
+    h += 1              # the first write
+    h.sum().backward()  # finds a write that is newer than the save
+
+torch raises. The model adds a `Violation` and goes on with the saved values, as if `h` had been
+cloned. So one run shows every bug, and the gradients that a right fix must give.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +59,7 @@ class Event:
     action: Action
     point: ProgramPoint
     leaves: list[Leaf] = field(default_factory=list)
-    """The parameters that it concerns, where that is known."""
+    """The parameters that the event concerns, where they are known."""
     subject: Any = None
     """A pass's `Backward`, a clip's limit, or the optimizer that steps or zeroes."""
 
@@ -76,7 +86,7 @@ class Violation:
 
     @property
     def is_silent(self) -> bool:
-        """Whether the write has passed torch's version counter by."""
+        """Whether the write bypassed torch's version counter, so that nothing raises."""
         write, saved = self.write, self.saved
         return write is not None and saved is not None and write.version is not saved.version
 
@@ -89,9 +99,9 @@ class Autograd:
     uses_accelerator: bool = False
     draws: int = 0
     saves: int = 0
-    """How many tensors operations have saved."""
+    """How many tensors the run's operations have saved."""
     latest_save: int = 0
-    """When the latest of them was."""
+    """The time of the latest save."""
     writes: int = 0
     """How many of the program's own writes have hit a tensor."""
     leaves: list[Leaf] = field(default_factory=list)
@@ -102,7 +112,7 @@ class Autograd:
     observed: list[int] = field(default_factory=list)
     """Every gradient that was used, in no particular order."""
     optimizers: dict[OptimizerState, ProgramPoint] = field(default_factory=dict)
-    """Each with where it was built."""
+    """Each optimizer of the run, with the point at which it was built."""
     stepped: dict[Backward, list[OptimizerState]] = field(default_factory=dict)
     """The optimizers that step between each backward pass and the next."""
     gradient_owners: dict[Storage, Leaf] = field(default_factory=dict)
@@ -160,7 +170,8 @@ class Autograd:
         return view if self.grad_enabled else self.cuts.cut(CutKind.NO_GRAD, view, base)
 
     def check_view(self, view: Tensor) -> None:
-        """One of several views may not be used once its base has been written."""
+        """Note a violation if a view from an op like `unbind` is used after its base was written.
+        """
         restriction = view.restriction
         if restriction is None or restriction.writes_before is None or not self.grad_enabled:
             return

@@ -1,4 +1,9 @@
-"""Following values that were cut off from a graph, to where they enter another."""
+"""Following values that were cut off from a graph, to where they enter another.
+
+In `loss = head(z) + torch.tensor(penalty.item())`, `.item()` cuts `penalty` off from its graph. The
+number and the new tensor carry that `Cut`, and the sum's node notes that it has entered. A rule can
+then say which line lost the gradient.
+"""
 
 from __future__ import annotations
 
@@ -18,28 +23,28 @@ _Result = TypeVar("_Result", bound=Value)
 
 class CutKind(Enum):
     DETACH = auto()
-    """`.detach()` or `.data`."""
+    """The value went through `.detach()` or `.data`."""
     NUMBER = auto()
     ARRAY = auto()
     COPY = auto()
     """A new tensor is made of one value."""
     LIST = auto()
-    """A new tensor is made of several."""
+    """A new tensor is made of several values."""
     GRADIENT = auto()
-    """`autograd.grad` without `create_graph`."""
+    """The value is a result of `autograd.grad` without `create_graph`."""
     NO_GRAD = auto()
     DISCRETE = auto()
-    """A comparison, an `argmax`, or a cast to integers."""
+    """The value is the result of a comparison, an `argmax`, or a cast to integers."""
     VOLATILE = auto()
-    """The flag once kept all that follows out of the graph."""
+    """The value has `volatile=True`, which in old torch kept all that follows out of the graph."""
     UNSEEN = auto()
-    """No cut: the value may have a graph that the run knows nothing of."""
+    """The value was not cut, but may have a graph that the run knows nothing of."""
 
 
 # Looking a member up on its enum costs more than the rest of handing a cut on.
 _UNSEEN = CutKind.UNSEEN
 _PASSING = (CutKind.NO_GRAD, CutKind.DISCRETE)
-"""These add no cut of their own to a value that has lost its graph already."""
+"""The kinds that add no further cut to a value which has lost its graph already."""
 _TIME = attrgetter("point.time")
 
 
@@ -61,11 +66,11 @@ class Cuts:
     entered: dict[Node, tuple[Cut, ...]] = field(default_factory=dict)
     """The cuts behind a node's operands that have no graph."""
     constant_terms: set[Node] = field(default_factory=set)
-    """The sums among those nodes whose operand with no graph is one number."""
+    """The sums in `entered` whose operand with no graph is one number."""
     flags: list[Cut] = field(default_factory=list)
-    """Every `volatile=True`."""
+    """The cut of every `volatile=True` in the run."""
     _behind: dict[object, tuple[Cut, ...]] = field(default_factory=dict)
-    """By the value or, since views share it, by a tensor's history. Each is as `_latest` has it."""
+    """The latest cuts behind each value. A tensor's key is its history, which its views share."""
 
     def behind(self, values: Iterable[Value]) -> tuple[Cut, ...]:
         """The latest cuts that led to those of the values that have no graph."""
@@ -86,7 +91,7 @@ class Cuts:
         return _latest(found) if is_mixed else found
 
     def give(self, result: _Result, cuts: tuple[Cut, ...], node: Node | None = None) -> _Result:
-        """`node` is the result's, if it has one."""
+        """Attach the cuts to a result or, if the result has a `node`, note that they enter it."""
         if cuts and node is not None:
             self.entered[node] = cuts
             self.meet(cuts, node.point)
@@ -98,12 +103,12 @@ class Cuts:
         return result
 
     def carry(self, result: _Result, *inputs: Value) -> _Result:
-        """The result is computed from the inputs, and keeps whatever graph they have."""
+        """Hand the inputs' cuts on to a result that keeps whatever graph they have."""
         cuts = self.behind(inputs)
         return self.give(result, cuts, getattr(result, "node", None)) if cuts else result
 
     def cut(self, kind: CutKind, result: _Result, *inputs: Value) -> _Result:
-        """The result is computed from the inputs, and surely has no graph."""
+        """Note that a result surely has no graph, though its inputs may have one."""
         live = {each: node for each in inputs if isinstance(each, Tensor) and (node := each.node)}
         cuts = self.behind(inputs)
         if cuts and cuts[0].kind is _UNSEEN:
@@ -127,7 +132,10 @@ class Cuts:
 
 
 def _latest(cuts: tuple[Cut, ...]) -> tuple[Cut, ...]:
-    """In their order, one for each place. One doubt is always kept, since it overrules them all."""
+    """The latest cut at each place, oldest first.
+
+    An UNSEEN one is kept, as it overrules them all.
+    """
     doubt: tuple[Cut, ...] = ()
     real = []
     for cut in cuts:

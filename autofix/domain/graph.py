@@ -24,12 +24,12 @@ class Saved:
     term: int
     is_result: bool = False
     is_read: bool = True
-    """False when the backward checks the tensor but has no use for its values."""
+    """Whether the backward uses the tensor's values. Some ops only check its version."""
 
 
 Edge = tuple["Node", int]
 Hook = Callable[[int], int]
-"""Is given the gradient that reaches a node, and returns the one to go on with."""
+"""A function that takes the gradient which reaches a node, and returns the one to go on with."""
 
 
 class Node:
@@ -62,18 +62,18 @@ class Node:
         self.backward_method: Value | None = None
         """The `backward` of the custom Function that made this node."""
         self.own_backward: Callable[[int], object] | None = None
-        """A custom Function's, to be called with the gradient."""
+        """A callback that interprets a custom Function's `backward`, given the gradient."""
         self.whole: Node | None = None
-        """For one of the results of an unseen call, that call."""
+        """The node of the unseen call, if this node stands for one of its results."""
         self.is_total = False
-        """Whether it reduces over every dimension."""
+        """Whether the operation reduces over every dimension."""
         self.is_freeable = True
         self.layer_point: ProgramPoint | None = None
-        """Where its layer is listed, when a Sequential calls that."""
+        """Where the node's layer is listed, if a Sequential calls that layer."""
         self.freed_by: Backward | None = None
         self.leaf: Leaf | None = None
         self.is_sure = False
-        """False when it needs a gradient only if an argument that we cannot see does."""
+        """Whether the node surely needs a gradient, and not only if an unseen argument does."""
         for parent, _ in edges:
             if parent.is_sure:
                 self.is_sure = True
@@ -82,39 +82,39 @@ class Node:
 
 @dataclass(slots=True, eq=False)
 class Reducer:
-    """DistributedDataParallel's: it averages only the first backward pass after a forward."""
+    """The part of DistributedDataParallel that averages the first backward pass after a forward."""
 
     is_armed: bool = False
 
 
 @dataclass(slots=True, eq=False)
 class Leaf:
-    """Where a gradient accumulates."""
+    """A tensor in which a gradient accumulates, such as a parameter."""
 
     storage: Storage
     path: ViewPath
     identity: int
     requires_grad: bool = True
     is_assumed: bool = False
-    """It stands for the unseen graph behind an argument, so it may be written."""
+    """Whether the leaf stands for the unseen graph behind an argument, and so may be written."""
     is_foreign: bool = False
-    """It was made out of sight, so an optimizer that we cannot see may own it."""
+    """Whether the leaf was made out of sight, so that an unseen optimizer may own it."""
     is_owned: bool = False
     may_be_copy: bool = False
-    """It was moved to a device, where it would be no leaf."""
+    """Whether the tensor was moved to a device, where the copy would be no leaf."""
     gradient: int | None = None
     pending: list[Backward] = field(default_factory=list)
-    """The backward passes whose gradients it holds."""
+    """The backward passes whose gradients the leaf holds."""
     node: Node | None = None
     hooks: tuple[Callable[[], object], ...] = ()
-    """Called once a gradient has been accumulated."""
+    """The callbacks that run once a gradient has been accumulated."""
     reducer: Reducer | None = None
     cleared_at: ProgramPoint | None = None
-    """Where its gradient was last set to None."""
+    """Where the leaf's gradient was last set to None."""
     replaced_at: int = 0
-    """When it was last given new values through `.data =`, which is no write."""
+    """When the leaf last got new values through `.data =`, which is no write."""
     is_unreduced: bool = False
-    """Whether its gradient differs between the ranks."""
+    """Whether the leaf's gradient differs between the ranks."""
 
 
 @dataclass(slots=True, eq=False)
@@ -126,19 +126,19 @@ class Backward:
     retains: bool
     is_assumed: bool = False
     is_reentrant: bool = False
-    """Whether a checkpoint starts it, within another pass."""
+    """Whether a checkpoint starts this pass within another."""
     seed: int = 1
-    """The gradient that it starts from."""
+    """The gradient that the pass starts from."""
     visited: list[Node] = field(default_factory=list)
-    """Consumers before producers."""
+    """The nodes that the pass has walked, consumers before producers."""
     gradients: dict[Leaf, int] = field(default_factory=dict)
     used: set[Leaf] = field(default_factory=set)
     """The leaves whose share of this pass reached a step or was read."""
     accumulates: bool = False
-    """False for `autograd.grad`, which leaves every `.grad` alone."""
+    """Whether the pass adds to `.grad`, which `autograd.grad` does not."""
     loss: Value | None = None
     latest_guess: int = 0
-    """See `Journal`."""
+    """The value of `Journal.latest_guess` when the pass ran."""
     asked_for: list[Node] = field(default_factory=list)
     """The nodes whose gradients `autograd.grad` hands back."""
 
@@ -163,7 +163,10 @@ def consumers_first(roots: Iterable[Node], since: int = 0) -> list[Node]:
 
 
 def latest_first(order: list[Node]) -> list[Node]:
-    """As torch runs them, which matters once one writes: of those that are ready, the newest."""
+    """The nodes in torch's order: of those that are ready, the newest runs first.
+
+    The order matters once a custom `backward` writes to a tensor.
+    """
     position = {node: number for number, node in enumerate(order)}
     waiting = Counter(parent for node in order for parent, _ in node.edges if parent in position)
     ready = sorted((-node.point.time, position[node]) for node in order if not waiting[node])
@@ -213,7 +216,10 @@ def before_copies(node: Node) -> Node:
 
 
 def base_of(node: Node) -> Node:
-    """Views of views are made straight from their base, and kept from one use to the next."""
+    """The node of a view's base.
+
+    A view of a view is made straight from that base, and is cached.
+    """
     while node.operation == "view" and len(node.edges) == 1:
         node = node.edges[0][0]
     return node

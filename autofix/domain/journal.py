@@ -11,11 +11,11 @@ from autofix.domain.values import Instance, ProgramPoint, Seq
 
 
 class Kept(NamedTuple):
-    """In a loop, and outside any forward pass, a total or a list grows by a tensor with a graph."""
+    """A total or a list that grows by a tensor with a graph, in a loop outside any forward pass."""
 
     point: ProgramPoint
     nodes: list[Node]
-    """That of the new total, or those of the new member."""
+    """The nodes of the new total, or of the list's new member."""
     container: Seq | None
     length: int
     iterations: tuple[int, ...]
@@ -23,7 +23,7 @@ class Kept(NamedTuple):
 
 
 class Seeded(NamedTuple):
-    """A backward pass is given a gradient of shape [1]."""
+    """A backward pass that is given a gradient of shape [1]."""
 
     point: ProgramPoint
     seed: Extent
@@ -31,7 +31,7 @@ class Seeded(NamedTuple):
 
 
 class EmptyRead(NamedTuple):
-    """`.grad` gives None."""
+    """A read of `.grad` that gives None."""
 
     point: ProgramPoint
     leaf: Leaf

@@ -36,12 +36,12 @@ class Write:
     kind: WriteKind
     point: ProgramPoint
     version: Any
-    """The counter that it bumps. A saved tensor with another counter is not warned."""
+    """The version counter that the write bumps. Torch misses it if the saved tensor has another."""
     operation: str = ""
     flag_point: ProgramPoint | None = None
     """Where an in-place layer got its flag."""
     is_projection: bool = False
-    """Whether doing it twice is the same as doing it once, as with a mask."""
+    """Whether writing twice is the same as writing once, as with a mask."""
 
 
 def shared_length(path: ViewPath, written: ViewPath) -> int | None:
@@ -61,12 +61,13 @@ class Storage:
     def __init__(self, whole: int) -> None:
         self.whole = self.shape = whole
         self.pieces: tuple[tuple[ViewPath, int], ...] = ()
-        """Writes through views since the last write to the whole."""
+        """The writes through views since the last write to the whole storage."""
         self.writes: list[Write] = []
         self.role = _ACTIVATION
         self.is_saved = False
         self.package = ""
-        """The dotted name of what made it or was given it, if that is in an unseen package."""
+        """The dotted name of the code in an unseen package that made the storage or was given it.
+        """
 
     def read(self, path: ViewPath, count: int | None = None) -> int:
         term, rest = self.whole, path

@@ -1,7 +1,8 @@
 """A tensor's axes: enough of their sizes and strides to tell a view from a copy.
 
-Strides are symbols. Two axes can be merged without a copy when the stride of the first is the
-span of the second. Each function gives None where it does not know the result.
+Strides are symbols. Two axes can be merged without a copy when the stride of the first is the span
+of the second. That holds for the axes of a new matrix, so `x.reshape(-1)` is a view; it does not
+after `x.t()`, so the same call copies. Each function gives None where it does not know the result.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from autofix.domain.values import Const, NonTensor, Value, constant
 class Axis(NamedTuple):
     size: Value | None
     span: object = None
-    """Its size times its stride."""
+    """The axis's size times its stride."""
     stride: object = None
 
 
@@ -35,7 +36,7 @@ _symbols = count()
 
 
 def product() -> Value:
-    """The size of merged axes, which equals no other."""
+    """A new size for merged axes, which equals no other size."""
     return NonTensor(next(_symbols))
 
 
@@ -61,7 +62,7 @@ def has_known_rank(axes: Axes) -> bool:
 
 
 def merged(axes: Axes) -> Axis | None:
-    """The one axis that a view can make of them."""
+    """The one axis that a view can make of these axes, or None if that may need a copy."""
     real = [axis for axis in axes if not is_single(axis)]
     if not real:
         return SINGLE
@@ -75,7 +76,7 @@ def merged(axes: Axes) -> Axis | None:
 
 
 def split(axis: Axis, sizes: Sizes) -> Axes:
-    """The axes that a view makes of one."""
+    """The axes of the given sizes that a view makes of one axis."""
     real = [index for index, size in enumerate(sizes) if constant(size) != 1]
     parts, span = [SINGLE] * len(sizes), axis.span
     for index in real:
@@ -128,7 +129,7 @@ def of_rank(axes: Axes, rank: int) -> Axes | None:
 
 
 def locate(axes: Axes, dim: object) -> tuple[Axes, int] | None:
-    """The axes with that of `dim` spelt out, and its position among them."""
+    """The axes with an entry of its own for `dim`, and the position of that entry."""
     if type(dim) is not int or abs(dim) > _HIGHEST_RANK:
         return None
     at = _open_at(axes)

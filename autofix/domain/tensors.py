@@ -35,7 +35,7 @@ class Extent(NamedTuple):
     is_sure: bool = True
     """False when an operand that nothing shows to be a tensor was taken for a number."""
     origin: ProgramPoint | None = None
-    """Where it got its dimension."""
+    """Where the tensor got its dimension."""
 
 
 class GradHistory:
@@ -63,7 +63,10 @@ class GradHistory:
         self.whole, self.pieces, self._views = node, (), None
 
     def read(self, path: ViewPath, point: ProgramPoint, count: int | None = None) -> Node | None:
-        """The node of a view. It mirrors `Memory.read`, so a view and its clone agree."""
+        """The node of the view at `path`, after the first `count` writes through views.
+
+        It mirrors `Storage.read`, so that a view and its clone agree.
+        """
         count = len(self.pieces) if count is None else count
         if self._views is None:
             self._views = {}
@@ -128,20 +131,23 @@ class Tensor(Value):
         self.version: object = storage
         self.path: ViewPath = ()
         self.dtype = dtype
-        """None for the default float type."""
+        """The name of the dtype, or None for the default float type."""
         self.rank: int | None = None
         self.extent: Extent | None = None
         self.layout = _CONTIGUOUS
         self.axes: Axes | None = None
-        """None where its layout is all that is known."""
+        """The sizes and strides, or None if only the `layout` is known."""
         self.is_tensor = True
         self.may_be_number = False
         self.may_be_view = False
         self.restriction: Restriction | None = None
         self.made: ProgramPoint | None = None
-        """Where a view was taken."""
+        """Where the tensor was taken from its base, if it is a view."""
         self.norm_point: ProgramPoint | None = None
-        """Where clipping returned it: such a norm lives on the parameters' device."""
+        """Where clipping returned the tensor, if it did.
+
+        Such a norm is on the parameters' device.
+        """
 
     def term(self, depth: int = 0) -> int:
         storage = self.storage
@@ -149,7 +155,7 @@ class Tensor(Value):
 
     @property
     def shape(self) -> int:
-        """A term for its shape, which a write leaves alone."""
+        """A term for the tensor's shape, which a write leaves alone."""
         term = self.storage.shape
         for step in self.path:
             term = hash((term, step))
@@ -157,7 +163,7 @@ class Tensor(Value):
 
     @property
     def node(self) -> Node | None:
-        """Its place in the graph, or None when it needs no gradient."""
+        """The tensor's place in the graph, or None when it needs no gradient."""
         history = self.history
         if history.leaf is not None and not history.leaf.requires_grad and not history.pieces:
             return None
@@ -184,7 +190,12 @@ class OptimizerState:
 
 
 class Unknown(Tensor):
-    """Anything at all, named by its access path. Use may show it to be a tensor or a module."""
+    """A value from out of sight, named by its access path.
+
+    Use may show it to be a tensor or a module. It derives from `Tensor` so that, should it be a
+    tensor, the saves and writes before that showed are on record. So `isinstance(value, Tensor)`
+    only means "may be a tensor", and `is_tensor` means "is one".
+    """
 
     __slots__ = (
         "attributes",
@@ -209,16 +220,16 @@ class Unknown(Tensor):
         self.items: dict[int, Value] = {}
         self.owner: Unknown | None = None
         self.holder: Instance | None = None
-        """The object whose missing attribute it stands for."""
+        """The object whose missing attribute this value stands for."""
         self.hint: Any = NO_HINT
         self.is_used = False
-        """It was called or looked into, so it is not None."""
+        """Whether the value was called or looked into, and so is not None."""
         self.is_computed = False
-        """It is no module, as it came out of arithmetic or is declared as a plain object."""
+        """Whether the value came out of arithmetic or is declared plain, and so is no module."""
         self.is_data = False
-        """It came from a loader, so it is no module, and may hold integers."""
+        """Whether the value came from a loader, and so is no module and may hold integers."""
         self.weights: Tensor | None = None
-        """Stands for all its parameters, should it be a module."""
+        """One tensor that stands for all the parameters, should the value be a module."""
         self.optimizer_state: OptimizerState | None = None
         self.wraps: OptimizerState | None = None
 
@@ -243,7 +254,7 @@ def axes_of(tensor: Tensor) -> Axes:
 
 
 def lay_out_like(result: Tensor, source: Tensor, *, keeps_order: bool = True) -> None:
-    """A copy or an elementwise result has its source's sizes and order of axes, but no gaps."""
+    """Give a copy or an elementwise result its source's sizes and order of axes, with no gaps."""
     axes = source.axes
     if keeps_order and source.layout is Layout.PERMUTED:
         result.layout = Layout.PERMUTED

@@ -1,4 +1,4 @@
-"""A log of what each expression held. Repairs are looked for in it."""
+"""A log of what each expression held, in which the repairs look for their places."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Read:
     """The value's place in the graph at that moment, if it is a tensor."""
     storage: Storage | None
     nodes: set[Node]
-    """Those of the tensors inside it, if it is a container."""
+    """The nodes of the tensors inside the value, if it is a container."""
 
 
 @dataclass(slots=True, eq=False)
@@ -59,7 +59,7 @@ class Trace:
 
 
 def _is_record(value: Value) -> bool:
-    """An object that only bundles values, unlike a network or an agent, which others act on."""
+    """Whether an object only bundles values, unlike a network or an agent, which others act on."""
     if (
         not isinstance(value, Instance)
         or value.cls.scope is None

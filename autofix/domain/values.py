@@ -68,7 +68,7 @@ class Measure(NamedTuple):
     tensor: Value
     dim: int
     size: Value | None
-    """What was known of its size before."""
+    """What was known of the axis's size before the number was read."""
 
 
 class NonTensor(Value):
@@ -94,12 +94,12 @@ class NonTensor(Value):
         self.above: int | None = None
         """A number that this one is known to exceed."""
         self.counts = False
-        """Whether it is the length of a container."""
+        """Whether the value is the length of a container."""
         self.shape_of: Value | None = None
-        """The tensor whose shape it is."""
+        """The tensor whose shape this value is."""
         self.measure: Measure | None = None
         self.setting: Setting | None = None
-        """What its hint comes from, if the project configures it."""
+        """The setting that the hint comes from, if the project configures it."""
         self.spelling = GAP
         """What is known of a string, or of the path of a file."""
 
@@ -111,7 +111,7 @@ class NonTensor(Value):
 
 
 class Test(NonTensor):
-    """`subject == constant` or its negation, kept whole so that branches can be correlated."""
+    """A condition `subject == constant` or its negation, kept whole to correlate branches."""
 
     __slots__ = ("constant", "negated", "subject")
 
@@ -119,7 +119,7 @@ class Test(NonTensor):
         super().__init__(hash((subject.term(), repr(constant), negated)))
         self.subject = subject
         self.constant = constant
-        """NO_HINT stands for the subject's truth."""
+        """What the subject is compared with. NO_HINT means that its truth is tested."""
         self.negated = negated
 
 
@@ -132,11 +132,13 @@ class Seq(Value):
         self.items = items
         self.kind = kind
         self.exact = exact
-        """False when the real one may be longer, as a loop that filled it was cut short."""
+        """Whether `items` is complete. It is not if a loop that filled it was cut short."""
         self.fields: tuple[str, ...] = ()
         self.limit: int | None = None
         self.parts: Callable[[int], list[Value]] | None = None
-        """Makes as many members as an unpacking asks for, when their number is unknown."""
+        """A function that makes as many members as an unpacking asks for, if their number is
+        unknown.
+        """
         self.sampled = False
         """Whether members were drawn at random, as from a replay memory."""
 
@@ -149,15 +151,15 @@ class Dict(Value):
 
     def __init__(self, entries: dict[int, tuple[Value, Value]] | None = None) -> None:
         self.entries = entries or {}
-        """Key and value, by the key's term."""
+        """Each key with its value, by the key's term."""
         self.exact = True
         self.default: Value | None = None
         self.mirrors: Instance | None = None
         """The object whose `__dict__` this is."""
         self.loaded: int | None = None
-        """For a configuration, the term from which those of its absent keys are made."""
+        """In a loaded configuration, the term from which the terms of absent keys are made."""
         self.is_registry = False
-        """Whether it was made empty at import time, so that decorators may fill it."""
+        """Whether the dictionary was made empty at import time, so that decorators may fill it."""
 
     @classmethod
     def of(cls, named: dict[str, Value]) -> Dict:
@@ -212,9 +214,9 @@ class Arguments:
     positional: list[Value]
     named: dict[str, Value] = field(default_factory=dict)
     is_open: bool = False
-    """Whether an unknown `*` or `**` may supply more."""
+    """Whether an unknown `*` or `**` may supply more arguments."""
     spread: Value | None = None
-    """The unknown behind that `*`."""
+    """The unknown that a `*` spreads over the arguments."""
 
     def get(self, position: int, name: str = "") -> Value | None:
         if 0 <= position < len(self.positional):
@@ -244,7 +246,7 @@ class Function(Value):
     scope: Frame
     owner: Class | None = None
     binding: str = "method"
-    """How a class hands it out: method, staticmethod, classmethod or property."""
+    """How a class hands the function out: method, staticmethod, classmethod or property."""
     captured_defaults: dict[ast.expr, Value] = field(default_factory=dict)
 
 
@@ -263,13 +265,13 @@ class Class(Value):
     """Whether a base that we cannot see may supply any attribute."""
     scope: Frame | None = None
     pending: dict[str, ast.stmt] = field(default_factory=dict)
-    """Statements of the body, run when the member that they bind is first asked for."""
+    """The statements of the body, each run when the member that it binds is first asked for."""
     fields: list[str] = field(default_factory=list)
     """The fields of a dataclass or named tuple."""
     is_tuple: bool = False
     is_frozen: bool = False
     setters: dict[str, FunctionNode] = field(default_factory=dict)
-    """Those of the properties that can be assigned to."""
+    """The setter of each property that has one."""
     node: ast.ClassDef | None = None
     package: str = ""
     """The dotted name of a base from an unseen package."""
@@ -395,7 +397,7 @@ def constant(value: Value | None, default: Any = None) -> Any:
 
 
 def likely(value: Value | None, default: Any = None) -> Any:
-    """The constant, or else the hint."""
+    """The value if it is a constant, else its hint, else the default."""
     if value is None:
         return default
     if isinstance(value, Const):

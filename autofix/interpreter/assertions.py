@@ -38,13 +38,16 @@ def check(m: Machine, node: ast.Assert) -> Flow | None:
 
 
 def _observe(m: Machine, node: ast.Assert) -> None:
-    """What a test asserts of is all the result that it has, so no repair may change that."""
+    """Log the values that a test asserts on as effects, so that no repair may change them."""
     names, variables = sorted(names_in(m.frame.source, node.test)), m.frame.variables
     m.log.effects.append(visible_term(m, [variables[each] for each in names if each in variables]))
 
 
 def _is_planned(m: Machine, catcher: Catcher) -> bool:
-    """The decision belongs to the `try`, since it is that function's update which it changes."""
+    """Whether the plan makes an assertion fail.
+
+    The decision belongs to the `try`, since it is that function's update which it changes.
+    """
     before, (m.frame, m.node) = (m.frame, m.node), (catcher.frame, catcher.statement)
     key = branch_key(m.frame.source, m.node)
     fails = truth(m, NonTensor(hash(("fails", key))), False)
@@ -54,7 +57,8 @@ def _is_planned(m: Machine, catcher: Catcher) -> bool:
 
 
 def _depends_on_data(m: Machine, condition: ast.expr) -> bool:
-    """It evaluates the condition, and takes it to hold."""
+    """Evaluate an asserted condition, take it to hold, and say whether it read a tensor's values.
+    """
     if isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And):
         operands = [_depends_on_data(m, each) for each in condition.values]
         return any(operands)

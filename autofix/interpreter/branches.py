@@ -1,4 +1,10 @@
-"""Choosing one path through a program: branches on one condition always agree."""
+"""Choosing one path through a program: branches on one condition always agree.
+
+A run takes the likelier arm of an unknown condition unless its *plan* says otherwise. After `if
+args.gated:` has been taken, the `Chooser` knows the truth of that term, so a later `if not
+args.gated:` is skipped. It also notes each decision, from which `analysis/paths.py` makes the plans
+of further runs.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +23,7 @@ BranchKey = tuple[str, int, int]
 """A condition's file, original line and width, which edits elsewhere leave alone."""
 BranchPlan = Mapping[BranchKey, bool]
 Reversal = tuple[BranchKey, bool]
-"""An entry for a plan."""
+"""One entry of a plan: a condition, and the outcome that it is to have."""
 NO_SETTING = "\1"
 """A value that matches no comparison, so that a run sees every string down an elif chain."""
 
@@ -31,17 +37,20 @@ class Branch:
     """Whether the choice skipped a block, or left a function early."""
     hides_write: bool = False
     hides_graph: bool = False
-    """Whether it turned gradients off."""
+    """Whether the choice turned gradients off."""
     is_failure: bool = False
-    """Whether it says if an assertion fails, which a handler then makes up for."""
+    """Whether the decision is that of an assertion's failure, which a handler then makes up for."""
     is_fallback: bool = False
-    """Whether it knows less than the other choices, and is only for when those lead nowhere."""
+    """Whether this choice knows less than the others, and is only for when they lead nowhere."""
     candidate: str = ""
     """The name of the class or function that this value of an option picks."""
 
 
 class WantedNames(AbstractSet[str]):
-    """It notes what it is asked, as other names that answer alike would give the same run."""
+    """The names that a run is meant to reach, with the questions that were asked about them.
+
+    Other names that answer those questions alike would give the same run, which can be reused.
+    """
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._names = frozenset(names)
@@ -68,7 +77,7 @@ class WantedNames(AbstractSet[str]):
 @dataclass(slots=True)
 class Chooser:
     plan: BranchPlan
-    """A run reads it only through the methods below."""
+    """The decisions that this run must take. It reads them only through the methods below."""
     known_tensors: frozenset[ast.AST] = frozenset()
     """Expressions that an edit shows to be tensors, for a fair comparison with the edited run."""
     facts: dict[int, bool] = field(default_factory=dict)
@@ -78,7 +87,7 @@ class Chooser:
     compared: set[int] = field(default_factory=set)
     """The unknowns that have been compared with something other than None."""
     is_last_round: dict[Value, bool] = field(default_factory=dict)
-    """By the counter of each round of a loop that is cut short."""
+    """Whether each round of a loop that is cut short is the last, by the round's counter."""
     last_indices: set[Value] = field(default_factory=set)
     """The results of subtracting one from an unknown number."""
     tensor_types: set[tuple[Frame, Located]] = field(default_factory=set)
@@ -86,14 +95,17 @@ class Chooser:
     declared_options: dict[str, Setting] = field(default_factory=dict)
     """The default of each command-line option, by its name."""
     parsed: dict[int, dict[str, Value]] = field(default_factory=dict)
-    """The same once the options are parsed, by the term of their namespace."""
+    """The values of the command-line options once they are parsed, by their namespace's term."""
     deciders: dict[int, Branch] = field(default_factory=dict)
     options: dict[int, BranchKey] = field(default_factory=dict)
     """Where each unknown was first compared with a string."""
     positions: dict[int, int] = field(default_factory=dict)
     """The position that each unknown index stands for."""
     picks: Counter[int] = field(default_factory=Counter)
-    """How many each update has used. It starts from the oldest member, whose graph may be stale."""
+    """How many unknown indices each update has used.
+
+    The first picks the oldest member, whose graph may be stale.
+    """
     is_screening: bool = False
     """Whether every argument is taken to need a gradient, which then shows none to be a tensor."""
     wanted_names: WantedNames = field(default_factory=WantedNames)
@@ -101,7 +113,7 @@ class Chooser:
     keys: dict[int, BranchKey] = field(default_factory=dict)
     """Where each condition was decided, by its term."""
     reversals: list[Reversal] | None = None
-    """While the test of an `if` is evaluated, what would change the decisions that it uses."""
+    """While the test of an `if` is evaluated, the plan entries that would change its outcome."""
     latest: Branch | None = None
     branches: dict[BranchKey, Branch] = field(default_factory=dict)
     _outcomes: dict[tuple[BranchKey, bool], bool] = field(default_factory=dict)

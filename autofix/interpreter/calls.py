@@ -79,7 +79,8 @@ def define_function(m: Machine, node: FunctionNode) -> None:
 
 @per_source
 def is_kernel(source: Source, node: FunctionNode) -> bool:
-    """Under a decorator, it only fills its arguments element by element: a compiler's input."""
+    """Whether a decorated function is a compiler's kernel: it only fills its arguments by element.
+    """
     given, names = {each.arg for each in node.args.args}, names_in(source, node)
     targets = [getattr(each, "target", each) for each, _ in sites_in(source, node)]
     fills = all(getattr(getattr(each, "value", None), "id", "") in given for each in targets)
@@ -88,7 +89,7 @@ def is_kernel(source: Source, node: FunctionNode) -> bool:
 
 
 def _decorated(m: Machine, decorator: ast.expr, function: Value) -> Value | None:
-    """Some decorators work for thousands of steps, as on a docstring, and are given up on."""
+    """The decorated function, or None if the decorator is unseen or runs for too long."""
 
     def decorate() -> Value | None:
         if _is_bookkeeping(m, decorator):
@@ -104,7 +105,7 @@ def _decorated(m: Machine, decorator: ast.expr, function: Value) -> Value | None
 
 
 def _is_bookkeeping(m: Machine, decorator: ast.expr) -> bool:
-    """A package's decorator that never mentions gradients documents, checks or deprecates."""
+    """Whether a package's decorator never mentions gradients, and so only documents or checks."""
     if not m.packages.are_read:
         return False
     wrapper = m.evaluate(decorator.func if isinstance(decorator, ast.Call) else decorator)
@@ -115,7 +116,7 @@ def _is_bookkeeping(m: Machine, decorator: ast.expr) -> bool:
 
 
 def _within_budget(m: Machine, steps: int, work: Callable[[], Value | None]) -> Value | None:
-    """None if the work takes more statements than these. The run then goes on without it."""
+    """The work's result, or None if it takes more than `steps`. The run then goes on without it."""
     budget, frame, node, reversals = m.budget, m.frame, m.node, m.chooser.reversals
     last_step = budget.last_step
     budget.last_step = min(last_step, budget.steps + steps * budget.scale)
@@ -138,7 +139,7 @@ def _last_name(node: ast.expr) -> str:
 
 
 def guessed_manager(m: Machine, node: ast.expr) -> Value | None:
-    """Unseen code that is named for turning gradients off is taken at its word."""
+    """`no_grad` for unseen code whose name says that it turns gradients off, else None."""
     if _TURNS_GRADIENTS_OFF.search(_last_name(node)):
         return m.call(m.library.imported(m, "torch.no_grad"), Arguments([]))
     return None
@@ -194,7 +195,7 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
 
 
 def _call_object(m: Machine, callee: Instance | Class, arguments: Arguments) -> Value:
-    """Calling an object may lead back to it through no function, so the depth is counted here."""
+    """Call a class or an object, counting the depth, since that may recur through no function."""
     if m.budget.open_calls > limits.NESTED_OBJECT_CALLS:
         raise RecursionError
     m.budget.open_calls += 1
@@ -243,7 +244,7 @@ def call_function(m: Machine, function: Function, arguments: Arguments) -> Value
 
 
 def _call_installed(m: Machine, function: Function, arguments: Arguments) -> Value:
-    """A package's function that takes too long is given up on, and is then an unseen call."""
+    """Call a package's function. One that takes too long is given up on, and counts as unseen."""
     source, node = function.scope.source, function.node
     is_setup = not (m.autograd.backwards or m.nesting.forwards)
     is_initialiser = is_setup and _INITIALISES.fullmatch(getattr(node, "name", ""))
@@ -293,7 +294,7 @@ def _enter(m: Machine, function: Function, arguments: Arguments) -> Value:
 
 
 def _is_meant_for_another(m: Machine, function: Function, arguments: Arguments) -> bool:
-    """A method that lacks a keyword, and gets a foreign one, is that of the wrong class."""
+    """Whether the call means another class's method: it lacks a keyword and has a foreign one."""
     node = function.node
     if function.owner is None or len(arguments.positional) != 1 or arguments.is_open:
         return False
@@ -307,7 +308,7 @@ def _is_meant_for_another(m: Machine, function: Function, arguments: Arguments) 
 
 
 def _is_deep_helper(function: Function, arguments: Arguments) -> bool:
-    """A plain function on tensors that neither writes nor cuts a graph."""
+    """Whether the callee is a plain function on tensors that neither writes nor cuts a graph."""
     source, node = function.scope.source, function.node
     if function.owner is not None or source.is_model or function.scope.enclosing is not None:
         return False
@@ -382,7 +383,7 @@ def bind_parameters(m: Machine, frame: Frame, function: Function, arguments: Arg
 
 
 def _as_option(function: Function, name: str, default: Value) -> Value:
-    """A constructor's option may be among the keywords that a call spreads out of sight."""
+    """A constructor's default as an option, which keywords from out of sight may have replaced."""
     is_own = getattr(function.node, "name", "") == "__init__" and not function.scope.source.is_model
     value = constant(default)
     if is_own and isinstance(value, bool):

@@ -80,7 +80,10 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
 
 
 def _package_of(source: Source, base: Value) -> str:
-    """A description that leaves members unseen is named after the package that has them."""
+    """The dotted name of an unseen base's package, or "" if that cannot be read.
+
+    A description that leaves members unseen is named after the package that has them.
+    """
     name = base.name if isinstance(base, External) else ""
     name = source.path.strip("<>") if name == "abstract.Unseen" else name
     return name if may_be_read(name) else ""
@@ -265,7 +268,7 @@ def _inherited(m: Machine, owner: Instance, name: str) -> Value:
 
 
 def shown(m: Machine, value: Value) -> Value:
-    """What printing it shows, where its class has a say in that."""
+    """What printing the value shows, which its `__str__` or `__repr__` may decide."""
     if isinstance(value, Instance):
         for name in ("__str__", "__repr__"):
             if isinstance(member_of(m, value.cls, name), Function):
@@ -309,7 +312,8 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
 
 
 def _unseen_constructor(m: Machine, arguments: Arguments) -> Value:
-    """A base class most likely keeps each object under the keyword that it is given it by."""
+    """Stand in for an unseen base's `__init__`, which likely keeps each object under its keyword.
+    """
     instance, rest = arguments.first(), replace(arguments, positional=arguments.positional[1:])
     m.library.call(m, m.unknown("__init__"), rest)
     for name, value in arguments.named.items():
@@ -319,7 +323,7 @@ def _unseen_constructor(m: Machine, arguments: Arguments) -> Value:
 
 
 def plain_setattr(m: Machine, arguments: Arguments) -> Value:
-    """`object.__setattr__`."""
+    """Set an attribute as `object.__setattr__` does, past any override."""
     given = arguments.get(1) or NONE
     name = likely(given) if isinstance(likely(given), str) else f"<{given.term()}>"
     store_attribute(m, arguments.first(), name, arguments.get(2) or NONE)

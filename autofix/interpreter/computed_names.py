@@ -10,9 +10,10 @@ from autofix.interpreter.texts import likely_value
 
 
 def choose_global(m: Machine, key: Value, names: list[str]) -> str:
-    """One of the names. Where a value of the option spells one, a plan sets the option itself.
+    """Pick the global that a computed key means, from among the names.
 
-    All else that the option picks, such as the trainer's model, then fits the name.
+    Where a value of the option yields one of them, a plan sets the option itself. All else that the
+    option picks, such as the trainer's model, then fits the name.
     """
     spelt = _offer_spellings(m, key, names)
     if spelt and (text := likely_value(m, key)) in names:

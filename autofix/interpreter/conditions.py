@@ -71,7 +71,10 @@ def negate(value: Value) -> Value:
 
 
 def truth(m: Machine, value: Value, default: bool | None = None, *, firm: bool = False) -> bool:
-    """`default` is the likelier outcome; when `firm`, the other is not worth a run."""
+    """Decide whether a value is true.
+
+    `default` is the likelier outcome. With `firm`, the other is not worth a run.
+    """
     if isinstance(value, Const):
         return bool(value.value)
     if isinstance(value, Test):
@@ -97,13 +100,19 @@ def truth(m: Machine, value: Value, default: bool | None = None, *, firm: bool =
 
 
 def _hint(value: Value) -> Any:
-    """A default such as True, None or "relu". A number says little about a condition."""
+    """The value's hint if that is a boolean, None or a string.
+
+    A number says little about a test.
+    """
     hint = getattr(value, "hint", NO_HINT)
     return hint if hint is None or isinstance(hint, (bool, str)) else NO_HINT
 
 
 def _equality(term: int, constant: Any) -> int:
-    """Tagged, since under some hash seeds a pair of the two is also the term of `x[constant]`."""
+    """The term of `x == constant`.
+
+    Without its tag, some hash seeds would make it `x[constant]`'s.
+    """
     return hash(("equals", term, repr(constant)))
 
 
@@ -140,7 +149,7 @@ def _equals(m: Machine, subject: Value, wanted: Any, default: bool | None, firm:
 
 
 def _offer_setting(m: Machine, term: int, wanted: str) -> None:
-    """A plan may set an option to any string that it is compared with, however far down a chain."""
+    """Let a plan set an option to a string that it is compared with, however far down a chain."""
     chooser = m.chooser
     if term not in chooser.options:
         chooser.options[term] = branch_key(m.frame.source, m.node)
@@ -154,7 +163,8 @@ def _offer_setting(m: Machine, term: int, wanted: str) -> None:
 
 
 def note_round(m: Machine, counter: Value, stop: Value | None, *, is_last: bool) -> None:
-    """A loop that is cut short has one round that others follow, and one that ends it."""
+    """Note whether a round of a cut loop is the last, so that tests of its counter agree with that.
+    """
     m.chooser.is_last_round[counter] = is_last
     if stop is None:
         return
@@ -168,7 +178,8 @@ def note_round(m: Machine, counter: Value, stop: Value | None, *, is_last: bool)
 def _test_for_last_round(
     m: Machine, kind: type[ast.cmpop], left: Value, right: Value
 ) -> bool | None:
-    """In `i < n - 1`, any unknown `n` is taken for the number of rounds of the loop over `i`."""
+    """The outcome of a test like `i < n - 1`, where any unknown `n` is taken for the loop's length.
+    """
     rounds = m.chooser.is_last_round
     if right in rounds:
         kind, left, right = _MIRRORED.get(kind, kind), right, left
@@ -178,14 +189,17 @@ def _test_for_last_round(
 
 
 def take_default(m: Machine, option: Value) -> None:
-    """An option that is acted on keeps its default for the rest of the run, or a planned value."""
+    """Pin an option that is acted on to its default, or to its planned value, for the whole run."""
     if isinstance(hint := _hint(option), str) and not m.frame.source.is_model:
         _offer_setting(m, option.term(), hint)
         m.chooser.constants.setdefault(option.term(), hint)
 
 
 def choose_candidate(m: Machine, option: Value, candidates: dict[str, str]) -> str:
-    """One of the words that pick a class or a function, each given with the name of that."""
+    """Pick one of the words with which an option selects a class or a function.
+
+    `candidates` maps each word to the name of what it selects.
+    """
     chooser, term = m.chooser, option.term()
     hint = _hint(option)
     for word, name in candidates.items():
@@ -350,12 +364,15 @@ def _same(left: Value, right: Value) -> Value:
 
 
 def _is_package(value: Value) -> bool:
-    """Two longer names may stand for one thing, as `torch.float` and `torch.float32` do."""
+    """Whether the value is a top-level package.
+
+    Only such names surely differ: `torch.float` and `torch.float32` are one thing.
+    """
     return isinstance(value, External) and "." not in value.name
 
 
 def _are_other_types(*two: Value) -> bool:
-    """As in `type(x) is list`, where the class of `x` is known."""
+    """Whether both operands are known types, one of them plain, as in `type(x) is list`."""
     is_plain = any(isinstance(each, Builtin) and each.name in _PLAIN_TYPES for each in two)
     return is_plain and all(
         isinstance(each, (Builtin, Class)) or getattr(each, "name", "") == "torch.Tensor"
@@ -392,7 +409,7 @@ def _order(kind: type[ast.cmpop], left: Value, right: Value) -> Value:
 
 
 def _chosen_word(m: Machine, option: Value, words: list[str]) -> str:
-    """Being one of several words is taken as being the likeliest of them."""
+    """The likeliest of the words, for an option that is taken to be one of them."""
     if not m.frame.source.is_model:
         _offer_setting(m, option.term(), words[0])
     known = m.chooser.constants.get(option.term(), _hint(option))

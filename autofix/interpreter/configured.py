@@ -19,7 +19,7 @@ def option(identity: int, default: Any, setting: Setting | None = None) -> NonTe
 
 
 def declared(m: Machine, identity: int, setting: Setting) -> NonTensor:
-    """An option that has, from the start, any value that the plan gives it by its declaration."""
+    """An option that has, from the start, any value that the plan gives to its declaration."""
     if isinstance(setting.value, str):
         planned = m.chooser.planned_setting(declaration_key(setting))
         m.chooser.constants.update({} if planned is None else {identity: planned})
@@ -27,7 +27,10 @@ def declared(m: Machine, identity: int, setting: Setting) -> NonTensor:
 
 
 def value_of(m: Machine, tree: Tree) -> Value:
-    """A setting has one term wherever it is used, so that the branches on it agree."""
+    """The value of a piece of configuration.
+
+    A setting has one term wherever it is used, so that the branches on it agree.
+    """
     if isinstance(tree, Setting):
         identity = hash((*tree[:2], repr(tree.value))) if tree.key else m.unique(hash("setting"))
         return declared(m, identity, tree)
@@ -48,7 +51,7 @@ def is_loaded(value: Value | None) -> bool:
 
 
 def absent(mapping: Dict, key: Value, default: Value | None = None) -> Value:
-    """A key that this file lacks may be in another that the user gives."""
+    """The value of a key that this file lacks. It is unknown, as the user may give another file."""
     identity = hash((mapping.loaded, key.term()))
     if default is None:
         return NonTensor(identity)
@@ -56,7 +59,10 @@ def absent(mapping: Dict, key: Value, default: Value | None = None) -> Value:
 
 
 def presence(mapping: Dict, key: Value) -> Value:
-    """Another file may lack a key, but not one that the program has set from its own options."""
+    """The outcome of `key in mapping`.
+
+    It is only a hint, as another file may differ, unless the program has set the key itself.
+    """
     entry = mapping.entries.get(key.term())
     setting = getattr(entry[1], "setting", None) if entry else None
     if setting and setting.path.endswith(".py"):

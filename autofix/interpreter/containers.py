@@ -66,7 +66,10 @@ def item(m: Machine, owner: Value, key: Value) -> Value:
 
 
 def indexes_scalar(m: Machine, tensor: Tensor, key: Value) -> bool:
-    """Notes `x[0]` on what has no dimension. Where that is a guess, `.data` must back it."""
+    """Note `x[0]` on a tensor with no dimension.
+
+    If that rank is a guess, it must be `x.data[0]`.
+    """
     extent = tensor.extent
     if extent is None or extent.rank or type(constant(key)) is not int or constant(key):
         return False
@@ -84,7 +87,7 @@ def _is_data(node: ast.expr) -> bool:
 
 
 def member_by_option(m: Machine, space: Namespace, key: Value) -> Value:
-    """A global whose name may be an option. It is then any that the run was sent to reach."""
+    """Look up a global whose name may be an option: then it is any that the run is to reach."""
     name = m.chooser.constants.get(key.term(), constant(key))
     if not isinstance(key, Const) and not m.frame.source.is_model:
         m.note_guess()
@@ -176,7 +179,7 @@ def _candidate_name(value: Value) -> str:
 
 
 def _offer_candidates(m: Machine, dictionary: Dict, key: Value) -> None:
-    """A dictionary of classes or functions makes its key an option."""
+    """Let a plan choose the key of a dictionary of classes or functions, as it would an option."""
     if not m.frame.source.is_model:
         names = {word: _candidate_name(value) for word, value in dictionary.named().items()}
         if candidates := {word: name for word, name in names.items() if name}:
@@ -347,7 +350,7 @@ def dictionary_method(m: Machine, dictionary: Dict, name: str, arguments: Argume
 
 
 def can_fold_text(*parts: object, is_format: bool = False) -> bool:
-    """Whether computing with them stays small. A format can ask for any width."""
+    """Whether computing with these constants stays small. A format can ask for any width."""
     if any(isinstance(each, (str, bytes)) and len(each) > limits.FOLDED_TEXT for each in parts):
         return False
     return not (is_format and _WIDE_FIELD.search(str(parts[0])))

@@ -48,7 +48,7 @@ def note_parser_call(m: Machine, method: str, arguments: Arguments, result: Valu
 
 
 def parsed_options(m: Machine, space: Value) -> Dict | None:
-    """`vars(args)`."""
+    """The parsed command-line options as a dictionary, as `vars(args)` gives them."""
     options = m.chooser.parsed.get(space.term())
     return None if options is None else configured.loaded(m, Dict.of(options))
 
@@ -75,7 +75,7 @@ def is_dataclass(value: Value | None) -> bool:
 
 
 def default_number(m: Machine, value: Value) -> Any:
-    """None once the option has been tested, since that may have ruled the default out."""
+    """A numeric option's default, or None once a test of the option may have ruled that out."""
     chooser, term = m.chooser, value.term()
     if term in chooser.constants:
         return chooser.constants[term]

@@ -57,7 +57,7 @@ def _relative_module(m: Machine, dotted: str, package: Value | None) -> str | No
 
 
 def find_spec(m: Machine, arguments: Arguments) -> Value:
-    """Whether a module exists is known only within the project's own packages."""
+    """Model `find_spec`. Whether a module exists is known only within the project's packages."""
     found = NonTensor(hash(("spec", arguments.term())))
     dotted, importer = _dotted(m, arguments.first()) or "", _beside_user(m)
     if dotted.startswith("."):
@@ -68,7 +68,7 @@ def find_spec(m: Machine, arguments: Arguments) -> Value:
 
 
 def locate(m: Machine, name: Value) -> Value:
-    """`package.module.Class`, as Hydra and `pydoc` find it."""
+    """The value that a string like `package.module.Class` names, as Hydra and `pydoc` find it."""
     dotted = _dotted(m, name)
     if dotted is None or "." not in dotted.lstrip("."):
         return m.unknown("located")
@@ -84,7 +84,7 @@ def locate(m: Machine, name: Value) -> Value:
 
 
 def evaluate_name(m: Machine, arguments: Arguments) -> Value:
-    """`eval` of a dotted name. Any other text gives an unknown."""
+    """Model `eval` of a dotted name. Any other text gives an unknown."""
     m.note_guess()
     first, *rest = (_dotted(m, arguments.first()) or "").split(".")
     frame = m.frame

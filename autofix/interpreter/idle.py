@@ -25,7 +25,7 @@ from autofix.syntax.source import Source, per_source
 def note_if_idle(
     m: Machine, statement: ast.stmt, flow: Flow | None, began: int, steps: int
 ) -> None:
-    """To be called after a long statement, with the time and the count of steps at its start."""
+    """Remember a long statement that did nothing to autograd since the time `began`."""
     autograd, frame = m.autograd, m.frame
     if flow not in (None, Flow.RETURN) or _latest_activity(m) > began:
         return
@@ -43,7 +43,10 @@ def note_if_idle(
 
 
 def pass_over(m: Machine, statement: ast.stmt) -> IdleRun | None:
-    """Its statements are still charged, so that every budget ends where it would with them."""
+    """Reuse what the statement left when it was idle, or give None if it has to run.
+
+    Its steps are still charged, so that every budget ends where it would with them.
+    """
     earlier = m.idle.statements[statement].get(_context(m))
     if earlier is None or (earlier.has_written and _is_graph_waiting(m)):
         return None
@@ -55,7 +58,8 @@ def pass_over(m: Machine, statement: ast.stmt) -> IdleRun | None:
 
 
 def _context(m: Machine) -> tuple[ast.AST | None, ...]:
-    """With gradients on, another caller may give the statement a tensor that has a graph."""
+    """The calls that led here, if gradients are on: another caller may bring a tensor with a graph.
+    """
     calls: list[ast.AST | None] = []
     frame: Frame | None = m.frame if m.autograd.grad_enabled else None
     while frame is not None:

@@ -54,7 +54,10 @@ def _exporter(m: Machine, module: str, name: str, seen: set[str]) -> str | None:
 
 
 def _starred_modules(source: Source, name: str) -> list[str]:
-    """First those whose names are most like the wanted one. Of very many, only those."""
+    """The modules of a file's `import *`, those whose names are most like the wanted one first.
+
+    Where there are very many, the unlike ones are left out.
+    """
 
     def likeness(statement: ast.ImportFrom) -> int:
         last = (statement.module or "").rpartition(".")[2].replace("_", "")

@@ -43,7 +43,10 @@ def iteration_index(m: Machine, number: int, first: int | None = None) -> NonTen
 
 
 def next_index(m: Machine, latest: Value, first: int | None) -> NonTensor:
-    """It has the term of `latest + 1`, so that tests of `n + 1` and of the next `n` agree."""
+    """The counter of the next round.
+
+    It has the term of `latest + 1`, so that tests of both agree.
+    """
     index = NonTensor(m.operate("add", latest, Const(1)).term(), Kind.NUMBER, likely(latest, 0) + 1)
     index.above = first
     return index
@@ -194,7 +197,10 @@ def unpack(m: Machine, value: Value, count: int) -> list[Value]:
 def _iterate(
     m: Machine, frame: Frame, body: list[ast.stmt], is_later: bool, *, only_counts: bool
 ) -> Flow | None:
-    """A loop `only_counts` if it is cut short, and its rounds differ in a counter or a batch."""
+    """Run one round of a loop's body.
+
+    A loop `only_counts` if it is cut short, and its rounds differ only in a counter or a batch.
+    """
     nesting = m.nesting
     outside = m.frame, nesting.is_later_iteration, nesting.repeats_since
     m.time += 1

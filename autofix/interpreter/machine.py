@@ -49,7 +49,7 @@ class Flow(Enum):
 
 
 class RunEndedError(Exception):
-    """The program exited or the budget is spent. What was seen so far stands."""
+    """Raised when the program exits or the budget is spent. What was seen so far stands."""
 
 
 class Library(ABC):
@@ -104,7 +104,7 @@ class Library(ABC):
 
     @abstractmethod
     def members(self, m: Machine, tensor: Tensor, count: int | None) -> list[Value]:
-        """What iterating gives; `count` is known when it is unpacked."""
+        """The items that iterating a tensor gives. `count` is known when the tensor is unpacked."""
 
     @abstractmethod
     def operate(self, m: Machine, operator: str, operands: list[Value]) -> Value: ...
@@ -153,7 +153,10 @@ class Machine(ABC):
             raise RunEndedError
 
     def note_guess(self) -> None:
-        """Call it for each guess by which the run may lose a value's graph."""
+        """Note a guess by which the run may have lost a value's graph.
+
+        Every such guess must call this.
+        """
         self.journal.latest_guess = self.time
 
     def note_limit(self, limit: SpentLimit) -> None:
@@ -189,7 +192,7 @@ class Machine(ABC):
             self.log.trace.store(self.here(), holder, owner, value)
 
     def note_growth(self, container: Seq | None, value: Value) -> None:
-        """A list gets the value or, with no container, a total becomes it."""
+        """Note that a list gets the value or, with no container, that a total becomes it."""
         nesting = self.nesting
         if nesting.forwards or not nesting.iterations or self.frame.source.is_model:
             return

@@ -20,7 +20,7 @@ class Builtin(Value):
     binding: str = "method"
     name: str = ""
     method: Method | None = None
-    """The same as `handler`, for an instance that is given apart from the other arguments."""
+    """A faster form of `handler`, which takes the instance apart from the other arguments."""
 
     def term(self, depth: int = 0) -> int:
         return hash(self.name)

@@ -74,14 +74,14 @@ def fills_any_slot(m: Machine, table: Dict) -> bool:
 
 
 def _is_running(frame: Frame | None, source: Source) -> bool:
-    """A script has made its own definitions."""
+    """Whether the file is the running script, which has made its own definitions already."""
     while frame is not None and frame.caller is not None:
         frame = frame.caller
     return frame is not None and frame.source is source and "__name__" in frame.variables
 
 
 def _decorated(word: str) -> str:
-    """A pattern that spares most files which only use the word from being parsed."""
+    """A pattern for a definition or a decorator with the word, which spares parsing mere users."""
     return rf"(?:class|def) {re.escape(word)}\b|@.*['\"]{re.escape(word)}['\"]"
 
 
@@ -96,7 +96,7 @@ def _registered(source: Source, tree: ast.Module) -> dict[str, list[str]]:
 
 
 def _keys(node: ast.ClassDef | FunctionNode) -> set[str]:
-    """Its name, and the strings that its decorators are given."""
+    """The keys that a definition may be registered under: its name, and its decorators' strings."""
     parts = (each for decorator in node.decorator_list for each in ast.walk(decorator))
     values = (each.value for each in parts if isinstance(each, ast.Constant))
     return {node.name, *(each for each in values if isinstance(each, str))}

@@ -26,7 +26,7 @@ def _work(m: Machine) -> RoundWork:
 
 
 class Repeats:
-    """Watches one execution of a loop."""
+    """A watcher of one execution of a loop, which tells whether a round would only repeat."""
 
     def __init__(self, m: Machine, loop: ast.stmt) -> None:
         self._m, self._loop = m, loop
@@ -35,7 +35,7 @@ class Repeats:
         self._conditions = 0
 
     def note_round(self, number: int) -> None:
-        """To be called at the end of each round. They count from one."""
+        """Note what the round that has just ended did to autograd. Rounds count from one."""
         m, first = self._m, self._first
         before, self._before = self._before, _work(m)
         work = RoundWork(*map(sub, self._before, before))
@@ -47,7 +47,10 @@ class Repeats:
         steady[self._loop] = first if is_alike and steady.get(self._loop, first) == first else None
 
     def skips_second_round(self) -> bool:
-        """If so, the round is still charged, so that every budget ends where it would with it."""
+        """Whether the second round can be left out.
+
+        It is then still charged, so that every budget ends where it would with it.
+        """
         m = self._m
         if m.log.is_observed:
             return False  # an edit may change what repeats, and its run is compared with this one

@@ -19,7 +19,10 @@ def activity(m: Machine) -> int:
 
 
 def needs_no_further_round(m: Machine, loop: ast.stmt, before: int) -> bool:
-    """With gradients off, no round leaves a graph behind. `before` is the earlier `activity`."""
+    """Whether a loop has run all its sites with gradients off, and so leaves no graph behind.
+
+    `before` is the `activity` at the loop's start.
+    """
     if m.autograd.grad_enabled or activity(m) > before:
         return False
     source = m.frame.source
@@ -27,7 +30,10 @@ def needs_no_further_round(m: Machine, loop: ast.stmt, before: int) -> bool:
 
 
 def is_plain(m: Machine, item: Value) -> bool:
-    """A batch, or a counter that has not picked an object. Each object needs its own round."""
+    """Whether an item is only a batch, or a counter that picks no object.
+
+    An object needs a round.
+    """
     if isinstance(item, Seq):
         return all(is_plain(m, each) for each in item.items)
     if isinstance(item, Unknown):
@@ -37,9 +43,10 @@ def is_plain(m: Machine, item: Value) -> bool:
 
 
 def further_rounds(m: Machine, before: int, latest: int) -> Iterator[bool]:
-    """Given how many backward passes had run before the loop, and before its latest round.
+    """Yield once for each further round that a cut loop needs.
 
-    Each is True if it is for a carried graph, and False if the updates have only just begun.
+    `before` and `latest` count the backward passes before the loop and before its latest round.
+    True means that the round is for a carried graph, False that the updates have only just begun.
     """
     backwards = m.autograd.backwards
     for number in range(limits.FURTHER_ROUNDS):

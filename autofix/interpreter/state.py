@@ -45,16 +45,16 @@ class Budget:
     followed: Counter[Class] = field(default_factory=Counter)
     """The modules called within the current outermost one, by class."""
     layers: int = 0
-    """How many that is, torch's own included."""
+    """How many modules were called within the current outermost one, torch's own included."""
     built: Counter[Class] = field(default_factory=Counter)
     positions: set[Value] = field(default_factory=set)
     """The values that have picked a member of a container."""
     open_calls: int = 0
-    """Of objects and classes."""
+    """How many calls of objects and classes are under way."""
 
 
 class RoundWork(NamedTuple):
-    """The numbers of the things that a round of a loop has done to autograd."""
+    """How often one round of a loop has done each kind of thing to autograd."""
 
     events: int
     saves: int
@@ -66,10 +66,10 @@ class IdleRun(NamedTuple):
 
     variables: dict[str, Value]
     result: Value | None
-    """What it returned, if it left its function."""
+    """What the statement returned, if it left its function."""
     steps: int
     has_written: bool
-    """Whether it wrote to a tensor."""
+    """Whether the statement wrote to a tensor."""
 
 
 @dataclass(slots=True)
@@ -77,7 +77,7 @@ class Idleness:
     is_allowed: bool = False
     """Whether the run may pass over statements that were idle before."""
     statements: dict[ast.stmt, dict[Hashable, IdleRun]] = field(default_factory=dict)
-    """Each by the calls that led to it."""
+    """What each idle statement left behind, by the calls that led to it."""
     latest_store: int = 0
     """When an object or a container was last given a tensor with a graph."""
     spared: int = 0
@@ -90,7 +90,7 @@ class Catcher(NamedTuple):
     frame: Frame
     statement: ast.stmt
     passes: int
-    """How many backward passes had run when it began."""
+    """How many backward passes had run when the `try` began."""
 
 
 @dataclass(slots=True)
@@ -111,7 +111,7 @@ class Nesting:
     skipped_detach: int = 0
     """When an `if` last skipped a detach that it had run before."""
     overlooks_guards: bool = False
-    """While an object is built from unknown arguments, a check that rejects them is our fault."""
+    """Whether checks that raise are passed over, as they are on arguments that we made up."""
     catcher: Catcher | None = None
     forwards: int = 0
 
@@ -137,7 +137,7 @@ class Globals:
     given: set[int] = field(default_factory=set)
     """The identities of the unknown arguments with which the run began."""
     stand_ins: dict[int, Instance | None] = field(default_factory=dict)
-    """By an unknown's identity, the object that its methods have shown it to be."""
+    """The object that each unknown's methods have shown it to be, by the unknown's identity."""
     is_registering: bool = False
     hydra_folder: str = ""
 
@@ -145,7 +145,8 @@ class Globals:
 class SettingUse(NamedTuple):
     setting: Setting
     subject: object
-    """The condition or the layer that read it, the class that it picked, or a dropout's input."""
+    """The condition or layer that read the setting, the class that it picked, or a dropout's input.
+    """
     is_overridden: bool = False
 
 
@@ -154,7 +155,7 @@ class Guess(NamedTuple):
 
     outcome: bool
     frames: list[Frame]
-    """Those in which it was met."""
+    """The frames in which the condition was met."""
 
 
 class PackageCall(NamedTuple):
@@ -165,7 +166,7 @@ class PackageCall(NamedTuple):
     node: Node | None
     has_saved_input: bool
     computes: bool
-    """Whether it is given a tensor while gradients are on."""
+    """Whether the call is given a tensor while gradients are on."""
 
 
 class LayerCall(NamedTuple):
@@ -180,13 +181,13 @@ class PackageUse:
 
     are_read: bool = False
     calls: list[PackageCall] = field(default_factory=list)
-    """While they are not read: each call into one that may hold layers."""
+    """Each call into a package that may hold layers, while packages are not read."""
     namespaces: dict[str, Namespace] = field(default_factory=dict)
     guesses: dict[BranchKey, Guess] = field(default_factory=dict)
     embedding_layers: set[int] = field(default_factory=set)
     """The identities of the unknowns that `get_input_embeddings` has given."""
     processors: dict[int, list[Instance]] = field(default_factory=dict)
-    """By the identity of an unknown model, the attention processors that it was given."""
+    """The attention processors that each unknown model was given, by the model's identity."""
 
 
 class Touch(NamedTuple):
@@ -194,7 +195,7 @@ class Touch(NamedTuple):
 
     point: ProgramPoint
     target: Tensor | None
-    """None stands for an optimizer's parameters, or for a layer's input when it is built."""
+    """The tensor written. None stands for an optimizer's parameters, or a new layer's input."""
     is_sure: bool
     was_saved: bool = False
     maker: str = ""
@@ -204,7 +205,11 @@ class Touch(NamedTuple):
 
 @dataclass(slots=True)
 class Log:
-    """What a run has done. Nothing in it steers the run."""
+    """What a run has done.
+
+    The search plans further paths from it. The run reads it too, to see what it has met before: a
+    loop whose round adds nothing here may be cut short.
+    """
 
     effects: list[int] = field(default_factory=list)
     """What the world outside saw, in order."""
@@ -217,7 +222,7 @@ class Log:
     conditions: set[ast.expr] = field(default_factory=set)
     """Every operand of a test that was evaluated."""
     flags: set[tuple[ast.stmt, bool | None]] = field(default_factory=set)
-    """Each assignment of a condition, with what it gave. The next round may act on that."""
+    """Each assignment of a condition with its outcome, on which the next round may act."""
     writes: list[Touch] = field(default_factory=list)
     calls: dict[ast.AST, set[Located]] = field(default_factory=dict)
     """For each function that ran, the places that called it."""
@@ -226,7 +231,10 @@ class Log:
     """In a traced run, each call of a method of an unknown: its time, its object and its name."""
     settings: list[SettingUse] = field(default_factory=list)
     layer_calls: list[LayerCall] = field(default_factory=list)
-    """Once packages are read or a setting is used: each call of a module, the inner first."""
+    """Each call of a module, the inner first.
+
+    It is kept once packages are read or a setting used.
+    """
     spent: Counter[SpentLimit] = field(default_factory=Counter)
     is_observed: bool = False
     """Whether the run will be compared with another, and so needs a term for every effect."""

@@ -124,7 +124,7 @@ def _adds_to_itself(source: Source, node: ast.Assign) -> bool:
 
 @per_source
 def _counts(source: Source, node: ast.Assign) -> bool:
-    """`n = n + 1`."""
+    """Whether the statement has the form `n = n + 1`."""
     match node:
         case ast.Assign([target], ast.BinOp(left, ast.Add(), ast.Constant())):
             return isinstance(left, (ast.Name, ast.Attribute)) and ast.unparse(left) == ast.unparse(
@@ -167,7 +167,7 @@ def _return(m: Machine, node: ast.Return) -> Flow:
 
 
 def _should_be_a_tuple(frame: Frame) -> bool:
-    """A caller that unpacks the result is written for the option under which that is a tuple."""
+    """Whether the caller unpacks the result, and so means the option that returns a tuple."""
     if not (frame.definition and _returns_a_tuple(frame.source, frame.definition) and frame.caller):
         return False
     match frame.call and frame.caller.source.parents.get(frame.call):

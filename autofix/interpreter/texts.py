@@ -59,7 +59,7 @@ def filled(m: Machine, identity: int, template: str, parts: list[Value]) -> NonT
 
 
 def file_at(m: Machine, identity: int, path: Value) -> NonTensor:
-    """An open file or its contents, which are spelt as its path is."""
+    """An open file or its contents, which carry what is known of the path's text."""
     result = NonTensor(identity)
     result.spelling = spelling(m, path)
     return result
@@ -71,7 +71,8 @@ def environment_variable(m: Machine, arguments: Arguments) -> Value:
 
 
 def text_method(m: Machine, owner: NonTensor, name: str, arguments: Arguments) -> Value | None:
-    """None where nothing is known of the result."""
+    """The result of a method of a partly known string or path, or None if nothing is known of it.
+    """
     if name in _SAME_FILE and (owner.spelling != GAP or isinstance(owner.hint, str)):
         return file_at(m, hash((owner.identity, name)), owner)
     if name == "get" and owner.identity == hash("os.environ"):
@@ -98,7 +99,7 @@ def text_method(m: Machine, owner: NonTensor, name: str, arguments: Arguments) -
 
 
 def on_texts(m: Machine, name: str, left: Value, right: Value, identity: int) -> Value | None:
-    """`+`, `%` and a path's `/`, where some of an operand is known."""
+    """The result of `+`, `%` or a path's `/`, where some of an operand's text is known."""
     if name == "mod" and isinstance(left, Const) and isinstance(left.value, str):
         return filled(m, identity, left.value, right.items if isinstance(right, Seq) else [right])
     if name in ("add", "truediv") and (spelling(m, left), spelling(m, right)) != (GAP, GAP):

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 DATA_SUFFIXES = (".yaml", ".yml", ".toml", ".json")
 GAP = "\0"
-"""Stands for the part of a text that is not known."""
+"""The character that stands for an unknown part of a text."""
 
 
 class Setting(NamedTuple):
     path: str
-    """The file, or nothing for a text that the program holds."""
+    """The file that holds the setting. It is empty for a text within the program."""
     key: str
-    """As in `model.dropout`, or `--dropout` on a command line."""
+    """The setting's name, such as `model.dropout`, or `--dropout` on a command line."""
     value: Any
     """A string, a number, a boolean or None. An ellipsis is a value that cannot be read off."""
 
@@ -27,6 +27,6 @@ class NeededSetting(NamedTuple):
     path: str
     key: str
     value: str
-    """As the file has it."""
+    """The setting's value, as its file writes it."""
     is_overridden: bool
-    """Whether the run needed another value."""
+    """Whether the run needed another value than the file's to meet the hazard."""

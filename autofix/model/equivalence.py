@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Equivalence(IntEnum):
-    """How closely an edited program follows the original under the reference semantics."""
+    """The grades of likeness under the reference semantics. Each includes those before it."""
 
     BROKEN = 0
     SAME_PARAMETERS = 1
@@ -12,7 +12,7 @@ class Equivalence(IntEnum):
     SAME_LOSSES = 2
     """Each loss still trains all the parameters that it did."""
     SAME_FIRST_UPDATE = 3
-    """Besides, no gradient is cut within an update."""
+    """No gradient is cut within an update, so the first update is the original's."""
     SAME_TRAINING = 4
     """Every step is the same, but the output is not, or comes in another order."""
     SAME_IN_SIGHT = 5

@@ -1,4 +1,4 @@
-"""What a run produces: plain data that every front end and reporter shares."""
+"""What a check produces: plain data that every front end and reporter shares."""
 
 from __future__ import annotations
 
@@ -53,15 +53,15 @@ class Fix:
     """Why the gradients stay as they were or, for an unsafe fix, what changes."""
     changes: tuple[Change, ...]
     may_be_exact: bool = field(default=False, compare=False)
-    """Whether it is unsafe only for want of a proof, and is not meant to change anything."""
+    """Whether the fix is unsafe only for want of a proof, and is meant to change nothing."""
     verified_steps: int = 0
-    """On how many steps the user's own run has shown it to be right."""
+    """The number of steps on which the user's own run has shown the fix to be right."""
     check: str = ""
     """What a run of the fixed program showed, as a sentence."""
 
     @property
     def is_trusted(self) -> bool:
-        """Whether it is applied by default."""
+        """Whether the fix is applied by default."""
         return self.safety is Safety.SAFE or bool(self.verified_steps)
 
     @property
@@ -79,7 +79,7 @@ class Finding:
     error: str | None
     """The error that torch raises, or None when the program runs with wrong gradients."""
     fingerprint: str
-    """Stable when lines shift, and unique within a run."""
+    """An identifier of the finding that survives shifted lines, and is unique within a check."""
     saved: Place | None = None
     written: Place | None = None
     backward: Place | None = None
@@ -91,9 +91,9 @@ class Finding:
     alternatives: tuple[Fix, ...] = ()
     """Defensible repairs that train otherwise than the fix does. Only the author can choose."""
     is_warning: bool = False
-    """The program runs, and the rule is one that an upgrade may have brought."""
+    """Whether the finding only warns: the program runs, and its rule may be new to the user."""
     is_selected: bool = False
-    """Whether the user asked for its rule by name."""
+    """Whether the user asked for the finding's rule by name."""
     weight_error: str | None = None
     """What torch raises instead if the backward pass first meets a weight that has changed."""
 
@@ -123,7 +123,7 @@ class Unexamined:
     place: Place
     reason: str
     suspicion: int = 0
-    """The higher it is, the likelier the cause of a crash. At zero, nothing points to it."""
+    """How likely the write is to have caused a crash. At zero, nothing points to it."""
 
 
 @dataclass(frozen=True)
@@ -136,11 +136,11 @@ class Examination:
 @dataclass(frozen=True)
 class Outcome:
     findings: tuple[Finding, ...]
-    """Sorted by place."""
+    """The findings, sorted by place."""
     sources: Mapping[str, str]
     """The new text of each file that the applied fixes change."""
     applied: tuple[Fix, ...] = ()
-    """In the order of application."""
+    """The fixes that were applied, in that order."""
     skipped: tuple[Skipped, ...] = ()
     statistics: Mapping[str, float] = field(default_factory=dict)
     examination: Examination = field(default_factory=Examination)

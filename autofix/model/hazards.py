@@ -22,7 +22,7 @@ class HazardKind(StrEnum):
     TO_NUMPY = "to-numpy"
     REMOVED_ARGUMENT = "removed-argument"
     DETECTED = "detected"
-    """A rule has found it by its own `detect` or `scan`."""
+    """A rule has found the hazard by its own `detect` or `scan`."""
 
 
 EXPANDED, HOOKED = "expand", "backward hook"
@@ -57,7 +57,7 @@ class Hazard:
     saved: Stack = ()
     written: Stack = ()
     backward: Stack = ()
-    """Empty when the backward pass is assumed, or belongs to a framework."""
+    """The backward pass that fails. It is empty if that is assumed, or is a framework's."""
     freed: Stack = ()
     """The earlier backward pass that freed the graph."""
     write: WriteKind | None = None
@@ -71,7 +71,7 @@ class Hazard:
     is_reentrant: bool = False
     """Whether the pass that freed the graph is a reentrant checkpoint's own."""
     is_partly_freed: bool = False
-    """The rest of the old graph needs weights that have changed, so either error may come."""
+    """Whether the unfreed rest of the old graph needs changed weights, so either error may come."""
     is_silent: bool = False
     is_latent: bool = False
     """Another hazard hides this one, so it is not reported until that is repaired."""
@@ -82,21 +82,21 @@ class Hazard:
     rests_on_argument: bool = False
     """Without a gradient on the function's argument, which is assumed, nothing would be saved."""
     is_in_whole_network: bool = False
-    """That argument is the input of a deeply nested module, and so most likely data."""
+    """Whether the assumed argument is the input of a whole network, and so most likely data."""
     needs_optional_argument: bool = False
-    """It showed only once an argument whose default is None was taken to be given."""
+    """Whether the hazard needs a caller to pass an argument whose default is None."""
     saved_in: str = ""
     """The layer of an installed package that saved the tensor, by its path and its file."""
     written_in: str = ""
     settings: tuple[NeededSetting, ...] = ()
     rule: str = ""
-    """The rule that detected it. The remaining fields are for that rule."""
+    """The rule that detected the hazard. The fields below are for that rule's own use."""
     form: str = ""
     subject: str = ""
     related: Stack = ()
     """The places that a repair needs."""
     rests_on_callers: bool = False
-    """It rests on what did not happen, so only a run that nothing calls can show it."""
+    """Whether the hazard is an omission, which only a run that has no caller can show."""
 
     @property
     def is_loud_overwrite(self) -> bool:
@@ -108,7 +108,7 @@ class Hazard:
 
     @property
     def yields_to_callers(self) -> bool:
-        """Whether what a function's callers show may overrule it."""
+        """Whether the runs of a function's callers may overrule this hazard."""
         return not self.backward or self.kind is HazardKind.OUTLIVED
 
     @property
@@ -128,7 +128,7 @@ class Hazard:
 
     @cached_property
     def key(self) -> tuple[object, ...]:
-        """Tells apart the hazards of one cause, each of which may need an edit of its own."""
+        """What tells apart the hazards of one cause, each of which may need its own edit."""
         if self.rule:
             return self.cause
         by_save = self.kind is HazardKind.OVERWRITTEN and self.write is not WriteKind.STEP

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 
 class WriteStatus(IntEnum):
-    """Of several writes on one line, the highest counts."""
+    """Whether a write may be a bug. Of several writes on one line, the highest status counts."""
 
     CLEARED = 0
-    """It is harmless on every path."""
+    """The write is harmless on every path."""
     OPEN = 1
-    """It depends on callers, on state or on code out of sight."""
+    """The write's harm depends on callers, on state or on code out of sight."""
     SUSPECT = 2
-    """A save in the same function may reach it."""
+    """A save in the same function may reach the write."""
 
 
 class Ground(IntEnum):
@@ -33,7 +33,7 @@ class Ground(IntEnum):
     VIEW = 10
     LEAF = 11
     MAYBE_SAVED = 12
-    """It is saved only if it is a tensor, and another operand needs a gradient."""
+    """The target is saved only if it is a tensor, and another operand needs a gradient."""
     SAVED = 13
 
     @property
@@ -58,7 +58,7 @@ class WriteVerdict(NamedTuple):
     line: int
     ground: Ground
     saves: tuple[int, ...] = ()
-    """A suspect's saves. For an open write, the unseen calls that made or got its target."""
+    """The lines that may save a suspect's target, or the unseen calls that had an open one's."""
     premises: tuple[tuple[Premise, str], ...] = ()
 
     @property
@@ -66,7 +66,7 @@ class WriteVerdict(NamedTuple):
         return self.ground.status
 
     def joined(self, other: WriteVerdict) -> WriteVerdict:
-        """What holds of the two together, at this one's line."""
+        """The verdict that holds for both writes together, at this one's line."""
         ground = max(self.ground, other.ground)
         worst = [each for each in (self, other) if each.status is ground.status]
         saves = {line for each in worst for line in each.saves}

@@ -14,14 +14,14 @@ Line = tuple[str, int]
 class Location:
     path: str
     span: Span
-    """In the text that was analysed, which may already hold fixes."""
+    """The position in the text that was analysed, which may already hold fixes."""
     line: int
     """The line of the user's file."""
     statement_line: int = 0
     """Where the enclosing statement starts, in the user's file."""
     scope: str = ""
     code: str = ""
-    """The syntax there, free of comments and layout."""
+    """The code at this location, without comments and layout."""
 
 
 Stack = tuple[Location, ...]
