@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from autofix.analysis.hazards import Hazard, HazardKind, Location
-from autofix.index.mentions import last_name, spelt_in
+from autofix.index.mentions import last_name, mentions_in
 from autofix.index.project import Project
 from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rewrite.edits import Edit
@@ -45,7 +45,7 @@ class AsyncArgument(Rule):
 
     def scan(self, project: Project, source: Source) -> Iterator[Hazard]:
         by_statement: dict[ast.stmt, list[Location]] = {}
-        for keyword in spelt_in(source, ["async"]):
+        for keyword in mentions_in(source, ["async"]):
             call = source.parents[keyword]
             if isinstance(call, ast.Call) and last_name(call) in ("cuda", "to", "type", "copy_"):
                 by_statement.setdefault(source.statement(call), []).append(location(source, call))

@@ -320,8 +320,8 @@ class _Mender:
 
     def _has_rsample(self) -> bool:
         """A discrete distribution has none, nor has a mixture."""
-        spelt = names_in(self._source, self._source.tree)
-        return not any(each.endswith(_NO_RSAMPLE) for each in spelt)
+        names_used = names_in(self._source, self._source.tree)
+        return not any(each.endswith(_NO_RSAMPLE) for each in names_used)
 
     def _is_list(self, node: ast.expr) -> bool:
         scope = self._source.function(node) or self._source.tree

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from autofix.analysis.hazards import Hazard, HazardKind
 from autofix.index.fallbacks import is_version_guarded
-from autofix.index.mentions import definitions, last_name, spelt_in
+from autofix.index.mentions import definitions, last_name, mentions_in
 from autofix.index.project import Project
 from autofix.rule import Explanation, Rule
 from autofix.syntax.locating import location
@@ -50,9 +50,11 @@ class ReinforceCall(Rule):
     words = (".reinforce(",)
 
     def scan(self, project: Project, source: Source) -> Iterator[Hazard]:
-        if not spelt_in(source, ["torch"]) or any(definitions(project, project.paths, "reinforce")):
+        if not mentions_in(source, ["torch"]) or any(
+            definitions(project, project.paths, "reinforce")
+        ):
             return
-        for node in spelt_in(source, ["reinforce"]):
+        for node in mentions_in(source, ["reinforce"]):
             match source.statement(node):
                 case ast.Expr(ast.Call(ast.Attribute(owner, "reinforce"), [_], []) as call):
                     if last_name(owner) != "self" and not is_version_guarded(source, call):

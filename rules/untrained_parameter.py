@@ -16,7 +16,7 @@ from autofix.domain.storage import Role
 from autofix.domain.tensors import Tensor
 from autofix.domain.values import Dict, Frame, Instance, ProgramPoint, Seq, Value, likely
 from autofix.index.ingredients import ingredients
-from autofix.index.mentions import imported_name, last_name, spelt_in
+from autofix.index.mentions import imported_name, last_name, mentions_in
 from autofix.index.scopes import local_names
 from autofix.index.sites import names_in, nodes_in
 from autofix.libraries.pytorch.modules import is_module, tree_of
@@ -196,13 +196,13 @@ def _may_be_added(run: Observation, given: ProgramPoint) -> bool:
         source.function(node) in log.functions and source.statement(node) not in log.statements
         for source in set(log.functions.values())
         if not source.is_model
-        for node in (*spelt_in(source, ["add_param_group"]), *_lists_of_groups(source))
+        for node in (*mentions_in(source, ["add_param_group"]), *_lists_of_groups(source))
     )
 
 
 def _lists_of_groups(source: Source) -> list[ast.AST]:
     """Each `["params"]`, in a file that deals with an optimizer's groups."""
-    keys = spelt_in(source, ["params"]) if spelt_in(source, ["param_groups"]) else []
+    keys = mentions_in(source, ["params"]) if mentions_in(source, ["param_groups"]) else []
     return [
         key
         for key in keys
@@ -361,7 +361,7 @@ def _leaves_the_cpu(run: Observation, made: ProgramPoint, outer: ast.expr) -> bo
     )
     is_moved = last_name(outer) == "cuda" or (last_name(outer) == "to" and _may_move(made, outer))
     is_default_changed = any(
-        spelt_in(frame.source, ["set_default_tensor_type", "set_default_device"])
+        mentions_in(frame.source, ["set_default_tensor_type", "set_default_device"])
         for frame, _ in stack_entries(made)
     )
     return (

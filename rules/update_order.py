@@ -13,7 +13,7 @@ from autofix.domain.autograd import Action, Event
 from autofix.domain.graph import Backward, Leaf
 from autofix.domain.tensors import OptimizerState
 from autofix.domain.values import External, Instance, Value, constant, likely
-from autofix.index.mentions import last_name, spelt_in
+from autofix.index.mentions import last_name, mentions_in
 from autofix.index.sites import names_in, nodes_in
 from autofix.repair.blocks import common_block, may_cross, names
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, retraining
@@ -181,8 +181,8 @@ def _may_be_zeroed(run: Observation, backward: Event, step: Event) -> bool:
             return True
     for source, node in run.unrun(_ZEROING, backward.point, step.point):
         statement = source.statement(node)
-        spelt = {name for each in source.block(statement) for name in names_in(source, each)}
-        is_apart = {".backward", ".step"} <= spelt or _picks_a_loss(
+        names_used = {name for each in source.block(statement) for name in names_in(source, each)}
+        is_apart = {".backward", ".step"} <= names_used or _picks_a_loss(
             source, source.parents[statement]
         )
         if isinstance(node, ast.Attribute) and not is_apart:
@@ -207,7 +207,7 @@ def _picks_a_loss(source: Source, branch: ast.AST) -> bool:
     ]
     losses = {
         ast.unparse(each.value)
-        for each in spelt_in(source, ["backward"])
+        for each in mentions_in(source, ["backward"])
         if isinstance(each, ast.Attribute)
     }
     return bool(computed[0] & computed[1] & losses)
@@ -348,7 +348,7 @@ def _scaled_clips(run: Observation) -> Iterator[_Fault]:
                 break
             if _is_clip(event) and not any(run.unrun(["unscale_"], event.point, step.point)):
                 sources = {frame.source for frame, _ in stack_entries(event.point)}
-                if not any(spelt_in(each, ["get_scale"]) for each in sources):
+                if not any(mentions_in(each, ["get_scale"]) for each in sources):
                     yield "scaled", event, passes[-1], step
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from autofix.analysis.entries import Mode
 from autofix.analysis.explored import Bearing, Explored, Path
-from autofix.analysis.standings import has_reached, own_sites
+from autofix.analysis.site_statuses import has_reached, own_sites
 from autofix.analysis.steering import Obstacle, are_exclusive, obstacle, uses
 from autofix.index.sites import SiteKind, nodes_in
 from autofix.interpreter.branches import Branch, BranchKey, BranchPlan, Reversal, option_of
@@ -56,8 +56,7 @@ def _goals(explored: Explored, path: Path) -> Plans:
 
 
 def _an_update(explored: Explored, path: Path) -> Plans:
-    """Seek a path that trains: the likeliest may pick an evaluation mode, or a model that misfits.
-    """
+    """Seek a path that trains, as the likeliest may pick an evaluation mode or the wrong model."""
     every = [key for key in path.branches if not option_of(key)]
     fallbacks = [key for key, branch in path.branches.items() if branch.is_fallback]
     for keys in (fallbacks, [key for key in every if path.bearings[key] < Bearing.WRITE], every):
@@ -174,8 +173,7 @@ def _root(explored: Explored) -> Path:
 
 
 def _is_worth_varying(explored: Explored, path: Path) -> bool:
-    """Whether another path could matter: the code has written a tensor, or may be backpropagated.
-    """
+    """Whether another path could matter: the code writes a tensor, or may be backpropagated."""
     is_open = explored.missing or any(each.has_written for each in explored.paths)
     is_backpropagated = explored.entry.mode is Mode.FORWARD or _may_train(explored, path)
     return not path.is_astray and bool(is_open or is_backpropagated)

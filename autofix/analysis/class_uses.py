@@ -14,7 +14,7 @@ from autofix.index.function_facts import FunctionFacts, is_test_file
 def class_uses(
     graph: CallGraph, functions: Iterable[FunctionFacts], records: Iterable[RunRecord]
 ) -> ClassUses:
-    classes = {r.entry[:2] for r in records if any(each.is_assumed for each in r.hazards)}
+    classes = {r.entry.owner for r in records if any(each.is_assumed for each in r.hazards)}
     return ClassUses(
         frozenset(each for each in classes if _is_fed_with_data(graph, *each)),
         frozenset(each for each in classes if _is_exported(graph, *each)),

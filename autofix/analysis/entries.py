@@ -52,3 +52,13 @@ class Entry(NamedTuple):
     @property
     def function(self) -> tuple[str, str | None, str | None]:
         return self.path, self.class_name, self.name
+
+    @property
+    def owner(self) -> tuple[str, str | None]:
+        """The file and the name of the class whose method the entry is."""
+        return self.path, self.class_name
+
+    @property
+    def bare(self) -> Entry:
+        """The same function in the same mode, without the goals and hints that steer its paths."""
+        return Entry(self.path, self.class_name, self.name, self.mode)

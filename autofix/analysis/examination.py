@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from autofix.analysis.records import Standing
+from autofix.analysis.records import SiteStatus
 from autofix.analysis.result import AnalysisResult
-from autofix.analysis.worklist import Pursuit
+from autofix.analysis.worklist import CallerSearch
 from autofix.model.findings import Examination, Place, Unexamined
 from autofix.model.ledger import Ground, WriteStatus, WriteVerdict
 from autofix.model.locations import Line
@@ -32,13 +32,13 @@ _GROUNDS = {
 _HARMLESS = "the simulated paths showed no bug", 0
 _RUNS = {
     None: ("no simulated path reached it", 1),
-    Standing.PLAIN: ("it was no tensor on the simulated paths", -2),
-    Standing.IDLE: ("no simulated path called the layer", 0),
-    Standing.VAGUE: ("it was saved, but may be a number or an array", 1),
-    Standing.BLIND_STEP: ("the optimizer's parameters are not known", 1),
-    Standing.UNSEEN_MAKER: ("the tensor comes from code that is out of sight", 2),
-    Standing.CUT_SHORT: ("a limit ended the simulation before the backward pass", 2),
-    Standing.FAULTY: ("it fails under an assumption that nothing confirms", 3),
+    SiteStatus.PLAIN: ("it was no tensor on the simulated paths", -2),
+    SiteStatus.IDLE: ("no simulated path called the layer", 0),
+    SiteStatus.VAGUE: ("it was saved, but may be a number or an array", 1),
+    SiteStatus.BLIND_STEP: ("the optimizer's parameters are not known", 1),
+    SiteStatus.UNSEEN_MAKER: ("the tensor comes from code that is out of sight", 2),
+    SiteStatus.CUT_SHORT: ("a limit ended the simulation before the backward pass", 2),
+    SiteStatus.FAULTY: ("it fails under an assumption that nothing confirms", 3),
 }
 """The words for what the runs showed of a write, and how much that adds to the suspicion."""
 _TOO_MANY = "it has more callers than were simulated", 1
@@ -46,12 +46,14 @@ _SUSPICION = {Ground.SAVED: 2, Ground.MAYBE_SAVED: 1, Ground.LEAF: 1, Ground.VIE
 
 
 def examine(
-    writes: Mapping[Line, WriteVerdict], pursuits: Iterable[Pursuit], result: AnalysisResult
+    writes: Mapping[Line, WriteVerdict],
+    caller_searches: Iterable[CallerSearch],
+    result: AnalysisResult,
 ) -> Examination:
-    shown: dict[Line, Standing] = {}
+    shown: dict[Line, SiteStatus] = {}
     for record in result.records:
-        for site, standing in record.sites.items():
-            shown[site] = max(standing, shown.get(site, standing))
+        for site, status in record.sites.items():
+            shown[site] = max(status, shown.get(site, status))
     reported = {
         (place.path, line)
         for each in result.witnesses
@@ -59,7 +61,7 @@ def examine(
         for place in (each.hazard.blame, *each.hazard.written)
         for line in (place.line, place.statement_line)
     }
-    abandoned = {site for each in pursuits if each.is_cut for site in each.doubted}
+    abandoned = {site for each in caller_searches if each.is_cut for site in each.doubted}
     decided, left = 0, []
     for site, write in sorted(writes.items()):
         if site[0] not in result.targets or write.ground is Ground.NO_TENSOR:
@@ -75,8 +77,7 @@ def examine(
 
 
 def _nearest_save(write: WriteVerdict) -> str:
-    """Name the nearest save by its distance, which is the same in a notebook's cell as in our text.
-    """
+    """Name the nearest save by its distance, which is the same in a notebook as in our text."""
     above = min((write.line - line for line in write.saves if line <= write.line), default=None)
     if above is None:
         return "an earlier round of the loop"

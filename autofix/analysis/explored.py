@@ -8,9 +8,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.records import RunRecord, Standing
+from autofix.analysis.records import RunRecord, SiteStatus
 from autofix.analysis.runs import Run
-from autofix.analysis.standings import own_sites
+from autofix.analysis.site_statuses import own_sites
 from autofix.domain.storage import Role
 from autofix.index.project import Project
 from autofix.index.sites import WRITE_KINDS, SiteKind, names_in
@@ -104,7 +104,8 @@ class Explored:
         met = {
             goal
             for goal in entry.goals
-            if record.sites.get(goal, Standing.IDLE) is not Standing.IDLE or goal in record.called
+            if record.sites.get(goal, SiteStatus.IDLE) is not SiteStatus.IDLE
+            or goal in record.called
         }
         new = [each for each in record.hazards if each.cause not in self.causes]
         has_stopped = bool(parent and parent.record.backward_passes and not record.backward_passes)

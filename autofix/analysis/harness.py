@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from autofix import limits
 from autofix.analysis.construction import configure
 from autofix.analysis.entries import Entry, Mode
-from autofix.analysis.standings import storages_in
+from autofix.analysis.site_statuses import storages_in
 from autofix.domain.tensors import Tensor, Unknown
 from autofix.domain.trace import tensors_in
 from autofix.domain.values import (
@@ -31,7 +31,7 @@ from autofix.domain.values import (
 from autofix.index.bindings import bindings, is_main_guard
 from autofix.index.function_facts import top_level_parts
 from autofix.index.inference_flags import is_for_inference
-from autofix.index.mentions import last_name, spelt_in
+from autofix.index.mentions import last_name, mentions_in
 from autofix.index.project import Project, module_path
 from autofix.index.sites import names_in, nodes_in
 from autofix.interpreter import calls, imports
@@ -324,7 +324,7 @@ def _is_whole_script(function: Function) -> bool:
     """Whether the function's script ends by calling it with no argument, and so adds nothing."""
     match function.scope.source.tree.body[-1]:
         case ast.If(body=[*_, ast.Expr(ast.Call(ast.Name(name), [], []))]) as last:
-            uses = spelt_in(function.scope.source, [name])
+            uses = mentions_in(function.scope.source, [name])
             is_own = name == getattr(function.node, "name", "") and function.owner is None
             return is_own and is_main_guard(last) and len(uses) == 1
     return False

@@ -33,6 +33,11 @@ class Start(NamedTuple):
         return cls(function, (function.path, function.class_name) if function.class_name else None)
 
     @property
+    def key(self) -> tuple[FunctionFacts, Owner | None]:
+        """What two starts share if they run the same code, however they were reached."""
+        return self.function, self.owner
+
+    @property
     def entry(self) -> Entry:
         function, (path, class_name) = self.function, self.owner or (self.function.path, None)
         is_module = class_name is not None and function.name in (*_BUILDERS, "forward", "backward")
@@ -72,13 +77,13 @@ def is_trainer(function: FunctionFacts) -> bool:
     return (is_update(function) or is_hook(function)) and not is_test_file(function.path)
 
 
-def on_heirs(graph: CallGraph, start: Start) -> Iterator[Start]:
+def on_subclasses(graph: CallGraph, start: Start) -> Iterator[Start]:
     """The start on each subclass that inherits the method, and supplies its hooks and its parts."""
     name = start.function.name or ""
-    heirs = graph.heirs(start.owner) if start.owner else []
-    keeping = (each for each in heirs if graph.method(each, name) is start.function)
-    for _, heir in zip(range(limits.HEIRS), keeping, strict=False):
-        yield start._replace(owner=heir)
+    subclasses = graph.subclasses(start.owner) if start.owner else []
+    keeping = (each for each in subclasses if graph.method(each, name) is start.function)
+    for _, subclass in zip(range(limits.SUBCLASSES), keeping, strict=False):
+        yield start._replace(owner=subclass)
 
 
 def users_of_layer(graph: CallGraph, hazard: Hazard) -> Iterator[Start]:
@@ -86,7 +91,7 @@ def users_of_layer(graph: CallGraph, hazard: Hazard) -> Iterator[Start]:
     built, (class_name, _, method) = hazard.blame, hazard.blame.scope.partition(".")
     called = re.match(r"self(\.\w+)\(", hazard.written[-1].code) if hazard.written else None
     if hazard.write is WriteKind.LAYER and method == "__init__" and called:
-        for owner in graph.heirs((built.path, class_name)):
+        for owner in graph.subclasses((built.path, class_name)):
             members = graph.catalogue.members(*owner).values()
             yield from (Start.of(each) for each in members if called[1] in each.names)
 
@@ -123,18 +128,18 @@ def _users_of_parts(graph: CallGraph, builder: Start) -> Iterator[Start]:
 
 def outermost_callers(graph: CallGraph, update: Start) -> list[Start]:
     """The callers of an update. Nearby ones that nothing calls come first, as they see the most."""
-    found, level = {update[:2]: (0, update)}, [update]
+    found, level = {update.key: (0, update)}, [update]
     tops = set()
     for depth in range(1, limits.CALLER_DEPTH + 1):
         above: dict[tuple[object, ...], Start] = {}
         for start in level:
             callers = list(callers_of(graph, start))
-            tops.update([] if callers else [start[:2]])
-            above |= {each[:2]: each for each in callers[::-1] if each[:2] not in found}
+            tops.update([] if callers else [start.key])
+            above |= {each.key: each for each in callers[::-1] if each.key not in found}
         level = sorted(above.values(), key=lambda each: _distance(each, update))
         del level[limits.CALLERS_A_LEVEL :]
-        found |= {each[:2]: (depth, each) for each in level}
-    del found[update[:2]]
+        found |= {each.key: (depth, each) for each in level}
+    del found[update.key]
 
     def rank(each: tuple[int, Start]) -> tuple[object, ...]:
         is_test, far = _distance(each[1], update)
@@ -142,7 +147,7 @@ def outermost_callers(graph: CallGraph, update: Start) -> list[Start]:
         sees_it = path in graph.scopes(
             *(update.owner or (update.function.path, update.function.name or ""))
         )
-        return is_test, each[1][:2] not in tops, far, not sees_it, each[0]
+        return is_test, each[1].key not in tops, far, not sees_it, each[0]
 
     ranked = sorted(found.values(), key=rank)
     # Should the outermost lose its way, the direct caller may still get there.
@@ -179,14 +184,14 @@ def trainers_above(graph: CallGraph, start: Start, *, by_parts: bool = False) ->
 
     `by_parts` also counts the modules whose constructors are handed the start.
     """
-    found, seen, pending = [], {start[:2]}, [start]
+    found, seen, pending = [], {start.key}, [start]
     for each in pending:
         for caller in callers_of(graph, each):
             function = caller.function
             is_builder = function.name in _BUILDERS
-            if caller[:2] in seen or is_test_file(function.path) or (is_builder and not by_parts):
+            if caller.key in seen or is_test_file(function.path) or (is_builder and not by_parts):
                 continue
-            seen.add(caller[:2])
+            seen.add(caller.key)
             has_forward = is_builder and caller.owner and graph.method(caller.owner, "forward")
             if (
                 is_update(function)

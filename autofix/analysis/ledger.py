@@ -82,20 +82,20 @@ class Ledger:
         files.
         """
         files: dict[str, set[str]] = {}
-        heirs: dict[str, set[tuple[str, str]]] = {}
+        subclasses: dict[str, set[tuple[str, str]]] = {}
         for path in self._project.paths:
             for name, bases in _CLASS.findall(self._project.original_text(path)):
                 files.setdefault(name, set()).add(path)
                 for base in re.findall(r"\w+", bases):
-                    heirs.setdefault(base, set()).add((name, path))
-        return files, heirs
+                    subclasses.setdefault(base, set()).add((name, path))
+        return files, subclasses
 
     @cached_property
     def _bases(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
-        for base, heirs in self._classes[1].items():
-            for heir, _ in heirs:
-                found.setdefault(heir, set()).add(base)
+        for base, subclasses in self._classes[1].items():
+            for subclass, _ in subclasses:
+                found.setdefault(subclass, set()).add(base)
         return found
 
     def _files_of_family(self, name: str) -> set[str]:
@@ -104,10 +104,10 @@ class Ledger:
         A class is known by its name.
         """
         if name not in self._families:
-            (files, heirs), names, paths = self._classes, [name], set[str]()
+            (files, subclasses), names, paths = self._classes, [name], set[str]()
             for each in names:
-                paths |= {path for _, path in heirs.get(each, ())}
-                names += {heir for heir, _ in heirs.get(each, ())} - {*names}
+                paths |= {path for _, path in subclasses.get(each, ())}
+                names += {subclass for subclass, _ in subclasses.get(each, ())} - {*names}
             for each in names:
                 bases = self._bases.get(each, set()) - {*names}
                 paths = paths.union(*(files.get(base, ()) for base in bases))

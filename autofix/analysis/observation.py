@@ -11,7 +11,7 @@ from autofix.analysis.stacks import StackEntry, stack, stack_entries
 from autofix.domain.autograd import Action, Event
 from autofix.domain.graph import Backward, Leaf, Node, consumers_first
 from autofix.domain.values import ProgramPoint
-from autofix.index.mentions import spelt_in
+from autofix.index.mentions import mentions_in
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.state import SpentLimit
 from autofix.model.hazards import Hazard, HazardKind
@@ -47,8 +47,7 @@ class Observation:
         return bool(self.machine.log.spent[SpentLimit.STEPS])
 
     def was_handled(self, leaf: Leaf, start: ProgramPoint, end: ProgramPoint) -> bool:
-        """Whether the program, or code out of sight, got at the leaf's `.grad` between two times.
-        """
+        """Whether the program, or unseen code, got at the leaf's `.grad` between two times."""
         return any(start.time <= t < end.time for t in self.machine.journal.handled.get(leaf, ()))
 
     def unrun(
@@ -57,7 +56,7 @@ class Observation:
         """Where the files on the way to the points mention a name, in statements that never ran."""
         sources = {frame.source: None for each in points for frame, _ in stack_entries(each)}
         for source in sources:
-            for node in spelt_in(source, names):
+            for node in mentions_in(source, names):
                 if source.statement(node) not in self.machine.log.statements:
                     yield source, node
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from autofix import limits
 from autofix.analysis.entries import Mode
-from autofix.analysis.records import ClassUses, RunRecord, Standing, trust
+from autofix.analysis.records import ClassUses, RunRecord, SiteStatus, trust
 from autofix.index.function_facts import is_test_file
 from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Line
@@ -50,22 +50,24 @@ class Overruling:
         ):
             return True  # no caller passes it
         is_fed_with_data = (
-            hazard.is_in_whole_network or shown_by.entry[:2] in self.uses.fed_with_data
+            hazard.is_in_whole_network or shown_by.entry.owner in self.uses.fed_with_data
         )
         is_refuted = hazard.rests_on_argument and is_fed_with_data
-        is_offered = hazard.rests_on_argument and shown_by.entry[:2] in self.uses.exported
+        is_offered = hazard.rests_on_argument and shown_by.entry.owner in self.uses.exported
         for caller in callers:
             if line not in caller.executed_with_grad:
                 is_refuted |= not _is_test(caller) and not self._is_trained_elsewhere(
                     hazard, shown_by, caller
                 )
-            elif Standing.PLAIN in map(caller.sites.get, _sites(hazard)) and not hazard.on_weights:
+            elif (
+                SiteStatus.PLAIN in map(caller.sites.get, _sites(hazard)) and not hazard.on_weights
+            ):
                 is_refuted = True
             elif is_offered and not is_fed_with_data and _shows(caller, hazard):
                 return False  # A library's users need not go through a network that is fed data.
             elif caller.entry.mode is Mode.FORWARD or _shows(caller, hazard):
                 own = next((h for h in caller.hazards if h.cause == hazard.cause), hazard)
-                is_faulty = Standing.FAULTY in map(caller.sites.get, _sites(hazard))
+                is_faulty = SiteStatus.FAULTY in map(caller.sites.get, _sites(hazard))
                 if not (hazard.rests_on_argument and not is_faulty) and (
                     depth > limits.CALLER_DEPTH or not self.refutes(own, caller, depth + 1)
                 ):
@@ -88,8 +90,8 @@ class Overruling:
 
         ranked = sorted(self.callers(callee.start), key=rank)
         # Each entry is heard before the further paths of any.
-        first = {each.entry[:4]: each for each in reversed(ranked)}
-        return sorted(ranked, key=lambda each: first[each.entry[:4]] is not each)
+        first = {each.entry.bare: each for each in reversed(ranked)}
+        return sorted(ranked, key=lambda each: first[each.entry.bare] is not each)
 
     def _is_trained_elsewhere(self, hazard: Hazard, shown_by: RunRecord, caller: RunRecord) -> bool:
         """Whether the code may be trained on another path, by a library's users, or by code left
@@ -100,7 +102,7 @@ class Overruling:
         entered = {caller.start or (caller.entry.path, 0), *caller.called}
         if not (caller.backward_passes or entered.isdisjoint(self.uses.trainers)):
             return True
-        if caller.entry.mode is not Mode.TRAIN and shown_by.entry[:2] in self.uses.exported:
+        if caller.entry.mode is not Mode.TRAIN and shown_by.entry.owner in self.uses.exported:
             return True
         return caller.loads_weights and not self.trains
 
@@ -110,7 +112,7 @@ def _sites(hazard: Hazard) -> set[Line]:
 
 
 def _shows(record: RunRecord, hazard: Hazard) -> bool:
-    return any(each.cause[:2] == hazard.cause[:2] for each in record.hazards if not each.is_latent)
+    return any(each.fault == hazard.fault for each in record.hazards if not each.is_latent)
 
 
 def _is_test(record: RunRecord) -> bool:

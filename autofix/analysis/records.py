@@ -13,7 +13,7 @@ from autofix.model.hazards import Hazard
 from autofix.model.locations import Line
 
 
-class Standing(IntEnum):
+class SiteStatus(IntEnum):
     """What a run shows about a site. Of several executions, the highest counts."""
 
     PLAIN = auto()
@@ -73,7 +73,7 @@ class RunRecord:
     backward_passes: int
     sees_updates: bool
     """Whether the run followed some loss all the way to the parameters of a known optimizer."""
-    sites: dict[Line, Standing]
+    sites: dict[Line, SiteStatus]
     is_trainable: bool
     """Whether a screen met a fault on its way to a loss, or in a module that it built."""
     is_whole: bool

@@ -49,9 +49,9 @@ class AnalysisResult:
         """What is left for the proofs that need more than their own steps."""
         self._callers: dict[Line, list[RunRecord]] = {}
         self._witnesses: dict[str, list[Witness]] = {}
-        self._standing: set[object] = set()
+        self._witnessed_keys: set[object] = set()
         """The keys of the witnesses' hazards."""
-        self._showing: set[int] = set()
+        self._witness_records: set[int] = set()
         """The identities of the witnesses' records."""
 
     def after(self, edited: Project, replaced: Mapping[int, RunRecord]) -> AnalysisResult:
@@ -128,17 +128,17 @@ class AnalysisResult:
         if path not in self._witnesses:
             read = (Witness(each, None) for each in self._read_hazards(path))
             found = self._witnesses[path] = [*self._shown_hazards(path), *read]
-            self._standing.update(each.hazard.key for each in found)
-            self._showing.update(id(each.record) for each in found)
+            self._witnessed_keys.update(each.hazard.key for each in found)
+            self._witness_records.update(id(each.record) for each in found)
         return self._witnesses[path]
 
     def has_witness(self, hazard: Hazard) -> bool:
-        return bool(self.witnesses_in(hazard.blame.path)) and hazard.key in self._standing
+        return bool(self.witnesses_in(hazard.blame.path)) and hazard.key in self._witnessed_keys
 
     def is_witness(self, record: RunRecord) -> bool:
         for hazard in (*record.hazards, *record.detections):
             self.witnesses_in(hazard.blame.path)
-        return id(record) in self._showing
+        return id(record) in self._witness_records
 
     def stands(self, detected: Hazard, shown_by: RunRecord) -> bool:
         """Whether a detection holds.

@@ -15,7 +15,7 @@ from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.harness import Launch
 from autofix.analysis.observation import Observation
 from autofix.analysis.records import Behaviour, RunRecord
-from autofix.analysis.standings import refused_writes, standings
+from autofix.analysis.site_statuses import refused_writes, site_statuses
 from autofix.collector import collect_latest
 from autofix.domain.autograd import Action
 from autofix.domain.graph import Backward
@@ -123,22 +123,24 @@ def run(
     detectors = () if entry.reads_packages else project.detectors
     detected = (each for detect in detectors for each in detect(observation))
     record = RunRecord(
-        entry,
-        dict(plan),
-        tuple(diagnosis.hazard for diagnosis in diagnoses),
-        frozenset(called - {start}),
-        start,
-        frozenset(_function_of(each) for each in passes if each.roots),
-        sum(bool(each.roots) for each in passes),
-        any(leaf.is_owned for each in passes for leaf in each.used),
-        standings(m, source, call.given, call.kept, call.began),
-        entry.mode is Mode.SCREEN and _is_trainable(m, source, call),
-        is_whole,
-        m.budget.steps,
-        {limit.value: count for limit in SpentLimit if (count := m.log.spent[limit])},
-        Coverage.of(m.log.statements.items()),
-        Coverage.of(m.log.statements_with_grad.items()),
-        any(w.kind is WriteKind.LOAD for leaf in m.autograd.leaves for w in leaf.storage.writes),
+        entry=entry,
+        plan=dict(plan),
+        hazards=tuple(diagnosis.hazard for diagnosis in diagnoses),
+        called=frozenset(called - {start}),
+        start=start,
+        updates=frozenset(_function_of(each) for each in passes if each.roots),
+        backward_passes=sum(bool(each.roots) for each in passes),
+        sees_updates=any(leaf.is_owned for each in passes for leaf in each.used),
+        sites=site_statuses(m, source, call.given, call.kept, call.began),
+        is_trainable=entry.mode is Mode.SCREEN and _is_trainable(m, source, call),
+        is_whole=is_whole,
+        steps=m.budget.steps,
+        spent={limit.value: count for limit in SpentLimit if (count := m.log.spent[limit])},
+        executed=Coverage.of(m.log.statements.items()),
+        executed_with_grad=Coverage.of(m.log.statements_with_grad.items()),
+        loads_weights=any(
+            w.kind is WriteKind.LOAD for leaf in m.autograd.leaves for w in leaf.storage.writes
+        ),
         refused=refused_writes(m),
         detections=tuple({each.key: each for each in [*detected][::-1]}.values())[::-1],
         needed_packages=needed_packages(m),

@@ -113,8 +113,7 @@ def _tests_behind(log: Log, source: Source, test: ast.expr) -> Iterator[ast.expr
 def _definitions(
     source: Source, scope: ast.AST
 ) -> dict[str, list[tuple[ast.Assign, list[ast.expr]]]]:
-    """The assignments to each variable or attribute of `self`, with the tests in and around them.
-    """
+    """The assignments to each variable or field of `self`, with the tests in and around them."""
     found: dict[str, list[tuple[ast.Assign, list[ast.expr]]]] = {}
     for node in own_nodes(scope) if isinstance(scope, Scope) and not source.is_model else ():
         if isinstance(node, ast.Assign):

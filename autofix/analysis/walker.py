@@ -11,7 +11,7 @@ from autofix import limits
 from autofix.analysis.entries import Entry
 from autofix.analysis.explored import Walk
 from autofix.analysis.harness import registered_names
-from autofix.analysis.records import RunRecord, Standing
+from autofix.analysis.records import RunRecord, SiteStatus
 from autofix.analysis.run_store import Recent
 from autofix.analysis.runs import run
 from autofix.index.dependencies import Dependency
@@ -43,8 +43,7 @@ class MadeRun(NamedTuple):
 
 class Walker:
     def __init__(self, project: Project, entry: Entry, kept: Recent[list[MadeRun]]) -> None:
-        """Start from the runs in `kept`, since a function is explored anew for each further goal.
-        """
+        """Start from the runs in `kept`, as a function is explored anew for each further goal."""
         self._project, self._entry = project, entry
         self._made = kept.get(_start_of(project, entry), list)
 
@@ -56,7 +55,7 @@ class Walker:
         entry = self._entry
         scale = limits.THOROUGH if entry.is_thorough else 1
         made = self._shared(plan, limits.PROBING_STEPS * scale if is_short else None)
-        if made.is_stopped and Standing.CUT_SHORT in map(made.walk.record.sites.get, entry.goals):
+        if made.is_stopped and SiteStatus.CUT_SHORT in map(made.walk.record.sites.get, entry.goals):
             made = self._shared(plan, None)
         record = replace(made.walk.record, entry=entry, plan=dict(plan), is_partial=made.is_stopped)
         return made.walk._replace(record=record)

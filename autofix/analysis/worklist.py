@@ -24,12 +24,12 @@ from autofix.analysis.launchers import (
     is_hook,
     is_trainer,
     is_update,
-    on_heirs,
+    on_subclasses,
     outermost_callers,
     trainers_above,
     users_of_layer,
 )
-from autofix.analysis.records import RunRecord, Standing
+from autofix.analysis.records import RunRecord, SiteStatus
 from autofix.index.call_graph import CallGraph
 from autofix.index.function_facts import FunctionFacts, is_test_file
 from autofix.index.sites import WRITE_KINDS, SiteKind
@@ -37,13 +37,13 @@ from autofix.interpreter.branches import Reversal
 from autofix.model.ledger import Ground, WriteStatus, WriteVerdict
 from autofix.model.locations import Line
 
-_HARMLESS = (Standing.HARMLESS, Standing.HARMLESS_WEIGHT)
-_CLOSED = (*_HARMLESS, Standing.PLAIN, Standing.UNSAVED, Standing.CUT_SHORT)
-_NEEDS_EVERY_CALLER = (Standing.GIVEN, Standing.FAULTY)
+_HARMLESS = (SiteStatus.HARMLESS, SiteStatus.HARMLESS_WEIGHT)
+_CLOSED = (*_HARMLESS, SiteStatus.PLAIN, SiteStatus.UNSAVED, SiteStatus.CUT_SHORT)
+_NEEDS_EVERY_CALLER = (SiteStatus.GIVEN, SiteStatus.FAULTY)
 
 
 @dataclass(eq=False)
-class Pursuit:
+class CallerSearch:
     """The search through one function's callers for runs that decide its sites."""
 
     origin: Start
@@ -88,8 +88,8 @@ class Worklist:
         """The suspects that an operation surely saves, if they are tensors."""
         cleared = {site for site, each in writes.items() if each.status is WriteStatus.CLEARED}
         starts = (Start.of(each) for each in functions)
-        self.pursuits = [
-            Pursuit(start, goals)
+        self.caller_searches = [
+            CallerSearch(start, goals)
             for start in starts
             if _needs_run(start, goals := _goals(start.function, cleared))
         ]
@@ -100,7 +100,7 @@ class Worklist:
         self._explored: set[Entry] = set()
         """The entries that were run in full, and not only as probes."""
         self._wave: dict[Entry, Entry] = {}
-        self._helpers: list[Pursuit] = []
+        self._helpers: list[CallerSearch] = []
         self._harmless: set[Line] = set()
         """The sites that did no harm in some run, which does not clear them."""
         self._settled: set[Line] = set()
@@ -112,14 +112,18 @@ class Worklist:
 
     def first_wave(self) -> list[Entry]:
         """The forward passes and the updates, which decide much for the helpers below them."""
-        for pursuit in self.pursuits:
-            origin = pursuit.origin
+        for search in self.caller_searches:
+            origin = search.origin
             if origin.entry.mode is Mode.SCREEN:
-                self._helpers.append(pursuit)
+                self._helpers.append(search)
                 continue
-            self._send(pursuit, origin, origin.entry, pursuit.goals)
-            for heir in () if origin.function.name == "__init__" else on_heirs(self._graph, origin):
-                self._send(pursuit, heir, heir.entry, _sites(origin.function, SiteKind.BACKWARD))
+            self._send(search, origin, origin.entry, search.goals)
+            for subclass in (
+                () if origin.function.name == "__init__" else on_subclasses(self._graph, origin)
+            ):
+                self._send(
+                    search, subclass, subclass.entry, _sites(origin.function, SiteKind.BACKWARD)
+                )
         return self._take_wave() or self.next_wave(())
 
     def next_wave(self, records: Iterable[RunRecord]) -> list[Entry]:
@@ -127,26 +131,26 @@ class Worklist:
         for record in records:
             self._note(record)
         while True:
-            for pursuit in self.pursuits:
-                self._advance(pursuit)
-                self._seek_caller_of_update(pursuit.origin)
-            for pursuit in self._helpers:
-                if goals := pursuit.goals - self._settled:
-                    self._send(pursuit, pursuit.origin, pursuit.origin.entry, goals)
+            for search in self.caller_searches:
+                self._advance(search)
+                self._seek_caller_of_update(search.origin)
+            for search in self._helpers:
+                if goals := search.goals - self._settled:
+                    self._send(search, search.origin, search.origin.entry, goals)
             self._helpers = []
-            if not self._wave and not any(each.waiting for each in self.pursuits):
-                for pursuit in self.pursuits:
-                    self._trust_call_graph(pursuit)
-            if self._wave or not any(each.waiting for each in self.pursuits):
+            if not self._wave and not any(each.waiting for each in self.caller_searches):
+                for search in self.caller_searches:
+                    self._trust_call_graph(search)
+            if self._wave or not any(each.waiting for each in self.caller_searches):
                 return self._take_wave()
 
     def _note(self, record: RunRecord) -> None:
-        self._records.setdefault(_bare(record.entry), []).append(record)
-        for site, standing in record.sites.items():
-            if standing in _HARMLESS:
+        self._records.setdefault(record.entry.bare, []).append(record)
+        for site, status in record.sites.items():
+            if status in _HARMLESS:
                 self._harmless.add(site)
             if (
-                standing in (Standing.PLAIN, Standing.HARMLESS_WEIGHT)
+                status in (SiteStatus.PLAIN, SiteStatus.HARMLESS_WEIGHT)
                 and site not in self._suspects
             ):
                 self._settled.add(site)
@@ -164,15 +168,16 @@ class Worklist:
         wave, self._wave = list(self._wave.values()), {}
         return wave
 
-    def _send(self, pursuit: Pursuit, start: Start, entry: Entry, goals: frozenset[Line]) -> None:
-        pursuit.seen.add(_bare(entry))
-        pursuit.waiting.append((start, entry, goals))
+    def _send(
+        self, search: CallerSearch, start: Start, entry: Entry, goals: frozenset[Line]
+    ) -> None:
+        search.seen.add(entry.bare)
+        search.waiting.append((start, entry, goals))
         self._ask(entry, goals | frozenset(entry.goals))
 
     def _ask(self, entry: Entry, goals: frozenset[Line]) -> None:
-        """Add the entry to the wave, unless its earlier runs have met these goals or were sent to.
-        """
-        bare = _bare(entry)
+        """Add the entry to the wave, unless its earlier runs met these goals or were sent to."""
+        bare = entry.bare
         met = {
             line
             for record in self._records.get(bare, ())
@@ -205,46 +210,44 @@ class Worklist:
         """Whether the entry is cheap enough for a further goal, which costs all its runs again."""
         return _steps(self._records.get(entry, ())) < limits.ENTRY_STEPS * self._scale
 
-    def _advance(self, pursuit: Pursuit) -> None:
-        answered, pursuit.waiting = pursuit.waiting, []
+    def _advance(self, search: CallerSearch) -> None:
+        answered, search.waiting = search.waiting, []
         for start, entry, goals in answered:
-            if _bare(entry) in self._wave and _bare(entry) not in self._records:
-                pursuit.waiting.append((start, entry, goals))
+            if entry.bare in self._wave and entry.bare not in self._records:
+                search.waiting.append((start, entry, goals))
                 continue
-            records = self._records.get(_bare(entry), [])
+            records = self._records.get(entry.bare, [])
             shown = {goal: highest(records, goal) for goal in goals}
-            if start.function is pursuit.origin.function and entry.mode is Mode.SCREEN:
-                pursuit.kept.update(goal for goal in goals if shown[goal] is Standing.KEPT)
-                pursuit.refused.update(line for each in records for line in each.refused)
-            if start.function is not pursuit.origin.function:
-                pursuit.steps += 0 if any(shown.values()) else _steps(records)
-                pursuit.followed.update(goal for goal in goals if shown[goal])
+            if start.function is search.origin.function and entry.mode is Mode.SCREEN:
+                search.kept.update(goal for goal in goals if shown[goal] is SiteStatus.KEPT)
+                search.refused.update(line for each in records for line in each.refused)
+            if start.function is not search.origin.function:
+                search.steps += 0 if any(shown.values()) else _steps(records)
+                search.followed.update(goal for goal in goals if shown[goal])
             is_sure = entry.mode in (Mode.TRAIN, Mode.FRAMEWORK)
             if is_sure and any(each.sees_updates for each in records):
-                shown = {goal: standing for goal, standing in shown.items() if not standing}
-            pursuit.doubted.update(
-                g for g, standing in shown.items() if standing in _NEEDS_EVERY_CALLER
-            )
+                shown = {goal: status for goal, status in shown.items() if not status}
+            search.doubted.update(g for g, status in shown.items() if status in _NEEDS_EVERY_CALLER)
             left = frozenset(
                 goal
-                for goal, standing in shown.items()
-                if (standing not in _CLOSED or (standing is Standing.PLAIN and goal in self._saved))
-                and (goal in pursuit.doubted or goal not in self._harmless)
+                for goal, status in shown.items()
+                if (status not in _CLOSED or (status is SiteStatus.PLAIN and goal in self._saved))
+                and (goal in search.doubted or goal not in self._harmless)
             )
-            left |= _open_idioms(pursuit.origin.function, records).intersection(shown)
+            left |= _open_idioms(search.origin.function, records).intersection(shown)
             met = self._met_in_training.get((start.function.path, start.function.line), set())
             mode = self._better_mode(start, entry, records)
             if mode is Mode.TRAIN and entry.is_probe and goals <= met:
                 continue  # Its own caller has already trained through it.
             if mode:
-                self._send(pursuit, start, entry._replace(mode=mode), goals)
+                self._send(search, start, entry._replace(mode=mode), goals)
             elif left and not entry.is_test and not any(each.is_whole for each in records):
                 # A caller may meet the site through another callee, so this one is a goal too.
                 is_doubted = any(shown[goal] in _NEEDS_EVERY_CALLER for goal in left)
                 passed = tuple({r.start for r in records if r.start and is_doubted}) or entry.goals
                 hint = _telling_plan(records, left) or entry.hint
                 self._climb(
-                    pursuit,
+                    search,
                     start,
                     left,
                     entry._replace(
@@ -264,16 +267,18 @@ class Worklist:
             return Mode.TRAIN
         if any(each.is_trainable for each in records):
             return Mode.FORWARD
-        is_faulty = any(Standing.FAULTY in each.sites.values() for each in records)
+        is_faulty = any(SiteStatus.FAULTY in each.sites.values() for each in records)
         if is_faulty and self._trains and is_callback(self._graph, start.function, start.owner):
             return Mode.FORWARD
         return None
 
-    def _climb(self, pursuit: Pursuit, start: Start, goals: frozenset[Line], below: Entry) -> None:
-        is_doubted = not pursuit.doubted.isdisjoint(goals)
+    def _climb(
+        self, search: CallerSearch, start: Start, goals: frozenset[Line], below: Entry
+    ) -> None:
+        is_doubted = not search.doubted.isdisjoint(goals)
         most = limits.CALLERS_OF_A_WRITE if is_doubted else limits.CALLERS_OF_STATE
-        is_kept = pursuit.kept >= goals
-        if is_kept and start.function is not pursuit.origin.function:
+        is_kept = search.kept >= goals
+        if is_kept and start.function is not search.origin.function:
             return
         for caller in (trainers_above if is_kept else callers_of)(self._graph, start):
             entry = caller.entry._replace(
@@ -282,36 +287,35 @@ class Worklist:
             is_test = is_test_file(caller.function.path) and not is_test_file(start.function.path)
             # A test says nothing about training, unless it backpropagates.
             is_telling = not is_test or is_update(caller.function)
-            if not is_telling and entry.is_test and not pursuit.refused.isdisjoint(goals):
+            if not is_telling and entry.is_test and not search.refused.isdisjoint(goals):
                 is_telling, entry = True, entry._replace(mode=Mode.TRAIN)
-            if _bare(entry) in pursuit.seen or not is_telling:
+            if entry.bare in search.seen or not is_telling:
                 continue
-            pursuit.has_callers = True
+            search.has_callers = True
             if (
-                len(pursuit.seen) > most * self._scale
-                or pursuit.steps > limits.LOST_STEPS * most * self._scale
+                len(search.seen) > most * self._scale
+                or search.steps > limits.LOST_STEPS * most * self._scale
             ):
-                pursuit.is_cut = True
+                search.is_cut = True
                 return
-            self._send(pursuit, caller, entry, goals)
+            self._send(search, caller, entry, goals)
 
-    def _trust_call_graph(self, pursuit: Pursuit) -> None:
+    def _trust_call_graph(self, search: CallerSearch) -> None:
         """Run a helper that no run got to as backpropagated, if a forward pass may call it."""
-        origin, lost = pursuit.origin, pursuit.doubted - pursuit.followed
+        origin, lost = search.origin, search.doubted - search.followed
         entry = origin.entry._replace(mode=Mode.FORWARD)
-        if not lost or _bare(entry) in pursuit.seen or origin.entry.mode is not Mode.SCREEN:
+        if not lost or entry.bare in search.seen or origin.entry.mode is not Mode.SCREEN:
             return
         if origin.owner is not None:
             return  # a method's callers are only guessed
-        records = self._records.get(_bare(origin.entry), [])
-        if any(highest(records, goal) in (Standing.FAULTY, Standing.VAGUE) for goal in lost):
+        records = self._records.get(origin.entry.bare, [])
+        if any(highest(records, goal) in (SiteStatus.FAULTY, SiteStatus.VAGUE) for goal in lost):
             trainers = trainers_above(self._graph, origin, by_parts=True)
             if trainers and not any(is_update(each.function) for each in trainers):
-                self._send(pursuit, origin, entry, frozenset(lost))
+                self._send(search, origin, entry, frozenset(lost))
 
     def _seek_caller_of_update(self, update: Start) -> None:
-        """Run a caller of the update, which may keep a graph between updates or know the optimizer.
-        """
+        """Run a caller of the update, which may carry a graph over or know the optimizer."""
         function = update.function
         is_seen = (function.path, function.line) in self._seen_updates
         if is_seen or function.name is None or update.entry.is_test:
@@ -326,11 +330,11 @@ class Worklist:
             entry = waiting.pop(0).entry
             entry = entry._replace(mode=Mode.TRAIN) if entry.mode is not Mode.FRAMEWORK else entry
             self._ask(entry, _sites(function, SiteKind.BACKWARD))
-            if _bare(entry) in self._wave:
+            if entry.bare in self._wave:
                 return
 
 
-def highest(records: Iterable[RunRecord], site: Line) -> Standing | None:
+def highest(records: Iterable[RunRecord], site: Line) -> SiteStatus | None:
     """The highest status of a site over the paths of one entry."""
     shown = {each.sites[site] for each in records if site in each.sites}
     return max(shown, default=None)
@@ -370,7 +374,3 @@ def _goals(function: FunctionFacts, cleared: Collection[Line]) -> frozenset[Line
 
 def _sites(function: FunctionFacts, *kinds: SiteKind) -> frozenset[Line]:
     return frozenset((function.path, line) for line, kind in function.sites if kind in kinds)
-
-
-def _bare(entry: Entry) -> Entry:
-    return Entry(*entry[:4])

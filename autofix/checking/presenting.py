@@ -106,8 +106,8 @@ def with_cells(project: ProjectFiles, text: str) -> str:
     for name, notebook in _notebooks(project, (e for e in project.sources if e in text)).items():
         for place, number in set(re.findall(rf"({re.escape(name)}:(\d+)\b)", text)):
             cell, line = notebook.locate(int(number))
-            spelt = f"{cell_name(name, cell.number)}, line {line}"
-            text = spelt.join(re.split(rf"{re.escape(place)}\b", text))
+            shown = f"{cell_name(name, cell.number)}, line {line}"
+            text = shown.join(re.split(rf"{re.escape(place)}\b", text))
     return text
 
 

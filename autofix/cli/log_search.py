@@ -11,6 +11,7 @@ from autofix.checking.outcomes import outcomes_for
 from autofix.checking.request import FixRequest
 from autofix.cli.progress import ProgressBar
 from autofix.model.findings import Finding, Outcome
+from autofix.runtime import bounds
 from autofix.runtime.crashlog.explain import is_about_running_statistics
 from autofix.runtime.crashlog.likely_files import likely_files
 from autofix.runtime.crashlog.ranking import PlacedLog
@@ -42,7 +43,7 @@ def search(request: FixRequest, workspace: Workspace, placed: PlacedLog) -> tupl
             searched.update(targets)
             if _fits(placed, outcome):
                 return outcome, len(searched)
-    if sum(len(project.sources[name]) for name in project.targets) > limits.SEARCHED_FOR_A_LOG:
+    if sum(len(project.sources[name]) for name in project.targets) > bounds.SEARCHED_FOR_A_LOG:
         return outcome, len(searched)
     # The cache's key leaves out the savers.
     is_cached = not (request.no_cache or placed.savers)

@@ -13,7 +13,6 @@ The answer is the instruction that may widen the operand, so that a message can 
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Hashable, Iterable, Iterator
 
 from autofix.dataflow.calls import targets
@@ -25,8 +24,6 @@ from autofix.dataflow.casts import (
     NUMPY_ELEMENTWISE,
     NUMPY_REDUCTIONS,
     ORDINARY,
-    REDUCTIONS,
-    SMALL_INTEGERS,
     WIDE,
     cast_parts,
     datasets_give_arrays,
@@ -35,9 +32,18 @@ from autofix.dataflow.casts import (
     narrowings,
 )
 from autofix.dataflow.containers import items, layer_name
+from autofix.dataflow.dtype_sources import (
+    data_in,
+    drops_dimensions,
+    dtype_argument,
+    is_tensor_like,
+    layers_called,
+    makes_small_integers,
+    op_called,
+    op_operands,
+)
 from autofix.dataflow.fields import is_data
 from autofix.dataflow.instructions import Instruction, Opcode, Procedure
-from autofix.dataflow.library import op_named, tensor_method
 from autofix.dataflow.pointees import (
     PLAIN,
     TENSORS,
@@ -50,12 +56,9 @@ from autofix.dataflow.pointees import (
 from autofix.dataflow.products import factors, other_factors
 from autofix.dataflow.program import Program
 from autofix.dataflow.sequentials import sure_members
-from autofix.dataflow.solver import before
+from autofix.dataflow.value_numbers import setters, value_number
 from autofix.dataflow.variables import definitions
-from autofix.index.mentions import spelt_in
 from autofix.libraries import op_traits, tables
-from autofix.libraries.tables import Spec
-from autofix.syntax.source import Source
 
 _WEIGHTS = "the dtype that a layer with weights gives"
 _SMALL = "an integer dtype that is narrower than int64"
@@ -64,7 +67,6 @@ _WARNINGS = frozenset({_SMALL, _SCALAR})
 """These marks hold for a value if they do on one path. All others must hold on every path."""
 _LONGEST_CHAIN = 40
 """How many instructions the search for what a target was computed from goes back."""
-_TAKES_OTHERS_DTYPE = ("type_as", "to", "type")
 
 
 class Dtypes:
@@ -92,7 +94,7 @@ class Dtypes:
                 yield from (each for each in found if not self._is_of_data(each))
             for call in self._program.calls_of(*FROM_DATA):
                 if (
-                    self._spec(call, None)
+                    op_called(self._program, call, None)
                     and not is_cast_at_once(call)
                     and self._wider(call, None, set())
                 ):
@@ -129,8 +131,8 @@ class Dtypes:
                 if store.operands[0] not in seen
             ]
             common = frozenset.intersection(*each) if each else frozenset()
-            return common.union(*(one & _WARNINGS for one in each), [_identity(value)])
-        if value.opcode is Opcode.CALL and self._makes_small_integers(value):
+            return common.union(*(one & _WARNINGS for one in each), [value_number(value)])
+        if value.opcode is Opcode.CALL and makes_small_integers(self._program, value):
             return frozenset({_SMALL})
         is_tied = self._gives_weights_dtype(value, None)
         operands = self._kept_from(value) if not (is_tied and self.narrowing) else ()
@@ -142,24 +144,16 @@ class Dtypes:
         found = frozenset[Hashable]().union(*floors)
         if is_tied:
             return found | {_WEIGHTS, *targets(self._program, value, None)}
-        return found | {_identity(value)} | ({_SCALAR} if self._drops_dimensions(value) else set())
-
-    def _drops_dimensions(self, value: Instruction) -> bool:
-        if value.opcode is Opcode.ITEM:
-            return isinstance(value.key, int) and self._is_tensor_like(value.operands[0])
-        spec = self._spec(value, None) if value.opcode is Opcode.CALL else None
-        return spec is not None and (spec.stem in REDUCTIONS or "reduction" in spec.params)
-
-    def _makes_small_integers(self, call: Instruction) -> bool:
-        dtype = self._dtype_argument(call)
-        named = self._program.points_to(dtype, None) if dtype else ()
-        names = [call.name, *(each.name.rpartition(".")[2] for each in named)]
-        return any(name in SMALL_INTEGERS for name in names)
+        return (
+            found
+            | {value_number(value)}
+            | ({_SCALAR} if drops_dimensions(self._program, value) else set())
+        )
 
     def _kept_from(self, value: Instruction) -> tuple[Instruction, ...]:
         """The operands that the result is surely no narrower than."""
         if value.opcode in (Opcode.ITEM, Opcode.ELEMENT, Opcode.AUGMENT):
-            return value.operands[:1] if self._is_tensor_like(value.operands[0]) else ()
+            return value.operands[:1] if is_tensor_like(self._program, value.operands[0]) else ()
         if value.opcode is Opcode.ATTRIBUTE:
             return value.operands if value.name in op_traits.VIEW_ATTRIBUTES else ()
         if value.opcode is Opcode.OPERATOR:
@@ -167,7 +161,10 @@ class Dtypes:
             return () if value.name == "Compare" or is_lowered else value.operands
         if value.opcode is not Opcode.CALL:
             return ()
-        spec, layers = self._spec(value, None), self._layers(value, None)
+        spec, layers = (
+            op_called(self._program, value, None),
+            layers_called(self._program, value, None),
+        )
         if layers:
             is_kept = all(
                 self._keeps_dtype(each) or each in op_traits.LAYERS_OF_ONE_DTYPE for each in layers
@@ -178,34 +175,23 @@ class Dtypes:
             or spec.dtype
             or spec.returns == "python"
             or spec.stem in (*ORDINARY, *NARROW, *FROM_DATA)
-            or self._dtype_argument(value)
+            or dtype_argument(self._program, value)
         ):
             return ()
-        operands = self._operands(value, None)
+        operands = op_operands(self._program, value, None)
         if spec.stem in op_traits.OPS_OF_ONE_DTYPE:
             return () if self.narrowing else operands
         if self._keeps_dtype(spec.stem) or spec.returns != "new" or not self.narrowing:
             return operands[:1]
         return ()
 
-    def _is_tensor_like(self, value: Instruction) -> bool:
-        objects = self._program.points_to(value, None)
-        return not any(each.kind is PointeeKind.CONTAINER for each in objects) and (
-            all(each.kind in TENSORS for each in objects) or value.users[0].opcode is Opcode.AUGMENT
-        )
-
     def _keeps_dtype(self, name: str) -> bool:
         if self.narrowing is None and not self._is_strict:
             return name != "Embedding"
         return name in op_traits.KEEPS_DTYPE or name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST
 
-    def _layers(self, call: Instruction, context: CallContext | None) -> list[str]:
-        """The names of the layers that the call may run, if it can run nothing else."""
-        names = [layer_name(self._program, each) for each in targets(self._program, call, context)]
-        return names if all(names) else []
-
     def _gives_weights_dtype(self, value: Instruction, context: CallContext | None) -> bool:
-        if value.opcode is not Opcode.CALL or not self._layers(value, context):
+        if value.opcode is not Opcode.CALL or not layers_called(self._program, value, context):
             return False
         return all(self._is_tied(each) for each in targets(self._program, value, context))
 
@@ -228,39 +214,6 @@ class Dtypes:
             for objects in sure
         )
 
-    def _spec(self, call: Instruction, context: CallContext | None) -> Spec | None:
-        for target in targets(self._program, call, context):
-            if target.kind is PointeeKind.IMPORTED:
-                return op_named(target.name)
-            owner = target.parent if target.kind is PointeeKind.MEMBER else None
-            if owner and (spec := tensor_method(call, owner)):
-                return spec
-        return None
-
-    def _operands(self, call: Instruction, context: CallContext | None) -> tuple[Instruction, ...]:
-        called = targets(self._program, call, context)
-        is_function = any(each.kind is PointeeKind.IMPORTED for each in called)
-        return call.operands[1:] if is_function else call.operands
-
-    def _dtype_argument(self, call: Instruction) -> Instruction | None:
-        if found := call.argument(-1, "dtype"):
-            return found
-        if call.name not in _TAKES_OTHERS_DTYPE:
-            return None
-        others = (
-            value for label, value in call.arguments if label not in ("device", "non_blocking")
-        )
-        return next(
-            (each for each in others if call.name != "to" or not self._is_device(each)), None
-        )
-
-    def _is_device(self, value: Instruction) -> bool:
-        objects = self._program.points_to(value, None)
-        is_dtype = any(
-            each.kind is PointeeKind.IMPORTED or each.kind in TENSORS for each in objects
-        )
-        return value.name == "device" or not (is_dtype or value.name == "dtype")
-
     def _wider(
         self, value: Instruction, context: CallContext | None, seen: set[object]
     ) -> Instruction | None:
@@ -271,11 +224,11 @@ class Dtypes:
         if self._has_narrow_factor(value, context, seen):
             return None
         is_local = context is None and value.procedure is self._home
-        if is_local and (_identity(value) in self._floor or self._has_weights_dtype(value)):
+        if is_local and (value_number(value) in self._floor or self._has_weights_dtype(value)):
             return None
         stores = definitions(value.procedure).stores_of.get(value) if is_local else None
         if stores:
-            assigned = (each.operands[-1] for each in (*stores, *_setters(value)))
+            assigned = (each.operands[-1] for each in (*stores, *setters(value)))
             return self._first_wider(tuple(assigned), None, seen)
         if value.opcode is Opcode.ATTRIBUTE and value.name in ("dtype", *op_traits.VIEW_ATTRIBUTES):
             return self._wider(value.operands[0], context, seen)
@@ -287,11 +240,11 @@ class Dtypes:
         if (
             value.opcode in (Opcode.ITEM, Opcode.ELEMENT)
             and is_local
-            and self._is_tensor_like(value.operands[0])
+            and is_tensor_like(self._program, value.operands[0])
         ):
             return self._wider(value.operands[0], context, seen)
         if value.opcode is Opcode.CALL and (
-            self._layers(value, context) or self._spec(value, context)
+            layers_called(self._program, value, context) or op_called(self._program, value, context)
         ):
             return self._wider_result(value, context, seen)
         objects = self._program.points_to(value, context)
@@ -334,11 +287,11 @@ class Dtypes:
             return False
         for load in value.procedure.loads[value.name]:
             is_always_run = load.guards == value.guards[: len(load.guards)]
-            if not is_always_run or _identity(load) != _identity(value):
+            if not is_always_run or value_number(load) != value_number(value):
                 continue
             for call in load.users:
                 if call.opcode is Opcode.CALL and call.operands[1:2] == (load,):
-                    layers = self._layers(call, None)
+                    layers = layers_called(self._program, call, None)
                     if layers and set(layers) <= op_traits.LAYERS_OF_ONE_DTYPE:
                         return self._cast_apart(targets(self._program, call, None)) is None
         return False
@@ -368,7 +321,10 @@ class Dtypes:
         if self._gives_weights_dtype(call, context):
             ordinary = None if _WEIGHTS in self._floor else self._ordinary(call)
             return ordinary or self._wider_weights(targets(self._program, call, context))
-        spec, layers = self._spec(call, context), self._layers(call, context)
+        spec, layers = (
+            op_called(self._program, call, context),
+            layers_called(self._program, call, context),
+        )
         if spec is None or layers:
             if not all(map(self._keeps_dtype, layers)) and self._is_strict:
                 return call
@@ -376,7 +332,7 @@ class Dtypes:
         name = call.name or call.operands[0].name
         if spec.returns == "python" or spec.dtype == "bool":
             return None
-        if given := self._dtype_argument(call):
+        if given := dtype_argument(self._program, call):
             named = self._program.points_to(given, context)
             if any(each.kind is PointeeKind.TEXT for each in named):
                 is_ordinary = str(given.literal).rpartition(".")[2] in ORDINARY
@@ -391,9 +347,11 @@ class Dtypes:
             return None if spec.dtype and _SMALL not in self._floor else self._ordinary(call)
         if name in WIDE or spec.stem.startswith(ALWAYS_WIDE):
             return call
-        operands = self._operands(call, context)
+        operands = op_operands(self._program, call, context)
         if name in FROM_DATA:
-            data = (p for each in operands[:1] for p in self._data_in(Placed(each, context)))
+            data = (
+                p for each in operands[:1] for p in data_in(self._program, Placed(each, context))
+            )
             if any(
                 each.kind not in PLAIN | TENSORS or each.kind is PointeeKind.DATA for each in data
             ):
@@ -411,14 +369,6 @@ class Dtypes:
             is_lowered = spec.stem in op_traits.OPS_OF_ONE_DTYPE and _WEIGHTS in self._floor
             return None if is_lowered else call
         return self._first_wider(operands, context, seen)
-
-    def _data_in(self, value: Placed) -> list[Pointee]:
-        found = list(self._program.points_to(*value))
-        for _ in range(3):
-            lists = [each for each in found if each.kind is PointeeKind.CONTAINER]
-            found = [each for each in found if each not in lists]
-            found += items(self._program, lists)
-        return found
 
     def _wider_object(
         self, pointee: Pointee, value: Instruction, seen: set[object]
@@ -448,7 +398,8 @@ class Dtypes:
             return self._wider_weights([pointee.parent or pointee])
         if kind is PointeeKind.TENSOR and site is not None:
             if site.opcode is Opcode.CALL and not (
-                self._layers(site, pointee.context) or self._spec(site, pointee.context)
+                layers_called(self._program, site, pointee.context)
+                or op_called(self._program, site, pointee.context)
             ):
                 return self._ordinary(value) or self._first_wider(
                     site.operands[1:], pointee.context, seen
@@ -486,37 +437,6 @@ class Dtypes:
 
 def _first(found: Iterator[Instruction | None]) -> Instruction | None:
     return next(filter(None, found), None)
-
-
-def _identity(value: Instruction) -> Hashable:
-    """A key that two reads of one variable or field share if no store lies between them."""
-    if value.opcode is Opcode.ATTRIBUTE:
-        return _identity(value.operands[0]), value.name, _setters(value)
-    if value.opcode is not Opcode.LOAD:
-        return value
-    stores = definitions(value.procedure).stores_of.get(value)
-    return value if stores is None else (value.name, *stores, _setters(value))
-
-
-def _setters(value: Instruction) -> frozenset[Instruction]:
-    """What may last have set the field that is read or, for a variable, its tensor's `.data`."""
-    is_variable, procedure = value.opcode is Opcode.LOAD, value.procedure
-    owner, name = (value, "data") if is_variable else (value.operands[0], value.name)
-    changes = [each for each in procedure.all(Opcode.SET_ATTRIBUTE) if each.name == name]
-    if not is_variable and _is_set_by_method(procedure.source, name):
-        changes += procedure.all(Opcode.CALL)
-    own = {each for each in changes if each.operands[0].name == owner.name}
-    return frozenset(filter(None, before(value, own.__contains__) if own else ()))
-
-
-def _is_set_by_method(source: Source, field: str) -> bool:
-    """Whether the file sets the field anywhere but in a constructor."""
-    return any(
-        isinstance(node, ast.Attribute)
-        and isinstance(node.ctx, ast.Store)
-        and getattr(source.function(node), "name", "") != "__init__"
-        for node in spelt_in(source, [field])
-    )
 
 
 def _overlap(ones: list[Pointee], others: list[Pointee]) -> bool:

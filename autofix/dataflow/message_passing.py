@@ -33,7 +33,7 @@ def is_gathered_for_message(program: Program, parameter: Instruction) -> bool:
     if not name.endswith(_GATHERED) or name[:-2] in _NOT_COPIED:
         return False
     family = subclasses(program, cls)
-    related = (each for heir in family for each in own_ancestors(program, heir))
+    related = (each for subclass in family for each in own_ancestors(program, subclass))
     later = (m for each in related for m in methods_of(each) if m.name in _LATER_METHODS)
     return (
         all(_is_plain_layer(outside_bases(program, each)) for each in family)

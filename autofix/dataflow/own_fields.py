@@ -17,7 +17,7 @@ from autofix.libraries.tables import Spec
 from autofix.syntax.source import FunctionNode, Source
 
 _CALL_NO_FIELD = ("Module", "LightningModule", "object", "ABC")
-"""The bases from outside the file that call none of their heirs' layers."""
+"""The bases from outside the file that call none of their subclasses' layers."""
 _LIST_LAYERS = ("self.*", "self.children", "self.named_children", "self._modules")
 
 
@@ -34,7 +34,7 @@ Nodes = Callable[[FunctionFacts], list[ast.AST]]
 
 
 class OwnFields:
-    """Of one class, together with its bases and its heirs in the same file."""
+    """Of one class, together with its bases and its subclasses in the same file."""
 
     def __init__(
         self, source: Source, functions: Sequence[FunctionFacts], name: str, nodes_of: Nodes

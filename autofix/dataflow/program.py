@@ -19,7 +19,7 @@ from autofix.dataflow.lowering import instruction_at, lower
 from autofix.dataflow.memo import BoundSpentError, QueryMemo
 from autofix.dataflow.pointees import CallContext, Placed, Pointee
 from autofix.dataflow.variables import is_self_syntax, loads_in_file
-from autofix.index.mentions import imported_name, spelt_in
+from autofix.index.mentions import imported_name, mentions_in
 from autofix.index.neighbours import import_closure, neighbours
 from autofix.index.project import Project
 from autofix.index.searches import FileSet, Query
@@ -108,7 +108,7 @@ class Program(ABC):
             if on_others and len(self.files) > limits.FILES_IN_IMPORT_GRAPH:
                 query = Query(name, rf"""{word}\b(?<=[.'"]{word})(?<!\bself\.{word})""")
             sources = self._sources(self.project.files_with(query, self._file_set))
-            return [(source, node) for source in sources for node in spelt_in(source, [name])]
+            return [(source, node) for source in sources for node in mentions_in(source, [name])]
 
         return self.remembered(("syntax", name, on_others), search)
 
@@ -157,7 +157,7 @@ class Program(ABC):
         def search() -> Iterator[Procedure]:
             paths = self.project.files_with(Query(f"def {name}"), self._file_set)
             for source in self._sources(paths):
-                for node in spelt_in(source, [f"def {name}"]):
+                for node in mentions_in(source, [f"def {name}"]):
                     if isinstance(node, FunctionNode):
                         yield lower(source, node)
 

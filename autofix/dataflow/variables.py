@@ -10,7 +10,7 @@ from typing import Any
 from autofix.dataflow.instructions import Instruction, Procedure
 from autofix.dataflow.lowering import instruction_at, lower, procedure_around
 from autofix.dataflow.solver import Definitions, Liveness, before
-from autofix.index.mentions import spelt_in
+from autofix.index.mentions import mentions_in
 from autofix.index.scopes import captured_names
 from autofix.index.sites import nodes_in
 from autofix.syntax.source import FunctionNode, Source, per_source
@@ -98,7 +98,7 @@ def stores_seen_from(inner: Procedure, owner: Procedure, name: str) -> list[Inst
 
 def _in_inner_scopes(owner: Procedure, name: str, context: type[ast.AST]) -> Iterator[Instruction]:
     source = owner.source
-    for node in spelt_in(source, [name]):
+    for node in mentions_in(source, [name]):
         is_wanted = isinstance(node, ast.Name) and (
             isinstance(node.ctx, context) or isinstance(source.parents[node], ast.AugAssign)
         )

@@ -170,8 +170,7 @@ class Autograd:
         return view if self.grad_enabled else self.cuts.cut(CutKind.NO_GRAD, view, base)
 
     def check_view(self, view: Tensor) -> None:
-        """Note a violation if a view from an op like `unbind` is used after its base was written.
-        """
+        """Note a violation if a view such as `unbind` gives is used after its base changed."""
         restriction = view.restriction
         if restriction is None or restriction.writes_before is None or not self.grad_enabled:
             return

@@ -16,8 +16,7 @@ class Reentry(NamedTuple):
 
 
 def freed_early(outer: Backward, reentries: list[Reentry]) -> Iterator[tuple[Node, Backward]]:
-    """Each checkpoint's pass that frees a node which another pass needs, with the first such node.
-    """
+    """Each checkpoint's pass that frees a node which another pass needs, with that node."""
     visited = set(outer.visited)
     exits = {edge for each in reentries for edge in each.exits}
     needed = set(outer.roots)

@@ -279,7 +279,7 @@ class Class(Value):
 
     def __post_init__(self) -> None:
         lineage = [ancestor for base in self.bases for ancestor in base.mro]
-        # Keeping each class's last mention puts a shared base after all of its heirs.
+        # Keeping each class's last mention puts a shared base after all of its subclasses.
         self.mro = [self, *reversed(dict.fromkeys(reversed(lineage)))]
 
     def inherits(self, other: Class) -> bool:

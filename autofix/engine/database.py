@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from autofix.analysis.entries import Entry
 from autofix.analysis.records import RunRecord
-from autofix.engine import rows
+from autofix.engine import serialisation
 from autofix.engine.stamps import Stamps, digest
 from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts
@@ -66,7 +66,7 @@ class Database:
     @cached_property
     def _searches(self) -> _PastSearches:
         digests, hits = json.loads(self._stored_searches or b"[{},[]]")
-        return _PastSearches(digests, dict(map(rows.hits_from, hits)))
+        return _PastSearches(digests, dict(map(serialisation.hits_from, hits)))
 
     def recall_searches(self) -> None:
         """Spare the project from searching the unchanged files again, and note its searches."""
@@ -86,7 +86,7 @@ class Database:
     @cached_property
     def _items(self) -> dict[str, _Item]:
         table, items = json.loads(self._stored_items or b"[[],{}]")
-        dependencies = [rows.dependency_from(row) for row in table]
+        dependencies = [serialisation.dependency_from(row) for row in table]
         return {
             key: _Item(stamp, [dependencies[number] for number in numbers], row=row)
             for (key, (stamp, numbers)), row in zip(items.items(), self._stored_rows, strict=True)
@@ -102,8 +102,8 @@ class Database:
             key: [item.stamp, numbered(item.dependencies)] for key, item in self._items.items()
         }
         digests, hits = self._searches
-        searches = _encoded([digests, [rows.hits_row(*each) for each in hits.items()]])
-        work = _encoded([[*map(rows.dependency_row, table)], items])
+        searches = _encoded([digests, [serialisation.hits_row(*each) for each in hits.items()]])
+        work = _encoded([[*map(serialisation.dependency_row, table)], items])
         values = (item.row or _encoded(_row(item.value)) for item in self._items.values())
         body = b"\n".join([self._outcome, searches, work, *values])
         self.is_changed = False
@@ -127,7 +127,7 @@ class Database:
 
     def _outcome_stamp(self, request: object, asked: list[Any]) -> str:
         """The search for a fix may read any source of the project, so the stamp covers them all."""
-        others = self._stamps.of(map(rows.dependency_from, asked))
+        others = self._stamps.of(map(serialisation.dependency_from, asked))
         return digest(repr(request)) + self._stamps.of_all_files() + others
 
     def _asked(self) -> list[Dependency]:
@@ -143,13 +143,13 @@ class Database:
         return data if data and stamp == self._outcome_stamp(request, asked) else None
 
     def keep_outcome(self, request: object, data: list[Any] | None) -> None:
-        asked = [*map(rows.dependency_row, self._asked())]
+        asked = [*map(serialisation.dependency_row, self._asked())]
         row = _encoded([self._outcome_stamp(request, asked), asked, data]) if data else b""
         self.is_changed |= row != self._outcome
         self._outcome = row
 
     def scan(self, path: str) -> FileFacts | None:
-        item = self._recall(path, partial(rows.facts_from, path))
+        item = self._recall(path, partial(serialisation.facts_from, path))
         return item.value if item else None
 
     def keep_scan(self, path: str, facts: FileFacts) -> None:
@@ -159,7 +159,9 @@ class Database:
         return f"{entry.path}\0{digest(json.dumps([entry, self._project.torch_version]))}"
 
     def exploration(self, entry: Entry) -> Exploration | None:
-        item = self._recall(self._key(entry), lambda row: [rows.record_from(entry, r) for r in row])
+        item = self._recall(
+            self._key(entry), lambda row: [serialisation.record_from(entry, r) for r in row]
+        )
         return Exploration(item.value, item.dependencies) if item else None
 
     def keep_exploration(self, entry: Entry, exploration: Exploration) -> None:
@@ -168,7 +170,11 @@ class Database:
 
 
 def _row(value: FileFacts | list[RunRecord]) -> list[Any]:
-    return rows.facts_row(value) if isinstance(value, FileFacts) else [*map(rows.record_row, value)]
+    return (
+        serialisation.facts_row(value)
+        if isinstance(value, FileFacts)
+        else [*map(serialisation.record_row, value)]
+    )
 
 
 def _encoded(data: object) -> bytes:

@@ -79,7 +79,7 @@ class Driver:
             self._kept.clear()
             uses = class_uses(graph, functions, records)
             result = AnalysisResult(self.project, frozenset(targets), tuple(records), uses)
-            self.examination = examine(writes, worklist.pursuits, result)
+            self.examination = examine(writes, worklist.caller_searches, result)
         self.statistics.update(
             runs=len(records), statements=sum(record.steps for record in records)
         )

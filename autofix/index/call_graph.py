@@ -29,7 +29,7 @@ _BUILT_IN_METHODS = frozenset({*dir(dict), *dir(list), *dir(str), *dir(set), "tr
 class CallGraph:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self.lineage, self.heirs = cache(self._lineage), cache(self._heirs)
+        self.lineage, self.subclasses = cache(self._lineage), cache(self._subclasses)
         self.users, self.callers = cache(self._users), cache(self._callers)
         self.scopes = cache(self._scopes)
 
@@ -42,16 +42,16 @@ class CallGraph:
                     found.append(home)
         return found
 
-    def _heirs(self, owner: Owner) -> list[Owner]:
+    def _subclasses(self, owner: Owner) -> list[Owner]:
         found = [owner]
         for each in found:
             found += [
-                heir
+                subclass
                 for user, name in self.users(*each)
                 if user.name == "" and user.class_name and name in user.bases
-                if (heir := (user.path, user.class_name)) not in found
+                if (subclass := (user.path, user.class_name)) not in found
             ]
-            if len(found) > limits.LISTED_HEIRS:
+            if len(found) > limits.LISTED_SUBCLASSES:
                 break
         return found[1:]
 
@@ -108,9 +108,9 @@ class CallGraph:
         if owner is None:
             yield from self.users(function.path, name)
             return
-        family = [*self.lineage(owner), *self.heirs(owner)]
+        family = [*self.lineage(owner), *self.subclasses(owner)]
         if name in (*CALLED_WITH_THEIR_OBJECT, *_TRANSFORM_STEPS) or name[:2] == name[-2:] == "__":
-            for each in [owner, *self.heirs(owner)[: limits.HEIRS]]:
+            for each in [owner, *self.subclasses(owner)[: limits.SUBCLASSES]]:
                 yield from self.users(*each)
             return
         for member in (m for each in family for m in self.catalogue.members(*each).values()):
@@ -118,7 +118,7 @@ class CallGraph:
                 yield member, name
         files = self.catalogue.files_spelling(name)
         if name in _BUILT_IN_METHODS or len(files) > limits.NAMESAKE_FILES:
-            kin = [owner, *self.heirs(owner)[: limits.HEIRS]]
+            kin = [owner, *self.subclasses(owner)[: limits.SUBCLASSES]]
             files = [file for each in kin for file in self.scopes(*each)]
         for other in (each for file in files for each in self.catalogue.facts(file).functions):
             if f".{name}" in other.names and not self._means_its_own(other, name):

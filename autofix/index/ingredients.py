@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from autofix.index.mentions import spelt_in
+from autofix.index.mentions import mentions_in
 from autofix.index.scopes import local_names, scope_of
 from autofix.index.sites import nodes_in
 from autofix.syntax.source import Source, per_source
@@ -27,8 +27,8 @@ def _definitions(source: Source, node: ast.AST) -> list[ast.AST]:
     if not isinstance(node, ast.Name):
         return []
     home = _home(source, node)
-    found: list[ast.AST] = list(spelt_in(source, [f"def {node.id}"]))
-    for other in spelt_in(source, [node.id]):
+    found: list[ast.AST] = list(mentions_in(source, [f"def {node.id}"]))
+    for other in mentions_in(source, [node.id]):
         if isinstance(other, ast.Name) and isinstance(other.ctx, ast.Store):
             statement = source.statement(other)
             value = getattr(statement, "value", None) or getattr(statement, "iter", None)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autofix.index.mentions import last_name, spelt_in
+from autofix.index.mentions import last_name, mentions_in
 from autofix.syntax.source import Source
 
 Loop = ast.For | ast.While
@@ -74,7 +74,7 @@ def running_sum(block: list[ast.stmt], backward: ast.stmt) -> RunningSum | None:
 
 def is_free(source: Source, name: str) -> bool:
     """Whether a new variable for a loss may take the name, as the file's code has no use for it."""
-    return not any(True for _ in spelt_in(source, [name]))
+    return not any(True for _ in mentions_in(source, [name]))
 
 
 def _binds(statement: ast.stmt, name: str) -> bool:

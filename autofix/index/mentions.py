@@ -16,10 +16,10 @@ Mention = tuple[Source, ast.AST]
 
 def mentions(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Mention]:
     for source in _spelling(project, paths, names):
-        yield from ((source, node) for node in spelt_in(source, names))
+        yield from ((source, node) for node in mentions_in(source, names))
 
 
-def spelt_in(source: Source, names: Collection[str]) -> list[ast.AST]:
+def mentions_in(source: Source, names: Collection[str]) -> list[ast.AST]:
     index = _by_name(source, source.tree) if any(each in source.text for each in names) else {}
     return [node for name in sorted(names) for node in index.get(name, ())]
 

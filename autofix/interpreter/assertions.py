@@ -57,8 +57,7 @@ def _is_planned(m: Machine, catcher: Catcher) -> bool:
 
 
 def _depends_on_data(m: Machine, condition: ast.expr) -> bool:
-    """Evaluate an asserted condition, take it to hold, and say whether it read a tensor's values.
-    """
+    """Evaluate an asserted condition, take it to hold, and say whether it read a tensor."""
     if isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And):
         operands = [_depends_on_data(m, each) for each in condition.values]
         return any(operands)

@@ -79,8 +79,7 @@ def define_function(m: Machine, node: FunctionNode) -> None:
 
 @per_source
 def is_kernel(source: Source, node: FunctionNode) -> bool:
-    """Whether a decorated function is a compiler's kernel: it only fills its arguments by element.
-    """
+    """Whether a decorated function only fills its arguments by element, as a GPU kernel does."""
     given, names = {each.arg for each in node.args.args}, names_in(source, node)
     targets = [getattr(each, "target", each) for each, _ in sites_in(source, node)]
     fills = all(getattr(getattr(each, "value", None), "id", "") in given for each in targets)

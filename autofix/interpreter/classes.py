@@ -312,8 +312,7 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
 
 
 def _unseen_constructor(m: Machine, arguments: Arguments) -> Value:
-    """Stand in for an unseen base's `__init__`, which likely keeps each object under its keyword.
-    """
+    """Stand in for an unseen base's `__init__`: keep each object under its keyword."""
     instance, rest = arguments.first(), replace(arguments, positional=arguments.positional[1:])
     m.library.call(m, m.unknown("__init__"), rest)
     for name, value in arguments.named.items():

@@ -15,10 +15,10 @@ def choose_global(m: Machine, key: Value, names: list[str]) -> str:
     Where a value of the option yields one of them, a plan sets the option itself. All else that the
     option picks, such as the trainer's model, then fits the name.
     """
-    spelt = _offer_spellings(m, key, names)
-    if spelt and (text := likely_value(m, key)) in names:
+    reachable = _offer_spellings(m, key, names)
+    if reachable and (text := likely_value(m, key)) in names:
         return str(text)
-    others = [each for each in names if each not in spelt]
+    others = [each for each in names if each not in reachable]
     return choose_candidate(m, key, {each: each for each in others}) if others else names[0]
 
 
@@ -32,8 +32,8 @@ def _offer_spellings(m: Machine, key: Value, names: list[str]) -> list[str]:
     if not (value and (before or after)):
         return []
     words = {each: each.removeprefix(before).removesuffix(after) for each in names}
-    spelt = [name for name, word in words.items() if word and name == before + word + after]
-    for name in spelt:
+    reachable = [name for name, word in words.items() if word and name == before + word + after]
+    for name in reachable:
         branch = Branch(name == text, {m.frame.definition: m.frame.source}, candidate=name)
         m.chooser.branches.setdefault(setting_key(option, words[name]), branch)
-    return spelt
+    return reachable

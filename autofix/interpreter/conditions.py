@@ -163,8 +163,7 @@ def _offer_setting(m: Machine, term: int, wanted: str) -> None:
 
 
 def note_round(m: Machine, counter: Value, stop: Value | None, *, is_last: bool) -> None:
-    """Note whether a round of a cut loop is the last, so that tests of its counter agree with that.
-    """
+    """Note whether a round of a cut loop is the last, so that tests of its counter agree."""
     m.chooser.is_last_round[counter] = is_last
     if stop is None:
         return
@@ -178,8 +177,7 @@ def note_round(m: Machine, counter: Value, stop: Value | None, *, is_last: bool)
 def _test_for_last_round(
     m: Machine, kind: type[ast.cmpop], left: Value, right: Value
 ) -> bool | None:
-    """The outcome of a test like `i < n - 1`, where any unknown `n` is taken for the loop's length.
-    """
+    """The outcome of a test like `i < n - 1`, where an unknown `n` is taken for the length."""
     rounds = m.chooser.is_last_round
     if right in rounds:
         kind, left, right = _MIRRORED.get(kind, kind), right, left

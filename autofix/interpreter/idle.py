@@ -58,8 +58,7 @@ def pass_over(m: Machine, statement: ast.stmt) -> IdleRun | None:
 
 
 def _context(m: Machine) -> tuple[ast.AST | None, ...]:
-    """The calls that led here, if gradients are on: another caller may bring a tensor with a graph.
-    """
+    """The calls that led here, if gradients are on, as another caller may bring a graph."""
     calls: list[ast.AST | None] = []
     frame: Frame | None = m.frame if m.autograd.grad_enabled else None
     while frame is not None:

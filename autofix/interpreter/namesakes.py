@@ -72,8 +72,7 @@ def _takes(statement: ast.stmt, method: str, arguments: Arguments) -> bool:
 
 
 def sole_function(m: Machine, space: Namespace, name: str) -> Value | None:
-    """The project's only function of this name that uses torch, for a module that a backend fills.
-    """
+    """The only function of this name that uses torch, for a module that a backend fills."""
     if space.frame is None or not _SETS_OWN_NAMES.search(space.frame.source.text):
         return None
     paths = m.project.files_with(Query(f"def {name}(", rf"(?m)^def {name}\("))

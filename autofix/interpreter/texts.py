@@ -34,7 +34,7 @@ def spelling(m: Machine, value: Value) -> str:
     return text if isinstance(text, str) else getattr(value, "spelling", GAP)
 
 
-def spelt(identity: int, text: str, parts: Iterable[Value] = ()) -> NonTensor:
+def computed_text(identity: int, text: str, parts: Iterable[Value] = ()) -> NonTensor:
     """A string that is computed from the parts. Only one with no gap has a likeliest value."""
     result = NonTensor(identity)
     if len(text) <= limits.FOLDED_TEXT:
@@ -44,7 +44,7 @@ def spelt(identity: int, text: str, parts: Iterable[Value] = ()) -> NonTensor:
 
 
 def joined(m: Machine, identity: int, parts: list[Value], separator: str = "") -> NonTensor:
-    return spelt(identity, separator.join([spelling(m, each) for each in parts]), parts)
+    return computed_text(identity, separator.join([spelling(m, each) for each in parts]), parts)
 
 
 def filled(m: Machine, identity: int, template: str, parts: list[Value]) -> NonTensor:
@@ -55,7 +55,7 @@ def filled(m: Machine, identity: int, template: str, parts: list[Value]) -> NonT
         text = next(texts, GAP)
         return text if field[0] in ("{}", "%s") else GAP
 
-    return spelt(identity, _FIELD.sub(fill, template[: limits.FOLDED_TEXT + 1]), parts)
+    return computed_text(identity, _FIELD.sub(fill, template[: limits.FOLDED_TEXT + 1]), parts)
 
 
 def file_at(m: Machine, identity: int, path: Value) -> NonTensor:
@@ -67,12 +67,11 @@ def file_at(m: Machine, identity: int, path: Value) -> NonTensor:
 
 def environment_variable(m: Machine, arguments: Arguments) -> Value:
     default = arguments.get(1, "default") or NONE
-    return spelt(hash(("environment", arguments.term())), spelling(m, default))
+    return computed_text(hash(("environment", arguments.term())), spelling(m, default))
 
 
 def text_method(m: Machine, owner: NonTensor, name: str, arguments: Arguments) -> Value | None:
-    """The result of a method of a partly known string or path, or None if nothing is known of it.
-    """
+    """The result of a method of a partly known string or path, or None if it is not known."""
     if name in _SAME_FILE and (owner.spelling != GAP or isinstance(owner.hint, str)):
         return file_at(m, hash((owner.identity, name)), owner)
     if name == "get" and owner.identity == hash("os.environ"):
@@ -89,10 +88,10 @@ def text_method(m: Machine, owner: NonTensor, name: str, arguments: Arguments) -
     except (TypeError, ValueError, OverflowError):
         return None
     if isinstance(result, (list, tuple)):
-        parts = [spelt(hash((identity, n)), each, [owner]) for n, each in enumerate(result)]
+        parts = [computed_text(hash((identity, n)), each, [owner]) for n, each in enumerate(result)]
         return Seq(list(parts), exact=False)
     return (
-        spelt(identity, result, [owner])
+        computed_text(identity, result, [owner])
         if type(result) is str
         else NonTensor(identity, hint=result)
     )

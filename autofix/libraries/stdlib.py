@@ -27,7 +27,8 @@ from autofix.domain.values import (
     constant,
     tuple_of,
 )
-from autofix.interpreter.builtins import BUILTINS, end_run, make_dictionary
+from autofix.interpreter.builtin_iterables import make_dictionary
+from autofix.interpreter.builtins import BUILTINS, end_run
 from autofix.interpreter.classes import new_instance, plain_setattr
 from autofix.interpreter.loops import endless
 from autofix.interpreter.machine import Machine

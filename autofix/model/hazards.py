@@ -126,6 +126,11 @@ class Hazard:
         where = _lines(self.written[-1:]) or (self.blame.path, self.blame.line)
         return self.kind, where, _lines(self.backward) if self.on_weights else ()
 
+    @property
+    def fault(self) -> tuple[object, ...]:
+        """The part of `cause` that stays the same whichever caller runs into the hazard."""
+        return self.cause[:2]
+
     @cached_property
     def key(self) -> tuple[object, ...]:
         """What tells apart the hazards of one cause, each of which may need its own edit."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from autofix import limits
 from autofix.model.findings import Finding
+from autofix.runtime import bounds
 from autofix.runtime.crashlog.clues import CrashScene
 from autofix.runtime.crashlog.explain import advice_on, facts_of, some_of
 from autofix.runtime.crashlog.parser import CrashLog, LogFrame, is_about_autograd
@@ -110,8 +111,8 @@ def _account(
         seen = [_unused_input(locator, each) for each in causes]
     elif log.message.kind is Relative.RECOMPUTED_OTHERWISE:
         seen = [line for each in causes for line in _checkpointed(locator, each)]
-    if len(seen) > limits.LISTED_NAMES * 2:
-        seen[limits.LISTED_NAMES * 2 :] = [f"There are {len(seen) - limits.LISTED_NAMES * 2} more."]
+    if len(seen) > bounds.LISTED_NAMES * 2:
+        seen[bounds.LISTED_NAMES * 2 :] = [f"There are {len(seen) - bounds.LISTED_NAMES * 2} more."]
     scene = CrashScene(locator, log.message, locator.stack(crash.stack))
     is_told = any(each.reason != "unrelated" for each in causes)
     return CrashAccount(facts_of(log), seen if is_told else seen + likely_causes(scene), advice)

@@ -14,7 +14,7 @@ from importlib.util import module_from_spec
 from itertools import count
 from typing import Any
 
-from autofix import limits
+from autofix.runtime import bounds
 
 _TRACER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "tracer")
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(_TRACER)))
@@ -99,7 +99,7 @@ def ask_for_account(question: dict[str, object]) -> subprocess.CompletedProcess[
             env=os.environ | {"PYTHONIOENCODING": "utf-8"},
             input=json.dumps({**question, "analyses": analyses}).encode(),
             capture_output=True,
-            timeout=limits.ACCOUNT_SECONDS,
+            timeout=bounds.ACCOUNT_SECONDS,
         )
 
     try:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from autofix import limits
 from autofix.backports import StrEnum
 from autofix.model.hazards import HOOKED, HazardKind
+from autofix.runtime import bounds
 
 
 def _loosely(pattern: str) -> re.Pattern[str]:
@@ -171,7 +171,7 @@ def errors_in(text: str) -> list[Message]:
 
 def _listed(kind: HazardKind | Relative, text: str, start: int) -> tuple[str, ...]:
     patterns = _LISTS.get(kind, ()) if isinstance(kind, Relative) else ()
-    matches = (each.search(text, start, start + limits.LOG_LINE) for each in patterns)
+    matches = (each.search(text, start, start + bounds.LOG_LINE) for each in patterns)
     found = next((match.groups() for match in matches if match), ())
     return tuple(re.findall(r"[\w.]*\w", found[0])) if len(found) == 1 else found
 

@@ -16,8 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from autofix import limits
-from autofix.runtime import warden
+from autofix.runtime import bounds, warden
 from autofix.runtime.descendants import end_processes
 from autofix.runtime.keeper import Keeper
 from autofix.runtime.kernel_cells import place_of
@@ -169,13 +168,13 @@ def _write_tracer(
         "streams": list(_output_files()),
         "unprotected": unprotected.expressions() if unprotected else [],
         "steps": command.steps,
-        "early_stop": command.may_stop_early and [limits.FEWEST_STEPS, limits.CHEAP_SECONDS],
+        "early_stop": command.may_stop_early and [bounds.FEWEST_STEPS, bounds.CHEAP_SECONDS],
         "replaced": list(variant.contents) if variant else [],
         "traces": variant is None or variant.is_traced,
         "compiles": bool(variant and variant.compiles),
         "records_gradients": True,
-        "recorded_steps": limits.MOST_STEPS,
-        "after_crash": not (variant or command.steps) and limits.AFTER_A_CRASH,
+        "recorded_steps": bounds.MOST_STEPS,
+        "after_crash": not (variant or command.steps) and bounds.AFTER_A_CRASH,
         "seed": command.seed,
         "allows_view_writes": bool(variant and variant.allows_view_writes),
         "changed_lines": dict(variant.changed_lines) if variant else {},

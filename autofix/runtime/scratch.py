@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from autofix import limits
+from autofix.runtime import bounds
 from autofix.runtime.tracer.journal import below
 from autofix.workspace.discovery import has_source_suffix
 from autofix.workspace.patterns import Patterns
@@ -38,8 +38,8 @@ class ScratchFolder:
     hidden: Collection[Path] = ()
     """What earlier runs have made, and this one must not find."""
     unprotected: Patterns | None = None
-    _spare_entries: int = limits.SCRATCH_ENTRIES
-    _spare_bytes: int = limits.SCRATCH_BYTES
+    _spare_entries: int = bounds.SCRATCH_ENTRIES
+    _spare_bytes: int = bounds.SCRATCH_BYTES
 
     def twin(self, path: Path) -> Path:
         return Path(below(str(self.top), str(path)))
@@ -77,7 +77,7 @@ class ScratchFolder:
         """
         if folder.name in _REPOSITORIES or self._is_unprotected(f"{folder.as_posix()}/"):
             return False
-        most = limits.SCRATCH_ENTRIES if is_written else limits.SMALL_FOLDER_ENTRIES
+        most = bounds.SCRATCH_ENTRIES if is_written else bounds.SMALL_FOLDER_ENTRIES
         pending, count = [str(folder)], 0
         try:
             while pending and count <= most:
@@ -108,7 +108,7 @@ class ScratchFolder:
         if has_source_suffix(path.name):
             return True
         size = path.stat().st_size
-        is_small = size <= min(self._spare_bytes, limits.SMALL_FILE_BYTES)
+        is_small = size <= min(self._spare_bytes, bounds.SMALL_FILE_BYTES)
         if not is_small or self._spare_entries < 0 or self._is_unprotected(path.as_posix()):
             return False
         self._spare_bytes -= size

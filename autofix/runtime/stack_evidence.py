@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from autofix import limits
 from autofix.domain.autograd import Action
 from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.model.locations import Stack
@@ -33,6 +32,7 @@ from autofix.repair.evidence import (
 )
 from autofix.repair.idioms import called_name, loop_bindings, written_by
 from autofix.repair.retain_graph import is_also_overwritten
+from autofix.runtime import bounds
 from autofix.runtime.carried_values import KeptGraph
 from autofix.runtime.claims import Claim, TracedGraph
 from autofix.runtime.locator import Locator, shared_depth
@@ -82,7 +82,7 @@ class StackEvidence(Evidence):
     def _saving_calls(self) -> Iterator[tuple[Source, Located]]:
         """Not those of a package that also hold the write, as no copy there parts the two."""
         around = self.hazard.written if self.hazard.written_in else ()
-        calls = (each for each in self.hazard.saved[-limits.SAVING_CALLS :] if each not in around)
+        calls = (each for each in self.hazard.saved[-bounds.SAVING_CALLS :] if each not in around)
         return map(self.locator.syntax, reversed(list(calls)))
 
     def held_at_save(self) -> Iterator[Expression]:
@@ -139,7 +139,7 @@ class StackEvidence(Evidence):
         )
         if isinstance(node, ast.Call):
             yield [Expression(source, node)]
-        for use in islice(_later_uses(source, node), limits.LATER_USES):
+        for use in islice(_later_uses(source, node), bounds.LATER_USES):
             yield [Expression(source, use)]
 
     def _common_block(self, first: Stack, second: Stack) -> tuple[Block, int, int] | None:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from autofix import limits
 from autofix.backports import StrEnum
 from autofix.report.style import counted, listed
+from autofix.runtime import bounds
 from autofix.runtime.comparison import Comparison, Divergence, compare, rank_apart
 from autofix.runtime.line_changes import changed_statements
 from autofix.runtime.messages import messages_in
@@ -62,7 +62,7 @@ def verify(
     fixed = Variant(new, False, {name: pair[1] for name, pair in lines.items()})
 
     say("Running the original, with each backward pass given the values that were saved for it.")
-    open_ended = replace(command, steps=limits.MOST_STEPS, may_stop_early=True)
+    open_ended = replace(command, steps=bounds.MOST_STEPS, may_stop_early=True)
     reference = launch(command if command.steps else open_ended, original)
     if cause := why_unseen(reference):
         return cannot_tell(cause)
@@ -150,8 +150,8 @@ def _reach(reference: Recording) -> int:
     numbers = [each.number for each in reference.steps if each.kind]
     reached = max(numbers or [each.number for each in reference.steps], default=0)
     if reference.has_failed or not reference.steps:
-        return reached + limits.FEWEST_STEPS  # The fixed code has to get past the crash.
-    return max(reached, 1) if is_stopped else limits.MOST_STEPS
+        return reached + bounds.FEWEST_STEPS  # The fixed code has to get past the crash.
+    return max(reached, 1) if is_stopped else bounds.MOST_STEPS
 
 
 def _difference(

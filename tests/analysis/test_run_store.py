@@ -13,7 +13,7 @@ from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.run_store import Recent
 from autofix.engine.driver import Driver
 from autofix.engine.fixpoint import Options, repair
-from autofix.engine.rows import record_row
+from autofix.engine.serialisation import record_row
 from autofix.index.project import Project
 
 WITH_SEVERAL_FINDINGS = [

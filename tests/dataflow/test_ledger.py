@@ -15,7 +15,7 @@ from tensor_programs import generate_training
 from autofix import limits
 from autofix.analysis.ledger import Ledger
 from autofix.dataflow.writes import with_verdicts
-from autofix.engine import rows
+from autofix.engine import serialisation
 from autofix.index.project import Project
 from autofix.model.ledger import Ground, WriteStatus
 
@@ -153,7 +153,10 @@ def test_verdicts_survive_the_cache():
     project = Project({"main.py": with_imports(LINEAR + dedent(in_function("x.exp().add_(1)")))})
     facts = with_verdicts(project.source("main.py"), project.facts_of("main.py"))
     assert sum(len(each.writes) for each in facts.functions) == 2
-    assert rows.facts_from("main.py", json.loads(json.dumps(rows.facts_row(facts)))) == facts
+    assert (
+        serialisation.facts_from("main.py", json.loads(json.dumps(serialisation.facts_row(facts))))
+        == facts
+    )
 
 
 def test_no_golden_write_that_is_a_bug_is_cleared():

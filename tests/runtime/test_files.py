@@ -270,7 +270,7 @@ def test_files_outside_the_project_come_back_whatever_their_names(folder):
 
 def test_a_scratch_run_leaves_the_tree_as_it_was(folder, monkeypatch):
     write({"big.dat": b"x" * 99, "keep.txt": b"kept", "lib/a.py": b"V = 1", "small": b"old"})
-    monkeypatch.setattr("autofix.limits.SMALL_FILE_BYTES", 10)
+    monkeypatch.setattr("autofix.runtime.bounds.SMALL_FILE_BYTES", 10)
     monkeypatch.setenv("PYTHONPATH", str(folder / "lib"))
     before = tree()
     code = (
@@ -322,7 +322,7 @@ def test_where_links_are_forbidden_the_scratch_folder_has_copies(tmp_path, monke
     """Windows forbids links without Developer Mode."""
     project = tmp_path / "project"
     write({project / "data.bin": b"weights", project / ".git/HEAD": b""})
-    monkeypatch.setattr("autofix.limits.SMALL_FILE_BYTES", 1)
+    monkeypatch.setattr("autofix.runtime.bounds.SMALL_FILE_BYTES", 1)
     monkeypatch.setattr(type(project), "symlink_to", Mock(side_effect=PermissionError))
     scratch = ScratchFolder(tmp_path / "scratch", project)
     scratch.fill([], {})

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from autofix import limits
 from autofix.backports import StrEnum
 from autofix.model.hazards import HazardKind
 from autofix.report.style import counted
+from autofix.runtime import bounds
 from autofix.runtime.crashlog.parser import CrashLog, LogFrame
 from autofix.runtime.crashlog.relatives import account_of
 from autofix.runtime.crashlog.singularities import cures_for
@@ -154,7 +154,7 @@ def _listed(log: CrashLog) -> Iterator[str]:
 
 
 def some_of(words: Sequence[str]) -> str:
-    shown, left = list(words[: limits.LISTED_NAMES]), len(words) - limits.LISTED_NAMES
+    shown, left = list(words[: bounds.LISTED_NAMES]), len(words) - bounds.LISTED_NAMES
     *others, last = shown + [f"{left} more"] * (left > 0)
     return f"{', '.join(others)} and {last}" if others else last
 

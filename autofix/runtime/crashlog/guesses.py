@@ -20,6 +20,7 @@ from autofix.repair import clone
 from autofix.repair.candidates import Candidate
 from autofix.repair.idioms import called_name, is_write_syntax, written_by
 from autofix.rewrite.edits import Edit, apply_edits
+from autofix.runtime import bounds
 from autofix.runtime.claims import Claim, claimed, refused_at, write_kind_of
 from autofix.runtime.crashlog.explain import Subject, subject_of
 from autofix.runtime.crashlog.frames import place_frames
@@ -70,7 +71,7 @@ def add_unchecked(
             outcome = replace(outcome, sources=sources, applied=(*outcome.applied, fix))
             finding = replace(finding, fixed=True)
         found.append(replace(finding, fix=fix))
-        if len(found) == limits.SUSPICIONS:
+        if len(found) == bounds.SUSPICIONS:
             break
     return outcome, found
 
@@ -225,7 +226,7 @@ def _writes_like_the_logged(
         if producer in names_after(node)
     ]
     open_ones = [each for each in found if (each[0].path, each[1].lineno) in undecided]
-    chosen = found if len(found) <= limits.SUSPICIONS else open_ones
+    chosen = found if len(found) <= bounds.SUSPICIONS else open_ones
     chosen.sort(key=lambda each: (each not in open_ones, each[0].path not in logged))
     for source, node in chosen:
         place, kind = location(source, node), write_kind_of(node)

@@ -9,6 +9,7 @@ from statistics import median
 from autofix import limits
 from autofix.index.neighbours import imported_files
 from autofix.index.project import Project
+from autofix.runtime import bounds
 from autofix.runtime.crashlog.ranking import PlacedLog
 from autofix.workspace.project_files import ProjectFiles
 
@@ -30,6 +31,6 @@ def _edited_last(project: ProjectFiles) -> set[str]:
     for name in project.targets:
         with suppress(OSError):
             times[name] = (project.root / name).stat().st_mtime
-    usual = median(times.values() or [0]) + limits.CHECKOUT_SECONDS
+    usual = median(times.values() or [0]) + bounds.CHECKOUT_SECONDS
     newer = sorted((each for each in times if times[each] > usual), key=times.__getitem__)
-    return set(newer[-limits.LATEST_EDITS :])
+    return set(newer[-bounds.LATEST_EDITS :])

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
-from autofix import limits
+from autofix.runtime import bounds
 from autofix.runtime.messages import errors_in
 
 _ERROR = re.compile(r"(?:Checkpoint|Runtime|Type)Error")
@@ -22,11 +22,11 @@ def excerpt(log: IO[bytes]) -> str:
     kept, chunks = "", _decoded(log)
     for chunk in chunks:
         fresh = kept[-_MESSAGE:] + chunk
-        kept = kept[-limits.LOG_CHUNK :] + chunk
+        kept = kept[-bounds.LOG_CHUNK :] + chunk
         if any(_is_ours(fresh[m.start() : m.start() + _MESSAGE]) for m in _ERROR.finditer(fresh)):
             kept += "".join(islice(chunks, 1))
             break
-    while log.read(limits.LOG_CHUNK):  # a program that writes to us must not be cut off
+    while log.read(bounds.LOG_CHUNK):  # a program that writes to us must not be cut off
         pass
     return kept
 
@@ -37,12 +37,12 @@ def _is_ours(text: str) -> bool:
 
 def _decoded(log: IO[bytes]) -> Iterator[str]:
     """PowerShell's `>` writes UTF-16."""
-    chunk = log.read(limits.LOG_CHUNK)
+    chunk = log.read(bounds.LOG_CHUNK)
     is_wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     decoder = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")("replace")
     while chunk:
         yield decoder.decode(chunk)
-        chunk = log.read(limits.LOG_CHUNK)
+        chunk = log.read(bounds.LOG_CHUNK)
 
 
 def outputs_of(notebook: bytes) -> str:
@@ -56,5 +56,5 @@ def outputs_of(notebook: bytes) -> str:
 
 def _shown(output: dict[str, Any]) -> str:
     if output.get("output_type") != "error":
-        return "".join(output.get("text", ""))[-limits.LOG_CHUNK :]
+        return "".join(output.get("text", ""))[-bounds.LOG_CHUNK :]
     return "\n".join(output.get("traceback") or [f"{output['ename']}: {output['evalue']}"])

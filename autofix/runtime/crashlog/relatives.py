@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from autofix import limits
 from autofix.index.mentions import Mention, definitions, last_name
+from autofix.runtime import bounds
 from autofix.runtime.crashlog.clues import Clue, CrashScene, Search, anywhere, raising_line, uses
 from autofix.runtime.crashlog.idle_layers import idle_layers
 from autofix.runtime.crashlog.recomputation import changing_state
@@ -234,4 +234,4 @@ def account_of(message: Message) -> Account | None:
 def likely_causes(scene: CrashScene) -> list[str]:
     account = account_of(scene.message)
     found = dict.fromkeys(str(Clue(*each)) for each in (account.causes(scene) if account else ()))
-    return list(found)[: limits.SUSPICIONS]
+    return list(found)[: bounds.SUSPICIONS]

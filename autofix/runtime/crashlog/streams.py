@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from autofix import limits
+from autofix.runtime import bounds
 from autofix.runtime.messages import errors_in
 
 _COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|\\033|\^\[|\u241b|\ufffd)\[[0-9;]*[A-Za-z]")
@@ -26,7 +26,7 @@ def streams(text: str) -> Iterator[str]:
         text = text.replace("\\n", "\n").replace('\\"', '"')
     text = html.unescape(text) if "&quot;" in text else text
     plain = _COLOUR.sub("", text).replace("\xa0", " ")
-    lines = [line[: limits.LOG_LINE] for line in plain.splitlines()]
+    lines = [line[: bounds.LOG_LINE] for line in plain.splitlines()]
     longest = max(map(len, lines), default=0)
     for width in dict.fromkeys((0, _USUAL_WIDTH, longest)):
         if not width or any(len(each) == width for each in lines[:-1]):
@@ -43,7 +43,7 @@ def _prefixes(lines: list[str]) -> re.Pattern[str] | None:
     """Whatever stands before the lines of a traceback stands before the others too."""
     found = (match[1] for each in lines if (match := _ANCHOR.match(each)) and match[1].strip())
     forms = Counter(r"\s*\d+".join(map(re.escape, re.split(r" *\d+", each))) for each in found)
-    usual = [form for form, count in forms.most_common(limits.LOG_PREFIXES) if count > 1]
+    usual = [form for form, count in forms.most_common(bounds.LOG_PREFIXES) if count > 1]
     return re.compile("|".join(sorted(usual, key=len, reverse=True))) if usual else None
 
 
@@ -60,7 +60,7 @@ def _by_process(lines: list[str]) -> Iterator[str]:
     errors = [(process, line) for process, line in rows if process and "Error" in line]
     # The others of many ranks only lose their connection.
     errors.sort(key=lambda each: not errors_in(each[1]))
-    for process in list(dict(errors))[: limits.LOG_PROCESSES] or [""]:
+    for process in list(dict(errors))[: bounds.LOG_PROCESSES] or [""]:
         own = [line for owner, line in rows if owner in ("", process)]
         yield "\n".join(map(_without_margin, _from_pytest(own)))
 

@@ -31,7 +31,7 @@ def report(error: BaseException | None) -> None:
     if isinstance(error, SystemExit):
         error = error.__context__ if error.code else None
     if isinstance(error, Exception):
-        stack = stacks.spelt(stacks.of_traceback(error.__traceback__))
+        stack = stacks.serialised(stacks.of_traceback(error.__traceback__))
         kind, causes = type(error).__name__, _causes(error)
         emit_once("crash", kind=kind, message=str(error)[:2000], stack=stack, causes=causes)
 
@@ -42,7 +42,9 @@ def _causes(error: BaseException) -> list[object]:
         # They read torch's private state, and must never replace the program's own error.
         with suppress(Exception):
             found += [
-                each._replace(stack=stacks.spelt(each.stack), built=stacks.spelt(each.built))
+                each._replace(
+                    stack=stacks.serialised(each.stack), built=stacks.serialised(each.built)
+                )
                 for each in examine(error)
             ]
     return found

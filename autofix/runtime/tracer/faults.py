@@ -8,7 +8,7 @@ from . import graphs, holders, reference, steps
 from .channel import emit
 from .graphs import Node
 from .saves import Save, Write, local, next_node_number
-from .stacks import Stack, spelt
+from .stacks import Stack, serialised
 
 
 class Mark(NamedTuple):
@@ -88,7 +88,7 @@ def report(current: Pass) -> None:
         reference.note_crash(steps.progress())
     emit(
         "faults",
-        backward=spelt(current.stack),
+        backward=serialised(current.stack),
         progress=steps.progress(),
         kept=_places(crossing),
         holders=_holders(crossing),
@@ -101,7 +101,9 @@ def report(current: Pass) -> None:
 
 
 def _places(nodes: Iterable[Node]) -> list[list[list[object]]]:
-    return [spelt(stack) for stack in dict.fromkeys(map(_made_at, nodes)) if stack][:_MOST_PLACES]
+    return [serialised(stack) for stack in dict.fromkeys(map(_made_at, nodes)) if stack][
+        :_MOST_PLACES
+    ]
 
 
 def _holders(crossing: dict[Node, list[Node]]) -> list[dict[str, object]]:
@@ -121,16 +123,16 @@ def _described(fault: Fault, is_old: bool) -> dict[str, object]:
     save, write = fault.save, fault.write
     return {
         "saver": type(fault.node).__name__,
-        "saved": spelt(save.stack if save else _made_at(fault.node)),
+        "saved": serialised(save.stack if save else _made_at(fault.node)),
         "is_result": bool(save and save.is_result),
         "is_weight": bool(save and save.is_weight),
         "is_stepped": bool(save and steps.is_stepped(save.storage)),
         "layer": write.layer if write else "",
         "is_silent": fault.is_silent,
         "is_old": is_old,
-        "freed": fault.freed_by and spelt(fault.freed_by.stack),
-        "written": spelt(write.stack if write else ()),
-        "flagged": spelt(write.flagged if write else ()),
+        "freed": fault.freed_by and serialised(fault.freed_by.stack),
+        "written": serialised(write.stack if write else ()),
+        "flagged": serialised(write.flagged if write else ()),
         "writer": write.operation if write else "",
         "through": "step" if write and write.is_step else write.through if write else "",
     }

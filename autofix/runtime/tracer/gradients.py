@@ -85,7 +85,7 @@ def _emit(
     where = {"worker": worker_name(), "optimizer": index, "kind": kind, "step": step}
     emit(
         "gradients",
-        stack=stacks.spelt(stack),
+        stack=stacks.serialised(stack),
         loss=_loss_name(stack),
         parameters=described,
         **where,

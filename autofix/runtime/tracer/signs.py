@@ -47,7 +47,7 @@ def sign(kind: str, stack: Stack | None = None) -> None:
     stack = stacks.here() if stack is None else stack
     if stack and (kind, stack[:2]) not in _said:
         _said.add((kind, stack[:2]))
-        emit("sign", kind=kind, stack=stacks.spelt(stack))
+        emit("sign", kind=kind, stack=stacks.serialised(stack))
 
 
 def watch() -> None:

@@ -76,14 +76,14 @@ def library_frames() -> list[FrameType]:
     return frames
 
 
-def spelt(stack: Stack) -> list[list[object]]:
+def serialised(stack: Stack) -> list[list[object]]:
     """Outermost first: file, line, and the exact span where this Python knows it."""
     return [[path, line, _span(code, at)] for path, line, at, code in reversed(stack)]
 
 
 def blind(cause: str) -> None:
     """Say that something at this place is out of the tracer's sight."""
-    emit_once("blind", cause=cause, stack=spelt(here()[:1]))
+    emit_once("blind", cause=cause, stack=serialised(here()[:1]))
 
 
 def _span(code: CodeType, instruction: int) -> list[int] | None:

@@ -147,7 +147,7 @@ def _stop() -> None:
     emit("stopped")
     for optimizer, record in list(_records.items()):
         if not record.steps:
-            emit("idle", kind=type(optimizer).__name__, stack=stacks.spelt(record.built))
+            emit("idle", kind=type(optimizer).__name__, stack=stacks.serialised(record.built))
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()

@@ -107,7 +107,7 @@ def _spoilt(locator: Locator, fault: Fault, opened: Iterable[str]) -> list[Claim
     # When the write has no line of its own, a library did it, and only the save is the author's.
     is_library = bool(written) and written[-1] in (*backward, *saved[:-1])
     blame = saved[-1] if is_library and saved and not (on_weights or flagged) else places[-1]
-    is_spelt = not flagged or "True" in flagged[-1].code
+    is_literal = not flagged or "True" in flagged[-1].code
     return claimed(
         Hazard(
             HazardKind.OVERWRITTEN,
@@ -122,7 +122,7 @@ def _spoilt(locator: Locator, fault: Fault, opened: Iterable[str]) -> list[Claim
             on_weights=on_weights,
             is_silent=fault.is_silent,
             written_in=fault.layer,
-            settings=() if is_spelt else _flag_settings(locator.project, opened),
+            settings=() if is_literal else _flag_settings(locator.project, opened),
         ),
         graph=_graph(locator, fault),
     )

@@ -8,8 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from autofix import limits
-from autofix.index.mentions import imported_name, mentions, spelt_in
+from autofix.index.mentions import imported_name, mentions, mentions_in
 from autofix.index.project import Project
 from autofix.index.scopes import local_names, own_nodes, scope_of
 from autofix.model.hazards import Hazard, HazardKind
@@ -17,6 +16,7 @@ from autofix.model.locations import Line
 from autofix.proof.arguments import NO_ARGUMENT, TOO_MUCH_CODE, all_doubts
 from autofix.proof.changes import Difference, EditKind
 from autofix.proof.prover import subject_from_source
+from autofix.runtime import bounds
 from autofix.syntax.source import Source
 
 _KEEP_THE_GRAPH = (
@@ -44,13 +44,13 @@ def obligation_of(
 ) -> Obligation:
     """`doubt` is the repair's own, and names no code. `fallback` counts if the proof has none."""
     subject = subject_from_source(before, after, hazard)
-    doubts = list(islice(all_doubts(subject), limits.DOUBTS_OF_A_RUN + 1))
+    doubts = list(islice(all_doubts(subject), bounds.DOUBTS_OF_A_RUN + 1))
     if hazard.kind is HazardKind.LEAF_WRITE:
         # A write to a weight may be meant to last, which only the interpreter can rule out.
         strict = replace(subject, hazard=replace(hazard, kind=HazardKind.VIEW_WRITE))
         doubts += islice(all_doubts(strict), 1)
     keeps_graph = all(each.kind in _KEEP_THE_GRAPH for each in subject.differences)
-    if TOO_MUCH_CODE in doubts or len(doubts) > limits.DOUBTS_OF_A_RUN:
+    if TOO_MUCH_CODE in doubts or len(doubts) > bounds.DOUBTS_OF_A_RUN:
         return Obligation(doubts[0].text, can_be_met=False)
     doubt = doubt or ("" if doubts else fallback)
     edited = [each for change in subject.differences for each in _edited(change)]
@@ -106,7 +106,7 @@ def _users(
         if isinstance(each, ast.Attribute)
         if isinstance(each.ctx, ast.Store) or getattr(each.value, "id", "") == "self"
     }
-    for node in spelt_in(source, variables):
+    for node in mentions_in(source, variables):
         name = node.id if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) else ""
         if name and _owner(source, node, name) is _owner(source, statement, name):
             yield source, source.statement(node)

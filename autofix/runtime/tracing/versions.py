@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from autofix import limits
 from autofix.index.project import Project
 from autofix.model.findings import Identity
 from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line
+from autofix.runtime import bounds
 from autofix.runtime.claims import Claim
 from autofix.runtime.line_changes import statements_on
 from autofix.runtime.locator import Locator
@@ -38,11 +38,11 @@ class ScratchRuns:
     ) -> None:
         recorded = max((each.number for each in first.steps), default=0)
         is_whole = first.ending is Ending.EXITED and not first.counts["unrecorded"]
-        steps = max(first.progress + limits.TRIAL_STEPS, recorded + is_whole)
+        steps = max(first.progress + bounds.TRIAL_STEPS, recorded + is_whole)
         self._command = replace(
             command,
             steps=min(steps, command.steps or steps),
-            timeout=command.timeout or limits.TRIAL_SECONDS + limits.TRIAL_SLOWDOWN * first.seconds,
+            timeout=command.timeout or bounds.TRIAL_SECONDS + bounds.TRIAL_SLOWDOWN * first.seconds,
         )
         self._files, self._say = files, say
         self._most = 0 if first.ending is Ending.INTERRUPTED else most
@@ -161,5 +161,5 @@ class TracedVersion:
 def _is_reference(own: Recording) -> bool:
     """The user's run keeps torch's wrong gradients where torch is silent, and may not record."""
     recorded = max((each.number for each in own.steps), default=0)
-    is_recorded = not own.counts["unrecorded"] or recorded >= own.progress + limits.TRIAL_STEPS
+    is_recorded = not own.counts["unrecorded"] or recorded >= own.progress + bounds.TRIAL_STEPS
     return is_recorded and not any(each.is_silent for each in own.faults)

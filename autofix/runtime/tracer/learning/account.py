@@ -31,7 +31,7 @@ def send(passes: int, *, is_final: bool) -> None:
         optimizers=optimizers,
         models=models,
         overflow=overflow,
-        stacks=list(map(stacks.spelt, numbers)),
+        stacks=list(map(stacks.serialised, numbers)),
     )
 
 

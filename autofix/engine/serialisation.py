@@ -7,7 +7,7 @@ from typing import Any
 
 from autofix.analysis.coverage import Coverage
 from autofix.analysis.entries import Entry
-from autofix.analysis.records import RunRecord, Standing
+from autofix.analysis.records import RunRecord, SiteStatus
 from autofix.index.dependencies import Dependency, DependencyKind
 from autofix.index.function_facts import FileFacts, FunctionFacts
 from autofix.index.searches import Hits, Query
@@ -76,7 +76,7 @@ def record_row(record: RunRecord) -> list[object]:
     plan = [[*key, taken] for key, taken in record.plan.items()]
     counts = record.backward_passes, record.sees_updates, record.is_trainable, record.is_whole
     hazards = [astuple(hazard) for hazard in record.hazards]
-    sites = [[*site, standing] for site, standing in record.sites.items()]
+    sites = [[*site, status] for site, status in record.sites.items()]
     updates = sorted(record.updates)
     return [
         plan,
@@ -112,7 +112,7 @@ def record_from(entry: Entry, row: list[Any]) -> RunRecord:
         frozenset((path, line) for path, line in updates),
         passes,
         sees_updates,
-        {(path, line): Standing(standing) for path, line, standing in sites},
+        {(path, line): SiteStatus(status) for path, line, status in sites},
         is_trainable,
         is_whole,
         steps,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.analysis.records import Standing
+from autofix.analysis.records import SiteStatus
 from autofix.analysis.stacks import is_optimizer_method
 from autofix.domain.reach import reachable
 from autofix.domain.storage import Role, Storage
@@ -24,14 +24,14 @@ from autofix.syntax.source import FunctionNode, Source, per_source
 _UNSEEN_MAKERS = (MODULE_CALL, METHOD_CALL, UNSEEN_CALL)
 
 
-def standings(
+def site_statuses(
     m: Machine, script: Source, given: list[Value], kept: list[Value], called_at: int | None
-) -> dict[Line, Standing]:
+) -> dict[Line, SiteStatus]:
     """The status of each site that the run reached.
 
     `given` and `kept` outlive the call, which began at `called_at`. A script has neither.
     """
-    found = {_line(source, node): Standing.PLAIN for source, node in _reached_sites(m, script)}
+    found = {_line(source, node): SiteStatus.PLAIN for source, node in _reached_sites(m, script)}
     is_open = called_at is not None and any(t.point.time > called_at for t in m.log.writes)
     shared = [storages_in(given), storages_in(kept)] if is_open else [set(), set()]
     latest = m.autograd.backwards[-1].point.time if m.autograd.backwards else 0
@@ -39,15 +39,15 @@ def standings(
     for touch in m.log.writes:
         if (line := line_of(touch.point)) not in found:
             continue
-        standing = _standing(touch, *(shared if touch.point.time > (called_at or 0) else ((), ())))
+        status = _status(touch, *(shared if touch.point.time > (called_at or 0) else ((), ())))
         if is_cut_short and touch.was_saved and touch.point.time > latest:
-            standing = Standing.CUT_SHORT
-        if standing is not Standing.IDLE or found[line] is Standing.PLAIN:
-            found[line] = standing if found[line] is Standing.IDLE else max(found[line], standing)
+            status = SiteStatus.CUT_SHORT
+        if status is not SiteStatus.IDLE or found[line] is SiteStatus.PLAIN:
+            found[line] = status if found[line] is SiteStatus.IDLE else max(found[line], status)
     for violation in m.autograd.violations:
         for point in (violation.point, violation.write and violation.write.flag_point):
             if point and (line := line_of(point)) in found:
-                found[line] = Standing.FAULTY
+                found[line] = SiteStatus.FAULTY
     return found
 
 
@@ -60,33 +60,34 @@ def storages_in(values: list[Value]) -> set[Storage]:
     return {each.storage for each in reachable(values) if isinstance(each, Tensor)}
 
 
-def _standing(
+def _status(
     touch: Touch, given: set[Storage] | tuple[()], kept: set[Storage] | tuple[()]
-) -> Standing:
+) -> SiteStatus:
     target = touch.target
     if target is None:
         is_step = getattr(getattr(touch.point.node, "func", None), "attr", "") == "step"
         return (
-            Standing.HARMLESS
+            SiteStatus.HARMLESS
             if touch.is_sure
-            else Standing.BLIND_STEP
+            else SiteStatus.BLIND_STEP
             if is_step
-            else Standing.IDLE
+            else SiteStatus.IDLE
         )
     if any(is_optimizer_method(frame) for frame, _ in touch.point.stack()):
-        return Standing.HARMLESS_WEIGHT if touch.is_sure else Standing.UNSAVED  # `step` is the site
+        # The call of `step` is the site, and not this write within it.
+        return SiteStatus.HARMLESS_WEIGHT if touch.is_sure else SiteStatus.UNSAVED
     is_weight = target.storage.role is not Role.ACTIVATION or _names_a_weight(touch.point)
     if not touch.is_sure:
         if target.storage in given and not is_weight:
-            return Standing.GIVEN_VAGUE
-        return Standing.VAGUE if touch.was_saved else Standing.UNSAVED
+            return SiteStatus.GIVEN_VAGUE
+        return SiteStatus.VAGUE if touch.was_saved else SiteStatus.UNSAVED
     if target.storage in given and not is_weight:
-        return Standing.GIVEN
+        return SiteStatus.GIVEN
     if touch.maker in _UNSEEN_MAKERS and not is_weight:
-        return Standing.UNSEEN_MAKER
+        return SiteStatus.UNSEEN_MAKER
     if target.storage in kept or target.storage in given:
-        return Standing.KEPT
-    return Standing.HARMLESS_WEIGHT if is_weight else Standing.HARMLESS
+        return SiteStatus.KEPT
+    return SiteStatus.HARMLESS_WEIGHT if is_weight else SiteStatus.HARMLESS
 
 
 def _names_a_weight(point: ProgramPoint) -> bool:
