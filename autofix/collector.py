@@ -69,10 +69,11 @@ def collect_between_entries() -> None:
         keep_all()
 
 
-def collect_between_searches(*, is_urgent: bool) -> None:
+def collect_between_searches(*, is_huge: bool) -> None:
     """What survives is looked at again now and then, as a frozen run would never be freed."""
     global _survivors
-    if _is_due() or (is_urgent and _is_own_process):
+    is_crowded = _survivors + gc.get_count()[0] > limits.SURVIVING_IN_A_HUGE_PROJECT
+    if _is_due() or (is_huge and is_crowded and _is_own_process):
         gc.collect()
         _survivors = 0
 

@@ -278,11 +278,15 @@ YOUNG_OBJECTS = 10_000
 """After the first collection, the latest runs' garbage is collected at this many new objects."""
 SURVIVING_OBJECTS = 2_000_000
 """Objects that have survived a collection are looked at again once there are this many."""
+SURVIVING_IN_A_HUGE_PROJECT = 300_000
+"""A huge project allows fewer before a search for a fix, whose proof may need all the room."""
 KEPT_ENTRIES = 300
 """This many entries keep their runs in case of a further goal.
 
 Each holds the trees that it read.
 """
+LONG_WAVE = 2 * KEPT_ENTRIES
+"""A wave with more entries than this keeps no runs."""
 KEPT_EDITS = 60
 """This many edited projects are kept for further findings. Each holds the tree of a file."""
 KEPT_EDITED_LINES = 40_000

@@ -6,10 +6,12 @@ One database may serve run after run, as in an editor. The command's cache is it
 from __future__ import annotations
 
 import json
+import zlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from hashlib import blake2b
+from io import BytesIO
 from typing import Any, NamedTuple
 
 from autofix.analysis.entries import Entry
@@ -36,7 +38,7 @@ class _Item:
     dependencies: list[Dependency]
     value: Any = None
     row: bytes = b""
-    """It stays encoded, so that a dump need only encode what is new."""
+    """It stays packed, so that a dump need only pack what is new."""
 
 
 class _PastSearches(NamedTuple):
@@ -55,8 +57,8 @@ class Database:
         self.is_changed = False
         seal, _, body = (stored or b"").partition(b"\n")
         # The outcome has a line of its own, as a run that can use it needs nothing else.
-        lines = body.split(b"\n") if seal == _seal(body) else [b""] * 3
-        self._outcome, self._stored_searches, self._stored_items, *self._stored_rows = lines
+        lines = body.split(b"\n", 3) if seal == _seal(body) else [b""] * 4
+        self._outcome, self._stored_searches, self._stored_items, self._stored_rows = lines
 
     def begin(self, project: Project) -> None:
         """For each run, with the files as they now stand."""
@@ -87,9 +89,10 @@ class Database:
     def _items(self) -> dict[str, _Item]:
         table, items = json.loads(self._stored_items or b"[[],{}]")
         dependencies = [serialisation.dependency_from(row) for row in table]
+        read = BytesIO(self._stored_rows).read
         return {
-            key: _Item(stamp, [dependencies[number] for number in numbers], row=row)
-            for (key, (stamp, numbers)), row in zip(items.items(), self._stored_rows, strict=True)
+            key: _Item(stamp, [dependencies[number] for number in numbers], row=read(size))
+            for key, (stamp, numbers, size) in items.items()
         }
 
     def dump(self) -> bytes:
@@ -98,14 +101,15 @@ class Database:
         def numbered(dependencies: list[Dependency]) -> list[int]:
             return [table.setdefault(each, len(table)) for each in dependencies]
 
-        items = {
-            key: [item.stamp, numbered(item.dependencies)] for key, item in self._items.items()
-        }
+        items = {}
+        for key, item in self._items.items():
+            item.row = item.row or zlib.compress(_encoded(_row(item.value)), level=1)
+            items[key] = item.stamp, numbered(item.dependencies), len(item.row)
         digests, hits = self._searches
         searches = _encoded([digests, [serialisation.hits_row(*each) for each in hits.items()]])
         work = _encoded([[*map(serialisation.dependency_row, table)], items])
-        values = (item.row or _encoded(_row(item.value)) for item in self._items.values())
-        body = b"\n".join([self._outcome, searches, work, *values])
+        packed = b"".join(item.row for item in self._items.values())
+        body = b"\n".join([self._outcome, searches, work, packed])
         self.is_changed = False
         return _seal(body) + b"\n" + body
 
@@ -114,8 +118,10 @@ class Database:
             item = self._items.get(key)
             if item is None or item.stamp != self._stamps.of(item.dependencies):
                 return None
-            item.value = decode(json.loads(item.row)) if item.value is None else item.value
-        except (TypeError, ValueError, LookupError, AttributeError):
+            item.value = (
+                decode(json.loads(zlib.decompress(item.row))) if item.value is None else item.value
+            )
+        except (TypeError, ValueError, LookupError, AttributeError, zlib.error):
             return None
         self._used.add(key)
         return item

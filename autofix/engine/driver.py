@@ -23,6 +23,7 @@ from autofix.analysis.run_store import Recent
 from autofix.analysis.worklist import Worklist
 from autofix.collector import collect_between_entries, keep_all
 from autofix.engine.database import Database, Exploration
+from autofix.engine.sharing import SharedParts
 from autofix.engine.workers import InProcess, Workers
 from autofix.index.call_graph import CallGraph
 from autofix.index.catalogue import Catalogue
@@ -58,6 +59,7 @@ class Driver:
     logged_stacks: Sequence[Stack] = ()
     examination: Examination = field(default_factory=Examination)
     _kept: Recent[list[MadeRun]] = field(default_factory=lambda: Recent(limits.KEPT_ENTRIES))
+    _shared: SharedParts = field(default_factory=SharedParts)
 
     def analyse(self, targets: Collection[str]) -> AnalysisResult:
         records: list[RunRecord] = []
@@ -161,9 +163,10 @@ class Driver:
         from autofix.analysis.paths import explore  # a warm run never loads the interpreter
 
         at_most = 1 + len(entries) // limits.ENTRIES_A_WORKER
-        return self.workers.run(
-            partial(self._explore, partial(explore, kept=self._kept)), entries, at_most
-        )
+        # The runs of a long wave would be pushed out before the next wave could ask for them.
+        kept = self._kept if len(entries) <= limits.LONG_WAVE else Recent[list["MadeRun"]](0)
+        work = partial(self._explore, partial(explore, kept=kept))
+        return self.workers.run(work, entries, at_most)
 
     def _explore_all(self, wave: list[Entry]) -> list[RunRecord]:
         done = {e: known for e in wave if self.cache and (known := self.cache.exploration(e))}
@@ -171,6 +174,7 @@ class Driver:
         self.statistics.update({"entries": len(wave), "entries.cached": len(done)})
         for entry, exploration in self._explore_apart(missing) if missing else ():
             done[entry] = exploration or Exploration([], [], _WORKER_DIED)
+            self._shared.adopt(done[entry])
             if self.cache:
                 self.cache.keep_exploration(entry, done[entry])
             if self.progress:

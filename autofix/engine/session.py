@@ -242,7 +242,7 @@ class Session:
         else:
             store.trim()
             project.forget_trees(limits.TREE_LINES_BEFORE_A_FIX)
-        collect_between_searches(is_urgent=is_huge)
+        collect_between_searches(is_huge=is_huge)
 
     def _attach(self, offer: _Offer, picked: int = 0, *, fixed: bool) -> set[Identity]:
         """Give the fix to the findings that it cures, and return those."""
