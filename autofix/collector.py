@@ -72,8 +72,11 @@ def collect_between_entries() -> None:
 def collect_between_searches(*, is_huge: bool) -> None:
     """What survives is looked at again now and then, as a frozen run would never be freed."""
     global _survivors
-    is_crowded = _survivors + gc.get_count()[0] > limits.SURVIVING_IN_A_HUGE_PROJECT
-    if _is_due() or (is_huge and is_crowded and _is_own_process):
+    made = _survivors + gc.get_count()[0]
+    is_crowded = _is_own_process and is_huge and made > limits.SURVIVING_IN_A_HUGE_PROJECT
+    if is_crowded:
+        gc.unfreeze()  # A tree that a proof has read is part of a cycle.
+    if is_crowded or _is_due():
         gc.collect()
         _survivors = 0
 
