@@ -7,7 +7,7 @@ from textwrap import dedent
 
 import pytest
 
-from autofix.engine import fixpoint, interpreted_search, rows
+from autofix.engine import fixpoint, interpreted_search, serialisation
 from autofix.engine.fixpoint import Options, repair
 from autofix.engine.stamps import Stamps
 from autofix.index.project import Project, TorchVersion
@@ -191,8 +191,8 @@ def test_a_stored_stamp_changes_only_with_the_answer(ask, irrelevant, relevant):
     project = Project(sources)
     with project.recording() as asked:
         ask(project)
-    stored = json.dumps([rows.dependency_row(dependency) for dependency in asked])
-    loaded = [rows.dependency_from(row) for row in json.loads(stored)]
+    stored = json.dumps([serialisation.dependency_row(dependency) for dependency in asked])
+    loaded = [serialisation.dependency_from(row) for row in json.loads(stored)]
     stamp = Stamps(project).of(asked)
     assert Stamps(Project(sources | irrelevant)).of(loaded) == stamp
     assert Stamps(Project(sources | relevant)).of(loaded) != stamp
