@@ -17,9 +17,7 @@ _PLAIN_BASES = frozenset({"ABC", "Generic", "Module", "object"})
 
 
 def is_callback(graph: CallGraph, function: FunctionFacts, owner: Owner | None) -> bool:
-    """Whether it is a forward hook, a patched `forward`, an attention processor or a template
-    method.
-    """
+    """Whether a package calls the function: as a hook, a `forward`, a processor or a template."""
     if owner and function.name == "__call__":
         return bool(_files_in_use(graph, owner[1], _TAKES_PROCESSORS))
     name = function.name or ""

@@ -47,7 +47,7 @@ def _is_fed_with_data(graph: CallGraph, path: str, class_name: str | None) -> bo
         not is_test_file(each) for each in graph.scopes(path, class_name or "").keys() - {path}
     )
     by_name = (
-        p for word in ("import_module", "__import__") for p in catalogue.files_spelling(word)
+        p for word in ("import_module", "__import__") for p in catalogue.files_mentioning(word)
     )
     return not is_imported and any(not is_test_file(each) for each in by_name)
 

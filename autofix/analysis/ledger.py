@@ -78,9 +78,7 @@ class Ledger:
 
     @cached_property
     def _classes(self) -> tuple[dict[str, set[str]], dict[str, set[tuple[str, str]]]]:
-        """Two tables by a class's name: the files that define one, and its subclasses with their
-        files.
-        """
+        """Two tables by a class's name: the files that define one, and its subclasses."""
         files: dict[str, set[str]] = {}
         subclasses: dict[str, set[tuple[str, str]]] = {}
         for path in self._project.paths:

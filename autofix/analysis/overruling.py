@@ -94,9 +94,7 @@ class Overruling:
         return sorted(ranked, key=lambda each: first[each.entry.bare] is not each)
 
     def _is_trained_elsewhere(self, hazard: Hazard, shown_by: RunRecord, caller: RunRecord) -> bool:
-        """Whether the code may be trained on another path, by a library's users, or by code left
-        out.
-        """
+        """Whether the code may be trained on another path, by users, or by code left out."""
         if hazard.rests_on_argument:
             return False
         entered = {caller.start or (caller.entry.path, 0), *caller.called}

@@ -39,8 +39,10 @@ class AnalysisResult:
     store: RunStore = field(default_factory=RunStore)
     """The kept runs, which are shared with the analyses of the project's edited versions."""
     _earlier: AnalysisResult | None = None
-    """The analysis before the latest edit. A hazard that stood there is not overruled now, as the
-    edit may have cured only its caller."""
+    """The analysis before the latest edit.
+
+    A hazard that stood there is not overruled now, as the edit may have cured only its caller.
+    """
 
     def __post_init__(self) -> None:
         self.programs: dict[frozenset[str], Program] = {}

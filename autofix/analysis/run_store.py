@@ -85,9 +85,7 @@ class RunStore:
         return made
 
     def trim(self) -> None:
-        """Drop what is kept once it holds too many lines, as every run holds its edited file's
-        tree.
-        """
+        """Drop all that is kept once the trees of the edited files have too many lines."""
         if self._edited_lines > limits.KEPT_EDITED_LINES:
             self.clear()
 

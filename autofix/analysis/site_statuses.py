@@ -91,9 +91,7 @@ def _status(
 
 
 def _names_a_weight(point: ProgramPoint) -> bool:
-    """Whether a write names an unknown module's weight, as in `nn.init.zeros_(m.bias)` or by
-    `.data`.
-    """
+    """Whether a write names an unknown module's weight, by `nn.init` or by `.data`."""
     node = point.node
     if isinstance(node, ast.Call):
         is_initialiser = last_name(getattr(node.func, "value", node)) == "init"

@@ -57,8 +57,7 @@ class CallerSearch:
     kept: set[Line] = field(default_factory=set)
     """The goals that write to weights or state, and so matter only while a graph is waiting."""
     refused: set[Line] = field(default_factory=set)
-    """The goals that torch may refuse on the spot, so that a caller needs no backward pass to fail.
-    """
+    """The goals that torch may refuse on the spot, so that a caller fails with no backward."""
     followed: set[Line] = field(default_factory=set)
     """The goals that a caller's run has reached."""
     steps: int = 0

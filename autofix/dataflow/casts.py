@@ -54,7 +54,7 @@ NUMPY_ELEMENTWISE = (
     *("maximum", "minimum", "power", "sin", "sqrt", "tanh"),
 )
 LOADERS = ("torch.load", "pickle.load", "pickle.loads")
-"""What these read may have any dtype."""
+"""The functions that read data, whose results may have any dtype."""
 FROM_DATA = ("from_numpy", "as_tensor", "tensor", "asarray")
 
 

@@ -24,7 +24,7 @@ class FieldAccess(NamedTuple):
     instruction: Instruction
     owner: Instruction
     name: str
-    """Empty if it is computed."""
+    """The field's name, which is empty if it is computed."""
     value: Instruction | None
 
 
@@ -110,7 +110,7 @@ def own_ancestors(program: Program, cls: Pointee) -> list[Pointee]:
 
 
 def outside_bases(program: Program, cls: Pointee) -> list[str]:
-    """Their dotted names. That of a base which is not known is empty."""
+    """The dotted names of the class's bases outside the project. An unknown one's is empty."""
     outside = (each for each in ancestors(program, cls) if each.kind is not PointeeKind.CLASS)
     names = (each.name if each.kind is PointeeKind.IMPORTED else "" for each in outside)
     return [name for name in names if not name.startswith(_PLAIN_BASES)]

@@ -64,7 +64,7 @@ _WEIGHTS = "the dtype that a layer with weights gives"
 _SMALL = "an integer dtype that is narrower than int64"
 _SCALAR = "a tensor that may have no dimensions"
 _WARNINGS = frozenset({_SMALL, _SCALAR})
-"""These marks hold for a value if they do on one path. All others must hold on every path."""
+"""The marks that hold for a value if they do on one path. Others must hold on every path."""
 _LONGEST_CHAIN = 40
 """How many instructions the search for what a target was computed from goes back."""
 

@@ -51,7 +51,7 @@ SETTINGS = "settings"
 """The name of an optimizer's `param_groups` or `state`, and of each of their members."""
 _STORES, _LOADS = (Opcode.SET_ATTRIBUTE,), (Opcode.ATTRIBUTE, Opcode.CALL)
 HOLDER_PACKAGES = frozenset({"easydict", "random", "types"})
-"""Their results are plain data only as long as their arguments are."""
+"""The packages whose results are plain data only as long as their arguments are."""
 _DATA_PACKAGES = INERT_LIBRARIES | HOLDER_PACKAGES | {"yaml", "omegaconf", "csv"}
 
 
@@ -59,7 +59,7 @@ _CONTAINER_METHODS = frozenset().union(*map(dir, (list, set, deque, OrderedDict)
 
 
 def is_data(pointee: Pointee) -> bool:
-    """Whether it is known to be no tensor and no module, and to hold none."""
+    """Whether the object is known to be no tensor and no module, and to hold none."""
     root = pointee.root
     if root.kind in (PointeeKind.OUTSIDE, PointeeKind.IMPORTED):
         return root.name.partition(".")[0] in _DATA_PACKAGES
@@ -145,9 +145,9 @@ def _is_made_of_parts(program: Program, unseen: Pointee) -> bool:
 
 
 def _gives_part(program: Program, store: FieldAccess, owner: Pointee) -> bool:
-    """Whether it may put a tensor or a module of the project's own making on the object.
+    """Whether a store may put a tensor or a module of the project's making on the owner.
 
-    Most such stores copy options, which would otherwise make every field unknown.
+    Most stores under a computed name copy options, and would otherwise make every field unknown.
     """
     assert store.value is not None
     return any(may_be_same(each, owner) for each in program.points_to(store.owner, None)) and any(

@@ -378,7 +378,7 @@ class FlowStep(NamedTuple):
 
 
 def _is_simulator_step(call: Instruction) -> bool:
-    """In Gym's protocol, `step` gives an observation, a reward, one or two flags and a record."""
+    """Whether the call is a Gym `step`, which is unpacked into four or five results."""
     is_unpacked = len(call.users) in (4, 5) and call.users[0].opcode is Opcode.ELEMENT
     return call.name == "step" and is_unpacked
 

@@ -13,9 +13,9 @@ from autofix.dataflow.pointees import CallContext
 class Following(IntEnum):
     OBJECT = auto()
     GRAPH = auto()
-    """Also what is computed from the value and keeps its graph."""
+    """Follow also what is computed from the value and keeps its graph."""
     NUMBERS = auto()
-    """Also what is computed from it in any way, other than by a simulator's `step`."""
+    """Follow also whatever is computed from the value, other than by a simulator's `step`."""
 
 
 class Arrival(IntEnum):
@@ -24,9 +24,9 @@ class Arrival(IntEnum):
     RESULT = auto()
     CALLEE = auto()
     FIELD = auto()
-    """The instruction stores it in a field."""
+    """The instruction stores the value in a field."""
     HANDED = auto()
-    """The instruction gives it to code outside the project."""
+    """The instruction gives the value to code outside the project."""
 
 
 class ValueFlow(NamedTuple):
@@ -56,7 +56,7 @@ class ValueFlow(NamedTuple):
         return [self.under(self.keys[1:])] if is_there else []
 
     def widened(self) -> ValueFlow:
-        """The same flow in any context and under any keys, which stands for many."""
+        """This flow in any context and under any keys, so that it stands for many."""
         return ValueFlow(self.value, None, (Label.ANY,) * len(self.keys), self.arrival)
 
     def shuffled(self) -> ValueFlow:

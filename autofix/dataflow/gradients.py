@@ -197,7 +197,7 @@ class _Search(NamedTuple):
     start: Placed
     group: ParameterGroup
     may_be_inside: bool
-    """Whether it has yet to leave the window through its start."""
+    """Whether the search has yet to leave the window through its start."""
     is_same_round: bool
 
 

@@ -119,7 +119,7 @@ def _of_optimizer(program: Program, optimizer: Pointee) -> ParameterGroup:
 
 
 def _given_to(program: Program, optimizer: Pointee) -> list[Pointee]:
-    """What it takes its parameters from. That may be itself, if it is rebuilt from its groups."""
+    """What an optimizer takes its parameters from: even itself, if rebuilt from its groups."""
 
     def derive() -> list[Pointee]:
         given = optimizer.site and optimizer.site.argument(0, "params")

@@ -43,7 +43,7 @@ class Hold(Enum):
     OPERAND = auto()
     """The instruction's value waits in the same expression, or goes into the same call."""
     KEPT = auto()
-    """The instruction stores it, or hands it to code that may."""
+    """The instruction stores the tensor, or hands it to code that may."""
     LOADED = auto()
     """The tensor comes from the instruction, and stays where that took it from."""
     CALLER = auto()

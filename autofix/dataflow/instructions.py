@@ -61,9 +61,9 @@ class Label(Enum):
     ANY = auto()
     """A key or a position that is not known."""
     SPREAD = auto()
-    """`*operand`"""
+    """The operand is spread, as in `*operand`."""
     KEYWORDS = auto()
-    """`**operand`"""
+    """The operand gives keywords, as in `**operand`."""
     DICT_KEY = auto()
     """The operand is a key of the dictionary, and not one of its values."""
 
@@ -86,7 +86,7 @@ class Instruction:
     name: str
     """The name of the variable, attribute, method or operator, or the kind of container."""
     labels: tuple[Key, ...]
-    """One for each argument of a CALL or member of a BUILD, or the key of an item."""
+    """The label of each argument of a CALL or member of a BUILD, or the key of an item."""
     procedure: Procedure
     block: BasicBlock
     statement: ast.AST
@@ -101,7 +101,7 @@ class Instruction:
 
     @property
     def is_sliced(self) -> bool:
-        """Whether it reads or sets an item such as `rows[1:]`."""
+        """Whether the instruction reads or sets a slice, such as `rows[1:]`."""
         return isinstance(self.node, ast.Subscript) and isinstance(self.node.slice, ast.Slice)
 
     @property
@@ -153,7 +153,7 @@ class Procedure:
     loads: dict[str, list[Instruction]] = field(default_factory=dict)
     stores: dict[str, list[Instruction]] = field(default_factory=dict)
     declared: dict[str, type[ast.stmt]] = field(default_factory=dict)
-    """The names in its `global` and `nonlocal` statements."""
+    """The names in the procedure's `global` and `nonlocal` statements."""
     owners: dict[str, Procedure] = field(default_factory=dict)
     """The answers of `owner_of` so far."""
 

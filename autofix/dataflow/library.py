@@ -50,7 +50,7 @@ SEQUENCES = frozenset(
 PICKS = ("builtins.next", "builtins.max", "builtins.min", "random.choice")
 NAMED_TUPLE = "collections.namedtuple"
 AVERAGED_MODEL = "torch.optim.swa_utils.AveragedModel"
-"""It holds a deep copy of the module that it is given, and stands for that copy."""
+"""The class that holds a deep copy of the module that it is given, and stands for that copy."""
 PARTIAL = "functools.partial"
 CHECKPOINT = "torch.utils.checkpoint.checkpoint"
 _CHECKPOINT_OPTIONS = ("use_reentrant", "preserve_rng_state", "determinism_check", "early_stop")

@@ -58,7 +58,7 @@ _READERS = (
 )
 _COPIERS = ("builtins.abs", "builtins.pow", "copy.deepcopy", "torch.autograd.grad")
 _ZIPS = {"builtins.zip": 0, "builtins.enumerate": 1}
-"""Each has the position in a row of what its first argument gives."""
+"""The functions that make rows, each with the position at which its first argument lands."""
 _ZIP_OPTIONS = ("start", "strict")
 _CONTEXT_METHODS = ("save_for_backward", "mark_dirty", "mark_non_differentiable")
 _KEEPS_NOTHING = (

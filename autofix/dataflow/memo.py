@@ -30,7 +30,7 @@ class _OpenQuestion:
     readers: dict[_OpenQuestion, None] = field(default_factory=dict)
     is_stale: bool = False
     has_read_open: bool = False
-    """Whether its answer rests on one that may still grow."""
+    """Whether this question's answer rests on one that may still grow."""
 
 
 class QueryMemo:
@@ -109,7 +109,7 @@ class _HasMemo(Protocol):
 
 
 def query(function: Callable[..., Iterable[_Member]]) -> Callable[..., tuple[_Member, ...]]:
-    """Makes a question of a function whose first argument is the program. It keeps their order."""
+    """Memoise a function of the program as a question, whose answers keep their order."""
 
     @wraps(function)
     def ask(program: _HasMemo, *arguments: Hashable) -> tuple[_Member, ...]:

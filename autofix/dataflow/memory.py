@@ -29,7 +29,7 @@ class Sort(IntEnum):
     TENSOR = auto()
     """A result that this function has computed. It may be a number or an array too."""
     SUM = auto()
-    """The same, or a new list with members from outside, as `a + b` may be."""
+    """A result of `a + b`, which may also be a new list with members from outside."""
     STATE = auto()
     UNSEEN = auto()
     ARGUMENT = auto()
@@ -45,7 +45,7 @@ class Handle(NamedTuple):
     path: tuple[Key, ...] = ()
     """The attributes, each after a dot, and the keys that lead from a root outside to it."""
     has_graph: bool = True
-    """If not, it needs no gradient unless its root has an incident that says so."""
+    """Whether the value may have a graph. If not, only an incident of its root gives it one."""
 
     def inner(self, key: Key) -> Handle:
         return Handle(self.sort, self.root, (*self.path, key)[:_LONGEST_PATH], self.has_graph)
@@ -59,7 +59,7 @@ SELF = Handle(Sort.STATE, "self")
 
 class Incident(NamedTuple):
     ground: Ground
-    """What it makes of a later write. FRESH notes a gradient or a premise, and does no harm."""
+    """What the incident makes of a later write. FRESH only notes a gradient or a premise."""
     line: int = 0
     path: tuple[Key, ...] = ()
     premise: tuple[Premise, str] | None = None
@@ -81,7 +81,7 @@ class Memory:
     slots: dict[Hashable, Handles]
     """Variables, values that wait for another block, members, and fields that were set here."""
     incidents: dict[Hashable, frozenset[Incident]]
-    """By root."""
+    """The incidents that each root has met."""
 
     @property
     def size(self) -> int:
@@ -162,7 +162,7 @@ class Memory:
         return found
 
     def within(self, handles: Handles) -> Handles:
-        """They and, at any depth, their members."""
+        """The handles together with their members, at any depth."""
         pending = [each for each in handles if each.sort is Sort.CONTAINER]
         for container in pending:
             new = self.members(container) - handles
@@ -171,7 +171,7 @@ class Memory:
         return handles
 
     def verdict(self, target: Handles, line: int) -> WriteVerdict:
-        """That of a write to the target, in this state."""
+        """The verdict on a write to the target in this state."""
         found = WriteVerdict(line, Ground.NO_TENSOR)
         for each in target:
             if each.sort is Sort.NAMED:
@@ -199,7 +199,7 @@ class Memory:
 
 
 def _union(known: frozenset[_Member] | None, added: frozenset[_Member]) -> frozenset[_Member]:
-    """It is one of the two if it can be, as a set that is shared costs nothing to compare."""
+    """The union of two sets. It reuses one if it can, as a shared set is free to compare."""
     if not known or known <= added:
         return added
     return known if added <= known else known | added

@@ -23,7 +23,7 @@ _HOOKS = tuple(
 
 
 def is_gathered_for_message(program: Program, parameter: Instruction) -> bool:
-    """Whether it is a parameter such as `x_j`, whose rows are copied for this one call.
+    """Whether a parameter is like `x_j`, whose rows are copied for this one call.
 
     `propagate` hands the same copy to its hooks, and to each later method that asks for it.
     """

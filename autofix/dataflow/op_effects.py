@@ -62,7 +62,7 @@ class OpEffects:
     def __init__(self) -> None:
         self.memory = Memory({}, {})
         self.verdicts: dict[tuple[ast.AST, ast.AST], WriteVerdict] = {}
-        """By the site and the syntax that writes, which differ for an in-place layer."""
+        """The verdicts by site and by writing syntax, which differ for an in-place layer."""
 
     def write(
         self,

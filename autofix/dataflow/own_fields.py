@@ -34,7 +34,7 @@ Nodes = Callable[[FunctionFacts], list[ast.AST]]
 
 
 class OwnFields:
-    """Of one class, together with its bases and its subclasses in the same file."""
+    """The fields of one class, together with its bases and its subclasses in the same file."""
 
     def __init__(
         self, source: Source, functions: Sequence[FunctionFacts], name: str, nodes_of: Nodes
@@ -55,12 +55,12 @@ class OwnFields:
         return [each for each in self._functions if each.class_name in family]
 
     def is_closed(self) -> bool:
-        """Whether its methods call its layers by their names, and no base out of sight does."""
+        """Whether the methods call the layers only by name, and no unseen base calls them."""
         own = {*(each.class_name for each in self.methods), *_CALL_NO_FIELD}
         return all(own >= {*m.bases} and m.names.isdisjoint(_LIST_LAYERS) for m in self.methods)
 
     def uses_in(self, method: FunctionFacts) -> dict[str, list[ast.AST]]:
-        """By field, the assignments to it, and wherever else it is spelt."""
+        """The method's assignments to each field, and its other mentions of the field."""
         if method not in self._uses:
             found = self._uses[method] = {}
             assigned: dict[ast.AST, ast.AST] = {}
@@ -80,7 +80,7 @@ class OwnFields:
                 yield from ((method, each) for each in self.uses_in(method).get(field, ()))
 
     def _stores(self, field: str) -> list[ast.AST]:
-        """Empty if a method, the class's body or a call such as `setattr` may define it too."""
+        """The stores to a field, or none if a method, the body or `setattr` may define it."""
         for each in self.methods:
             is_in_body = each.name == "" and field in each.names
             if each.name == field or is_in_body or f"'{field}" in each.names:
@@ -88,7 +88,7 @@ class OwnFields:
         return [n for _, n in self.uses(field) if type(getattr(n, "ctx", None)) is not ast.Load]
 
     def plain_kinds(self, field: str) -> set[Plain]:
-        """Empty if the field may hold a tensor, or is only ever set to None here."""
+        """The plain kinds that a field holds, or none if it may be a tensor or is only None."""
         stores = [e for e in self._stores(field) if getattr(_assigned(e), "value", 0) is not None]
         kinds = {_kind(each) for each in stores if type(each) is not ast.AugAssign}
         if Plain.NUMBER in kinds:

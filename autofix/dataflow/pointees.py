@@ -26,16 +26,16 @@ class PointeeKind(IntEnum):
     LEAF = auto()
     """A Parameter or another tensor that is made to need a gradient."""
     WEIGHT = auto()
-    """Any parameter or buffer of its parent, a module or an optimizer."""
+    """Any parameter or buffer of the parent, which is a module or an optimizer."""
     WEIGHTS = auto()
-    """A collection of those, such as `parameters()`, `state_dict()` or `param_groups`."""
+    """A collection of weights, such as `parameters()`, `state_dict()` or `param_groups`."""
     GRADIENT = auto()
     """The `.grad` of its parent."""
     CONTAINER = auto()
     LAYER = auto()
     """One of torch's own modules, its containers included."""
     OPTIMIZER = auto()
-    """One of torch's own."""
+    """One of torch's own optimizers."""
     INSTANCE = auto()
     """An instance's parent is a class of the project. With no site, it stands for any instance."""
     SUPER = auto()

@@ -170,7 +170,7 @@ class Program(ABC):
         return filter(None, map(self.project.source, paths))
 
     def calls_of(self, *names: str) -> list[Instruction]:
-        """The calls of a method or a function that is spelt with one of these names."""
+        """The calls of a method or a function that has one of these names."""
         found: dict[Instruction, None] = {}
         for name in names:
             for each in self.named(name, Opcode.CALL, Opcode.LOAD, Opcode.IMPORT):
@@ -195,7 +195,7 @@ class Program(ABC):
         return not definitions or any(self._is_named(source, each, set()) for each in definitions)
 
     def can_run(self, source: Source, node: ast.AST) -> bool:
-        """False inside a function or a class that no code which can run ever names."""
+        """Whether the node may run: code that can run must name each definition around it."""
         definitions = (
             n for n in source.ancestors(node) if isinstance(n, FunctionNode | ast.ClassDef)
         )

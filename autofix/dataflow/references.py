@@ -68,7 +68,7 @@ def _is_in_loop(step: object) -> bool:
 
 
 def stands_for_several(program: Program, named: Reference) -> bool:
-    """Whether it is a part of "any instance" of a class that one run may build more than once."""
+    """Whether the object is part of "any instance" of a class that may be built twice."""
     classes = {cls for each in named.objects for cls in _open_classes(each)}
     made = {e for cls in classes for e in instances(program, cls) if e.opcode is Opcode.CALL}
     starts = [start for each in made for start in _starts(program, each, frozenset())]
@@ -91,7 +91,7 @@ def _open_classes(pointee: Pointee) -> Iterator[Pointee]:
 def _starts(
     program: Program, each: Instruction, seen: frozenset[Procedure]
 ) -> Iterator[Procedure | None]:
-    """For each chain of calls that leads to the instruction, its outermost code. None: a loop."""
+    """The outermost procedure of each chain of calls to the instruction, or None for a loop."""
     program.memo.spend()
     procedure = each.procedure
     if _is_in_loop(each) or procedure in seen:

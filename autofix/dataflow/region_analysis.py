@@ -388,7 +388,7 @@ def _may_index_a_container(program: Program, each: Instruction) -> bool:
 
 
 def indexes_a_tensor(program: Program, each: Instruction) -> bool:
-    """Only tensors and arrays take an index such as `[:, 0]` or `[..., None]`."""
+    """Whether the index is like `[:, 0]` or `[..., None]`, as only tensors and arrays take."""
     index = each.node.slice if isinstance(each.node, ast.Subscript) else None
     parts = index.elts if isinstance(index, ast.Tuple) else ()
     if any(isinstance(part, ast.Slice) for part in parts):

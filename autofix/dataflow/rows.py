@@ -45,7 +45,7 @@ def passed_iterators(program: Program, variable: Instruction) -> set[Instruction
 
 
 def _is_round(each: Instruction) -> bool:
-    """Whether it is what a loop takes from its iterable, and no part of an unpacking."""
+    """Whether the instruction takes a loop's next item, and is no part of an unpacking."""
     return each.opcode is Opcode.ELEMENT and not each.labels
 
 
@@ -88,7 +88,7 @@ def _is_laid_out(program: Program, tensor: Pointee, seen: frozenset[Instruction]
 
 
 def _allocates(program: Program, callee: Pointee) -> bool:
-    """Whether it is one of torch's layers or ops, and chooses its result's strides itself."""
+    """Whether the callee is a layer or an op of torch that chooses its result's strides."""
     if layer := layer_name(program, callee):
         return tables.layer(layer) is not None
     is_method = callee.kind is PointeeKind.MEMBER

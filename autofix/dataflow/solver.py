@@ -120,7 +120,7 @@ def asks_for_shape(user: Instruction) -> bool:
 def before(
     start: Instruction, stops: Callable[[Instruction], bool]
 ) -> Iterator[Instruction | None]:
-    """On each path that leads to `start`, the nearest instruction that `stops`. None: the entry."""
+    """The nearest instruction that `stops` on each path to `start`, or None for the entry."""
     seen: set[BasicBlock] = set()
     pending = [(start.block, start.block.instructions.index(start))]
     while pending:

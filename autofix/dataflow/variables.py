@@ -124,7 +124,7 @@ def inner_stores(owner: Procedure, name: str) -> list[Instruction]:
 
 @per_source
 def _declared_names(source: Source, tree: ast.Module) -> frozenset[str]:
-    """Those in the file's `global` and `nonlocal` statements."""
+    """The names in the file's `global` and `nonlocal` statements."""
     nodes = nodes_in(tree) if _DECLARATION.search(source.text) else ()
     found = (node.names for node in nodes if isinstance(node, ast.Global | ast.Nonlocal))
     return frozenset().union(*found)

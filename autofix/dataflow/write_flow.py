@@ -32,7 +32,7 @@ from autofix.model.ledger import Ground, WriteVerdict
 _OPS = op_traits.OPERATORS | {"MatMult": "matmul", "USub": "neg", "UAdd": "positive"}
 _WITH_NUMBER_FIRST = {"div": "div.scalar_numerator", "pow": "pow.base"}
 _MAY_BE_FIELDS = ("size", "dim", "numel")
-"""A tensor has them as methods, so what reads them without a call may be another object."""
+"""The names of tensor methods which, when read without a call, may be another object's fields."""
 _MAY_WRITE = (Opcode.CALL, Opcode.AUGMENT, Opcode.SET_ITEM)
 _USED_IN_EACH_ROUND = (Opcode.ELEMENT, Opcode.SET_ITEM)
 
@@ -48,15 +48,16 @@ class Surroundings(NamedTuple):
     rebound: Collection[str]
     """The names in the file's `global` and `nonlocal` statements."""
     captured: Collection[str]
-    """Its variables that an inner function may read."""
+    """The procedure's variables that an inner function may read."""
 
 
 def judge(
     procedure: Procedure, around: Surroundings, is_asked: Callable[[Instruction], bool]
 ) -> dict[tuple[ast.AST, ast.AST], WriteVerdict]:
-    """By the site and the syntax that writes. A write that is left out may do anything.
+    """Judge a procedure's writes, by the site and the syntax that writes.
 
-    The code that leads to no instruction that is asked about is passed over.
+    A write that is left out may do anything. The code that leads to no instruction that is asked
+    about is passed over.
     """
     ends = {each.block for each in procedure.all(*_MAY_WRITE) if is_asked(each)}
     flow = _WriteFlow(procedure, around, ends.union(blocks_before(ends)))

@@ -38,7 +38,7 @@ def with_verdicts(source: Source, facts: FileFacts) -> FileFacts:
 
 
 class _Syntax:
-    """It stands apart from `_File`, as a cycle through `OwnFields` would keep the tree for good."""
+    """A file's syntax, kept apart from `_File` so that no reference cycle holds the tree."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -130,7 +130,7 @@ class _File:
         return WriteVerdict(0, Ground.NO_TENSOR, (), ((Premise.SET_HERE, field),))
 
     def _of_layer(self, function: FunctionFacts, site: ast.AST) -> WriteVerdict:
-        """That of all the calls of the field which holds the in-place layer."""
+        """The verdict on all the calls of the field that holds an in-place layer."""
         unknown, fields = WriteVerdict(0, Ground.LAYER), self._fields_of(function)
         field = fields.flags(function).get(site) if fields else None
         if not (fields and field):
@@ -182,7 +182,7 @@ class _File:
         outer: frozenset[str],
         lines: Collection[int],
     ) -> Iterator[_Verdicts]:
-        """Of a scope, and of those inside it that hold one of the lines."""
+        """The verdicts in a scope, and in the scopes inside it that hold one of the lines."""
         with lowered_once(self._source, scope) as procedure:
             inner = [each.node for each in procedure.all(Opcode.DEFINE)]
             is_module = isinstance(scope, ast.Module)
@@ -207,7 +207,7 @@ def _unpacked(nodes: list[ast.AST]) -> set[ast.AST]:
 
 
 def _may_write(lines: Collection[int], fields: OwnFields | None, at: Instruction) -> bool:
-    """Whether it stands on one of the lines, or may call a field with an in-place layer."""
+    """Whether the instruction is on one of the lines, or may call a field's in-place layer."""
     field = own_field(getattr(at.node, "func", at.node))
     chains = fields.chains(field) if fields and field else ()
     return line_of(at) in lines or any(stage.in_place for chain in chains for stage in chain)

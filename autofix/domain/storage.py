@@ -66,8 +66,7 @@ class Storage:
         self.role = _ACTIVATION
         self.is_saved = False
         self.package = ""
-        """The dotted name of the code in an unseen package that made the storage or was given it.
-        """
+        """The dotted name of the unseen package's code that made the storage or got it."""
 
     def read(self, path: ViewPath, count: int | None = None) -> int:
         term, rest = self.whole, path

@@ -136,9 +136,7 @@ class Seq(Value):
         self.fields: tuple[str, ...] = ()
         self.limit: int | None = None
         self.parts: Callable[[int], list[Value]] | None = None
-        """A function that makes as many members as an unpacking asks for, if their number is
-        unknown.
-        """
+        """A function that makes as many members as an unpacking of unknown length needs."""
         self.sampled = False
         """Whether members were drawn at random, as from a replay memory."""
 

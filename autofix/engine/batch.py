@@ -30,9 +30,10 @@ class _Member(NamedTuple):
 def fix_together(
     analysis: AnalysisResult, findings: Sequence[tuple[Rule, Witness]]
 ) -> list[CheckedFix]:
-    """One fix for those whose n-th candidate is proved, for the first n that has any.
+    """Seek one fix for many findings.
 
-    Failing that, it is an unsafe one, found in the same way, which cuts carried graphs.
+    It joins the findings whose n-th candidate is proved, for the first n that has any. Failing
+    that, it is an unsafe fix, found in the same way, which cuts carried graphs.
     """
     pending = [
         (witness, iter(task.rule.repairs(task.context)))
@@ -70,7 +71,10 @@ def _trial(analysis: AnalysisResult, members: list[_Member]) -> Trial | None:
 
 
 def _judged_as(wanted: Verdict, whole: Trial, members: list[_Member]) -> list[_Member]:
-    """Nothing is run while a member that the arguments rule out could spoil it for the others."""
+    """The members of a batch that get the wanted verdict.
+
+    Nothing is run while a member that the arguments rule out could spoil it for the others.
+    """
     hopeful, unclaimed = [], set(whole.differences)
     for member in members:
         witness, candidate = member

@@ -13,15 +13,15 @@ from autofix import limits
 Result = TypeVar("Result")
 
 _STACK_SLOTS = 140_000
-"""Just over a megabyte, which CPython rounds up to two."""
+"""The size of the huge frame: just over a megabyte, which CPython rounds up to two."""
 _lock = Lock()
 _former_limits: list[int] = []
-"""One for each analysis that is under way, in any thread."""
+"""The recursion limit to restore for each analysis that is under way, in any thread."""
 
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Room to parse, walk and interpret the deepest syntax that is accepted."""
+    """Raise the recursion limit far enough for the deepest syntax that is accepted."""
     with _lock:
         _former_limits.append(sys.getrecursionlimit())
         sys.setrecursionlimit(max(_former_limits[0], limits.PYTHON_FRAMES))
@@ -33,9 +33,10 @@ def deep_recursion() -> Iterator[None]:
 
 
 def on_roomy_stack(work: Callable[[], Result]) -> Result:
-    """CPython maps and unmaps a block of its frame stack whenever a call crosses the block's edge.
+    """Run the work below one huge frame, for speed.
 
-    An interpreter crosses it all the time. One huge frame gets a block with room to spare.
+    CPython maps and unmaps a block of its frame stack whenever a call crosses the block's edge,
+    which an interpreter does all the time. One huge frame gets a block with room to spare.
     """
 
     def holder() -> Result:

@@ -38,12 +38,12 @@ class _Item:
     dependencies: list[Dependency]
     value: Any = None
     row: bytes = b""
-    """It stays packed, so that a dump need only pack what is new."""
+    """The item as stored. It stays packed, so that a dump need only pack what is new."""
 
 
 class _PastSearches(NamedTuple):
     digests: dict[str, str]
-    """Of each file of the project, as it was when it was searched."""
+    """The digest of each file of the project, as it was when it was searched."""
     hits: dict[Query, Hits]
 
 
@@ -61,7 +61,7 @@ class Database:
         self._outcome, self._stored_searches, self._stored_items, self._stored_rows = lines
 
     def begin(self, project: Project) -> None:
-        """For each run, with the files as they now stand."""
+        """Start a run, on the files as they now stand."""
         project.inherit(self._project)
         self._project, self._stamps, self._used = project, Stamps(project), set()
 
@@ -79,7 +79,7 @@ class Database:
         self._searches = _PastSearches(digests, searches.hits)
 
     def finish(self, targets: Collection[str]) -> None:
-        """After a whole analysis: keep what it used, and what is known of the other files."""
+        """End a whole analysis: keep what it used, and what is known of the other files."""
         untouched = set(self._project.paths) - set(targets)
         for key in self._items.keys() - self._used:
             if key.partition("\0")[0] not in untouched:
@@ -132,7 +132,7 @@ class Database:
         self.is_changed = True
 
     def _outcome_stamp(self, request: object, asked: list[Any]) -> str:
-        """The search for a fix may read any source of the project, so the stamp covers them all."""
+        """The stamp of an outcome. It covers every source, as the search for a fix may read any."""
         others = self._stamps.of(map(serialisation.dependency_from, asked))
         return digest(repr(request)) + self._stamps.of_all_files() + others
 
@@ -188,5 +188,5 @@ def _encoded(data: object) -> bytes:
 
 
 def _seal(body: bytes) -> bytes:
-    """Tells a file that was cut short or altered by accident."""
+    """A checksum that shows up a file which was cut short or altered by accident."""
     return blake2b(body, digest_size=12).hexdigest().encode()

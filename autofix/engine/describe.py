@@ -13,7 +13,7 @@ from autofix.rule import MODIFIED, Rule
 
 
 def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> Finding:
-    """`taken` holds the fingerprints given out so far, and gets this one."""
+    """Word a hazard as a finding. `taken` holds the fingerprints so far, and gets this one."""
     text = rule.explain(hazard)
     blame = hazard.blame
     identity = f"{rule.name}\0{blame.path}\0{blame.scope}\0{blame.code}"

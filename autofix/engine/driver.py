@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from autofix.analysis.walker import MadeRun
 
 Progress = Callable[[str, int, int], None]
-"""Told the phase, how much of it is done, and how much there is."""
+"""A callback that is told the phase, how much of it is done, and how much there is."""
 Explorer = Callable[[Project, Entry], list[RunRecord]]
 
 _WORKER_DIED = "the process that analysed it died"
@@ -50,9 +50,9 @@ class Driver:
     progress: Progress | None = None
     debug: bool = False
     failures: dict[str, str] = field(default_factory=dict)
-    """Why each skipped file was."""
+    """The reason for which each skipped file was skipped."""
     is_repeatable: bool = True
-    """False once a failure of our own has cost a file, which the next run should try again."""
+    """Whether the result may be cached. It may not once a failure of our own has cost a file."""
     statistics: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
     is_thorough: bool = False
@@ -125,7 +125,7 @@ class Driver:
         self.failures.update({path: scan.failure for path, scan in scans.items() if scan.failure})
 
     def _scan_context(self, path: str) -> FileFacts:
-        """A file that is no target, and only gives one its context."""
+        """Scan a file that is no target, and only gives one its context."""
         facts = self.cache and self.cache.scan(path)
         if not facts:
             facts = self._scan(path)

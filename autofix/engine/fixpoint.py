@@ -79,7 +79,7 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
 
 
 def _with_built_in_rules(stored: list[Any] | None) -> list[Any] | None:
-    """Nothing tells when a rule pack's code has changed, so its verdicts are never kept."""
+    """The stored outcome, unless a rule pack may have a part in it: its code may have changed."""
     return None if stored is None or (stored[0] and has_rule_pack()) else stored
 
 

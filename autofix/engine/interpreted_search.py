@@ -134,7 +134,7 @@ def _tidied(
     repairs: Repairs,
     after: AnalysisResult,
 ) -> tuple[Repairs, AnalysisResult]:
-    """Without each `retain_graph=True` that the fix has made needless."""
+    """The repairs, with each `retain_graph=True` removed that the fix has made needless."""
     position = before.position(witness.record)
     if position is None or witness.hazard.rule:
         return repairs, after

@@ -18,7 +18,7 @@ from autofix.rule import Rule
 
 
 class Cache(Protocol):
-    """Keeps one project's analysis between runs. The engine checks what it gets back."""
+    """A store for one project's analysis between runs. The engine checks what it gets back."""
 
     def load(self) -> bytes | None: ...
 
@@ -29,36 +29,39 @@ class Cache(Protocol):
 class Options:
     unsafe_fixes: bool = False
     rules: Sequence[Rule] | None = None
-    """None stands for every installed rule."""
+    """The rules to apply. None stands for every installed rule."""
     wanted: Callable[[Finding], bool] | None = None
-    """Asked before a fix is sought. A finding that is not wanted is dropped."""
+    """A filter that is asked before a fix is sought. A finding that is not wanted is dropped."""
     is_selected: Callable[[str, str], bool] = lambda rule, path: True
-    """A pack's rule that is not selected for a file leaves its hazards to the other rules."""
+    """Whether a rule is selected for a file. If not, a pack's rule leaves its hazards to others."""
     approve: Callable[[Finding], int] | None = None
-    """Asked before each fix is applied: 0 or False declines, and 2 picks the first alternative."""
+    """A callback before each fix: 0 or False declines it, and 2 picks the first alternative."""
     workers: Workers | None = None
-    """None keeps all the work in this process."""
+    """The pool for independent tasks. None keeps all the work in this process."""
     cache: Cache | None = None
     progress: Progress | None = None
     announce: Callable[[list[Finding]], None] | None = None
-    """Told the findings before their fixes are sought, unless the cache has the whole outcome."""
+    """A callback that gets the findings before fixes are sought, unless the outcome is cached."""
     asks_user: bool = False
     """Whether a callback asks a person, who must not get a question twice."""
     debug: bool = False
     """Whether a failure of our own is raised, rather than reported as a skipped file or fix."""
     thorough: bool = False
     torch_version: TorchVersion | None = None
-    """None stands for a current release."""
+    """The release of torch to assume. None stands for a current one."""
     environment: Environment | None = None
     """Where packages are installed. With None, only our descriptions of them are read."""
     data_texts: Mapping[str, str] | None = None
     """The project's YAML, JSON and TOML files, by path as the sources are."""
     savers: frozenset[tuple[str, int]] = frozenset()
-    """See `Project.savers`. The cache knows nothing of them, so give none with it."""
+    """The lines that a crash log says save a tensor.
+
+    The cache ignores them, so do not give both.
+    """
     logged_stacks: tuple[Stack, ...] = ()
-    """A crash's traceback, and that of its forward pass. The same goes for them."""
+    """A crash's traceback, and its forward pass's. The cache ignores them, so do not give both."""
     database: Database | None = None
-    """One that outlasts this run, in place of the cache."""
+    """A database that outlasts this run, to be used in place of the cache."""
     seeks_fixes: bool = True
     reuses_runs: bool = True
 

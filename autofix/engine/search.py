@@ -39,7 +39,10 @@ class Attempt(ABC, Generic[_Version]):
     project: Project
 
     def may_be_proved(self, candidate: Candidate) -> bool:
-        """Whether `judge` may call it proved or verified. It should cost less than judging."""
+        """Whether `judge` may call the candidate proved or verified.
+
+        It should cost less than that.
+        """
         return True
 
     @abstractmethod
@@ -53,7 +56,7 @@ class Attempt(ABC, Generic[_Version]):
     def result(self) -> _Version: ...
 
     def ends_search(self, candidate: Candidate) -> bool:
-        """Whether to settle for it unproved, as further attempts are not worth their cost."""
+        """Whether to settle for the candidate unproved, as more attempts cost too much."""
         return False
 
 
@@ -64,7 +67,7 @@ class FixTask(Generic[_Version]):
     rule: Rule
     context: RepairContext
     checker: Callable[[tuple[Edit, ...]], Attempt[_Version] | None]
-    """None stands for edits that cannot be made, or cannot be checked."""
+    """Applies edits for checking. It gives None if they cannot be made, or cannot be checked."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,10 @@ def repairs_from(
     next_task: Callable[[_Version], FixTask[_Version] | None],
     is_wanted: Callable[[Candidate], bool] = _stands_alone,
 ) -> tuple[list[Repair[_Version]], _Version] | None:
-    """`is_wanted` is asked about the first task's candidates."""
+    """Repair one task after another until none is left.
+
+    `is_wanted` filters the first's candidates.
+    """
     repairs: list[Repair[_Version]] = []
     repair = _repair(first, filter(is_wanted, first.rule.repairs(first.context)))
     while repair and len(repairs) < limits.EDITS_IN_A_FIX:
@@ -199,7 +205,7 @@ def _repair(task: FixTask[_Version], candidates: Iterable[Candidate]) -> Repair[
 def _best_first(
     unproved: Sequence[tuple[Candidate, Attempt[_Version]]],
 ) -> Iterator[tuple[Candidate, Attempt[_Version]]]:
-    """What trains the same comes before what does not. Each is run only once its turn may come."""
+    """The unproved candidates, those that train the same first. Each is run only when it is due."""
     later = []
     for candidate, attempt in sorted(unproved, key=lambda pair: not pair[0].is_likely_meant):
         equivalence = attempt.quick_check(candidate)

@@ -19,7 +19,10 @@ from autofix.model.locations import Location
 
 
 def dependency_row(dependency: Dependency) -> list[object]:
-    """A set of files is written in hexadecimal, as Python refuses very long decimal numbers."""
+    """Encode a dependency.
+
+    Its set of files is hexadecimal, as Python refuses very long decimals.
+    """
     return [dependency.kind, dependency.subject, dependency.pattern, f"{dependency.among:x}"]
 
 

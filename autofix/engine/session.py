@@ -28,7 +28,7 @@ class _Offer(NamedTuple):
     proposals: list[CheckedFix]
     """The fix, and then its alternatives."""
     cures: frozenset[Identity] = frozenset()
-    """The findings in the file of the one for which it was sought."""
+    """The findings that the fix cures, within the file of the finding for which it was sought."""
 
 
 def _is_warning(hazard: Hazard) -> bool:
@@ -46,7 +46,7 @@ class Session:
         self._dropped: set[Identity] = set()
         self._declined: set[Identity] = set()
         self._given_up: set[Identity] = set()
-        """Those whose search has spent its budget, and is not made again."""
+        """The findings whose search has spent its budget, and is not made again."""
         self._fingerprints: set[str] = set()
         self._grouped: dict[int, tuple[AnalysisResult, dict[Identity, list[Witness]]]] = {}
         """The open findings of the current analysis, and of the latest proposed one."""
@@ -105,10 +105,10 @@ class Session:
         return [identity for identity in found if identity in self.findings]
 
     def fix_all(self) -> None:
-        """Safe fixes first, and again after every unsafe one, until nothing changes."""
+        """Apply the safe fixes first, and again after every unsafe one, until nothing changes."""
         offers: dict[Identity, _Offer | None] = {}
         sought_in: dict[Identity, int] = {}
-        """How many fixes had been applied by then."""
+        """How many fixes had been applied when each finding's fix was last sought."""
         while waiting := self._waiting():
             if self.options.progress:
                 unsettled = sum(each not in offers for each in waiting)
@@ -149,7 +149,10 @@ class Session:
         return [each for each in self.register() if each not in closed]
 
     def _fix_batch(self, waiting: list[Identity], offers: dict[Identity, _Offer | None]) -> bool:
-        """Whether it has tried one. What a batch leaves gets a search of its own."""
+        """Try a batch in a crowded file, and say whether there was one.
+
+        The rest get a search each.
+        """
         crowds = Counter(path for path, _, _ in waiting)
         unbatched = [each for each in self._unbatched(waiting) if each not in offers]
         path = next((p for p, _, _ in unbatched if crowds[p] > limits.CROWDED_FILE), "")

@@ -15,7 +15,7 @@ def digest(text: str) -> str:
 
 
 class Stamps:
-    """For a project as the user gave it."""
+    """The stamps of work on a project as the user gave it, before any fix."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -53,7 +53,7 @@ class Stamps:
                 return project.data_files.text(subject)
             case DependencyKind.DATA_SEARCH:
                 files = project.data_files
-                return "\0".join(files.spelling(subject) if subject else files.paths())
+                return "\0".join(files.mentioning(subject) if subject else files.paths())
             case DependencyKind.SEARCH:
                 # A subset's bits stand for other files once one is added.
                 numbering = "" if among == ALL_FILES else self._of_paths

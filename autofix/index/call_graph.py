@@ -56,12 +56,12 @@ class CallGraph:
         return found[1:]
 
     def method(self, owner: Owner, name: str) -> FunctionFacts | None:
-        """As the class has it, itself or from a base."""
+        """The class's method of this name, whether its own or inherited."""
         members = (self.catalogue.members(*each) for each in self.lineage(owner))
         return next((each[name] for each in members if name in each), None)
 
     def _scopes(self, path: str, name: str) -> dict[str, set[str]]:
-        """The files that can see a top-level definition, each with its spellings there."""
+        """The files that can see a top-level definition, each with the names that it has there."""
         seen, pending = {path: {name, f"'{name}", "globals"}}, [(path, name)]
         for home, own in pending:
             for other, taken, alias in self.catalogue.importers(home, own):
@@ -88,7 +88,7 @@ class CallGraph:
         ]
 
     def _callers(self, function: FunctionFacts, owner: Owner | None) -> list[Caller]:
-        """The nearest first, and tests last. `owner` is the class that a method is run on."""
+        """The function's callers, nearest first and tests last. A method is run on `owner`."""
         found = dict(self._unsorted_callers(function, owner))
         found.pop(function, None)
         return sorted(
@@ -116,7 +116,7 @@ class CallGraph:
         for member in (m for each in family for m in self.catalogue.members(*each).values()):
             if f".{name}" in member.names:
                 yield member, name
-        files = self.catalogue.files_spelling(name)
+        files = self.catalogue.files_mentioning(name)
         if name in _BUILT_IN_METHODS or len(files) > limits.NAMESAKE_FILES:
             kin = [owner, *self.subclasses(owner)[: limits.SUBCLASSES]]
             files = [file for each in kin for file in self.scopes(*each)]
@@ -125,7 +125,7 @@ class CallGraph:
                 yield other, name
 
     def _registry_users(self, definition: FunctionFacts) -> Iterator[Caller]:
-        """A decorator of the project may enter a definition in a table that others look up."""
+        """The users of a table in which a decorator of the project may enter the definition."""
         for decorator in definition.decorators:
             path, name = self.catalogue.origin(definition.path, decorator)
             functions = self.catalogue.members(path, None)
@@ -148,7 +148,7 @@ class CallGraph:
 
 
 def _only_lists(function: FunctionFacts, spellings: set[str]) -> bool:
-    """A module that has a name only as a string among its exports."""
+    """Whether a module has the name only as a string among its exports."""
     is_listing = "__all__" in function.names or function.path.endswith("__init__.py")
     used = spellings & function.names
     return function.name is None and is_listing and all(each[0] == "'" for each in used)

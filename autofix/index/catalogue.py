@@ -20,7 +20,7 @@ class Catalogue:
         self.project = project
         self._files: dict[str, FileFacts] = {}
         self._members: dict[tuple[str, str | None], dict[str | None, FunctionFacts]] = {}
-        self._spellers: dict[str, list[str]] = {}
+        self._mentioning: dict[str, list[str]] = {}
         self._nearby: dict[str, tuple[set[str], set[str]]] = {}
         self._imports: dict[str, list[tuple[str, str, str]]] = {}
         self._importers: dict[str, dict[str, list[tuple[str, str]]]] = {}
@@ -39,11 +39,14 @@ class Catalogue:
     def defines(self, path: str, name: str) -> bool:
         return name in self.members(path, None) or bool(self.members(path, name))
 
-    def files_spelling(self, word: str) -> list[str]:
-        """No other file can use that name, so no other need be parsed."""
-        if word not in self._spellers:
-            self._spellers[word] = self.project.files_with(Query.word(word))
-        return self._spellers[word]
+    def files_mentioning(self, word: str) -> list[str]:
+        """The files that mention the word.
+
+        No other can use that name, so no other need be parsed.
+        """
+        if word not in self._mentioning:
+            self._mentioning[word] = self.project.files_with(Query.word(word))
+        return self._mentioning[word]
 
     def imports(self, path: str) -> list[tuple[str, str, str]]:
         """Each imported file of the project, the name that is taken from it, and its new name."""
@@ -69,12 +72,12 @@ class Catalogue:
     def importers(
         self, path: str, word: str, *, takes_any: bool = True
     ) -> Iterator[tuple[str, str, str]]:
-        """As `imports`, from the other side. Only packages and files with the word are read."""
+        """The imports of this file by others. Only packages and files with the word are read."""
         near, taking_any = self._near(path)
-        wanted = near.intersection(self.files_spelling(word)) if word else near
+        wanted = near.intersection(self.files_mentioning(word)) if word else near
         if word and path.endswith("__init__.py"):  # a relative import need not name its package
             wanted |= {
-                each for each in self.files_spelling(word) if each.startswith(module_path(path))
+                each for each in self.files_mentioning(word) if each.startswith(module_path(path))
             }
         for other in sorted((wanted | taking_any if takes_any else wanted) - {path}):
             if other not in self._importers:
@@ -84,17 +87,17 @@ class Catalogue:
             yield from ((other, *each) for each in self._importers[other].get(path, ()))
 
     def _near(self, path: str) -> tuple[set[str], set[str]]:
-        """The files that spell a module's name, and those of them that may use any name in it."""
+        """The files that mention a module's name, and those of them that may use any name in it."""
         stem = posixpath.basename(module_path(path))
         if stem not in self._nearby:
-            near = self.files_spelling(stem)
+            near = self.files_mentioning(stem)
             self._nearby[stem] = set(near), set(self.project.files_with(_taking_any(stem), near))
         return self._nearby[stem]
 
     def all_importers(self, path: str) -> list[str]:
-        """Of a file that a great many import, only those that may train."""
+        """The files that import this one. If there are a great many, only those that may train."""
         stem = posixpath.basename(module_path(path))
-        is_common = len(self.files_spelling(stem)) > limits.RELATED_FILES
+        is_common = len(self.files_mentioning(stem)) > limits.RELATED_FILES
         found = self.importers(path, "backward" if is_common else "", takes_any=False)
         return list(dict.fromkeys(each for each, _, _ in found))
 
@@ -123,6 +126,6 @@ class Catalogue:
 
 
 def _taking_any(module: str) -> Query:
-    """The ways in which a file may use what a module defines without spelling its name."""
+    """A search for the ways to use what a module defines without mentioning its name."""
     name = re.escape(module)
     return Query(module, rf"{name}(?: import \*|\.__dict__| as |,(?<=getattr\({name},))")

@@ -23,7 +23,7 @@ class DataFiles:
     def __init__(self, texts: Mapping[str, str], recordings: list[set[Dependency]]) -> None:
         self._texts = texts
         self._recordings = recordings
-        """The project's, to the last of which each question is added."""
+        """The project's open recordings. Each question is added to the last of them."""
         self.asked: set[Dependency] = set()
         """Every question so far. A whole outcome holds while their answers do."""
         self._answers: dict[Hashable, tuple[Any, set[Dependency]]] = {}
@@ -34,7 +34,7 @@ class DataFiles:
             self._recordings[-1].update(dependencies)
 
     def recall(self, question: Hashable, work: Callable[[], Answer]) -> Answer:
-        """Work once, and note what that has read each time."""
+        """Answer a question once, and note what the answer has read each time that it is asked."""
         if question not in self._answers:
             self._recordings.append(dependencies := set[Dependency]())
             try:
@@ -50,18 +50,18 @@ class DataFiles:
         return self._paths
 
     def text(self, path: str) -> str:
-        """Empty for a file that does not exist."""
+        """The text of a data file, which is empty if the file does not exist."""
         self._note(Dependency(DependencyKind.DATA, path))
         return self._texts.get(path, "")
 
-    def spelling(self, word: str) -> list[str]:
+    def mentioning(self, word: str) -> list[str]:
         """The files that hold the word."""
         self._note(Dependency(DependencyKind.DATA_SEARCH, word))
         return self._by_word.get(word, [])
 
     @cached_property
     def _paths(self) -> list[str]:
-        """JSON is more often a data set, and so comes last."""
+        """The data files to search. JSON is more often a data set, and so comes last."""
         ranked = sorted(self._texts, key=lambda p: (p.endswith(".json"), p.count("/"), p))
         return ranked[: limits.DATA_FILES]
 
@@ -80,7 +80,7 @@ class DataFiles:
 def per_project(
     work: Callable[Concatenate[DataFiles, Asked], Answer],
 ) -> Callable[Concatenate[DataFiles, Asked], Answer]:
-    """Keeps the answers of a function of the files and of hashable, positional arguments."""
+    """Cache a function of the data files and of hashable, positional arguments."""
 
     @wraps(work)
     def kept(files: DataFiles, /, *given: Asked.args, **named: Asked.kwargs) -> Answer:

@@ -21,7 +21,7 @@ class _TooLargeError(ValueError):
 
 
 def parse_data(text: str, suffix: str, path: str = "") -> Tree | None:
-    """`path` is what its settings give as their file."""
+    """Parse a text into settings that give `path` as their file, or give None if it is broken."""
     if not text or len(text) > limits.DATA_FILE_SIZE:
         return None
     try:
@@ -57,7 +57,7 @@ def _data_loader() -> Any:
 
 
 def _require_small(text: str) -> None:
-    """Aliases and merge keys multiply a text, so it is measured before anything is built."""
+    """Refuse a text that aliases and merge keys would blow up, before anything is built."""
     import yaml
 
     total, sizes, opened = 0, dict[object, int](), list[tuple[object, int]]()
@@ -93,14 +93,14 @@ def settings_in(tree: Tree) -> Iterator[Setting]:
 
 
 def merged(base: Tree | None, over: Tree) -> Tree:
-    """Mappings are joined key by key, and anything else is replaced."""
+    """Lay one tree over another. Mappings are joined key by key, and anything else is replaced."""
     if isinstance(base, dict) and isinstance(over, dict):
         return base | {key: merged(base.get(key), each) for key, each in over.items()}
     return over
 
 
 def interpolated(root: Tree) -> Tree:
-    """With OmegaConf's `${a.b}` replaced. What a resolver computes is unknown."""
+    """The tree with OmegaConf's `${a.b}` replaced. What a resolver computes is unknown."""
     counter = count()
 
     def resolve(tree: Tree, keys: tuple[str, ...], depth: int) -> Tree:
@@ -127,7 +127,10 @@ def interpolated(root: Tree) -> Tree:
 
 
 def _place(reference: str, own: tuple[str, ...]) -> tuple[str, ...]:
-    """Each leading dot goes up one level from the key that holds the reference."""
+    """The keys that a reference names.
+
+    Each leading dot goes up a level from the key that holds it.
+    """
     name = reference.strip().lstrip(".")
     ups = len(reference.strip()) - len(name)
     return (*own[:-ups], *name.split("."))

@@ -22,7 +22,7 @@ class DependencyKind(IntEnum):
     DATA = auto()
     """The text of the YAML, JSON or TOML file at a path."""
     DATA_SEARCH = auto()
-    """Which of those hold a word or, with no word, which there are."""
+    """Which data files hold a word or, with no word, which data files there are."""
 
 
 class Dependency(NamedTuple):

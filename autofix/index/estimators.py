@@ -11,7 +11,7 @@ _PACKAGE = "sklearn"
 
 
 def fits_an_estimator(source: Source, site: ast.AST, nodes: list[ast.AST]) -> bool:
-    """`KMeans().fit(x)`, or the same through a variable of the function that has the `nodes`."""
+    """Whether a site is like `KMeans().fit(x)`, directly or through a local variable."""
     match site:
         case ast.Call(ast.Attribute(ast.Name(name), "fit")):
             values: dict[ast.AST, ast.AST] = {

@@ -13,7 +13,7 @@ _ASKS_FOR_A_FORM = ("dim", "ndim", "ndimension")
 
 
 def is_version_guarded(source: Source, node: ast.AST) -> bool:
-    """Whether a test of the version, or of the value's form, or a handler stands around it."""
+    """Whether a test of the version or of a value's form, or a handler, stands around the node."""
     for outer in source.ancestors(node):
         if isinstance(outer, ast.Try) and any(map(_carries_on, outer.handlers)):
             if len(outer.body) <= 2:
@@ -26,7 +26,7 @@ def is_version_guarded(source: Source, node: ast.AST) -> bool:
 
 
 def may_test_version(source: Source, test: ast.expr) -> bool:
-    """A flag that another file defines may, whatever it is called."""
+    """Whether a test may ask for the version. A flag from another file may, whatever its name."""
     parts = ingredients(source, test)
     return any(_is_imported_flag(source, each) for each in ast.walk(test)) or any(
         each.attr in _ASKS_FOR_A_RELEASE if isinstance(each, ast.Attribute) else _is_probe(each)
@@ -35,7 +35,7 @@ def may_test_version(source: Source, test: ast.expr) -> bool:
 
 
 def _is_imported_flag(source: Source, node: ast.AST) -> bool:
-    """As in `if OLD:`, `if compat.OLD:` and `if at_least("0.4"):`."""
+    """Whether the node is a flag from another file, as in `if OLD:` or `if at_least("0.4"):`."""
     name, user = imported_name(source, node), source.parents.get(node)
     if name is None or name.startswith("torch.") or isinstance(user, ast.Attribute):
         return False

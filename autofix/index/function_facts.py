@@ -33,11 +33,11 @@ class FunctionFacts(NamedTuple):
     bases: tuple[str, ...] = ()
     takes_arguments: bool = False
     decorators: tuple[str, ...] = ()
-    """The name that each begins with."""
+    """The name that each of the function's decorators begins with."""
     flagged_globals: tuple[str, ...] = ()
-    """Of a module's own statements: the variables that are given an in-place layer."""
+    """The variables that a module's own statements give an in-place layer."""
     writes: tuple[WriteVerdict, ...] = ()
-    """What its own file shows of each. The engine fills them in, and `Ledger` completes them."""
+    """What the file alone shows of each write. The engine fills it in; `Ledger` completes it."""
 
     def has(self, *kinds: SiteKind) -> bool:
         return bool(self.sites) and any(kind in kinds for _, kind in self.sites)
@@ -50,7 +50,7 @@ class FileFacts(NamedTuple):
 
 
 def is_test_name(name: str | None) -> bool:
-    """As pytest and unittest collect them."""
+    """Whether pytest or unittest would collect a function of this name."""
     return (name or "").startswith(("test_", "_test_"))
 
 
@@ -99,7 +99,7 @@ def _facts(
     name: str | None,
     line: int,
 ) -> FunctionFacts:
-    """Adds what it meets to `imports`."""
+    """The facts about one function. The imports that it has are added to `imports`."""
     nodes = [node for root in roots for node in nodes_in(root)]
     imports.extend(_imports(nodes))
     found = (*sites_among(nodes), *(e for root in roots for e in array_calls(source, root)))

@@ -23,7 +23,10 @@ _SELF = "_self_"
 
 @per_project
 def composed(files: DataFiles, primary: str, choices: Choices) -> Tree:
-    """References are not yet replaced, since a command line may still change what they name."""
+    """The configuration that Hydra composes from a primary file and the chosen options.
+
+    References are not yet replaced, since a command line may still change what they name.
+    """
     composition = _Composition(files, posixpath.dirname(primary), dict(choices))
     composition.include(primary, ())  # an `override` may come after the group that it changes
     again = _Composition(files, composition.root, composition.choices, composition.overrides)
@@ -39,7 +42,7 @@ def documents_with(files: DataFiles, path: str, others: Keys) -> Tree:
     """What a program gets when this file and the `others` are picked in their groups."""
     primaries = [
         each
-        for each in files.spelling("defaults")
+        for each in files.mentioning("defaults")
         if path.startswith(posixpath.join(posixpath.dirname(each), ""))
         if posixpath.dirname(each) != posixpath.dirname(path) and _defaults(files, each)
     ]
@@ -63,7 +66,7 @@ def _own(files: DataFiles, path: str) -> Tree:
 
 
 def _rank(files: DataFiles, primary: str) -> tuple[int, int]:
-    """The outermost file, and of several the one that puts the most together."""
+    """A key that prefers the outermost file, and then the one that puts the most together."""
     return -primary.count("/"), len(_defaults(files, primary))
 
 

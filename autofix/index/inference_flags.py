@@ -43,7 +43,7 @@ def _is_in_eval_arm(source: Source, node: ast.AST) -> bool:
 
 
 def _needs_gradients_off(project: Project, flag: str, followed: tuple[str, ...] = ()) -> bool:
-    """Whether the project computes it as `not torch.is_grad_enabled()`, or something stricter."""
+    """Whether the project computes the flag as `not torch.is_grad_enabled()`, or more strictly."""
 
     def needs_no_grad(source: Source, value: ast.expr) -> bool:
         match value:

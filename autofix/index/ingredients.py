@@ -1,4 +1,4 @@
-"""What an expression is made of, with the file's own variables and functions spelt out."""
+"""What an expression is made of, with the file's own variables and functions expanded."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from autofix.syntax.source import Source, per_source
 
 
 def ingredients(source: Source, expression: ast.AST) -> list[ast.AST]:
-    """Its nodes, and those of whatever the file gives to the variables among them."""
+    """The expression's nodes, and those of whatever the file gives to the variables among them."""
     found = list(nodes_in(expression))
     seen = {expression}
     for node in found:

@@ -19,12 +19,12 @@ class Environment(Protocol):
     """Folders of installed packages, laid over each other. A path is slashed and relative."""
 
     def stamp(self, path: str) -> str:
-        """It changes when the file or the folder's listing does, and is empty if there is none."""
+        """A text that changes with the file or the folder's listing. It is empty if absent."""
 
     def text(self, path: str) -> str: ...
 
     def entries(self, folder: str) -> list[str]:
-        """The names of its Python files and folders."""
+        """The names of the folder's Python files and folders."""
 
 
 class NoEnvironment:
@@ -39,12 +39,12 @@ class NoEnvironment:
 
 
 class InstalledPackages:
-    """Modules go by their dotted names."""
+    """The modules of the installed packages, by their dotted names."""
 
     def __init__(self, environment: Environment, note: Callable[[str], None]) -> None:
         self.environment = environment
         self._note = note
-        """Is told each path that an answer depends on."""
+        """A callback that is told each path which an answer depends on."""
         self._torch_users: dict[str, tuple[bool, list[str]]] = {}
         self.asked: set[str] = set()
         """The paths that this process has asked about."""
@@ -62,7 +62,7 @@ class InstalledPackages:
         return self._file(module) is not None or self._has(module.replace(".", "/"))
 
     def may_hold_layers(self, dotted: str) -> bool:
-        """Of a module or of a name in one."""
+        """Whether a module, or a name in one, is from a package that can be read and uses torch."""
         return may_be_read(dotted) and self._uses_torch(dotted.partition(".")[0])
 
     def is_readable(self, module: str) -> bool:
@@ -77,7 +77,7 @@ class InstalledPackages:
         return answer
 
     def _seek_torch(self, package: str) -> tuple[bool, list[str]]:
-        """Breadth first. The answer comes with the paths whose change may alter it."""
+        """Whether a package imports torch, with the paths whose change may alter the answer."""
         roots = [package, f"{package}.py"]
         pending = [*filter(self._has, roots)]
         for count, path in enumerate(pending):

@@ -18,7 +18,7 @@ class MemberVariable(NamedTuple):
 
 
 def member_variable(target: ast.expr, iterable: ast.expr) -> MemberVariable | None:
-    """For a loop that takes each member of a named list or dictionary once, and nothing else."""
+    """The variable of a loop that takes each member of a named list or dictionary exactly once."""
     match target, iterable:
         case (ast.Name(name), ast.Call(ast.Attribute(collection, "values"), [], [])) | (
             ast.Tuple([_, ast.Name(name)]),

@@ -38,7 +38,7 @@ def plain_loss(statement: ast.AST) -> ast.expr | None:
 
 
 def statements_in(outer: ast.stmt) -> Iterator[ast.stmt]:
-    """Those in a loop or a branch, at any depth, that no `with`, `try` or definition holds."""
+    """The statements in a loop or a branch that no `with`, `try` or definition holds."""
     if isinstance(outer, ast.For | ast.While | ast.If):
         for inner in (*outer.body, *outer.orelse):
             yield inner

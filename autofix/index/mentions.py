@@ -1,4 +1,4 @@
-"""Where a file spells a name: as a variable, an attribute, a keyword, an import or a string."""
+"""Where a file mentions a name: as a variable, an attribute, a keyword, an import or a string."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Mention = tuple[Source, ast.AST]
 
 
 def mentions(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Mention]:
-    for source in _spelling(project, paths, names):
+    for source in _mentioning(project, paths, names):
         yield from ((source, node) for node in mentions_in(source, names))
 
 
@@ -25,12 +25,12 @@ def mentions_in(source: Source, names: Collection[str]) -> list[ast.AST]:
 
 
 def definitions(project: Project, paths: Iterable[str], name: str) -> Iterator[Mention]:
-    for source in _spelling(project, paths, [name]):
+    for source in _mentioning(project, paths, [name]):
         yield from ((source, node) for node in _by_name(source, source.tree).get(f"def {name}", ()))
 
 
-def _spelling(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Source]:
-    """A file that lacks the words need not be parsed."""
+def _mentioning(project: Project, paths: Iterable[str], names: Collection[str]) -> Iterator[Source]:
+    """The files whose text has one of the names. The others need not be parsed."""
     listed = list(paths)
     found = {path for name in names for path in project.files_with(Query.word(name), listed)}
     for path in listed:
@@ -66,7 +66,7 @@ def _names_of(node: ast.AST) -> Iterable[str]:
 
 
 def last_name(node: ast.AST) -> str:
-    """`c` for `a.b.c`, and for a call of it."""
+    """The last part of a name: `c` for `a.b.c`, and for a call of it."""
     named = node.func if isinstance(node, ast.Call) else node
     return getattr(named, "attr", "") or getattr(named, "id", "")
 
@@ -83,7 +83,7 @@ def imported_name(source: Source, node: ast.AST) -> str | None:
 
 
 def _inner_imports(source: Source, node: ast.AST, name: str) -> list[ast.stmt]:
-    """Those of the functions around the node, if nothing else in the file binds the name."""
+    """The imports of a name in the functions around the node, if nothing else binds it."""
     statements = _imports_by_binding(source, source.tree).get(name)
     if not statements or node not in _by_name(source, source.tree).get(name, ()):
         return []

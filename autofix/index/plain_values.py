@@ -49,7 +49,7 @@ def kind_of(node: ast.AST, names: Mapping[str, Plain]) -> Plain | None:
 
 
 def _fits_no_tensor(node: ast.AST) -> bool:
-    """Whether torch refuses it as the value of `tensor[index] = value`."""
+    """Whether torch refuses the node as the value of `tensor[index] = value`."""
     match node:
         case ast.Constant(None) | ast.Call(ast.Attribute(attr="numpy")):
             return True
@@ -69,7 +69,7 @@ def stores_of_no_tensor(nodes: list[ast.AST]) -> set[ast.AST]:
 
 
 def _stores_in_mapping(loop: ast.For) -> list[ast.AST]:
-    """A tensor has neither `items` nor `keys`, so a variable that has is none until it is bound."""
+    """The stores, in a loop over `x.items()` or `x.keys()`, to that `x`, which can be no tensor."""
     match loop.iter:
         case ast.Call(ast.Attribute(ast.Name(name), "items" | "keys")):
             inner = list(ast.walk(loop))
@@ -115,7 +115,7 @@ def plain_locals(nodes: list[ast.AST]) -> dict[str, Plain]:
 
 
 def is_plain_write(node: ast.AST, names: Mapping[str, Plain]) -> bool:
-    """A container's member may be a tensor, so only replacing one is plain."""
+    """Whether a write surely hits no tensor. A member may be one, so only replacing it counts."""
     target = node.target if isinstance(node, ast.AugAssign) else node
     depth = isinstance(node, ast.AugAssign) - 1
     while isinstance(target, ast.Subscript):

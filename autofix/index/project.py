@@ -25,12 +25,12 @@ from autofix.syntax.source import Source, per_source
 class TorchVersion(NamedTuple):
     release: tuple[int, int]
     is_exact: bool
-    """False for a pin in the requirements, as old code is often run on a newer torch."""
+    """Whether the version is certain. A pin is not, as old code is often run on a newer torch."""
 
 
 class Scanner(NamedTuple):
     words: tuple[str, ...]
-    """A file that spells none of them is not parsed for it."""
+    """The words of which a file must have one to be parsed for this scanner."""
     scan: Callable[[Project, Source], Iterable[Hazard]]
 
 
@@ -50,9 +50,9 @@ class Project:
         """The lines at which, says a crash log, a call that we cannot see saves a tensor."""
         self.reuses_work = True
         self.detectors: Sequence[Callable[[Any], Iterable[Hazard]]] = ()
-        """The rules' own, each given the `Observation` of every run."""
+        """The rules' `detect` functions, each of which is given the `Observation` of every run."""
         self.scanners: dict[Scanner, set[str]] = {}
-        """The rules' own, each with the files in which it has found nothing."""
+        """The rules' scanners, each with the files in which it has found nothing."""
         self._texts = texts
         self._paths = frozenset(texts)
         self._trees = Trees()
@@ -63,9 +63,12 @@ class Project:
         self.data_files = DataFiles(data_texts or {}, self._recordings)
         self.searches = Searches(sorted(texts), self._text)
         self.facts: dict[str, FileFacts] = {}
-        """Of the files as the user gave them."""
+        """The facts about the files as the user gave them."""
         self.scan: Callable[[str], FileFacts] = self.scan_anew
-        """The engine puts its cache in front."""
+        """The function that scans a file.
+
+        The engine replaces it with one that asks its cache first.
+        """
         self._imports: dict[tuple[str, str], str | None] = {}
         self.imported: dict[object, tuple[frozenset[str], set[Dependency]]] = {}
         """The answers of `imported_files`, by a file's path and imports, with what each asked."""
@@ -105,7 +108,7 @@ class Project:
 
     @contextmanager
     def recording(self) -> Iterator[set[Dependency]]:
-        """Gathers what the block asks of the project, and hides that from any outer recording."""
+        """Gather what the block asks of the project, and hide that from any outer recording."""
         self._recordings.append(dependencies := set[Dependency]())
         try:
             yield dependencies
@@ -113,7 +116,7 @@ class Project:
             self._recordings.pop()
 
     def depend_on(self, dependencies: Iterable[Dependency]) -> None:
-        """For work that is reused: what it had asked is asked again."""
+        """Note the questions of some work that is reused, as if it had asked them again."""
         if self._recordings:
             self._recordings[-1].update(dependencies)
 
@@ -176,7 +179,7 @@ class Project:
         return sorted(self._files.get(each, each) for each in self._by_last_name.get(name, ()))
 
     def files_with(self, query: Query, among: Iterable[str] | FileSet = ALL_FILES) -> list[str]:
-        """By their original texts, in the order of their paths."""
+        """The files whose original texts match the query, in the order of their paths."""
         files = among if isinstance(among, FileSet) else self.searches.file_set(among)
         self._note(DependencyKind.SEARCH, query.text, query.pattern, files)
         return self.searches.files(query, files)
@@ -201,7 +204,7 @@ class Project:
         return self._imports[importer, wanted]
 
     def _search(self, importer: str, wanted: str) -> str | None:
-        """Any folder may be on `sys.path`, so take the match nearest to the importer."""
+        """The matching module nearest to the importer, as any folder may be on `sys.path`."""
         if is_known_library(wanted.partition("/")[0]):
             return None
         named = self._by_last_name.get(posixpath.basename(wanted), ())

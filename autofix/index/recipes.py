@@ -16,12 +16,12 @@ Mapping = dict[str, Tree]
 
 class Recipe(NamedTuple):
     name: Setting
-    """What names the class."""
+    """The setting that names the class."""
     mapping: Mapping
     """The mapping that holds the name."""
 
     def arguments(self, parameters: frozenset[str]) -> Mapping:
-        """They stand beside the name, or in a mapping of their own such as `params`."""
+        """The class's arguments, beside its name or in a mapping of their own such as `params`."""
         inner = (v for k, v in self.mapping.items() if isinstance(v, dict) and k not in parameters)
         best = max([self.mapping, *inner], key=lambda each: len(parameters & each.keys()))
         return {key: each for key, each in best.items() if key in parameters}
@@ -29,22 +29,22 @@ class Recipe(NamedTuple):
 
 @per_project
 def recipes_of(files: DataFiles, class_name: str) -> list[Recipe]:
-    """Of those that differ only in their sizes and rates, the first."""
+    """The recipes that name a class. Of those that differ only in sizes and rates, one is kept."""
     found: dict[object, Recipe] = {}
-    for path in files.spelling(class_name)[: limits.DATA_CANDIDATES]:
+    for path in files.mentioning(class_name)[: limits.DATA_CANDIDATES]:
         for recipe in _in_file(files, path, class_name):
             found.setdefault(_outline(recipe.mapping), recipe)
     return list(found.values())
 
 
 def last_word(setting: Setting) -> str:
-    """`Net` for `models.Net` and for `models:Net`."""
+    """The class's bare name: `Net` for `models.Net` and for `models:Net`."""
     text = setting.value if isinstance(setting.value, str) else ""
     return text.replace(":", ".").rpartition(".")[2]
 
 
 def _in_file(files: DataFiles, path: str, class_name: str) -> Iterator[Recipe]:
-    """Also with each other option of the groups that a recipe draws on."""
+    """The recipes of one file, as it stands and with each other option of their groups."""
     recipes = list(_recipes(documents_with(files, path, ()), class_name))
     yield from recipes
     drawn = {each.path for recipe in recipes for each in settings_in(recipe.mapping)} - {path, ""}

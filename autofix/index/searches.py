@@ -9,9 +9,9 @@ from functools import cache
 from typing import NamedTuple
 
 FileSet = int
-"""One bit for each file, in the order of their paths."""
+"""A set of files, as one bit for each in the order of their paths."""
 ALL_FILES: FileSet = -1
-"""Every bit is set, so it includes the files that a project gains later."""
+"""The set of all files. Every bit is set, so it includes those that a project gains later."""
 
 _WORD = re.compile(r"\w+")
 _SET_BIT = re.compile("1")
@@ -21,7 +21,7 @@ _WHOLE_WORD = r"\b"
 class Query(NamedTuple):
     text: str
     pattern: str = ""
-    """A file that holds the text must match this too."""
+    """A regular expression that a file which holds the text must match too."""
 
     @classmethod
     def word(cls, word: str) -> Query:
@@ -50,7 +50,7 @@ class Searches:
         self._positions = {path: n for n, path in enumerate(paths)}
         self._indexed: FileSet = 0
         self._by_word: defaultdict[str, list[int]] = defaultdict(list)
-        """The positions of the indexed files that spell each word."""
+        """The positions of the indexed files that mention each word."""
 
     def inherit(self, hits: Mapping[Query, Hits], unchanged: Iterable[str]) -> None:
         """Take over what was found among the same paths, so that only the others are searched."""

@@ -15,7 +15,7 @@ from autofix.syntax.source import Source, per_source
 class SiteKind(StrEnum):
     WRITE = "write"
     FLAG = "flag"
-    """It asks for an in-place layer or function."""
+    """The site asks for an in-place layer or function."""
     STEP = "step"
     BACKWARD = "backward"
     CONVERSION = "conversion"
@@ -33,7 +33,7 @@ _METHODS = {
 _KEEP_VALUES = frozenset(
     {"requires_grad_", "detach_", "share_memory_", "rename_", "clip_grad_norm_", "clip_grad_value_"}
 )
-"""They end as torch's in-place operations do, and change no value that a graph saves."""
+"""The names that end as in-place operations do, but change no value that a graph saves."""
 _FLAG_IS_LAST = frozenset(
     {"relu", "relu6", "leakyrelu", "rrelu", "elu", "celu", "selu", "silu", "mish", "threshold"}
     | {"hardtanh", "hardswish", "hardsigmoid", "dropout", "dropout1d", "dropout2d", "dropout3d"}
@@ -45,7 +45,7 @@ Site = tuple[ast.expr | ast.stmt, SiteKind]
 
 
 def nodes_in(root: ast.AST) -> list[ast.AST]:
-    """As `ast.walk`, at a fifth of its cost."""
+    """All nodes below the root, as `ast.walk` gives them, at a fifth of its cost."""
     nodes = [root]
     for node in nodes:
         if type(node) not in LEAVES:
@@ -172,9 +172,10 @@ def _is_detached(node: ast.AST | None) -> bool:
 
 
 def names_among(nodes: list[ast.AST]) -> set[str]:
-    """`x`, `.x` and `self.x` as they are used; `'x` for a string; `x.*` for a computed attribute.
+    """The names that the nodes use, each marked with how.
 
-    `return` is among them if a value is returned.
+    They are `x`, `.x` and `self.x` as written, `'x` for a string, and `x.*` for a computed
+    attribute. `return` is among them if a value is returned.
     """
     names = set()
     for node in nodes:
@@ -202,7 +203,7 @@ def names_in(source: Source, node: ast.AST) -> frozenset[str]:
 
 
 def lists_weights(node: ast.expr) -> bool:
-    """`net.parameters()`, or a `zip` of such calls."""
+    """Whether the node is `net.parameters()`, or a `zip` of such calls."""
     match node:
         case ast.Call(ast.Name("zip"), parts, []):
             return all(map(lists_weights, parts))

@@ -16,7 +16,10 @@ class Trees:
         self._held = OrderedDict((each.path, each) for each in sources)
         self._characters = sum(len(each.text) for each in self._held.values())
         self._forgotten: WeakValueDictionary[str, Source] = WeakValueDictionary()
-        """A run that is kept knows its nodes by identity, so its trees must come back."""
+        """The dropped trees that a kept run still holds.
+
+        It knows nodes by identity, so they return.
+        """
 
     def __iter__(self) -> Iterator[Source]:
         return iter(self._held.values())

@@ -145,8 +145,7 @@ class Globals:
 class SettingUse(NamedTuple):
     setting: Setting
     subject: object
-    """The condition or layer that read the setting, the class that it picked, or a dropout's input.
-    """
+    """The condition or layer that read the setting, the class picked, or a dropout's input."""
     is_overridden: bool = False
 
 

@@ -43,7 +43,7 @@ STOOD_IN = {
     r"torchvision\.ops(\.misc|\.stochastic_depth)?": "torchvision",
     r"transformers(\..+)?": "transformers",
 }
-"""The file in models/absent/ for the modules that match. Others use the same names differently."""
+"""The file in models/absent/ for each pattern of modules. Others use the same names differently."""
 _ALWAYS_DESCRIBED = ("mmcv", "peft", "torch_geometric", "transformers")
 
 

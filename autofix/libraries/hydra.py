@@ -18,7 +18,7 @@ from autofix.model.configuration import GAP, Setting, Tree
 
 TARGET = "_target_"
 CLASS_PATH = "class_path"
-"""What Lightning's command line has for a `_target_`. The arguments are under `init_args`."""
+"""The key that Lightning's command line has for `_target_`. Its arguments are in `init_args`."""
 _KEYWORDS = (TARGET, "_partial_", "_recursive_", "_convert_", "_args_")
 
 

@@ -38,14 +38,17 @@ def or_unseen(readings: dict[str, Reading]) -> dict[str, Handler]:
 
 
 def file_meant(m: Machine, spelling: str, suffixes: tuple[str, ...]) -> str | None:
-    """Where the name is not known, the file whose keys the running code uses the most."""
+    """The data file that a path means.
+
+    Failing a name, it is the one whose keys the code uses most.
+    """
     sources = list(dict.fromkeys(frame.source for frame, _ in m.here().user_stack()))
     files = m.project.data_files
     paths = files_at(files, spelling, sources[-1].path if sources else "", suffixes)
     if is_whole_name(spelling) or not paths:
         return next(iter(paths), None)
     used = [names_in(source, source.tree) for source in sources]
-    wanted = {path for name in m.chooser.wanted_names for path in files.spelling(name)}
+    wanted = {path for name in m.chooser.wanted_names for path in files.mentioning(name)}
 
     def fit(path: str) -> int:
         keys = tree if isinstance(tree := loaded_tree(files, path), dict) else {}
@@ -72,7 +75,7 @@ def _loader(*suffixes: str, takes_text: bool = True) -> Reading:
 
 
 def _wrapped(m: Machine, arguments: Arguments) -> Value | None:
-    """The many dictionaries whose keys are also attributes."""
+    """Model one of the many dictionary classes whose keys are also attributes."""
     given = arguments.first()
     if defaults.is_dataclass(given) and isinstance(given, Class):
         given = defaults.with_defaults(m, given)
@@ -103,7 +106,10 @@ def _merged(m: Machine, base: Value | None, over: Value, depth: int) -> Value:
 
 
 def _merge(m: Machine, arguments: Arguments) -> Value | None:
-    """What is not known, such as a command line, overrides nothing by default."""
+    """Merge configurations.
+
+    An unknown one, such as a command line, overrides nothing by default.
+    """
     total = None
     for each in arguments.positional:
         if part := _create(m, Arguments([each])):

@@ -5,13 +5,13 @@ MAY_RETURN_INPUT = frozenset(
     | {"bfloat16", "bool", "byte", "char", "double", "half", "int", "long", "short"}
     | {"cartesian_prod", "einsum", "from_numpy", "new"}
 )
-"""The tables call their results new, but for some arguments they are the input or a view of it."""
+"""The ops whose result the tables call new, though for some arguments it is the input or a view."""
 
 LAYERS_MAY_RETURN_INPUT = frozenset({"AlphaDropout", "FeatureAlphaDropout"})
-"""The same for the layers that the table links to no op."""
+"""The layers that may return their input or a view of it, and that the table links to no op."""
 
 MAY_WRITE_INPUT = frozenset({"batch_norm", "instance_norm", "embedding", "embedding_bag"})
-"""They update running statistics, or renormalise a weight."""
+"""The ops that may write to an input: they update running statistics, or renormalise a weight."""
 
 KEEPS_ORDER = frozenset({"detach", "flatten", "reshape", "squeeze", "unsqueeze", "view", "view_as"})
 """Views that are contiguous if their base is."""
@@ -22,7 +22,7 @@ KEEPS_DTYPE_UNDER_AUTOCAST = frozenset(
     | {"leaky_relu", "masked_fill", "mish", "mul", "neg", "relu", "relu6", "selu", "sigmoid"}
     | {"silu", "sqrt", "sub", "tanh", "threshold"}
 )
-"""Autocast has no rule for these. It casts others, but never their in-place forms."""
+"""The ops that autocast has no rule for. It casts others, but never their in-place forms."""
 
 KEEPS_DTYPE = frozenset(
     {"clone", "contiguous", "dropout", "elu", "flatten", "gelu", "leaky_relu", "permute", "relu"}
@@ -32,24 +32,24 @@ KEEPS_DTYPE = frozenset(
 )
 """Ops and layers that give a floating-point input's dtype to their result, under autocast too."""
 OPS_OF_ONE_DTYPE = frozenset({"bmm", "matmul", "mm"})
-"""Without autocast, they refuse two operands of different dtypes."""
+"""The ops that, without autocast, refuse two operands of different dtypes."""
 LAYERS_OF_ONE_DTYPE = frozenset(
     {"Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"}
     | {"Linear"}
 )
-"""The same for their input and their weights. Under autocast they give its dtype."""
+"""The layers that refuse an input of another dtype than their weights', except under autocast."""
 
 KEEPS_STRIDES = (KEEPS_DTYPE_UNDER_AUTOCAST - {"masked_fill"}) | frozenset(
     {"addcdiv", "addcmul", "bitwise_and", "bitwise_or", "bitwise_xor", "exp", "floor_divide"}
     | {"lerp", "log", "pow", "reciprocal", "remainder", "rsqrt", "square"}
 )
-"""The result's dimensions lie in memory in the order of the first operand's."""
+"""The ops whose result has its dimensions in memory in the order of the first operand's."""
 
 TAKES_FIRST_DTYPE = frozenset(
     {"index_add", "index_copy", "index_fill", "masked_fill", "masked_scatter", "scatter"}
     | {"scatter_add"}
 )
-"""The other operands never promote the result."""
+"""The ops whose result has the first operand's dtype, whatever the other operands are."""
 
 OPERATORS = {
     "Add": "add",
@@ -90,4 +90,4 @@ TENSOR_HOOKS = (
     *("register_hook", "register_multi_grad_hook", "register_post_accumulate_grad_hook"),
     "retain_grad",
 )
-"""They watch the gradient of one tensor, and so tell it from a copy."""
+"""The methods that watch the gradient of one tensor, and so tell it from a copy."""

@@ -29,7 +29,7 @@ def replacement(m: Machine, dotted: str) -> Value | None:
 
 
 def read_value(m: Machine, dotted: str) -> Value | None:
-    """From the package's source or, where that is not installed, from what stands in for it."""
+    """The value of a dotted name, from its package's source or, if that is absent, its stand-in."""
     package, last = dotted.partition(".")[0], dotted.rpartition(".")[2]
     if (model := stand_ins_for(dotted)) and not m.project.installed.has(package):
         return _stand_in(m, model, last)
@@ -41,7 +41,7 @@ def _described(m: Machine, model: str, name: str) -> Value | None:
 
 
 def _stand_in(m: Machine, model: str, name: str) -> Value | None:
-    """As a module may, a description answers for further names through `__getattr__`."""
+    """Look a name up in a stand-in, which like a module may answer through `__getattr__`."""
     if found := _described(m, model, name):
         return found
     fallback = _described(m, model, "__getattr__")
@@ -50,7 +50,7 @@ def _stand_in(m: Machine, model: str, name: str) -> Value | None:
 
 
 def described_base(m: Machine, base: Value) -> Class | None:
-    """Packages keep their registries and their outputs in subclasses of `dict`."""
+    """Our description of `dict` as a base, from which packages derive registries and outputs."""
     if m.frame.source.is_installed and isinstance(base, Builtin) and base.name in _DICTIONARIES:
         found = model_value(m, _STANDARD, "dict")
         return found if isinstance(found, Class) else None
@@ -58,7 +58,7 @@ def described_base(m: Machine, base: Value) -> Class | None:
 
 
 def look_up(m: Machine, arguments: Arguments) -> Value:
-    """For descriptions: what a computed dotted name stands for, or None."""
+    """Tell a description what a computed dotted name stands for, or give it None."""
     name = constant(arguments.first())
     is_name = isinstance(name, str) and all(part.isidentifier() for part in name.split("."))
     found = m.library.imported(m, name) if is_name else NONE

@@ -20,7 +20,7 @@ _ON_A_GPU: dict[str, Saves] = {
     **{name: dict.fromkeys(("input", "hx", "weights"), _RECURRENT) for name in ("GRU", "RNN")},
     **{name: dict.fromkeys(("input", "hx", "weights"), _CELL) for name in ("GRUCell", "LSTMCell")},
 }
-"""What cuDNN and the fused cells save besides."""
+"""What cuDNN and the fused cells save in addition to the table's entry."""
 _FUSED_ATTENTION: Saves = dict.fromkeys(
     ("query", "key", "value"), ("query", "key", "value", "result")
 )
@@ -59,9 +59,9 @@ FLOAT32_UNDER_CUDA_AUTOCAST = frozenset(
     | {"interpolate", "upsample", "upsample_bilinear", "upsample_nearest"}
     | {"LayerNorm", "GroupNorm", "RMSNorm"}
 )
-"""A layer is listed only if the tables name no op for it."""
+"""The ops that CUDA's autocast runs in float32, and the layers for which the tables name no op."""
 LOWERED_UNDER_CUDA_AUTOCAST = frozenset({"addmv", "addr", "mv"})
-"""Besides those that the CPU lowers."""
+"""The ops that CUDA's autocast lowers, besides those that the CPU's lowers."""
 
 
 def _with(spec: Spec, more: Saves) -> Spec:
@@ -75,7 +75,10 @@ def differs(name: str, version: tuple[int, int] | None) -> bool:
 
 @cache
 def spec_for(name: str, version: tuple[int, int] | None, *, is_exact: bool, on_gpu: bool) -> Spec:
-    """Unless the version `is_exact`, what a current release saves counts as well."""
+    """What an op saves on a device and in a release.
+
+    Unless the version `is_exact`, what a current release saves counts as well.
+    """
     spec = tables.op(name) or tables.layer(name)
     assert spec is not None
     if on_gpu:
@@ -89,7 +92,10 @@ def spec_for(name: str, version: tuple[int, int] | None, *, is_exact: bool, on_g
 
 @cache
 def fused_attention() -> Spec:
-    """Every fused kernel saves its operands and its output, and 4-D inputs normally get one."""
+    """The entry for fused attention, which 4-D inputs normally get.
+
+    It saves operands and output.
+    """
     spec = tables.op("scaled_dot_product_attention")
     assert spec is not None
     return _with(spec, _FUSED_ATTENTION)

@@ -200,7 +200,7 @@ def _operator(name: str) -> Handler:
 
 
 def _matcher(match: Callable[[str, str], object]) -> Handler:
-    """Parameters are often frozen by a pattern on their names."""
+    """Model a function that matches patterns, since parameters are often frozen by their names."""
 
     def matches(m: Machine, arguments: Arguments) -> Value:
         texts = [constant(each) for each in arguments.all()]
@@ -217,7 +217,7 @@ def _matcher(match: Callable[[str, str], object]) -> Handler:
 
 
 def _spawn(m: Machine, arguments: Arguments) -> Value:
-    """A thread or process: its target runs at once."""
+    """Model a thread or a process by running its target at once."""
     target = arguments.named.get("target")
     if target is not None:
         given = m.collect(arguments.named.get("args") or Seq([])).items

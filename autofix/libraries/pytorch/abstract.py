@@ -87,7 +87,7 @@ def _takes_loss_keywords(m: Machine, arguments: Arguments) -> Value:
 
 
 def _is_surely(m: Machine, arguments: Arguments) -> Value:
-    """`==` with a constant, which is false for a value that is not known."""
+    """Compare a value with a constant. Unlike `==`, it is false for a value that is not known."""
     value, wanted = arguments.positional
     return Const(isinstance(value, Const) and value.value == constant(wanted))
 

@@ -41,12 +41,15 @@ def _nodes(value: Value | None) -> list[Node]:
 
 
 def _is_set(m: Machine, flag: Value | None) -> bool:
-    """A flag that we cannot read is taken to be on, which keeps the analysis quiet."""
+    """Whether a flag is on.
+
+    One that we cannot read is taken to be, which keeps the analysis quiet.
+    """
     return flag is not None and bool(constant(flag, True))
 
 
 def _is_guessed(m: Machine) -> bool:
-    """As in `retain_graph=True if i < last else False`, where a run only picks an arm."""
+    """Whether `retain_graph` rests on a guessed test, as in `True if i < last else False`."""
     flags = (k.value for k in getattr(m.node, "keywords", ()) if k.arg == "retain_graph")
     tests = [each.test for each in flags if isinstance(each, ast.IfExp)]
     return any(m.log.tests.get((test, outcome)) for test in tests for outcome in (True, False))
@@ -152,7 +155,7 @@ def _decorate(m: Machine, manager: Instance, arguments: Arguments) -> Value:
 
 
 def _resumed_under(m: Machine, manager: Instance, generator: Stream) -> Stream:
-    """A decorated generator runs in the mode, and whoever consumes it does not."""
+    """Wrap a generator so that it runs in the manager's mode, while its consumer does not."""
     nothing = Arguments([])
 
     def push(consume: Consumer) -> None:
@@ -208,7 +211,7 @@ def _autocast(position: int, *, is_cudas: bool = False) -> Handler:
 
 
 def _has_no_gpu(m: Machine) -> bool:
-    """Whether the program has asked, and this path has taken the answer to be no."""
+    """Whether the program has asked for a GPU, and this path has taken the answer to be no."""
     answer = m.library.call_external(m, "torch.cuda.is_available", Arguments([]))
     return m.chooser.facts.get(answer.term()) is False
 
@@ -256,7 +259,7 @@ def _apply_function(m: Machine, arguments: Arguments) -> Value:
 def _run_own_backward(
     m: Machine, method: Function, context: Instance, frame: Frame, call: Located, gradient: int
 ) -> None:
-    """Only for what it writes: it may spoil a tensor that an earlier op saved too."""
+    """Interpret a custom `backward` for its writes, which may spoil what an earlier op saved."""
     count = max(1, len(method.node.args.args) - 1)
     gradients: list[Value] = [fresh(hash((gradient, n))) for n in range(count)]
     before, (m.frame, m.node) = (m.frame, m.node), (frame, call)

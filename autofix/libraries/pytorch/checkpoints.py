@@ -12,7 +12,7 @@ from autofix.interpreter.machine import Machine
 
 
 def checkpoint(m: Machine, arguments: Arguments) -> Value:
-    """Its first argument is `use_reentrant`, which torch takes to be on unless it is given."""
+    """Run a checkpoint. The first argument is `use_reentrant`, which is on unless it is given."""
     is_reentrant = constant(arguments.first(), False) in (True, None)
     arguments = arguments.rest()
     start, given = m.here(), arguments.rest()
@@ -39,7 +39,7 @@ def checkpoint(m: Machine, arguments: Arguments) -> Value:
 
 
 def _note_reentry(m: Machine, start: ProgramPoint, inside: list[Node], inputs: list[Node]) -> None:
-    """Its own pass ends at its inputs, but goes on into whatever else the function has read."""
+    """Note where a checkpoint's own pass goes past its inputs, into what else the function read."""
     own, ends = set(inside), _behind_views(inputs)
     exits = [
         (node, parent)
@@ -52,7 +52,7 @@ def _note_reentry(m: Machine, start: ProgramPoint, inside: list[Node], inputs: l
 
 
 def _behind_views(nodes: list[Node]) -> set[Node]:
-    """A view of a view is linked straight to what computed the values."""
+    """The nodes that computed the values behind these, past any views."""
     pending, seen = list(nodes), set()
     while pending:
         if (node := pending.pop()) not in seen:

@@ -23,7 +23,7 @@ _MERGED_OTHERS = re.compile(r"\([^()]*\.\.\.")
 
 
 def rearrange(m: Machine, arguments: Arguments) -> Value:
-    """`rearrange` and `repeat`. Where the result may be a copy, it is taken for one."""
+    """Model `rearrange` and `repeat`. A result that may be a copy is taken for one."""
     subject, pattern = arguments.first(), constant(arguments.get(1, "pattern"))
     sides = _parse(pattern) if isinstance(pattern, str) else None
     if sides is None or not isinstance(subject, Tensor) or not subject.is_tensor:

@@ -52,7 +52,7 @@ def of_loss(settings: Mapping[str, Value]) -> Extent | None:
 
 
 def of_data(m: Machine, data: Value) -> Extent | None:
-    """For a tensor's constructor."""
+    """The extent of a tensor that a constructor makes of this data, if it has one element."""
     if isinstance(data, Seq) and data.exact and len(data.items) == 1 and _is_number(data.items[0]):
         return Extent(1, origin=m.here())
     return data.extent if isinstance(data, Tensor) else _SCALAR if type(data) is Const else None
@@ -76,7 +76,7 @@ def _broadcast(operands: list[Value]) -> Extent | None:
 
 
 def is_setting(value: Value) -> bool:
-    """Whether it is a number, or may well be one."""
+    """Whether the value is a number, or may well be one."""
     if isinstance(value, Unknown):
         return not (value.is_tensor or value.is_data or value.node)
     return type(value) is Const or (isinstance(value, NonTensor) and value.kind is not Kind.ARRAY)

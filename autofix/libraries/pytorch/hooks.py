@@ -36,7 +36,7 @@ def _handle(m: Machine, arguments: Arguments) -> Instance:
 
 
 def handles(owner: Instance, kind: str) -> list[Instance]:
-    """One for each hook that was ever registered, removed or not."""
+    """The handle of each hook of this kind that was ever registered, removed or not."""
     listed = owner.attributes.get(kind)
     return [h for h in listed.items if isinstance(h, Instance)] if isinstance(listed, Seq) else []
 
@@ -50,7 +50,7 @@ def _call(m: Machine, handle: Instance, *given: Value) -> Value:
 
 
 def _is_picked_by_a_guess(m: Machine) -> bool:
-    """As in a loop over a network's modules that compares their names with an option."""
+    """Whether a guess picked the module to hook, as when a loop compares names with an option."""
     stack = [(f.source, node) for f, node in m.here().user_stack() if node in f.source.parents]
     around = [outer for source, node in stack for outer in source.ancestors(node)]
     loops = [each for each in around if isinstance(each, ast.For | ast.ListComp)]
@@ -102,7 +102,7 @@ def _has_full_hook(m: Machine, module: Instance) -> bool:
 
 
 def _watched(m: Machine, value: Value) -> Value:
-    """A full hook passes a module's inputs and outputs through a custom Function."""
+    """The view that a full backward hook makes of a module's input or output."""
     if not isinstance(value, Tensor) or not value.is_tensor or value.node is None:
         return value
     view = alias(value, value.history)
@@ -130,7 +130,10 @@ def after_forward(m: Machine, module: Instance, arguments: Arguments, result: Va
 
 
 def _attach(m: Machine, node: Node, handle: Instance, module: Instance | None, count: int) -> None:
-    """A module's hook is given `count` tuples of gradients, and a tensor's the gradient itself."""
+    """Put a hook on a node.
+
+    A module's gets `count` tuples of gradients, and a tensor's just one.
+    """
 
     def hook(gradient: int) -> int:
         tensor = fresh(gradient)
@@ -143,7 +146,7 @@ def _attach(m: Machine, node: Node, handle: Instance, module: Instance | None, c
 
 
 def on_tensor(m: Machine, tensor: Tensor, name: str, arguments: Arguments) -> Value:
-    """`register_hook`, `register_post_accumulate_grad_hook` and `retain_grad`."""
+    """Model `register_hook`, `register_post_accumulate_grad_hook` and `retain_grad`."""
     m.note_guess()
     node, leaf = tensor.node, tensor.history.leaf
     if name == "retain_grad":

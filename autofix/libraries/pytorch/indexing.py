@@ -47,7 +47,7 @@ def _indices(key: Value) -> list[Value]:
 
 
 def _is_basic(key: Value) -> bool:
-    """Whether indexing with it gives a view. An index that may be a mask is taken to copy."""
+    """Whether indexing with the key gives a view. An index that may be a mask is taken to copy."""
     return all(
         isinstance(index, (Const, Slice))
         or (isinstance(index, NonTensor) and index.kind is Kind.NUMBER)
@@ -57,14 +57,17 @@ def _is_basic(key: Value) -> bool:
 
 
 def _is_scalar_integer(index: Tensor) -> bool:
-    """One of the default dtype holds integers too, or it could be no index."""
+    """Whether an index is one integer. A default dtype counts, or the tensor could be no index."""
     return (index.rank, index.dtype) == (0, "int") or (
         index.axes == () and index.dtype in ("int", None)
     )
 
 
 def _indexed(axes: Axes, indices: list[Value]) -> Axes | None:
-    """Each end is worked through from the middle, so that the outer positions stay the same."""
+    """The axes after indexing.
+
+    Each end is done from the middle, so outer positions stay the same.
+    """
     if len(indices) == 1 and constant(indices[0], 0) not in (None, ...):  # by far the commonest
         return _picked(axes, 0, indices[0])
     at = next((n for n, index in enumerate(indices) if constant(index) is ...), len(indices))

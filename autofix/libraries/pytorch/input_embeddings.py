@@ -15,9 +15,12 @@ from autofix.index.sites import names_in
 from autofix.interpreter.machine import Machine
 
 _LAYERS = frozenset({"embed_in", "embed_tokens", "word_embeddings", "wte"})
-"""The names under which the models of transformers keep that layer."""
+"""The names under which the models of transformers keep their input embedding layer."""
 _OWN_OPTION = ".scale_grad_by_freq"
-"""No other layer has it, whereas decoders and vocabularies have a `padding_idx` too."""
+"""The option that marks an embedding.
+
+`padding_idx` would not: decoders and vocabularies have it.
+"""
 _HOOKS = tuple(
     Query(name, rf"(?m)^[^#\n]*(?<!def ){name}\(")
     for name in ("enable_input_require_grads", "prepare_model_for_kbit_training")
@@ -29,7 +32,7 @@ _FREEZES = (
 
 
 def hooked_output(m: Machine, callee: Unknown, given: Arguments, result: Unknown) -> Tensor | None:
-    """The leaf that this call gives, if it is one of that layer in a project which hooks it."""
+    """The leaf that a call gives, if it calls an embedding layer that the project has hooked."""
     name = last_name(getattr(m.node, "func", m.node))
     if name == EMBEDDING_GETTER:
         m.packages.embedding_layers.add(result.identity)

@@ -35,7 +35,7 @@ from autofix.libraries.pytorch.modules import is_module, tree_of
 
 
 def _parameter_names(m: Machine, arguments: Arguments) -> Value:
-    """Those of a function, or those that the caller of a method or a class gives."""
+    """The names of the parameters that a caller gives to a function, a method or a class."""
     callee = arguments.first()
     if isinstance(callee, Class) and callee.scope is None and (spec := tables.layer(callee.name)):
         return Seq([Const(name) for name in spec.init])
@@ -85,7 +85,7 @@ def _children_named(m: Machine, arguments: Arguments) -> Value:
 
 
 def _setting(m: Machine, arguments: Arguments) -> Value:
-    """The same unknown each time, for an attribute that a record is not known to have."""
+    """An unknown for an attribute that a record is not known to have. It is the same each time."""
     term = arguments.term()
     return m.globals.externals.setdefault(f"setting {term}", Unknown(term))
 

@@ -69,7 +69,10 @@ def _defaults(layer: str) -> dict[str, Value]:
 
 
 def _weights(spec: Spec) -> Sequence[str]:
-    """The table has those of a layer's defaults, under which an instance norm has none."""
+    """The names of a layer's weights.
+
+    The table has the defaults, where an instance norm has none.
+    """
     return ("weight", "bias") if spec.name.startswith("InstanceNorm") else spec.weights
 
 

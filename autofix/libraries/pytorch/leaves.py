@@ -58,7 +58,7 @@ def refuse_leaf(
 
 
 def _is_inner_step_of_member(m: Machine, target: Tensor, leaf: Leaf) -> bool:
-    """As in `fast[name] -= lr * grad`, after `autograd.grad` of a leaf that an optimizer trains."""
+    """Whether the write is an inner step, like `fast[name] -= lr * grad` after `autograd.grad`."""
     member = m.node.target if isinstance(m.node, ast.AugAssign) else None
     is_view = target.made is not None and target.made.node is member
     is_asked_for = any(leaf.node in each.asked_for for each in m.autograd.backwards[-1:])
@@ -66,7 +66,7 @@ def _is_inner_step_of_member(m: Machine, target: Tensor, leaf: Leaf) -> bool:
 
 
 def _is_constraint(m: Machine, event: Write) -> bool:
-    """A clamp whose result is dropped was written to keep the parameter itself within bounds."""
+    """Whether the write is a clamp whose result is dropped, and so bounds the parameter itself."""
     is_dropped = isinstance(m.frame.source.parents[m.node], ast.Expr)
     return is_dropped and event.operation.startswith(("clamp", "clip"))
 

@@ -21,7 +21,10 @@ _SCALINGS = frozenset({"mul", "mul_", "div", "div_"})
 def follow(
     m: Machine, spec: Spec, operands: Collection[Value], result: Tensor, node: Node | None
 ) -> None:
-    """`node` is the result's. For a write, call it while the target has its old history."""
+    """Hand the cuts behind the operands on to the result, whose node is `node`.
+
+    For a write, call it while the target has its old history.
+    """
     cuts = m.autograd.cuts
     inputs: list[Value] = []
     is_lost = False  # such a call raises, so the run has lost track of what the list holds
@@ -58,14 +61,14 @@ def follow(
 
 
 def copy_of(m: Machine, result: _Result, data: Value) -> _Result:
-    """A constructor takes the values of its data, and no graph."""
+    """Note that a tensor's constructor takes the values of its data, and no graph."""
     if isinstance(data, Seq):
         return m.autograd.cuts.cut(CutKind.LIST, result, *data.items)
     return m.autograd.cuts.cut(CutKind.COPY, result, data)
 
 
 def _may_hide_graph(m: Machine, spec: Spec, inputs: list[Value]) -> bool:
-    """An unknown may, unless it is a batch, a loss's target, or known to have been cut."""
+    """Whether an input is an unknown that may have a graph: no batch, target or cut value."""
     return Unknown in map(type, inputs) and any(
         type(each) is Unknown
         and not (each.is_data or each.is_computed or m.autograd.cuts.behind([each]))
@@ -78,7 +81,7 @@ def _are_tensors(listed: Seq) -> bool:
 
 
 def _is_factor(value: Value) -> bool:
-    """A weight from the settings, which hides no graph."""
+    """Whether the value is a factor from the settings, which hides no graph."""
     return type(value) is Unknown and not value.is_computed and is_setting(value)
 
 

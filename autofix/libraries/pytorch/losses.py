@@ -9,7 +9,7 @@ _SCALINGS = frozenset({"add", "add_", "sub", "sub_", "mul", "mul_", "div", "div_
 
 
 def is_reduction(node: Node, depth: int = 4) -> bool:
-    """Whether it is a sum, a mean or one of torch's losses, but for arithmetic on such things."""
+    """Whether a node is a sum, a mean or one of torch's losses, or arithmetic on such things."""
     name = node.operation
     if name in _REDUCTIONS:
         return node.is_total

@@ -171,7 +171,7 @@ def shared_method(m: Machine, module: Value, name: str, arguments: Arguments) ->
 
 
 def _assign_parameters(m: Machine, module: Instance, source: int) -> None:
-    """With `assign=True` each is replaced by a new one, which no optimizer holds yet."""
+    """Replace each parameter as `assign=True` does, by a new one that no optimizer holds yet."""
     for part, prefix in tree_of(module).items():
         for name, old in list(part.attributes.items()):
             if type(old) is Tensor and old.storage.role is Role.PARAMETER and old.history.leaf:
@@ -220,7 +220,7 @@ def _call(m: Machine, module: Instance, arguments: Arguments) -> Value:
 
 
 def stand_in(m: Machine, cls: Class) -> Value | None:
-    """Past the budget, one more module of a familiar class is left unknown."""
+    """An unknown to stand for one more module of a familiar class, once the budget is spent."""
     if cls.scope is None or cls.scope.source.is_model or not cls.inherits(MODULE):
         return None
     if not any(
@@ -330,7 +330,7 @@ def _sets_flags(function: Function) -> bool:
 
 
 def compile_later(m: Machine, target: Value) -> Value:
-    """What is given to a compiler runs as it stands, but is known to be compiled."""
+    """Note that the target was given to a compiler. It still runs as it stands."""
     inner = target.function if isinstance(target, Bound) else target
     m.globals.compiled.add(inner.node if isinstance(inner, Function) else inner)
     return target

@@ -70,7 +70,7 @@ _DTYPES = {
 FROM_NUMPY = "numpy"
 """The dtype of a tensor made from an array, which may well be float64."""
 _WIDEST_FIRST = ("double", FROM_NUMPY, UNSEEN_DTYPE, None, HALF, "int", "bool", None)
-"""The last is for an op that is given no tensor."""
+"""The dtypes in the order in which they win a promotion. The last is for an op with no tensor."""
 _WIDTHS = {dtype: _WIDEST_FIRST.index(dtype) for dtype in _WIDEST_FIRST}
 
 
@@ -93,7 +93,7 @@ def dtype_named(value: Value | None, otherwise: str | None) -> str | None:
 
 
 def dtype_given(value: Value | None, default: str | None) -> str | None:
-    """For `dtype=`, where what is not recognised is still a dtype."""
+    """The dtype that a `dtype=` argument names. One that is not recognised counts as unseen."""
     return default if value in (None, NONE) else dtype_named(value, UNSEEN_DTYPE)
 
 
@@ -170,7 +170,10 @@ def _bind(spec: Spec, arguments: Arguments, is_method: bool) -> dict[str, Value]
 
 
 def _term(m: Machine, spec: Spec, arguments: Arguments, operands: Operands) -> int:
-    """Equal for an op and its in-place form, so that a repair may swap one for the other."""
+    """The term of an op's result.
+
+    Its in-place form has the same, so that a repair may swap them.
+    """
     flag, terms = operands.get("inplace"), []
     for value in arguments.positional:
         if value is not flag:
@@ -267,7 +270,10 @@ def drops_nothing(m: Machine, subject: Value, settings: Operands) -> bool:
 def _reshape_in_place(
     m: Machine, spec: Spec, subject: Tensor, operands: Operands, arguments: Arguments
 ) -> Tensor:
-    """`x.unsqueeze_(0)` gets the term and gradient of the view, so that a repair may swap them."""
+    """Run a write like `x.unsqueeze_(0)`.
+
+    It gets the view's term, so that a repair may swap them.
+    """
     step, before = ViewStep(_family(spec.family, subject, arguments)), subject.node
     result = write(m, subject, spec, operands, hash((subject.term(), step)), WriteKind.METHOD)
     if (node := result.node) and node is not before and node.operation == spec.stem:
@@ -279,7 +285,7 @@ def _reshape_in_place(
 
 
 def update_statistics(buffers: Iterable[Value | None], batch: int) -> None:
-    """A norm's running statistics move with no write that autograd would notice."""
+    """Move a norm's running statistics, with no write that autograd would notice."""
     for buffer in buffers:
         if isinstance(buffer, Tensor):
             buffer.storage.store(buffer.path, hash((buffer.term(), batch)))

@@ -83,7 +83,7 @@ def _init(m: Machine, optimizer: Instance, arguments: Arguments) -> Value:
 
 
 def _learn_parameters(m: Machine, listed: Value | None) -> None:
-    """A group lists nothing but parameters. Outside one, an unknown may itself be a group."""
+    """Take the unknowns in a group's list for parameters. Elsewhere one may itself be a group."""
     for each in listed.items if isinstance(listed, Seq) and listed.exact else ():
         if isinstance(each, Unknown) and not (each.weights or each.node or each.history.leaf):
             unseen.take_for_parameter(m, each)
@@ -115,7 +115,7 @@ def _groups(optimizer: Value | None) -> list[Dict]:
 
 
 def _current_state(optimizer: Value) -> OptimizerState | None:
-    """A program may edit the lists in `param_groups`, which are all that torch goes by."""
+    """The optimizer's state with the parameters now in `param_groups`, which a program may edit."""
     state = state_of(optimizer)
     lists = [group.named().get("params") for group in _groups(optimizer)]
     listed = [each for given in lists if isinstance(given, Seq) for each in given.items]
@@ -159,7 +159,7 @@ def _advance(m: Machine, optimizer_state: OptimizerState | None, by: int) -> Val
 
 
 def unknown_method(m: Machine, unknown: Unknown, name: str, arguments: Arguments) -> Value | None:
-    """`step` and `zero_grad` on what may be an optimizer or a scheduler."""
+    """Model `step` and `zero_grad` on an unknown that may be an optimizer or a scheduler."""
     if name == "zero_grad" and unknown.weights is None:
         return _zero_grad(m, unknown, arguments)
     if name != "step":

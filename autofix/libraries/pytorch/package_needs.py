@@ -35,14 +35,14 @@ Need = tuple[str, Line]
 """A dotted name from a package, and the line of the project whose outcome depends on it."""
 
 _DEPTH = limits.CONTAINER_DEPTH + 2
-"""Settings for a package come in dictionaries of dictionaries."""
+"""How deep a call's arguments are searched, as settings come in dictionaries of dictionaries."""
 _ENDS_A_GRAPH = (Action.BACKWARD, Action.STEP, Action.WRITE_WEIGHTS)
 
 
 def note_call(
     m: Machine, name: str, arguments: Arguments, result: Unknown, receiver: Value | None = None
 ) -> Unknown:
-    """A call went to the dotted name in a package, or to something that came from there."""
+    """Note a call of a dotted name in a package, or of something that came from there."""
     result.storage.package = name
     if m.packages.are_read:
         return result
@@ -70,7 +70,7 @@ def needed_packages(m: Machine) -> frozenset[Need]:
 
 
 def _written(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
-    """The project writes to a tensor that a package has made, or was given."""
+    """The packages that made, or were given, a tensor to which the project writes."""
     for touch in m.log.writes:
         target = touch.target
         is_activation = target is not None and target.storage.role is not Role.PARAMETER
@@ -79,7 +79,7 @@ def _written(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
 
 
 def _taken_apart(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
-    """A slice of an unseen network's `children()` may lose them all, and their package too."""
+    """The packages whose network is cut up through `children()`, which may lose all its layers."""
     for call in m.packages.calls:
         if last_name(call.point.node) == "children":
             later = (each for each in m.log.writes if each.point.time > call.point.time)
@@ -88,14 +88,14 @@ def _taken_apart(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
 
 
 def _handed(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
-    """A package may write to a saved tensor, or run a write of the project's that nothing ran."""
+    """The packages that may write to a saved tensor, or call a write that has not run."""
     for call in m.packages.calls:
         if call.has_saved_input or any(_brings_write(m, e) for e in _within(call.given, _DEPTH)):
             yield call.name, call.point
 
 
 def _waiting(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
-    """A package's part of a graph waits past another pass, a step, or a call given a network."""
+    """The packages whose part of a graph waits past a pass, a step, or a call given a network."""
     calls, passes = m.packages.calls, [e for e in m.autograd.backwards if not e.is_assumed]
     made = {call.node: call for call in calls if call.node}
     if not (made and passes):
@@ -118,7 +118,7 @@ def _call_behind(node: Node) -> Node:
 
 
 def _graphless(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
-    """A call that seems to make no graph is given a network to run, or serves several updates."""
+    """The packages whose call shows no graph, but runs a network or serves several updates."""
     passes = [each for each in m.autograd.backwards if not each.is_assumed]
     counts = Counter(call.point.node for call in m.packages.calls)
     for call in m.packages.calls if passes else ():
@@ -130,7 +130,7 @@ def _graphless(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
 
 
 def _lost(m: Machine) -> Iterator[tuple[str, ProgramPoint]]:
-    """A loss seems to have no graph, so a package's call has made one, which a write may harm."""
+    """The packages that must have made the graph which a loss lacks, where a write may harm it."""
     ends = [each.point.time for each in m.autograd.backwards if not (each.roots or each.is_assumed)]
     for touch in m.log.writes if ends else ():
         target, time = touch.target, touch.point.time
@@ -154,7 +154,7 @@ def _within(value: Value, depth: int) -> Iterator[Value]:
 
 
 def _brings_write(m: Machine, value: Value) -> bool:
-    """Whether it is an in-place flag, or code of the project's with a write that has not run."""
+    """Whether the value is an in-place flag, or project code with a write that has not run."""
     match value:
         case Dict():
             return likely(value.named().get("inplace")) is True

@@ -15,7 +15,7 @@ from autofix.libraries.tables import Spec
 
 HALF = "half"
 _CHECKED_BUT_NOT_READ = frozenset({"gather", "masked_select", "nll_loss", "NLLLoss"})
-"""Their backward needs only the shape of the input that they save."""
+"""The ops whose backward needs only the shape of the input that they save."""
 _FOLDS_BATCHES = frozenset({"linear", "Linear", "matmul", "einsum", "MultiheadAttention"})
 
 _OWN_BUFFERS = frozenset({"internal", "result", "result1"})
@@ -60,7 +60,10 @@ def record(
 
 
 def _derivative(spec: Spec, operands: Operands, name: str, term: int, position: int) -> int:
-    """Sums and products are linear, so one pass on a mean equals a pass on each share."""
+    """The local derivative of an op for one operand, as a number in the prime field.
+
+    Sums and products are kept linear, so that one pass on a mean equals a pass on each share.
+    """
     if spec.overwrites and position == 1:
         return 0
     if spec.name in ("add", "add_") and "alpha" not in operands:
@@ -73,7 +76,7 @@ def _derivative(spec: Spec, operands: Operands, name: str, term: int, position: 
 
 
 def _as_run(m: Machine, spec: Spec, operands: Operands) -> Spec:
-    """For the kernel, the device and the release that the program gets."""
+    """The table's entry, adjusted for the program's kernel, device and release."""
     if spec.name == "scaled_dot_product_attention":
         is_fused = all(each.rank in (None, 4) for each in _tensors(operands.get("query")))
         return read_facts.fused_attention() if is_fused else spec
@@ -91,7 +94,7 @@ def is_lowered(m: Machine, spec: Spec) -> bool:
 
 
 def is_raised(m: Machine, spec: Spec) -> bool:
-    """Whether autocast runs it in float32."""
+    """Whether autocast runs the op in float32."""
     is_cudas = m.autograd.autocast and m.autograd.uses_accelerator
     return is_cudas and (spec.op or spec.stem) in read_facts.FLOAT32_UNDER_CUDA_AUTOCAST
 
@@ -99,7 +102,10 @@ def is_raised(m: Machine, spec: Spec) -> bool:
 def _save_operands(
     m: Machine, spec: Spec, operands: Operands, node: Node, triggers: list[tuple[str, Tensor, bool]]
 ) -> Collection[str]:
-    """Each trigger is an operand that needs a gradient, and whether it surely does."""
+    """Save the operands that the backward needs, and return which results it will save.
+
+    Each trigger is an operand that needs a gradient, with whether it surely does.
+    """
     results: set[str] = set()
     kept: dict[Tensor, bool] = {}
     for name, trigger, is_sure in triggers:

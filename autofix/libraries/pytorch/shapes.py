@@ -71,7 +71,7 @@ def of_layer(result: Tensor, name: str, subject: Tensor, width: Value | None) ->
 
 
 def of_integers(data: Value, depth: int = limits.CONTAINER_DEPTH) -> Axes | None:
-    """For a tensor that is made of a literal, and may serve as an index."""
+    """The axes of a tensor that is made of a literal of integers, and may serve as an index."""
     if type(constant(data)) is int:
         return ()
     if not (depth and isinstance(data, Seq) and data.items):

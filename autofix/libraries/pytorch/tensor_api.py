@@ -93,7 +93,7 @@ def attribute(m: Machine, tensor: Tensor, name: str) -> Value:
 
 
 def surely_has(tensor: Tensor, name: str) -> bool:
-    """Code that takes a number or a tensor asks for one of these."""
+    """Whether `hasattr` surely holds, for a member that tells tensors from numbers."""
     return name in _TELLING_MEMBERS and tensor.is_tensor
 
 

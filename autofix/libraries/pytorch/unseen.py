@@ -95,7 +95,7 @@ def _weights_below(unknown: Unknown) -> Iterator[Tensor]:
 
 
 def parameters(m: Machine, unknown: Unknown) -> list[Tensor]:
-    """Asking for them is what shows an unknown to be a module."""
+    """The parameters of an unknown. Asking for them is what shows it to be a module."""
     if unknown.weights is None:
         unknown.weights = _make_parameter(m, fresh(hash((unknown.identity, "weights"))))
     return [unknown.weights, *_weights_below(unknown)]
@@ -113,7 +113,7 @@ def parameter_list(value: Value | None) -> list[Tensor]:
 
 
 def call_module(m: Machine, weights: list[Tensor], arguments: Arguments, term: int) -> Unknown:
-    """A module that we cannot follow depends on its inputs, and saves its own weights."""
+    """Call a module that we cannot follow. It depends on its inputs, and saves its own weights."""
     term = hash((term, m.autograd.draw(), arguments.term(), *[each.term() for each in weights]))
     inputs = list(tensors_in(Seq(arguments.all()), 4, None))
     node = _link(m, inputs + weights, term, MODULE_CALL)
@@ -131,7 +131,7 @@ def call_module(m: Machine, weights: list[Tensor], arguments: Arguments, term: i
 
 
 def _hand_over(m: Machine, inputs: list[Tensor], result: Unknown) -> None:
-    """What a module out of sight returns may have a graph, whatever it was given."""
+    """Note that what an unseen module returns may have a graph, whatever it was given."""
     cuts = m.autograd.cuts
     if result.node is not None:
         cuts.carry(result, *inputs)

@@ -90,7 +90,7 @@ def _reshaped(name: str, base: Tensor, given: Arguments) -> tuple[Axes | None, b
 
 
 def _is_shape_of_same_batch(axes: Axes, given: list[Value]) -> bool:
-    """A batch that is given the whole shape of another is taken to have as many samples."""
+    """Whether a batch is given another's whole shape, and so is taken to be as long."""
     measures = [each.measure for each in given if isinstance(each, NonTensor) and each.measure]
     if not 2 < len(measures) == len(given) >= len(axes) > 1:
         return False

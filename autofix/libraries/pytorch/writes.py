@@ -86,7 +86,7 @@ def write(
 
 
 def _overlap(spec: Spec, target: Tensor) -> Restriction | None:
-    """Elementwise ops check that no two elements share memory. Fills do not."""
+    """The refusal of an elementwise write to elements that share memory. Fills are not checked."""
     if target.made is None or target.axes is None or spec.family not in KEEPS_STRIDES:
         return None
     return Restriction(target.made, EXPANDED) if strides.overlaps_itself(target.axes) else None
@@ -100,7 +100,7 @@ def _is_projection(spec: Spec, operands: Operands) -> bool:
 
 
 def _forget_stale_leaf(m: Machine, target: Tensor) -> None:
-    """An unknown gives the same members in each round, where a loader makes new ones."""
+    """Forget a leaf of an earlier round: an unknown repeats what a real loader makes anew."""
     leaf = target.history.leaf
     if leaf is None or leaf.node is None or leaf.is_owned or leaf.is_foreign or leaf.is_assumed:
         return
@@ -121,7 +121,7 @@ _plain_write = cache(Spec)
 
 
 def overwrite(m: Machine, target: Tensor, term: int, kind: WriteKind, operation: str) -> None:
-    """A write that a library makes with gradients off."""
+    """Make a write on behalf of a library, with gradients off."""
     with grad_mode(m, False):
         write(m, target, _plain_write(operation), {}, term, kind)
 
@@ -129,7 +129,7 @@ def overwrite(m: Machine, target: Tensor, term: int, kind: WriteKind, operation:
 def copy_into(
     m: Machine, target: Tensor, value: Value, kind: WriteKind, index: Value | None
 ) -> None:
-    """`target[index] = value`, or without an index `target[...] = value`."""
+    """Run `target[index] = value`, or without an index `target[...] = value`."""
     operands: dict[str, Value] = {"input": target, "values": value}
     if index is None:
         write(m, target, _ASSIGN, operands, value.term(), kind)
