@@ -185,13 +185,13 @@ def _process_name() -> str:
 
 
 def _command() -> list[str]:
-    """For the commands that the account suggests. A process does not know its launcher's."""
+    """The command line that the account suggests. A process does not know its launcher's."""
     is_script = os.path.isfile(sys.argv[0]) and not getattr(sys.modules["__main__"], "__spec__", 0)
     return ["python", *sys.argv] if is_script and not _process_name() else ["COMMAND"]
 
 
 def _write(text: str) -> None:
-    """In one piece, as other ranks write too. A closed stream must not end the training."""
+    """Write in one piece, as other ranks write too. A closed stream must not end the training."""
     with suppress(OSError, ValueError, AttributeError):
         sys.stdout.flush()
     with suppress(OSError, ValueError, AttributeError):

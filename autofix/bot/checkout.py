@@ -20,7 +20,7 @@ class Checkout:
     remote: str | None = field(repr=False)
     object_format: str
     objects: Path | None
-    """Its object store, if that holds whole history and so can spare a download."""
+    """The checkout's object store, if that holds whole history and so can spare a download."""
 
 
 def read_checkout(path: str, *, prefer_upstream: bool) -> Checkout:

@@ -32,7 +32,7 @@ class AccessToken:
         return b64encode(f"x-access-token:{self.secret}".encode()).decode()
 
     def redact(self, text: str) -> str:
-        """For whatever a server or git says, as either may echo what it was sent."""
+        """Hide the secret in what a server or git says, as either may echo what it was sent."""
         if not self.secret:
             return text
         return text.replace(self._basic, "***").replace(self.secret, "***")

@@ -11,18 +11,18 @@ from autofix.bot.api_client import ApiClient, Json, patiently
 from autofix.bot.errors import BotError, RefusalError
 
 _FORK_ATTEMPTS = 15
-"""Their pauses add up to the five minutes that GitHub says a fork may take."""
+"""How often a new fork is polled. The pauses add up to the five minutes that GitHub allows."""
 
 
 @dataclass(frozen=True)
 class Repository:
     name: str
-    """OWNER/NAME."""
+    """The repository's name, in the form OWNER/NAME."""
     default_branch: str
     clone_url: str
     web_url: str
     can_push: bool
-    """False only when the forge says so."""
+    """Whether the token may push. It is taken to, unless the forge says otherwise."""
 
     @property
     def owner(self) -> str:
@@ -36,7 +36,7 @@ class Pull:
     body: str
     author: str
     head_repository: str
-    """Empty once that repository has been deleted."""
+    """The repository of the pull request's branch. It is empty once that is deleted."""
     branch: str
     base: str
     is_open: bool
@@ -63,7 +63,7 @@ class LineComment:
 class Forge(ABC):
     page_query: ClassVar[dict[str, str | int]]
     oldest_first: ClassVar[dict[str, str | int]]
-    """With this order, a pull request that is opened meanwhile shifts no page."""
+    """The query that lists the oldest first, so that a new pull request shifts no page."""
     file_route: ClassVar[str]
     write_interval: ClassVar[float] = 0
 
@@ -83,7 +83,7 @@ class Forge(ABC):
     def _post_pull(self, fields: dict[str, Json], head_repo: Repository, branch: str) -> Json: ...
 
     def files_url(self, commit: str) -> str:
-        """With a path appended, this shows that file as of the commit."""
+        """The URL that, with a path appended, shows that file as of the commit."""
         return f"{self.repository.web_url}/{self.file_route}/{commit}/"
 
     def user(self) -> str:

@@ -23,7 +23,7 @@ class HeadRepository:
             )
         self._repository = job.forge.find_fork(self.user) if self.user else upstream
         self.tips: dict[str, str] = {}
-        """As they were before the analysis. A push is refused if the branch has moved since."""
+        """Each branch's commit before the analysis. A push is refused if it has moved since."""
         if self._repository:
             self.tips = job.work_repo.fetch_branches(job.git_url(self._repository), BRANCH_PREFIX)
 
@@ -49,6 +49,6 @@ class HeadRepository:
         return self._job.work_repo.remote_tip(url, branch) != self.tips.get(branch, "")
 
     def push(self, branch: str, commit: str) -> bool:
-        """False if someone else was quicker. An empty commit deletes the branch."""
+        """Push, and say whether nobody else was quicker. An empty commit deletes the branch."""
         url = self._job.git_url(self.repository())
         return self._job.work_repo.push(url, branch, commit, self.tips.get(branch, ""))

@@ -23,7 +23,7 @@ def lines_of(content: bytes | None) -> list[str]:
 def introduced(
     work_repo: WorkRepo, old: str, before: Sequence[Finding], new: str, after: Sequence[Finding]
 ) -> list[Finding]:
-    """Those of `after`, at the commit `new`, that are not `before`, at the commit `old`."""
+    """The findings `after`, at the commit `new`, that were not there `before`, at `old`."""
     renames = work_repo.renames(old, new)
 
     @cache

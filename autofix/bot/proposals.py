@@ -10,7 +10,7 @@ from autofix.model.findings import Finding, Safety
 from autofix.report.contents import places_of
 
 _MOST_FINDINGS = 200
-"""For one pull request, whose marker must list them all. The rest follow once it is merged."""
+"""A pull request gets this many findings, as its marker lists them all. The rest follow later."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +34,11 @@ class Proposal:
 @dataclass(frozen=True)
 class PullPlan:
     analysis: CommitAnalysis
-    """Of every finding that nobody has declined."""
+    """The analysis with every finding that nobody has declined."""
     proposals: list[Proposal]
     """The safe ones first."""
     waiting: list[Finding]
-    """Their fixes hold only after others have been merged."""
+    """The findings whose fixes hold only after others have been merged."""
 
 
 def make_plan(job: Job, declined: Collection[str]) -> PullPlan:

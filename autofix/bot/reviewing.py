@@ -18,7 +18,7 @@ from autofix.report.markdown import explain, fenced, within
 from autofix.report.style import counted, harmless
 
 _MOST_FINDINGS = 25
-"""For one review. The next run takes up the rest."""
+"""One review gets this many findings. The next run takes up the rest."""
 _LONGEST_PATCH = 10_000
 _UNPROCESSABLE = 422
 

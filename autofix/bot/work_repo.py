@@ -93,7 +93,7 @@ class WorkRepo:
         return True
 
     def remote_tip(self, url: str, branch: str) -> str:
-        """Empty if there is no such branch."""
+        """The commit of a remote branch, which is empty if there is no such branch."""
         try:
             return self._online.text("ls-remote", "--", url, f"refs/heads/{branch}").split("\t")[0]
         except GitError as error:

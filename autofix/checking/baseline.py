@@ -41,7 +41,7 @@ class Baseline:
 
 
 def _line_now(then: str, now: str, line: int) -> int | None:
-    """None for a line that was changed, moved or removed."""
+    """The present number of an old line, or None if it was changed, moved or removed."""
     old, new = ([each.strip() for each in split_lines(text)] for text in (then, now))
     shift = 0
     for change in differences(old, new):

@@ -65,7 +65,7 @@ class Choice:
 
     @cached_property
     def _baseline(self) -> Baseline | None:
-        """It costs a second analysis, which a run with no finding never needs."""
+        """The baseline for `--since`. It is made late, as it costs a second analysis."""
         if self._commit is None:
             return None
         from autofix.checking.baseline import Baseline

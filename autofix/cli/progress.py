@@ -42,7 +42,7 @@ class ProgressBar:
             write_text(sys.stderr, _row(f"{phase} [{filled:-<{_CELLS}}] {done}/{total}"))
 
     def announce(self, findings: Sequence[Finding]) -> None:
-        """One line each above the bar, at once, as even the first search for a fix may be long."""
+        """Print a line for each finding above the bar at once, as seeking a fix may take long."""
         with suppress(OSError):
             # What has scrolled off the screen could not be erased.
             room = max(0, _screen().lines - 2 - self._rows_above)
@@ -73,6 +73,6 @@ def _screen() -> os.terminal_size:
 
 
 def _row(line: str) -> str:
-    """In place of the current one. A line that wrapped could not be erased."""
+    """Text that replaces the current row. It is cut, as a wrapped line could not be erased."""
     columns = _screen().columns
     return _ERASE_LINE + line[: sum(cells < columns for cells in accumulate(map(width, line)))]

@@ -19,5 +19,5 @@ def scope_arguments(request: FixRequest) -> tuple[str, ...]:
 
 
 def _unambiguous(path: str) -> str:
-    """The path, spelt so that it cannot be taken for an option or a command."""
+    """The path, written so that it cannot be taken for an option or a command."""
     return f"./{path}" if path.startswith("-") or path in COMMAND_MODULES else path

@@ -18,7 +18,7 @@ _OURS = re.compile(r"(?:\s*%(?:autofix|(?:re)?load_ext autofix))+\s*")
 
 
 def as_run(history: Mapping[int, str], failed: Collection[int]) -> dict[int, str]:
-    """By execution count, without the failed ones that were tried again."""
+    """The cells by execution count, without the failed ones that were tried again."""
     cells = {n: text for n, text in history.items() if text.strip() and not _OURS.fullmatch(text)}
     return {
         number: text
@@ -42,7 +42,7 @@ def _parsed(cell: str) -> ast.Module:
 
 
 def _names(tree: ast.Module) -> tuple[set[str], set[str]]:
-    """Those that it reads, and those that it binds."""
+    """The names that a cell reads, and those that it binds."""
     read = {each.id for each in ast.walk(tree) if isinstance(each, ast.Name)}
     bound = {getattr(each, "name", "") for each in tree.body}
     for statement in (each for each in tree.body if not hasattr(each, "name")):

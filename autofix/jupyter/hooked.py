@@ -82,7 +82,7 @@ def _bound(statement: ast.stmt) -> set[str]:
 
 
 def _free(statement: ast.stmt) -> set[str]:
-    """Without arguments, and the variables of a function or a loop."""
+    """The names in a statement, without arguments and a function's or a loop's variables."""
     own = {each.arg for each in ast.walk(statement) if isinstance(each, ast.arg)}
     if not isinstance(statement, ast.Assign):
         own |= _named(statement, ast.Store)

@@ -27,7 +27,7 @@ _CHANGED_CELL = re.compile(r'^([-+])(\{"cell_type": "code", "id": .*\}),?$', re.
 class Inquiry:
     report: dict[str, Any]
     cells: list[str]
-    """With every fix applied, as are the files."""
+    """The cells' texts with every fix applied, as the files are."""
     files: dict[str, bytes]
 
 
@@ -53,7 +53,7 @@ def _own(root: Path, names: list[object]) -> Iterator[Path]:
 
 
 def _notebook(cells: Sequence[str]) -> str:
-    """With each cell on one line, so that a fix's diff holds the changed cells whole."""
+    """A notebook with each cell on one line, so that a diff holds the changed cells whole."""
     rows = (
         json.dumps({"cell_type": "code", "id": str(index), "source": text})
         for index, text in enumerate(cells)

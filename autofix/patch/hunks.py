@@ -38,7 +38,7 @@ class Hunk:
 @dataclass(frozen=True)
 class FilePatch:
     names: tuple[str, ...]
-    """The paths that its header may mean, the likeliest first."""
+    """The paths that the patch's header may mean, the likeliest first."""
     hunks: tuple[Hunk, ...]
     creates: bool = False
     deletes: bool = False

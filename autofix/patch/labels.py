@@ -27,7 +27,7 @@ class FileEdit(NamedTuple):
     before: str
     after: str
     encode: Callable[[str], bytes]
-    """Makes the file of a text. That is done late, as a notebook's file holds all its outputs."""
+    """Turns a text into its file. That is done late, as a notebook's holds all its outputs."""
 
     def saved(self, text: str) -> str:
         """The file that holds the text, with one character for each byte."""
@@ -40,7 +40,7 @@ class HunkGroup(NamedTuple):
     hunks: tuple[tuple[FilePatch, Hunk], ...]
     description: str
     missing: int
-    """How many of its hunks were deleted from the patch."""
+    """How many of the group's hunks were deleted from the patch."""
 
 
 def headings(edits: Sequence[FileEdit], descriptions: Sequence[str]) -> dict[str, list[str]]:
@@ -80,7 +80,10 @@ def _owners(edits: Sequence[FileEdit]) -> list[set[int]]:
 
 
 def units(files: Sequence[FilePatch]) -> list[HunkGroup]:
-    """By their labels; with none, each hunk alone, except those that move a line between them."""
+    """Group the hunks by their labels.
+
+    An unlabelled hunk stands alone, unless a line moves between it and another.
+    """
     ties: list[tuple[tuple[FilePatch, Hunk], set[Hashable]]] = []
     for file in files:
         changed = {(sign, line.strip()) for hunk in file.hunks for sign, line in hunk.lines}

@@ -28,7 +28,7 @@ class LineChange(NamedTuple):
 
 
 def differences(old: Sequence[str], new: Sequence[str]) -> list[LineChange]:
-    """In order, and with at least one unchanged line between any two."""
+    """The changes between two texts, in order, with an unchanged line between any two."""
     # rapidfuzz compares items by hash, which only for small integers cannot collide.
     numbers: dict[str, int] = {}
     old_numbers = [numbers.setdefault(line, len(numbers)) for line in old]

@@ -133,7 +133,7 @@ def _hunk(lines: Sequence[bytes], header: int) -> tuple[Hunk, int]:
 
 
 def _end_of_hunk(lines: Sequence[bytes], header: int) -> int:
-    """Only the counts tell a removed `-- x` and an added `++ y` from the next file's header."""
+    """Where a hunk ends. Only its counts tell a removed `-- x` from the next file's header."""
     counts = _HUNK_HEADER.findall(lines[header])[0]
     old, new = (int(count or 1) for count in counts)
     for index in range(header + 1, len(lines)):

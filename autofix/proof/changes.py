@@ -54,7 +54,7 @@ class Difference:
     after: Source
     old: tuple[ast.AST, ...]
     new: tuple[ast.AST, ...]
-    """For a move, every statement that passes another. For most kinds, one expression."""
+    """The new syntax: one expression or, for a move, every statement that passes another."""
     inserted_before: ast.stmt | None = None
     """For a statement such as `h = h.clone()`, the old statement that it stands above."""
     new_order: tuple[ast.stmt, ...] = ()

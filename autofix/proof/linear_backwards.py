@@ -52,7 +52,7 @@ class _Linearity:
                     self._dependent.update(e.id for e in each.targets if isinstance(e, ast.Name))
 
     def is_release(self, statement: ast.AST) -> bool:
-        """Whether it only drops what the context holds, as `del ctx.mask` does."""
+        """Whether the statement only drops what the context holds, as `del ctx.mask` does."""
         match statement:
             case ast.Delete(targets) | ast.Assign(targets, ast.Constant(None)):
                 owners = (getattr(each, "value", None) for each in targets)

@@ -45,7 +45,7 @@ def equivalence(before: Behaviour, after: Behaviour, *, has_caller: bool) -> Equ
 
 
 def _retrained(before: Behaviour, after: Behaviour) -> Equivalence:
-    """For an edit that is meant to change the training: nothing new may fail, nor fall idle."""
+    """Grade an edit that is meant to change the training: nothing may newly fail or fall idle."""
     passes = [{lines for lines, _ in each.trained} for each in (before, after)]
     is_broken = after.faults - before.faults or passes[0] - passes[1]
     return Equivalence.BROKEN if is_broken else Equivalence.SAME_PARAMETERS
@@ -258,7 +258,7 @@ class Trial:
 
     @cached_property
     def _edited_scopes(self) -> set[tuple[Source, FunctionNode | None]]:
-        """None stands for a module's own statements."""
+        """The functions that the edits touch. None stands for a module's own statements."""
         return {
             (source, _function_at(source.tree, line))
             for edit in self.edits

@@ -12,7 +12,7 @@ class Verdict(Enum):
     PROVED = auto()
     """An argument holds on every path. Only such a fix is safe."""
     VERIFIED = auto()
-    """It was exact in a real run, which executed all the code that stands in a proof's way."""
+    """The edit was exact in a real run, which executed all the code in a proof's way."""
     UNPROVED = auto()
     REFUTED = auto()
 

@@ -23,7 +23,7 @@ class Block:
 
     @classmethod
     def around(cls, source: Source, statement: ast.stmt) -> Block:
-        """With no actions yet: those are for the evidence to fill in."""
+        """The block around a statement. Its actions are left for the evidence to fill in."""
         siblings = source.block(statement)
         return cls(source, siblings, [set() for _ in siblings], [set() for _ in siblings])
 

@@ -29,27 +29,27 @@ class Candidate:
     change: str = ""
     """What changes in that case."""
     doubt: str = ""
-    """Why it is unsafe even if the check finds no difference."""
+    """Why the candidate is unsafe even if the check finds no difference."""
     is_all_or_nothing: bool = False
-    """Whether it is pointless unless it ends the hazard's whole cause."""
+    """Whether the candidate is pointless unless it ends the hazard's whole cause."""
     recomputes: bool = False
     """Whether the loss then sees newer weights: the other reading of code in the wrong order."""
     needs_objection: bool = False
-    """Whether it is only for when a likelier candidate was seen to do harm."""
+    """Whether the candidate is only for when a likelier one was seen to do harm."""
     only_ends_leaks: bool = False
-    """Whether it is wrong if a loss then reaches a parameter that it did not."""
+    """Whether the candidate is wrong if a loss then reaches a parameter that it did not."""
     copies: bool = False
-    """Whether it adds a clone. The repair without one is then offered beside it."""
+    """Whether the candidate adds a clone. The repair without one is then offered beside it."""
     is_likely_meant: bool = False
-    """Whether it comes before every other that is not proved, though it changes the results."""
+    """Whether the candidate precedes all other unproved ones, though it changes the results."""
     is_second_choice: bool = False
-    """Whether it is only ever offered beside another."""
+    """Whether the candidate is only ever offered beside another."""
     loops: int = 0
     """For a copy, how many loops repeat it within one update."""
 
     @property
     def retrains(self) -> bool:
-        """Whether it is meant to change what the program does, or is a poorer second choice."""
+        """Whether the candidate is meant to change the program, or is a poorer second choice."""
         return self.is_second_choice or (bool(self.doubt) and self.doubt == self.change)
 
 
@@ -88,7 +88,7 @@ class RepairContext:
         return (source, found[-1]) if source and found else None
 
     def related(self) -> list[tuple[Source, Located]]:
-        """Those of a detected hazard; none if one of them has gone."""
+        """The syntax at a detected hazard's related places, or nothing if one has gone."""
         found = [located for each in self.hazard.related if (located := self.locate(each))]
         return found if len(found) == len(self.hazard.related) else []
 

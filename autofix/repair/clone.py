@@ -54,7 +54,7 @@ def _copy(
 
 
 def _calls_above(context: RepairContext, place: Place) -> list[Place]:
-    """Those that lead to its function from the one that holds both the save and the write."""
+    """The calls that lead to the place from the function that holds both save and write."""
     source, hazard = place[0], context.hazard
     function = source.path, source.scope_name(place[1])
     saved, written = ([(e.path, e.scope) for e in each] for each in (hazard.saved, hazard.written))
@@ -67,7 +67,7 @@ def _calls_above(context: RepairContext, place: Place) -> list[Place]:
 
 
 def _loops_around(source: Source, node: ast.AST, passes: set[Line]) -> Iterator[ast.AST]:
-    """Within its function, and not around the backward pass too."""
+    """The loops around a node in its function that are not around the backward pass too."""
     for inner, outer in pairwise(source.ancestors(node)):
         if isinstance(outer, FunctionNode):
             return
@@ -104,7 +104,7 @@ def _clones(context: RepairContext, alias: Alias, attributes: bool) -> Iterator[
 
 
 def _would_lose_write(context: RepairContext, node: ast.expr) -> bool:
-    """As in `self.x.clone()[0].add_(1)`, where nothing holds the copy."""
+    """Whether a clone here would swallow the write, as in `self.x.clone()[0].add_(1)`."""
     located = context.hazard.written and context.locate(context.hazard.written[-1])
     if not located:
         return False

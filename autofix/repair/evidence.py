@@ -34,7 +34,7 @@ Cut = Sequence[Expression]
 class Alias(NamedTuple):
     expression: Expression
     is_local: bool
-    """Whether it is a variable of its own function, so that a statement there can rebind it."""
+    """Whether the alias is a variable of its own function, so that it can be rebound there."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Ordering:
     building: frozenset[ast.stmt] = frozenset()
     """The innermost statements that built that graph."""
     inner: Sequence[Ordering] = ()
-    """For the blocks between this one and the write. Their `backward` is past their end."""
+    """The orderings of the blocks from here to the write. Their `backward` is past their end."""
     forward_call: str = ""
     """The call of a method of `self` that built the graph, where that was done elsewhere."""
 
@@ -79,7 +79,7 @@ class SteppedPass:
 
 class Layer(Enum):
     TENSOR = auto()
-    """Or any other object with a `detach` method."""
+    """A tensor, or any other object with a `detach` method."""
     TUPLE = auto()
     NAMED_TUPLE = auto()
     LIST = auto()
@@ -95,13 +95,13 @@ class Variable(NamedTuple):
     form: Form
     may_be_tensor_or_tuple: bool = False
     reset_call: str = ""
-    """Of a method that sets it, if only a constructor calls that."""
+    """The call of a method that sets the variable, if only a constructor calls that."""
     members_of: str = ""
     """A list, if each of its members holds such a value. `code` then follows a member's name."""
 
 
 class CarriedValues(NamedTuple):
-    """What holds an old graph, as it is spelt after a statement that lies between updates."""
+    """What holds an old graph, as code can name it after a statement between two updates."""
 
     after: Statement
     variables: Sequence[Variable]
@@ -127,7 +127,7 @@ class EarlyValue:
     block: Block
     builders: frozenset[int]
     uses: Sequence[Use]
-    """In the same file, innermost first."""
+    """The value's uses in the same file, innermost first."""
 
 
 class Evidence:

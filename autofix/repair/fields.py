@@ -23,7 +23,7 @@ class Access(NamedTuple):
     source: Source
     node: ast.expr
     is_own: bool
-    """Whether it is `self.NAME` in the field's class, outside the constructor."""
+    """Whether the access is `self.NAME` in the field's class, outside the constructor."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Field:
 
 
 def set_by(project: Project, source: Source, statement: ast.stmt) -> Field | None:
-    """For a module's `self.NAME = ...` that its constructor always runs, and does not read."""
+    """The field of a `self.NAME = ...` that a constructor always runs, and never reads."""
     constructor = source.parents[statement]
     targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
     if not isinstance(constructor, FunctionNode) or constructor.name != "__init__":
@@ -105,7 +105,7 @@ def _subclasses(project: Project, base: ast.ClassDef) -> set[ast.ClassDef]:
 
 
 def _is_written(source: Source, node: ast.expr) -> bool:
-    """Or used in another way that would lose its effect on a tensor that is computed anew."""
+    """Whether a use writes to the field, or else would lose its effect on a recomputed one."""
     if isinstance(node, ast.Constant):
         return last_name(source.parents[node]) in _SETTERS
     for each in source.ancestors(node):
@@ -135,7 +135,7 @@ def reading_as(
 
 
 def _can_take(read: Access, names: set[str]) -> bool:
-    """Whether code with these global names can stand in its place."""
+    """Whether code with these global names can stand in the place of the read."""
     around = list(read.source.ancestors(read.node))
     scopes = (each for each in around if isinstance(each, FunctionNode | ast.Lambda))
     is_hidden = any(names & local_names(read.source, each) for each in scopes)

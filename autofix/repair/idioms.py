@@ -64,7 +64,7 @@ def is_operand(source: Source, node: ast.AST) -> bool:
 
 
 def is_average(statement: ast.stmt) -> bool:
-    """As `m = 0.9 * m + 0.1 * x` is."""
+    """Whether the statement is a moving average, like `m = 0.9 * m + 0.1 * x`."""
     match statement:
         case ast.Assign([target], ast.BinOp(left, ast.Add(), right)):
             scaled = (each for each in (left, right) if isinstance(each, ast.BinOp))

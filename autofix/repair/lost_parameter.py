@@ -76,7 +76,7 @@ def _prepares(step: ast.expr) -> bool:
 
 
 def _is_move(source: Source, node: ast.AST) -> bool:
-    """Whether it is a call that changes the device and nothing else."""
+    """Whether the node is a call that changes the device and nothing else."""
     if not isinstance(node, ast.Call) or last_name(node) not in _MOVES or len(node.args) > 1:
         return False
     given = (e for each in (*node.args, *node.keywords) for e in ingredients(source, each))
@@ -136,7 +136,7 @@ def _with_receiver_dropped(source: Source, call: ast.expr) -> str:
 
 
 def _is_renewed_by_a_move(source: Source, write: fields.Access) -> bool:
-    """As in `self.x = self.x.to(y.device)`, which a registered parameter has no need of."""
+    """Whether a write is like `self.x = self.x.to(y.device)`, which a parameter does not need."""
     match write.source.statement(write.node):
         case ast.Assign([target], ast.Call(ast.Attribute(receiver)) as call) if write.is_own:
             return ast.unparse(receiver) == ast.unparse(target) and _is_move(source, call)

@@ -40,7 +40,7 @@ def around_write(context: RepairContext) -> Iterator[Candidate]:
 
 
 def around_forward(context: RepairContext) -> Iterator[Candidate]:
-    """It serves where the result is no tensor that could be detached, such as a distribution."""
+    """Put an unused forward pass under `no_grad`, which works even if its result is no tensor."""
     if forward := context.evidence.unused_forward():
         source, statement = forward
         name, imports = statements.torch_name(source, "no_grad")

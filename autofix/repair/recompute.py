@@ -22,7 +22,7 @@ _REPEATABLE = (ast.Assign, ast.AugAssign, ast.If, ast.With)
 
 
 def _parts(statement: ast.stmt, without: Collection[ast.stmt] = ()) -> Iterator[ast.stmt]:
-    """It and the statements inside it, in the order of the text."""
+    """The statement and those inside it, in the order of the text."""
     if statement not in without:
         yield statement
         for inner in ast.iter_child_nodes(statement):
@@ -30,7 +30,7 @@ def _parts(statement: ast.stmt, without: Collection[ast.stmt] = ()) -> Iterator[
 
 
 def _unwanted(statement: ast.stmt, wanted: set[str]) -> list[ast.stmt]:
-    """Its inner statements that bind none of these names, and can go without emptying an arm."""
+    """The inner statements that bind none of these names, and can go without emptying an arm."""
     found: list[ast.stmt] = []
     for arm in (getattr(statement, name, []) for name in ("body", "orelse")):
         kept = [each for each in arm if wanted & names([each], ast.Store)] or arm

@@ -16,7 +16,7 @@ _ADDS_UP = "The gradient of a sum is the sum of the gradients, and nothing reads
 
 
 def single_pass(context: RepairContext) -> Iterator[Candidate]:
-    """One pass for all the losses on a graph, which serves where that cannot be kept."""
+    """Make one pass for all the losses on a graph, which serves where that cannot be kept."""
     hazard = context.hazard
     freeing = hazard.freed and context.locate(hazard.freed[-1])
     failing = hazard.backward and context.locate(hazard.backward[-1])
@@ -55,7 +55,7 @@ def _after_loop(source: Source, backward: ast.stmt, loss: ast.expr) -> Iterator[
 
 
 def pass_for_each_term(context: RepairContext) -> Iterator[Candidate]:
-    """For a loop that sums losses and changes the weights, as first-order meta-learning does."""
+    """Give each term of a sum its own pass, for a loop that changes the weights meanwhile."""
     if (order := context.evidence.ordering()) is None:
         return
     source, block = order.block.source, order.block.statements

@@ -23,7 +23,7 @@ def _reset(edits: tuple[Edit, ...], summary: str, change: str) -> Candidate:
 
 
 def sum_of_losses(context: RepairContext) -> Iterator[Candidate]:
-    """Detached, it would train the same, and show an ever larger loss."""
+    """Reset a running sum of losses. Detached, it would train alike but show a growing loss."""
     for (source, anchor), (variable, *others) in context.evidence.carried_values():
         if others or (start := _start_of_sum(source, anchor, variable.code)) is None:
             continue

@@ -18,7 +18,7 @@ _ON_A_TENSOR = {
     **{name: (name, ")") for name in ("exp", "log", "sqrt")},
     **{name: (name, ", {axis})") for name in ("sum", "mean")},
 }
-"""For numpy's function, torch's, and what follows its first argument."""
+"""The torch function for each of numpy's, with what follows its first argument."""
 _ON_A_LIST = {
     **dict.fromkeys(("array", "asarray"), ("stack", ")")),
     **{name: ("stack", f").{name}({{axis}})") for name in ("sum", "mean")},

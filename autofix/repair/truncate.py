@@ -25,11 +25,11 @@ from autofix.rewrite.edits import Edit
 
 _TRUNCATES = "The values are kept, but gradients stop at the boundary between updates."
 _MEMBER_NAMES = ("part", "item")
-"""One for each level of containers."""
+"""The variable that a comprehension gets at each level of containers."""
 
 
 def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
-    """First whatever leaves an update's own gradients alone, and only then what does not."""
+    """The cuts of a carried graph, first those that leave an update's own gradients alone."""
     if lost := context.evidence.lost_parameter():  # It was made to learn, which any cut would end.
         value = getattr(lost.node, "value", None) or lost.node
         yield from lost_parameter.repairs(context.project, lost.source, value)
@@ -104,7 +104,7 @@ def _in_its_form(variable: Variable) -> str | None:
 
 
 def _in_either_form(variable: Variable) -> str | None:
-    """For a state that is a tensor for one kind of cell and a tuple for another."""
+    """Code that detaches a state which is a tensor for one cell and a tuple for another."""
     if not variable.may_be_tensor_or_tuple:
         return None
     code = variable.code
@@ -131,7 +131,7 @@ def _detach_between_updates(context: RepairContext) -> Iterator[Candidate]:
 
 
 def _detach_in_members(after: Statement, variables: Sequence[Variable]) -> Iterator[Candidate]:
-    """As the layers of a key-value cache need, which has no `detach` of its own."""
+    """Detach inside each member, as a key-value cache needs, which has no `detach` of its own."""
     source, members = after.source, next(each.members_of for each in variables if each.members_of)
     name = unused_name(source, after.node, "layer", "member")
     own = [each._replace(code=name + each.code) for each in variables if each.members_of == members]

@@ -19,7 +19,7 @@ class CellPlace(Place):
     """A place whose lines count within a notebook's cell."""
 
     cell: int = 0
-    """From 1, counting cells of every kind."""
+    """The cell's position from 1, counting cells of every kind."""
     line_in_file: int = 0
     """Where the line stands in the JSON, for tools that know nothing of cells."""
 

@@ -121,7 +121,7 @@ def _location(place: Place) -> JsonObject:
 
 
 def _fix(fix: Fix, originals: Mapping[str, str]) -> JsonObject | None:
-    """None when the fix edits lines that an earlier one wrote, and so cannot stand alone."""
+    """A fix in SARIF, or None if it edits lines that an earlier one wrote."""
     changes = []
     for change in fix.changes:
         replacements = _replacements(change, originals)

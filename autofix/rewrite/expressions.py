@@ -79,7 +79,7 @@ def call_method_on(source: Source, node: ast.expr, call: str) -> Edit:
 
 
 def operand(source: Source, node: ast.expr) -> str:
-    """Its text, in a form that can stand anywhere in an expression."""
+    """The node's text, in a form that can stand anywhere in an expression."""
     return source.segment(node) if isinstance(node, _ATOMS) else f"({source.segment(node)})"
 
 

@@ -36,7 +36,7 @@ def unfolded(code: str) -> str:
 
 
 def _fold(source: Source, value: ast.expr, width: int) -> list[str] | None:
-    """Inside its last brackets, or else in new ones. A comment stays on the first line."""
+    """Fold a value inside its last brackets, or new ones. A comment stays on the first line."""
     text, (start, end) = source.lines[value.lineno - 1], source.offsets(value)
     head, code = source.text[source.line_starts[value.lineno - 1] : start], source.segment(value)
     rest = text[len(head) + end - start :]
@@ -52,7 +52,7 @@ def _fold(source: Source, value: ast.expr, width: int) -> list[str] | None:
 
 
 def _brackets(source: Source, value: ast.expr) -> tuple[str, list[str], str] | None:
-    """Up to its last opening bracket, the pieces inside, and the closing one."""
+    """Split a value into the text up to its last opening bracket, the pieces, and the closer."""
     start, end = source.offsets(value)
     if isinstance(value, ast.Call) and (value.args or value.keywords):
         inside = source.text.index("(", source.offsets(value.func)[1]) + 1

@@ -13,13 +13,13 @@ _GENERAL_WORDS = frozenset(
 
 
 def is_general(text: str) -> bool:
-    """As `# Update networks` is, and `# Update the critic` is not."""
+    """Whether a heading fits any update, as `# Update networks` does and `# Critic` does not."""
     words = re.findall(r"\w+", text.lower())
     return bool(words) and _GENERAL_WORDS.issuperset(words)
 
 
 def is_general_heading(statement: ast.stmt) -> bool:
-    """For a string that stands in for a comment."""
+    """Whether the statement is a string that stands in for a general heading."""
     match statement:
         case ast.Expr(ast.Constant(str(text))):
             return is_general(text)

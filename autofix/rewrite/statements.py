@@ -153,7 +153,7 @@ def move(source: Source, statements: Sequence[ast.stmt], anchor: ast.stmt, *, af
 
 
 def remove(source: Source, statement: ast.stmt) -> Edits:
-    """With its comments, if it is not alone in its block."""
+    """Remove a statement with its comments, unless it is alone in its block."""
     if not stand_alone(source, [statement]) or len(source.block(statement)) == 1:
         return None
     return [_without_lines(source, _top(source, statement), _last_line(statement))]
@@ -178,7 +178,7 @@ def unwrap(source: Source, branching: ast.If) -> Edits:
 
 
 def remove_definition(source: Source, definition: ast.stmt) -> list[Edit]:
-    """With the blank lines that set it off from the next."""
+    """Remove a definition with the blank lines that set it off from the next."""
     last = _last_line(definition)
     while _is_blank(source, last + 1) and source.following(definition):
         last += 1

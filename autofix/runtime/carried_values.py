@@ -57,7 +57,7 @@ class KeptGraph:
             yield from ([each] for each in members)
 
     def carried_values(self) -> Iterator[CarriedValues]:
-        """First those that the run has seen, then guesses from the statement that keeps them."""
+        """What may hold the old graph: first what the run saw, then guesses from the syntax."""
         source, node = self.locator.syntax(self.retention.place)
         statement = source.statement(node)
         codes = _fed_back(source, statement, self.retention.values)
@@ -114,7 +114,7 @@ class KeptGraph:
         return next((EarlyValue(each, block, builders, uses) for each in targets), None)
 
     def _holders(self, *, are_old: bool) -> Iterator[tuple[Statement, list[CarriedName]]]:
-        """For each function around the backward pass, innermost first."""
+        """The holders of the graph in each function around the backward pass, innermost first."""
         for level, place in enumerate(reversed(self.hazard.backward)):
             if holders := [
                 e for e in self.graph.holders if (e.level, e.is_old) == (level, are_old)

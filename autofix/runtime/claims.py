@@ -46,7 +46,7 @@ class Claim:
 
     @property
     def cause(self) -> object:
-        """The same for a hazard that an edit has only moved, and for each of its saves."""
+        """A key that is the same for a hazard that an edit has only moved, and for each save."""
         return self.identity, tuple((s.path, s.statement_line) for s in self.hazard.saved[-1:])
 
 

@@ -11,9 +11,9 @@ from autofix.report.style import listed
 from autofix.runtime.recording import Ending, Gradient, RecordedStep, Recording
 
 _ROUNDING = {"torch.bfloat16": 4e-2, "torch.float16": 5e-3, "torch.float32": 1e-5, "": 1e-12}
-"""Relative to a gradient's norm, by the coarsest dtype: what another order of sums changes."""
+"""What another order of sums may change, relative to a gradient's norm, by the coarsest dtype."""
 _NOISE = 1e-2
-"""Of that, and of the step's largest gradient: for those that are zero but for rounding."""
+"""A gradient counts as zero below this share of the rounding of the step's largest gradient."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Comparison:
     difference: Divergence | None
     rounding: float = 0
     is_coarse: bool = False
-    """Whether they agree only within the rounding of a half-precision dtype."""
+    """Whether the runs agree only within the rounding of a half-precision dtype."""
 
     @property
     def steps(self) -> int:

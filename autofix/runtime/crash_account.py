@@ -56,7 +56,7 @@ _PARAMETERS = {
         "Pass `use_reentrant=False` to the checkpoint.",
     ),
 }
-"""Why they got no gradient, and the cure."""
+"""For each reason, the words for why parameters got no gradient, and for the cure."""
 _INPUTS = {
     "derived": "is a new tensor that `{operation}` makes{at}. The output depends on the tensor "
     "that it was made from, so pass that one. For a part of it, slice the gradient.",

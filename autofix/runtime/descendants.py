@@ -12,12 +12,12 @@ from pathlib import Path
 import psutil
 
 GRACE_SECONDS = 5.0
-"""For other ranks to reach the step limit, and for a program to act on a signal."""
+"""The time for other ranks to reach the step limit, and for a program to act on a signal."""
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def adopt_orphans() -> None:
-    """On Linux, a process whose parent ends then becomes our child, and so stays in sight."""
+    """On Linux, become the parent of any orphaned descendant, so that it stays in sight."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 

@@ -28,7 +28,7 @@ def is_traced_already() -> bool:
 
 
 class LiveTrace:
-    """Each has a copy of the tracer's modules, and so remembers nothing of an earlier one."""
+    """One tracing of this process. It has its own copy of the tracer's modules, and so no past."""
 
     def __init__(
         self, most_passes: int | None, after_pass: Callable[[BaseException | None], None] | None
@@ -40,7 +40,7 @@ class LiveTrace:
         self._live, self._channel = self._module("live"), self._module("channel")
         self._most_passes, self._after_pass = most_passes, after_pass
         self.passes = 0
-        """Those that came after the tracing had stopped count too."""
+        """How many backward passes have run, those after the tracing had stopped included."""
         self.was_traced = True
         """Whether the latest pass came before that."""
 
@@ -63,7 +63,7 @@ class LiveTrace:
         self._module("crashes").report(error)
 
     def stop(self, *, has_ended: bool = False) -> None:
-        """With `has_ended`, the program has done all that it meant to."""
+        """Stop tracing. With `has_ended`, the program has done all that it meant to."""
         self._channel.SETTINGS["has_ended"] = has_ended
         self._live.stop()
 

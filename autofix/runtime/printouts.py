@@ -38,7 +38,7 @@ def _last_digit(number: str) -> float:
 def other_rows(
     reference: Recording, run: Recording, rounding: float
 ) -> Iterator[tuple[int, str, str]]:
-    """Those that differ, each with its position. Several processes print in no fixed order."""
+    """The printed rows that differ, with their positions. Processes print in no fixed order."""
     if len({each.worker for each in reference.steps}) <= 1:
         old, new = _rows(reference), _rows(run)
         if (

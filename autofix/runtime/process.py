@@ -44,7 +44,7 @@ _SCRATCH_DEFAULTS = {
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
     "HF_HUB_OFFLINE": "1",
 }
-"""They make runs repeat and keep them off the Hugging Face Hub. The user's own values stand."""
+"""The variables that make runs repeat and keep them off the Hub. The user's own values stand."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Variant:
 
 
 def launch(command: Command, variant: Variant | None = None) -> Recording:
-    """With no variant the command is traced where it is, and its output goes to standard error."""
+    """Trace the command. With no variant it runs where it is, and prints to standard error."""
     root, keeper = command.root, command.keeper
     with _temporary_folder() as base:
         folder, kept = base / "tracer", keeper.new_folder()
@@ -193,13 +193,13 @@ def _output_files() -> Iterator[tuple[int, int]]:
 
 
 def _program(name: str, environment: Mapping[str, str]) -> str:
-    """Given a bare name, Windows looks beside our own Python before it looks on the PATH."""
+    """Find a program on the PATH, since Windows would look beside our own Python first."""
     is_bare = sys.platform == "win32" and not os.path.dirname(name)
     return (is_bare and shutil.which(name, path=environment.get("PATH"))) or name
 
 
 def _supervise(job: warden.WardenJob, folder: Path, command: Command) -> Recording:
-    """Has the warden run the job, and passes it the signals that arrive meanwhile."""
+    """Have the warden run the job, and pass it the signals that arrive meanwhile."""
     is_visible, kept = job.project is None, Path(job.kept)
     (folder / warden.JOB).write_text(json.dumps(job))
     with ExitStack() as stack:

@@ -32,7 +32,7 @@ class RecordedFrame:
 
 
 RecordedStack = tuple[RecordedFrame, ...]
-"""Outermost first."""
+"""The frames of a recorded call stack, outermost first."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class CarriedName:
     level: int
     """How many calls that function lies above the pass."""
     path: str
-    """As in `agent.state` or, for every member of a list, `cache.layers[*].keys`."""
+    """The holder's name: `agent.state` or, for a list's members, `cache.layers[*].keys`."""
     form: tuple[str, ...]
     """The names of the members of a `Form`."""
     is_old: bool
-    """Whether it still holds an earlier update's value, as a list that only grows does."""
+    """Whether the name still holds an earlier update's value, as a growing list does."""
 
 
 @dataclass(frozen=True)
@@ -108,11 +108,11 @@ class Crash:
 class Gradient:
     name: str
     digest: str
-    """Empty when the parameter has no gradient."""
+    """A hash of the gradient's values. It is empty when the parameter has no gradient."""
     sketch: tuple[float, ...]
     """The values or, for a large tensor, a projection that keeps distances."""
     identity: str = ""
-    """The same for the same parameter in another run."""
+    """A key that is the same for the same parameter in another run."""
     is_replicated: bool = False
     """Whether every rank must have the same."""
     weights: str = ""
@@ -172,8 +172,11 @@ class Recording:
     signs: dict[str, list[RecordedStack]] = field(default_factory=dict)
     """Where gradients were seen to be lost or misused, by the kind of sign."""
     paths: dict[str, set[str]] = field(default_factory=dict)
-    """The changed files that were "loaded", the "stray" ones that came from the user's tree, and
-    the files of "settings" that were opened."""
+    """The files that the run opened, by their kind.
+
+    Changed files are "loaded", or "stray" if they came from the user's tree. The rest are
+    "settings".
+    """
     exercised: dict[tuple[str, int], float] = field(default_factory=dict)
     """When each changed statement first ran. Of a kernel's cells, every line that ran is listed."""
     idle: list[str] = field(default_factory=list)
@@ -188,7 +191,7 @@ class Recording:
         return bool(self.crashes) or (self.ending is Ending.EXITED and self.status != 0)
 
     def files(self) -> set[str]:
-        """Those in which something was seen. The analysis of a run has no use for the others."""
+        """The files in which something was seen. The analysis of a run needs no others."""
         stacks = [crash.stack for crash in self.crashes]
         stacks += [stack for group in self.signs.values() for stack in group]
         for fault in self.faults:

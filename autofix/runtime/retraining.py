@@ -13,7 +13,7 @@ from autofix.runtime.recording import Ending, Gradient, RecordedStep, Recording
 
 
 class Fate(StrEnum):
-    """Of a parameter that does not learn in the fixed program, or is not known to."""
+    """What becomes of a parameter that does not learn in the fixed program, or may not."""
 
     NO_GRADIENT = "no-gradient"
     ONLY_ZEROS = "only-zeros"
@@ -29,7 +29,7 @@ class Laggard:
     optimizer: str
     fate: Fate
     has_learned: bool
-    """Whether it did in the original."""
+    """Whether the parameter learnt in the original program."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class ModuleGap:
     module: str
     optimizer: str
     step: int | None
-    """None if it is the same at every step."""
+    """The first step at which the gradients differ, or None if they never do."""
     before: float = 0
     after: float = 0
     distance: float = 0
@@ -48,9 +48,9 @@ class ModuleGap:
 @dataclass(frozen=True)
 class Retraining:
     steps: int
-    """That the fixed program took."""
+    """How many steps the fixed program took."""
     has_optimizer: bool
-    """With none, backward passes are counted."""
+    """Whether the program has an optimizer. With none, backward passes count as steps."""
     has_ended: bool
     was_broken: bool
     """Whether torch would stop the original."""
@@ -63,7 +63,7 @@ class Retraining:
 
 @dataclass
 class _History:
-    """One parameter's, in one run."""
+    """What happened to one parameter in one run."""
 
     name: str
     optimizer: str
@@ -114,7 +114,7 @@ def _optimizer_of(step: RecordedStep) -> str:
 
 
 def _histories(recording: Recording) -> dict[str, _History]:
-    """By identity. A parameter of several ranks learns if it does on any."""
+    """Each parameter's history, by its identity. One of several ranks learns if any does."""
     found: dict[str, _History] = {}
     # A parameter may be older than its optimizer, and is known by that.
     for step in sorted(recording.steps, key=lambda each: not each.kind):

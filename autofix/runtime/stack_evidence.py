@@ -80,13 +80,13 @@ class StackEvidence(Evidence):
                 yield Alias(Expression(source, target), isinstance(target, ast.Name))
 
     def _saving_calls(self) -> Iterator[tuple[Source, Located]]:
-        """Not those of a package that also hold the write, as no copy there parts the two."""
+        """The calls that saved, but not a package's that also write, where no copy helps."""
         around = self.hazard.written if self.hazard.written_in else ()
         calls = (each for each in self.hazard.saved[-bounds.SAVING_CALLS :] if each not in around)
         return map(self.locator.syntax, reversed(list(calls)))
 
     def held_at_save(self) -> Iterator[Expression]:
-        """First the operands that are spelt like what is written."""
+        """The operands of the saving calls, first those that are named like what is written."""
         written = {_names_in(alias.expression.node)[0] for alias in self.held_before_write()}
         for source, node in self._saving_calls():
             operands = _operands(source, node)
@@ -196,7 +196,7 @@ class StackEvidence(Evidence):
 
 
 def _names_in(node: ast.AST) -> list[str]:
-    """Its attributes and variables, outermost first."""
+    """The node's attributes and variables, outermost first."""
     parts = (each for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute))
     return [each.id if isinstance(each, ast.Name) else each.attr for each in parts]
 

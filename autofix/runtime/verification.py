@@ -42,7 +42,7 @@ class Conclusion:
     difference: Divergence | None = None
     notes: tuple[str, ...] = ()
     retraining: Retraining | None = None
-    """For fixed code that runs, but not to the reference's gradients or with none to go by."""
+    """How fixed code trains, if it runs but differs from the reference or has none."""
 
 
 def cannot_tell(reason: str) -> Conclusion:
@@ -189,7 +189,7 @@ def _difference(
 
 
 def _keep_changed_statements(recording: Recording, variant: Variant) -> None:
-    """Of the lines that ran, keeps the changed statements, each under its first line."""
+    """Of the lines that ran, keep the changed statements, each under its first line."""
     statements: dict[tuple[str, int], float] = {}
     for (name, line), time in recording.exercised.items():
         if first := variant.changed_lines.get(name, {}).get(line):
@@ -280,7 +280,7 @@ def _why_no_reference(reference: Recording) -> str:
 
 
 def _why_reference_is_moot(reference: Recording) -> str:
-    """These spoil the reference's gradients, so only agreement with them means something."""
+    """Why the reference's own gradients are spoilt, so that only agreement means something."""
     kept = next((f for f in reference.faults if f.is_old and f.freed is not None), None)
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""

@@ -65,7 +65,7 @@ def workspace_edit(
     documents: Mapping[Path, TextDocument],
     client: types.ClientCapabilities,
 ) -> types.WorkspaceEdit:
-    """With the version of each open document, so that the editor refuses to edit a later one."""
+    """The offer as an edit. It names each open document's version, so a later one refuses it."""
     edits = {each.path: list(_text_edits(each, shown.codec)) for each in offer.changes}
     support = client.workspace and client.workspace.workspace_edit
     if not (support and support.document_changes):

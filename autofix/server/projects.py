@@ -33,7 +33,10 @@ class OpenProject:
         self._cache: CacheFile | None = None
 
     def check(self, buffers: Buffers, is_outdated: Callable[[], bool] = lambda: False) -> Check:
-        """With no fixes. Raises WorkspaceError or OutdatedError; what it has learnt is kept."""
+        """Find the bugs, and seek no fixes.
+
+        It raises WorkspaceError or OutdatedError. What it has learnt is kept even then.
+        """
         return self._run(self._request, buffers, None, is_outdated)
 
     def fixes(

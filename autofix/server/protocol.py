@@ -56,7 +56,7 @@ class _Scope:
     shown: Translation | None = None
     published: set[str] = field(default_factory=set)
     fixes: dict[str, list[MenuItem]] = field(default_factory=dict)
-    """By fingerprint, those that were asked for since the last edit."""
+    """The fixes that were asked for since the last edit, by their finding's fingerprint."""
     is_save_due: bool = False
     complaint: str = ""
     task: asyncio.Task[None] | None = None
@@ -163,7 +163,7 @@ class Server:
         return {path: document.source for path, document in self._documents.items()}
 
     def _buffers(self, texts: dict[Path, str]) -> tuple[dict[Path, str], set[Path]]:
-        """And the documents with a syntax error, for which an earlier text stands in."""
+        """The texts to analyse, and the broken documents, for which earlier texts stand in."""
         broken = set()
         for path, text in texts.items():
             if text != self._parsable.get(path):

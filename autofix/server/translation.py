@@ -36,7 +36,7 @@ class Translation:
         ]
 
     def diagnostics(self, opened: Collection[Path]) -> dict[str, list[types.Diagnostic]]:
-        """By document. A notebook's lines are not those of its file, so it gets none."""
+        """The diagnostics by document. A notebook gets none, as its lines are not its file's."""
         found: dict[str, list[types.Diagnostic]] = {}
         for finding in self.check.findings:
             if not is_notebook(finding.place.path):

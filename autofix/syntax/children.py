@@ -9,7 +9,7 @@ LEAVES = frozenset({ast.Name, ast.Constant})
 
 
 def children(node: ast.AST) -> Sequence[ast.AST]:
-    """As `ast.iter_child_nodes`, at a fifth of its cost, and without `Load`, `Store` and `Del`."""
+    """A node's children but for `Load`, `Store` and `Del`, five times as fast as `ast`'s."""
     if type(node) is ast.Attribute:
         return (node.value,)
     if type(node) is ast.Call:

@@ -11,7 +11,7 @@ from autofix.syntax.children import children
 
 
 def _links(root: ast.AST) -> dict[ast.AST, ast.AST]:
-    """In the order of `ast.walk`, at a fifth of its cost."""
+    """The parent of each node, in the order of `ast.walk` and at a fifth of its cost."""
     links, nodes = {}, [root]
     for node in nodes:
         for child in children(node):

@@ -17,7 +17,7 @@ class UnparsableError(Exception):
 
 
 def parse(text: str) -> ast.Module:
-    """Also takes Python 2, and syntax newer than the running Python."""
+    """Parse a text, even one in Python 2 or in syntax newer than the running Python."""
     return _parse(text)[0]
 
 

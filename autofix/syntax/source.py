@@ -45,9 +45,9 @@ class Source:
         self.origins = origins
         """For each line, the line of the user's file that it came from; None before any edit."""
         self.is_model = is_model or is_installed
-        """Whether it stands for a library, so that no finding or fix is placed in it."""
+        """Whether the file stands for a library, so that no finding or fix is placed in it."""
         self.is_installed = is_installed
-        """Whether it is a package's own file, and not our description."""
+        """Whether the file is a package's own, and not our description."""
         self.tree = parse(text)
         self.derived: dict[tuple[object, ast.AST], Any] = {}
         """What `per_source` functions have read off the syntax."""

@@ -19,7 +19,7 @@ from autofix.workspace.state_folder import STATE_FOLDER, state_folder
 _NAME = "cache"
 _PACKAGE = Path(__file__).resolve().parents[1]
 _SMALL = 50_000
-"""Characters."""
+"""A file of fewer characters counts as small."""
 
 
 class CacheFile:
@@ -62,7 +62,7 @@ class CacheFile:
 
 
 def _is_stray_file(project: ProjectFiles) -> bool:
-    """One small file outside any project is not worth leaving a folder behind for."""
+    """Whether the project is one small, unmarked file, which is not worth a cache folder."""
     return (
         len(project.targets) == 1
         and len(project.sources[project.targets[0]]) < _SMALL
@@ -71,7 +71,7 @@ def _is_stray_file(project: ProjectFiles) -> bool:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """Without fsync: the engine's checksum tells a file that a power cut left short."""
+    """Replace a file without fsync. The engine's checksum tells one that was left short."""
     temporary = path.with_name(f"{path.name}-{os.urandom(8).hex()}.tmp")
     try:
         # It quotes the sources, which others may not be allowed to read.

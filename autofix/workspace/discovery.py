@@ -14,7 +14,7 @@ from autofix.workspace.patterns import Patterns, ignored_from_above, is_listed
 
 FOREIGN_FOLDERS = frozenset({"__pycache__", "dist-packages", "node_modules", "site-packages"})
 _BUILD_FOLDERS = ("build", "dist")
-"""They hold copies that the next build replaces, unless they are packages."""
+"""The folders that hold copies which the next build replaces, unless they are packages."""
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 Ignores = tuple[Patterns, ...]

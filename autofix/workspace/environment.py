@@ -96,7 +96,7 @@ def _site_packages(prefix: Path) -> list[Path]:
 
 
 def _added_to(site: Path) -> Iterator[Path]:
-    """The folders that its `.pth` files name, as those of editable installs do."""
+    """The folders that a site's `.pth` files name, as those of editable installs do."""
     for name in (each for each in _listing(site) if each.endswith(".pth")):
         for line in map(str.strip, _text(site / name).splitlines()):
             added = _ADDED_FOLDER.fullmatch(line)

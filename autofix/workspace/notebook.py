@@ -32,7 +32,7 @@ _INDENTED = re.compile(r"(?:[ \t]*(?:#[^\r\n]*)?\r?\n)*[ \t]+[^#\s]")
 
 class Cell(NamedTuple):
     number: int
-    """From 1, counting cells of every kind."""
+    """The cell's position from 1, counting cells of every kind."""
     header: str
     """A line such as `%%time`, which must stay the first."""
     body: str
@@ -54,7 +54,7 @@ class Notebook(DecodedFile):
     """`text` is the program: the cells that hold valid Python, each after an opening line."""
 
     document: str = ""
-    """The JSON."""
+    """The notebook's JSON text."""
     cells: tuple[Cell, ...] = ()
     broken: tuple[tuple[int, str], ...] = ()
     """The number of each cell that is left out because it does not parse, and the cause."""

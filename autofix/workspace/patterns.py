@@ -56,7 +56,7 @@ def is_listed(path: str, lists: Sequence[Patterns]) -> bool:
 
 
 def _git_folder(top: Path) -> Path:
-    """In a worktree or a submodule `.git` is a file, which says where the repository is."""
+    """The repository's git folder. In a worktree or a submodule, the file `.git` names it."""
     folder = top / ".git"
     with suppress(OSError):
         folder = top / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()

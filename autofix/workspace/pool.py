@@ -21,7 +21,7 @@ _SECONDS_TO_SEND = 2
 _work: Callable[[int], Any]
 """In a worker, the function that does a task. It is inherited, as it cannot be pickled."""
 _in_task = threading.Semaphore(0)
-"""In a worker, this can be acquired only while a task runs, and so while no result is sent."""
+"""A lock that a worker can acquire only while a task runs, and so while no result is sent."""
 
 
 def in_parallel(

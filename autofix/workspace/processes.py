@@ -6,7 +6,7 @@ import os
 
 
 def is_running(number: str) -> bool:
-    """In doubt it is. On Windows, signal 0 would end the process."""
+    """Whether a process may be running. On Windows it is taken to, as signal 0 would end it."""
     if not number.isdigit() or os.name == "nt":
         return True
     try:

@@ -25,7 +25,7 @@ class Settings:
     per_file_ignores: tuple[tuple[Patterns, tuple[str, ...]], ...] = ()
     torch_version: tuple[int, int] | None = None
     environment: Path | Literal[False] | None = None
-    """False turns the reading of installed packages off. None leaves the choice to us."""
+    """Where packages are installed. False turns reading them off, and None lets us choose."""
 
     def ignores_in(self, path: Path, rule: str) -> bool:
         return any(

@@ -17,7 +17,7 @@ LAST_RUN = "run.patch"
 
 
 def state_folder(root: Path) -> Path:
-    """Makes the project's folder for undo patches and the cache, which ignores itself in git."""
+    """Make the project's folder for undo patches and the cache, which ignores itself in git."""
     folder = root / STATE_FOLDER
     if folder.is_symlink():
         raise OSError(f"{folder} is a symbolic link")

@@ -25,7 +25,7 @@ class Suppression(NamedTuple):
     lines: range
     rules: frozenset[str]
     line: int = 0
-    """The comment's own."""
+    """The line of the comment itself."""
 
 
 def is_suppressed(finding: Finding, comments: Iterable[Suppression]) -> bool:

@@ -20,7 +20,7 @@ _STALE_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Replacement:
-    """None stands for no file."""
+    """A file with its old and its new bytes. None stands for no file."""
 
     path: Path
     shown_path: str
@@ -31,7 +31,7 @@ class Replacement:
 def replace_files(
     replacements: Sequence[Replacement], around_renames: AbstractContextManager[None] | None = None
 ) -> None:
-    """Write all of them, or raise WorkspaceError and leave all as they were."""
+    """Write all the files, or raise WorkspaceError and leave all as they were."""
     if not replacements:
         return
     remove_leftovers(each.path for each in replacements)
@@ -68,7 +68,7 @@ def replace_files(
 
 
 def remove_leftovers(paths: Iterable[Path]) -> None:
-    """Of a killed run, beside these files. They hold only new texts, which can be made again."""
+    """Remove a killed run's temporary files beside these. Their texts can be made again."""
     for folder in {each.resolve().parent for each in paths}:
         for leftover in folder.glob(".autofix-*.tmp"):
             with suppress(OSError):

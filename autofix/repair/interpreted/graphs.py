@@ -131,7 +131,10 @@ def stale_attributes(replay: Replay) -> list[Expression]:
 
 
 def is_derivative_in_loss(replay: Replay) -> bool:
-    """As in a residual or a penalty. An attack's goes through the network, and MAML's is a step."""
+    """Whether a loss holds a derivative, as a residual or a gradient penalty does.
+
+    An attack's gradient does not count, as it goes through the network, nor does MAML's step.
+    """
     freeing, backward = replay.violation.freed_by, replay.violation.backward
     if freeing is None or backward is None or any(map(_is_weight, freeing.asked_for)):
         return False

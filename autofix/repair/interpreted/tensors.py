@@ -53,7 +53,7 @@ def _is_local(point: ProgramPoint) -> bool:
 
 
 def held_at_save(replay: Replay, violation: Violation) -> list[Expression]:
-    """First in the function that also leads to the write."""
+    """The expressions that held the saved tensor, first in the function that also writes."""
     if violation.node is None or violation.write is None:
         return []
     saving = [frame for frame, _ in stack_entries(violation.node.point)]

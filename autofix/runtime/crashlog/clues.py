@@ -88,7 +88,7 @@ def uses(*names: str) -> Search:
 
 
 def anywhere(*names: str) -> Search:
-    """On the way to the error or, failing that, wherever the project calls one of these."""
+    """A search for these names on the way to the error or, failing that, in all the project."""
 
     def search(scene: CrashScene) -> Iterator[Mention | Clue]:
         near = list(uses(*names)(scene))

@@ -78,7 +78,7 @@ def subject_of(log: CrashLog) -> Subject:
 
 
 def is_about_running_statistics(log: CrashLog) -> bool:
-    """They have one dimension and no history."""
+    """Whether the log's tensor may be a norm's statistics: one dimension and no history."""
     message = log.message
     is_flat = len(message.shape or ()) == 1 and not message.producer
     return is_flat and "Float" in message.tensor_type and (not log.node or "BatchNorm" in log.node)

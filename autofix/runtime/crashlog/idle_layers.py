@@ -17,7 +17,7 @@ Layer = tuple[Source, ast.ClassDef, ast.Attribute]
 
 
 def idle_layers(scene: CrashScene) -> Iterator[Clue]:
-    """Those that the message names. Failing that, first those that nothing calls."""
+    """The layers that the message names. Failing that, those that nothing calls come first."""
     project = scene.locator.project
     layers = list(_layers(project, {each.path for each in scene.raised}))
     named = {part for item in scene.message.items for part in item.split(".") if not part.isdigit()}
@@ -34,7 +34,7 @@ def idle_layers(scene: CrashScene) -> Iterator[Clue]:
 
 
 def _layers(project: Project, logged: set[str]) -> Iterator[Layer]:
-    """Of the project's modules, first those whose class a file of the log names."""
+    """The layers of the project's modules, first those in a class that a logged file names."""
     classes = [
         (source, owner)
         for source, function in definitions(project, project.paths, "forward")

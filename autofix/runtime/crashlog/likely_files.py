@@ -15,7 +15,7 @@ from autofix.workspace.project_files import ProjectFiles
 
 
 def likely_files(project: ProjectFiles, placed: PlacedLog) -> Iterator[set[str]]:
-    """Those of the log, those that were edited last, and those that the log's import."""
+    """The files of the log, then those edited last, then those that the log's files import."""
     logged = {each.path for each in (*placed.raised, *placed.forward)}
     yield logged
     yield _edited_last(project)
@@ -26,7 +26,7 @@ def likely_files(project: ProjectFiles, placed: PlacedLog) -> Iterator[set[str]]
 
 
 def _edited_last(project: ProjectFiles) -> set[str]:
-    """None in a fresh clone, where all files are of one age."""
+    """The files that were edited last. A fresh clone has none, as all are of one age."""
     times: dict[str, float] = {}
     for name in project.targets:
         with suppress(OSError):

@@ -37,7 +37,7 @@ def ranked(project: Project, placed: PlacedLog, findings: Sequence[Finding]) -> 
 
 
 def _is_beside(project: Project, finding: Finding, placed: PlacedLog) -> bool:
-    """Whether it blames the function that raised."""
+    """Whether the finding blames the function that raised."""
     source, place = project.source(finding.place.path), finding.place
     scopes = {
         (place.path, source.scope_name(each))

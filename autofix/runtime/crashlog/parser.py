@@ -35,7 +35,7 @@ _LIBRARY = re.compile(
 @dataclass(frozen=True)
 class LogFrame:
     path: str
-    """With forward slashes; empty for a notebook's cell."""
+    """The frame's file with forward slashes. It is empty for a notebook's cell."""
     line: int
     function: str = ""
     code: str = ""
@@ -56,7 +56,7 @@ class LogFrame:
 class CrashLog:
     message: Message
     raised: tuple[LogFrame, ...]
-    """Outermost first."""
+    """The frames of the error's traceback, outermost first."""
     forward: tuple[LogFrame, ...]
     """The call that saved the tensor, which anomaly mode adds."""
     node: str
@@ -96,7 +96,7 @@ def _logs(text: str) -> list[CrashLog]:
 
 
 def is_about_autograd(message: Message, raised: tuple[LogFrame, ...]) -> bool:
-    """Python words its error the same for any value that is None."""
+    """Whether the error is autograd's. Python words a None gradient as it does any None."""
     code = raised[-1].code if raised else ""
     return message.kind is not Relative.NONE_GRADIENT or not code or bool(_GRADIENT.search(code))
 

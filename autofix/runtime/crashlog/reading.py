@@ -46,7 +46,7 @@ def _decoded(log: IO[bytes]) -> Iterator[str]:
 
 
 def outputs_of(notebook: bytes) -> str:
-    """What its cells printed and raised. Raises ValueError if it is no notebook."""
+    """What a notebook's cells printed and raised. Raises ValueError if it is no notebook."""
     try:
         outputs = [o for cell in json.loads(notebook)["cells"] for o in cell.get("outputs", ())]
         return "\n".join(map(_shown, outputs))

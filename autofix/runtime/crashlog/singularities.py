@@ -18,7 +18,7 @@ _NOWHERE = Location("", (1, 0, 1, 0), 1)
 
 
 def cures_for(node: str, code: str) -> Iterator[str]:
-    """For the logged operation or, if that is harmless as written, for others on its line."""
+    """The cures for the logged operation or, if that is harmless, for others on its line."""
     try:
         tree: ast.AST = ast.parse(code)
     except (SyntaxError, ValueError):
@@ -62,7 +62,7 @@ def _node_of(node: ast.AST) -> str:
 
 
 def _singular(node: ast.AST) -> str:
-    """Its name, unless it is a whole power, a division by a number, or has no cure of its own."""
+    """The operation's name, unless it is harmless as written or has no cure of its own."""
     name = _node_of(node)
     match name, node:
         case "Pow" | "Div", ast.BinOp(right=ast.Constant(n)) | ast.Call(args=[*_, ast.Constant(n)]):
@@ -72,7 +72,7 @@ def _singular(node: ast.AST) -> str:
 
 
 def _cure(node: str) -> str:
-    """Empty where the rule has only its general advice."""
+    """The cure for one operation. It is empty where the rule has only its general advice."""
     own, general = _wording(node), _wording("")
     return "" if own == general else own
 

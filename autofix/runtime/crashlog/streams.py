@@ -70,7 +70,7 @@ def _without_margin(line: str) -> str:
 
 
 def _from_pytest(lines: list[str]) -> Iterator[str]:
-    """Its long form shows a function, marks a line with `>`, and then names the place."""
+    """Turn pytest's long form, which marks a line with `>`, back into a plain traceback."""
     if not any(each.startswith("E   ") for each in lines):
         yield from lines
         return

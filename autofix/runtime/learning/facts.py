@@ -24,7 +24,7 @@ class GradientLoss:
     stack: RecordedStack
     operation: str
     back: RecordedStack
-    """For numbers that left torch, where they may have come back."""
+    """Where numbers that left torch may have come back."""
     is_target: bool
     """Whether the value was compared with one that has a graph, and went into no layer."""
     is_idle: bool
@@ -34,10 +34,10 @@ class GradientLoss:
 @dataclass(frozen=True, eq=False)
 class SeenWeight:
     model: int
-    """Negative if it belongs to no module."""
+    """The number of the weight's model. It is negative if the weight belongs to no module."""
     path: str
     rank: int
-    """Its position in the model."""
+    """The weight's position in its model."""
     shape: list[int]
     holders: list[list[int]]
     """Each optimizer that has held it, with the group."""
@@ -46,34 +46,34 @@ class SeenWeight:
     order: int | None
     """When a forward pass first used it."""
     follows_held: bool
-    """Whether its layer takes what was computed from weights that an optimizer holds."""
+    """Whether the weight's layer takes what was computed from weights that an optimizer holds."""
     follows_data: bool
-    """Whether its layer, in some call, takes a graph that has no such weights."""
+    """Whether the weight's layer, in some call, takes a graph with no optimizer's weights."""
     precedes_held: bool
     missed_by: list[int]
     """The optimizers that stepped on nothing, just after a pass for unheld weights alone."""
     gradient: float
     has_moved: bool | None
     is_trainable: bool
-    """At some time; `is_frozen` is about the end."""
+    """Whether the weight needed a gradient at some time. `is_frozen` is about the end."""
     is_frozen: bool
     is_given: bool
     is_nonzero: bool
     is_spoilt: bool
     is_training: bool
     is_bare: bool
-    """Whether it belongs to no layer."""
+    """Whether the weight belongs to no layer."""
     is_shared: bool
     """Whether two models have it."""
     is_loaded: bool
     is_replacement: bool
-    """Whether it belongs to a new layer that took another's place in a model."""
+    """Whether the weight belongs to a new layer that took another's place in a model."""
     is_copy: bool
     copies_learner: bool
     is_listed: bool
-    """Whether its module keeps it where `parameters()` does not look."""
+    """Whether the weight's module keeps it where `parameters()` does not look."""
     is_blank: bool
-    """Whether it started as zeros."""
+    """Whether the weight started as zeros."""
     in_constructor: bool
     in_forward: bool
     joined_era: int
@@ -83,7 +83,7 @@ class SeenWeight:
     made: RecordedStack
     listed: RecordedStack
     joined: RecordedStack
-    """Where it came into a module that is older than an optimizer."""
+    """Where the weight came into a module that is older than an optimizer."""
     flagged: RecordedStack
     """Where `requires_grad = True` was set on a module above it."""
     frozen: RecordedStack
@@ -112,13 +112,13 @@ class SeenOptimizer:
     empty_steps: int
     """The steps at the end that had no gradient."""
     wasted_steps: int
-    """Those whose gradients had been zeroed."""
+    """How many steps came after their gradients had been zeroed."""
     thinned_steps: int
-    """Those that had only the last of several batches."""
+    """How many steps had only the last of several batches."""
     summed_steps: int
-    """Those that also had the gradients of the step before."""
+    """How many steps also had the gradients of the step before."""
     unread_drops: int
-    """How often its gradients were zeroed with no step, and without anyone having read them."""
+    """How often the optimizer's gradients were zeroed with no step, and unread."""
     has_empty_group: bool
     rated: list[int]
     """The groups whose learning rate was not always zero."""
@@ -144,7 +144,7 @@ class Overflow:
     backward: RecordedStack
     has_finite_operands: bool
     is_half: bool
-    """Whether it may be an overflow of float16, which a scaler backs off from."""
+    """Whether this may be an overflow of float16, which a scaler backs off from."""
     harm: str
     """ "weights" if they are no longer finite, "raised" if anomaly mode ended the pass."""
     error: str
@@ -188,7 +188,7 @@ class ProcessFacts:
         return is_training and not any(each.is_training for each in weights)
 
     def is_pretrained(self, weights: Iterable[SeenWeight]) -> bool:
-        """Whether they were loaded, beside weights that learn from scratch."""
+        """Whether these weights were loaded, beside others that learn from scratch."""
         return all(e.is_loaded for e in weights) and not all(e.is_loaded for e in self.learners)
 
     def in_model(self, model: int) -> list[SeenWeight]:
@@ -200,7 +200,7 @@ def size_of(weights: Iterable[SeenWeight]) -> int:
 
 
 def facts_of(recording: Recording) -> list[ProcessFacts]:
-    """One for each process. A weight that learns in one rank is taken to learn in all."""
+    """The facts of each process. A weight that learns in one rank is taken to learn in all."""
     if recording.counts["learning-failed"]:
         return []
     is_over = recording.ending is Ending.EXITED and not recording.has_failed

@@ -42,7 +42,7 @@ class _Worded(Rule):
 def learning_findings(
     locator: Locator, recording: Recording, known: Sequence[Finding] = ()
 ) -> list[Finding]:
-    """Those that the known findings, from the source or from the same run, do not already make."""
+    """The findings on what learns, but for those that the known findings already make."""
     taken = {each.fingerprint for each in known}
     found: dict[tuple[str, str, int], Finding] = {}
     for facts in facts_of(recording):

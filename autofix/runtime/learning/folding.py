@@ -27,7 +27,7 @@ _W = TypeVar("_W", bound=_Shaped)
 class Fold(Generic[_W]):
     parts: NameParts
     members: tuple[tuple[NameParts, _W], ...]
-    """Each with its own full name."""
+    """The weights of the fold, each with its own full name."""
 
     @property
     def name(self) -> str:
@@ -38,7 +38,7 @@ class Fold(Generic[_W]):
         return [weight for _, weight in self.members]
 
     def children(self) -> list[Fold[_W]]:
-        """Empty for a layer, which has nothing but weights."""
+        """The folds one level down. A layer has none, as it holds nothing but weights."""
         depth = len(self.parts)
         if all(len(name) <= depth + 1 for name, _ in self.members):
             return []

@@ -81,7 +81,7 @@ def _cause(facts: ProcessFacts, optimizer: SeenOptimizer) -> LearningCause | Non
 
 
 def empty_steps(facts: ProcessFacts) -> Iterator[LearningCause]:
-    """For a run in which nothing learns, and no cause is known."""
+    """The steps that had no gradient, for a run in which nothing learns for no known cause."""
     if any(each.is_nonzero and each.has_moved for each in facts.weights):
         return
     for optimizer in facts.optimizers:

@@ -18,7 +18,7 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
 def spots(locator: Locator, stack: RecordedStack) -> list[Spot]:
-    """Innermost first."""
+    """The syntax at each frame of a stack, innermost first."""
     return [locator.syntax(each) for each in reversed(locator.stack(stack))]
 
 

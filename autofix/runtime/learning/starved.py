@@ -168,7 +168,7 @@ def _is_chosen(facts: ProcessFacts, weights: list[SeenWeight]) -> bool:
 
 
 def blank_factors(facts: ProcessFacts) -> Iterator[LearningCause]:
-    """One factor that starts at zero has a gradient, and wakes the other. Two have none."""
+    """The products of two factors that both start at zero, so that neither gets a gradient."""
     blanks = defaultdict(list)
     for each in facts.weights:
         is_stuck = each.is_given and not each.is_nonzero and not each.losses

@@ -32,7 +32,7 @@ _said: set[object] = set()
 
 
 def emit(event: str, **fields: object) -> None:
-    """One file for each process, opened anew each time, so that a fork or a kill loses nothing."""
+    """Append an event to this process's file. It is reopened, so a fork or kill loses nothing."""
     record = {"event": event, "time": time.time(), **fields}
     if _IS_LIVE:
         held.append(record)

@@ -229,7 +229,7 @@ def _follow(raw: Any, path: str, *, is_append: bool) -> None:
 
 
 def _watch_saver(owner: Any, name: str, keyword: str) -> None:
-    """For a function that writes from native code, to the path that is its second argument."""
+    """Watch a function that writes from native code to the path in its second argument."""
     save: Callable[..., Any] = getattr(owner, name)
 
     @functools.wraps(save)

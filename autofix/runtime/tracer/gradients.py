@@ -93,7 +93,7 @@ def _emit(
 
 
 def _parameter_names() -> tuple[dict[int, str], set[int]]:
-    """Each by the outermost module that holds it, and those that every rank must agree on."""
+    """Each parameter's name in its outermost module, and those on which all ranks must agree."""
     best: dict[int, tuple[int, str]] = {}
     replicated: set[int] = set()
     for each in gc.get_objects():

@@ -28,7 +28,7 @@ def below(roots: Iterable[Node]) -> list[Node]:
 
 
 def number_of(node: Node) -> int | None:
-    """None where torch is too old to say."""
+    """A node's sequence number, or None where torch is too old to say."""
     return node._sequence_nr() if hasattr(node, "_sequence_nr") else None
 
 

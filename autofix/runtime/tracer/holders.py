@@ -16,7 +16,7 @@ _MOST_OBJECTS, _MOST_MEMBERS, _DEEPEST = 5000, 64, 5
 _CONTAINERS: dict[type, str] = {tuple: "TUPLE", list: "LIST", dict: "DICT"}
 Tensors = List[torch.Tensor]
 EACH = "[*]"
-"""In a path, it stands for every member of a list."""
+"""The part of a path that stands for every member of a list."""
 
 
 def in_running_frames(
@@ -50,7 +50,7 @@ def _paths(variables: dict[str, Any]) -> dict[str, tuple[list[str], Tensors]]:
 
 
 def _form(value: Any, depth: int = 0) -> tuple[list[str], Tensors]:
-    """The containers around its tensors, from the outside in. Empty if the members differ."""
+    """The containers around a value's tensors, from the outside in; none if members differ."""
     if issubclass(type(value), torch.Tensor):
         return ["TENSOR"], [value]
     is_named = issubclass(type(value), tuple) and hasattr(type(value), "_fields")
@@ -64,7 +64,7 @@ def _form(value: Any, depth: int = 0) -> tuple[list[str], Tensors]:
 
 
 def _parts(path: str, value: Any) -> list[tuple[str, Any]]:
-    """It reads only what is stored, so that none of the program's code runs."""
+    """A value's members and attributes, read from storage so that no code of the program runs."""
     kind = type(value)
     if kind in (list, tuple, torch.nn.ModuleList):
         return [] if EACH in path else [(EACH, each) for each in islice(value, _MOST_MEMBERS)]

@@ -92,7 +92,7 @@ def _notice_other_hooks() -> None:
 
 
 def _yield_to_transforms() -> None:
-    """`torch.func.grad` and its kin refuse to run under any saved-tensor hook."""
+    """Lift our hooks for `torch.func.grad` and its kin, which refuse any saved-tensor hook."""
     disable, enable = _autograd._saved_tensors_hooks_disable, _autograd._saved_tensors_hooks_enable
 
     def disable_ours_first(*args: Any, **kwargs: Any) -> None:

@@ -37,7 +37,7 @@ class _AfterImport:
 
 
 def after(callbacks: dict[str, Callable[[Any], None]]) -> None:
-    """Calls each with its module, at once if that has been imported."""
+    """Call each callback with its module once that is imported, or at once if it has been."""
     for name in callbacks.keys() & sys.modules.keys():
         callbacks.pop(name)(sys.modules[name])
     sys.meta_path.insert(0, _AfterImport(callbacks))

@@ -11,7 +11,7 @@ OLDEST_TORCH = (2, 0)
 
 
 def attach(torch: Any) -> bool:
-    """False if this torch is too old."""
+    """Install the tracer in torch, and say whether this torch is new enough for that."""
     version = str(getattr(torch, "__version__", "0.0"))
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
         emit("old-torch", version=version)

@@ -42,7 +42,7 @@ class FileHistory:
 
     def __init__(self) -> None:
         self.old: OldFile | None = None
-        """None if the run has made the file."""
+        """The file as it was before the run, or None if the run has made it."""
         self.spare_copies: list[str] = []
         """Copies of versions that are not to be put back, though they may be someone's work."""
         self.begun = self.unfinished = 0
@@ -64,7 +64,7 @@ class Journal:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.files: dict[str, FileHistory] = {}
-        """By real path, in the order of the first changes."""
+        """Each changed file's history by its real path, in the order of the first changes."""
         self.refused: dict[str, str] = {}
         """The paths that the program was not allowed to change, each with the cause."""
         self._path = os.path.join(folder, "journal")

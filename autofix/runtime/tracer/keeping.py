@@ -19,11 +19,11 @@ _CACHED_BYTECODE = f"{os.sep}__pycache__"
 _ANNOUNCED_BYTES = 1 << 30
 _lock = threading.RLock()
 private_folders: set[str] = set()
-"""Those from `tempfile.mkdtemp`. Whatever appears in them is the program's own."""
+"""The folders from `tempfile.mkdtemp`. Whatever appears in them is the program's own."""
 
 
 def renew_lock() -> None:
-    """For a forked child, in which the thread that held the lock does not exist."""
+    """Give a forked child a new lock, as the thread that held the old one is not there."""
     global _lock
     _lock = threading.RLock()
 

@@ -11,7 +11,7 @@ from . import channel, crashes, imports, instruments, patches
 from .channel import SETTINGS, emit
 
 Listener = Callable[[int, "BaseException | None"], None]
-"""Is told the number of each backward pass that has ended, and its error."""
+"""A callback that is told the number of each backward pass that has ended, and its error."""
 _sentries: list[_Sentry] = []
 
 
@@ -49,7 +49,7 @@ class _Sentry:
 
 
 def _hide_tracer(error: BaseException) -> None:
-    """With the tracer's frames at its end, torch's error would look like a fault of ours."""
+    """Cut the tracer's frames off a traceback, or torch's error would look like our fault."""
     own = os.path.dirname(__file__)
     below = error.__traceback__ and error.__traceback__.tb_next
     while below and below.tb_frame.f_code.co_filename.startswith(own + os.sep):
@@ -96,14 +96,14 @@ def _yield_to_compiler(module: Any) -> None:
 
 
 def watch_crashes() -> None:
-    """For the life of the process, since a write that raises needs no tracing to be placed."""
+    """Watch for crashes until the process ends: a write that raises is placed with no tracing."""
     crashes.watch_threads()
     crashes.watch_processes(sys.modules["multiprocessing.process"])
     patches.keep()
 
 
 def stop() -> None:
-    """From here on the program runs at its own speed."""
+    """End the tracing, so that the program runs at its own speed again."""
     SETTINGS["is_over"] = True
     imports.forget()
     patches.undo()

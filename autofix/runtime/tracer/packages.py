@@ -16,7 +16,7 @@ _TORCH_OR_PYTHON = os.path.dirname(torch.__file__) + os.sep, stacks.TRACER_FOLDE
 
 
 def innermost_line() -> str:
-    """As in `timm/layers/mlp.py:44`. Empty if the user's code has called torch itself."""
+    """The package's line that called torch, like `timm/layers/mlp.py:44`, or "" for the user's."""
     for frame in stacks.library_frames():
         path, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
         if stacks.is_installed(path) and not path.startswith(_TORCH_OR_PYTHON):
@@ -26,7 +26,7 @@ def innermost_line() -> str:
 
 
 def running_layer() -> str:
-    """As in "`layer2.0.act1` (timm/models/resnet.py:71)", if a package has a part in the write."""
+    """The running layer, like "`layer2.0.act1` (timm/models/resnet.py:71)", if a package's."""
     modules = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:

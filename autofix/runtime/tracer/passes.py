@@ -71,7 +71,7 @@ def _free_numbers(current: Pass) -> None:
 
 
 def _current_pass() -> Pass | None:
-    """On a GPU the nodes run in threads of the engine's own."""
+    """The pass that is running. On a GPU its nodes run in threads of the engine's own."""
     running, thread = _running[::-1], threading.get_ident()
     own = next((each for owner, each in running if owner == thread), None)
     return own or (running[0][1] if running else None)

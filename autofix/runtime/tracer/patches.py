@@ -7,7 +7,7 @@ from typing import Any
 _INHERITED = object()
 _made: list[tuple[Any, str, object, object]] = []
 handles: list[Any] = []
-"""Of the hooks that torch has been given."""
+"""The handles of the hooks that torch has been given."""
 
 
 def patch(owner: Any, name: str, value: object) -> None:

@@ -69,7 +69,7 @@ def _names_of(parameter: torch.Tensor) -> Iterator[str]:
 
 
 def _sources(node: Node) -> Iterator[Node]:
-    """The tensors that it was made from alone, as a slice or a reshaped copy is."""
+    """The nodes from which alone this one was made, as a slice or a reshaped copy is."""
     while len(parents := [each for each, _ in node.next_functions if each is not None]) == 1:
         node = parents[0]
         yield node

@@ -26,7 +26,7 @@ _WALKED_BY = "autofix.walked_by"
 
 
 class _Pass:
-    """It holds no node, so it keeps no graph alive."""
+    """What is known of one backward pass. It holds no node, so it keeps no graph alive."""
 
     def __init__(self, parameters: list[torch.Tensor]) -> None:
         self.watched = set(map(id, parameters))
@@ -37,7 +37,7 @@ class _Pass:
 class _Replica:
     def __init__(self, parameters: list[torch.Tensor]) -> None:
         self.parameters = parameters
-        """As the reducer numbers them, whatever has been frozen since."""
+        """The parameters as the reducer numbers them, whatever has been frozen since."""
         self.last = _Pass([])
         self.used_before: set[int] = set()
 

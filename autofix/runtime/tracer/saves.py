@@ -22,7 +22,7 @@ _SHARDERS = (
     "fairscale",
 )
 _LOW_PRECISIONS = {torch.bfloat16, torch.float16, torch.float32}
-"""Those that no saved tensor has had yet."""
+"""The low-precision dtypes that no saved tensor has had yet."""
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _without_modes: Any = torch._C._DisableTorchDispatch
 next_node_number: Any = getattr(torch._C._autograd, "_get_sequence_nr", None)
@@ -88,7 +88,7 @@ class Save:
         self.is_weight = isinstance(tensor._base, torch.nn.Parameter)
         self.old_values: torch.Tensor | None = None
         self.writes: list[tuple[Write, int]] = []
-        """Each with the version that it found."""
+        """The writes since the save, each with the version that it found."""
         self.freed_by: Any = None
         self.original, self.attributes = weakref.ref(tensor), vars(tensor) or None
         if tensor.dtype in _LOW_PRECISIONS:

@@ -14,7 +14,7 @@ from .patches import patch
 from .stacks import Stack
 
 _WATCHED_PASSES = 200
-"""These bugs show within a few updates, and looking at gradients makes a GPU wait."""
+"""Only this many passes are watched: the bugs show early, and looking makes a GPU wait."""
 CUTS = frozenset(
     {"detach", "_local_scalar_dense", "argmax", "argmin", "gt", "ge", "lt", "le", "eq"}
 )

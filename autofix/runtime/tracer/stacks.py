@@ -1,4 +1,4 @@
-"""The user's part of a call stack: cheap to take, and spelt out only when it is reported."""
+"""The user's part of a call stack: cheap to take, and serialised only when it is reported."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .channel import FOLDER, emit, emit_once
 Level = Tuple[str, int, int, CodeType]
 """File, line, instruction and code. Code objects alone compare equal across files."""
 Stack = Tuple[Level, ...]
-"""Innermost first."""
+"""The frames of a call stack, innermost first."""
 
 TRACER_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _LIBRARY_FOLDERS = (FOLDER + os.sep, os.path.dirname(os.__file__) + os.sep, "<")

@@ -63,7 +63,7 @@ def has_optimizers() -> bool:
 
 
 def announce_next() -> None:
-    """Which optimizer follows a faulty pass tells a loop over updates from one over networks."""
+    """Report the optimizer that steps next, which tells a loop over updates from one over nets."""
     global _is_awaited
     _is_awaited = True
 
@@ -130,7 +130,7 @@ class _CountingEngine:
 
 
 def _unowned_leaves(outputs: Any) -> list[torch.Tensor]:
-    """Those of a pass whose gradients no optimizer's step will show."""
+    """The leaves of a pass whose gradients no optimizer's step will show."""
     nodes = graphs.below(graphs.roots_of(outputs))
     leaves = [node.variable for node in nodes if hasattr(node, "variable")]
     return [] if has_optimizers() and may_train(set(map(id, leaves))) else leaves
@@ -166,7 +166,7 @@ def watch_optimizers() -> None:
 
 
 def _adopt(optimizer: Any) -> None:
-    """For one that is older than the tracer. A scheduler may have bound the untraced step to it."""
+    """Trace an optimizer older than the tracer. A scheduler may have bound its untraced step."""
     _register(optimizer)
     _records[optimizer].built = ()
     if bound := vars(optimizer).get("step"):

@@ -17,7 +17,7 @@ _OWN_BOOKKEEPING = ("noise", "running_mean", "running_var")
 """rrelu and batch norm write these after saving them, and their gradients are right."""
 _dispatch: Any = _python_dispatch
 follower: Callable[..., None] | None = None
-"""Is told of each operation, with its arguments and its result."""
+"""A callback that is told of each operation, with its arguments and its result."""
 
 
 class _WrittenArguments(dict):  # type: ignore[type-arg]
@@ -98,7 +98,7 @@ def remove_watcher() -> None:
 
 @contextmanager
 def unwatched() -> Iterator[None]:
-    """For work whose writes are known, since the mode is most of the tracer's cost."""
+    """Stop watching for work whose writes are known, as the mode is most of the tracer's cost."""
     is_ours = isinstance(_dispatch._get_current_dispatch_mode(), WriteWatcher)
     mode = _dispatch._pop_mode() if is_ours else None
     try:

@@ -38,7 +38,7 @@ def claims_of(locator: Locator, recording: Recording) -> list[Claim]:
 
 
 def _spoils_own_update(fault: Fault) -> bool:
-    """Such a write raises however short the graph lives."""
+    """Whether a write spoils its own update, and so raises however short the graph lives."""
     is_of_weights = fault.is_weight or fault.through in ("step", "load")
     return fault.freed is None and not (fault.is_old or fault.is_silent or is_of_weights)
 

@@ -27,7 +27,7 @@ class UntriedFix(NamedTuple):
     fix: Fix
     project: Project
     claims: list[Claim]
-    """The bugs that it should end."""
+    """The bugs that the fix should end."""
     obligation: Obligation = Obligation(keeps_graph=True)
 
 

@@ -22,7 +22,7 @@ from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import ProjectFiles
 
 _REFERENCE_RUNS = 2
-"""In scratch copies. The second only tells whether the program repeats itself."""
+"""The original is run this often in scratch copies. The second run tells if it repeats itself."""
 
 
 class ScratchRuns:
@@ -57,7 +57,7 @@ class ScratchRuns:
         repetition: int = 0,
         allows_view_writes: bool = False,
     ) -> Recording | None:
-        """None when no more runs are allowed. `watched` has lines of the original files."""
+        """Trace a version, unless no more runs are allowed. `watched` has original lines."""
         texts = {path: source.text for path, source in project.edits.items()}
         key = frozenset(texts.items()), watched, repetition, allows_view_writes
         if key not in self._known and len(self._known) >= self._most:
@@ -133,7 +133,7 @@ class TracedVersion:
         return self.recording.has_failed and not (is_in_edit or is_autograd)
 
     def unrun(self, watched: frozenset[Line]) -> list[Line]:
-        """Those of the lines, in the original files, that this version's run never executed."""
+        """The watched lines of the original files that this version's run never executed."""
         return sorted(
             (path, source.origin(line))
             for path, lines in _statements_from(self.project, watched).items()

@@ -14,7 +14,7 @@ class Draft:
     def __init__(self, text: str) -> None:
         self._content = bytearray(text.encode())
         self.original = self._content.decode("latin-1")
-        """One character for each byte, since `ast` counts its columns in bytes."""
+        """The text with one character for each byte, since `ast` counts its columns in bytes."""
         ends = re.finditer(r"\r\n?|\n", self.original)
         self._line_starts = [0, *(end.end() for end in ends)]
         self.old: list[OldSyntax] = []

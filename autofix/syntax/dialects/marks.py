@@ -12,4 +12,4 @@ class OldSyntax(NamedTuple):
 
 
 WRITTEN_MODULE = "__writefile__"
-"""Is assigned the module's name at the top of a `%%writefile` cell."""
+"""The variable that is assigned the module's name at the top of a `%%writefile` cell."""

@@ -47,7 +47,7 @@ def _statements(line: Sequence[Token]) -> Iterator[list[Token]]:
 
 
 def _parse_with_wide_tabs(text: str, first_lines: Sequence[int]) -> ast.Module:
-    """In Python 2 a tab indents to the next multiple of eight."""
+    """Parse with Python 2's tabs, each of which indents to the next multiple of eight."""
     lines = text.encode().splitlines(keepends=True)
     growth = {}
     for number in first_lines:

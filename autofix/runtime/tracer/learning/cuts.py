@@ -32,12 +32,12 @@ class _Mark:
         self.owned = 0
         """The bits of the suspects whose own storage this is."""
         self.is_learnt = False
-        """Whether its values were computed from a weight that gets gradients."""
+        """Whether the marked values were computed from a weight that gets gradients."""
         self.cuts: Cuts = {}
         self.ending: Cut | None = None
         """The cut to blame if a tensor on this storage turns out to have no graph."""
         self.endings: dict[int, tuple[Cut, bool]] = {}
-        """The same for single tensors, and whether any graph that one has is a new one."""
+        """The cut that ended each single tensor's graph, and whether any that it has is new."""
 
 
 class Search:
@@ -72,7 +72,7 @@ class Search:
         return self._marks.get(key)
 
     def _state(self, tensor: Any, is_in_function: bool = False) -> tuple[int, Cuts, Cut | None]:
-        """The bits that it has a graph to, the cuts behind it, and the one that it came from."""
+        """The bits that a tensor has a graph to, the cuts behind it, and the one it came from."""
         mark = self._marks.get(storage_of(tensor))
         if mark is None:
             return 0, {}, None
@@ -205,7 +205,7 @@ class Search:
 
 
 def _gets_gradients(tensor: Any) -> bool:
-    """Whether it is a weight that does, or a view of one."""
+    """Whether the tensor is a weight that gets gradients, or a view of one."""
     base = tensor if tensor._base is None else tensor._base
     return roster.is_known(base) and roster.of(base).is_given
 

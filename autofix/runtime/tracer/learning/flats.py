@@ -43,7 +43,7 @@ def _is_flat(node: Node) -> bool:
 
 
 def explain(roots: list[Node], nodes: list[Node], starved: list[Any]) -> None:
-    """Each of these leaves has so far got only zeros, or nothing."""
+    """Find out why each of the starved leaves has so far got only zeros, or nothing."""
     zeros = {id(each) for each in starved if each.grad is not None}
     _blame(roots, set(filter(_is_flat, nodes)), zeros, "zero")
     _blame(roots, set(filter(is_custom, nodes)), set(map(id, starved)) - zeros, "function")

@@ -12,7 +12,7 @@ is_deaf = False
 
 
 def guarded(listener: Callable[..., Any]) -> Callable[..., None]:
-    """After one error the facts have gaps, so all listening ends and the report says so."""
+    """Wrap a listener so that its first error ends all listening, as the facts then have gaps."""
 
     @functools.wraps(listener)
     def listen(*args: Any, **kwargs: Any) -> None:

@@ -30,7 +30,7 @@ def readable(tensor: Any) -> torch.Tensor | None:
 
 
 def norms(tensors: list[Any]) -> list[float | None]:
-    """None for each that is missing or cannot be read."""
+    """The norm of each tensor, or None for one that is missing or cannot be read."""
     found: list[float | None] = [None] * len(tensors)
     batches: dict[object, dict[int, torch.Tensor]] = {}
     for position, tensor in enumerate(map(readable, tensors)):

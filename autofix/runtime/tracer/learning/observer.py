@@ -51,7 +51,7 @@ _state = _State()
 
 
 def watch() -> None:
-    """Call it before the tracer's other engines are installed, as they keep the graph for it."""
+    """Start observing. Call it before the other engines are installed, which keep its graph."""
     variable: Any = torch.autograd.Variable
     patch(variable, "_execution_engine", _Engine(variable._execution_engine))
     if SETTINGS["is_live"]:
@@ -92,7 +92,7 @@ def _unseen() -> Iterator[None]:
 
 
 def _is_sampled(count: int) -> bool:
-    """True of 1, 2, 3, 4, 8, 16 and so on."""
+    """Whether the pass with this number is sampled: 1, 2, 3, 4, 8, 16 and so on are."""
     return count == 3 or not count & (count - 1)
 
 
@@ -310,7 +310,7 @@ def _steer_search(optimizer: Any, state: updates.Updates) -> None:
 
 
 def _watch_escapes() -> None:
-    """These take a tensor's values out of every dispatch mode's sight."""
+    """Watch the methods that take a tensor's values out of every dispatch mode's sight."""
     if _state.sees_escapes:
         return
     _state.sees_escapes = True
@@ -347,7 +347,7 @@ def _choose_follower() -> None:
 
 @guarded
 def _follow_setup(func: Any, args: Any, *_: Any) -> None:
-    """This follows the program until its first backward pass or step."""
+    """Follow an operation that comes before the program's first backward pass or step."""
     if func is torch.ops.aten.copy_.default:
         origins.note_filling(args[0])
 

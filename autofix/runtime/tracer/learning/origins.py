@@ -27,9 +27,9 @@ class Origin:
         self.thing = weakref.ref(thing, lambda _: table.pop(key, None))
         self.made, self.era = made, era
         self.fields: dict[str, tuple[Stack, int]] = {}
-        """Of a module, where and in which era its notable attributes were set."""
+        """Where and in which era a module's notable attributes were set."""
         self.source: Origin | None = None
-        """What it is a deep copy of."""
+        """The origin of the object that this one is a deep copy of."""
         self.is_loaded = self.is_replacement = False
         """The second is for a parameter of a new layer that took another's place in a model."""
         self.children: set[str] = set()
@@ -62,7 +62,7 @@ def modules() -> list[Any]:
 
 
 def adopt_existing() -> list[Any]:
-    """For a process that has been running. Gives its optimizers."""
+    """Take note of what a running process has built already, and return its optimizers."""
     optimizers = []
     for each in gc.get_objects():
         if issubclass(type(each), Module):

@@ -44,7 +44,7 @@ def only(cuts: Cuts, wanted: int) -> Cuts:
 
 
 def in_use(cuts: Cuts) -> Cuts:
-    """For values that a custom Function takes, within which no graph shows what they meet."""
+    """Mark the cuts as used, for a custom Function's inputs: no graph shows what they meet."""
     changed: Cuts = {}
     for cut, bits in cuts.items():
         changed = joined(changed, {cut._replace(is_idle=False): bits})

@@ -26,14 +26,14 @@ class Seat(NamedTuple):
     model: int = -1
     path: str = ""
     rank: int = 0
-    """Its position among all weights, in the order of the models."""
+    """The weight's position among all weights, in the order of the models."""
     is_training: bool = True
     is_bare: bool = True
-    """Whether it belongs to no layer: to nothing, or directly to a module with children."""
+    """Whether the weight is in no layer: in nothing, or directly in a module with children."""
     listed: Stack | None = None
     """Where a container or a plain tensor on its path was set, which `parameters()` skips."""
     joined: tuple[Stack, int] = ((), 0)
-    """Where and when it came into a module that is older than an optimizer."""
+    """Where and when the weight came into a module that is older than an optimizer."""
     flagged: Stack = ()
     """Where `requires_grad = True` was set on a module above it, which has no effect."""
 
@@ -59,7 +59,7 @@ class Weight:
         self.mark: tuple[float, ...] | None = None
         self.has_moved: bool | None = None
         self.loss: Any = None
-        """Where its gradient is lost, if that has been found."""
+        """Where the weight's gradient is lost, if that has been found."""
 
     def note_gradient(self, norm: float | None, *, is_at_step: bool) -> None:
         """A gradient that cannot be read is taken to be sound."""
@@ -199,7 +199,7 @@ def _number_of(top: Module) -> int:
 
 
 def own_name(made: Stack) -> str:
-    """For a weight in no module. One that a layer once had has no variable of its own."""
+    """The variable of a weight in no module. One that a layer once had has none of its own."""
     line = "".join(linecache.getline(code.co_filename, n) for _, n, _, code in made[:1])
     return _variable_at(made) if "Parameter(" in line else ""
 

@@ -33,12 +33,12 @@ class Updates:
         self.stepped: Stack = ()
         self.is_stepping = self.has_closure = self.has_empty_group = False
         self.steps = self.empty_steps = 0
-        """Those with no gradient at all are counted since the last that had one."""
+        """The number of steps. Those with no gradient count only since the last that had one."""
         self.rated: set[int] = set()
         """The groups whose learning rate was not zero at some step."""
         self.backward: Stack = ()
         self.waiting: set[int] = set()
-        """The ids of its parameters that got a gradient since the last step or zeroing."""
+        """The ids of the parameters that got a gradient since the last step or zeroing."""
         self.was_read = self.was_shared = self.has_inputs = False
         """The last is about leaves of the pass that are no weights."""
         self.drops: list[Drop] = []
