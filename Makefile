@@ -77,4 +77,4 @@ $(DEMO_VENV)/.installed: pyproject.toml
 
 clean:
 	rm -rf .venv .venv-demo .tools build dist *.egg-info
-	rm -rf .coverage .coverage.* .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf tests/__pycache__ .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -225,6 +225,7 @@ def test_without_room_for_a_copy_the_write_does_not_happen(folder):
     assert (done.returncode, tree()) == (2, {"big": b"x" * 100_000})
 
 
+@pytest.mark.usefixtures("unmeasured")
 def test_unprotected_data_is_not_copied_for_an_update_but_is_for_a_removal(folder):
     write({"data/big": b"x" * 100_000, "data/small": b"old"})
     code = SMALL_DISK + "import os; open('data/big', 'r+b'); os.remove('data/small'); print('ran')"
