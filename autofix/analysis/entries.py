@@ -25,6 +25,8 @@ class Mode(StrEnum):
 
 
 class Entry(NamedTuple):
+    """A script, function or method at which runs start, with what steers their paths."""
+
     path: str
     class_name: str | None
     name: str | None

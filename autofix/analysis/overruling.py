@@ -20,6 +20,8 @@ from autofix.model.locations import Line
 
 @dataclass(frozen=True)
 class Overruling:
+    """Judges a hazard that a function showed alone against the runs of its callers."""
+
     callers: Callable[[Line | None], list[RunRecord]]
     uses: ClassUses
     trains: bool

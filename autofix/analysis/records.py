@@ -61,6 +61,8 @@ class Behaviour:
 
 @dataclass(slots=True, eq=False)
 class RunRecord:
+    """What is kept of one run. It is plain data, so it can be cached and sent between processes."""
+
     entry: Entry
     plan: dict[BranchKey, bool]
     hazards: tuple[Hazard, ...]

@@ -68,6 +68,8 @@ class CallerSearch:
 
 
 class Worklist:
+    """Decides which entries run in each wave, from the records of the earlier ones."""
+
     def __init__(
         self,
         graph: CallGraph,

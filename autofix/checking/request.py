@@ -25,13 +25,13 @@ class FixRequest:
     format: Format = Format.TEXT
     interactive: bool = False
     select: tuple[str, ...] | None = None
-    """None leaves the choice to the configuration."""
+    """The rules to apply. None leaves the choice to the configuration."""
     ignore: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     force_exclude: bool = False
     since: str | None = None
     jobs: int | None = None
-    """None stands for every core."""
+    """The number of processes. None stands for every core."""
     statistics: bool = False
     thorough: bool = False
     seeks_fixes: bool = True

@@ -129,7 +129,7 @@ def special_methods(
 
 
 def methods_by_name(program: Program, member: Pointee) -> Iterator[Pointee]:
-    """A method of an object from out of sight may be any of the project's with that name."""
+    """The project's methods of this name, any of which a member of an unseen object may be."""
     from_outside = member.root.kind is PointeeKind.OUTSIDE and member.root.name
     if from_outside and not member.root.name.startswith(_MAKES_ANY_OBJECT):
         return

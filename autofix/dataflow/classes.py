@@ -118,7 +118,7 @@ def outside_bases(program: Program, cls: Pointee) -> list[str]:
 
 @query
 def subclasses(program: Program, cls: Pointee) -> Iterator[Pointee]:
-    """The class itself comes first."""
+    """The class itself, and then its subclasses in the project."""
     yield cls
     assert cls.site is not None
     for value, _ in program.uses(cls.site, None):

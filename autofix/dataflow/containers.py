@@ -157,7 +157,7 @@ def mutations(program: Program, container: Pointee) -> list[Placed]:
 
 
 def may_lose_members(program: Program, container: Pointee) -> bool:
-    """A store to an item replaces a member, and `del` is lowered to such a store."""
+    """Whether the container may lose a member, as by a store to an item or by `del`."""
     changes = (each.instruction for each in mutations(program, container))
     return any(each.name in _REMOVES or each.opcode is Opcode.SET_ITEM for each in changes)
 
@@ -338,7 +338,7 @@ def _inherited_entries(program: Program, instance: Pointee) -> Iterator[Entry]:
 
 
 def _fields(program: Program, instance: Pointee) -> Iterator[Pointee]:
-    """The modules and the parameters in its fields. Unknown values count if they are called."""
+    """The modules and parameters in an instance's fields. Unknowns count if they are called."""
     assert instance.parent is not None
     accesses = [own_accesses(cls) for cls in own_ancestors(program, instance.parent)]
     for name in dict.fromkeys(name for own in accesses for name in own):
@@ -357,7 +357,7 @@ def _fields(program: Program, instance: Pointee) -> Iterator[Pointee]:
 
 @query
 def children(program: Program, module: Pointee) -> Iterator[Pointee]:
-    """The modules and the parameters that are registered in it, or tied into it."""
+    """The modules and the parameters that are registered in a module, or tied into it."""
     if layer_name(program, module) in LAYER_CONTAINERS:
         yield from (each for each in items(program, [module]) if each.kind is not PointeeKind.NONE)
     elif module.kind is PointeeKind.INSTANCE:
@@ -372,7 +372,7 @@ def children(program: Program, module: Pointee) -> Iterator[Pointee]:
 
 
 def _held_outside(program: Program, made: Pointee, call: Instruction) -> Iterator[Pointee]:
-    """An outside object may hold what its maker or its methods were handed, or its maker held."""
+    """What an outside object may hold: all that its maker or methods got, or its maker held."""
     handed = [Placed(each, made.context) for each in call.operands]
     if call.opcode is Opcode.CALL and call.name:
         receivers = objects_of(program, handed[:1])

@@ -70,6 +70,8 @@ _LONGEST_CHAIN = 40
 
 
 class Dtypes:
+    """Answers which instruction, if any, may make an operand wider than a write's target."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self.narrowing = program.remembered("narrowing", lambda: next(narrowings(program), None))
@@ -273,7 +275,10 @@ class Dtypes:
     def _is_narrow(
         self, value: Instruction, context: CallContext | None, seen: set[object]
     ) -> bool:
-        """A search that fails must not leave the values that it has met marked as harmless."""
+        """Whether a factor is no wider than the target.
+
+        The search uses a copy of `seen`, so that one which fails marks no value as harmless.
+        """
         key, met = (value, context, self._is_in_tie), set(seen)
         if key in self._wide_factors or self._wider(value, context, met) is not None:
             self._wide_factors.add(key)
@@ -312,7 +317,7 @@ class Dtypes:
         return None
 
     def _ordinary(self, value: Instruction) -> Instruction | None:
-        """A value of the program's usual float dtype is too wide only for a narrowed target."""
+        """Blame a value of the usual float dtype, but only if the target may be narrower."""
         return value if self._is_strict else None
 
     def _wider_result(
@@ -412,7 +417,7 @@ class Dtypes:
     def _wider_array(
         self, site: Instruction, context: CallContext | None, seen: set[object]
     ) -> Instruction | None:
-        """An array is float64 by default, but numpy's scalars promote as Python's numbers do."""
+        """What may widen an array: it is float64 by default, but numpy's scalars widen nothing."""
         if site.opcode is not Opcode.CALL:
             return self._first_wider(site.operands, context, seen)
         name = site.name or site.operands[0].name
@@ -429,7 +434,7 @@ class Dtypes:
         return _first(self._wider(each, context, seen) for each in values)
 
     def _unknown(self) -> Instruction | None:
-        """A value from out of sight may be any that the program makes."""
+        """What may widen a value from out of sight, which may be any that the program makes."""
         if self._home is None:
             return None
         return Dtypes(self._program).widening()

@@ -145,7 +145,7 @@ class _Walk:
                 yield from touch(self._program, [each], False, where)
 
     def _consume(self, values: Iterable[Instruction], where: Placed) -> Iterator[SideEffect]:
-        """Code that is handed a generator or a `map` may run through it."""
+        """The effects of running through the generators and `map`s that a callee is handed."""
         for value in values:
             yield from self.iterate(filter(_is_lazy, self._objects(value, where)), where)
 
@@ -237,7 +237,7 @@ class _Walk:
                     yield from self._consume(call.operands, where)
 
     def _read_by_backwards(self, where: Placed) -> Iterator[SideEffect]:
-        """A custom `backward` sees variables, fields and its context as they are when it runs."""
+        """What a custom `backward` reads: variables, fields and its context, as they are then."""
         program = self._program
         for method in custom_backwards(program):
             inside = self.enter(program.context(method, None), where)

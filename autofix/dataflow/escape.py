@@ -163,7 +163,7 @@ class Escapes:
                         yield self._of_target(call, method)
 
     def _of_checkpoint(self, call: Instruction, inner: Instruction) -> list[AppliedSummary]:
-        """A checkpoint saves its arguments, and else does what its function does.
+        """The summaries of a checkpoint, which saves its arguments and runs its function.
 
         The function runs again in the backward pass, so one that writes is not understood.
         """

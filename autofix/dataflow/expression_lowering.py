@@ -26,7 +26,7 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
 def _nothing() -> None:
-    """Lowers the arm of a branch that is empty."""
+    """Lower the empty arm of a branch."""
 
 
 class ExpressionLowering(GraphBuilder):
@@ -129,7 +129,7 @@ class ExpressionLowering(GraphBuilder):
         return self._emit(Opcode.BUILD, node, *operands, name="dict", labels=labels)
 
     def _unrolled(self, node: _Comprehension) -> Instruction | None:
-        """`[Adam(net.parameters()) for net in (actor, critic)]` makes two objects, not one."""
+        """Unroll a comprehension over a literal, so that each round makes an object of its own."""
         match node:
             case ast.ListComp(member, [clause]) | ast.GeneratorExp(member, [clause]):
                 rows = clause.iter.elts if isinstance(clause.iter, ast.Tuple | ast.List) else []
@@ -244,7 +244,7 @@ class ExpressionLowering(GraphBuilder):
             self._emit(Opcode.TEST, node, self._value(node))
 
     def _unknown(self, node: ast.AST) -> Instruction:
-        """The node's parts may run any number of times and in any order, and may bind anything."""
+        """Lower unknown syntax, whose parts may run in any order and number, and bind anything."""
         made = self._emit(Opcode.UNKNOWN, node)
         head = self._enter(BasicBlock(0))
         arms = (partial(self._part_of_unknown, made, part) for part in ast.iter_child_nodes(node))
@@ -278,7 +278,7 @@ def _unstarred(node: ast.expr) -> ast.expr:
 
 
 def _positions(parts: Sequence[ast.expr]) -> list[Key]:
-    """Past a starred part, the positions are not known."""
+    """The position of each part. Those after a starred part are not known."""
     first = next((n for n, part in enumerate(parts) if _is_starred(part)), len(parts))
     rest = [Label.SPREAD if _is_starred(part) else Label.ANY for part in parts[first:]]
     return [*range(first), *rest]
@@ -301,7 +301,7 @@ def _is_kept(user: ast.AST) -> bool:
 
 
 def _is_whole_body(generator: _Comprehension, function: ast.AST) -> bool:
-    """A function that only returns a generator over its `*args` acts as if it had a `yield`."""
+    """Whether a function only returns this generator over its `*args`, as if it had `yield`."""
     match function, generator.generators[0].iter:
         case ast.FunctionDef(args=ast.arguments(vararg=ast.arg(rows))), ast.Name(name):
             last, *rest = function.body[::-1]
@@ -316,7 +316,7 @@ def _is_whole_body(generator: _Comprehension, function: ast.AST) -> bool:
 
 
 def _spread_arguments(argument: ast.expr) -> list[ast.expr]:
-    """`f(*[a, b])` is `f(a, b)`."""
+    """The arguments that one argument stands for: `f(*[a, b])` is `f(a, b)`."""
     match argument:
         case ast.Starred(ast.List(members) | ast.Tuple(members)):
             return members
@@ -324,7 +324,7 @@ def _spread_arguments(argument: ast.expr) -> list[ast.expr]:
 
 
 def _spread_keywords(keyword: ast.keyword) -> list[tuple[Key, ast.expr]]:
-    """`f(**{"k": v})` is `f(k=v)`."""
+    """The keywords that one keyword stands for: `f(**{"k": v})` is `f(k=v)`."""
     if keyword.arg is None and isinstance(keyword.value, ast.Dict):
         keys = [_key_of(each) if each else Label.ANY for each in keyword.value.keys]
         if all(isinstance(each, str) for each in keys):

@@ -123,7 +123,10 @@ def _computed_stores(program: Program) -> list[FieldAccess]:
 
 
 def _may_spell(store: FieldAccess, name: str) -> bool:
-    """`"conv%d" % n`, `"conv" + n`, `f"conv{n}"` and `"conv{}".format(n)` all begin with `conv`."""
+    """Whether a store's computed name may be this one, going by its literal beginning.
+
+    `"conv%d" % n`, `"conv" + n`, `f"conv{n}"` and `"conv{}".format(n)` all begin with `conv`.
+    """
     label = store.instruction.argument(1)
     node = label.node if label else None
     if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "format":

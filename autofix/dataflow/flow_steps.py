@@ -91,7 +91,7 @@ _CUTS_GRAPH = ("detach", "data", "grad", "item", "tolist", "numpy")
 
 
 def _read(flow: ValueFlow, load: Instruction, context: CallContext | None) -> ValueFlow:
-    """`self.layer(x)` reads the field and calls it in one instruction."""
+    """The flow after a read of a field, which `self.layer(x)` also calls in one instruction."""
     is_call = load.opcode is Opcode.CALL and bool(load.name)
     return ValueFlow(load, context, flow.keys, Arrival.CALLEE if is_call else Arrival.RESULT)
 
@@ -231,7 +231,7 @@ class FlowStep(NamedTuple):
     def _added(
         self, flow: ValueFlow, change: Instruction, *, is_quiet: bool = False
     ) -> Iterator[ValueFlow]:
-        """The first operand now holds the value, and so does all that means the same object."""
+        """The flows once a container holds the value, and so all that means the same object."""
         for holder in self.program.points_to(change.operands[0], flow.context):
             if is_container(self.program, holder) and holder.site:
                 placed = flow if holder.name == "dict" else flow.shuffled()

@@ -74,14 +74,14 @@ def gradient_call(program: Program, where: Placed) -> list[SideEffect] | None:
 
 
 def _wrapper_state(receivers: list[Pointee], where: Placed) -> list[SideEffect]:
-    """A gradient scaler keeps what each call finds until its next `update`."""
+    """The effects on a gradient scaler, which keeps what it finds until its next `update`."""
     objects = frozenset(each for each in receivers if each.kind is PointeeKind.OUTSIDE)
     is_changed = not all(each.name.endswith("GradScaler") for each in objects)
     return [SideEffect(Aspect.MODE, is_changed, where, objects)] if objects else []
 
 
 def _known(group: ParameterGroup) -> ParameterGroup:
-    """An object from out of sight may be an optimizer, and then have any parameters."""
+    """The group, allowing that an unseen object may be an optimizer with any parameters."""
     if group.optimizer or not any(each.kind in UNSEEN for each in group.owners):
         return group
     return ParameterGroup(EVERY_PARAMETER.owners, group.wholes, next(iter(group.wholes), None))

@@ -70,14 +70,14 @@ def for_each_caller(program: Program, reader: GradientReader) -> list[GradientRe
 
 
 def _is_in_optimizer(program: Program, procedure: Procedure) -> bool:
-    """An optimizer's own `step` is counted where it is called."""
+    """Whether a procedure belongs to an optimizer, whose `step` counts where it is called."""
     cls = class_of_method(procedure)
     bases = outside_bases(program, cls) if cls and procedure.name in ("step", "zero_grad") else ()
     return any(each.startswith("torch.optim.") for each in bases)
 
 
 def _gradient_read(each: Instruction) -> FieldAccess | None:
-    """`p.grad`, or `getattr(p, "grad")`."""
+    """The read of a gradient that the instruction makes: `p.grad`, or `getattr(p, "grad")`."""
     access = None if each.opcode is Opcode.CALL and each.name else field_access(each)
     return access if access and access.name == "grad" else None
 
@@ -103,7 +103,7 @@ def _optimizer_of(program: Program, weights: Collection[Pointee]) -> Reference |
 
 
 def _with_any_network(group: ParameterGroup) -> ParameterGroup:
-    """A function with no caller in sight may be given any network, unless it makes an optimizer."""
+    """The group, widened to any network if it has no optimizer and an unseen caller gives it."""
     is_given = group.optimizer is None and any(
         e.root.kind is PointeeKind.GIVEN for e in group.owners
     )
@@ -139,7 +139,7 @@ def _listed_from(program: Program, where: Placed) -> tuple[Reference, ...]:
 def _in_contexts(
     program: Program, each: Instruction, context: CallContext | None, depth: int
 ) -> Iterator[GradientReader]:
-    """A helper that serves several optimizers is looked at once for each of its calls."""
+    """The reader in each calling context, since a helper may serve several optimizers."""
     group = _reader(program, Placed(each, context))
     if group is None:
         return

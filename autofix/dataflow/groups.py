@@ -308,7 +308,10 @@ def _place(pointee: Pointee) -> object:
 
 
 def _may_share(one: Pointee, other: Pointee) -> bool:
-    """Two members of an argument are taken to be built apart, unless one holds the other."""
+    """Whether two owners may share a parameter.
+
+    Two members of an argument are taken to be built apart, unless one holds the other.
+    """
     if not may_be_same(one.root._replace(name=""), other.root._replace(name="")):
         return False
     names = [

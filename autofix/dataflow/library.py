@@ -122,7 +122,10 @@ def returns_input(spec: Spec, call: Instruction) -> bool:
 
 
 def _has_two_factors(einsum: Instruction) -> bool:
-    """A product is always a new tensor. Without an equation, the later operands may be axes."""
+    """Whether an `einsum` surely multiplies two tensors, and so gives a new one.
+
+    Without an equation, the later operands may be axes.
+    """
     return einsum.labels[:3] == (0, 1, 2) and isinstance(einsum.operands[1].literal, str)
 
 

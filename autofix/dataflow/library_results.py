@@ -121,7 +121,7 @@ class LibraryCall:
         return [] if callee == NONE else [self._outside(callee)]
 
     def _outside(self, callee: Pointee) -> Pointee:
-        """The result is named after the outside function from which the callee came."""
+        """The result of unseen code, named after the outside function that the callee came from."""
         name = callee.root.name if callee.root.kind is PointeeKind.OUTSIDE else ""
         # What a partial returns is no partial.
         return self._made(PointeeKind.OUTSIDE, "functools" if name == PARTIAL else name)
@@ -167,7 +167,7 @@ class LibraryCall:
         return [self._made(PointeeKind.OUTSIDE, dotted)]
 
     def _partial(self) -> Iterator[Pointee]:
-        """An outside function stands for its partial, unless that binds an option that matters."""
+        """The result of `partial`: an outside function itself, unless a bound option matters."""
         labels = self._call.labels[1:]
         is_plain = all(isinstance(each, str) and each not in _OPTIONS for each in labels)
         for each in self._argument(0):
@@ -285,7 +285,7 @@ class LibraryCall:
         return None
 
     def _configured_optimizers(self, module: Pointee) -> Iterator[Pointee]:
-        """Lightning gives one optimizer or a list of them, without the schedulers."""
+        """The result of Lightning's `optimizers()`: one or a list, without the schedulers."""
         program = self._program
         for method in attribute(program, module, "configure_optimizers"):
             if method.kind is not PointeeKind.FUNCTION:

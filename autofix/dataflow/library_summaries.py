@@ -107,7 +107,7 @@ def unknown_summary(call: Instruction) -> Summary:
 
 
 def _passing_on(call: Instruction, operands: Iterable[Instruction]) -> Summary:
-    """The result may be what the call was handed, or a new object that holds it."""
+    """The summary of a call whose result may be an operand, or a new object that holds one."""
     handed = _given(operands) | _inside(operands)
     made = MemoryRegion(RegionKind.OBJECT, call)
     held = frozenset((Label.ANY, each) for each in handed | {made})
@@ -175,7 +175,7 @@ def library_summary(program: Program, call: Instruction, callee: Pointee) -> Sum
 
 
 def _asks_to_write(call: Instruction) -> bool:
-    """numpy takes `out` and `overwrite_input` by position too, after the operands and the axis."""
+    """Whether a call gives numpy `out` or `overwrite_input`, by keyword or by position."""
     is_named = any(str(each).startswith(_WRITING_OPTIONS) for each in call.labels)
     return is_named or 2 in call.labels or Label.KEYWORDS in call.labels or call.name in _FILLERS
 
@@ -241,7 +241,7 @@ def _gives_indices_too(call: Instruction, spec: Spec, position: int) -> bool:
 
 
 def _in_parts(call: Instruction, result: Regions) -> Regions:
-    """The result is a tuple whose members share no memory with each other."""
+    """The regions of a result that is a tuple whose members share no memory."""
     return frozenset(each._replace(part=(call, ALL_PARTS)) for each in result)
 
 

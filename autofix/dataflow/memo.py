@@ -38,7 +38,7 @@ class QueryMemo:
         self._final: dict[Hashable, tuple[Any, ...]] = {}
         self._open: dict[Hashable, _OpenQuestion] = {}
         self._stale: list[tuple[int, int, _OpenQuestion]] = []
-        """A heap by size: a large answer is costly, so it waits until the small ones settle."""
+        """The questions to ask again, as a heap by size, so that small ones settle first."""
         self._turns = count()
         self._asker: _OpenQuestion | None = None
         self._too_few: dict[Hashable, int] = {}

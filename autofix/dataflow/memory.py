@@ -101,7 +101,7 @@ class Memory:
         return Memory(slots, incidents)
 
     def forget_unreachable(self) -> None:
-        """An arm that saves a tensor and then replaces it must not blame the other arm's."""
+        """Forget what no slot reaches, or an arm's replaced tensor would blame the other arm's."""
         if self.incidents:
             held = {each.root for handles in self.slots.values() for each in handles}
             self.incidents = {
@@ -134,7 +134,7 @@ class Memory:
                 self.incidents[each.root] = self.incidents.get(each.root, frozenset()) | {placed}
 
     def hand_on(self, handles: Handles, line: int) -> None:
-        """Code out of sight may keep, save or change them, and all that they hold."""
+        """Note that unseen code may keep, save or change these objects, and all that they hold."""
         self.note(self.within(handles), Incident(Ground.HANDED_ON, line))
 
     def needs_gradient(self, handles: Iterable[Handle]) -> bool:

@@ -43,7 +43,7 @@ def is_gathered_for_message(program: Program, parameter: Instruction) -> bool:
 
 
 def _is_plain_layer(bases: list[str]) -> bool:
-    """A ready-made convolution is not one, as its own methods may ask for the same rows."""
+    """Whether the bases are plain. A ready-made convolution may ask for the same rows itself."""
     return bool(bases) and all(
         each.startswith("torch_geometric.") and each.endswith(".MessagePassing") for each in bases
     )

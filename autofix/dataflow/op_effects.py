@@ -92,7 +92,10 @@ class OpEffects:
         number: int = 0,
         sort: Sort = Sort.TENSOR,
     ) -> Handles:
-        """`in_place` is the site that has it write to its input, and `number` names its result."""
+        """Apply an op to the memory, and return its result.
+
+        `in_place` is the site that has the op write to its input, and `number` names its result.
+        """
         memory = self.memory
         bound = self._bound(at, names or spec.params, arguments)
         first = next(iter(bound.values()), NOTHING)
@@ -134,7 +137,7 @@ class OpEffects:
     def _bound(
         self, at: Instruction, names: Sequence[str], arguments: Arguments
     ) -> dict[str, Handles]:
-        """The first parameter comes first. The last takes the arguments that are left over."""
+        """The arguments by parameter, in order. The last takes those that are left over."""
         bound = dict.fromkeys(names[:1], NOTHING)
         for position, (label, given) in enumerate(arguments):
             handles = self.memory.within(given)

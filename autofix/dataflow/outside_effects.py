@@ -258,7 +258,7 @@ class OutsideEffects:
             yield SideEffect(Aspect.UNKNOWN, True, where)
 
     def _average(self, copy: Pointee, made: Instruction, where: Placed) -> Iterator[SideEffect]:
-        """An AveragedModel reads the weights that it is given, and mixes them into its own."""
+        """The effects of an AveragedModel, which reads the given weights and changes its own."""
         program = self._program
         if any(each.name != AVERAGED_MODEL for each in targets(program, made, None)):
             yield SideEffect(Aspect.UNKNOWN, True, where)
@@ -355,7 +355,7 @@ class OutsideEffects:
             yield from self._handed_to_unknown(where)
 
     def _handed_to_unknown(self, where: Placed) -> Iterator[SideEffect]:
-        """Unknown code is taken to read a tensor, and to do anything to a module or optimizer."""
+        """The effects of unknown code, which reads tensors and may change modules or optimizers."""
         program = self._program
         yield from self._handed(where, is_changed=False)
         for value in where.instruction.operands[1:]:

@@ -141,7 +141,7 @@ class OwnFields:
 
 
 def own_field(node: ast.AST) -> str:
-    """`x` for `self.x`, and otherwise nothing."""
+    """The field's name if the node is like `self.x`, and otherwise an empty string."""
     is_own = type(node) is ast.Attribute and getattr(node.value, "id", "") == "self"
     return getattr(node, "attr", "") if is_own else ""
 

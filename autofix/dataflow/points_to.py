@@ -100,7 +100,7 @@ def points_to(
 
 
 def _attribute(program: Program, owner: Pointee, name: str) -> Iterable[Pointee]:
-    """A named tuple's fields are its items, and a Sequential's layers are its attributes too."""
+    """What an attribute may be, counting a named tuple's items and a Sequential's layers."""
     found = attribute(program, owner, name)
     is_named = owner.name == "tuple of fields" or (
         owner.kind is PointeeKind.LAYER and is_container(program, owner)

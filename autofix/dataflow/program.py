@@ -71,7 +71,7 @@ class Program(ABC):
         return path in self.remembered(importer, lambda: import_closure(self.project, importer))
 
     def remembered(self, key: Hashable, derive: Callable[[], _Fact]) -> _Fact:
-        """Caches a fact that is derived from finished answers, and so has no cycle."""
+        """Cache a fact that is derived from finished answers, and so has no cycle."""
         if key not in self._facts:
             self._facts[key] = derive()
         fact: _Fact = self._facts[key]

@@ -39,7 +39,7 @@ from autofix.libraries import op_traits
 
 _JOINS_CONTAINERS = ("Add", "Mult", "BitOr")
 _COPYING_INDICES = (("Compare", Opcode.OPERATOR), ("list", Opcode.BUILD))
-"""Indexing a tensor by a mask or by a list makes a copy."""
+"""The kinds of index that make a copy of a tensor, as a mask or a list does."""
 
 
 class CallSummaries(Protocol):
@@ -350,7 +350,7 @@ def _insert(
 
 
 def _note_repeats(call: Instruction, applied: AppliedSummary, state: RegionState) -> None:
-    """Notes the arguments that the call puts in a container which has them already."""
+    """Note the arguments that the call puts in a container which has them already."""
     for holder, members in applied.summary.members.items():
         is_given = holder.kind in FROM_CALLER
         held = state.contents(_arguments(applied, holder, call, state) if is_given else ())

@@ -128,7 +128,7 @@ class RegionState:
                 self.members[holder.whole] = known | {(key, each) for each in added}
 
     def age(self, site: Instruction) -> None:
-        """The site runs again, so what it made before is no longer the latest."""
+        """Note that the site runs again, so that what it made before is no longer the latest."""
 
         def aged(region: MemoryRegion) -> MemoryRegion:
             is_made_here = region.site is site and region.kind in FRESH
@@ -163,7 +163,7 @@ class Summary(NamedTuple):
     members: Mapping[MemoryRegion, Members] = {}
     kept: Mapping[MemoryRegion, Instruction] = {}
     written: Regions = NO_REGIONS
-    """A SHARED region here means that it may write to memory that it was not given."""
+    """The regions that may be written. A SHARED one means memory that was not given."""
     saved: Regions = NO_REGIONS
     repeated: Regions = NO_REGIONS
     """The regions that may stand twice in a container of the result."""

@@ -78,7 +78,10 @@ class CallEffects(OpEffects):
     def _call_field(
         self, at: Instruction, chains: list[Chain], arguments: Arguments, handed: Handles
     ) -> Handles:
-        """The chains are alternatives, so each starts from the state before the call."""
+        """Call a field's layers.
+
+        The chains are alternatives, so each starts from the same state.
+        """
         before, after, result, number = self.memory, None, NOTHING, 0
         premises = [
             Incident(Ground.FRESH, premise=(each, at.name))
@@ -174,7 +177,7 @@ class CallEffects(OpEffects):
     def _call_method(
         self, at: Instruction, receiver: Handles, arguments: Arguments, handed: Handles
     ) -> Handles:
-        """A receiver from outside is taken for a tensor, unless the call may be another's."""
+        """Call a method. An outside receiver is taken for a tensor, unless it may be another's."""
         spec = method_named(at.name) if at.name else None
         if at.name == "backward" and not arguments:
             return NUMBER
@@ -194,7 +197,7 @@ class CallEffects(OpEffects):
         return result
 
     def _may_be_no_op(self, spec: Spec, arguments: Arguments) -> bool:
-        """`block.dropout(x)` and `manifold.log(x)` are calls of a layer and of a method."""
+        """Whether a call named like an op may be a layer's or a method's, as `block.dropout(x)`."""
         positional = [handles for label, handles in arguments if not isinstance(label, str)]
         takes_object = any(handles != NUMBER for handles in positional)
         if spec.stem in self._methods or spec.stem == "mode":

@@ -105,7 +105,7 @@ class _WriteFlow(CallEffects):
         return self.memory
 
     def _waiting(self, operand: Instruction, user: Instruction) -> Handles:
-        """A value from another block is part of the state, until its last use."""
+        """A value from another block, which is part of the state until its last use."""
         slots = self.memory.slots
         is_last = user is operand.users[-1] and user.opcode not in _USED_IN_EACH_ROUND
         if is_last and user.operands.count(operand) == 1 and user.guards == operand.guards:
@@ -204,7 +204,7 @@ class _WriteFlow(CallEffects):
         return self.elements(owner, at.key)
 
     def _index(self, at: Instruction, owner: Handles, index: Handles) -> None:
-        """Indexing saves the tensors that it is given for indices."""
+        """Note that indexing saves the tensors that it is given for indices."""
         if index != NUMBER and not at.is_under_no_grad and self.memory.needs_gradient(owner):
             self.memory.note(_computed(index), Incident(Ground.MAYBE_SAVED, line_of(at)))
 

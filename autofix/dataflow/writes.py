@@ -1,4 +1,13 @@
-"""The verdict on each write of a file, from that file alone."""
+"""The verdict on each write of a file, from that file alone.
+
+Each function is followed along all its paths, in a `Memory` of what may have been saved:
+
+    y = x.exp()
+    y += 1           # a suspect: `exp` has saved its result
+    z = x.clone()
+    z += 1           # cleared: `z` is fresh, and nothing has saved it
+    x += 1           # open: a caller may have saved the argument
+"""
 
 from __future__ import annotations
 
@@ -119,7 +128,7 @@ class _File:
         return any(getattr(each, "attr", "") == "data" for each in nodes_in(node))
 
     def _of_plain_field(self, function: FunctionFacts, site: ast.AST) -> WriteVerdict | None:
-        """`self.count += 1` and `self.seen[key] = value` need no flow, if the field is plain."""
+        """The verdict on a write to a plain field, like `self.count += 1`, which needs no flow."""
         target, depth = (site.target, 0) if isinstance(site, ast.AugAssign) else (site, -1)
         while isinstance(target, ast.Subscript):
             target, depth = target.value, depth + 1
@@ -165,7 +174,10 @@ class _File:
         return frozenset(each.name for each in self._functions if each.class_name)
 
     def _flow(self, function: FunctionFacts) -> _Verdicts:
-        """A class's own body is not judged, so its writes stay open."""
+        """The verdicts in one function.
+
+        A class's own body is not judged, so its writes stay open.
+        """
         if id(function) not in self._flows:
             found = self._flows[id(function)] = {}
             scope = self._syntax.roots_of(function)[0] if function.name else self._source.tree

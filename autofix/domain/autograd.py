@@ -93,6 +93,8 @@ class Violation:
 
 @dataclass(slots=True, eq=False)
 class Autograd:
+    """The state of autograd in one run: its modes, leaves, backward passes and violations."""
+
     here: Callable[[], ProgramPoint]
     grad_enabled: bool = True
     autocast: bool = False

@@ -17,6 +17,8 @@ MODULUS = (1 << 61) - 1
 
 @dataclass(slots=True, eq=False)
 class Saved:
+    """A tensor as an operation saved it, by which a backward pass notices a later write."""
+
     storage: Storage
     version: Any
     writes_before: int
@@ -33,6 +35,8 @@ Hook = Callable[[int], int]
 
 
 class Node:
+    """One operation in the graph, with the tensors that it has saved for the backward pass."""
+
     __slots__ = (
         "backward_method",
         "edges",
@@ -119,6 +123,8 @@ class Leaf:
 
 @dataclass(slots=True, eq=False)
 class Backward:
+    """One backward pass, with the nodes that it walked and the gradients that it gave."""
+
     point: ProgramPoint
     roots: list[Node]
     iterations: tuple[int, ...]

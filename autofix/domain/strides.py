@@ -138,7 +138,7 @@ def locate(axes: Axes, dim: object) -> tuple[Axes, int] | None:
     head, tail = axes[:at], axes[at + 1 :]
     missing = dim + 1 - len(head) if dim >= 0 else -dim - len(tail)
     if missing > 0:
-        # What is counted from the other end may be among the axes that are now spelt out.
+        # What is counted from the other end may be among the axes that now have entries.
         run = axes[at:] if dim >= 0 else axes[: at + 1]
         is_alone = len(run) == 1 and run[0].stride is not None
         entry = run[0] if is_alone else (merged(run) or ANY_STRIDED[0])._replace(size=_ANY_NUMBER)

@@ -107,6 +107,8 @@ class Restriction:
 
 
 class Tensor(Value):
+    """A view of a storage, with a place in the graph. It holds a term in place of numbers."""
+
     __slots__ = (
         "axes",
         "dtype",

@@ -44,6 +44,8 @@ _WORKER_DIED = "the process that analysed it died"
 
 @dataclass
 class Driver:
+    """Runs the analysis of one project, with the cache and the workers that it is given."""
+
     project: Project
     cache: Database | None = None
     workers: Workers = field(default_factory=InProcess)

@@ -1,6 +1,11 @@
 """Finding the fix for one finding: the first proved candidate, or else the first unproved one.
 
 The search is given its checker: the interpreter's, or one from `runtime` that runs the program.
+
+A rule proposes candidates, likeliest first. For `h += x` they may be `h = h + x` and then `h =
+h.clone()` above the write. Each is applied to a copy of the project and judged. A refuted one is
+dropped, and an unproved one waits in case none is proved. If the finding has further hazards after
+the chosen edit, the search goes on from the edited project.
 """
 
 from __future__ import annotations

@@ -35,6 +35,13 @@ class Scanner(NamedTuple):
 
 
 class Project:
+    """One version of a project's files, and every question that an analysis may ask about them.
+
+    It parses files on demand and resolves imports. Within `recording`, it notes each question as a
+    `Dependency`, so that the work can be kept until one of the answers changes. A fix does not
+    change it: `edited` gives a new project that shares all other files.
+    """
+
     def __init__(
         self,
         texts: Mapping[str, str],

@@ -76,6 +76,8 @@ class WantedNames(AbstractSet[str]):
 
 @dataclass(slots=True)
 class Chooser:
+    """The decisions that one run has taken, and what they imply for later conditions."""
+
     plan: BranchPlan
     """The decisions that this run must take. It reads them only through the methods below."""
     known_tensors: frozenset[ast.AST] = frozenset()

@@ -114,6 +114,8 @@ class Library(ABC):
 
 
 class Machine(ABC):
+    """All the state of one run. Nearly every function of the interpreter takes it, as `m`."""
+
     def __init__(
         self, project: Project, library: Library, source: Source, plan: BranchPlan
     ) -> None:

@@ -115,7 +115,7 @@ def _clone(subject: ProofSubject, change: Difference) -> Doubts:
 
 
 def _indexed_loop(subject: ProofSubject, change: Difference) -> Doubts:
-    """A tensor's rows are the same views, whether it is iterated or indexed."""
+    """The doubts about indexing what a loop iterated. A tensor's rows are the same either way."""
     old, new = change.old[0], change.new[0]
     assert isinstance(old, ast.For) and isinstance(new, ast.For)
     first = new.body[0]
@@ -134,7 +134,7 @@ def _indexed_loop(subject: ProofSubject, change: Difference) -> Doubts:
 
 
 def _decorator_doubts(subject: ProofSubject, change: Difference) -> Doubts:
-    """A decorator from another package may compile the function, as Triton's does."""
+    """The doubts from another package's decorator, which may compile the function as Triton's."""
     if not change.old:
         return
     source = change.before

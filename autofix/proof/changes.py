@@ -95,7 +95,7 @@ def _is_read(source: Source, node: ast.AST) -> bool:
 
 
 def _added_calls(old: ast.AST, new: ast.AST) -> EditKind | None:
-    """`x` has become `x.clone()`, or the like."""
+    """The kind of edit by which `x` has become `x.clone()` or the like, if it has."""
     names: tuple[str, ...] = ()
     while isinstance(new, ast.Call) and isinstance(new.func, ast.Attribute):
         if new.args or new.keywords:
@@ -168,7 +168,7 @@ def _expansion(old: ast.AugAssign, new: ast.Assign) -> EditKind | None:
 
 
 def _is_indexed_loop(old: ast.For, new: ast.For) -> bool:
-    """`for row in rows:` has become `for i in range(len(rows)):` and `row = rows[i]`."""
+    """Whether `for row in rows:` has become a loop over `i` with `row = rows[i]`."""
     match new.body[0]:
         case ast.Assign([ast.Name(row)], ast.Subscript(rows, ast.Name(index))):
             names, counted = ast.unparse(old.target), ast.unparse(rows)
@@ -184,7 +184,7 @@ def _is_indexed_loop(old: ast.For, new: ast.For) -> bool:
 
 
 def _sets_fewer_flags(old: ast.If, new: ast.If) -> bool:
-    """`if isinstance(m, (A, B)): m.inplace = True` has lost a class."""
+    """Whether a test like `if isinstance(m, (A, B)): m.inplace = True` has lost a class."""
     match old:
         case ast.If(_, [ast.Assign([ast.Attribute(attr="inplace")], ast.Constant(True))], []):
             is_rest_same = not new.orelse and [*map(_shape, new.body)] == [_shape(old.body[0])]

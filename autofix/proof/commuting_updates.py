@@ -54,7 +54,7 @@ _JUMPS = (ast.Return, ast.Yield, ast.YieldFrom, ast.Break, ast.Continue)
 
 
 def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Doubts:
-    """`changes` are the moves, the new `zero_grad` and the changed passes of one block."""
+    """The doubts about one block's moves, its new `zero_grad` and its changed passes."""
     program, source = subject.program, changes[0].before
     old_order, new_order = _orders(source, changes)
     statements = {node: read_statement(program, source, node) for node in old_order}

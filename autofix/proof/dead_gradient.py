@@ -70,7 +70,7 @@ def watcher_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
 
 
 def frozen_doubts(program: Program, owners: Collection[Pointee], backward: Instruction) -> Doubts:
-    """torch refuses a pass that has nothing left to train, where the old one had something."""
+    """The doubts that arise if a pass may be left with nothing to train, which torch refuses."""
     for each in freezes_of_all(program, owners, backward):
         yield doubt("after {}, {} may have nothing left to train", code_of(each), code_of(backward))
 

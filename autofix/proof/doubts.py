@@ -75,5 +75,5 @@ def code_of(instruction: Instruction) -> Doubt:
 
 
 def in_source_order(objects: Iterable[Pointee]) -> list[Pointee]:
-    """A set's order differs between runs, and the first doubt must not."""
+    """The objects in the order of the source, so that the first doubt is the same in each run."""
     return sorted(objects, key=lambda each: each.site.position if each.site else ("", 0, 0))

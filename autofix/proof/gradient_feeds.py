@@ -50,9 +50,10 @@ def gradient_doubts(
     confined: dict[Instruction, ParameterGroup],
     zeroed: Sequence[StatementEffects] = (),
 ) -> Doubts:
-    """`confined` holds the group that each pass with a new `inputs=` lists.
+    """The doubts about whether the gradients are the same in both orders of the statements.
 
-    `zeroed` holds the `zero_grad` statements that would change nothing if they came first.
+    `confined` holds the group that each pass with a new `inputs=` lists. `zeroed` holds the
+    `zero_grad` statements that would change nothing if they ran first.
     """
     old = _Gradients(program, [*zeroed, *before], {})
     new = _Gradients(program, [*zeroed, *after], confined)

@@ -111,7 +111,7 @@ def _loss_terms(one: Run) -> set[Line]:
 
 
 def _idles_a_write(one: Run, change: Difference) -> bool:
-    """A write that no forward pass sees before the next was most likely meant to be seen."""
+    """Whether a move leaves a write that no forward pass sees, though one was meant to."""
     moved = {node for statement in change.new for node in ast.walk(statement)}
     backwards = one.machine.autograd.backwards
     forwards = [node.point.time for each in backwards for node in each.visited if not node.leaf]

@@ -1,4 +1,10 @@
-"""Judging an edit: an argument proves it, and the witness's run has to agree."""
+"""Judging an edit: an argument proves it, and the witness's run has to agree.
+
+Two checks must agree. A run of the edited program can only refute: the hazard is still there, or
+some gradient or effect differs. An argument can only prove: it shows from the source that this kind
+of edit is exact on every path. `h = h + x` for `h += x` is proved if the run agrees and nothing
+else holds `h`. If something may, it is unproved, with that doubt.
+"""
 
 from __future__ import annotations
 
@@ -89,7 +95,7 @@ def _judge_run(
 
 
 def subject_from_source(original: Project, edited: Project, hazard: Hazard) -> ProofSubject:
-    """For a hazard that the interpreter need not see."""
+    """What the arguments need to judge an edit, for a hazard that no run has to show."""
     changed = [
         path for path, source in edited.edits.items() if source is not original.edits.get(path)
     ]

@@ -138,7 +138,7 @@ class Trial:
         return again, Equivalence.BROKEN if is_left else verdict
 
     def _adds_detection(self, record: RunRecord, again: RunRecord) -> bool:
-        """A fix may uncover another detection, but not of its own rule, nor in edited lines."""
+        """Whether the edit brings a detection of the fix's own rule, or one in the edited lines."""
         rule, known = self.witness.hazard.rule, {each.key for each in record.detections}
         edited = self._edited_lines
         return any(

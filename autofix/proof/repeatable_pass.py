@@ -124,7 +124,7 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
 
 
 def _may_run_through(program: Program, backward: Instruction, tensor: Pointee) -> bool:
-    """A pass with `inputs=` leaves out the nodes that lead to none of those parameters."""
+    """Whether a pass may walk the tensor's node. With `inputs=` it skips those that miss them."""
     inputs = backward.argument(-1, "inputs")
     owners = group_of(program, inputs, None).owners if inputs else frozenset()
     if not owners or tensor.site is None or any(each.kind not in _MODULES for each in owners):

@@ -41,7 +41,7 @@ def same_dtype(subject: ProofSubject, change: Difference) -> Doubts:
 
 
 def cast_back(subject: ProofSubject, change: Difference) -> Doubts:
-    """A write computes in the wider dtype and then rounds to its target's, as the cast does."""
+    """The doubts about a cast back, which rounds the wider result just as the write did."""
     write = instruction_of(change.before, change.old[0])
     if write.name not in op_traits.OPERATORS:
         yield doubt("it is not known in which dtype {} is computed out of place", code_of(write))

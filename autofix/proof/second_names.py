@@ -110,7 +110,7 @@ def _is_made_from_name(pointee: Pointee, load: Instruction) -> bool:
 def second_name_doubts(
     program: Program, write: Instruction, root: Instruction, leaves: list[Pointee]
 ) -> Doubts:
-    """`w = net.weight; w -= step` may mean a value of its own, if `w` is then used."""
+    """The doubts about `w = net.weight; w -= step`, where a later use of `w` may mean a copy."""
     if root.opcode is Opcode.ITEM and write.opcode is Opcode.AUGMENT and write.operands[0] is root:
         yield doubt("{} may be meant to put a new value in its container", code_of(write))
     for naming in _second_names(program, root, leaves):

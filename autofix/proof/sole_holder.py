@@ -114,7 +114,7 @@ def replacement_doubts(
 
 
 def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
-    """A field is the sole holder if it only gets fresh tensors, and is only read on the spot."""
+    """The doubts about a field, which must only get fresh tensors and be read on the spot."""
     program, search = subject.program, HolderSearch(subject.program)
     for owner in program.points_to(load.operands[0], None):
         if owner.kind is not PointeeKind.INSTANCE:
@@ -147,7 +147,7 @@ def _is_own_value(value: Instruction, name: str) -> bool:
 
 
 def _gradient_doubts(subject: ProofSubject, variable: Instruction) -> Doubts:
-    """A leaf's name that is rebound no longer leads to its `.grad`."""
+    """The doubts about rebinding a leaf's name, which then no longer leads to its `.grad`."""
     if subject.hazard.kind is HazardKind.LEAF_WRITE:
         for load in variable.procedure.loads[variable.name]:
             for user in load.users:
@@ -173,7 +173,7 @@ def _view_chain(value: Instruction) -> Iterator[Instruction]:
 
 
 def clone(subject: ProofSubject, change: Difference) -> Doubts:
-    """The copy takes the original's place, either in an expression or by a statement of its own."""
+    """The doubts about a copy in the original's place, in an expression or by a statement."""
     if not change.old:
         yield doubt("the copy is not used")
         return
@@ -200,7 +200,7 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
 
 
 def _stride_doubts(program: Program, point: Instruction, variable: Instruction) -> Doubts:
-    """A clone is dense, so an op that copied the strided original may now return a view."""
+    """The doubts about ops that copied the strided original, and may view the dense clone."""
     if not _may_have_gaps(variable):
         return
     instructions = variable.procedure.instructions
@@ -239,7 +239,7 @@ def _now_a_view(reshape: Instruction) -> Doubt:
 
 
 def _view_hook_doubts(program: Program, value: Instruction) -> Doubts:
-    """A write to a view takes its earlier hooks out of the graph. A write to a copy does not."""
+    """The doubts about a view's hooks, which a write to it drops and a write to a copy keeps."""
     spec = method_named(value.name) if value.opcode is Opcode.CALL and value.name else None
     is_view = spec is not None and spec.returns != "new"
     if is_view or value.opcode in (Opcode.ITEM, Opcode.ATTRIBUTE):
@@ -252,7 +252,7 @@ def _view_hook_doubts(program: Program, value: Instruction) -> Doubts:
 
 
 def _observer_doubts(subject: ProofSubject, change: Difference, value: Instruction) -> Doubts:
-    """Until it is written, the copy lacks the gradient from earlier uses of the original."""
+    """The doubts about reading the copy's gradient, which lacks the original's earlier uses."""
     source = change.before
     statement = change.inserted_before or source.statement(value.node)
     written = {(each.path, each.statement_line) for each in subject.hazard.written}
@@ -268,7 +268,7 @@ def _observer_doubts(subject: ProofSubject, change: Difference, value: Instructi
 
 
 def _may_be_one_of(program: Program, value: Pointee, objects: Iterable[Pointee]) -> bool:
-    """A container or code out of sight may give back any tensor that it was handed."""
+    """Whether a value may be one of the objects, as a container or unseen code hands back."""
     is_unseen = (value.kind in UNSEEN and not is_data(value)) or any(unseen_bases(program, value))
     is_open = is_unseen or value.kind is PointeeKind.CONTAINER
     return is_open or any(may_be(program, value, each) for each in objects)

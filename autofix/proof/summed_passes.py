@@ -35,7 +35,7 @@ from autofix.syntax.source import Source
 
 
 def joined_passes(subject: ProofSubject, change: Difference) -> Doubts:
-    """The first pass, and the expression for its loss, move down to the second."""
+    """The doubts about moving the first pass, and its loss's expression, down to the second."""
     program, source = subject.program, change.before
     block = source.block(source.statement(change.old[0]))
     first, second = (block.index(source.statement(each)) for each in change.old)
@@ -58,7 +58,7 @@ def gathered_passes(subject: ProofSubject, change: Difference) -> Doubts:
 
 
 def split_pass(subject: ProofSubject, change: Difference) -> Doubts:
-    """The pass moves up into the loop, and each `zero_grad` on its way goes above that."""
+    """The doubts about moving a pass up into its loop, with each `zero_grad` on its way."""
     program, source = subject.program, change.before
     statement = source.statement(change.old[0])
     block = source.block(statement)
@@ -99,7 +99,7 @@ def split_pass(subject: ProofSubject, change: Difference) -> Doubts:
 
 
 def _term_doubts(program: Program, term: Instruction, loop: ast.AST) -> Doubts:
-    """A pass raises on a term that has no graph, or has one that an earlier term's pass freed."""
+    """The doubts about a term that may have no graph, or one that an earlier pass has freed."""
 
     def has_graph(tensor: Pointee) -> bool:
         below = sources(program, tensor.site, tensor.context) if tensor.site else [tensor]
@@ -118,7 +118,7 @@ def _term_doubts(program: Program, term: Instruction, loop: ast.AST) -> Doubts:
 
 
 def _sum_doubts(program: Program, source: Source, found: RunningSum) -> Doubts:
-    """The variable must be the sum of its terms, so nothing else may get at it before its pass."""
+    """The doubts about other uses of the variable, which must be just the sum of its terms."""
     block = source.block(found.backward)
     window = block[block.index(found.start) : block.index(found.backward) + 1]
     instructions = [each for node in window for each in instructions_of(source, node)]

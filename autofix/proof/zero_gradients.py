@@ -17,7 +17,10 @@ from autofix.proof.gradient_feeds import sources_of_pass
 
 
 def is_zero_before(program: Program, point: Instruction, optimizer: Instruction) -> bool:
-    """Both instructions lie in one function. Each of its calls may mean another optimizer."""
+    """Whether the optimizer's gradients are zero whenever the point is reached.
+
+    Both instructions lie in one function, each of whose calls may mean another optimizer.
+    """
 
     def is_zero(context: CallContext | None) -> bool:
         group = group_of(program, optimizer, context)

@@ -17,7 +17,7 @@ from autofix.rewrite import statements
 from autofix.syntax.source import FunctionNode, Source
 
 _REGISTRARS = {2: "register_forward_pre_hook", 3: "register_forward_hook"}
-"""By the number of the hook's parameters."""
+"""The method that registers a hook, by the number of the hook's parameters."""
 _REASON = "The write goes to a copy, which torch then passes on in the original's place."
 _DOUBT = "Other code that holds the original tensor no longer sees the write."
 
@@ -31,7 +31,7 @@ def return_a_copy(context: RepairContext) -> Iterator[Candidate]:
 
 
 def _is_silent_hook(context: RepairContext, source: Source, hook: FunctionNode) -> bool:
-    """Whether it returns nothing, and it or the function that makes it is registered."""
+    """Whether a hook returns nothing, and it or the function that makes it is registered."""
     is_method = isinstance(source.parents[hook], ast.ClassDef)
     registrar = _REGISTRARS.get(len(hook.args.args) - is_method)
     if not registrar or any(isinstance(each, ast.Return) for each in own_nodes(hook)):
@@ -42,7 +42,7 @@ def _is_silent_hook(context: RepairContext, source: Source, hook: FunctionNode) 
 
 
 def _candidates(source: Source, hook: FunctionNode) -> Iterator[Candidate]:
-    """One for a tensor and one for a tuple. The run that checks them refutes the wrong one."""
+    """A candidate for a tensor and one for a tuple. The checking run refutes the wrong one."""
     name = hook.args.args[-1].arg
     first_use = next((each for each in hook.body if name in names_in(source, each)), None)
     if first_use is None or not statements.stand_alone(source, hook.body):

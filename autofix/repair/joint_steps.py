@@ -52,7 +52,7 @@ def _loss_of(statement: ast.stmt) -> str:
 
 
 def steps_after_loop(context: RepairContext) -> Iterator[Candidate]:
-    """For a loop over optimizers and their losses, in which one round spoils the next."""
+    """Defer the steps of a loop over optimizers and losses, in which a round spoils the next."""
     hazard = context.hazard
     written = hazard.written and context.locate(hazard.written[-1])
     backward = hazard.backward and context.locate(hazard.backward[-1])

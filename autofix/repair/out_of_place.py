@@ -31,7 +31,7 @@ _MAKERS = {
     ("normal_", 0): "randn_like",
     ("uniform_", 0): "rand_like",
 }
-"""By the method that refills, and the number of its arguments."""
+"""The function that makes a tensor anew, by the method that refills it and its arity."""
 
 
 def compute_anew(context: RepairContext) -> Iterator[Candidate]:
@@ -66,7 +66,7 @@ def _assigned_text(assignment: Edit) -> str:
 
 
 def rebuild_list(context: RepairContext) -> Iterator[Candidate]:
-    """In `for h in hs: h *= c`, a new value for `h` alone would never reach the list."""
+    """Rebuild the list in `for h in hs: h *= c`, which a new `h` alone would never reach."""
     located = context.hazard.written and context.locate(context.hazard.written[-1])
     if not located:
         return
@@ -87,7 +87,7 @@ def rebuild_list(context: RepairContext) -> Iterator[Candidate]:
 
 
 def _noting_masks(context: RepairContext, found: Iterator[Candidate]) -> Iterator[Candidate]:
-    """On CUDA only the out-of-place dropout is fused, and that kernel draws in its own way."""
+    """Warn in a dropout's summary that on CUDA the out-of-place form draws other masks."""
     for each in found:
         if context.hazard.writer == "dropout_":
             summary = f"{each.summary[:-1]} (on CUDA, dropout may then draw other random masks)."
@@ -212,7 +212,7 @@ def despite_readers(context: RepairContext) -> Iterator[Candidate]:
 
 
 def _is_inner_term(source: Source, write: Located) -> bool:
-    """As in `relu(x.sub_(y))`, which was written for its value."""
+    """Whether a write is there for its value, as in `relu(x.sub_(y))`."""
     is_method = called_name(write).endswith("_")
     return is_method and isinstance(source.parents[write], ast.Call | ast.BinOp)
 

@@ -35,7 +35,7 @@ class _Move(NamedTuple):
     first: int
     last: int
     anchor: int
-    """The statement that it goes below, if that is further down, and else above."""
+    """The statement that the moved ones go below, if it is further down, and else above."""
 
     @property
     def groups(self) -> tuple[range, range]:
@@ -132,7 +132,7 @@ def later_pass_first(context: RepairContext) -> Iterator[Candidate]:
 def _swaps_that_end_a_leak(
     context: RepairContext, block: Block, backward: int
 ) -> Iterator[Candidate]:
-    """With a `zero_grad` of its own, the later update was never meant to use earlier gradients."""
+    """Swap two updates, if the later has its own `zero_grad` and so wants no earlier gradient."""
     own = range(block.start_of_update(backward), backward + 1)
     if any(Action.ZERO in block.actions[n] for n in own):
         for swap in swap_updates(context):

@@ -71,7 +71,7 @@ def _sentence(subject: str, laggard: Laggard, *, is_plural: bool) -> str:
 
 
 def render_gaps(gaps: Sequence[ModuleGap], style: Style) -> str:
-    """Empty if no gradient differs."""
+    """The table of where the gradients differ. It is empty if none does."""
     if all(each.step is None for each in gaps):
         return ""
     folds = sorted(_folds(gaps), key=lambda fold: gaps[fold.weights[0].index].step or float("inf"))

@@ -115,7 +115,7 @@ def _unchecked_fix(locator: Locator, claim: Claim, editable: set[str], doubt: st
 
 
 def _suspects(locator: Locator, placed: PlacedLog, undecided: set[Line]) -> Iterator[Claim]:
-    """The likeliest first."""
+    """The writes that may have caused a logged error, the likeliest first."""
     message, subject = placed.log.message, subject_of(placed.log)
     if placed.raised and (not message.is_about_hook or _ends_at_write(locator, placed)):
         yield from refused_at(locator, message.kind, placed.raised, operation_of(message.producer))
@@ -186,7 +186,7 @@ def _writes_after_save(locator: Locator, placed: PlacedLog) -> Iterator[Claim]:
 def _write_to_own_operand(
     source: Source, statement: ast.stmt, placed: PlacedLog, depth: int
 ) -> Iterator[Claim]:
-    """As in `h -= f(h)`, where the logged line both saves the tensor and writes to it."""
+    """The claim that a line like `h -= f(h)` both saves the tensor and writes to it."""
     if not isinstance(statement, ast.AugAssign) or (target := written_by(statement)) is None:
         return
     reads = (
