@@ -37,6 +37,8 @@ class Explanation:
     saved: str = "saved here"
     written: str = "overwritten here"
     backward: str = "needed here"
+    labels_say_why: bool = False
+    """Whether `why` only repeats the labels, so that a short report can leave it out."""
 
 
 class Rule:
@@ -78,10 +80,12 @@ class Rule:
 
 
 def saved_by(hazard: Hazard) -> str:
-    """A clause on who keeps the tensor: "`relu` saves its output"."""
-    if hazard.saver in ("module", "method", "custom function", "indexing", "assignment"):
+    """A clause on who keeps the tensor: "`F.relu` saves its output"."""
+    is_kind = hazard.saver in ("module", "method", "custom function", "indexing", "assignment")
+    if is_kind and not hazard.saver_as_written:
         return f"the {hazard.saver} saves it"
-    return f"`{hazard.saver}` saves {'its output' if hazard.saved_result else 'it'}"
+    what = "its output" if hazard.saved_result and not is_kind else "it"
+    return f"`{hazard.saver_as_written or hazard.saver}` saves {what}"
 
 
 @cache

@@ -56,11 +56,14 @@ class AugmentedAssign(Rule):
         return hazard.is_activation_write and hazard.write is WriteKind.AUGMENTED
 
     def explain(self, hazard: Hazard) -> Explanation:
+        operator = hazard.writer_as_written
+        writer = f"`{operator}`" if operator.endswith("=") else "this write"
         return Explanation(
-            "this augmented assignment overwrites a tensor that the backward pass needs",
+            f"{writer} overwrites a tensor that the backward pass needs",
             f"The backward pass needs the old values, because {saved_by(hazard)}.",
             advice="Write to a copy, and pass that copy on to whatever should see the new values.",
             saved=saved_by(hazard),
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

@@ -78,7 +78,9 @@ class BackwardSeed(Rule):
                 rest = "".join(f", {ast.unparse(each)}" for each in call.keywords)
                 moved = ".cuda()" if ".cuda" in names_in(source, call.func) else ""
                 edits = edits_of(replace(source, call, f"{name}({text}{rest}){moved}"), imports)
-                change = "A loss of shape [1], should one be given this seed, would then raise."
+                change = (
+                    "A loss of shape [1] that is given this gradient would then raise an error."
+                )
                 yield retraining(edits, "Make the seed a scalar.", change)
 
 

@@ -69,6 +69,7 @@ class CarriedState(Rule):
             if hazard.freed
             else "this overwrites what it saved",
             backward="a later update runs back into it",
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

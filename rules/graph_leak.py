@@ -86,13 +86,13 @@ class GraphLeak(Rule):
 
     def explain(self, hazard: Hazard) -> Explanation:
         cost = {
-            "freed": "That is its nodes, which pile up for as long as the value lives.",
+            "freed": "The graphs pile up for as long as this value lives.",
             "retained": "As the backward pass retains the graph, that includes every activation.",
             "unused": "No backward pass frees it, so that includes every activation.",
         }[hazard.form]
         return Explanation(
             "this keeps the graph of every round, and no backward pass starts from it",
-            f"A tensor holds on to what computed it. {cost}",
+            f"A tensor keeps its graph alive. {cost}",
             None,
             advice="Keep `.detach()` or `.item()` of it.",
             here="memory grows here",
@@ -113,7 +113,11 @@ class GraphLeak(Rule):
         if any(_may_be_number(*each) for each in kept):
             edits = tuple(replace(s, node, f"float({s.segment(node)})") for s, node in kept)
             summary = f"Keep {code} as a number."
-        yield retraining(edits, summary, "What is kept then has no graph to backpropagate.")
+        yield retraining(
+            edits,
+            summary,
+            "The stored value loses its graph, so no later code can backpropagate through it.",
+        )
 
 
 def _may_be_number(source: Source, node: ast.expr) -> bool:

@@ -94,6 +94,7 @@ class GraphReused(Rule):
             if hazard.freed
             else "this overwrites what it saved",
             backward="this one needs it again",
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

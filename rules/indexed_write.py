@@ -55,6 +55,7 @@ class IndexedWrite(Rule):
             f"The backward pass needs the old values, because {saved_by(hazard)}.",
             advice="Write to a copy, and pass that copy on to whatever should see the new values.",
             saved=saved_by(hazard),
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

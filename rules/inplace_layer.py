@@ -59,6 +59,7 @@ class InplaceLayer(Rule):
             advice="Write to a copy, and pass that copy on to whatever should see the new values.",
             here="" if hazard.blame in hazard.saved[-1:] else "the layer is made in-place here",
             saved=saved_by(hazard),
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

@@ -51,11 +51,13 @@ class InplaceMethod(Rule):
         return hazard.is_activation_write and hazard.write is WriteKind.METHOD
 
     def explain(self, hazard: Hazard) -> Explanation:
+        writer = hazard.writer_as_written or hazard.writer
         return Explanation(
-            f"`{hazard.writer}` overwrites a tensor that the backward pass needs",
+            f"`{writer}` overwrites a tensor that the backward pass needs",
             f"The backward pass needs the old values, because {saved_by(hazard)}.",
             advice="Write to a copy, and pass that copy on to whatever should see the new values.",
             saved=saved_by(hazard),
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

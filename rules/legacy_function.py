@@ -47,7 +47,7 @@ end the error.
 
 ## When it is unsafe
 
-Always: code out of sight may make instances of the class too.
+Always: code outside the project may make instances of the class too.
 """
 _BASES = (
     "torch.autograd.Function",
@@ -96,7 +96,7 @@ class LegacyFunction(Rule):
                 yield retraining(
                     edits_of(_made_static(source, cls, settings), *uses),
                     f"Make the methods static, and call `{cls.name}.apply`.",
-                    "Code out of sight that makes an instance must change too.",
+                    "Any code outside this project that makes an instance must change too.",
                 )
 
 

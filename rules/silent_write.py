@@ -52,6 +52,7 @@ class SilentWrite(Rule):
             advice="Move the write below the backward pass, or give the forward pass a copy.",
             saved=saved_by(hazard),
             backward="this backward pass reads the wrong values",
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

@@ -80,6 +80,7 @@ class StepBeforeBackward(Rule):
             saved="the weights are saved here",
             written="the step overwrites them",
             backward="this backward pass needs the old values",
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

@@ -71,6 +71,7 @@ class StoredGraph(Rule):
             if hazard.freed
             else "this overwrites what it saved",
             backward="a later update runs back into it",
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

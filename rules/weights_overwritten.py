@@ -78,13 +78,15 @@ class WeightsOverwritten(Rule):
                 advice="Pass `broadcast_buffers=False`, or join the inputs and call it once.",
                 backward="this backward pass needs the old values",
             )
-        writer = "this assignment" if hazard.writer == "assignment" else f"`{hazard.writer}`"
+        name = hazard.writer_as_written or hazard.writer
+        writer = "this assignment" if name == "assignment" else f"`{name}`"
         return Explanation(
             f"{writer} overwrites weights or a buffer that a later backward pass needs",
             "The forward pass saved the tensor, and it is written in place before "
             "the backward pass.",
             advice="Move the write below the backward pass, or give the forward pass a copy.",
             backward="this backward pass needs the old values",
+            labels_say_why=True,
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

@@ -20,8 +20,8 @@ _GROUNDS = {
     Ground.WEIGHTS: "it writes to weights",
     Ground.LAYER: "the layer overwrites whatever it is given",
     Ground.SHARED_FIELD: "other code may change the attribute that it depends on",
-    Ground.STATE: "it writes to state that outlives the call",
-    Ground.HANDED_ON: "other code has been handed what it writes to",
+    Ground.STATE: "it writes to something that outlives the call",
+    Ground.HANDED_ON: "it writes to a tensor that other code has been given",
     Ground.UNSEEN: "it writes to the result of other code",
     Ground.ARGUMENT: "it writes to an argument",
     Ground.VIEW: "it writes to a view that torch may protect",
@@ -29,19 +29,19 @@ _GROUNDS = {
     Ground.MAYBE_SAVED: "{saves} may have saved what it writes to",
     Ground.SAVED: "{saves} saves what it writes to",
 }
-_HARMLESS = "the simulated paths showed no bug", 0
+_HARMLESS = "no bug showed in the cases that were checked", 0
 _RUNS = {
-    None: ("no simulated path reached it", 1),
-    SiteStatus.PLAIN: ("it was no tensor on the simulated paths", -2),
-    SiteStatus.IDLE: ("no simulated path called the layer", 0),
+    None: ("no way to reach it was found", 1),
+    SiteStatus.PLAIN: ("it seems to be no tensor", -2),
+    SiteStatus.IDLE: ("no call of the layer was found", 0),
     SiteStatus.VAGUE: ("it was saved, but may be a number or an array", 1),
     SiteStatus.BLIND_STEP: ("the optimizer's parameters are not known", 1),
-    SiteStatus.UNSEEN_MAKER: ("the tensor comes from code that is out of sight", 2),
-    SiteStatus.CUT_SHORT: ("a limit ended the simulation before the backward pass", 2),
-    SiteStatus.FAULTY: ("it fails under an assumption that nothing confirms", 3),
+    SiteStatus.UNSEEN_MAKER: ("the tensor comes from code that autofix cannot read", 2),
+    SiteStatus.CUT_SHORT: ("the code from there to the backward pass is too long to check", 2),
+    SiteStatus.FAULTY: ("whether it crashes depends on values that the code does not show", 3),
 }
 """The words for what the runs showed of a write, and how much that adds to the suspicion."""
-_TOO_MANY = "it has more callers than were simulated", 1
+_TOO_MANY = "it has too many callers to check them all", 1
 _SUSPICION = {Ground.SAVED: 2, Ground.MAYBE_SAVED: 1, Ground.LEAF: 1, Ground.VIEW: 1}
 
 
@@ -62,18 +62,19 @@ def examine(
         for line in (place.line, place.statement_line)
     }
     abandoned = {site for each in caller_searches if each.is_cut for site in each.doubted}
-    decided, left = 0, []
+    decided, harmless, left = 0, 0, []
     for site, write in sorted(writes.items()):
         if site[0] not in result.targets or write.ground is Ground.NO_TENSOR:
             continue
         if site in reported or write.status is WriteStatus.CLEARED:
             decided += 1
+            harmless += site not in reported
             continue
         seen, suspicion = _TOO_MANY if site in abandoned else _RUNS.get(shown.get(site), _HARMLESS)
         ground = _GROUNDS[write.ground].format(saves=_nearest_save(write))
         suspicion += _SUSPICION.get(write.ground, 0)
         left.append(Unexamined(Place(*site), f"{ground}; {seen}", max(suspicion, 0)))
-    return Examination(decided, tuple(left))
+    return Examination(decided, tuple(left), harmless)
 
 
 def _nearest_save(write: WriteVerdict) -> str:

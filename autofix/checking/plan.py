@@ -99,6 +99,8 @@ class FixPlan:
             checked=checked,
             changed=tuple(replacement.shown_path for replacement in self.replacements),
             dry_run=self.request.dry_run,
+            is_check=self.request.is_check,
+            is_verbose=self.request.verbose,
             unsafe_fixes=self.request.unsafe_fixes,
             base=None if workspace.base_is_current else str(workspace.base),
             notes=tuple(remarks),

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from autofix.model.findings import Examination, Finding, Outcome
+from autofix.model.findings import Examination, Finding, Fix, Outcome
 from autofix.report.cells import cell_name, in_cell, in_cells
 from autofix.report.contents import Note, places_of
 from autofix.report.relocate import relocated
@@ -26,22 +26,28 @@ def shown_findings(
     """With paths as the user should see them, and with places in notebooks given by cell."""
     if notebooks := _notebooks(project, _mentioned(findings)):
         findings = [in_cells(finding, notebooks) for finding in findings]
+        findings = [each.with_fixes(partial(_with_cells_in_effect, project)) for each in findings]
     return relocated(findings, partial(workspace.shown_path, project))
+
+
+def _with_cells_in_effect(project: ProjectFiles, fix: Fix) -> Fix:
+    return replace(fix, effect=with_cells(project, fix.effect))
 
 
 def shown_examination(
     workspace: Workspace, results: Iterable[tuple[ProjectFiles, Outcome]]
 ) -> Examination:
     """Of all the projects together."""
-    decided, left = 0, []
+    decided, harmless, left = 0, 0, []
     for project, outcome in results:
         decided += outcome.examination.decided
+        harmless += outcome.examination.harmless
         unexamined = outcome.examination.unexamined
         notebooks = _notebooks(project, (each.place.path for each in unexamined))
         for each in unexamined:
             path = workspace.shown_path(project, each.place.path)
             left.append(replace(each, place=replace(in_cell(each.place, notebooks), path=path)))
-    return Examination(decided, tuple(left))
+    return Examination(decided, tuple(left), harmless)
 
 
 def shown_sources(

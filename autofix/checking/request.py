@@ -33,6 +33,7 @@ class FixRequest:
     jobs: int | None = None
     """The number of processes. None stands for every core."""
     statistics: bool = False
+    verbose: bool = False
     thorough: bool = False
     seeks_fixes: bool = True
     reuses_runs: bool = True

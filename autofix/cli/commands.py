@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 from autofix import __version__
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.command_names import COMMAND_MODULES
+from autofix.cli.shared_options import Verbose
 
 _EPILOG = """\b
 Other commands:
@@ -145,6 +146,7 @@ def fix_command(
             "--format", help="The form of the report. With github or sarif, nothing is changed."
         ),
     ] = Format.TEXT,
+    verbose: Verbose = False,
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Neither read nor write a cache.")
     ] = False,
@@ -158,7 +160,7 @@ def fix_command(
         bool,
         typer.Option(
             "--statistics",
-            help="Also show findings by rule, the writes that were not decided, and times.",
+            help="Also show findings by rule, the writes that may hide a bug, and times.",
         ),
     ] = False,
     thorough: Annotated[
@@ -208,6 +210,7 @@ def fix_command(
         since=since,
         jobs=jobs,
         statistics=statistics,
+        verbose=verbose,
         thorough=thorough,
     )
     raise typer.Exit(fix(request))

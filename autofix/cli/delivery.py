@@ -29,8 +29,9 @@ def deliver(
     command: Sequence[str] = (),
     piped: bytes | None = None,
     keeps_patch: bool = False,
+    is_ranked: bool = False,
 ) -> Status:
-    """`outcomes` holds one outcome for each project. For `extras` and `command`, see `Report`.
+    """`outcomes` holds one outcome for each project. `Report` explains most of the keywords.
 
     `piped` is the one file, if it came from standard input. Its fixed form goes to standard output.
     """
@@ -44,6 +45,7 @@ def deliver(
         arguments=scope_arguments(request),
         extras=extras or {},
         command=tuple(command),
+        is_ranked=is_ranked,
     )
     if plan.replacements and writes:
         undo = tuple(apply_command(path, "--reverse") for path in plan.undo_patches)

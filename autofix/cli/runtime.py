@@ -9,6 +9,7 @@ import typer
 from autofix.backports import StrEnum
 from autofix.checking.request import FixRequest, Format
 from autofix.cli.invocation import Invocation
+from autofix.cli.shared_options import Verbose
 
 
 class VerdictFormat(StrEnum):
@@ -61,11 +62,12 @@ def explain_command(
     fix: _Fix = False,
     unsafe_fixes: _Unsafe = False,
     output_format: _Format = Format.TEXT,
+    verbose: Verbose = False,
 ) -> None:
     """Say what a crash log proves, and find its cause in the code."""
     from autofix.cli.runtime_explain import explain
 
-    request = _request(path or ".", fix, unsafe_fixes, output_format)
+    request = _request(path or ".", fix, unsafe_fixes, output_format, verbose)
     raise typer.Exit(explain(request, log, is_path_given=path is not None))
 
 
@@ -87,11 +89,12 @@ def run_command(
     fix: _Fix = False,
     unsafe_fixes: _Unsafe = False,
     output_format: _Format = Format.TEXT,
+    verbose: Verbose = False,
 ) -> None:
     """Trace a real run, and name the save, the write and the backward pass of each bug."""
     from autofix.cli.runtime_run import run
 
-    request = _request(path, fix, unsafe_fixes, output_format)
+    request = _request(path, fix, unsafe_fixes, output_format, verbose)
     raise typer.Exit(
         run(request, Invocation(tuple(words), steps, timeout, unprotected or []), trials)
     )
@@ -122,5 +125,9 @@ def verify_command(
     raise typer.Exit(verify(request, invocation, against))
 
 
-def _request(path: str, fix: bool, unsafe_fixes: bool, output_format: Format) -> FixRequest:
-    return FixRequest((path,), dry_run=not fix, unsafe_fixes=unsafe_fixes, format=output_format)
+def _request(
+    path: str, fix: bool, unsafe_fixes: bool, output_format: Format, verbose: bool = False
+) -> FixRequest:
+    return FixRequest(
+        (path,), dry_run=not fix, unsafe_fixes=unsafe_fixes, format=output_format, verbose=verbose
+    )

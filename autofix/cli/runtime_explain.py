@@ -34,7 +34,7 @@ from autofix.workspace.project_files import open_workspace
 from autofix.workspace.state_folder import state_folder
 
 _NO_SOURCE = "The log's source is not here. If you have it, run `autofix explain LOG PATH`."
-_NO_CAUSE = "No likely cause stands on the way to that line."
+_NO_CAUSE = "No likely cause was found in the code that leads to that line."
 _LIKELY_FILES_ONLY = (
     "The project is large, so the search covered only the likeliest {} of its {:,} files. "
     "To search all of it, run `autofix --dry-run PATH`."
@@ -103,7 +103,9 @@ def explain(request: FixRequest, log_name: str, *, is_path_given: bool) -> Statu
     is_needed_again = log_name == "-" and request.format is Format.TEXT
     saved_log = _saved(text, project.root) if is_needed_again else log_name
     again = ("explain", saved_log, *scope_arguments(request))
-    status = deliver(request, workspace, [outcome], extras={"log": details}, command=again)
+    status = deliver(
+        request, workspace, [outcome], extras={"log": details}, command=again, is_ranked=True
+    )
     return Status.FINDINGS if status is Status.SUCCESS and not (fitting or suspicions) else status
 
 
@@ -155,7 +157,7 @@ def _in_the_code(
         yield f"{subject} the log."
     elif suspicions:
         yield (
-            f"No finding fits the log, but it backs {counted(suspicions, 'suspicion')}, shown "
+            f"No finding fits the log, but it points to {counted(suspicions, 'suspicion')}, shown "
             "first. A suspicion is not proven."
         )
     else:

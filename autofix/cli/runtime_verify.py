@@ -13,7 +13,9 @@ from autofix.cli.invocation import Invocation
 from autofix.cli.runtime_output import print_section, say
 from autofix.cli.status import Status
 from autofix.cli.streams import wants_colour, write_text
+from autofix.cli.suggestions import scope_arguments
 from autofix.report.json_format import VERSION
+from autofix.report.next_steps import NextStep, check_command, render_steps
 from autofix.report.style import Style, Tone
 from autofix.runtime import retraining_report, verification
 from autofix.runtime.keeper import Keeper
@@ -25,8 +27,8 @@ from autofix.workspace.revisions import contents_at
 
 _TONES = {Answer.IDENTICAL: Tone.GOOD, Answer.CANNOT_TELL: Tone.WARNING}
 _REFERENCE = (
-    "The fixed code is compared with a reference: the original, run so that each backward pass "
-    "gets the values that its forward pass saved. Those are the gradients that it asked for."
+    "The fixed code is compared with a reference: your original code, run so that no write can "
+    "spoil a saved tensor. That gives the gradients that it was meant to compute."
 )
 
 
@@ -35,6 +37,7 @@ def verify(request: FixRequest, invocation: Invocation, against: str | None) -> 
     workspace = open_workspace(request.paths)
     (project,) = workspace.projects
     old, new, why_same = _versions(request, workspace, against)
+    are_fixes_pending = bool(old) and not why_same
     if old:
         with Keeper(project.root, unprotected, say) as keeper:
             code = tuple(project.sources)
@@ -54,13 +57,25 @@ def verify(request: FixRequest, invocation: Invocation, against: str | None) -> 
             print_section(sys.stdout, "The fixed program", retraining_report.sentences(facts))
             write_text(sys.stdout, retraining_report.render_gaps(facts.modules, style))
         print_section(sys.stdout, "Note", [*verdict.notes, *[_REFERENCE] * bool(old)])
+        if are_fixes_pending:
+            write_text(sys.stdout, "\n".join(render_steps([_next(request, verdict)], style)) + "\n")
     return Status.SUCCESS if verdict.answer is Answer.IDENTICAL else Status.FINDINGS
+
+
+def _next(request: FixRequest, verdict: Conclusion) -> NextStep:
+    options, paths = ["--unsafe-fixes"] * request.unsafe_fixes, scope_arguments(request)
+    if verdict.answer is Answer.IDENTICAL:
+        return NextStep("Apply the fixes", check_command(options, paths))
+    return NextStep("Review the fixes", check_command(["--dry-run", *options], paths))
 
 
 def _versions(
     request: FixRequest, workspace: Workspace, against: str | None
 ) -> tuple[Contents, Contents, str]:
-    """The files that differ, before and after, and what to say should there be none."""
+    """The files that differ, before and after, and what to say should there be none.
+
+    That sentence is empty if the newer files hold fixes that have not been written yet.
+    """
     (project,) = workspace.projects
     old: Contents = {}
     if against is not None:

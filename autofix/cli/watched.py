@@ -46,7 +46,7 @@ from autofix.workspace.project_files import Workspace, open_workspace
 from autofix.workspace.roots import find_root, is_marked
 
 Question = Mapping[str, Any]
-_UNCHECKED = "The bug was seen in the run, but no run has tried this fix."
+_UNCHECKED = "This fix has not been tried. Check that the program then trains as it should."
 _SPAWNING = (
     " If processes that it spawns do the training, call `autofix.watch()` above "
     "`if __name__ == '__main__'`."

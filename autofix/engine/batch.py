@@ -105,7 +105,10 @@ def _is_made_by(change: Difference, candidate: Candidate) -> bool:
 def _proposal(whole: Trial, members: list[_Member], *, is_safe: bool) -> CheckedFix:
     attempt = InterpretedAttempt(whole)
     candidates = (each.candidate for each in members)
-    repairs = [Repair(e, e.reason if is_safe else e.change, is_safe, attempt) for e in candidates]
+    repairs = [
+        Repair(e, e.reason if is_safe else e.change, is_safe, attempt, may_be_exact=is_safe)
+        for e in candidates
+    ]
     fix = fix_of(whole.analysis.project, repairs)
     if len(members) > 1:
         summary = (

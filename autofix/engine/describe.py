@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hashlib import sha256
 
+from autofix.engine.spelling import with_spellings
 from autofix.index.project import Project
 from autofix.model.configuration import NeededSetting
 from autofix.model.findings import Finding, Place
@@ -14,7 +15,7 @@ from autofix.rule import MODIFIED, Rule
 
 def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> Finding:
     """Word a hazard as a finding. `taken` holds the fingerprints so far, and gets this one."""
-    text = rule.explain(hazard)
+    text = rule.explain(with_spellings(project, hazard))
     blame = hazard.blame
     identity = f"{rule.name}\0{blame.path}\0{blame.scope}\0{blame.code}"
     digests = (
@@ -37,6 +38,7 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
         advice=text.advice,
         is_warning=rule.warns and text.error is None,
         weight_error=MODIFIED if hazard.is_partly_freed else None,
+        said_by_labels=text.why if text.labels_say_why and hazard.saved else "",
     )
 
 

@@ -26,12 +26,12 @@ from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rewrite.edits import Edit
 from autofix.rule import Rule
 
-_SILENT = "The program runs today with wrong gradients, and will train differently with right ones."
-_AMBIGUOUS = "The write may mean a new value or a lasting change to the leaf, and this picks one."
-_OTHER_OUTPUT = (
-    "The code that was analysed trains the same, but what it prints, logs or returns may differ, "
-    "or come in another order."
+_SILENT = "The gradients are wrong today, so the program will train differently with right ones."
+_AMBIGUOUS = (
+    "The write may be meant to change the leaf itself, or only to compute a new value from it. "
+    "After the fix it does only one of these, so check that it is the one that you meant."
 )
+_OTHER_OUTPUT = "What the program prints, logs or returns may change, or come in another order."
 
 _TRUSTED = (Verdict.PROVED, Verdict.VERIFIED)
 _Version = TypeVar("_Version")

@@ -275,8 +275,8 @@ class Session:
                 self.findings[identity] = replace(finding, fix=None, fixed=False, alternatives=())
             if offer := offers.get(identity):
                 self._attach(offer, fixed=False)
-        note = f"The search for a fix was given up after {self._fix_steps:,} simulated statements."
-        note += "" if self.options.thorough else " `--thorough` searches further."
+        note = "The search for a fix took too long, and was given up."
+        note += "" if self.options.thorough else " `autofix --thorough PATH` searches further."
         for identity in self._given_up:
             if self.findings[identity].fix is None:
                 self._advise(identity, note)

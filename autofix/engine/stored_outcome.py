@@ -49,7 +49,7 @@ def encode(outcome: Outcome, transcript: Transcript) -> list[Any] | None:
 
     def fix_row(fix: Fix) -> list[Any]:
         changes = [[each.path, number(each.before), number(each.after)] for each in fix.changes]
-        return [fix.safety, fix.summary, fix.effect, changes]
+        return [fix.safety, fix.summary, fix.effect, changes, fix.may_be_exact]
 
     def row(finding: Finding) -> dict[str, Any]:
         places = {name: place and astuple(place) for name, place in _places(vars(finding))}
@@ -64,7 +64,7 @@ def encode(outcome: Outcome, transcript: Transcript) -> list[Any] | None:
         [fix_row(fix) for fix in outcome.applied],
         [astuple(each) for each in outcome.skipped],
         {k: 0 if k.startswith("seconds.") else v for k, v in outcome.statistics.items()},
-        outcome.examination.decided,
+        [outcome.examination.decided, outcome.examination.harmless],
         [
             [each.place.path, each.place.line, each.reason, each.suspicion]
             for each in outcome.examination.unexamined
@@ -75,12 +75,14 @@ def encode(outcome: Outcome, transcript: Transcript) -> list[Any] | None:
 
 def replay(data: list[Any], judges: Judges) -> Outcome | None:
     """The outcome that was encoded, unless a judge now answers differently."""
-    texts, answers, findings, sources, applied, skipped, statistics, decided, left = data
+    texts, answers, findings, sources, applied, skipped, statistics, (decided, harmless), left = (
+        data
+    )
 
     def fix_of(row: list[Any]) -> Fix:
-        safety, summary, effect, rows = row
+        safety, summary, effect, rows, may_be_exact = row
         changes = tuple(Change(path, texts[before], texts[after]) for path, before, after in rows)
-        return Fix(Safety(safety), summary, effect, changes)
+        return Fix(Safety(safety), summary, effect, changes, may_be_exact)
 
     def finding_of(row: dict[str, Any]) -> Finding:
         places = {name: values and _place(values) for name, values in _places(row)}
@@ -90,13 +92,14 @@ def replay(data: list[Any], judges: Judges) -> Outcome | None:
 
     if any(_answer(judges[name], finding_of(row)) != answer for name, row, answer in answers):
         return None
+    unexamined = tuple(Unexamined(Place(path, line), *rest) for path, line, *rest in left)
     return Outcome(
         tuple(map(finding_of, findings)),
         {path: texts[number] for path, number in sources.items()},
         tuple(map(fix_of, applied)),
         tuple(Skipped(*row) for row in skipped),
         statistics | {"entries.cached": statistics.get("entries", 0)},
-        Examination(decided, tuple(Unexamined(Place(path, n), *rest) for path, n, *rest in left)),
+        Examination(decided, unexamined, harmless),
     )
 
 

@@ -196,20 +196,24 @@ def _account(inquiry: Inquiry, counts: list[int]) -> Iterator[str]:
             return f"In [{counts[place['cell'] - 1]}], line {place['line']}"
         return f"{place['path']}:{place['line']}"
 
-    log = inquiry.report.get("log")
+    def by_count(text: str) -> str:
+        return _CELL.sub(lambda cell: f"In [{counts[int(cell[1]) - 1]}]", text)
+
+    log, findings = inquiry.report.get("log"), inquiry.report["findings"]
     if log and not (log["fitting"] or log["suspicions"]):
         for each in (*log["facts"], *log["notes"], *log["advice"]):
-            yield "autofix: " + _CELL.sub(lambda cell: f"In [{counts[int(cell[1]) - 1]}]", each)
-    for finding in inquiry.report["findings"]:
+            yield f"autofix: {by_count(each)}"
+    # With a log, the findings that fit it come first already.
+    for finding in findings if log else sorted(findings, key=lambda each: not each["error"]):
         yield f"autofix: {where(finding)}: {finding['message']}"
         places = (finding[key] for key in ("saved", "backward"))
         yield from (f"  {where(each)}: {each['label']}" for each in places if each)
-        fix = finding["fix"]
-        yield (
-            f"  {fix['safety']} fix: {fix['summary']} {fix['effect']}"
-            if fix
-            else f"  {finding['advice']}"
-        )
+        if fix := finding["fix"]:
+            yield f"  {fix['safety']} fix: {fix['summary']}"
+            if fix["safety"] == "unsafe":
+                yield f"  {by_count(fix['effect'])}"
+        else:
+            yield f"  {finding['advice']}"
 
 
 def _diffs(inquiry: Inquiry, cells: Mapping[int, str], files: Mapping[str, bytes]) -> Iterator[str]:
@@ -222,4 +226,4 @@ def _diffs(inquiry: Inquiry, cells: Mapping[int, str], files: Mapping[str, bytes
             yield diff_text(
                 name, *(each.decode(errors="replace") for each in (files[name], content))
             )
-            yield f"{name} is as it was. `!autofix --unsafe-fixes {name}` repairs it; then restart."
+            yield f"{name} has not been changed. Make that edit, and restart the kernel."

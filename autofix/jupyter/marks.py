@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections import defaultdict
 
-from autofix.jupyter.inquiry import Inquiry, changed_cells
+from autofix.jupyter.inquiry import NOTEBOOK, Inquiry, changed_cells
 from autofix.patch.matching import differences
 from autofix.syntax.source import split_lines
 from autofix.workspace.suppression import commenting
 
 _WIDTH = 80
+_PLACE_IN_COPY = re.compile(rf" \({re.escape(NOTEBOOK)}:cell \d+, line \d+\)")
 
 
 def marked_cells(inquiry: Inquiry) -> list[str]:
@@ -20,7 +22,8 @@ def marked_cells(inquiry: Inquiry) -> list[str]:
     marks: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)
     for diff, fix in unsafe.items():
         # A fix may quote code of several lines, and none of that may leave the comment.
-        remark = " ".join(f"Unsafe fix by autofix: {fix['summary']} {fix['effect']}".split())
+        effect = _PLACE_IN_COPY.sub("", fix["effect"])
+        remark = " ".join(f"Unsafe fix by autofix: {fix['summary']} {effect}".split())
         for index, before, after in changed_cells(diff):
             line = _followed(_edited_line(before, after), after, inquiry.cells[index])
             marks[index].append((line, remark))

@@ -96,6 +96,8 @@ class Finding:
     """Whether the user asked for the finding's rule by name."""
     weight_error: str | None = None
     """What torch raises instead if the backward pass first meets a weight that has changed."""
+    said_by_labels: str = ""
+    """The start of `why`, if the labels on the code say the same. A short report leaves it out."""
 
     @property
     def fails_check(self) -> bool:
@@ -131,6 +133,8 @@ class Examination:
     decided: int = 0
     """How many tensor writes and steps are named by a finding, or harmless on every path."""
     unexamined: tuple[Unexamined, ...] = ()
+    harmless: int = 0
+    """How many of the decided are harmless, and not named by a finding."""
 
 
 @dataclass(frozen=True)

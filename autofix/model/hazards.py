@@ -97,6 +97,9 @@ class Hazard:
     """The places that a repair needs."""
     rests_on_callers: bool = False
     """Whether the hazard is an omission, which only a run that has no caller can show."""
+    saver_as_written: str = ""
+    """The callee or the operator at the save, such as `F.relu` or `@`. Only `explain` gets it."""
+    writer_as_written: str = ""
 
     @property
     def is_loud_overwrite(self) -> bool:

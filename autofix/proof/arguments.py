@@ -30,8 +30,10 @@ from autofix.proof.same_dtype import cast_back, same_dtype
 from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
 from autofix.syntax.source import FunctionNode
 
-TOO_MUCH_CODE = Doubt("more code can reach the edited lines than could be followed")
-NO_ARGUMENT = Doubt("autofix cannot check this kind of edit on the other paths")
+TOO_MUCH_CODE = Doubt(
+    "the edited lines are reached from many places, and one may rely on what they do now"
+)
+NO_ARGUMENT = Doubt("another caller or branch may rely on what the edited lines do now")
 _KNOWN_DECORATORS = (*PLAIN_DECORATORS, "functools.", "torch.compile")
 _ABOUT_UPDATES = (EditKind.MOVE, EditKind.INPUTS, EditKind.DROPPED_PASS, EditKind.ADDED_ZERO)
 
@@ -107,7 +109,7 @@ def _clone(subject: ProofSubject, change: Difference) -> Doubts:
     # A compiler that sees both the clone and the write keeps them apart.
     if scope and not is_beside_write:
         for each in machinery.compilers(program, with_script=True):
-            yield doubt("{} may compile the function, and drop the clone", code_at(*each))
+            yield doubt("{} may compile the function, and optimize the clone away", code_at(*each))
     if change.inserted_before or not (
         is_only_read(program, value) or is_read_before_any_write(program, value)
     ):
@@ -124,13 +126,22 @@ def _indexed_loop(subject: ProofSubject, change: Difference) -> Doubts:
     twin = next(each for each in ast.walk(old.iter) if ast.dump(each) == ast.dump(rows))
     yield from tensor_doubts(subject.program, instruction_of(change.before, twin))
     if isinstance(rows, ast.Subscript):
-        yield doubt("`{}` is now looked up in each round", ast.unparse(rows))
+        yield doubt(
+            "`{}` would be evaluated in each iteration, and may change in between",
+            ast.unparse(rows),
+        )
         return
     for node in ast.walk(old):
         if isinstance(getattr(node, "ctx", None), ast.Store) and last_name(node) == last_name(rows):
-            yield doubt("the loop rebinds {}", variable_named(last_name(rows)))
+            yield doubt(
+                "the loop assigns to {}, which the fix indexes in each iteration",
+                variable_named(last_name(rows)),
+            )
     if any(last_name(node) == last_name(index) for node in ast.walk(scope_of(change.before, old))):
-        yield doubt("{} is in use", variable_named(last_name(index)))
+        yield doubt(
+            "the new loop variable {} would overwrite a variable of that name",
+            variable_named(last_name(index)),
+        )
 
 
 def _decorator_doubts(subject: ProofSubject, change: Difference) -> Doubts:
@@ -143,7 +154,10 @@ def _decorator_doubts(subject: ProofSubject, change: Difference) -> Doubts:
         for decorator in function.decorator_list:
             value = instruction_at(source, decorator)
             if value and value.users and _may_compile(subject.program, value.users[-1]):
-                yield doubt("the decorator {} may compile the function", code_at(source, decorator))
+                yield doubt(
+                    "the decorator {} may compile the function, and treat the new code differently",
+                    code_at(source, decorator),
+                )
 
 
 def _may_compile(program: Program, call: Instruction) -> bool:

@@ -39,14 +39,17 @@ def cleared_flag(subject: ProofSubject, change: Difference) -> Doubts:
         elif name.startswith("torch.nn.") and tables.layer(name.rpartition(".")[2]):
             yield from worded(search.of_layer_input(setter))
         else:
-            yield doubt("it is not known what {} does with the flag", code_of(setter))
+            yield doubt("{} may use the `inplace` flag for something else", code_of(setter))
 
 
 def _assigned_flag_doubts(program: Program, change: Difference, setter: Instruction) -> Doubts:
     """The doubts about an edit of `m.inplace = True`, for each layer that `m` may be."""
     objects = program.points_to(setter.operands[0], None)
     if any(each.kind not in _FOLLOWED for each in objects):
-        yield doubt("it is not known where the layers of {} are used", code_of(setter))
+        yield doubt(
+            "other code may call the layers of {}, and rely on their working in place",
+            code_of(setter),
+        )
     layers = [each for each in objects if _has_flag(each) and _loses_flag(change, each.name)]
     search = HolderSearch(program)
     for site in dict.fromkeys(each.site for each in layers if each.site):

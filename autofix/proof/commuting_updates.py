@@ -45,10 +45,10 @@ from autofix.syntax.source import Source
 
 _CLASHES = {
     Aspect.RANDOM: "both draw random numbers",
-    Aspect.SETTINGS: "use the same optimizer's state",
-    Aspect.VARIABLE: "use the same variable",
+    Aspect.SETTINGS: "both use the same optimizer's state",
+    Aspect.VARIABLE: "both use the same variable",
     Aspect.VALUE: "may use the same weights or tensor",
-    Aspect.BACKWARD: "may use the same weights, with no check by torch",
+    Aspect.BACKWARD: "may use the same weights, which torch would not notice",
 }
 _JUMPS = (ast.Return, ast.Yield, ast.YieldFrom, ast.Break, ast.Continue)
 
@@ -80,7 +80,8 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     yield from observer_doubts(program, frozenset().union(*stepped))
     for each in machinery.checkpoints(program):
         yield doubt(
-            "{} runs a forward pass again, with the weights as they are then", code_at(*each)
+            "{} repeats its forward pass in the backward pass, and may then see other weights",
+            code_at(*each),
         )
     for tie in (*shared_memory(program), *lent_weights(program, source)):
         yield doubt("after {}, two networks may share the memory of a weight", code_of(tie))
@@ -193,20 +194,26 @@ def crossing_doubts(
     for statement in (upper, lower):
         for node in (each for each in ast.walk(statement.node) if isinstance(each, _JUMPS)):
             if _leaves(source, node, statement.node):
-                yield doubt("{} may leave between the moved statements", code_at(source, node))
+                yield doubt("{} may skip a statement that the fix moves", code_at(source, node))
         for effect in (each for each in statement.effects if each.subject is Aspect.UNKNOWN):
             yield doubt(
-                "it is not known what {} does to the networks", code_of(effect.where.instruction)
+                "{} may use or change the networks, and would run in another order",
+                code_of(effect.where.instruction),
             )
         raised = [each for each in statement.effects if each.subject is Aspect.RAISE]
         if raised and (block := block_that_goes_on(program, statement.instructions[0])):
             code = code_of(raised[0].where.instruction)
-            yield doubt("{} may raise, and the block at {} goes on", code, block)
+            yield doubt(
+                "{} may raise an error that the block at {} catches, and other "
+                "statements would have run by then",
+                code,
+                block,
+            )
     for first, second in product(upper.effects, lower.effects):
         if (first.is_write or second.is_write) and _conflict(program, first, second):
             one, other = (code_of(list(each.where.calls())[-1]) for each in (first, second))
             clash = _CLASHES.get(first.subject, "may use the same data")
-            yield doubt("{} and {} {}, and would trade places", one, other, clash)
+            yield doubt("{} and {} would run in the opposite order, and {}", one, other, clash)
 
 
 def _leaves(source: Source, jump: ast.AST, statement: ast.stmt) -> bool:

@@ -37,7 +37,9 @@ from autofix.proof.subject import ProofSubject, instruction_of
 def distributor_doubts(program: Program) -> Doubts:
     for each in machinery.distributors(program):
         yield doubt(
-            "{} may average gradients between processes after only some passes", code_at(*each)
+            "{} averages gradients between processes, and may do so after only some of "
+            "the backward passes",
+            code_at(*each),
         )
 
 
@@ -45,9 +47,13 @@ def machinery_doubts(program: Program) -> Doubts:
     """What makes the number, the order or the reach of backward passes matter."""
     yield from distributor_doubts(program)
     for each in machinery.compilers(program):
-        yield doubt("under {}, the compiled backward pass may behave otherwise", code_at(*each))
+        yield doubt("under {}, the compiled backward pass may behave differently", code_at(*each))
     for each in machinery.impure_backwards(program):
-        yield doubt("a custom `backward` does more than compute gradients, in {}", code_at(*each))
+        yield doubt(
+            "a custom `backward` has a side effect in {}, which may happen at another "
+            "time or not at all",
+            code_at(*each),
+        )
 
 
 def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
@@ -59,9 +65,12 @@ def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
 def watcher_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
     """The hooks, scalers and packages that are given the gradients of these parameters."""
     for each in machinery.gradient_hooks(program):
-        yield doubt("the hook of {} may see the gradients", code_at(*each))
+        yield doubt("the hook of {} may see other gradients than before", code_at(*each))
     for each in machinery.scalers(program):
-        yield doubt("with {}, a step may be scaled or skipped", code_at(*each))
+        yield doubt(
+            "{} may scale or skip a step, depending on gradients that the fix changes",
+            code_at(*each),
+        )
     for owner in in_source_order(owners):
         is_module = owner.kind in (PointeeKind.LAYER, PointeeKind.INSTANCE, PointeeKind.OPTIMIZER)
         if is_module:
@@ -79,11 +88,13 @@ def unseen_graph_doubts(below: Iterable[Pointee], value: Instruction) -> Doubts:
     for root in in_source_order({each.root for each in below}):
         if root.kind is PointeeKind.GIVEN and root.site is not None:
             yield doubt(
-                "{} may come with a graph from a caller that uses its gradient",
+                "a caller may need the gradient that flows back through {}",
                 variable_named(root.site.name),
             )
         elif root.kind is PointeeKind.ANYTHING:
-            yield doubt("it is not known which parameters {} was computed from", code_of(value))
+            yield doubt(
+                "{} may come from parameters that need the gradient that is cut off", code_of(value)
+            )
 
 
 def detach(subject: ProofSubject, change: Difference) -> Doubts:
@@ -93,7 +104,9 @@ def detach(subject: ProofSubject, change: Difference) -> Doubts:
         return
     yield from tensor_doubts(program, value)
     if any(user.opcode is Opcode.SET_ITEM and user.operands[0] is value for user in value.users):
-        yield doubt("{} is written to", code_of(value))
+        yield doubt(
+            "{} is written in place, and may no longer pass its gradient on", code_of(value)
+        )
     yield from cut_doubts(program, value)
 
 
@@ -104,11 +117,12 @@ def cut_doubts(program: Program, value: Instruction) -> Doubts:
     passes = []
     for where, is_pass in passes_through(program, value):
         if not is_pass:
-            yield doubt("{} passes it to code that may backpropagate", code_of(where.instruction))
-        elif _chooses_inputs(where.instruction):
             yield doubt(
-                "{} may ask for a gradient that passes through it", code_of(where.instruction)
+                "{} passes the tensor to code that may backpropagate through it",
+                code_of(where.instruction),
             )
+        elif _chooses_inputs(where.instruction):
+            yield doubt("{} may ask for the gradient that is cut off", code_of(where.instruction))
         passes.append(where)
     yield from observer_doubts(program, below)
     for tie in lent_weights(program, value.procedure.source):

@@ -39,7 +39,9 @@ def deferred_steps(subject: ProofSubject, change: Difference) -> Doubts:
     )
     if not is_plain:
         yield doubt(
-            "the loop at {} does more than one plain update a round", code_at(source, loop.iter)
+            "the loop at {} does more than zero, backpropagate and step, and may need "
+            "each step at once",
+            code_at(source, loop.iter),
         )
         return
     collection = instruction_of(source, member.collection)
@@ -58,12 +60,13 @@ def deferred_steps(subject: ProofSubject, change: Difference) -> Doubts:
     yield from observer_doubts(program, owners)
     for mention in machinery.checkpoints(program):
         yield doubt(
-            "{} runs a forward pass again, with the weights as they are then", code_at(*mention)
+            "{} repeats its forward pass in the backward pass, and may then see other weights",
+            code_at(*mention),
         )
     for reader in readers(program):
         call = reader.where.instruction
         if call.statement is not step.node and may_overlap(program, reader.group.owners, owners):
-            yield doubt("{} may use gradients that the passes leave behind", code_of(call))
+            yield doubt("{} may read leftover gradients, which the fix changes", code_of(call))
 
 
 def _is_in(effect: SideEffect, expression: ast.expr) -> bool:

@@ -39,6 +39,11 @@ def doubt(template: str, *parts: Doubt | str, is_grave: bool = False) -> Doubt:
     )
 
 
+def sentence(clause: str) -> str:
+    """A doubt's words as a sentence of their own."""
+    return f"{clause[0].upper()}{clause[1:].rstrip('.')}."
+
+
 def variable_named(name: str) -> Doubt:
     return Doubt(f"`{name}`", variables=(name,))
 

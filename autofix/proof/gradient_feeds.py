@@ -88,7 +88,7 @@ def gradient_doubts(
         is_beside = reader.where.instruction.procedure is window[0].procedure
         if not is_beside or may_notice(for_any_caller(program, reader)):
             code = code_of(reader.where.instruction)
-            yield doubt("{} may use gradients that the passes leave behind", code)
+            yield doubt("{} may read leftover gradients, which the fix changes", code)
 
 
 def sources_of_pass(program: Program, backward: SideEffect) -> frozenset[Pointee]:

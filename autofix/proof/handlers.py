@@ -23,10 +23,16 @@ _EXITS = ("exit", "quit", "_exit")
 
 def handler_doubts(program: Program, hazard: Hazard, remaining: Iterable[Hazard]) -> Doubts:
     for block in _swallowing_blocks(program, hazard):
-        yield doubt("the handler of the block at {} may hide the error today", block)
+        yield doubt(
+            "the block at {} may catch this error today, so the fix may let code run "
+            "that is skipped now",
+            block,
+        )
     # Today this error stops the program. Without it, another one would pass in silence.
     for block in (each for other in remaining for each in _swallowing_blocks(program, other)):
-        yield doubt("the handler of the block at {} would hide an error that remains", block)
+        yield doubt(
+            "the block at {} would catch and hide another error, which the fix leaves", block
+        )
 
 
 def block_that_goes_on(program: Program, start: Instruction) -> str | None:

@@ -49,13 +49,13 @@ _FORWARD = ("forward", "__call__")
 def no_consumer(subject: ProofSubject, change: Difference) -> Doubts:
     program = subject.program
     if subject.hazard.kind is not HazardKind.LEAF_WRITE:
-        yield doubt("a module may compute otherwise when gradients are off")
+        yield doubt("a module may compute other values when gradients are off")
     for statement in (each for wrapped in change.old for each in _statements_of(wrapped)):
         code = code_at(change.before, statement)
         instructions = instructions_of(change.before, statement)
         write = _write_of(statement, instructions)
         if write is None:
-            yield doubt("{} does more than write", code)
+            yield doubt("{} also computes something, which would get no gradient", code)
             continue
         yield from _callee_doubts(program, instructions)
         target = _root_of(program, write.operands[0])
@@ -64,12 +64,20 @@ def no_consumer(subject: ProofSubject, change: Difference) -> Doubts:
         if _is_receiver_of_op(root):  # Plain data would raise there, or is an array with no graph.
             leaves = [each for each in leaves if not is_data(each)]
         if not _are_leaves(program, root, leaves):
-            yield doubt("{} may also write to a tensor that is no leaf", code)
+            yield doubt(
+                "{} may also write to a computed tensor, whose gradient would then "
+                "ignore the write",
+                code,
+            )
         if _trains(program):
             yield from _consumer_doubts(subject, write, target, leaves, code)
         yield from second_name_doubts(program, write, root, leaves)
     for call in program.calls_of("functional_call"):
-        yield doubt("{} may be meant to get new weights, while the old ones stay", code_of(call))
+        yield doubt(
+            "{} may be meant to get updated copies of the weights, but the fix changes "
+            "the weights themselves",
+            code_of(call),
+        )
 
 
 def _statements_of(statement: ast.AST) -> list[ast.AST]:
@@ -196,11 +204,17 @@ def _consumer_doubts(
     if added and not (are_weights and _is_average(program, write, added)):
         yield doubt("what {} adds may need a gradient, and would get none", code)
     if any(each.scope.rpartition(".")[2] in _FORWARD for each in subject.hazard.written):
-        yield doubt("{} is part of a forward pass, and may mean a new value", code)
+        yield doubt(
+            "{} is in a forward pass, so it may be meant to compute a new value and "
+            "leave the leaf alone",
+            code,
+        )
     is_stepped = any(may_overlap(program, each.group.owners, leaves) for each in readers(program))
     has_gradient = any(each.name == "grad" for each in write.procedure.instructions)
     if not (are_weights or is_stepped or has_gradient):
-        yield doubt("a loss may read what {} writes, which may mean a new value", code)
+        yield doubt(
+            "a loss may read what {} writes, and would get no gradient through that write", code
+        )
 
 
 def _operands(write: Instruction, root: Instruction) -> Iterator[Instruction]:

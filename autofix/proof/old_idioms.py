@@ -8,21 +8,19 @@ from autofix.index.mentions import last_name
 from autofix.index.sites import nodes_in
 from autofix.proof.changes import Difference, EditKind
 
-_ON_OTHER_PATHS = "On the paths that were analysed it raises. On another, "
-
 
 def idiom_doubt(change: Difference) -> str:
     """What stands in the way of a proof, or nothing if the edit is right on every path."""
     if change.kind is EditKind.RENAMED_ARGUMENT:
         return ""
     if change.kind is not EditKind.ITEM:
-        return "No argument shows that an edit of this kind is right on every path."
+        return "Another caller or branch may rely on what the edited lines do now."
     (index,) = change.old
     if not _has_one_element(change, getattr(getattr(index, "value", None), "value", None)):
-        return f"{_ON_OTHER_PATHS}the tensor may be a vector, which `.item()` refuses."
+        return "With other inputs the tensor may be a vector, which `.item()` refuses."
     use = change.before.parents[index]
     if isinstance(use, (ast.Attribute, ast.Subscript)):
-        return f"{_ON_OTHER_PATHS}it may give a tensor, as the code after it expects."
+        return "The code after it may expect a tensor, and `.item()` gives a number."
     return ""
 
 

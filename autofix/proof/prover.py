@@ -17,6 +17,7 @@ from autofix.model.hazards import Hazard
 from autofix.proof.arguments import TOO_MUCH_CODE, first_doubt
 from autofix.proof.changes import EditKind, differences_between
 from autofix.proof.commuting_updates import logs_change_order
+from autofix.proof.doubts import sentence
 from autofix.proof.handlers import handler_doubts
 from autofix.proof.objections import idle_loss_term, is_ruled_out
 from autofix.proof.old_idioms import idiom_doubt
@@ -62,7 +63,7 @@ def judge(trial: Trial, tolerance: Equivalence) -> Judgement:
         try:
             return _judge_run(trial, tolerance, equivalence, doubt)
         except BoundSpentError:
-            doubt = "More code can reach the edited lines than could be followed."
+            doubt = sentence(TOO_MUCH_CODE.text)
     if equivalence < tolerance:
         return Judgement(Verdict.REFUTED, equivalence, doubt or "")
     return Judgement(
@@ -82,16 +83,15 @@ def _judge_run(
     if not is_same:
         return Judgement(Verdict.UNPROVED, equivalence)
     if doubt is None and (term := idle_loss_term(trial)):
-        doubt = f"the loss term at {term[0]}:{term[1]} would be left with no effect"
+        doubt = f"the loss term at {term[0]}:{term[1]} would no longer train anything"
     if doubt is None:
         hiding = handler_doubts(trial.subject.program, trial.witness.hazard, trial.remaining())
         doubt = next((each.text for each in hiding), None)
     if doubt is None:
         is_reordered = any(logs_change_order(trial.subject, each) for each in moves)
         return Judgement(Verdict.PROVED, Equivalence.SAME, note=_LOG_ORDER if is_reordered else "")
-    sentence = f"It trains the same on the path that shows the bug, but {doubt}."
     is_grave = any(each and each.is_grave for each in trial.doubts)
-    return Judgement(Verdict.UNPROVED, equivalence, sentence, is_grave)
+    return Judgement(Verdict.UNPROVED, equivalence, sentence(doubt), is_grave)
 
 
 def subject_from_source(original: Project, edited: Project, hazard: Hazard) -> ProofSubject:

@@ -125,15 +125,15 @@ def tensor_doubts(program: Program, value: Instruction) -> Doubts:
     if others and (any(_refuses_none(user, value) for user in value.users) or _is_guarded(value)):
         others = [each for each in others if each.kind is not PointeeKind.NONE]
     if others:
-        other = others[0]
-        origin = doubt(", if it comes from {}", code_of(other.site)) if other.site else ""
-        yield doubt("{} may be no tensor{}", code_of(value), origin)
+        site = others[0].site
+        origin = doubt(", if it comes from {}", code_of(site)) if site and site is not value else ""
+        yield doubt("the fix needs a tensor, and {} may not be one{}", code_of(value), origin)
     unknown = {
         each.root.site for each in objects if each.kind in UNSEEN and each.name != "operator"
     }
     is_mixed = len(unknown) > 1 or (unknown and any(each.kind in TENSORS for each in objects))
     if is_mixed and not _is_used_as_tensor(program, value):
-        yield doubt("{} may be no tensor", code_of(value))
+        yield doubt("the fix needs a tensor, and {} may not be one", code_of(value))
 
 
 def _refuses_none(user: Instruction, value: Instruction) -> bool:

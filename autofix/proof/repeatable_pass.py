@@ -31,11 +31,11 @@ def repeatable_pass(subject: ProofSubject, change: Difference) -> Doubts:
     yield from machinery_doubts(program)
     losses = loss_of(program, call, None)
     if losses is None:
-        yield doubt("it is not known what {} does with the argument", code_of(call))
+        yield doubt("{} may not pass `retain_graph` on to torch", code_of(call))
         return
     between = _between_passes(subject)
     if not between:
-        yield doubt("the second backward pass could not be found")
+        yield doubt("the weights may change before the second backward pass")
         return
     effects = effects_of(program, between)
     passes = [n for n, each in enumerate(effects) if each.subject is Aspect.BACKWARD]
@@ -104,7 +104,9 @@ def released_graph(subject: ProofSubject, change: Difference) -> Doubts:
     for site in (each for each in call.procedure.instructions if each in graph):
         if any(_needs_gradient(subject, each) for each in graph[site]):
             if loop and loop not in change.before.ancestors(site.node):
-                yield doubt("the loop's next round may need the graph of {} again", code_of(site))
+                yield doubt(
+                    "the loop's next iteration may need the graph of {} again", code_of(site)
+                )
             for where, is_pass in passes_through(program, site):
                 if not is_pass:
                     yield doubt(

@@ -28,7 +28,7 @@ def same_dtype(subject: ProofSubject, change: Difference) -> Doubts:
             "with {}, `{}` may give another dtype out of place", code_at(*dtypes.narrowing), name
         )
     if write.opcode is Opcode.AUGMENT and write.name not in op_traits.OPERATORS:
-        yield doubt("it is not known which dtype {} gives out of place", code_of(write))
+        yield doubt("{} may give another dtype out of place", code_of(write))
     if name in op_traits.TAKES_FIRST_DTYPE:
         return
     for operand in write.operands[write.operands.index(target) + 1 :]:
@@ -36,7 +36,7 @@ def same_dtype(subject: ProofSubject, change: Difference) -> Doubts:
             source = "" if cause is operand else doubt(", through {}", code_of(cause))
             mixed = doubt(" under {}", code_at(*dtypes.narrowing)) if dtypes.narrowing else ""
             yield doubt(
-                "{} may have a wider dtype than the target{}{}", code_of(operand), source, mixed
+                "the result may get a wider dtype from {}{}{}", code_of(operand), source, mixed
             )
 
 
@@ -44,5 +44,5 @@ def cast_back(subject: ProofSubject, change: Difference) -> Doubts:
     """The doubts about a cast back, which rounds the wider result just as the write did."""
     write = instruction_of(change.before, change.old[0])
     if write.name not in op_traits.OPERATORS:
-        yield doubt("it is not known in which dtype {} is computed out of place", code_of(write))
+        yield doubt("{} may be computed in another dtype out of place", code_of(write))
     yield from tensor_doubts(subject.program, written_operand(subject, write))

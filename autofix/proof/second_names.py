@@ -112,10 +112,14 @@ def second_name_doubts(
 ) -> Doubts:
     """The doubts about `w = net.weight; w -= step`, where a later use of `w` may mean a copy."""
     if root.opcode is Opcode.ITEM and write.opcode is Opcode.AUGMENT and write.operands[0] is root:
-        yield doubt("{} may be meant to put a new value in its container", code_of(write))
+        yield doubt(
+            "{} may be meant to replace the item, but the fix changes the tensor itself",
+            code_of(write),
+        )
     for naming in _second_names(program, root, leaves):
         yield doubt(
-            "{} gives the leaf a second name, so the write may mean a new value", code_of(naming)
+            "{} is only a second name for the leaf, so the fix changes the original too",
+            code_of(naming),
         )
 
 

@@ -66,7 +66,8 @@ def sharing_doubts(program: Program, optimizers: Instruction) -> Doubts:
         is_own = bool(effect.owners) and all(map(is_new, effect.owners))
         if effect.is_write and not is_own and effect.subject not in (Aspect.RANDOM, Aspect.OUTPUT):
             yield doubt(
-                "{} may keep a part for the next network", code_of(effect.where.instruction)
+                "{} may keep a layer for the next network, so that the two share it",
+                code_of(effect.where.instruction),
             )
     below = {part for owner in owners for part in parts(program, owner)}
     if any(each.kind is PointeeKind.WEIGHT for each in below):

@@ -40,16 +40,21 @@ def worded(holders: Iterable[OtherHolder]) -> Doubts:
         match hold:
             case Hold.VARIABLE:
                 variable = variable_named(name) if name else "another value"
-                yield doubt("{} may hold the same tensor, and is used after {}", variable, code)
+                yield doubt(
+                    "{} may be the same tensor, and would no longer show the write when "
+                    "it is read after {}",
+                    variable,
+                    code,
+                )
             case Hold.OPERAND:
-                yield doubt("{} may be the same tensor, and is used too", code)
+                yield doubt("{} may be the same tensor, and would no longer show the write", code)
             case Hold.KEPT:
-                yield doubt("{} may keep the tensor, and would miss the write", code)
+                yield doubt("{} may keep the tensor, which would no longer show the write", code)
             case Hold.LOADED:
-                yield doubt("the tensor may also be held by {}, which would miss the write", code)
+                yield doubt("{} may be the same tensor, and would no longer show the write", code)
             case Hold.CALLER:
                 yield doubt(
-                    "a caller outside the project may use {} after the call",
+                    "a caller outside the project may rely on {} being changed in place",
                     variable_named(instruction.name),
                 )
 
@@ -68,7 +73,10 @@ def out_of_place(subject: ProofSubject, change: Difference) -> Doubts:
     name = op_name(write)
     is_permuted = any(each.name in _PERMUTES for each in _view_chain(target))
     if is_permuted and name not in op_traits.KEEPS_STRIDES:
-        yield doubt("`{}` may lay its result out differently in memory", name)
+        yield doubt(
+            "out of place, `{}` may give another memory layout, which a later `view` may refuse",
+            name,
+        )
     yield from replacement_doubts(subject, change, write, target)
 
 
@@ -110,7 +118,7 @@ def replacement_doubts(
     elif rebound.opcode is Opcode.ATTRIBUTE:
         yield from _field_doubts(subject, rebound)
     else:
-        yield doubt("something else may hold {}", code_of(rebound))
+        yield doubt("other code may share {}, and would no longer see the write", code_of(rebound))
 
 
 def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
@@ -118,22 +126,25 @@ def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
     program, search = subject.program, HolderSearch(subject.program)
     for owner in program.points_to(load.operands[0], None):
         if owner.kind is not PointeeKind.INSTANCE:
-            yield doubt("something else may hold {}", code_of(load))
+            yield doubt("other code may share {}, and would no longer see the write", code_of(load))
             continue
         stores = [access for access, _ in accesses(program, owner, load.name, are_stores=True)]
         if not stores:
-            yield doubt("something else may hold {}", code_of(load))
+            yield doubt("other code may share {}, and would no longer see the write", code_of(load))
         for store, _, _, value in stores:
             if value is not None and not _is_own_value(value, load.name):
                 if any(each.kind is PointeeKind.LEAF for each in program.points_to(value, None)):
-                    yield doubt("{} makes a parameter", code_of(store))
+                    yield doubt(
+                        "{} makes a parameter, which the fix would replace with a plain tensor",
+                        code_of(store),
+                    )
                 yield from worded(search.before_store(store, value))
         for access, _ in accesses(program, owner, load.name, are_stores=False):
             read = access.instruction
             if read is not load and not is_only_read(program, read, may_write=True):
                 code = code_of(read)
                 yield doubt(
-                    "{} may pass the tensor on to something that would miss the write", code
+                    "{} may pass the tensor on to code that would no longer see the write", code
                 )
 
 
@@ -152,7 +163,9 @@ def _gradient_doubts(subject: ProofSubject, variable: Instruction) -> Doubts:
         for load in variable.procedure.loads[variable.name]:
             for user in load.users:
                 if user.opcode is Opcode.ATTRIBUTE and user.name == "grad":
-                    yield doubt("{} asks the leaf for its gradient", code_of(user))
+                    yield doubt(
+                        "{} reads the gradient of a leaf that the fix would replace", code_of(user)
+                    )
 
 
 def _view_chain(value: Instruction) -> Iterator[Instruction]:
@@ -175,7 +188,7 @@ def _view_chain(value: Instruction) -> Iterator[Instruction]:
 def clone(subject: ProofSubject, change: Difference) -> Doubts:
     """The doubts about a copy in the original's place, in an expression or by a statement."""
     if not change.old:
-        yield doubt("the copy is not used")
+        yield doubt("the code after the clone may still use the original")
         return
     value = instruction_of(change.before, change.old[0])
     search = HolderSearch(subject.program)
@@ -192,7 +205,7 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
     if value.opcode is Opcode.ATTRIBUTE:
         yield from _field_doubts(subject, value)
     elif value.opcode not in (Opcode.LOAD, Opcode.STORE):
-        yield doubt("something else may hold {}", code_of(value))
+        yield doubt("other code may share {}, and would no longer see the write", code_of(value))
     elif not is_second_name_of_weight(subject, value):
         yield from _gradient_doubts(subject, value)
         yield from _stride_doubts(subject.program, point, value)

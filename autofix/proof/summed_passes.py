@@ -73,7 +73,9 @@ def split_pass(subject: ProofSubject, change: Difference) -> Doubts:
     if found.scaling:
         factor = instruction_of(source, found.scaling.right)
         if any(each.kind not in PLAIN for each in program.points_to(factor, None)):
-            yield doubt("{} may be a tensor", code_of(factor))
+            yield doubt(
+                "{} may be a tensor with a graph of its own, and not a number", code_of(factor)
+            )
         parts = set(ast.walk(found.scaling.right))
         effects = effects_of(program, (e for e in factor.procedure.instructions if e.node in parts))
         if any(each.is_write for each in effects):
@@ -95,7 +97,10 @@ def split_pass(subject: ProofSubject, change: Difference) -> Doubts:
             for upper in crossed:
                 yield from crossing_doubts(program, source, upper, each)
             if any(e.subject is not Aspect.ZERO and e.is_write for e in each.effects):
-                yield doubt("{} does more than zero the gradients", code_at(source, node))
+                yield doubt(
+                    "{} does more than zero the gradients, and would run earlier",
+                    code_at(source, node),
+                )
 
 
 def _term_doubts(program: Program, term: Instruction, loop: ast.AST) -> Doubts:
@@ -134,9 +139,11 @@ def _sum_doubts(program: Program, source: Source, found: RunningSum) -> Doubts:
     ]
     others += (*inner_loads(procedure, found.name), *inner_stores(procedure, found.name))
     for each in others:
-        yield doubt("{} may change or use the sum before its pass", code_at(source, each.statement))
+        yield doubt(
+            "{} may change or use the sum before its backward pass", code_at(source, each.statement)
+        )
     if not procedure.is_local(found.name):
-        yield doubt("other code may change {} before its pass", variable_named(found.name))
+        yield doubt("other code may change {} before its backward pass", variable_named(found.name))
 
 
 def _pass_of(program: Program, statement: StatementEffects) -> SideEffect:
@@ -174,11 +181,12 @@ def _linearity_doubts(program: Program, below: Iterable[Pointee]) -> Doubts:
     yield from watcher_doubts(program, below)
     for each in machinery.checkpoints(program):
         yield doubt(
-            "{} runs a forward pass again, with the weights as they are then", code_at(*each)
+            "{} repeats its forward pass in the backward pass, and may then see other weights",
+            code_at(*each),
         )
     for each in nonlinear_backwards(program):
         yield doubt(
-            "a custom `backward` may treat a sum otherwise than its terms, in {}", code_at(*each)
+            "a custom `backward` may treat a sum differently from its terms, in {}", code_at(*each)
         )
 
 
@@ -207,5 +215,6 @@ def _delay_doubts(
             or any(may_be_same(one, other) for one in effect.owners for other in below)
         ):
             yield doubt(
-                "{} may change a loss's graph before its pass", code_of(effect.where.instruction)
+                "{} may change a loss's graph before its backward pass",
+                code_of(effect.where.instruction),
             )

@@ -30,7 +30,7 @@ def derivative_in_loss(context: RepairContext) -> Iterator[Candidate]:
 
 def handed_on(context: RepairContext) -> Iterator[Candidate]:
     """As in split learning: the first pass is meant to end where the second takes over."""
-    change = "What lies before it then gets its gradient once, from the second pass."
+    change = "The layers before it then get their gradient once, from the second pass."
     for source in sorted(context.evidence.sources(), key=lambda each: each.path):
         for statement in ast.walk(source.tree):
             match statement:
@@ -38,7 +38,7 @@ def handed_on(context: RepairContext) -> Iterator[Candidate]:
                     edit = rewrite(source, statement, f"{name} = {name}.detach().requires_grad_()")
                     summary = f"Let the first backward pass end at `{name}`."
                     yield replace(retraining((edit,), summary, change), recomputes=True)
-    yield from _kept(context, "What lies before the second pass then gets a gradient from both.")
+    yield from _kept(context, "The layers that both passes reach then get a gradient from each.")
 
 
 def _kept(context: RepairContext, doubt: str) -> Iterator[Candidate]:

@@ -24,7 +24,9 @@ _SAME_DISTRIBUTION = (
     "Any other masks have the same distribution, and nothing relies on the overwritten input."
 )
 _UNSEEN_WRITE = "The tensor is read again later, and no longer shows the write."
-_OTHER_RESULTS = "The results change, as another name no longer sees the write or the dtype widens."
+_OTHER_RESULTS = (
+    "The results change: another variable no longer sees the write, or the dtype widens."
+)
 _MAKERS = {
     ("zero_", 0): "zeros_like",
     ("fill_", 1): "full_like",
@@ -265,5 +267,5 @@ def fresh_buffer(context: RepairContext) -> Iterator[Candidate]:
                     f"Give `{name}` a new tensor instead of refilling it.",
                     _SAME_VALUES,
                     Equivalence.SAME_LOSSES,
-                    "Whatever holds the old tensor no longer sees the new values.",
+                    "Code that keeps the old tensor no longer sees the new values.",
                 )

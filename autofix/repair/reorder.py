@@ -212,7 +212,8 @@ def defer_step(context: RepairContext) -> Iterator[Candidate]:
         if move.edits and not (is_wiped or is_late) and not _steps_again(block, write, backward):
             yield move
             for confined in confine.with_inputs(context):
-                summary = f"{move.summary[:-1]}, and confine that pass with `inputs=`."
+                limit = "limit that pass to its own parameters with `inputs=`"
+                summary = f"{move.summary[:-1]}, and {limit}."
                 yield replace(
                     move,
                     edits=(*move.edits, *confined.edits),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from autofix.model.findings import Examination, Finding, Place, Skipped
+from autofix.model.findings import Examination, Finding, Fix, Place, Safety, Skipped
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,11 @@ class Report:
     changed: tuple[str, ...] = ()
     """The files that were written or, in a dry run, would be."""
     dry_run: bool = False
+    is_check: bool = False
+    """Whether it is a dry run that prints no patch."""
+    is_verbose: bool = False
+    is_ranked: bool = False
+    """Whether the findings are in the order in which to show them, as for a crash log."""
     unsafe_fixes: bool = False
     arguments: tuple[str, ...] = (".",)
     """The paths and what narrows them, as typed, for the commands that the summary suggests."""
@@ -53,6 +58,18 @@ class Report:
     def remaining(self) -> tuple[Finding, ...]:
         """The findings that the applied fixes, or the patch of a dry run, leave."""
         return tuple(finding for finding in self.findings if not finding.fixed)
+
+    @property
+    def left_as_unsafe(self) -> tuple[Finding, ...]:
+        """The remaining findings that `--unsafe-fixes` would fix."""
+        left = () if self.unsafe_fixes else self.remaining
+        return tuple(each for each in left if each.fix and not each.fix.is_trusted)
+
+
+def effect_heading(fix: Fix) -> str:
+    if fix.safety is Safety.SAFE:
+        return "why it is safe"
+    return "what to check" if fix.may_be_exact else "what changes"
 
 
 def places_of(finding: Finding) -> Iterator[Place]:

@@ -46,7 +46,11 @@ class Margin:
         blank = " " * (self.digits + 1)
         bullet = self.style.paint("=", Tone.FRAME)
         yield f"{blank}{bullet} {self.style.paint(heading, tone)}{first.removeprefix(heading)}"
-        yield from (f"{blank}  {line}" for line in rest)
+        yield from map(self.item, rest)
+
+    def item(self, text: str) -> str:
+        """A line that goes on from a note."""
+        return f"{' ' * (self.digits + 3)}{harmless(text)}"
 
 
 def wrapped(text: str, columns: int) -> list[str]:

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
-from autofix.model.findings import Finding, Fix, Place, Safety
+from autofix.model.findings import Finding, Fix, Place
 from autofix.report.cells import CellPlace
+from autofix.report.contents import effect_heading
 from autofix.report.style import counted, harmless
 
 _LONGEST_TEXT = 2000
@@ -89,9 +90,8 @@ def _role(name: str, place: Place, files_url: str) -> str:
 
 
 def _remedy(fix: Fix) -> str:
-    if fix.safety is Safety.SAFE:
-        return f"**Safe fix:** {prose(fix.summary)}\n\n**Why it is safe:** {prose(fix.effect)}"
-    return f"**Unsafe fix:** {prose(fix.summary)}\n\n**What changes:** {prose(fix.effect)}"
+    kind, heading = fix.safety.value.capitalize(), effect_heading(fix).capitalize()
+    return f"**{kind} fix:** {prose(fix.summary)}\n\n**{heading}:** {prose(fix.effect)}"
 
 
 def mention(finding: Finding, files_url: str) -> str:

@@ -1,15 +1,14 @@
-"""The last lines of the text report: what was done, what is left, and what to run next."""
+"""The last lines of the text report: what was found, what was done, and what is left."""
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from heapq import nlargest
 
 from autofix.model.findings import Finding
 from autofix.report.cells import document_name
 from autofix.report.contents import Report
+from autofix.report.next_steps import next_steps, render_steps
 from autofix.report.style import Style, Tone, counted, harmless, listed
 
 _MOST_SUSPECTS = 3
@@ -21,15 +20,14 @@ def summary(report: Report, style: Style) -> Iterator[str]:
     if report.findings:
         found = _counted(report.findings)
         yield style.paint(f"Checked {files}{skipped} and found {found}.", Tone.STRONG)
-        yield from _what_was_decided(report)
         yield from _what_was_fixed(report, style)
         yield from _what_is_left(report, style)
-        yield from _what_may_be_chosen(report, style)
+        yield from _what_is_open(report)
     elif report.checked:
         tone = Tone.STRONG if report.examination.unexamined else Tone.GOOD
         yield style.paint(f"Checked {files}{skipped} and found no bugs.", tone)
-        yield from _what_was_decided(report)
-        yield from _where_to_look(report, style)
+        yield from _what_is_open(report)
+        yield from _suspects(report)
     else:
         yield style.paint(f"No Python file was checked{skipped}.", Tone.WARNING)
         if not report.skipped:
@@ -38,97 +36,69 @@ def summary(report: Report, style: Style) -> Iterator[str]:
         yield f"--since hides {counted(report.hidden, 'older finding')}."
     if report.base is not None and (report.findings or report.skipped):
         yield harmless(f"Paths are relative to {report.base}")
-        if report.dry_run and report.changed:
-            command = f"git -C {shlex.quote(report.base)} apply < PATCH"
-            yield f"  Apply a saved patch there: {style.paint(command, Tone.STRONG)}"
+    if steps := render_steps(next_steps(report), style):
+        yield from ("", *steps)
 
 
-def _what_was_decided(report: Report) -> Iterator[str]:
-    decided, left = report.examination.decided, len(report.examination.unexamined)
-    if decided or left:
-        verdict = "Reported above, or harmless" if report.findings else "Harmless"
-        share = f"{decided:,} of {decided + left:,}"
-        yield f"{verdict} on every path: {share} in-place writes and optimizer steps."
+def _what_is_open(report: Report) -> Iterator[str]:
+    """How far the check went: which writes it showed to be harmless, and which it did not."""
+    examination = report.examination
+    cleared, left = examination.harmless, len(examination.unexamined)
     if left:
-        further = "" if report.is_thorough else ", and --thorough searches further"
-        yield f"  A bug may hide in the rest. --statistics lists them{further}."
+        writes = _writes(left, "other " if report.findings else "")
+        others = "One more is" if cleared == 1 else f"Another {cleared:,} are"
+        yield f"A bug may still hide in {writes}." + (f" {others} harmless." if cleared else "")
+    elif cleared and not report.findings:
+        every = "All " if cleared == examination.decided > 1 else ""
+        yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."
 
 
-def _where_to_look(report: Report, style: Style) -> Iterator[str]:
-    """For a user whose program has crashed, though nothing was found."""
+def _writes(number: int, adjective: str = "") -> str:
+    plural = "" if number == 1 else "s"
+    return f"{number:,} {adjective}in-place write{plural} or optimizer step{plural}"
+
+
+def _suspects(report: Report) -> Iterator[str]:
     left = () if report.command else report.examination.unexamined
     likeliest = nlargest(_MOST_SUSPECTS, left, key=lambda each: each.suspicion)
     if suspects := [each for each in likeliest if each.suspicion]:
         yield "If the program crashes, look first at:"
         for each in suspects:
             yield harmless(f"  {document_name(each.place)}:{each.place.line}: {each.reason}")
-    if left:
-        command = style.paint("autofix run -- python SCRIPT", Tone.STRONG)
-        yield f"To find the cause of a crash, trace the real program: {command}"
 
 
 def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:
     fixed = [finding for finding in report.findings if finding.fixed]
     if not fixed:
         return
-    changed = report.changed
-    files = listed(changed, "file")
-    bugs = _counted(fixed)
+    what = f"{_counted(fixed)} in {listed(report.changed, 'file')}"
     if report.dry_run:
-        yield style.paint(f"The patch fixes {bugs} in {files}. Nothing was written.", Tone.GOOD)
-        options = ["--unsafe-fixes"] if report.unsafe_fixes else []
-        kept = report.apply_command and style.paint(report.apply_command, Tone.STRONG)
-        yield f"  Apply it: {kept or _command(report, options, style)}"
+        subject = "autofix can fix" if report.is_check else "The patch fixes"
+        yield style.paint(f"{subject} {what}. Nothing was written.", Tone.GOOD)
     else:
-        yield style.paint(f"Fixed {bugs} in {files}.", Tone.GOOD)
-        yield from (f"  Undo: {style.paint(command, Tone.STRONG)}" for command in report.undo)
-        if any(finding.place.path in changed for finding in report.remaining):
+        yield style.paint(f"Fixed {what}.", Tone.GOOD)
+        if any(finding.place.path in report.changed for finding in report.remaining):
             yield "Line numbers above are from before the fixes."
-    if unsafe := {finding.fix for finding in fixed if _has_unsafe_fix(finding)}:
-        fixes = counted(len(unsafe), "fix is", "fixes are")
-        yield style.paint(f"{fixes} unsafe: check what changes, as told above.", Tone.WARNING)
+    if unsafe := {each.fix for each in fixed if each.fix and not each.fix.is_trusted}:
+        fixes, it = counted(len(unsafe), "fix is", "fixes are"), "them" if len(unsafe) > 1 else "it"
+        yield style.paint(f"{fixes} unsafe: read the notes on {it} above.", Tone.WARNING)
 
 
 def _what_is_left(report: Report, style: Style) -> Iterator[str]:
-    remaining = report.remaining
-    if not remaining:
-        return
-    crashes = any(finding.error is not None for finding in remaining)
-    fate = "crash" if crashes else "train with wrong gradients"
-    subject = "Even with the patch, the" if report.dry_run and report.changed else "The"
-    if all(finding.is_warning for finding in remaining):
-        yield style.paint(
-            "The program runs, but not as its author is likely to mean:", Tone.WARNING
-        )
-    else:
-        yield style.paint(f"{subject} program will still {fate}:", Tone.ERROR)
-
-    undecided = [finding for finding in remaining if finding.fix is None]
-    unsafe = [f for f in remaining if _has_unsafe_fix(f) and not report.unsafe_fixes]
-    if undecided:
-        yield f"  {_have(undecided)} no automatic fix; the notes above say what to decide."
-    if held_back := [
-        f for f in remaining if f.fix and (report.unsafe_fixes or not _has_unsafe_fix(f))
-    ]:
-        yield f"  {_have(held_back)} a fix that was not applied."
+    remaining, unsafe = report.remaining, report.left_as_unsafe
+    if bugs := [finding for finding in remaining if not finding.is_warning]:
+        fate = "crash" if any(each.error for each in bugs) else "train with wrong gradients"
+        if not report.changed:
+            start = "As it is, the program will"
+        else:
+            start = f"Even {'then' if report.dry_run else 'now'}, the program will still"
+        yield style.paint(f"{start} {fate}.", Tone.ERROR)
     if unsafe:
-        yield f"  {_have(unsafe)} only an unsafe fix, which may change what is trained."
-        yield f"  Review: {_command(report, ['--dry-run', '--unsafe-fixes'], style)}"
-        yield f"  Apply:  {_command(report, ['--unsafe-fixes'], style)}"
-
-
-def _what_may_be_chosen(report: Report, style: Style) -> Iterator[str]:
-    open_to_choice = [
-        f for f in report.findings if f.alternatives and (report.dry_run or not f.fixed)
-    ]
-    if open_to_choice:
-        # Only the plain command has `--interactive`.
-        command = _command(replace(report, command=()), ["--interactive", "--unsafe-fixes"], style)
-        yield f"{_have(open_to_choice)} a second repair. Choose: {command}"
-
-
-def _has_unsafe_fix(finding: Finding) -> bool:
-    return finding.fix is not None and not finding.fix.is_trusted
+        yield f"{_have(unsafe)} only an unsafe fix, which may change what is trained."
+    if held_back := [each for each in remaining if each.fix and each not in unsafe]:
+        yield f"{_have(held_back)} a fix that was not applied."
+    if by_hand := [finding for finding in remaining if finding.fix is None]:
+        yield f"{_have(by_hand)} no automatic fix. The notes above say what to do."
 
 
 def _have(findings: Sequence[Finding]) -> str:
@@ -139,12 +109,3 @@ def _counted(findings: Sequence[Finding]) -> str:
     warnings = sum(finding.is_warning for finding in findings)
     counts = {"bug": len(findings) - warnings, "warning": warnings}
     return " and ".join(counted(number, noun) for noun, number in counts.items() if number)
-
-
-def _command(report: Report, options: Sequence[str], style: Style) -> str:
-    words = [*options, *report.arguments]
-    if report.command:
-        name, *arguments = report.command
-        switches = options[1:] if "--dry-run" in options else ["--fix", *options]
-        words = [name, *switches, *arguments]
-    return style.paint(shlex.join(["autofix", *words]), Tone.STRONG)

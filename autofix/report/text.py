@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from autofix.model.findings import Finding, Fix, Place, Safety
+from autofix.model.findings import Finding, Fix, Place
 from autofix.report.cells import document_name
-from autofix.report.contents import Report, places_of
-from autofix.report.diffs import preview
+from autofix.report.contents import Report, effect_heading, places_of
+from autofix.report.diffs import changed_lines, preview
+from autofix.report.entries import entries
 from autofix.report.excerpt import PAGE_WIDTH, Margin, Underline, excerpt, source_lines, wrapped
-from autofix.report.style import Style, Tone, harmless
+from autofix.report.style import Style, Tone, counted, harmless
 from autofix.report.summary import summary
 
 _MOST_CALLS = 4
+_MOST_REPEATS = 5
+_LONGEST_CODE = 60
 _TONES = {True: Tone.GOOD, False: Tone.WARNING}
 
 
@@ -22,15 +25,16 @@ def render_text(report: Report, *, colour: bool = False) -> str:
     lines = _lines(report.sources)
     first_with: dict[Fix, Finding] = {}
     blocks = []
-    for finding in report.findings:
+    for finding, repeats in entries(report):
         margin = _margin(finding, style)
         first = first_with.setdefault(finding.fix, finding) if finding.fix else finding
         blocks.append(
             [
                 *_heading(finding, style),
                 *_excerpts(finding, lines, margin),
-                *_explanation(finding, margin),
-                *_remedy(finding, first, report.dry_run, margin),
+                *(_details if report.is_verbose else _reason)(finding, margin),
+                *_remedy(finding, first, report, margin),
+                *_repeats(finding, repeats, lines, margin),
             ]
         )
     if report.skipped:
@@ -47,10 +51,10 @@ def render_offer(finding: Finding, sources: Mapping[str, str], *, colour: bool =
     """A finding and the whole of its fix, for someone who is to accept or decline it."""
     margin = _margin(finding, Style(colour))
     rows = [*_heading(finding, margin.style), *_excerpts(finding, _lines(sources), margin)]
-    rows += _explanation(finding, margin)
+    rows += _details(finding, margin)
     for number, fix in enumerate(filter(None, (finding.fix, *finding.alternatives)), 1):
         heading = f"{fix.label} fix {number}" if finding.alternatives else f"{fix.label} fix"
-        rows += _fix(fix, heading, margin)
+        rows += _fix(fix, heading, margin, is_verbose=True)
         rows += [row for change in fix.changes for row in preview(change, margin, whole=True)]
     return "\n".join(rows) + "\n"
 
@@ -81,10 +85,22 @@ def _excerpts(
     for path, marks in by_file.items():
         place = marks[0].place
         arrow = "-->" if marks[0].primary else ":::"
-        yield margin.pointer(arrow, f"{path}:{place.line}:{place.column}")
+        caller = "" if marks[0].primary else _caller(finding, place)
+        yield margin.pointer(arrow, f"{path}:{place.line}:{place.column}{caller}")
         yield margin.row()
         yield from excerpt(lines.get(path, ()), marks, margin)
         yield margin.row()
+
+
+def _caller(finding: Finding, span: Place) -> str:
+    """The line of the finding's own file from which a place in another file is reached."""
+    calls = (call for place in places_of(finding) if _span_of(place) == span for call in place.via)
+    own = [call for call in calls if call.path == finding.place.path]
+    return f", reached from {_line_of(own[-1])}" if own else ""
+
+
+def _line_of(place: Place) -> str:
+    return f"{document_name(place)}:{place.line}"
 
 
 def _marks(finding: Finding) -> list[Underline]:
@@ -111,7 +127,12 @@ def _span_of(place: Place) -> Place:
     return replace(place, label="", via=())
 
 
-def _explanation(finding: Finding, margin: Margin) -> Iterator[str]:
+def _reason(finding: Finding, margin: Margin) -> Iterator[str]:
+    if reason := finding.why.removeprefix(finding.said_by_labels).strip():
+        yield from margin.note("why", reason)
+
+
+def _details(finding: Finding, margin: Margin) -> Iterator[str]:
     for heading, place in (
         ("saved via", finding.saved),
         ("written via", finding.written),
@@ -130,13 +151,13 @@ def _explanation(finding: Finding, margin: Margin) -> Iterator[str]:
 
 
 def _route(place: Place) -> str:
-    steps = [f"{document_name(step)}:{step.line}" for step in (*place.via, place)]
+    steps = [_line_of(step) for step in (*place.via, place)]
     if len(place.via) > _MOST_CALLS:
         steps[2:-2] = [f"({len(steps) - 4} more calls)"]
     return " -> ".join(steps)
 
 
-def _remedy(finding: Finding, first: Finding, dry_run: bool, margin: Margin) -> Iterator[str]:
+def _remedy(finding: Finding, first: Finding, report: Report, margin: Margin) -> Iterator[str]:
     """`first` is the first finding with the same fix, under which that fix is shown in full."""
     fix = finding.fix
     if fix is None:
@@ -144,26 +165,48 @@ def _remedy(finding: Finding, first: Finding, dry_run: bool, margin: Margin) -> 
         yield from margin.note("no automatic fix", advice, Tone.WARNING)
         return
 
-    state = ("in the patch" if dry_run else "applied") if finding.fixed else "not applied"
-    heading = f"{fix.label} fix ({state})"
+    heading = f"{fix.label} fix ({_state(finding, report)})"
     if first is not finding:
-        shown_at = f"{document_name(first.place)}:{first.place.line}"
-        yield from margin.note(
-            heading, f"the same as for {shown_at}, above", _TONES[fix.is_trusted]
-        )
+        text = f"the same as for {_line_of(first.place)}, above"
+        yield from margin.note(heading, text, _TONES[fix.is_trusted])
         return
-    yield from _fix(fix, heading, margin)
-    if not finding.fixed:
-        for change in fix.changes:
-            yield from preview(change, margin)
+    yield from _fix(fix, heading, margin, is_verbose=report.is_verbose)
+    if not finding.fixed and report.is_verbose:
+        yield from (row for change in fix.changes for row in preview(change, margin))
+    elif not finding.fixed and [each.path for each in fix.changes] == [finding.place.path]:
+        yield from changed_lines(fix.changes[0], margin)
     for other in finding.alternatives:
         yield from margin.note("or", f"{other.summary} {other.effect}")
 
 
-def _fix(fix: Fix, heading: str, margin: Margin) -> Iterator[str]:
+def _state(finding: Finding, report: Report) -> str:
+    if not finding.fixed:
+        return "not applied"
+    return "available" if report.is_check else "in the patch" if report.dry_run else "applied"
+
+
+def _fix(fix: Fix, heading: str, margin: Margin, *, is_verbose: bool) -> Iterator[str]:
     yield from margin.note(heading, fix.summary, _TONES[fix.is_trusted])
-    if fix.effect and fix.label != "verified":
-        is_safe = fix.safety is Safety.SAFE
-        yield from margin.note("why it is safe" if is_safe else "what changes", fix.effect)
+    if fix.effect and fix.label != "verified" and (is_verbose or not fix.is_trusted):
+        yield from margin.note(effect_heading(fix), fix.effect)
     if fix.check:
         yield from margin.note("checked", fix.check)
+
+
+def _repeats(
+    first: Finding, repeats: Sequence[Finding], lines: Mapping[str, Sequence[str]], margin: Margin
+) -> Iterator[str]:
+    """The first few places are shown with their code, or with their message if that differs."""
+    if not repeats:
+        return
+    yield from margin.note(f"the same in {counted(len(repeats), 'more place')}", "")
+    for each in repeats[:_MOST_REPEATS]:
+        source = lines.get(document_name(each.place), ())
+        code = "".join(source[each.place.line - 1 : each.place.line]).strip()
+        code = code if len(code) <= _LONGEST_CODE else f"{code[:_LONGEST_CODE]}..."
+        text = code if each.message == first.message else each.message
+        yield margin.item(f"{_line_of(each.place)}: {text}")
+    if rest := [_line_of(each.place) for each in repeats[_MOST_REPEATS:]]:
+        yield from map(
+            margin.item, wrapped(f"and {', '.join(rest)}", PAGE_WIDTH - margin.digits - 3)
+        )

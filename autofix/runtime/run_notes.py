@@ -48,7 +48,7 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
         is_autograd = any(messages_in(crash.message) for crash in recording.crashes)
         yield f"The program failed with {recording.failure.rstrip('. ')}."
         if is_autograd:
-            yield "No run can go on past that error, so only one with a fix shows the rest."
+            yield "The code after that error did not run, so it may hold more bugs."
     if not recording.counts["torch"]:
         yield "The tracer never started: no Python process that it reached imported torch."
     else:

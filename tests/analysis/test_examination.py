@@ -2,7 +2,7 @@
 
 import json
 
-from command_line import autofix
+from command_line import BUG, autofix
 
 from autofix import limits
 from autofix.engine.fixpoint import Options, repair
@@ -24,8 +24,12 @@ def test_no_bugs_does_not_stand_alone_when_a_step_is_undecided(folder):
     (folder / "a.py").write_text(BLIND)
     said = autofix("--dry-run", ".").stderr.decode()
     assert "found no bugs" in said
-    assert "Harmless on every path: 1 of 2 in-place writes and optimizer steps." in said
-    assert "A bug may hide in the rest." in said
+    assert "may still hide in 1 in-place write or optimizer step. One more is harmless." in said
+
+
+def test_a_write_whose_finding_is_ignored_is_not_called_harmless(folder):
+    (folder / "a.py").write_bytes(BUG.replace(b"] = 0", b"] = 0  # autofix: ignore"))
+    assert autofix("--check", ".").stdout == b"Checked 1 file and found no bugs.\n"
 
 
 def test_json_and_statistics_give_the_place_and_the_reason(folder):
@@ -53,7 +57,7 @@ def test_thorough_runs_the_callers_that_a_limit_left_out():
     }
     usual, thorough = (repair(sources, ["a.py"], Options(thorough=on)) for on in (False, True))
     assert [each.reason for each in usual.examination.unexamined] == [
-        "it writes to an argument; it has more callers than were simulated"
+        "it writes to an argument; it has too many callers to check them all"
     ]
     assert [each.place.line for each in thorough.findings] == [3]
     assert not thorough.examination.unexamined
@@ -71,7 +75,7 @@ bump(torch.nn.Linear(2, 2)(torch.ones(2))).sum().backward()
     assert not outcome.findings
     assert outcome.examination.decided == 0
     [left] = outcome.examination.unexamined
-    assert left.reason == "it writes to an argument; the simulated paths showed no bug"
+    assert left.reason == "it writes to an argument; no bug showed in the cases that were checked"
 
 
 def test_with_no_finding_the_likeliest_suspects_come_first(folder):

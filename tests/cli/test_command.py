@@ -171,7 +171,7 @@ def test_zsh_gets_the_options_of_a_named_command():
 
 def test_a_suggested_command_searches_as_far_as_the_check_did():
     done = autofix("--check", "--thorough", ".")
-    assert b"Apply it: autofix --thorough ." in done.stdout
+    assert b"Apply the fixes: autofix --thorough ." in done.stdout
 
 
 def test_a_folder_with_nothing_to_check_gets_the_likely_cause():

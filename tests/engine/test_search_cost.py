@@ -19,7 +19,7 @@ h = torch.sigmoid(layer(torch.ones(2, 3)))
 h[:, 0] = 0
 h.sum().backward()
 """
-GIVEN_UP = "given up after 1 simulated statements. `--thorough` searches further."
+GIVEN_UP = "was given up. `autofix --thorough PATH` searches further."
 
 
 def findings(text, **options):

@@ -57,7 +57,7 @@ def test_from_each_crash_to_a_cell_that_trains(cell):
     cell(MODEL), cell("net = Net(3, 3)"), cell("unrelated = 1")
     assert cell("net(torch.ones(3)).sum().backward()\nprint('trained')")[1] == "RuntimeError"
     printed, _, offered = cell("%load_ext autofix\n%autofix")
-    assert "In [1], line 5: this augmented assignment" in printed
+    assert "In [1], line 5: `+=` overwrites" in printed
     assert "unrelated" not in offered and "#" not in offered
     assert cell(offered)[:2] == ("trained\n", None)
 
@@ -73,7 +73,7 @@ def test_from_each_crash_to_a_cell_that_trains(cell):
 
     write({"lib.py": MODEL.encode()})
     printed, _, _ = cell("import lib\nlib.Net(3, 3)(torch.ones(3)).sum().backward()")
-    assert "lib.py:5: this augmented assignment" in printed
+    assert "lib.py:5: `+=` overwrites" in printed
     assert tree()["lib.py"] == MODEL.encode()
 
 
@@ -84,7 +84,7 @@ def test_the_extension_disturbs_nothing_and_can_be_reloaded_and_unloaded(cell):
     assert offered.endswith(".backward()") and "later" not in offered
 
     cell("%reload_ext autofix")
-    assert cell(crash)[0].count("this augmented assignment") == 1
+    assert cell(crash)[0].count("`+=` overwrites") == 1
     assert cell("%%autofix\nn = 6\nn * 7")[0].startswith("42")
     assert cell("%%autofix\nn * 7;  # quiet")[0].startswith("autofix saw no bug")
     assert cell("reply = None\nreply.data")[:2] == ("", "AttributeError")
@@ -178,7 +178,7 @@ def test_a_traced_cell_shows_what_no_analysis_can_and_leaves_torch_as_it_was(cel
     cell("engine, first = torch.autograd.Variable._execution_engine, net.weight.clone()")
     printed, error, _ = cell("%%autofix\n" + HIDDEN_TRAINING)
     assert error == "RuntimeError", "the cell stops where torch would"
-    assert "In [4], line 4: this augmented assignment" in printed and "suspicion" not in printed
+    assert "In [4], line 4: `+=` overwrites" in printed and "suspicion" not in printed
     checks = "torch.autograd.Variable._execution_engine is engine, torch.equal(first, net.weight)"
     assert cell(f"print({checks})")[0] == "True True\n"
     assert cell("h.sum().backward()")[1] == "RuntimeError", "a traced graph is still checked"
@@ -186,7 +186,7 @@ def test_a_traced_cell_shows_what_no_analysis_can_and_leaves_torch_as_it_was(cel
     cell("%%autofix\n" + HIDDEN_TRAINING)
     offered = cell("%autofix")[2]
     mark = re.search(r"(    # .*\n)+(?=    h = h \+ 1)", offered)[0]
-    assert mark.startswith("    # Unsafe fix by autofix: ") and "no run" in mark
+    assert mark.startswith("    # Unsafe fix by autofix: ") and "tried" in mark
     assert offered.replace(mark, "") == HIDDEN_TRAINING.replace("h += 1", "h = h + 1")
     printed, error, _ = cell("%%autofix\n" + offered)
     assert (error, printed.splitlines()[0]) == (None, "trained")
@@ -201,7 +201,7 @@ def test_watch_traces_each_later_cell_until_it_is_unloaded(cell):
     assert cell("h = squash(net(torch.ones(3)))\nh += 1")[:2] == ("", None)
     printed, error, _ = cell("h.sum().backward()")
     assert error == "RuntimeError"
-    assert printed.count("In [3], line 2: this augmented assignment") == 1
+    assert printed.count("In [3], line 2: `+=` overwrites") == 1
     assert "Backward passes traced: 1." in cell("net(torch.ones(3)).sum().backward()")[0]
     cell("%unload_ext autofix")
     assert cell("net(torch.ones(3)).sum().backward()")[:2] == ("", None)

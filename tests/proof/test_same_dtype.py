@@ -129,4 +129,4 @@ def test_a_cast_back_needs_no_knowledge_of_the_operand():
 
 def test_a_cast_back_needs_a_tensor():
     body = f"{RESIDUAL}\nif self.empty:\n    h = 0"
-    assert_doubted(cast_back(block(body, "y")), "may be no tensor")
+    assert_doubted(cast_back(block(body, "y")), "needs a tensor")

@@ -162,20 +162,20 @@ VIEWS_OF_A_WEIGHT = {
 DOUBTED = {
     **{
         f"a step passes a view of its weights, from {way}": (
-            "trade places",
+            "opposite order",
             moved(never("print(seen)"), f"seen = {view}"),
         )
         for way, view in VIEWS_OF_A_WEIGHT.items()
     },
     "a step passes a view of its weights, from code that `exec` has defined": (
-        "trade places",
+        "opposite order",
         moved(
             never("print(seen)"),
             "made = {}; exec(unseen.code, made); seen = made['f'](head.weight)",
         ),
     ),
     "a step passes a weight that is kept under a computed name": (
-        "trade places",
+        "opposite order",
         moved(
             never("print(box.seen)"),
             "class Box:\n    pass\nbox = Box()\n"
@@ -290,7 +290,7 @@ DOUBTED = {
         moved(before=never("head.extra = net.bias")),
     ),
     "a weight that another package has put in a list": (
-        "would trade places",
+        "opposite order",
         loop(
             LATER.format(between=never("print(heapq.heappop(heap)[1].sum())")),
             "import heapq\nheap = []\nheapq.heappush(heap, (0, head.weight))",
@@ -307,19 +307,19 @@ DOUBTED = {
         moved("report()", "report = eval(input())"),
     ),
     "an array on the weights": (
-        "would trade places",
+        "opposite order",
         moved(never("print(v.sum())"), "v = head.weight.detach().numpy()"),
     ),
     "an array on what another package gives for a weight": (
-        "would trade places",
+        "opposite order",
         moved(never("print(v.sum())"), "v = unseen.pick(head.weight).detach().float().numpy()"),
     ),
     "a row of what an unknown method gives for a weight": (
-        "would trade places",
+        "opposite order",
         moved(never("print(v.detach().mean())"), "v = head.weight.as_subclass(torch.Tensor)[1]"),
     ),
     "a weight that comes back from a queue": (
-        "would trade places",
+        "opposite order",
         moved(
             never("print(box.get_nowait().detach().mean())"),
             "import queue\nbox = queue.Queue()\nbox.put(head.weight)",
@@ -331,7 +331,7 @@ DOUBTED = {
         "(head(x) * torch.as_tensor(goal)).sum().backward()",
     ),
     "a read of what may be the weight itself": (
-        "would trade places",
+        "opposite order",
         loop("w = max(head.weight, x, key=torch.numel)\n" + LATER.format(between="print(w.sum())")),
     ),
     "a weight that is lent to the other network": (
@@ -355,7 +355,7 @@ DOUBTED = {
         detached(never("head.requires_grad_(False)")),
     ),
     "a scheduler's function reads what is crossed": (
-        "would trade places",
+        "opposite order",
         moved(
             never("schedule.step()"),
             "schedule = torch.optim.lr_scheduler.LambdaLR(opt, lambda n: head.bias.sum().item())",

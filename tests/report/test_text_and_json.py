@@ -40,6 +40,7 @@ FINDING = Finding(
     fix=UNSAFE,
 )
 FIXED = replace(FINDING, fix=SAFE, fixed=True)
+WARNING = replace(FINDING, error=None, is_warning=True, fix=None)
 
 
 def report(*findings, **fields):
@@ -55,7 +56,54 @@ def excerpt_of(source, place):
     return [line[5:] for line in text.split("\n") if line[3:5] == "| "]
 
 
-def test_a_whole_report():
+def test_the_short_form_says_each_thing_once():
+    finding = replace(FINDING, said_by_labels=FINDING.why, why=f"{FINDING.why} It needs `gated`.")
+    text = render_text(report(finding))
+    assert "  ::: nets.py:2:12, reached from train.py:2\n" in text
+    assert [line for line in text.split("\n") if line.startswith(("   = ", "   | +"))] == [
+        "   = why: It needs `gated`.",
+        "   = unsafe fix (not applied): Clone `h` before the write.",
+        "   = what changes: An alias no longer sees the write.",
+        "   | + h = h.clone()",
+    ]
+
+
+def test_a_fix_that_only_lacks_a_proof_says_what_to_check():
+    text = render_text(report(replace(FINDING, fix=replace(UNSAFE, may_be_exact=True))))
+    assert "= what to check: " in text and "what changes" not in text
+
+
+def test_crashes_come_first_unless_a_log_has_ranked_the_findings():
+    findings = (
+        replace(WARNING, rule="warning"),
+        replace(FINDING, rule="silent", error=None),
+        replace(FINDING, rule="old-api", error="invalid index of a 0-dim tensor"),
+        replace(FINDING, rule="freed", error="Trying to backward through the graph a second time"),
+    )
+
+    def order(**fields):
+        return re.findall(r"(?m)^\w+\[(.*?)\]", render_text(report(*findings, **fields)))
+
+    assert order() == ["freed", "old-api", "silent", "warning"]
+    assert order(is_ranked=True) == ["warning", "silent", "old-api", "freed"]
+
+
+def test_many_warnings_of_one_kind_are_one_entry_with_every_place():
+    warnings = [replace(WARNING, place=Place("train.py", line)) for line in range(1, 10)]
+    warnings[2] = replace(warnings[2], message=WARNING.message.replace("`h`", "`g`"))
+    text = render_text(report(*warnings))
+    assert text.count("warning[") == 1 and "the same in 8 more places:" in text
+    assert "train.py:2: h = encode(x)\n" in text and "train.py:3: `g` is overwritten" in text
+    assert all(f"train.py:{line}" in text for line in range(1, 10))
+    assert render_text(report(*warnings, is_verbose=True)).count("warning[") == 9
+
+
+def test_warnings_whose_fixes_change_different_things_stay_apart():
+    fixes = (UNSAFE, replace(UNSAFE, effect="It trains something else."))
+    assert render_text(report(*(replace(WARNING, fix=f) for f in fixes))).count("warning[") == 2
+
+
+def test_a_whole_report_in_the_long_form():
     expected = """\
 error[indexed-write]: `h` is overwritten before the backward pass needs it
   --> train.py:3:5
@@ -66,7 +114,7 @@ error[indexed-write]: `h` is overwritten before the backward pass needs it
  6 | loss.backward()
    | --------------- the backward pass runs here
    |
-  ::: nets.py:2:12
+  ::: nets.py:2:12, reached from train.py:2
    |
  2 | return torch.sigmoid(x)
    |        ---------------- sigmoid saves its result
@@ -82,12 +130,14 @@ error[indexed-write]: `h` is overwritten before the backward pass needs it
    |   h[:, 0] = 0
 
 Checked 2 files and found 1 bug.
-The program will still crash:
-  1 bug has only an unsafe fix, which may change what is trained.
-  Review: autofix --dry-run --unsafe-fixes 'my repo'
-  Apply:  autofix --unsafe-fixes 'my repo'
+As it is, the program will crash.
+1 bug has only an unsafe fix, which may change what is trained.
+
+Next
+  Review the unsafe fixes: autofix --dry-run --unsafe-fixes 'my repo'
+  Apply the unsafe fixes: autofix --unsafe-fixes 'my repo'
 """
-    assert render_text(report(FINDING, arguments=("my repo",))) == expected
+    assert render_text(report(FINDING, arguments=("my repo",), is_verbose=True)) == expected
 
 
 def test_a_clean_run_is_one_line():
@@ -110,7 +160,7 @@ def test_a_dry_run_never_claims_to_have_written():
     text = render_text(report(FIXED, FINDING, dry_run=True, base="/my repo"))
     assert "safe fix (in the patch)" in text
     assert "Nothing was written" in text
-    assert "Even with the patch, the program will still crash" in text
+    assert "Even then, the program will still crash" in text
     assert "git -C '/my repo' apply" in text
 
 
@@ -127,7 +177,7 @@ def test_unsafe_fixes_are_not_suggested_when_already_on():
 
 def test_a_silent_bug_is_not_said_to_crash():
     text = render_text(report(replace(FINDING, error=None, fix=None, advice="Choose an order.")))
-    assert "will still train with wrong gradients" in text
+    assert "will train with wrong gradients" in text
     assert "no automatic fix: Choose an order." in text
     assert "crash" not in text
 
@@ -140,7 +190,8 @@ def test_a_shared_fix_is_shown_once():
 
 def test_a_long_chain_of_calls_is_shortened():
     calls = tuple(Place("train.py", line) for line in range(1, 8))
-    text = render_text(report(replace(FINDING, saved=replace(FINDING.saved, via=calls))))
+    finding = replace(FINDING, saved=replace(FINDING.saved, via=calls))
+    text = render_text(report(finding, is_verbose=True))
     assert "train.py:1 -> train.py:2 -> (4 more calls) -> train.py:7 -> nets.py:2" in text
 
 

@@ -240,7 +240,7 @@ def test_the_command_that_is_suggested_needs_no_standard_input(folder):
     write({"net.py": BUG})
     text = log("", frame(7, "h.sum().backward()", function="<module>"), ACTIVATION)
     said = autofix("explain", "-", input=text.encode()).stderr.decode()
-    autofix(*re.search(r"Apply it: autofix (.*)", said)[1].split(), stdin=subprocess.DEVNULL)
+    autofix(*re.search(r"Apply the patch: autofix (.*)", said)[1].split(), stdin=subprocess.DEVNULL)
     assert tree() == {"net.py": FIXED}
 
 

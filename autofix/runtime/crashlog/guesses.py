@@ -33,7 +33,7 @@ from autofix.runtime.stack_evidence import context_of
 from autofix.syntax.locating import location
 from autofix.syntax.source import Located, Source
 
-_UNCHECKED = "It rests on the log and the syntax alone; `autofix run` can confirm and check it."
+_UNCHECKED = "This fix is a guess from the log. `autofix run` can confirm the bug and try the fix."
 _WEIGHT_WRITERS = {"step": WriteKind.STEP, "load_state_dict": WriteKind.LOAD}
 
 

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from autofix.model.equivalence import Equivalence
+from autofix.proof.doubts import sentence
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.report.style import counted
 from autofix.runtime.claims import Claim
@@ -29,10 +30,14 @@ class Likeness(Enum):
 
 _DOUBTS = {
     Likeness.PRINTS_OTHERWISE: "The gradients stay the same, but the program prints other numbers.",
-    Likeness.UNSTEADY: "The program does not repeat itself, so no gradients were compared.",
-    Likeness.NO_STEP: "The run took no optimizer step, so no gradients were compared.",
+    Likeness.UNSTEADY: (
+        "Your program gives other gradients each time, so they could not be compared. Seed it."
+    ),
+    Likeness.NO_STEP: (
+        "Your program took no optimizer step, so its gradients could not be compared."
+    ),
     Likeness.NO_REFERENCE: (
-        "The program gets past the error, but the original gives no gradients to compare with."
+        "The crash is gone. Check the gradients, as the original gives none to compare them with."
     ),
 }
 
@@ -52,8 +57,8 @@ class Agreement(NamedTuple):
     def __str__(self) -> str:
         steps = counted(self.steps, "step")
         if self.likeness is Likeness.EXACT:
-            return f"Your program now runs, and on {steps} got the gradients that it meant to."
-        return f"Your program now runs ({steps}), and whatever fed the write still gets a gradient."
+            return f"Your program now runs, and got the right gradients on {steps}."
+        return f"Your program now runs ({steps}), and the fix cuts off no gradient."
 
 
 def cures(before: TracedVersion, after: TracedVersion, claims: list[Claim]) -> bool:
@@ -124,14 +129,14 @@ def judgement_of(agreement: Agreement, obligation: Obligation, after: TracedVers
         # Only a comparison could lift a doubt, so the source alone has to leave none.
         if not obligation.doubt:
             return Judgement(Verdict.VERIFIED, Equivalence.SAME, steps=steps)
-        doubt = f"The program gets past the error, but {obligation.doubt.rstrip('.')}."
+        doubt = f"The crash is gone. {sentence(obligation.doubt)}"
         return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, doubt)
     if likeness is not Likeness.EXACT:
         return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, _DOUBTS[likeness])
     if not obligation.doubt:
         return Judgement(Verdict.PROVED, Equivalence.SAME, steps=steps)
-    doubt = f"It was exact on {counted(steps, 'step')} of your run. On other paths, "
-    doubt += f"{obligation.doubt[0].lower()}{obligation.doubt[1:].rstrip('.')}."
+    doubt = f"Your program got the right gradients on {counted(steps, 'step')}. With other inputs "
+    doubt += f"or options, {obligation.doubt[0].lower()}{obligation.doubt[1:].rstrip('.')}."
     unrun = after.unrun(obligation.lines)
     if obligation.can_be_met and not unrun:
         return Judgement(Verdict.VERIFIED, Equivalence.SAME_IN_SIGHT, doubt, steps=steps)

@@ -18,7 +18,7 @@ from autofix.runtime.tracing.findings import shows
 from autofix.runtime.tracing.together import UntriedFix, check_together, from_analysis, guesses
 from autofix.runtime.tracing.versions import TracedVersion
 
-_FAILED = "The usual repair was tried in a run, and did not hold."
+_FAILED = "The usual repair was tried on your program, and did not work."
 _UNCHECKED = "The fixes could not be checked, as the fixed program stops elsewhere, with {}."
 
 

@@ -1,0 +1,66 @@
+"""The commands with which a report ends."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from autofix.report.contents import Report
+from autofix.report.style import Style, Tone
+
+
+class NextStep(NamedTuple):
+    purpose: str
+    command: str
+
+
+def render_steps(steps: Iterable[NextStep], style: Style) -> list[str]:
+    rows = [f"  {each.purpose}: {style.paint(each.command, Tone.STRONG)}" for each in steps]
+    return [style.paint("Next", Tone.STRONG), *rows] if rows else []
+
+
+def check_command(options: Sequence[str], arguments: Sequence[str]) -> str:
+    """`autofix PATH...`, with each option once."""
+    return shlex.join(["autofix", *(o for o in options if o not in arguments), *arguments])
+
+
+def next_steps(report: Report) -> Iterator[NextStep]:
+    if not report.findings:
+        yield from _searches(report)
+        return
+    yield from (NextStep("Undo", command) for command in report.undo)
+    if report.dry_run and report.changed:
+        command = report.apply_command or _again(report, writes=True, unsafe=report.unsafe_fixes)
+        yield NextStep("Apply the fixes" if report.is_check else "Apply the patch", command)
+        if report.base is not None and not report.is_check:
+            command = f"git -C {shlex.quote(report.base)} apply < PATCH"
+            yield NextStep("Or apply a copy that you saved", command)
+    if report.left_as_unsafe:
+        yield NextStep("Review the unsafe fixes", _again(report, writes=False, unsafe=True))
+        yield NextStep("Apply the unsafe fixes", _again(report, writes=True, unsafe=True))
+    if any(each.alternatives and (report.dry_run or not each.fixed) for each in report.findings):
+        # The named commands have no `--interactive`.
+        command = check_command(["--interactive", "--unsafe-fixes"], report.arguments)
+        yield NextStep("There is more than one repair. Choose", command)
+
+
+def _searches(report: Report) -> Iterator[NextStep]:
+    """For a user whose program has crashed, though nothing was found."""
+    if report.command or not report.examination.unexamined:
+        return
+    path = [] if report.base is None else [f"--path={report.base}"]
+    command = shlex.join(["autofix", "run", *path, "--", "python", "SCRIPT"])
+    yield NextStep("Find the cause of a crash in a real run", command)
+    purpose = "List them all" if report.is_thorough else "Search further, and list what is left"
+    command = check_command(["--check", "--thorough", "--statistics"], report.arguments)
+    yield NextStep(purpose, command)
+
+
+def _again(report: Report, *, writes: bool, unsafe: bool) -> str:
+    """The command that made the report. The plain one writes by default, and the others do not."""
+    options = ["--unsafe-fixes"] * unsafe
+    if not report.command:
+        return check_command([*["--dry-run"] * (not writes), *options], report.arguments)
+    name, *arguments = report.command
+    return shlex.join(["autofix", name, *["--fix"] * writes, *options, *arguments])
