@@ -119,8 +119,9 @@ class UpdateOrder(Rule):
 
     def explain(self, hazard: Hazard) -> Explanation:
         message, why, advice = _TEXTS[hazard.form]
-        labels = {"written": "the step", "backward": "the backward pass"}
-        return Explanation(message, why, None, advice, **labels)
+        return Explanation(
+            message, why, None, advice, written="the step", backward="the backward pass"
+        )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
         located = context.related()

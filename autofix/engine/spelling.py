@@ -26,14 +26,13 @@ def with_spellings(project: Project, hazard: Hazard) -> Hazard:
 
 
 def _spelling(project: Project, place: Location | None) -> str:
-    source = place and project.source(place.path)
+    source = project.source(place.path) if place else None
     if place is None or source is None:
         return ""
-    for node in source.parents.near(place.span[0]):
-        is_operation = isinstance(node, ast.Call | ast.BinOp | ast.AugAssign)
-        if is_operation and span_of(node) == place.span and location(source, node) == place:
-            return _name_of(source, node)
-    return ""
+    near = source.parents.near(place.span[0])
+    operations = (each for each in near if isinstance(each, ast.Call | ast.BinOp | ast.AugAssign))
+    found = (e for e in operations if span_of(e) == place.span and location(source, e) == place)
+    return next((_name_of(source, each) for each in found), "")
 
 
 def _name_of(source: Source, node: ast.AST) -> str:

@@ -51,7 +51,9 @@ def worded(holders: Iterable[OtherHolder]) -> Doubts:
             case Hold.KEPT:
                 yield doubt("{} may keep the tensor, which would no longer show the write", code)
             case Hold.LOADED:
-                yield doubt("{} may be the same tensor, and would no longer show the write", code)
+                yield doubt(
+                    "{} may give the same tensor, which would no longer show the write", code
+                )
             case Hold.CALLER:
                 yield doubt(
                     "a caller outside the project may rely on {} being changed in place",

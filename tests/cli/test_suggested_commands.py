@@ -13,9 +13,7 @@ from golden_support.cases import GOLDEN
 
 TWO_REPAIRS = (GOLDEN.parent / "examples" / "actor_critic.py").read_bytes()
 ONLY_UNSAFE = BUG.replace(b"h[:, 0] = 0", b"h.data += 1")
-HIDDEN = BUG.replace(b"torch.sigmoid", b'eval("torch.sig" + "moid".strip())').replace(
-    b"h[:, 0] = 0", b"h += 1"
-)
+HIDDEN = b"import os\n" + BUG.replace(b"torch.sigmoid", b'getattr(torch, os.environ["GATE"])')
 LOG = (
     b"RuntimeError: one of the variables needed for gradient computation has been modified by an "
     b"inplace operation"
@@ -104,9 +102,10 @@ def test_choosing_a_repair(folder):
     assert b"Fixed 1 bug" in on_terminal(*shlex.split(command)[1:], answers=[b"2\n"])
 
 
-def test_searching_on_when_nothing_was_found(folder):
+def test_searching_on_when_nothing_was_found(folder, monkeypatch):
+    monkeypatch.setenv("GATE", "sigmoid")
     write({"../other/train.py": HIDDEN})
     steps = suggested("--check", "../other")
-    assert "train.py:6: " in follow(steps["Search further, and list what is left"])
+    assert "train.py:7: " in follow(steps["Search further, and list what is left"])
     command = steps["Find the cause of a crash in a real run"]
-    assert "error[augmented-assign]" in follow(command.replace("SCRIPT", "../other/train.py"))
+    assert "error[indexed-write]" in follow(command.replace("SCRIPT", "../other/train.py"))

@@ -99,11 +99,11 @@ DOUBTED = {
         game(optimizers="{k: torch.optim.SGD(players['a'].parameters()) for k in 'ab'}"),
     ),
     "more parameters": ("share", game(inside=never("o.add_param_group({'params': net.bias})"))),
-    "another optimizer is zeroed": ("plain update", game(zero="opt")),
-    "a clip": ("plain update", game(inside="nn.utils.clip_grad_norm_(net.parameters(), 1)")),
+    "another optimizer is zeroed": ("more than zero", game(zero="opt")),
+    "a clip": ("more than zero", game(inside="nn.utils.clip_grad_norm_(net.parameters(), 1)")),
     "a round that skips its step": ("continue", game(inside="if unseen.skip():\n    continue")),
     "a forward pass in the loop": ("same weights", game(inside="print(players['a'](x))")),
-    "a later reader": ("leave behind", game() + "print(players['a'][0].weight.grad)"),
+    "a later reader": ("leftover gradients", game() + "print(players['a'][0].weight.grad)"),
     "the collection is rebound": ("same variable", game(inside=never("optimizers = optimizers"))),
 }
 

@@ -28,7 +28,7 @@ PROVED = {
 
 DOUBTED = {
     "a handler that seldom gives up": (
-        "handler",
+        "may catch this error",
         """
         h = net(x).exp()
         - h *= 2
@@ -43,7 +43,7 @@ DOUBTED = {
         """,
     ),
     "a handler of errors with no known name": (
-        "handler",
+        "may catch this error",
         """
         h = net(x).exp()
         - h *= 2
@@ -55,7 +55,7 @@ DOUBTED = {
         """,
     ),
     "a handler that would hide the next error": (
-        "remains",
+        "another error",
         """
         h = net(x).exp()
         - h *= 2
@@ -70,7 +70,7 @@ DOUBTED = {
         """,
     ),
     "a manager that hides the error": (
-        "handler",
+        "may catch this error",
         """
         import contextlib
         @contextlib.contextmanager
@@ -87,7 +87,7 @@ DOUBTED = {
         """,
     ),
     "the second of two managers": (
-        "handler",
+        "may catch this error",
         """
         from contextlib import suppress
         a, b = suppress(KeyError), suppress(RuntimeError)

@@ -69,23 +69,26 @@ DOUBTED = {
         named_in("yield 1\n    yield old * 2", "for _ in look():\n    print(_)\nbump()"),
     ),
     "a global that is replaced on one path": (
-        "no leaf",
+        "a computed tensor",
         shifted("if net:\n    v = nn.Parameter(x)"),
     ),
     "a global that is replaced after the function exists": (
-        "no leaf",
+        "a computed tensor",
         shifted(after="v = nn.Parameter(x)"),
     ),
     "a global that a loop sets again": (
-        "no leaf",
+        "a computed tensor",
         "for n in range(2):\n    v = head(x)\n    if n and not net:\n        shift()\n"
         "    v = nn.Parameter(x)\n    def shift():\n"
         + wrapped("v.add_(1)", " " * 8)
         + "shift()\n"
         + PASS,
     ),
-    "a number that the write replaces": ("new value", chosen("0", "v += 1")),
-    "an activation that has the method too": ("no leaf", chosen("head(x)", "v.view(-1).add_(1)")),
+    "a number that the write replaces": ("through that write", chosen("0", "v += 1")),
+    "an activation that has the method too": (
+        "a computed tensor",
+        chosen("head(x)", "v.view(-1).add_(1)"),
+    ),
     "a statement that does more": ("y = net.bias", wrapped("y = net.bias.fill_(1)") + PASS),
     "an arm that never ran": ("head(x)", wrapped("net.weight += x if net else head(x)") + PASS),
     "a write that is to no leaf": (

@@ -40,4 +40,4 @@ def test_gathered_rows_have_no_other_holder():
     }
 )
 def test_doubted(text):
-    assert_doubted(text, "a caller outside the project")
+    assert_doubted(text, "caller outside the project")

@@ -226,7 +226,7 @@ DOUBTED = {
         """,
     ),
     "an operand that waits in the same expression": (
-        "is used too",
+        "may be the same tensor",
         """
         h = net(x).sigmoid()
         - y = [h, h.mul_(2)][1]
@@ -265,7 +265,7 @@ DOUBTED = {
     ),
     "autocast somewhere": ("torch.autocast", added("x", never("torch.autocast('cpu')"))),
     "a handler that hides the error": (
-        "handler",
+        "may catch this error",
         """
         h = net(x).sigmoid()
         - h *= 2
@@ -277,7 +277,7 @@ DOUBTED = {
         """,
     ),
     "a handler that only sometimes ends the process": (
-        "handler",
+        "may catch this error",
         HANDLED.format(handler="if unseen.flag: os._exit(1)"),
     ),
     "a decorator that may compile": (
@@ -292,7 +292,7 @@ DOUBTED = {
         step()
         """,
     ),
-    "an edit of no known kind": ("kind", scaled().replace("h * 2", "torch.mul(h, 2)")),
+    "an edit of no known kind": ("caller or branch", scaled().replace("h * 2", "torch.mul(h, 2)")),
 }
 
 

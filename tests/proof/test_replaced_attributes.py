@@ -168,7 +168,7 @@ DOUBTED = {
         """,
     ),
     "a table of layers": (
-        "may also be held",
+        "may give the same tensor",
         """
         acts = [nn.Tanh(), unseen.Tap()]
         step = 0
@@ -215,7 +215,7 @@ DOUBTED = {
         """,
     ),
     "an attribute that becomes a number": (
-        "no tensor",
+        "needs a tensor",
         """
         class Block(nn.Module):
             def __init__(self):

@@ -28,7 +28,7 @@ def test_a_clone_of_a_fresh_tensor_needs_no_run():
     ("edit", "cause"),
     [
         ("    + v = v.clone()\n    v += 1", "`v`"),
-        ("    - h = h * v\n    + h = h * v.detach()", "from a caller"),
+        ("    - h = h * v\n    + h = h * v.detach()", "caller may need"),
     ],
     ids=["a clone of an argument", "a detach"],
 )

@@ -133,7 +133,7 @@ DOUBTED = {
     "the terms may share a graph": ("share the graph", split(above=never("x = head(x)"))),
     "a step in the loop": ("opt.step()", gathered(never("opt.step()"))),
     "a gathered loss is written": ("loss *= 2", gathered(never("loss *= 2"))),
-    "the list's name is taken": ("this kind of edit", gathered(name="head")),
+    "the list's name is taken": ("caller or branch", gathered(name="head")),
     "the loop zeroes": ("net.zero_grad()", split(never("net.zero_grad()"))),
     "the loop has a pass": ("not be zeroed", split(never("net(x).sum().backward()"))),
     "the sum starts anew": ("total = 0", split(never("total = 0"))),

@@ -233,7 +233,7 @@ DOUBTED = {
         """,
     ),
     "no training loop": (
-        "from a caller",
+        "caller may need",
         """
         # alone
         class Model(nn.Module):
@@ -362,7 +362,7 @@ DOUBTED = {
         ),
     ),
     "a detached value from a function that exec has made": (
-        "not known which parameters",
+        "may come from parameters",
         detached("made = {}\nexec('def same(t): return t', made)").replace(
             "    head_opt.zero_grad()", "    z = made['same'](z)\n    head_opt.zero_grad()"
         ),
@@ -378,7 +378,7 @@ DOUBTED = {
         + "\nplot(main.net)",
     ),
     "another caller may pass another graph": (
-        "`z` may come with a graph",
+        "flows back through `z`",
         """
         def probe(z):
             head_opt.zero_grad()

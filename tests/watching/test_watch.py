@@ -103,7 +103,7 @@ def test_the_program_computes_fails_and_frees_as_without_it_and_gets_torch_back(
 def test_each_cause_of_a_caught_error_is_told_once_with_its_diff(catching):
     account = catching[1].stderr
     assert account.count("--> train.py:15:") == account.count("--> train.py:18:") == 1, account
-    assert "+     h = h * 2" in account and "needed here" in account
+    assert "| + h = h * 2" in account and "needed here" in account
 
 
 def test_the_end_of_the_tracing_is_told_and_so_is_an_error_after_it(catching):
