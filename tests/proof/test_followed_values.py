@@ -365,7 +365,7 @@ def test_a_harmful_fix_is_not_safe(run, text):
     assert run(version(text, "+")).difference(right), "the repair does no harm"
     marked = re.sub(r"(?m)^ *= .*\n", "", "# alone\n" + PRELUDE + program(text))
     doubt = doubt_of(trial_of(marked))
-    assert doubt and "this kind of edit" not in doubt
+    assert doubt and "caller or branch" not in doubt
     fixed, _ = api.fix_source(version(text, "-"))
     assert fixed == version(text, "-") or run(fixed).difference(right) is None, fixed
 
