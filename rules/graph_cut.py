@@ -251,8 +251,17 @@ def _is_switched(point: ProgramPoint) -> bool:
     if source.is_model:
         return True
     statement = source.statement(point.node)
-    is_alone = isinstance(source.parents[statement], ast.If) and len(source.block(statement)) == 1
-    return is_alone or any(isinstance(each, ast.IfExp) for each in source.ancestors(point.node))
+    branch = source.parents[statement]
+    is_chosen = isinstance(branch, ast.If) and (
+        len(source.block(statement)) == 1 or _has_twin(branch, statement)
+    )
+    return is_chosen or any(isinstance(each, ast.IfExp) for each in source.ancestors(point.node))
+
+
+def _has_twin(branch: ast.If, statement: ast.stmt) -> bool:
+    """Whether the other arm has the same statement without its `detach`."""
+    other = branch.orelse if statement in branch.body else branch.body
+    return ast.unparse(statement).replace(".detach()", "") in map(ast.unparse, other)
 
 
 class _Mender:

@@ -163,4 +163,4 @@ def _in_the_code(
     else:
         yield "Nothing that was found in the code fits the log."
     if others := findings - fitting:
-        yield f"The report ends with {counted(others, 'other bug')} that this log does not show."
+        yield f"autofix also found {counted(others, 'other problem')} in the code, shown last."

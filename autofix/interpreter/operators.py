@@ -48,12 +48,12 @@ _NUMBER = (int, float)
 
 
 def operate(m: Machine, name: str, left: Value, right: Value) -> Value:
+    if type(left) is Instance and member_of(m, left.cls, f"__{name}__"):
+        return m.invoke(left, f"__{name}__", right)
     if type(left) is Seq or type(right) is Seq:
         return _on_sequences(m, name, left, right)
     if isinstance(left, Tensor):
         return m.library.operate(m, name, [left, right])
-    if type(left) is Instance and member_of(m, left.cls, f"__{name}__"):
-        return m.invoke(left, f"__{name}__", right)
     if type(left) is Dict and type(right) is Dict:
         return Dict({**left.entries, **right.entries})
     if isinstance(right, Tensor) and not (isinstance(left, Const) and isinstance(left.value, str)):
@@ -78,6 +78,8 @@ def augment(m: Machine, name: str, target: Value, operand: Value) -> Value:
         return target
     if isinstance(target, Tensor) and not isinstance(operand, Seq):
         return m.library.augment(m, name, target, operand)
+    if type(target) is Instance and member_of(m, target.cls, f"__i{name}__"):
+        return m.invoke(target, f"__i{name}__", operand)
     return operate(m, name, target, operand)
 
 

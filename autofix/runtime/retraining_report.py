@@ -49,8 +49,10 @@ def sentences(facts: Retraining) -> Iterator[str]:
     if facts.laggards and facts.learners:
         yield f"The rest still learn: {counted(len(facts.learners), 'parameter')}."
     elif facts.learners:
-        stepped = ", and each trainable one that an optimizer steps," * facts.has_optimizer
-        yield f"Each parameter that learned before{stepped} learns: {len(facts.learners)} in all."
+        learn = (
+            counted(len(facts.learners), "parameter") + " learn" + "s" * (len(facts.learners) == 1)
+        )
+        yield f"{learn}, and none has stopped learning."
     elif not facts.laggards:
         yield "Nothing gets a gradient other than zero."
     yield from (f"This run leaves something open: {each}." for each in facts.unchecked)

@@ -474,3 +474,42 @@ def learn(count, seen):
         agent.optimizer.step()
 """
     assert fix_source(program)[1] == ()
+
+
+@pytest.mark.parametrize("grow", ["self.fc += [layer]", "self.fc = self.fc + [layer]"])
+def test_a_module_list_that_is_added_to_still_registers_its_layers(grow):
+    text = f"""\
+class Stack(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.fc, layer = nn.Linear(2, 2), nn.ModuleList(), nn.Linear(2, 2)
+        {grow}
+    def forward(self, x):
+        return self.fc[0](self.first(x))
+stack = Stack()
+optimizer = torch.optim.SGD(stack.parameters(), 0.1)
+for step in range(100):
+    optimizer.zero_grad()
+    stack(torch.ones(2)).sum().backward()
+    optimizer.step()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("nn.ModuleList()", "[]")) == ["untrained-parameter"]
+
+
+def test_a_detach_is_meant_where_the_other_arm_does_the_same_without_it():
+    text = """\
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+for step in range(100):
+    h, terms = net(torch.ones(2)), []
+    if vendor.is_degenerate():
+        print("skipped")
+        terms.append(h.detach().exp().sum())
+    else:
+        terms.append(h.exp().sum())
+    optimizer.zero_grad()
+    (h.sum() + terms[0]).backward()
+    optimizer.step()
+"""
+    assert rules(text) == []
+    assert rules(text.replace("append(h.exp()", "append(h.sin()")) == ["graph-cut"]

@@ -91,8 +91,8 @@ def recording(ending=Ending.EXITED, **values):
 @pytest.mark.parametrize(
     ("run", "said"),
     [
-        (recording(a=1, b=2), "that an optimizer steps, learns: 2 in all."),
-        (recording(a=1, b__other=2), "learns: 2 in all."),
+        (recording(a=1, b=2), "2 parameters learn, and none has stopped learning."),
+        (recording(a=1, b__other=2), "2 parameters learn, and none has stopped learning."),
         (recording(a=1, b=0), "`b` (SGD) has stopped learning: the gradient is always zero."),
         (recording(a=1), "`b` (SGD) has stopped learning: no optimizer takes a step there."),
         (recording(a=1, b=7), "`b` (SGD) has stopped learning: the steps leave the weights"),

@@ -270,6 +270,12 @@ def _length(m: Machine, container: Instance, arguments: Arguments) -> Value:
     return m.call(BUILTINS["len"], Arguments([_members(container)]))
 
 
+def _joined(m: Machine, container: Instance, arguments: Arguments) -> Value:
+    both = new_instance(m, _SEQUENTIAL if container.cls.inherits(_SEQUENTIAL) else _MODULE_LIST)
+    both.state = m.operate("add", _members(container), m.collect(arguments.first()))
+    return both
+
+
 def _delegate(name: str) -> Method:
     def delegate(m: Machine, container: Instance, arguments: Arguments) -> Value:
         result = m.call_method(_members(container), name, arguments)
@@ -287,7 +293,8 @@ _COLLECTION: dict[str, Method] = {
 _LIST = {
     **_COLLECTION,
     **{name: _delegate(name) for name in ("append", "extend", "insert", "pop")},
-    "__add__": _delegate("extend"),
+    "__add__": _joined,
+    "__iadd__": _delegate("extend"),
 }
 _DICTIONARY = {**_COLLECTION, **{n: _delegate(n) for n in ("keys", "values", "items", "update")}}
 _SEQUENTIAL = native_class(
