@@ -67,8 +67,8 @@ class CarriedState(Rule):
             saved="the graph is built here",
             written="this backward pass frees it"
             if hazard.freed
-            else "this overwrites what it saved",
-            backward="a later update runs back into it",
+            else "this overwrites a tensor that the old graph saved",
+            backward="a later backward pass goes through the old graph",
             labels_say_why=True,
         )
 

@@ -92,7 +92,7 @@ class GraphReused(Rule):
             saved="the shared graph is built here",
             written="this backward pass frees it"
             if hazard.freed
-            else "this overwrites what it saved",
+            else "this overwrites a tensor that the old graph saved",
             backward="this one needs it again",
             labels_say_why=True,
         )

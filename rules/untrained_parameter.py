@@ -126,7 +126,8 @@ class UntrainedParameter(Rule):
 
     def explain(self, hazard: Hazard) -> Explanation:
         message, why, advice = _TEXTS[hazard.form]
-        error, label = _ERRORS.get(hazard.form), "no step uses what this pass gives it"
+        error = _ERRORS.get(hazard.form)
+        label = "the part gets gradients here, but no optimizer applies them"
         return Explanation(message, why, error, advice, backward=label)
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

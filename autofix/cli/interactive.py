@@ -59,4 +59,4 @@ class Prompter:
             for answer in (*_ANSWERS, *numbers):
                 if typed in (answer, answer[0]):
                     return answer
-            write_text(sys.stderr, _HELP)
+            write_text(sys.stderr, _HELP + "A number applies that other repair.\n" * bool(numbers))

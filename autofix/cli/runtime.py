@@ -105,7 +105,7 @@ def verify_command(
     against: Annotated[
         str | None,
         typer.Option(
-            "--against", metavar="REF", help="Judge the code as it is against this git revision."
+            "--against", metavar="COMMIT", help="Judge the code as it is against this git revision."
         ),
     ] = None,
     steps: _Steps = None,

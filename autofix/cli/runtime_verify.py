@@ -27,8 +27,9 @@ from autofix.workspace.revisions import contents_at
 
 _TONES = {Answer.IDENTICAL: Tone.GOOD, Answer.CANNOT_TELL: Tone.WARNING}
 _REFERENCE = (
-    "The fixed code is compared with a reference: your original code, run so that no write can "
-    "spoil a saved tensor. That gives the gradients that it was meant to compute."
+    "The fixed code is compared with your original code, run with its saved tensors protected "
+    "from overwrites. A difference is expected if the fix is meant to change the training, as "
+    "detaching a recurrent state is."
 )
 
 
@@ -88,7 +89,10 @@ def _versions(
             return {name: file.content for name, file in files.items()}, new, ""
         if any(finding.fix for finding in outcome.findings):
             return {}, {}, "The only fixes are unsafe; add --unsafe-fixes to judge those."
-        why_same = "autofix has no fix to make here. To judge one that is made, give --against REF."
+        why_same = (
+            "autofix found nothing to fix. To check a change that you have already made, the project must "
+            "be in git: name the commit before the change with --against COMMIT."
+        )
         # The fixes may have been applied already.
         with suppress(WorkspaceError):
             old = contents_at(project.root, "HEAD")

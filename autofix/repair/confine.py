@@ -38,7 +38,7 @@ def with_inputs(context: RepairContext) -> Iterator[Candidate]:
         if edit := expressions.set_keyword(source, call, "inputs", code):
             yield Candidate(
                 (edit,),
-                "Limit the backward pass to its own parameters with `inputs=`.",
+                "Use `inputs=` to limit the backward pass to the weights that it trains.",
                 "The gradients that it no longer computes were never used.",
                 doubt=_CHECKPOINTED if any(map(uses_checkpointing, sources)) else "",
             )

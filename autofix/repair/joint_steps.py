@@ -87,7 +87,7 @@ def steps_after_loop(context: RepairContext) -> Iterator[Candidate]:
     yield replace(
         plain,
         edits=edits_of(moved or None, confined),
-        summary=f"{summary[:-1]}, and limit each pass to its own parameters with `inputs=`.",
+        summary=f"{summary[:-1]}, and use `inputs=` to limit each pass to its own weights.",
         tolerance=Equivalence.SAME_PARAMETERS,
         change="Each loss then trains only the parameters of its own optimizer.",
     )

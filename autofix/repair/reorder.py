@@ -212,7 +212,7 @@ def defer_step(context: RepairContext) -> Iterator[Candidate]:
         if move.edits and not (is_wiped or is_late) and not _steps_again(block, write, backward):
             yield move
             for confined in confine.with_inputs(context):
-                limit = "limit that pass to its own parameters with `inputs=`"
+                limit = "use `inputs=` to limit that pass to the weights that it trains"
                 summary = f"{move.summary[:-1]}, and {limit}."
                 yield replace(
                     move,

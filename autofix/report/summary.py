@@ -45,9 +45,9 @@ def _what_is_open(report: Report) -> Iterator[str]:
     examination = report.examination
     cleared, left = examination.harmless, len(examination.unexamined)
     if left:
-        writes = _writes(left, "other " if report.findings else "")
-        others = "One more is" if cleared == 1 else f"Another {cleared:,} are"
-        yield f"A bug may still hide in {writes}." + (f" {others} harmless." if cleared else "")
+        writes = _writes(left + cleared, "other " if report.findings else "")
+        share = f"{left:,} of " if cleared else ""
+        yield f"autofix could not prove {share}{writes} harmless, which is normal for working code."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."
@@ -59,7 +59,7 @@ def _writes(number: int, adjective: str = "") -> str:
 
 
 def _suspects(report: Report) -> Iterator[str]:
-    left = () if report.command else report.examination.unexamined
+    left = () if report.command[:1] == ("run",) else report.examination.unexamined
     likeliest = nlargest(_MOST_SUSPECTS, left, key=lambda each: each.suspicion)
     if suspects := [each for each in likeliest if each.suspicion]:
         yield "If the program crashes, look first at:"

@@ -127,6 +127,7 @@ def paired(
 def compare(reference: Recording, other: Recording) -> Comparison:
     shared = _shared(reference) | _shared(other)
     twins, rounding = _by_key(other, shared), _rounding_of(reference, other)
+    trained = {each.identity for step in reference.steps for each in step.gradients}
     pairs: list[tuple[RecordedStep, RecordedStep]] = []
     first_inexact: int | None = None
     is_coarse = False
@@ -134,7 +135,9 @@ def compare(reference: Recording, other: Recording) -> Comparison:
         found = [twins.pop(key, None) for key in keys]
         if not any(found) and (_is_cut(other) or not keys):
             continue
-        if not all(found):
+        others = {id(twin[0]): twin[0] for twin in found if twin}.values()
+        stepped = {each.identity for other_step in others for each in other_step.gradients}
+        if not all(found) or not stepped <= trained:
             return Comparison(pairs, False, Divergence(step, ()))
         both = [(old, twin[1]) for old, twin in zip(step.gradients, found, strict=True) if twin]
         pairs.append((step, next(twin[0] for twin in found if twin)))

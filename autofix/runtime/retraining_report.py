@@ -88,7 +88,7 @@ def render_gaps(gaps: Sequence[ModuleGap], style: Style) -> str:
         lines.append(f"  and {counted(len(rows) - _MOST_ROWS, 'more row')} in `--format json`")
     if len({each.step for each in gaps} - {None}) > 1:
         lines.append("  A module that differs later may only be reacting to the other weights.")
-    title = style.paint("Gradients, where each first differs", Tone.STRONG)
+    title = style.paint("The first step at which each module's gradients differ", Tone.STRONG)
     return "\n".join([title, *map(style.paint, lines)]) + "\n\n"
 
 

@@ -39,7 +39,9 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
     if recording.ending is Ending.STEP_LIMIT and not command.steps:
         yield "Stopped the program soon after it would have crashed. --steps N runs it further."
     elif recording.ending is Ending.STEP_LIMIT:
-        yield f"Stopped the program after {counted(command.steps or 0, 'step')}."
+        optimizers = {step.optimizer for step in recording.steps if step.kind}
+        each = f" of one of its {len(optimizers)} optimizers" if len(optimizers) > 1 else ""
+        yield f"Stopped the program after {counted(command.steps or 0, 'step')}{each}."
     elif recording.ending is Ending.TIMEOUT:
         yield f"Stopped the program after {command.timeout:g} seconds."
     elif recording.ending is Ending.INTERRUPTED:

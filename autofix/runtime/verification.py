@@ -61,7 +61,7 @@ def verify(
     original = Variant(old, True, {name: pair[0] for name, pair in lines.items()})
     fixed = Variant(new, False, {name: pair[1] for name, pair in lines.items()})
 
-    say("Running the original, with each backward pass given the values that were saved for it.")
+    say("Running your original code, with its saved tensors protected from overwrites.")
     open_ended = replace(command, steps=bounds.MOST_STEPS, may_stop_early=True)
     reference = launch(command if command.steps else open_ended, original)
     if cause := why_unseen(reference):

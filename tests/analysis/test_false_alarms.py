@@ -494,7 +494,8 @@ for step in range(100):
     optimizer.step()
 """
     assert rules(text) == []
-    assert rules(text.replace("nn.ModuleList()", "[]")) == ["untrained-parameter"]
+    unregistered = text.replace(grow, "self.fc = [*self.fc, layer]")
+    assert rules(unregistered) == ["untrained-parameter"]
 
 
 def test_a_detach_is_meant_where_the_other_arm_does_the_same_without_it():

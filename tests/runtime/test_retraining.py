@@ -119,3 +119,24 @@ def test_the_table_of_a_large_model_is_short_and_keeps_the_unchanged_apart():
         ["Net.blocks.0-23", "SGD", "1", "17", "33.9", "17", "(100%)"],
         ["Net.head", "SGD", "the", "same"],
     ]
+
+
+LISTED = """\
+import torch
+from torch import nn
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.heads = nn.Linear(4, 4), [nn.Linear(4, 1)]
+net = Net()
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+for _ in range(9):
+    optimizer.zero_grad()
+    net.heads[0](net.body(torch.ones(4))).backward()
+    optimizer.step()
+"""
+
+
+def test_a_step_that_trains_more_parameters_differs_at_once(folder):
+    said = verified(LISTED, "[nn.Linear(4, 1)]", "nn.ModuleList([nn.Linear(4, 1)])", "--steps=1")
+    assert said.startswith("differs: step 1 of SGD")

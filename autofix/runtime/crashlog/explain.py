@@ -244,4 +244,4 @@ def advice_on(log: CrashLog) -> Iterator[str]:
             "Look for `+=`, `x[i] = ...`, a method that ends in `_` or `inplace=True` on that "
             "tensor. Compute the new value out of place, or clone the tensor before the write."
         )
-    yield "`autofix run -- python YOUR_SCRIPT` traces the program and names the exact line."
+    yield "`autofix run -- python SCRIPT` traces the program and names the exact line."
