@@ -63,8 +63,8 @@ class StoredGraph(Rule):
             "A later update reads it, and its backward pass runs back into a graph that has "
             "been freed, or whose weights have changed.",
             SECOND_TIME if hazard.freed else MODIFIED,
-            advice="Detach what is stored if it is meant as data. If it must train the "
-            "network, store the inputs and compute it again when it is used.",
+            advice="If the tensor is only data, detach it before you store it. If it should train "
+            "the network, compute it again in each update that uses it.",
             here="stored here, with its graph",
             saved="the graph is built here",
             written="this backward pass frees it"

@@ -112,12 +112,14 @@ def _outlived(
         hazard = _hazard(m, first, next(reversed(stacks.stack_entries(kept)), None))
         if hazard is not None and not is_exempt_lifetime(m, life):
             hazard = replace(hazard, kind=HazardKind.OUTLIVED, retainer=life.kind)
-            hazard = replace(hazard, is_partly_freed=_is_partly_freed(loud))
+            hazard = replace(hazard, may_raise_either=_may_raise_either(loud))
             diagnoses.append(Diagnosis(hazard, loud, life))
     return set(old) if loud else set()
 
 
-def _is_partly_freed(violations: list[Violation]) -> bool:
+def _may_raise_either(violations: list[Violation]) -> bool:
+    if any(each.node and each.node.whole for each in violations):
+        return True  # Which parts of an unseen module's graph its results share is not known.
     freed = {each.node for each in violations if each.kind is HazardKind.FREED}
     kept = (each.storage for each in violations if each.node not in freed)
     return bool(freed) and any(each and each.role is not Role.ACTIVATION for each in kept)

@@ -42,13 +42,7 @@ _RUNS = {
 }
 """The words for what the runs showed of a write, and how much that adds to the suspicion."""
 _TOO_MANY = "it has too many callers to check them all", 1
-_SUSPICION = {
-    Ground.SAVED: 2,
-    Ground.MAYBE_SAVED: 1,
-    Ground.LEAF: 1,
-    Ground.VIEW: 1,
-    Ground.ARGUMENT: 1,
-}
+_SUSPICION = {Ground.SAVED: 2, Ground.MAYBE_SAVED: 1, Ground.LEAF: 1, Ground.VIEW: 1}
 
 
 def examine(

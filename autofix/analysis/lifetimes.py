@@ -88,6 +88,13 @@ def lifetime(trace: Trace, backward: Backward, boundary: Boundary, faulty: list[
         if node in tainted and node.point.time < boundary.time
     ]
     stores = [store for store in trace.stores if store.point.time < boundary.time]
+    held = {node for store in stores for node in store.nodes}
+    # An item of an unseen module's result has a node of its own, but it is the result that is kept.
+    crossing = list(
+        dict.fromkeys(
+            n.whole if n.whole and n.whole in held and n not in held else n for n in crossing
+        )
+    )
     read = _names_read(trace, boundary.time, backward.point.time, set(crossing))
     bases = set(map(base_of, crossing))
     views = {each for store in stores for each in store.nodes if base_of(each) in bases}

@@ -157,8 +157,8 @@ def _in_the_code(
         yield f"{subject} the log."
     elif suspicions:
         yield (
-            f"No finding fits the log, but it points to {counted(suspicions, 'suspicion')}, shown "
-            "first. A suspicion is not proven."
+            "The check found no bug that fits the log. The log suggests "
+            f"{counted(suspicions, 'likely line')}, shown first and not confirmed."
         )
     else:
         yield "Nothing that was found in the code fits the log."

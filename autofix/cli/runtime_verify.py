@@ -26,10 +26,8 @@ from autofix.workspace.project_files import Workspace, open_workspace
 from autofix.workspace.revisions import contents_at
 
 _TONES = {Answer.IDENTICAL: Tone.GOOD, Answer.CANNOT_TELL: Tone.WARNING}
-_REFERENCE = (
-    "The fixed code is compared with your original code, run with its saved tensors protected "
-    "from overwrites. A difference is expected if the fix is meant to change the training, as "
-    "detaching a recurrent state is."
+_EXPECTED = (
+    "A difference is expected if the fix is meant to change the training, as an unsafe fix may be."
 )
 
 
@@ -57,7 +55,9 @@ def verify(request: FixRequest, invocation: Invocation, against: str | None) -> 
             write_text(sys.stdout, "\n")
             print_section(sys.stdout, "The fixed program", retraining_report.sentences(facts))
             write_text(sys.stdout, retraining_report.render_gaps(facts.modules, style))
-        print_section(sys.stdout, "Note", [*verdict.notes, *[_REFERENCE] * bool(old)])
+        print_section(
+            sys.stdout, "Note", [*verdict.notes, *[_EXPECTED] * (verdict.answer is Answer.DIFFERS)]
+        )
         if are_fixes_pending:
             write_text(sys.stdout, "\n".join(render_steps([_next(request, verdict)], style)) + "\n")
     return Status.SUCCESS if verdict.answer is Answer.IDENTICAL else Status.FINDINGS
@@ -90,8 +90,8 @@ def _versions(
         if any(finding.fix for finding in outcome.findings):
             return {}, {}, "The only fixes are unsafe; add --unsafe-fixes to judge those."
         why_same = (
-            "autofix found nothing to fix. To check a change that you have already made, the project must "
-            "be in git: name the commit before the change with --against COMMIT."
+            "autofix found nothing to fix. To check a change that you have already made, the "
+            "project must be in git: name the commit before the change with --against COMMIT."
         )
         # The fixes may have been applied already.
         with suppress(WorkspaceError):

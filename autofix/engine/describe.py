@@ -10,7 +10,7 @@ from autofix.model.configuration import NeededSetting
 from autofix.model.findings import Finding, Place
 from autofix.model.hazards import Hazard
 from autofix.model.locations import Location, Stack
-from autofix.rule import MODIFIED, Rule
+from autofix.rule import MODIFIED, SECOND_TIME, Rule
 
 
 def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> Finding:
@@ -37,7 +37,9 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
         backward=_end_of(project, hazard.backward, text.backward),
         advice=text.advice,
         is_warning=rule.warns and text.error is None,
-        weight_error=MODIFIED if hazard.is_partly_freed else None,
+        other_error=(MODIFIED if hazard.freed else SECOND_TIME)
+        if hazard.may_raise_either
+        else None,
         said_by_labels=text.why if text.labels_say_why and hazard.saved else "",
     )
 

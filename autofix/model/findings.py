@@ -94,8 +94,10 @@ class Finding:
     """Whether the finding only warns: the program runs, and its rule may be new to the user."""
     is_selected: bool = False
     """Whether the user asked for the finding's rule by name."""
-    weight_error: str | None = None
-    """What torch raises instead if the backward pass first meets a weight that has changed."""
+    other_error: str | None = None
+    """What torch may raise instead, if an old graph is partly freed and partly overwritten."""
+    is_suspicion: bool = False
+    """Whether only a crash log suggests it, and no analysis has shown it."""
     said_by_labels: str = ""
     """The start of `why`, if the labels on the code say the same. A short report leaves it out."""
 

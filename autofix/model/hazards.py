@@ -70,8 +70,8 @@ class Hazard:
     """Whether the tensor is a parameter or a buffer."""
     is_reentrant: bool = False
     """Whether the pass that freed the graph is a reentrant checkpoint's own."""
-    is_partly_freed: bool = False
-    """Whether the unfreed rest of the old graph needs changed weights, so either error may come."""
+    may_raise_either: bool = False
+    """Whether the old graph may be both freed and overwritten, so either error may come."""
     is_silent: bool = False
     is_latent: bool = False
     """Another hazard hides this one, so it is not reported until that is repaired."""

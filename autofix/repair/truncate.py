@@ -23,7 +23,7 @@ from autofix.repair.idioms import called_name, mixes_cells, unused_name
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
 
-_TRUNCATES = "The values are kept, but gradients stop at the boundary between updates."
+_TRUNCATES = "The values stay the same, but no gradient flows back into an earlier update."
 _MEMBER_NAMES = ("part", "item")
 """The variable that a comprehension gets at each level of containers."""
 

@@ -45,9 +45,13 @@ def _what_is_open(report: Report) -> Iterator[str]:
     examination = report.examination
     cleared, left = examination.harmless, len(examination.unexamined)
     if left:
-        writes = _writes(left + cleared, "other " if report.findings else "")
-        share = f"{left:,} of " if cleared else ""
-        yield f"autofix could not prove {share}{writes} harmless, which is normal for working code."
+        writes = _writes(left, "more " if report.findings else "")
+        proved = (
+            f" {cleared:,} others are proved harmless."
+            if cleared > 1
+            else " One other is proved harmless." * cleared
+        )
+        yield f"Not fully checked, which is common: {writes}.{proved}"
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."
@@ -59,7 +63,7 @@ def _writes(number: int, adjective: str = "") -> str:
 
 
 def _suspects(report: Report) -> Iterator[str]:
-    left = () if report.command[:1] == ("run",) else report.examination.unexamined
+    left = () if report.command else report.examination.unexamined
     likeliest = nlargest(_MOST_SUSPECTS, left, key=lambda each: each.suspicion)
     if suspects := [each for each in likeliest if each.suspicion]:
         yield "If the program crashes, look first at:"
@@ -86,7 +90,9 @@ def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:
 
 def _what_is_left(report: Report, style: Style) -> Iterator[str]:
     remaining, unsafe = report.remaining, report.left_as_unsafe
-    if bugs := [finding for finding in remaining if not finding.is_warning]:
+    if bugs := [
+        finding for finding in remaining if not (finding.is_warning or finding.is_suspicion)
+    ]:
         fate = "crash" if any(each.error for each in bugs) else "train with wrong gradients"
         if not report.changed:
             start = "As it is, the program will"
@@ -107,5 +113,10 @@ def _have(findings: Sequence[Finding]) -> str:
 
 def _counted(findings: Sequence[Finding]) -> str:
     warnings = sum(finding.is_warning for finding in findings)
-    counts = {"bug": len(findings) - warnings, "warning": warnings}
+    suspected = sum(finding.is_suspicion and not finding.is_warning for finding in findings)
+    counts = {
+        "bug": len(findings) - warnings - suspected,
+        "suspected bug": suspected,
+        "warning": warnings,
+    }
     return " and ".join(counted(number, noun) for noun, number in counts.items() if number)

@@ -34,10 +34,16 @@ def retention_of(locator: Locator, made: Stack, backward: Stack) -> Retention:
             return found
     source, node = locator.syntax(made[outermost])
     statement = source.statement(node)
-    is_in_loop = any(isinstance(each, ast.For | ast.While) for each in source.ancestors(node))
-    is_once = not is_in_loop and made[outermost].scope == backward[outermost].scope
+    is_once = made[outermost].scope == backward[outermost].scope
+    if is_once and (loops := _loops_around(source, node)):
+        # A value that an outer loop computes is shared by all the passes of an inner one.
+        is_once = loops < _loops_around(*locator.syntax(backward[outermost]))
     retainer = Retainer.ONCE if is_once else Retainer.STATE
     return Retention(made[outermost], retainer, tuple(bound_by(statement)))
+
+
+def _loops_around(source: Source, node: ast.AST) -> set[ast.AST]:
+    return {each for each in source.ancestors(node) if isinstance(each, ast.For | ast.While)}
 
 
 def bound_by(statement: ast.stmt) -> list[ast.expr]:

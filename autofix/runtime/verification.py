@@ -61,7 +61,7 @@ def verify(
     original = Variant(old, True, {name: pair[0] for name, pair in lines.items()})
     fixed = Variant(new, False, {name: pair[1] for name, pair in lines.items()})
 
-    say("Running your original code, with its saved tensors protected from overwrites.")
+    say("Running your original code with a workaround for the bug, to get the right gradients.")
     open_ended = replace(command, steps=bounds.MOST_STEPS, may_stop_early=True)
     reference = launch(command if command.steps else open_ended, original)
     if cause := why_unseen(reference):
@@ -270,7 +270,7 @@ def _paths(kind: str, *recordings: Recording) -> set[str]:
 def _why_no_reference(reference: Recording) -> str:
     start = "the fixed code runs, but no reference exists to compare it with."
     if any(messages_in(crash.message) for crash in reference.crashes):
-        return f"{start} Whatever is saved, the original stops with {reference.failure}"
+        return f"{start} The original cannot be made to run past {reference.failure}"
     if reference.has_failed:
         return f"{start} The original fails with {reference.failure}"
     if not reference.steps:

@@ -514,3 +514,17 @@ for step in range(100):
 """
     assert rules(text) == []
     assert rules(text.replace("append(h.exp()", "append(h.sin()")) == ["graph-cut"]
+
+
+def test_an_unseen_modules_result_from_before_the_inner_loop_is_blamed_where_it_is_bound():
+    text = """\
+encoder = vendor.Encoder()
+optimizer = torch.optim.SGD([*encoder.parameters(), *net.parameters()], 0.1)
+for epoch in range(100):
+    nodes = encoder(torch.ones(2))
+    for batch in vendor.batches():
+        optimizer.zero_grad()
+        net(nodes[batch]).sum().backward()
+        optimizer.step()
+"""
+    assert rules(text) == ["graph-reused"]

@@ -62,7 +62,9 @@ def add_unchecked(
     for claim in {each.identity: each for each in claims}.values():
         if claim.identity[:2] in known or claim.hazard.blame.path not in editable:
             continue
-        finding = describe(locator.project, claim.rule, claim.hazard, taken)
+        finding = replace(
+            describe(locator.project, claim.rule, claim.hazard, taken), is_suspicion=True
+        )
         fix = _unchecked_fix(locator, claim, editable, doubt)
         # Each fix is made for the text as the user gave it, so only one can be applied.
         is_applied = unsafe_fixes and fix is not None and not found

@@ -68,7 +68,7 @@ class PlacedLog:
         message = self.log.message
         may_be_weight = subject_of(self.log) is Subject.WEIGHT or not message.producer
         return message.matches(finding.error) or (
-            may_be_weight and message.matches(finding.weight_error)
+            may_be_weight and message.matches(finding.other_error)
         )
 
     def _has_same_subject(self, finding: Finding) -> bool:
