@@ -93,7 +93,7 @@ class GraphReused(Rule):
             written="this backward pass frees it"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="this one needs it again",
+            backward="a later backward pass needs it again",
             labels_say_why=True,
         )
 

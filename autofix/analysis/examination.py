@@ -38,7 +38,7 @@ _RUNS = {
     SiteStatus.BLIND_STEP: ("the optimizer's parameters are not known", 1),
     SiteStatus.UNSEEN_MAKER: ("the tensor comes from code that autofix cannot read", 2),
     SiteStatus.CUT_SHORT: ("the code from there to the backward pass is too long to check", 2),
-    SiteStatus.FAULTY: ("whether it crashes depends on values that the code does not show", 3),
+    SiteStatus.FAULTY: ("it may crash for other inputs than the code shows", 3),
 }
 """The words for what the runs showed of a write, and how much that adds to the suspicion."""
 _TOO_MANY = "it has too many callers to check them all", 1

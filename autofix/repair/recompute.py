@@ -17,7 +17,7 @@ from autofix.rewrite.edits import Edit, replace
 from autofix.syntax.source import Source
 
 _UNCHANGED = "The weights do not change in between, so neither do the values."
-_NEW_WEIGHTS = "That loss then uses the updated weights instead of the old ones."
+_NEW_WEIGHTS = "The loss then uses the updated weights instead of the old ones."
 _REPEATABLE = (ast.Assign, ast.AugAssign, ast.If, ast.With)
 
 

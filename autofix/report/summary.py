@@ -45,13 +45,10 @@ def _what_is_open(report: Report) -> Iterator[str]:
     examination = report.examination
     cleared, left = examination.harmless, len(examination.unexamined)
     if left:
-        writes = _writes(left, "more " if report.findings else "")
-        proved = (
-            f" {cleared:,} others are proved harmless."
-            if cleared > 1
-            else " One other is proved harmless." * cleared
-        )
-        yield f"Not fully checked, which is common: {writes}.{proved}"
+        writes = _writes(left + cleared, "other " if report.findings else "")
+        share = f"{left:,} of " if cleared else ""
+        yield f"{share}{writes} could not be proved harmless."
+        yield f"  This is usual. --statistics lists {'them' if left > 1 else 'it'}."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."

@@ -176,7 +176,7 @@ def _remedy(finding: Finding, first: Finding, report: Report, margin: Margin) ->
     elif not finding.fixed and [each.path for each in fix.changes] == [finding.place.path]:
         yield from changed_lines(fix.changes[0], margin)
     for other in finding.alternatives:
-        yield from margin.note("or", f"{other.summary} {other.effect}")
+        yield from margin.note(f"or ({other.label})", f"{other.summary} {other.effect}")
 
 
 def _state(finding: Finding, report: Report) -> str:

@@ -55,7 +55,10 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
         yield "The tracer never started: no Python process that it reached imported torch."
     else:
         passes = counted(recording.counts["backward"], "backward pass", "backward passes")
-        yield f"The tracer saw {passes} and {counted(recording.counts['step'], 'optimizer step')}."
+        steps = counted(recording.counts["step"], "optimizer step")
+        is_cut = recording.ending is Ending.STEP_LIMIT and recording.counts["step"] > 0
+        end = ", and stopped just before the next step" if is_cut else ""
+        yield f"The tracer saw {passes} and {steps}{end}."
     yield from blind_spots(recording)
     yield from command.keeper.notes()
     yield from outside_project(recording)[:3]

@@ -61,7 +61,7 @@ def verify(
     original = Variant(old, True, {name: pair[0] for name, pair in lines.items()})
     fixed = Variant(new, False, {name: pair[1] for name, pair in lines.items()})
 
-    say("Running your original code with a workaround for the bug, to get the right gradients.")
+    say("Running your original code, with copies of the overwritten tensors, to compare with.")
     open_ended = replace(command, steps=bounds.MOST_STEPS, may_stop_early=True)
     reference = launch(command if command.steps else open_ended, original)
     if cause := why_unseen(reference):
@@ -285,7 +285,7 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            f"no reference exists. The original's backward pass{where} runs into a graph that an "
-            "earlier update has freed, and any fix has to decide where gradients stop."
+            "no reference exists. The original has no valid gradients to compare with, as its "
+            f"backward pass{where} goes through a graph that an earlier update has freed."
         )
     return ""

@@ -15,7 +15,7 @@ def test_the_report_and_the_json_give_the_other_repair(folder):
     assert "+    actor_loss = " in other["diff"]
     assert report(".")["findings"] == [finding], "the cache lost it"
     said = autofix("--dry-run", ".").stderr.decode()
-    assert f"= or: {other['summary']}" in said
+    assert f"= or (unsafe): {other['summary']}" in said
     assert "Choose: autofix --interactive" in said
 
 

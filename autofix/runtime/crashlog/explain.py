@@ -181,7 +181,10 @@ def _about_tensor(log: CrashLog) -> Iterator[str]:
         writer = _WRITTEN_BY.get(producer, f"`{operation_of(producer)}`")
         yield f"The tensor is an activation of shape {shape}, last made or written by {writer}."
     elif producer:
-        yield f"The tensor is a view of shape {shape}, so a write to any part of its base counts."
+        yield (
+            f"The tensor, of shape {shape}, is a view of another. Writing to any part of that "
+            "other tensor causes this error."
+        )
     elif re.search("Long|Int|Bool|Byte", message.tensor_type):
         yield f"The tensor, of shape {shape}, holds indices, labels or a mask."
     else:
