@@ -51,7 +51,6 @@ class AugmentedAssign(Rule):
     name = "augmented-assign"
     summary = "`x += y` overwrites a tensor that was saved for the backward pass."
     page = PAGE
-    outranks = ("indexed-write",)  # A run sees `x[i] += y` write twice.
 
     def claims(self, hazard: Hazard) -> bool:
         return hazard.is_activation_write and hazard.write is WriteKind.AUGMENTED

@@ -225,3 +225,10 @@ def test_the_tracer_needs_only_an_old_python_and_torch(path):
         for alias in node.names
     }
     assert imported <= {*sys.stdlib_module_names, "torch"}
+
+
+def test_an_augmented_assignment_to_a_slice_is_one_finding(folder):
+    program = "import torch\ny = torch.ones(3, requires_grad=True).exp()\ny[:2] += 1\n"
+    Path("main.py").write_text(program + "y.sum().backward()\n")
+    done = autofix("run", "--format=json", "--trials=0", sys.executable, "main.py")
+    assert [each["rule"] for each in json.loads(done.stdout)["findings"]] == ["augmented-assign"]

@@ -34,7 +34,19 @@ def claims_of(locator: Locator, recording: Recording) -> list[Claim]:
             found += _spoilt(locator, fault, recording.paths.get("settings", ()))
     for crash in recording.crashes:
         found += _refused(locator, crash)
-    return sorted(found, key=lambda claim: claim.identity)
+    return sorted(_without_write_backs(found), key=lambda claim: claim.identity)
+
+
+def _without_write_backs(claims: list[Claim]) -> Iterator[Claim]:
+    """`x[i] += y` writes to the view and then assigns it to `x[i]`, but is one bug."""
+
+    def start(claim: Claim) -> object:
+        return claim.hazard.blame.path, claim.hazard.blame.span[:2]
+
+    augmented = {start(each) for each in claims if each.hazard.write is WriteKind.AUGMENTED}
+    return (
+        e for e in claims if e.hazard.write is not WriteKind.INDEXED or start(e) not in augmented
+    )
 
 
 def _spoils_own_update(fault: Fault) -> bool:
