@@ -27,8 +27,8 @@ Linear, which do not save their output.
 
 Clear the flag on the layer that writes. When the input is read again afterwards, as in a
 pre-activation residual, or the layer's result is discarded, clearing it would change the
-forward pass, so the fix clones the tensor between the save and the write. If no clone is proved,
-it clears the flag and binds the result at each call.
+forward pass, so the fix clones the tensor between the save and the write. If no clone can be
+proved safe, it clears the flag and rewrites each `layer(x)` as `x = layer(x)`.
 
 ## The wrong cure
 
@@ -56,7 +56,8 @@ class InplaceLayer(Rule):
         return Explanation(
             "this in-place layer overwrites a tensor that the backward pass needs",
             f"The backward pass needs the old values, because {saved_by(hazard)}.",
-            advice="Write to a copy, and pass that copy on to whatever should see the new values.",
+            advice="Set `inplace` to false for this layer, in the code or the setting that builds "
+            "it. If other code relies on the write, use the layer's result there.",
             here="" if hazard.blame in hazard.saved[-1:] else "the layer is made in-place here",
             saved=saved_by(hazard),
             labels_say_why=True,

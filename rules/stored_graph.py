@@ -70,7 +70,7 @@ class StoredGraph(Rule):
             written="this backward pass frees it"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="a later backward pass goes through the old graph",
+            backward="the next update's backward pass needs the old graph",
             labels_say_why=True,
         )
 

@@ -51,8 +51,8 @@ def _inside(label: str, layer: str) -> str:
 def _need(setting: NeededSetting) -> str:
     path, key, value, is_overridden = setting
     if is_overridden:
-        return f"This needs another value of `{key}` than the `{value}` in {path}."
-    return f"This needs `{key}` to be `{value}`, as it is in {path}."
+        return f"The bug shows only if `{key}` is not `{value}`, its value in {path}."
+    return f"The bug shows because {path} sets `{key}` to `{value}`."
 
 
 def _end_of(project: Project, stack: Stack, label: str) -> Place | None:

@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 
 from autofix.index.project import Project
-from autofix.model.hazards import Hazard, HazardKind
+from autofix.model.hazards import Hazard, HazardKind, WriteKind
 from autofix.model.locations import Location
 from autofix.syntax.locating import location
 from autofix.syntax.source import Source, span_of
@@ -18,9 +18,13 @@ def with_spellings(project: Project, hazard: Hazard) -> Hazard:
         return hazard
     saved, written = (next(reversed(each), None) for each in (hazard.saved, hazard.written))
     is_hidden = saved in hazard.written
+    # One call that builds both layers, as Hydra's `instantiate` does, names neither of them.
+    is_shared = hazard.write is WriteKind.LAYER and hazard.saved[-1:] == (hazard.blame,)
     return replace(
         hazard,
-        saver_as_written="" if is_hidden or hazard.saved_in else _spelling(project, saved),
+        saver_as_written=""
+        if is_hidden or is_shared or hazard.saved_in
+        else _spelling(project, saved),
         writer_as_written="" if hazard.written_in else _spelling(project, written),
     )
 

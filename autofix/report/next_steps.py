@@ -39,6 +39,8 @@ def next_steps(report: Report) -> Iterator[NextStep]:
     if report.left_as_unsafe:
         yield NextStep("Review the unsafe fixes", _again(report, writes=False, unsafe=True))
         yield NextStep("Apply the unsafe fixes", _again(report, writes=True, unsafe=True))
+    if not report.command and any(each.error and not each.fix for each in report.findings):
+        yield NextStep("Look for a fix in a real run", _run_command(report))
     if any(each.alternatives and (report.dry_run or not each.fixed) for each in report.findings):
         # The named commands have no `--interactive`.
         command = check_command(["--interactive", "--unsafe-fixes"], report.arguments)
@@ -49,12 +51,16 @@ def _searches(report: Report) -> Iterator[NextStep]:
     """For a user whose program has crashed, though nothing was found."""
     if report.command or not report.examination.unexamined:
         return
+    yield NextStep("Find the cause of a crash in a real run", _run_command(report))
+    if "statistics" not in report.extras or not report.is_thorough:
+        purpose = "List them all" if report.is_thorough else "Search further, and list what is left"
+        command = check_command(["--check", "--thorough", "--statistics"], report.arguments)
+        yield NextStep(purpose, command)
+
+
+def _run_command(report: Report) -> str:
     path = [] if report.base is None else [f"--path={report.base}"]
-    command = shlex.join(["autofix", "run", *path, "--", "python", "SCRIPT"])
-    yield NextStep("Find the cause of a crash in a real run", command)
-    purpose = "List them all" if report.is_thorough else "Search further, and list what is left"
-    command = check_command(["--check", "--thorough", "--statistics"], report.arguments)
-    yield NextStep(purpose, command)
+    return shlex.join(["autofix", "run", *path, "--", "python", "SCRIPT"])
 
 
 def _again(report: Report, *, writes: bool, unsafe: bool) -> str:

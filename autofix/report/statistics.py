@@ -57,7 +57,7 @@ def render_statistics(statistics: Statistics, examination: Examination) -> str:
     sections = {
         "Findings by rule": {rule: f"{n:,}" for rule, n in statistics.findings.items()},
         "Seconds by phase": {phase: f"{n:.2f}" for phase, n in statistics.seconds.items()},
-        "Spent budgets": {name: f"{n:,}" for name, n in statistics.spent.items()},
+        "Limits reached": {name: f"{n:,}" for name, n in statistics.spent.items()},
         "Work": {name: f"{n:,}" for name, n in work.items()},
     }
     width = max(len(name) for rows in sections.values() for name in rows)

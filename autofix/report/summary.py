@@ -48,7 +48,8 @@ def _what_is_open(report: Report) -> Iterator[str]:
         writes = _writes(left + cleared, "other " if report.findings else "")
         share = f"{left:,} of " if cleared else ""
         yield f"{share}{writes} could not be proved harmless."
-        yield f"  This is usual. --statistics lists {'them' if left > 1 else 'it'}."
+        if "statistics" not in report.extras:
+            yield f"  This is usual. --statistics lists {'them' if left > 1 else 'it'}."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."

@@ -47,10 +47,12 @@ def sentences(facts: Retraining) -> Iterator[str]:
         subject = listed_folds(_covering(names, members))
         yield _sentence(subject, facts.laggards[members[0]], is_plural=" and " in subject)
     if facts.laggards and facts.learners:
-        yield f"The rest still learn: {counted(len(facts.learners), 'parameter')}."
+        yield f"The rest still learn: {counted(len(facts.learners), 'parameter tensor')}."
     elif facts.learners:
         learn = (
-            counted(len(facts.learners), "parameter") + " learn" + "s" * (len(facts.learners) == 1)
+            counted(len(facts.learners), "parameter tensor")
+            + " learn"
+            + "s" * (len(facts.learners) == 1)
         )
         yield f"{learn}, and none has stopped learning."
     elif not facts.laggards:

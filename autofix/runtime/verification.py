@@ -61,7 +61,7 @@ def verify(
     original = Variant(old, True, {name: pair[0] for name, pair in lines.items()})
     fixed = Variant(new, False, {name: pair[1] for name, pair in lines.items()})
 
-    say("Running your original code, with copies of the overwritten tensors, to compare with.")
+    say("Running your original code as the baseline, with the crash worked around.")
     open_ended = replace(command, steps=bounds.MOST_STEPS, may_stop_early=True)
     reference = launch(command if command.steps else open_ended, original)
     if cause := why_unseen(reference):
@@ -90,7 +90,7 @@ def verify(
         return replace(found, retraining=facts) if run.steps else found
 
     if cause := _why_no_reference(reference):
-        return with_retraining(cannot_tell(cause), compares=True)
+        return with_retraining(cannot_tell(cause), compares=False)
 
     def repetition() -> Recording:
         say("The runs differ. Running the original again, to see whether it repeats.")

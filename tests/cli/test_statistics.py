@@ -32,7 +32,7 @@ def test_text_goes_to_standard_error(folder: Path) -> None:
     write({"a.py": BUG})
     done = autofix("--statistics", ".")
     assert re.search(rb"Findings by rule\n  indexed-write +1\nSeconds by phase\n", done.stderr)
-    assert b"Spent budgets: none" in done.stderr
+    assert b"Limits reached: none" in done.stderr
     assert b"by rule" not in done.stdout
 
 

@@ -50,7 +50,7 @@ def test_a_cure_that_cuts_the_graph_is_told_in_words_and_in_a_table(folder):
     assert "It now runs: 3 optimizer steps, to its end." in words
     assert "`Net.body` (SGD at main.py:18) has stopped learning: no gradient arrives." in words
     assert "`Net.spare` (SGD at main.py:18) does not learn: no gradient" in words
-    assert "The rest still learn: 2 parameters." in words and "Net.fixed" not in words
+    assert "The rest still learn: 2 parameter tensors." in words and "Net.fixed" not in words
     assert "Net.body.0-5 SGD at main.py:18 1 " in words and "Net.head SGD at main.py:18 2 " in words
     assert max(map(len, text.splitlines())) <= 100, text
 
@@ -91,8 +91,8 @@ def recording(ending=Ending.EXITED, **values):
 @pytest.mark.parametrize(
     ("run", "said"),
     [
-        (recording(a=1, b=2), "2 parameters learn, and none has stopped learning."),
-        (recording(a=1, b__other=2), "2 parameters learn, and none has stopped learning."),
+        (recording(a=1, b=2), "2 parameter tensors learn, and none has stopped learning."),
+        (recording(a=1, b__other=2), "2 parameter tensors learn, and none has stopped learning."),
         (recording(a=1, b=0), "`b` (SGD) has stopped learning: the gradient is always zero."),
         (recording(a=1), "`b` (SGD) has stopped learning: no optimizer takes a step there."),
         (recording(a=1, b=7), "`b` (SGD) has stopped learning: the steps leave the weights"),

@@ -228,7 +228,14 @@ def test_the_tracer_needs_only_an_old_python_and_torch(path):
 
 
 def test_an_augmented_assignment_to_a_slice_is_one_finding(folder):
-    program = "import torch\ny = torch.ones(3, requires_grad=True).exp()\ny[:2] += 1\n"
-    Path("main.py").write_text(program + "y.sum().backward()\n")
+    Path("main.py").write_text("""\
+import torch
+gain, state = torch.ones(1, requires_grad=True), torch.ones(2, 2)
+for _ in range(3):
+    state[:, 1] += torch.sin(state[:, 0]) + (gain * state).sum()
+    state[:, 0] += state[:, 1]
+state.sum().backward()
+""")
     done = autofix("run", "--format=json", "--trials=0", sys.executable, "main.py")
-    assert [each["rule"] for each in json.loads(done.stdout)["findings"]] == ["augmented-assign"]
+    lines = [each["line"] for each in json.loads(done.stdout)["findings"]]
+    assert lines and len(lines) == len(set(lines))
