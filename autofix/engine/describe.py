@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from hashlib import sha256
 
 from autofix.engine.spelling import with_spellings
@@ -27,7 +28,7 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
         rule.name,
         _place(project, blame, text.here),
         text.message,
-        " ".join([text.why, *map(_need, hazard.settings)]).strip(),
+        " ".join([text.why, *_needs(hazard.settings)]).strip(),
         text.error,
         fingerprint,
         saved=_end_of(project, hazard.saved, _inside(text.saved, hazard.saved_in)),
@@ -48,11 +49,15 @@ def _inside(label: str, layer: str) -> str:
     return f"{label}, in {layer}" if label and layer else label
 
 
-def _need(setting: NeededSetting) -> str:
-    path, key, value, is_overridden = setting
-    if is_overridden:
-        return f"The bug shows only if `{key}` is not `{value}`, its value in {path}."
-    return f"The bug shows because {path} sets `{key}` to `{value}`."
+def _needs(settings: tuple[NeededSetting, ...]) -> Iterator[str]:
+    as_set: dict[str, list[str]] = {}
+    for path, key, value, is_overridden in settings:
+        if is_overridden:
+            yield f"The bug shows only if `{key}` is not `{value}`, its value in {path}."
+        else:
+            as_set.setdefault(path, []).append(f"`{key}` to `{value}`")
+    for path, values in as_set.items():
+        yield f"The bug shows because {path} sets {' and '.join(values)}."
 
 
 def _end_of(project: Project, stack: Stack, label: str) -> Place | None:

@@ -208,7 +208,7 @@ CLASSES = {
 def test_the_class_in_a_slot_is_the_one_that_is_configured(files):
     files = {"net.py": SQUASHING} | files
     (finding,) = findings(with_value(files, "Tanh"))
-    assert "Tanh`." in finding.why
+    assert "Tanh`" in finding.why
     assert not findings(with_value(files, "Softplus"))
 
 

@@ -102,7 +102,7 @@ def test_a_packages_layer_is_named_with_its_setting_and_repaired_outside(
     (finding,) = run("--fix")[0]["findings"]
     assert finding["line"] == 3
     assert finding["written"]["label"].endswith("in `stem.2` (zoo.py:5)")
-    assert "model.yaml sets `activation.inplace` to `true`" in finding["why"]
+    assert "`activation.inplace` to `true`" in finding["why"]
     assert finding["fixed"] and runs_by_itself()
 
 
