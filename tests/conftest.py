@@ -33,5 +33,5 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def unmeasured(monkeypatch):
-    """Keep coverage out of the test's subprocesses, where a full disk would corrupt its data."""
+    """Keep coverage out of subprocesses whose disk is full, or whose imports are counted."""
     monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)

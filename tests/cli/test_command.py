@@ -118,7 +118,7 @@ def test_a_reader_that_stops_early_is_no_failure():
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_a_clean_file_loads_no_heavy_library(train):
+def test_a_clean_file_loads_no_heavy_library(train, unmeasured):
     train.write_bytes(CLEAN)
     done = autofix("repo", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}

@@ -32,7 +32,7 @@ for step in range(3):
 def run(*options):
     command = [COMMAND, "run", "--format=json", *options, "--", sys.executable, "main.py"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    return json.loads(done.stdout), done.stderr.count("checking in a scratch copy")
+    return json.loads(done.stdout), done.stderr.count("trying a fix on a copy")
 
 
 def runs_by_itself():
