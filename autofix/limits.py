@@ -297,6 +297,8 @@ KEPT_TRACE_STEPS = 100_000
 """The traced runs that are kept may total this many statements, as each holds all its values."""
 ENTRIES_A_WORKER = 100
 """A further worker needs this many entries to repay copying its trees and warming up."""
+AWAITED_ENTRIES_A_WORKER = 30
+"""While a person waits, a worker needs only this many entries: it saves time, if not CPU time."""
 SCANNED_IN_ONE_PROCESS = 2 * 40 * TREE_LINES
 """A project of fewer characters is scanned in one process, which then keeps the trees."""
 QUOTED_FROM_NOTEBOOK = 1_000_000

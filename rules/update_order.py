@@ -153,16 +153,23 @@ def _of(events: list[Event], *actions: Action) -> list[Event]:
 def _unzeroed(run: Observation) -> Iterator[_Fault]:
     """One backward pass feeds two steps of one optimizer."""
     latest: dict[object, int] = {}
+    first_reached = {
+        leaf: position
+        for position, each in reversed([*enumerate(run.updates)])
+        for leaf in _reached(each)
+    }
     for position, step in enumerate(run.updates):
         if step.action is not Action.STEP or not isinstance(step.subject, OptimizerState):
             continue
         key = step.subject, route(step.point)
         start, latest[key] = latest.get(key), position
-        between = run.updates[start:position] if start is not None else []
-        zeros = _of(between, Action.ZERO)
-        if not between or not all(each.leaves for each in zeros):
+        if start is None:
             continue
-        stale = set(step.leaves) & {each for e in run.updates[:start] for each in _reached(e)}
+        between = run.updates[start:position]
+        zeros = _of(between, Action.ZERO)
+        if not all(each.leaves for each in zeros):
+            continue
+        stale = {each for each in step.leaves if first_reached.get(each, start) < start}
         fed = [each for each in between if _reached(each) & stale]
         # A parameter that a partial zeroing leaves out may be meant to be, or be one that we guess.
         if not fed or any(stale.intersection(each.leaves) for each in zeros):
@@ -222,11 +229,11 @@ def _dropped(run: Observation) -> Iterator[_Fault]:
             continue
         earlier = run.updates[latest.get(id(step.subject), 0) : position]
         latest[id(step.subject)] = position
-        zeros = [e for e in _of(earlier, Action.ZERO) if _clears(e, step)]
-        passes = [e for e in _of(earlier, Action.BACKWARD) if _feeds(e, step)]
-        if not zeros or not passes:
+        zeros = (e for e in reversed(earlier) if e.action is Action.ZERO and _clears(e, step))
+        passes = (e for e in reversed(earlier) if e.action is Action.BACKWARD and _feeds(e, step))
+        zero, backward = next(zeros, None), next(passes, None)
+        if zero is None or backward is None:
             continue
-        zero, backward = zeros[-1], passes[-1]
         if not set(around(backward.point, ast.If)).issuperset(around(zero.point, ast.If)):
             continue
         if zero.point.time > backward.point.time:
@@ -236,10 +243,10 @@ def _dropped(run: Observation) -> Iterator[_Fault]:
             )
             if not is_refilled and _is_one_round(run, backward, zero, step):
                 yield "zeroed", zero, backward, step
-        elif (
-            step.leaves and _accumulates(zero, backward, step) and _feeds_only(run, passes[0], step)
-        ):
-            yield "accumulated", zero, backward, step
+        elif step.leaves and _accumulates(zero, backward, step):
+            *_, first = backward, *passes
+            if _feeds_only(run, first, step):
+                yield "accumulated", zero, backward, step
 
 
 def _clears(zero: Event, step: Event) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import combinations
+from itertools import product
 from typing import NamedTuple
 
 from autofix.analysis.entries import Mode
@@ -17,6 +17,8 @@ from autofix.model.locations import Location
 from autofix.syntax.source import Source, per_source, span_of
 
 Plans = Iterator[BranchPlan]
+_Pair = tuple[ast.AST, ast.AST]
+"""Two pieces of syntax that may conflict if one path has both."""
 
 
 class Aim(NamedTuple):
@@ -68,10 +70,9 @@ def _pairs(explored: Explored, path: Path) -> Plans:
     """Bring two statements that may conflict onto one path, where this path has only one."""
     for scope, source in _scopes(explored, path).items() if not path.is_astray else ():
         own = explored.entry.pairs if source.path == explored.entry.path else ()
-        for pair in _pairs_in(source, scope, own) if own_sites(source, scope) else ():
-            absent = [each for each in pair if not has_reached(path.log, source, each)]
-            while len(absent) == 1 and not _has_met(explored, source, pair):
-                found = obstacle(path.log, source, absent[0])
+        for pair, absent in _half_reached(path, source, scope, own):
+            while not _has_met(explored, source, pair):
+                found = obstacle(path.log, source, absent)
                 if not (plan := found and _turned(explored, path, [(pair, found.reversals)])):
                     break
                 yield plan
@@ -227,24 +228,38 @@ def _obstacles(explored: Explored, path: Path) -> Iterator[Obstacle]:
             yield from filter(None, [obstacle(path.log, source, use)])
 
 
-def _pairs_in(
-    source: Source, scope: ast.AST, suspects: tuple[tuple[int, int], ...]
-) -> list[tuple[ast.AST, ast.AST]]:
-    """Each suspect with its saves, and each backward pass with the steps and the other passes."""
-    sites = own_sites(source, scope)
-    updates = [each for each in sites if each[1] in _OF_UPDATES]
-    pairs: list[tuple[ast.AST, ast.AST]] = [
-        (one, other)
-        for (one, kind), (other, other_kind) in combinations(updates, 2)
-        if SiteKind.BACKWARD in (kind, other_kind)
+def _half_reached(
+    path: Path, source: Source, scope: ast.AST, suspects: tuple[tuple[int, int], ...]
+) -> Iterator[tuple[_Pair, ast.AST]]:
+    """Each pair of which the path has reached only one, with the other."""
+    if not own_sites(source, scope):
+        return
+    for pair in (*_split_updates(path, source, scope), *_saves_and_writes(source, scope, suspects)):
+        absent = [each for each in pair if not has_reached(path.log, source, each)]
+        if len(absent) == 1 and not are_exclusive(source, *pair):
+            yield pair, absent[0]
+
+
+def _split_updates(path: Path, source: Source, scope: ast.AST) -> list[_Pair]:
+    """Each backward pass with the steps and other passes, where just one of the two has run."""
+    sites = [each for each in own_sites(source, scope) if each[1] in _OF_UPDATES]
+    ran = {n for n, (node, _) in enumerate(sites) if has_reached(path.log, source, node)}
+    positions = sorted(map(sorted, product(ran, set(range(len(sites))) - ran)))
+    return [
+        (sites[one][0], sites[other][0])
+        for one, other in positions
+        if SiteKind.BACKWARD in (sites[one][1], sites[other][1])
     ]
-    writes = {source.origin(node.lineno): node for node, _ in sites}
+
+
+def _saves_and_writes(
+    source: Source, scope: ast.AST, suspects: tuple[tuple[int, int], ...]
+) -> Iterator[_Pair]:
+    writes = {source.origin(node.lineno): node for node, _ in own_sites(source, scope)}
     for save, line in suspects:
-        if line in writes:
-            statements = _statements_in(source, scope)
-            earlier = [each for each in statements if source.origin(each.lineno) <= save]
-            pairs += [(max(earlier, key=span_of), writes[line])] if earlier else []
-    return [pair for pair in pairs if not are_exclusive(source, *pair)]
+        statements = _statements_in(source, scope) if line in writes else ()
+        if earlier := [each for each in statements if source.origin(each.lineno) <= save]:
+            yield max(earlier, key=span_of), writes[line]
 
 
 @per_source
@@ -255,7 +270,7 @@ def _statements_in(source: Source, scope: ast.AST) -> list[ast.stmt]:
 _OF_UPDATES = (SiteKind.BACKWARD, SiteKind.STEP)
 
 
-def _has_met(explored: Explored, source: Source, pair: tuple[ast.AST, ast.AST]) -> bool:
+def _has_met(explored: Explored, source: Source, pair: _Pair) -> bool:
     return any(all(has_reached(p.log, source, each) for each in pair) for p in explored.paths)
 
 

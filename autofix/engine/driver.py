@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from autofix import limits
 from autofix.analysis.class_uses import class_uses
-from autofix.analysis.entries import Entry
+from autofix.analysis.entries import Entry, Mode
 from autofix.analysis.examination import examine
 from autofix.analysis.launchers import functions_around
 from autofix.analysis.leads import entries_along
@@ -58,6 +58,8 @@ class Driver:
     statistics: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=dict)
     is_thorough: bool = False
+    is_awaited: bool = False
+    """Whether a person waits at a terminal, so that a shorter wait is worth more CPU time."""
     logged_stacks: Sequence[Stack] = ()
     examination: Examination = field(default_factory=Examination)
     _kept: Recent[list[MadeRun]] = field(default_factory=lambda: Recent(limits.KEPT_ENTRIES))
@@ -164,11 +166,17 @@ class Driver:
     def _explore_apart(self, entries: list[Entry]) -> Iterator[tuple[Entry, Exploration | None]]:
         from autofix.analysis.paths import explore  # a warm run never loads the interpreter
 
-        at_most = 1 + len(entries) // limits.ENTRIES_A_WORKER
         # The runs of a long wave would be pushed out before the next wave could ask for them.
         kept = self._kept if len(entries) <= limits.LONG_WAVE else Recent[list["MadeRun"]](0)
         work = partial(self._explore, partial(explore, kept=kept))
-        return self.workers.run(work, entries, at_most)
+        return self.workers.run(work, entries, self._workers_worth_starting(entries))
+
+    def _workers_worth_starting(self, entries: list[Entry]) -> int:
+        if not self.is_awaited:
+            return 1 + len(entries) // limits.ENTRIES_A_WORKER
+        # An entry that trains runs for so long that it is worth a worker of its own.
+        trainings = sum(each.mode in (Mode.TRAIN, Mode.FRAMEWORK) for each in entries)
+        return max(trainings, 1 + len(entries) // limits.AWAITED_ENTRIES_A_WORKER)
 
     def _explore_all(self, wave: list[Entry]) -> list[RunRecord]:
         done = {e: known for e in wave if self.cache and (known := self.cache.exploration(e))}

@@ -49,6 +49,7 @@ def _repair(project: Project, targets: Collection[str], options: Options) -> Out
         cache = None  # nothing tells when those detectors have changed
     driver = Driver(project, cache, options.workers or InProcess(), options.progress, options.debug)
     driver.is_thorough, driver.logged_stacks = options.thorough, options.logged_stacks
+    driver.is_awaited = options.announce is not None
     initial = driver.analyse(targets)
     initial.store = RunStore(is_on=options.reuses_runs)
     session = Session(initial, options)

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from command_line import BUG, COMMAND, FIXED, autofix, report, write
+from command_line import BUG, COMMAND, FIXED, autofix, on_terminal, report, write
 
 BUGGY = ["m000.py", "m051.py", "m102.py"]
 HOOK = """
@@ -48,6 +48,17 @@ def test_two_jobs_print_what_one_does() -> None:
         answers.append((done.returncode, done.stdout, done.stderr))
     assert answers[0] == answers[1]
     assert answers[0][1].count(b"+h = h.clone()") == len(BUGGY)
+
+
+@forking
+def test_a_small_project_gets_workers_only_while_a_person_waits() -> None:
+    arguments = "--check", "--no-cache", "--jobs", "2", "small"
+    write({"small/pyproject.toml": b"", "small/one.py": BUG, "small/two.py": BUG})
+    assert autofix(*arguments, env=watched()).returncode == 1
+    assert not list(Path("..").glob("worker-*"))
+    shown = on_terminal(*arguments, **watched())
+    assert list(Path("..").glob("worker-*"))
+    assert b"found 2 bugs" in shown
 
 
 @forking
