@@ -22,7 +22,7 @@ from autofix.index.sites import names_in
 from autofix.interpreter.machine import Machine
 from autofix.libraries.pytorch.unseen import METHOD_CALL, MODULE_CALL, UNSEEN_CALL
 from autofix.model.hazards import Retainer
-from autofix.syntax.source import FunctionNode
+from autofix.syntax.source import FunctionNode, Source, per_source
 
 
 class Exemption(NamedTuple):
@@ -93,10 +93,14 @@ def _picks_boxes(m: Machine, violation: Violation) -> bool:
 def _is_expected(m: Machine, violation: Violation) -> bool:
     """A test provokes the error on purpose."""
     point = violation.backward.point if violation.backward else violation.point
+    return any(_is_under_raises(frame.source, node) for frame, node in point.user_stack())
+
+
+@per_source
+def _is_under_raises(source: Source, node: ast.AST) -> bool:
     return any(
         last_name(item.context_expr) in ("raises", "assertRaises", "assertRaisesRegex")
-        for frame, node in point.user_stack()
-        for outer in frame.source.ancestors(node)
+        for outer in source.ancestors(node)
         if isinstance(outer, ast.With)
         for item in outer.items
     )

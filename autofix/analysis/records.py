@@ -57,6 +57,8 @@ class Behaviour:
     """Which backward pass trains which parameter."""
     leaves: frozenset[int]
     faults: frozenset[tuple[str, int, str]]
+    ranks_drift: bool
+    """Whether a step has used a gradient that was not averaged over the ranks."""
 
 
 @dataclass(slots=True, eq=False)

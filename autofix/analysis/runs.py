@@ -244,4 +244,5 @@ def _behaviour(m: Machine, exposed: list[Value], results: list[Value]) -> Behavi
         frozenset(trained),
         frozenset(leaf.identity for leaf in autograd.leaves),
         frozenset(m.log.faults),
+        autograd.ranks_drift,
     )

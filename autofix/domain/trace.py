@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -47,11 +47,11 @@ class Trace:
     stores: list[Store] = field(default_factory=list)
     writes: list[tuple[Write, Tensor]] = field(default_factory=list)
 
-    def read(self, point: ProgramPoint, value: Value) -> None:
+    def read(self, here: Callable[[], ProgramPoint], value: Value) -> None:
         if isinstance(value, Tensor):
-            self.reads.append(Read(point, value, value.node, value.storage, set()))
+            self.reads.append(Read(here(), value, value.node, value.storage, set()))
         elif isinstance(value, (Seq, Dict)) or _is_record(value):
-            self.reads.append(Read(point, value, None, None, _nodes_in(value)))
+            self.reads.append(Read(here(), value, None, None, _nodes_in(value)))
 
     def store(self, point: ProgramPoint, holder: Holder, owner: Value | None, value: Value) -> None:
         if nodes := _nodes_in(value):
@@ -73,6 +73,8 @@ def _is_record(value: Value) -> bool:
 
 
 def _nodes_in(value: Value) -> set[Node]:
+    if isinstance(value, Tensor):
+        return {node} if (node := value.node) else set()
     if isinstance(value, Instance) and _is_record(value):
         value = Seq(list(value.attributes.values()))
     elif isinstance(value, Dict):

@@ -58,7 +58,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
         m.node = node
         if node in m.chooser.known_tensors and isinstance(value, Tensor):
             value.is_tensor = True
-        m.log.trace.read(m.here(), value)
+        m.log.trace.read(m.here, value)
     return value
 
 

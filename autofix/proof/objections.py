@@ -33,8 +33,7 @@ def is_ruled_out(trial: Trial, equivalence: Equivalence) -> bool:
     if trial.witness.record is None:
         return False
     # No fix may turn a crash into ranks that silently drift apart, even if the reference's do.
-    may_drift = not kinds.isdisjoint(_REORDERS_PASSES) and any(machinery.distributors(program))
-    if may_drift and trial.run_after().machine.autograd.ranks_drift:
+    if not kinds.isdisjoint(_REORDERS_PASSES) and trial.behaviour_after().ranks_drift:
         return True
     if EditKind.RETAIN_GRAPH in kinds and _cannot_repeat(trial):
         return True

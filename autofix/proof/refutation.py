@@ -109,6 +109,10 @@ class Trial:
         assert self.witness.record is not None
         return self.analysis.store.traced(self.project, self.witness.record)
 
+    def behaviour_after(self) -> Behaviour:
+        assert self.witness.record is not None
+        return behaviour_of(self.project, self._rerun(self.witness.record)[0])
+
     def leaves_cause(self) -> bool:
         record, cause = self.witness.record, self.witness.hazard.cause
         return record is not None and any(h.cause == cause for h in self._rerun(record)[0].hazards)
@@ -117,7 +121,7 @@ class Trial:
         if (record := self.witness.record) is None:
             return False
         before = behaviour_of(self.analysis.project, record)
-        return bool(behaviour_of(self.project, self._rerun(record)[0]).trained - before.trained)
+        return bool(self.behaviour_after().trained - before.trained)
 
     def frees_too_soon(self) -> bool:
         """Whether some run has a hazard that it had not, though another may have had it."""
