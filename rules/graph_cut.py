@@ -143,8 +143,8 @@ class GraphCut(Rule):
         ]
         yield retraining(
             edits_of(*mended),
-            "Keep the graph on the way to the loss.",
-            "What was cut off then trains the weights that it was computed from.",
+            "Keep the value a tensor with its graph, all the way to the loss.",
+            "That part of the loss then starts to train the weights.",
         )
 
 

@@ -91,12 +91,12 @@ class GraphLeak(Rule):
             "unused": "No backward pass frees it, so that includes every activation.",
         }[hazard.form]
         return Explanation(
-            "this keeps the graph of every round, and no backward pass starts from it",
+            "this keeps every iteration's graph in memory, though no backward pass needs it",
             f"A tensor keeps its graph alive. {cost}",
             None,
             advice="Keep `.detach()` or `.item()` of it.",
             here="memory grows here",
-            backward="each round has its own backward pass",
+            backward="each iteration has its own backward pass",
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:

@@ -86,8 +86,8 @@ class GraphReused(Rule):
             if hazard.freed
             else "The graph is kept, but a step overwrites the weights that it saved.",
             SECOND_TIME if hazard.freed else MODIFIED,
-            advice="Decide whether the later loss should train the shared part: if not, detach it; "
-            "if so, compute it again.",
+            advice="If the later loss should not train the shared part, detach that part. "
+            "Otherwise compute it again for that loss.",
             here="computed here, with a graph" if is_once else "",
             saved="the shared graph is built here",
             written="this backward pass frees it"

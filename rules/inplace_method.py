@@ -55,7 +55,7 @@ class InplaceMethod(Rule):
         return Explanation(
             f"`{writer}` overwrites a tensor that the backward pass needs",
             f"The backward pass needs the old values, because {saved_by(hazard)}.",
-            advice="Write to a copy, and pass that copy on to whatever should see the new values.",
+            advice="Clone the tensor, write to the clone, and use the clone from there on.",
             saved=saved_by(hazard),
             labels_say_why=True,
         )

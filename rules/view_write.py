@@ -50,7 +50,7 @@ _WITHOUT_FULL_HOOK = (
     "yours to change, drop the full hook, and call `output.register_hook(...)` in a forward hook."
 )
 _ADVICE = "Compute a new tensor, and pass it on to whatever should see the new values."
-_NOT_SHARED = "The tensor that was split is read again later, and no longer shows the write."
+_NOT_SHARED = "The tensor that was split is read again later, and then still has its old values."
 
 
 class ViewWrite(Rule):

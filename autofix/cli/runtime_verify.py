@@ -27,7 +27,7 @@ from autofix.workspace.revisions import contents_at
 
 _TONES = {Answer.IDENTICAL: Tone.GOOD, Answer.CANNOT_TELL: Tone.WARNING}
 _EXPECTED = (
-    "A difference is expected if the fix is meant to change the training, as an unsafe fix may be."
+    "An unsafe fix may change the training on purpose. Check that this is the change you want."
 )
 
 
@@ -89,8 +89,9 @@ def _versions(
             return {name: file.content for name, file in files.items()}, new, ""
         if any(finding.fix for finding in outcome.findings):
             return {}, {}, "The only fixes are unsafe; add --unsafe-fixes to judge those."
+        found = "has no fix for what it found" if outcome.findings else "found nothing to fix"
         why_same = (
-            "autofix found nothing to fix. To check a change that you have already made, the "
+            f"autofix {found}. To check a change that you have already made, the "
             "project must be in git: name the commit before the change with --against COMMIT."
         )
         # The fixes may have been applied already.

@@ -174,7 +174,7 @@ def _notes(
     if recording.counts["backward"]:
         is_clean = not (has_findings or recording.faults or recording.has_failed)
         steps = counted(recording.counts["step"], "optimizer step")
-        yield f"The tracer saw {passes} and {steps}{', and no bug in them' * is_clean}."
+        yield f"autofix watched {passes} and {steps}{', and no bug in them' * is_clean}."
     elif not (has_findings or recording.counts["compiled"] or recording.too_old):
         hint = "" if recording.has_failed else _SPAWNING
         yield f"Nothing was checked, as this process made no backward pass.{hint}"

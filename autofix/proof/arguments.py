@@ -31,9 +31,9 @@ from autofix.proof.subject import ProofSubject, UnreadableError, instruction_of
 from autofix.syntax.source import FunctionNode
 
 TOO_MUCH_CODE = Doubt(
-    "the edited lines are reached from many places, and one may rely on what they do now"
+    "many places reach the edited lines, and one of them may need the old behaviour"
 )
-NO_ARGUMENT = Doubt("another caller or branch may rely on what the edited lines do now")
+NO_ARGUMENT = Doubt("another caller or branch may need the old behaviour of the edited lines")
 _KNOWN_DECORATORS = (*PLAIN_DECORATORS, "functools.", "torch.compile")
 _ABOUT_UPDATES = (EditKind.MOVE, EditKind.INPUTS, EditKind.DROPPED_PASS, EditKind.ADDED_ZERO)
 

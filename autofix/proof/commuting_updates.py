@@ -80,7 +80,7 @@ def updates_commute(subject: ProofSubject, changes: Sequence[Difference]) -> Dou
     yield from observer_doubts(program, frozenset().union(*stepped))
     for each in machinery.checkpoints(program):
         yield doubt(
-            "{} repeats its forward pass in the backward pass, and may then see other weights",
+            "{} reruns its forward pass during backward, when the weights may have changed",
             code_at(*each),
         )
     for tie in (*shared_memory(program), *lent_weights(program, source)):

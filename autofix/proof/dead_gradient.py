@@ -65,7 +65,7 @@ def observer_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
 def watcher_doubts(program: Program, owners: Iterable[Pointee]) -> Doubts:
     """The hooks, scalers and packages that are given the gradients of these parameters."""
     for each in machinery.gradient_hooks(program):
-        yield doubt("the hook of {} may see other gradients than before", code_at(*each))
+        yield doubt("the hook of {} may see different gradients", code_at(*each))
     for each in machinery.scalers(program):
         yield doubt(
             "{} may scale or skip a step, depending on gradients that the fix changes",

@@ -60,7 +60,7 @@ def deferred_steps(subject: ProofSubject, change: Difference) -> Doubts:
     yield from observer_doubts(program, owners)
     for mention in machinery.checkpoints(program):
         yield doubt(
-            "{} repeats its forward pass in the backward pass, and may then see other weights",
+            "{} reruns its forward pass during backward, when the weights may have changed",
             code_at(*mention),
         )
     for reader in readers(program):

@@ -67,7 +67,7 @@ def gradient_doubts(
 
     for _, event in old.events:
         if event.subject is Aspect.GRADIENTS and event.group and differs(event.group, event):
-            yield doubt("{} may get other gradients than before", code_of(event.where.instruction))
+            yield doubt("{} may get different gradients", code_of(event.where.instruction))
     window = [each for statement in before for each in statement.instructions]
     stale = Staleness(program, [Placed(each, None) for each in window])
 

@@ -49,7 +49,7 @@ _FORWARD = ("forward", "__call__")
 def no_consumer(subject: ProofSubject, change: Difference) -> Doubts:
     program = subject.program
     if subject.hazard.kind is not HazardKind.LEAF_WRITE:
-        yield doubt("a module may compute other values when gradients are off")
+        yield doubt("a module may give different results under `no_grad`")
     for statement in (each for wrapped in change.old for each in _statements_of(wrapped)):
         code = code_at(change.before, statement)
         instructions = instructions_of(change.before, statement)

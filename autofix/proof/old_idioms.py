@@ -14,7 +14,7 @@ def idiom_doubt(change: Difference) -> str:
     if change.kind is EditKind.RENAMED_ARGUMENT:
         return ""
     if change.kind is not EditKind.ITEM:
-        return "Another caller or branch may rely on what the edited lines do now."
+        return "Another caller or branch may need the old behaviour of the edited lines."
     (index,) = change.old
     if not _has_one_element(change, getattr(getattr(index, "value", None), "value", None)):
         return "With other inputs the tensor may be a vector, which `.item()` refuses."

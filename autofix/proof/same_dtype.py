@@ -25,10 +25,12 @@ def same_dtype(subject: ProofSubject, change: Difference) -> Doubts:
     is_reshaped = name in op_traits.KEEPS_ORDER or name in op_traits.KEEPS_DTYPE
     if dtypes.narrowing and not (name in op_traits.KEEPS_DTYPE_UNDER_AUTOCAST or is_reshaped):
         yield doubt(
-            "with {}, `{}` may give another dtype out of place", code_at(*dtypes.narrowing), name
+            "with {}, `{}` may give a different dtype out of place",
+            code_at(*dtypes.narrowing),
+            name,
         )
     if write.opcode is Opcode.AUGMENT and write.name not in op_traits.OPERATORS:
-        yield doubt("{} may give another dtype out of place", code_of(write))
+        yield doubt("{} may give a different dtype out of place", code_of(write))
     if name in op_traits.TAKES_FIRST_DTYPE:
         return
     for operand in write.operands[write.operands.index(target) + 1 :]:

@@ -41,18 +41,24 @@ def worded(holders: Iterable[OtherHolder]) -> Doubts:
             case Hold.VARIABLE:
                 variable = variable_named(name) if name else "another value"
                 yield doubt(
-                    "{} may be the same tensor, and would no longer show the write when "
+                    "{} may be the same tensor, and the fix would leave it unchanged when "
                     "it is read after {}",
                     variable,
                     code,
                 )
             case Hold.OPERAND:
-                yield doubt("{} may be the same tensor, and would no longer show the write", code)
+                yield doubt(
+                    "{} may be the same tensor: it is overwritten today, but not after the fix",
+                    code,
+                )
             case Hold.KEPT:
-                yield doubt("{} may keep the tensor, which would no longer show the write", code)
+                yield doubt(
+                    "{} may keep the tensor: it is overwritten today, but not after the fix", code
+                )
             case Hold.LOADED:
                 yield doubt(
-                    "{} may give the same tensor, which would no longer show the write", code
+                    "{} may give the same tensor: it is overwritten today, but not after the fix",
+                    code,
                 )
             case Hold.CALLER:
                 yield doubt(
@@ -120,7 +126,7 @@ def replacement_doubts(
     elif rebound.opcode is Opcode.ATTRIBUTE:
         yield from _field_doubts(subject, rebound)
     else:
-        yield doubt("other code may share {}, and would no longer see the write", code_of(rebound))
+        yield doubt("other code may share {}, and expect it to change in place", code_of(rebound))
 
 
 def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
@@ -128,11 +134,11 @@ def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
     program, search = subject.program, HolderSearch(subject.program)
     for owner in program.points_to(load.operands[0], None):
         if owner.kind is not PointeeKind.INSTANCE:
-            yield doubt("other code may share {}, and would no longer see the write", code_of(load))
+            yield doubt("other code may share {}, and expect it to change in place", code_of(load))
             continue
         stores = [access for access, _ in accesses(program, owner, load.name, are_stores=True)]
         if not stores:
-            yield doubt("other code may share {}, and would no longer see the write", code_of(load))
+            yield doubt("other code may share {}, and expect it to change in place", code_of(load))
         for store, _, _, value in stores:
             if value is not None and not _is_own_value(value, load.name):
                 if any(each.kind is PointeeKind.LEAF for each in program.points_to(value, None)):
@@ -146,7 +152,7 @@ def _field_doubts(subject: ProofSubject, load: Instruction) -> Doubts:
             if read is not load and not is_only_read(program, read, may_write=True):
                 code = code_of(read)
                 yield doubt(
-                    "{} may pass the tensor on to code that would no longer see the write", code
+                    "{} may pass the tensor on to code that expects it to change in place", code
                 )
 
 
@@ -207,7 +213,7 @@ def clone(subject: ProofSubject, change: Difference) -> Doubts:
     if value.opcode is Opcode.ATTRIBUTE:
         yield from _field_doubts(subject, value)
     elif value.opcode not in (Opcode.LOAD, Opcode.STORE):
-        yield doubt("other code may share {}, and would no longer see the write", code_of(value))
+        yield doubt("other code may share {}, and expect it to change in place", code_of(value))
     elif not is_second_name_of_weight(subject, value):
         yield from _gradient_doubts(subject, value)
         yield from _stride_doubts(subject.program, point, value)

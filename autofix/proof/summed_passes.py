@@ -181,7 +181,7 @@ def _linearity_doubts(program: Program, below: Iterable[Pointee]) -> Doubts:
     yield from watcher_doubts(program, below)
     for each in machinery.checkpoints(program):
         yield doubt(
-            "{} repeats its forward pass in the backward pass, and may then see other weights",
+            "{} reruns its forward pass during backward, when the weights may have changed",
             code_at(*each),
         )
     for each in nonlinear_backwards(program):
@@ -194,7 +194,7 @@ def _gradient_doubts(crossed: StatementEffects) -> Doubts:
     for effect in crossed.effects:
         if effect.subject in (Aspect.ZERO, Aspect.GRADIENTS):
             code = code_of(effect.where.instruction)
-            yield doubt("{} would find other gradients than before", code)
+            yield doubt("{} would find different gradients", code)
 
 
 def _delay_doubts(

@@ -21,7 +21,7 @@ from autofix.syntax.source import FunctionNode, Source
 _WRITES_COPY = "The write goes to a copy, and everything after it reads that copy."
 _SAVES_COPY = "The backward pass gets a copy, which the later write leaves alone."
 _KEEPS_ORIGINAL = "The backward pass keeps the original, and the program goes on with the copy."
-_IN_A_LOOP = " This costs one copy in each round of the loop."
+_IN_A_LOOP = " This costs one copy in each iteration of the loop."
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp)
 
 Place = tuple[Source, ast.AST]

@@ -19,7 +19,7 @@ from autofix.syntax.source import FunctionNode, Source
 _REGISTRARS = {2: "register_forward_pre_hook", 3: "register_forward_hook"}
 """The method that registers a hook, by the number of the hook's parameters."""
 _REASON = "The write goes to a copy, which torch then passes on in the original's place."
-_DOUBT = "Other code that keeps the original tensor no longer sees the write."
+_DOUBT = "Other code may keep the original tensor, and expect it to change in place."
 
 
 def return_a_copy(context: RepairContext) -> Iterator[Candidate]:

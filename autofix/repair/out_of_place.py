@@ -23,9 +23,9 @@ _SAME_LAYER = (
 _SAME_DISTRIBUTION = (
     "Any other masks have the same distribution, and nothing relies on the overwritten input."
 )
-_UNSEEN_WRITE = "The tensor is read again later, and no longer shows the write."
+_UNSEEN_WRITE = "The tensor is read again later, and then still has its old values."
 _OTHER_RESULTS = (
-    "The results change: another variable no longer sees the write, or the dtype widens."
+    "The results change: an alias of the tensor keeps the old values, or the dtype widens."
 )
 _MAKERS = {
     ("zero_", 0): "zeros_like",

@@ -164,7 +164,7 @@ def where_used(context: RepairContext, *, only_from_constructor: bool) -> Iterat
             f"Compute {quote(source, target)} where it is used.",
             _UNCHANGED,
             Equivalence.SAME_LOSSES,
-            "The value is then computed anew for each update, with the weights of that moment.",
+            "It is then recomputed in each update, from the current weights.",
             is_all_or_nothing=True,
             recomputes=True,
         )

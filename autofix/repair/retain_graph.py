@@ -57,5 +57,7 @@ def release(project: Project, line: Line) -> Candidate | None:
                 if edit and source.origin(node.end_lineno or 0) == line[1]:
                     edit = replace(edit, text=unfolded(edit.text))  # an earlier edit has folded it
                 edits = edits_of(edit)
-                return Candidate(edits, "Drop the `retain_graph=True` that is then needless.", "")
+                return Candidate(
+                    edits, "Remove `retain_graph=True`, which is then no longer needed.", ""
+                )
     return None

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Retainer
-from autofix.repair import lost_parameter, recompute, reset
+from autofix.repair import lost_parameter, no_grad, recompute, reset
 from autofix.repair.candidates import (
     Candidate,
     RepairContext,
@@ -23,7 +23,7 @@ from autofix.repair.idioms import called_name, mixes_cells, unused_name
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
 
-_TRUNCATES = "The values stay the same, but no gradient flows back into an earlier update."
+_TRUNCATES = "The values stay the same, but gradients no longer flow back into earlier iterations."
 _MEMBER_NAMES = ("part", "item")
 """The variable that a comprehension gets at each level of containers."""
 
@@ -40,6 +40,7 @@ def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
         *_detach_what_is_averaged(context),
         *_detach_every_time(context),
         *_detach_on_the_way_in(context, nearby=True),
+        *(no_grad.around_forward(context) if context.hazard.retainer is Retainer.ONCE else ()),
         *_detach_between_updates(context),
         *_detach_on_the_way_in(context, nearby=False),
     ]
@@ -63,7 +64,7 @@ def _cut(edits: tuple[Edit, ...], summary: str) -> Candidate:
 def _detach_on_the_way_in(context: RepairContext, *, nearby: bool) -> Iterator[Candidate]:
     for cut in context.evidence.stored_values(nearby=nearby):
         edits, codes = call_on("detach()", cut)
-        yield _cut(edits, f"Detach {codes} on the way in.")
+        yield _cut(edits, f"Detach {codes} before the value is stored.")
 
 
 def _detach_what_is_averaged(context: RepairContext) -> Iterator[Candidate]:
@@ -127,7 +128,9 @@ def _detach_between_updates(context: RepairContext) -> Iterator[Candidate]:
             if all(value for _, value in values):
                 edits = tuple(statements.insert_after(*after, f"{c} = {v}") for c, v in values)
                 named = listed_codes(code for code, _ in values)
-                yield _cut(edits, f"Detach {named} between updates.")
+                is_once = context.hazard.retainer is Retainer.ONCE
+                when = "right after it is computed" if is_once else "between updates"
+                yield _cut(edits, f"Detach {named} {when}.")
 
 
 def _detach_in_members(after: Statement, variables: Sequence[Variable]) -> Iterator[Candidate]:

@@ -55,6 +55,11 @@ class Report:
     """How many findings `--since` has dropped."""
 
     @property
+    def is_of_a_run(self) -> bool:
+        """Whether the findings are those that a run of the program has shown."""
+        return self.command[:1] == ("run",)
+
+    @property
     def remaining(self) -> tuple[Finding, ...]:
         """The findings that the applied fixes, or the patch of a dry run, leave."""
         return tuple(finding for finding in self.findings if not finding.fixed)

@@ -44,11 +44,13 @@ def next_steps(report: Report) -> Iterator[NextStep]:
     if any(each.alternatives and (report.dry_run or not each.fixed) for each in report.findings):
         # The named commands have no `--interactive`.
         command = check_command(["--interactive", "--unsafe-fixes"], report.arguments)
-        yield NextStep("There is more than one repair. Choose", command)
+        yield NextStep("Choose between the fixes", command)
 
 
 def _searches(report: Report) -> Iterator[NextStep]:
     """For a user whose program has crashed, though nothing was found."""
+    if report.is_of_a_run:
+        yield NextStep("Check the rest of the code", check_command(["--check"], report.arguments))
     if report.command or not report.examination.unexamined:
         return
     yield NextStep("Find the cause of a crash in a real run", _run_command(report))

@@ -23,6 +23,10 @@ def summary(report: Report, style: Style) -> Iterator[str]:
         yield from _what_was_fixed(report, style)
         yield from _what_is_left(report, style)
         yield from _what_is_open(report)
+    elif report.is_of_a_run:
+        yield style.paint(
+            "The run found no bugs. Code that did not run was not checked.", Tone.STRONG
+        )
     elif report.checked:
         tone = Tone.STRONG if report.examination.unexamined else Tone.GOOD
         yield style.paint(f"Checked {files}{skipped} and found no bugs.", tone)
@@ -44,12 +48,15 @@ def _what_is_open(report: Report) -> Iterator[str]:
     """How far the check went: which writes it showed to be harmless, and which it did not."""
     examination = report.examination
     cleared, left = examination.harmless, len(examination.unexamined)
-    if left:
-        writes = _writes(left + cleared, "other " if report.findings else "")
+    if report.is_of_a_run:
+        return
+    if left and report.findings:
+        where = f" in {left:,} of them" if cleared else ""
+        others = _writes(left + cleared, "other ")
+        yield f"No bug was seen in {others}, though the check can miss one{where}."
+    elif left:
         share = f"{left:,} of " if cleared else ""
-        yield f"{share}{writes} could not be proved harmless."
-        if "statistics" not in report.extras:
-            yield f"  This is usual. --statistics lists {'them' if left > 1 else 'it'}."
+        yield f"The check can miss a bug: it is unsure about {share}{_writes(left + cleared)}."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."
@@ -92,11 +99,13 @@ def _what_is_left(report: Report, style: Style) -> Iterator[str]:
         finding for finding in remaining if not (finding.is_warning or finding.is_suspicion)
     ]:
         fate = "crash" if any(each.error for each in bugs) else "train with wrong gradients"
-        if not report.changed:
-            start = "As it is, the program will"
-        else:
-            start = f"Even {'then' if report.dry_run else 'now'}, the program will still"
-        yield style.paint(f"{start} {fate}.", Tone.ERROR)
+        place = bugs[0].place
+        cause = "the bug" if len(bugs) == 1 else f"{len(bugs)} bugs, the first"
+        cause = harmless(f"{cause} at {document_name(place)}:{place.line}")
+        text = f"The program will still {fate}, because of {cause}."
+        yield style.paint(
+            text if report.changed else f"As it is, the program will {fate}.", Tone.ERROR
+        )
     if unsafe:
         yield f"{_have(unsafe)} only an unsafe fix, which may change what is trained."
     if held_back := [each for each in remaining if each.fix and each not in unsafe]:

@@ -33,11 +33,13 @@ class Divergence:
 
     def __str__(self) -> str:
         if self.is_in_weights:
-            return f"{self.step} gets the same gradients, but leaves other weights"
+            return f"{self.step} gets the same gradients, but ends with different weights"
         if not self.gaps:
             return f"{self.step} does not update the same parameters in both runs"
         names = listed([each.name for each in self.gaps], "parameter")
-        return f"{self.step} {'gets' if self.step.kind else 'gives'} other gradients for {names}"
+        return (
+            f"{self.step} {'gets' if self.step.kind else 'gives'} different gradients for {names}"
+        )
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def sentences(facts: Retraining) -> Iterator[str]:
         yield f"{learn}, and none has stopped learning."
     elif not facts.laggards:
         yield "Nothing gets a gradient other than zero."
-    yield from (f"This run leaves something open: {each}." for each in facts.unchecked)
+    yield from (f"Not checked: {each}." for each in facts.unchecked)
 
 
 def _sentence(subject: str, laggard: Laggard, *, is_plural: bool) -> str:
@@ -89,7 +89,9 @@ def render_gaps(gaps: Sequence[ModuleGap], style: Style) -> str:
     if len(rows) > _MOST_ROWS:
         lines.append(f"  and {counted(len(rows) - _MOST_ROWS, 'more row')} in `--format json`")
     if len({each.step for each in gaps} - {None}) > 1:
-        lines.append("  A module that differs later may only be reacting to the other weights.")
+        lines.append(
+            "  A difference that starts at a later step may just follow from an earlier one."
+        )
     title = style.paint("The first step at which each module's gradients differ", Tone.STRONG)
     return "\n".join([title, *map(style.paint, lines)]) + "\n\n"
 

@@ -36,14 +36,15 @@ def why_unseen(recording: Recording) -> str:
 
 
 def notes_on(command: Command, recording: Recording) -> Iterator[str]:
+    if not recording.has_failed and any(not each.is_silent for each in recording.faults):
+        yield "Without autofix, this run would have crashed. autofix worked around the crash."
     if recording.ending is Ending.STEP_LIMIT and not command.steps:
-        yield "Stopped the program soon after it would have crashed. --steps N runs it further."
+        yield "autofix stopped the program a few steps later. --steps N runs it further."
     elif recording.ending is Ending.STEP_LIMIT:
-        optimizers = {step.optimizer for step in recording.steps if step.kind}
-        each = f" of one of its {len(optimizers)} optimizers" if len(optimizers) > 1 else ""
-        yield f"Stopped the program after {counted(command.steps or 0, 'step')}{each}."
+        steps = counted(command.steps or 0, "step")
+        yield f"autofix stopped the program once an optimizer had taken {steps}."
     elif recording.ending is Ending.TIMEOUT:
-        yield f"Stopped the program after {command.timeout:g} seconds."
+        yield f"autofix stopped the program after {command.timeout:g} seconds."
     elif recording.ending is Ending.INTERRUPTED:
         yield "The run was interrupted; this is what it had shown until then."
     if recording.has_failed:
@@ -56,9 +57,9 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
     else:
         passes = counted(recording.counts["backward"], "backward pass", "backward passes")
         steps = counted(recording.counts["step"], "optimizer step")
+        # A run is stopped just before a step, so the count of passes would look one too high.
         is_cut = recording.ending is Ending.STEP_LIMIT and recording.counts["step"] > 0
-        end = ", and stopped just before the next step" if is_cut else ""
-        yield f"The tracer saw {passes} and {steps}{end}."
+        yield f"In all, autofix watched {steps if is_cut else f'{passes} and {steps}'}."
     yield from blind_spots(recording)
     yield from command.keeper.notes()
     yield from outside_project(recording)[:3]

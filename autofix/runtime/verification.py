@@ -61,13 +61,13 @@ def verify(
     original = Variant(old, True, {name: pair[0] for name, pair in lines.items()})
     fixed = Variant(new, False, {name: pair[1] for name, pair in lines.items()})
 
-    say("Running your original code as the baseline, with the crash worked around.")
+    say("Running the original code, to record the gradients that it should get.")
     open_ended = replace(command, steps=bounds.MOST_STEPS, may_stop_early=True)
     reference = launch(command if command.steps else open_ended, original)
     if cause := why_unseen(reference):
         return cannot_tell(cause)
     command = replace(command, steps=command.steps or _reach(reference))
-    say("Running the fixed code as it is.")
+    say("Running the fixed code, to compare its gradients with those.")
     run = launch(command, fixed)
     if strays := sorted(_paths("stray", reference, run)):
         return cannot_tell(
@@ -93,7 +93,7 @@ def verify(
         return with_retraining(cannot_tell(cause), compares=False)
 
     def repetition() -> Recording:
-        say("The runs differ. Running the original again, to see whether it repeats.")
+        say("The runs differ. Running the original again, to rule out random variation.")
         return launch(command, original)
 
     comparison = compare(reference, run)
@@ -172,7 +172,7 @@ def _difference(
         return Conclusion(Answer.DIFFERS, f"{difference}.", comparison.steps, difference)
     if step := rank_apart(run):
         reason = (
-            f"in the fixed code the ranks drift apart: {step} gets other gradients than its peers"
+            f"in the fixed code the ranks drift apart: {step} gets different gradients on each rank"
         )
         if rank_apart(reference):
             return cannot_tell(f"{reason}. They do in the original too.")
@@ -268,7 +268,7 @@ def _paths(kind: str, *recordings: Recording) -> set[str]:
 
 
 def _why_no_reference(reference: Recording) -> str:
-    start = "the fixed code runs, but no reference exists to compare it with."
+    start = "the fixed code runs, but the original gives no gradients to compare with."
     if any(messages_in(crash.message) for crash in reference.crashes):
         return f"{start} The original cannot be made to run past {reference.failure}"
     if reference.has_failed:
@@ -285,7 +285,7 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            "no reference exists. The original has no valid gradients to compare with, as its "
+            "the original has no valid gradients to compare with, as its "
             f"backward pass{where} goes through a graph that an earlier update has freed."
         )
     return ""

@@ -16,7 +16,7 @@ def test_the_report_and_the_json_give_the_other_repair(folder):
     assert report(".")["findings"] == [finding], "the cache lost it"
     said = autofix("--dry-run", ".").stderr.decode()
     assert f"= or (unsafe): {other['summary']}" in said
-    assert "Choose: autofix --interactive" in said
+    assert "Choose between the fixes: autofix --interactive" in said
 
 
 def test_the_other_repair_is_applied_when_it_is_picked(folder):

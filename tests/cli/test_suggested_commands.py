@@ -98,7 +98,7 @@ def test_applying_a_saved_patch_to_another_folder(folder):
 
 def test_choosing_a_repair(folder):
     write({"train.py": TWO_REPAIRS})
-    command = suggested("--check", ".")["There is more than one repair. Choose"]
+    command = suggested("--check", ".")["Choose between the fixes"]
     assert b"Fixed 1 bug" in on_terminal(*shlex.split(command)[1:], answers=[b"2\n"])
 
 

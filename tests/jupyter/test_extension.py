@@ -209,7 +209,7 @@ def test_watch_traces_each_later_cell_until_it_is_unloaded(cell):
     script = f"import autofix; autofix.watch()\n{HIDDEN}\n{HIDDEN_TRAINING}"
     write({"train.py": script.replace("h += 1", "h.data += 1").encode()})
     printed = cell("%run train.py")[0]
-    assert "--> train.py:8:" in printed and "saw 2 backward passes" in printed
+    assert "--> train.py:8:" in printed and "watched 2 backward passes" in printed
     assert cell("torch._C._len_torch_dispatch_stack()")[0] == "0"
 
 

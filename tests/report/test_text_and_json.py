@@ -160,7 +160,7 @@ def test_a_dry_run_never_claims_to_have_written():
     text = render_text(report(FIXED, FINDING, dry_run=True, base="/my repo"))
     assert "safe fix (in the patch)" in text
     assert "Nothing was written" in text
-    assert "Even then, the program will still crash" in text
+    assert "The program will still crash, because of" in text
     assert "git -C '/my repo' apply" in text
 
 

@@ -129,7 +129,7 @@ def test_a_log_from_powershell_is_decoded():
 @pytest.mark.parametrize(
     ("error", "said"),
     [
-        (WEIGHT, "a weight, not an activation"),
+        (WEIGHT, "is the weight of a Linear"),
         (ERROR.format("4, 1", "TBackward", 5, 3), "written twice"),
         (ACTIVATION, "the output of `sigmoid`"),
         (ERROR.format("4", "CopySlices", 3, 0), "an assignment to a slice"),
@@ -250,7 +250,10 @@ def test_the_command_for_choosing_a_repair_exists(folder):
     said = autofix(
         "explain", "-", input=b"Trying to backward through the graph a second time"
     ).stderr.decode()
-    assert re.search(r"Choose: (.*)", said)[1] == "autofix --interactive --unsafe-fixes ."
+    assert (
+        re.search(r"Choose between the fixes: (.*)", said)[1]
+        == "autofix --interactive --unsafe-fixes ."
+    )
 
 
 UNSEEN = b"""\

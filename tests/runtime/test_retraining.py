@@ -46,7 +46,7 @@ for _ in range(3):
 def test_a_cure_that_cuts_the_graph_is_told_in_words_and_in_a_table(folder):
     text = verified(CUT, "h += 1", "h = h.detach() + 1")
     words = " ".join(text.split())
-    assert text.startswith("differs: step 1 of SGD (main.py:18) gets other gradients for 12 par")
+    assert text.startswith("differs: step 1 of SGD (main.py:18) gets different gradients for 12")
     assert "It now runs: 3 optimizer steps, to its end." in words
     assert "`Net.body` (SGD at main.py:18) has stopped learning: no gradient arrives." in words
     assert "`Net.spare` (SGD at main.py:18) does not learn: no gradient" in words

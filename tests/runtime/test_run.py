@@ -196,7 +196,7 @@ def test_a_program_that_dies_after_a_backward_pass_has_not_been_cleared(folder):
 def test_a_worker_that_died_before_the_timeout_is_a_failure(folder):
     code = "import threading, time; threading.Thread(target={}.popitem).start(); time.sleep(60)"
     done = subprocess.run([COMMAND, "run", "--timeout=2", *python(code)], capture_output=True)
-    assert b"the program died" in done.stderr and b"Stopped the program" in done.stderr
+    assert b"the program died" in done.stderr and b"stopped the program" in done.stderr
 
 
 @pytest.mark.parametrize(("code", "status"), [("pass", 0), ("import torch", 1)])

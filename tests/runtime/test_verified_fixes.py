@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from command_line import COMMAND, autofix, write
 
 # No seed is set, and `eval` keeps the static analysis from seeing either bug.
@@ -32,7 +33,7 @@ for step in range(3):
 def run(*options):
     command = [COMMAND, "run", "--format=json", *options, "--", sys.executable, "main.py"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    return json.loads(done.stdout), done.stderr.count("trying a fix on a copy")
+    return json.loads(done.stdout), done.stderr.count("Testing possible fixes on a copy")
 
 
 def runs_by_itself():
@@ -67,7 +68,7 @@ def test_an_exact_run_verifies_nothing_while_a_reader_has_not_run(folder):
     program = ONE_BUG.format(later="if step > 1000:\n        g = g + first")
     Path("main.py").write_text(program)
     (finding,) = run("--fix", "--trials=1")[0]["findings"]
-    assert finding["fix"]["effect"].endswith("Check main.py:13, which did not run.")
+    assert finding["fix"]["effect"].endswith("The test never reached main.py:13.")
     assert Path("main.py").read_text() == program
 
 
@@ -199,3 +200,35 @@ def test_a_run_bears_out_an_edit_that_the_analysis_took_for_a_change(
     report, checks = run("--fix")
     assert [each["fix"]["verified"]["steps"] for each in report["findings"]] == [6]
     assert checks <= 2 and runs_by_itself()
+
+
+# `eval` keeps the static analysis from seeing the bug.
+TWO_PHASES = """\
+import torch
+teacher, student = torch.nn.Linear(3, 3), torch.nn.Linear(3, 3)
+def pretrain(steps):
+    optimizer = torch.optim.SGD(teacher.parameters(), lr=0.1)
+    for _ in range(steps):
+        teacher(torch.ones(3)).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+pretrain({steps})
+optimizer = torch.optim.SGD(student.parameters(), lr=0.1)
+batches = [torch.randn(3), torch.randn(3)]
+label = eval("".join(["lambda x: ", "(teacher(x).tanh(), x)"]))
+targets = [label(x) for x in batches]
+for epoch in range(3):
+    for target, x in targets:
+        optimizer.zero_grad()
+        (student(x) - target).pow(2).sum().backward()
+        optimizer.step()
+"""
+
+
+@pytest.mark.parametrize("steps", [0, 30])
+def test_a_guess_that_breaks_or_ends_a_later_phase_is_not_offered(folder, steps):
+    program = TWO_PHASES.format(steps=steps)
+    Path("main.py").write_text(program)
+    (finding,) = run("--fix", "--unsafe-fixes")[0]["findings"]
+    assert (finding["rule"], finding["fix"]) == ("graph-reused", None)
+    assert Path("main.py").read_text() == program

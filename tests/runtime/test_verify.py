@@ -200,7 +200,7 @@ ONE, TWO = (1.0,), (2.0,)
         ([recording(), recording()], "no step was reached"),
         (
             [recording(ONE, crashes=[Crash("KeyError", "x", ())]), recording()],
-            "no reference exists",
+            "gives no gradients to compare with",
         ),
         ([recording(ONE, precisions={"torch.bfloat16"}), recording((1.01,))], "half precision"),
         ([recording(ONE), recording(TWO), recording(TWO)], "the run does not repeat"),

@@ -108,7 +108,7 @@ def test_each_cause_of_a_caught_error_is_told_once_with_its_diff(catching):
 
 def test_the_end_of_the_tracing_is_told_and_so_is_an_error_after_it(catching):
     account = catching[1].stderr
-    assert "The tracer saw 6 backward passes and 4 optimizer steps." in account
+    assert "autofix watched 6 backward passes and 4 optimizer steps." in account
     assert "What learns" in account
     assert "backward pass 8 has failed" in account and "watch(passes=16)" in account
 
@@ -157,7 +157,7 @@ def test_each_process_that_trains_gives_its_account_and_ctrl_c_ends_with_one(fol
     _, forked, spawned, own = account.split("What autofix saw")
     assert forked.startswith(" in fork") and "no bug" in forked
     assert spawned.startswith(" in spawn") and "h = h + 1" in spawned
-    assert "KeyboardInterrupt" in spawned and "saw 1 backward pass" in own
+    assert "KeyboardInterrupt" in spawned and "watched 1 backward pass" in own
     assert process.returncode == -signal.SIGINT
 
 

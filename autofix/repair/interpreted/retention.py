@@ -43,6 +43,7 @@ from autofix.repair.interpreted.replay import (
     outermost_atoms,
 )
 from autofix.repair.interpreted.updates import builders, with_actions
+from autofix.syntax.source import Source
 
 
 def stored_values(replay: Replay, life: Lifetime, *, nearby: bool) -> Iterable[Cut]:
@@ -236,11 +237,19 @@ def early_value(replay: Replay, life: Lifetime) -> EarlyValue | None:
     home, source = point.frame.host, point.frame.source
     block = with_actions(replay.machine, Block.around(source, source.statement(point.node)), home)
     uses = [
-        Use(source.statement(node), frame is home, _hidden(home, frame))
+        Use(statement, frame is home, _hidden(home, frame))
         for frame, node in reversed(stack_entries(first.point))
         if frame.source is source
+        for statement in _with_its_managers(source, source.statement(node))
     ]
     return EarlyValue(expression_at(point), block, builders(replay, block, home), uses)
+
+
+def _with_its_managers(source: Source, statement: ast.stmt) -> Iterator[ast.stmt]:
+    """The statement, and then each `with` directly around it, which may turn gradients off."""
+    yield statement
+    if isinstance(outer := source.parents[statement], ast.With):
+        yield from _with_its_managers(source, outer)
 
 
 def _hidden(home: Frame, frame: Frame) -> frozenset[str]:

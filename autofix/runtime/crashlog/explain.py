@@ -171,7 +171,7 @@ def _about_tensor(log: CrashLog) -> Iterator[str]:
     if subject_of(log) is Subject.WEIGHT:
         size = {"an LSTM cell": f" with hidden size {shape[1] // 4}"}.get(layer, "")
         owner = f"{layer}{size}" if "cell" in layer else f"a Linear({shape[0]}, {shape[1]})"
-        yield f"The tensor is a weight, not an activation: that of {owner}, transposed to {shape}."
+        yield f"The tensor is the weight of {owner}, transposed to {shape}."
     elif producer in _SAVE_THEIR_OUTPUT:
         yield (
             f"The tensor is an activation of shape {shape}: the output of "

@@ -169,7 +169,8 @@ class ProcessFacts:
 
     def name(self, weight: SeenWeight) -> str:
         model = self.models[weight.model].name if weight.model >= 0 else ""
-        return ".".join(filter(None, (model, weight.path))) or "(not in the model)"
+        nameless = "(not in the model)" if weight.made else "(plain tensor)"
+        return ".".join(filter(None, (model, weight.path))) or nameless
 
     def holders(self, weights: Iterable[SeenWeight]) -> list[SeenOptimizer]:
         numbers = sorted({number for each in weights for number, _ in each.holders})

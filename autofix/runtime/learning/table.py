@@ -41,7 +41,7 @@ _WORDS = {
     Progress.ZERO_GRADIENT: ("gets only zeros", Tone.WARNING),
     Progress.UNMOVED: ("weights never move", Tone.WARNING),
     Progress.LEARNS: ("learns", Tone.GOOD),
-    Progress.FOLLOWS: ("moves with no gradient", Tone.PLAIN),
+    Progress.FOLLOWS: ("updated without gradients", Tone.PLAIN),
     Progress.FROZEN: ("frozen", Tone.PLAIN),
     Progress.IDLE: ("no gradient, no optimizer", Tone.PLAIN),
 }

@@ -78,7 +78,7 @@ def library_frames() -> list[FrameType]:
 
 def serialised(stack: Stack) -> list[list[object]]:
     """Outermost first: file, line, and the exact span where this Python knows it."""
-    return [[path, line, _span(code, at)] for path, line, at, code in reversed(stack)]
+    return [[path, line, span_of(code, at)] for path, line, at, code in reversed(stack)]
 
 
 def blind(cause: str) -> None:
@@ -86,7 +86,7 @@ def blind(cause: str) -> None:
     emit_once("blind", cause=cause, stack=serialised(here()[:1]))
 
 
-def _span(code: CodeType, instruction: int) -> list[int] | None:
+def span_of(code: CodeType, instruction: int) -> list[int] | None:
     positions: Iterable[Any] = getattr(code, "co_positions", tuple)()
     found = next(islice(positions, instruction // 2, None), None)
     if found is None or None in found:

@@ -50,8 +50,11 @@ def taken() -> int:
 
 
 def progress() -> int:
-    """How far the run has come, as the limit counts it."""
-    return max([0, *_passes.values(), *(record.steps for record in list(_records.values()))])
+    """How far the run has come, as the limit counts it.
+
+    An optimizer that is gone counts too, or a run with this limit would end in its phase.
+    """
+    return max([0, *_passes.values(), *Counter(_history).values()])
 
 
 def optimizer_at(step: int) -> int | None:

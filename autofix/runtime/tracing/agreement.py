@@ -29,15 +29,15 @@ class Likeness(Enum):
 
 
 _DOUBTS = {
-    Likeness.PRINTS_OTHERWISE: "The gradients stay the same, but the program prints other numbers.",
+    Likeness.PRINTS_OTHERWISE: "The gradients are the same, but printed numbers differ.",
     Likeness.UNSTEADY: (
-        "Your program gives other gradients each time, so they could not be compared. Seed it."
+        "Your program's gradients vary between runs, so they could not be compared. Seed it."
     ),
     Likeness.NO_STEP: (
         "Your program took no optimizer step, so its gradients could not be compared."
     ),
     Likeness.NO_REFERENCE: (
-        "The crash is gone. Check the gradients, as the original gives none to compare them with."
+        "The crash is gone, but the gradients are unchecked: the original gives none to compare."
     ),
 }
 
@@ -57,8 +57,8 @@ class Agreement(NamedTuple):
     def __str__(self) -> str:
         steps = counted(self.steps, "step")
         if self.likeness is Likeness.EXACT:
-            return f"Your program now runs, and got the right gradients on {steps}."
-        return f"Your program now runs ({steps}), and the fix cuts off no gradient."
+            return f"With this fix, your program got the right gradients on {steps}."
+        return f"With this fix, your program ran {steps}, and no weight lost its gradient."
 
 
 def cures(before: TracedVersion, after: TracedVersion, claims: list[Claim]) -> bool:
@@ -66,7 +66,7 @@ def cures(before: TracedVersion, after: TracedVersion, claims: list[Claim]) -> b
     old, new = before.recording, after.recording
     if any(each.cause in after.causes for each in claims) or not new.counts["torch"]:
         return False
-    if new.ending is Ending.TIMEOUT and len(new.steps) < len(old.steps):
+    if _ends_sooner(old, new):
         return False
     if before.dies_early:
         # The run now gets further, so a bug that it meets next is not the edit's doing.
@@ -74,6 +74,14 @@ def cures(before: TracedVersion, after: TracedVersion, claims: list[Claim]) -> b
     known = {(crash.kind, crash.message) for crash in old.crashes}
     is_known = old.has_failed and all((each.kind, each.message) in known for each in new.crashes)
     return (is_known or not new.has_failed) and after.causes <= before.causes
+
+
+def _ends_sooner(old: Recording, new: Recording) -> bool:
+    """Whether the edited program hangs or quits early, which hides a bug and does not cure it."""
+    if new.ending is Ending.TIMEOUT:
+        return len(new.steps) < len(old.steps)
+    is_shorter = all(new.counts[each] < old.counts[each] for each in ("backward", "step"))
+    return is_shorter and new.ending is Ending.EXITED and not new.has_failed
 
 
 def agreement_of(
@@ -135,10 +143,10 @@ def judgement_of(agreement: Agreement, obligation: Obligation, after: TracedVers
         return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, _DOUBTS[likeness])
     if not obligation.doubt:
         return Judgement(Verdict.PROVED, Equivalence.SAME, steps=steps)
-    doubt = f"Your program got the right gradients on {counted(steps, 'step')}. With other inputs "
-    doubt += f"or options, {obligation.doubt[0].lower()}{obligation.doubt[1:].rstrip('.')}."
+    doubt = f"With this fix, your program got the right gradients on {counted(steps, 'step')}. "
+    doubt += f"That does not cover other inputs or options. {sentence(obligation.doubt)}"
     unrun = after.unrun(obligation.lines)
     if obligation.can_be_met and not unrun:
         return Judgement(Verdict.VERIFIED, Equivalence.SAME_IN_SIGHT, doubt, steps=steps)
-    doubt += "".join(f" Check {path}:{line}, which did not run." for path, line in unrun[:1])
+    doubt += "".join(f" The test never reached {path}:{line}." for path, line in unrun[:1])
     return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, doubt)

@@ -67,7 +67,9 @@ class ScratchRuns:
                 contents = {n: self._files.sources.load(n).encode(t) for n, t in texts.items()}
             except WorkspaceError:
                 return None  # A fix that cannot be saved is not worth a run.
-            self._say(f"trying a fix on a copy of the project: run {len(self._known) + 1}")
+            self._say(
+                f"Testing possible fixes on a copy of the project (run {len(self._known) + 1})."
+            )
             lines = _statements_from(project, watched)
             variant = Variant(contents, True, lines, allows_view_writes=allows_view_writes)
             self._known[key] = launch(self._command, variant)

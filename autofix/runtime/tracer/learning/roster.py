@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import linecache
 import math
 import re
@@ -10,7 +11,7 @@ from typing import Any, Iterator, NamedTuple
 import torch
 from torch.nn import Module
 
-from ..stacks import Stack
+from ..stacks import Stack, span_of
 from . import measures, origins
 
 _MOST_WEIGHTS = 20_000
@@ -206,9 +207,21 @@ def own_name(made: Stack) -> str:
 
 def _variable_at(stack: Stack) -> str:
     """The variable that the program keeps a new object in, which is how its author knows it."""
-    for _, number, _, code in stack:
+    for _, number, instruction, code in stack:
         line = linecache.getline(code.co_filename, number)
         if not line.lstrip().startswith("return "):
             found = _ASSIGNMENT.match(line)
-            return found[1] if found else ""
+            return found[1] if found else _paired_target(line, span_of(code, instruction))
     return ""
+
+
+def _paired_target(line: str, span: list[int] | None) -> str:
+    """In `teacher, student = Net(64), Net(8)`, the variable that gets the value at the span."""
+    try:
+        statement: Any = ast.parse(line.strip()).body[0]
+        pairs = list(zip(statement.targets[0].elts, statement.value.elts))
+    except (SyntaxError, IndexError, AttributeError):
+        return ""
+    column = span[1] - (len(line) - len(line.lstrip())) if span else -1
+    target = next((t for t, v in pairs if v.col_offset <= column < v.end_col_offset), None)
+    return getattr(target, "id", "") or getattr(target, "attr", "")
