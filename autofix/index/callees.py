@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from autofix import limits
 from autofix.index.project import Project
@@ -24,8 +24,9 @@ def may_detach_argument(project: Project, call: ast.AST) -> bool:
         paths = project.files_with(Query.word(max(keywords, key=len)))
         methods += _methods(project, paths, "forward")
     return any(
-        not _detached_names(cls, method).isdisjoint(_given(method, len(call.args), keywords))
+        not _detached_names(cls, method).isdisjoint(filled)
         for cls, method in methods
+        if (filled := filled_parameters(method, len(call.args), keywords, is_open=True))
     )
 
 
@@ -40,11 +41,23 @@ def _methods(
             )
 
 
-def _given(method: FunctionNode, count: int, keywords: list[str]) -> list[str]:
-    """The parameters that the call fills, or none if the method would refuse it."""
-    ordered = [each.arg for each in method.args.posonlyargs + method.args.args][1:]
-    names = {*ordered[count:], *(each.arg for each in method.args.kwonlyargs)}
-    return [*ordered[:count], *keywords] if count <= len(ordered) and names >= {*keywords} else []
+def filled_parameters(
+    method: FunctionNode, count: int, keywords: Collection[str], *, is_open: bool
+) -> list[str] | None:
+    """The parameters that a call's arguments fill, or None if the method would refuse the call.
+
+    An open call has further arguments that are not known.
+    """
+    signature = method.args
+    ordered = [each.arg for each in signature.posonlyargs + signature.args][1:]
+    required = ordered[count : len(ordered) - len(signature.defaults)]
+    names = {*ordered[count:], *(each.arg for each in signature.kwonlyargs)}
+    fits = (
+        (count <= len(ordered) or signature.vararg is not None)
+        and (names.issuperset(keywords) or signature.kwarg is not None)
+        and (is_open or set(required).issubset(keywords))
+    )
+    return [*ordered[:count], *keywords] if fits else None
 
 
 def _detached_names(cls: ast.ClassDef, method: FunctionNode) -> set[str]:

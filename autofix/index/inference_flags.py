@@ -22,7 +22,7 @@ def is_for_inference(project: Project, source: Source, flag: str, *, default: bo
             if isinstance(node, ast.keyword) and getattr(node.value, "value", None) is not default
         ]
 
-    if "self.training" in source.text and any(overrides([source.path])):
+    if "training" in source.text and any(overrides([source.path])):
         return all(overrides(project.files_with(Query.word(flag))))
     return not default and _needs_gradients_off(project, flag)
 

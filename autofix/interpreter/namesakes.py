@@ -12,6 +12,7 @@ import re
 from autofix.domain.tensors import Unknown
 from autofix.domain.values import Arguments, Class, Instance, Namespace, Value
 from autofix.index.bindings import bindings
+from autofix.index.callees import filled_parameters
 from autofix.index.project import module_path
 from autofix.index.searches import Query
 from autofix.interpreter.imports import namespace
@@ -60,15 +61,8 @@ def _is_given(m: Machine, unknown: Unknown) -> bool:
 def _takes(statement: ast.stmt, method: str, arguments: Arguments) -> bool:
     if not (isinstance(statement, FunctionNode) and statement.name == method):
         return False
-    signature, count = statement.args, len(arguments.positional) + 1
-    ordered = [each.arg for each in signature.posonlyargs + signature.args]
-    required = ordered[count : len(ordered) - len(signature.defaults)]
-    names = {*ordered[count:], *(each.arg for each in signature.kwonlyargs)}
-    return (
-        (count <= len(ordered) or signature.vararg is not None)
-        and (names >= arguments.named.keys() or signature.kwarg is not None)
-        and (arguments.is_open or arguments.named.keys() >= set(required))
-    )
+    count, named = len(arguments.positional), arguments.named
+    return filled_parameters(statement, count, named, is_open=arguments.is_open) is not None
 
 
 def sole_function(m: Machine, space: Namespace, name: str) -> Value | None:

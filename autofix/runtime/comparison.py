@@ -105,9 +105,12 @@ def _rounding_of(*recordings: Recording) -> float:
     return max(_ROUNDING[each] for one in recordings for each in ("", *one.precisions))
 
 
+def _largest(step: RecordedStep) -> float:
+    return max(filter(isfinite, (hypot(*each.sketch) for each in step.gradients)), default=0)
+
+
 def _floor(step: RecordedStep, allowed: float) -> float:
-    sizes = filter(isfinite, (hypot(*each.sketch) for each in step.gradients))
-    return _NOISE * allowed * max(sizes, default=0)
+    return _NOISE * allowed * _largest(step)
 
 
 def paired(
@@ -194,11 +197,20 @@ def _gap(old: Gradient, new: Gradient, rounding: float, floor: float) -> Paramet
     )
 
 
-def learners(recording: Recording) -> set[tuple[str, str]]:
-    """The parameters that got a gradient other than zero."""
-    return {
-        (step.worker, gradient.identity)
-        for step in recording.steps
-        for gradient in step.gradients
-        if step.kind and any(gradient.sketch)
-    }
+def noise_at(step: RecordedStep) -> float:
+    """The norm below which a gradient may be only rounding, as that of a bias which cancels is."""
+    return _ROUNDING["torch.float32"] * _largest(step)
+
+
+def stops_learning(before: Recording, after: Recording) -> bool:
+    """Whether a parameter has lost its gradient, or gets zeros where it got more than noise."""
+    now = [(step.worker, each) for step in after.steps if step.kind for each in step.gradients]
+    given = {(worker, each.identity) for worker, each in now if each.digest}
+    nonzero = {(worker, each.identity) for worker, each in now if any(each.sketch)}
+    for step in (each for each in before.steps if each.kind):
+        noise = noise_at(step)
+        for each in step.gradients:
+            kept = given if hypot(*each.sketch) <= noise else nonzero
+            if any(each.sketch) and (step.worker, each.identity) not in kept:
+                return True
+    return False

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import dist, hypot, isfinite
 
 from autofix.backports import StrEnum
-from autofix.runtime.comparison import paired
+from autofix.runtime.comparison import noise_at, paired
 from autofix.runtime.recording import Ending, Gradient, RecordedStep, Recording
 
 
@@ -70,6 +70,7 @@ class _History:
     is_held: bool
     has_gradient: bool = False
     is_nonzero: bool = False
+    exceeds_noise: bool = False
     is_finite: bool = True
     weights: list[str] = field(default_factory=list)
 
@@ -118,12 +119,14 @@ def _histories(recording: Recording) -> dict[str, _History]:
     found: dict[str, _History] = {}
     # A parameter may be older than its optimizer, and is known by that.
     for step in sorted(recording.steps, key=lambda each: not each.kind):
+        noise = noise_at(step)
         for each in step.gradients:
             fresh = _History(each.name, _optimizer_of(step), bool(step.kind))
             history = found.setdefault(each.identity, fresh)
             if history.is_held == bool(step.kind):
                 history.has_gradient |= bool(each.digest)
                 history.is_nonzero |= any(each.sketch)
+                history.exceeds_noise |= hypot(*each.sketch) > noise
                 history.is_finite &= all(map(isfinite, each.sketch))
                 is_new = step.worker == recording.steps[0].worker or not history.weights
                 history.weights += [each.weights] * bool(each.weights and is_new)
@@ -150,7 +153,9 @@ def _laggards(
         else:
             fate = after.fate if after else Fate.NO_GRADIENT
         if fate is not None:
-            yield Laggard(before.name, (after and after.optimizer) or before.optimizer, fate, True)
+            optimizer = (after and after.optimizer) or before.optimizer
+            has_learned = before.exceeds_noise or fate is not Fate.ONLY_ZEROS
+            yield Laggard(before.name, optimizer, fate, has_learned)
     for after in new.values():
         if id(after) not in told and after.fate and after.is_held and not after.is_frozen:
             yield Laggard(after.name, after.optimizer, after.fate, False)

@@ -49,11 +49,7 @@ def sentences(facts: Retraining) -> Iterator[str]:
     if facts.laggards and facts.learners:
         yield f"The rest still learn: {counted(len(facts.learners), 'parameter tensor')}."
     elif facts.learners:
-        learn = (
-            counted(len(facts.learners), "parameter tensor")
-            + " learn"
-            + "s" * (len(facts.learners) == 1)
-        )
+        learn = counted(len(facts.learners), "parameter tensor learns", "parameter tensors learn")
         yield f"{learn}, and none has stopped learning."
     elif not facts.laggards:
         yield "Nothing gets a gradient other than zero."

@@ -2,13 +2,14 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from command_line import autofix, git, tree, write
 
 from autofix.runtime import verification
-from autofix.runtime.comparison import compare, rank_apart
+from autofix.runtime.comparison import compare, rank_apart, stops_learning
 from autofix.runtime.line_changes import changed_statements, origins
 from autofix.runtime.process import Command
 from autofix.runtime.recording import Crash, Ending, Gradient, RecordedStep, Recording
@@ -253,3 +254,18 @@ def test_only_statements_count_as_changed_code():
 
 def test_lines_are_traced_back_through_insertions_and_moves():
     assert origins("a\nb\nc\nd\ne\n", "new\na\nc\nd\nb\ne\n") == [1, 1, 3, 4, 2, 5]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "has_stopped"),
+    [((2e-7,), (0.0,), False), ((1e-3,), (0.0,), True), ((2e-7,), (), True)],
+)
+def test_a_gradient_that_was_only_rounding_may_become_zero(before, after, has_stopped):
+    def with_bias(values):
+        bias = Gradient("b", repr(values) if values else "", values, "b")
+        (step,) = recording(ONE).steps
+        return Recording(
+            Ending.EXITED, 0, 1.0, steps=[replace(step, gradients=(*step.gradients, bias))]
+        )
+
+    assert stops_learning(with_bias(before), with_bias(after)) is has_stopped

@@ -11,7 +11,7 @@ from autofix.proof.doubts import sentence
 from autofix.proof.verdicts import Judgement, Verdict
 from autofix.report.style import counted
 from autofix.runtime.claims import Claim
-from autofix.runtime.comparison import compare, learners
+from autofix.runtime.comparison import compare, stops_learning
 from autofix.runtime.printouts import other_rows
 from autofix.runtime.recording import Ending, Recording
 from autofix.runtime.tracing.obligations import Obligation
@@ -109,7 +109,7 @@ def agreement_of(
 
 def _without_reference(before: TracedVersion, after: TracedVersion) -> Agreement:
     new = after.recording
-    if not learners(before.recording) <= learners(new) and before.dies_early:
+    if before.dies_early and stops_learning(before.recording, new):
         return Agreement(Likeness.STOPS_LEARNING)
     is_training = not new.has_failed and any(any(g.sketch) for s in new.steps for g in s.gradients)
     return Agreement(Likeness.NO_REFERENCE, len(new.steps) if is_training else 0)
@@ -118,7 +118,7 @@ def _without_reference(before: TracedVersion, after: TracedVersion) -> Agreement
 def _against(reference: Recording, run: Recording) -> Agreement:
     comparison = compare(reference, run)
     if comparison.difference is not None:
-        if not learners(reference) <= learners(run):
+        if stops_learning(reference, run):
             return Agreement(Likeness.STOPS_LEARNING)
         return Agreement(Likeness.DIFFERS, 0, comparison.difference.step.number > 1)
     if not comparison.steps:
