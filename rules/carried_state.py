@@ -63,7 +63,7 @@ class CarriedState(Rule):
             SECOND_TIME if hazard.freed else MODIFIED,
             advice="Decide how far back gradients should flow, and detach the value at "
             "that boundary.",
-            here="kept here, with its graph",
+            here="the result lives on into the next update",
             saved="the graph is built here",
             written="this backward pass frees it"
             if hazard.freed

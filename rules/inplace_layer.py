@@ -30,10 +30,14 @@ pre-activation residual, or the layer's result is discarded, clearing it would c
 forward pass, so the fix clones the tensor between the save and the write. If no clone can be
 proved safe, it clears the flag and rewrites each `layer(x)` as `x = layer(x)`.
 
+If a package has built the layer, the fix turns off that package's option. Where there is none, it
+clears the flags of that one network once it is built, and leaves you or `autofix run` to check that
+the values stay the same.
+
 ## The wrong cure
 
-Clearing the flag on the ReLU does not help: it saves its output either way. Clearing every flag in
-the model costs memory, and changes the forward pass wherever the code relies on the write.
+Clearing the flag on the ReLU does not help: it saves its output either way. Clearing every flag
+unchecked costs memory, and changes the forward pass wherever the code relies on the write.
 
 ## When it is unsafe
 

@@ -26,22 +26,22 @@ _GROUNDS = {
     Ground.ARGUMENT: "it writes to an argument",
     Ground.VIEW: "it writes to a view that torch may protect",
     Ground.LEAF: "it writes to a tensor that may be a leaf",
-    Ground.MAYBE_SAVED: "{saves} may have saved what it writes to",
-    Ground.SAVED: "{saves} saves what it writes to",
+    Ground.MAYBE_SAVED: "the tensor may be saved for the backward pass {saves}",
+    Ground.SAVED: "the tensor is saved for the backward pass {saves}",
 }
 _HARMLESS = "no bug showed in the cases that were checked", 0
 _RUNS = {
-    None: ("no way to reach it was found", 1),
-    SiteStatus.PLAIN: ("it seems to be no tensor", -2),
+    None: ("the check found no way to reach this line", 1),
+    SiteStatus.PLAIN: ("what it writes to does not seem to be a tensor", -2),
     SiteStatus.IDLE: ("no call of the layer was found", 0),
-    SiteStatus.VAGUE: ("it was saved, but may be a number or an array", 1),
+    SiteStatus.VAGUE: ("what it writes to may be only a number or an array", 1),
     SiteStatus.BLIND_STEP: ("the optimizer's parameters are not known", 1),
     SiteStatus.UNSEEN_MAKER: ("the tensor comes from code that autofix cannot read", 2),
     SiteStatus.CUT_SHORT: ("the code from there to the backward pass is too long to check", 2),
-    SiteStatus.FAULTY: ("it may crash for other inputs than the code shows", 3),
+    SiteStatus.FAULTY: ("with other inputs, the program may crash", 3),
 }
 """The words for what the runs showed of a write, and how much that adds to the suspicion."""
-_TOO_MANY = "it has too many callers to check them all", 1
+_TOO_MANY = "its function has too many callers to check them all", 1
 _SUSPICION = {Ground.SAVED: 2, Ground.MAYBE_SAVED: 1, Ground.LEAF: 1, Ground.VIEW: 1}
 
 
@@ -81,5 +81,5 @@ def _nearest_save(write: WriteVerdict) -> str:
     """Name the nearest save by its distance, which is the same in a notebook as in our text."""
     above = min((write.line - line for line in write.saves if line <= write.line), default=None)
     if above is None:
-        return "an earlier round of the loop"
-    return ("this line", "the line above")[above] if above < 2 else f"code {above} lines above"
+        return "in an earlier iteration"
+    return ("on this line", "one line above")[above] if above < 2 else f"{above} lines above"

@@ -32,10 +32,12 @@ from autofix.index.bindings import bindings, is_main_guard
 from autofix.index.function_facts import top_level_parts
 from autofix.index.inference_flags import is_for_inference
 from autofix.index.mentions import last_name, mentions_in
+from autofix.index.parametrization import listed_texts
 from autofix.index.project import Project, module_path
 from autofix.index.sites import names_in, nodes_in
 from autofix.interpreter import calls, imports
 from autofix.interpreter.classes import member_of, new_instance, own_member
+from autofix.interpreter.conditions import choose_candidate
 from autofix.interpreter.machine import Machine
 from autofix.interpreter.native import Builtin
 from autofix.interpreter.repeats import experience
@@ -376,6 +378,9 @@ def _argument(
     m: Machine, function: Function, parameter: ast.arg, default: ast.expr | None
 ) -> Value:
     identity = m.unique(hash(parameter.arg))
+    if texts := listed_texts(function.node, parameter.arg):
+        m.node = next(iter(texts.values()))
+        return Const(choose_candidate(m, NonTensor(identity), {each: each for each in texts}))
     value = None if default is None else calls.default_value(m, function, default)
     if (
         isinstance(value, Const)

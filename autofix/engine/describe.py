@@ -41,6 +41,7 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
         other_error=(MODIFIED if hazard.freed else SECOND_TIME)
         if hazard.may_raise_either
         else None,
+        is_about_a_result=hazard.saved_result and not hazard.freed,
         said_by_labels=text.why if text.labels_say_why and hazard.saved else "",
     )
 

@@ -56,7 +56,7 @@ class Fix:
     """Whether the fix is unsafe only for want of a proof, and is meant to change nothing."""
     verified_steps: int = 0
     """The number of steps on which the user's own run has shown the fix to be right."""
-    check: str = ""
+    check: str = field(default="", compare=False)
     """What a run of the fixed program showed, as a sentence."""
 
     @property
@@ -98,6 +98,8 @@ class Finding:
     """What torch may raise instead, if an old graph is partly freed and partly overwritten."""
     is_suspicion: bool = False
     """Whether only a crash log suggests it, and no analysis has shown it."""
+    is_about_a_result: bool = False
+    """Whether the tensor at fault was saved as an operation's result, and so has a `grad_fn`."""
     said_by_labels: str = ""
     """The start of `why`, if the labels on the code say the same. A short report leaves it out."""
 

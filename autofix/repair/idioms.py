@@ -12,6 +12,7 @@ from autofix.syntax.source import Source
 
 _SINGLE_STATE_CELLS = frozenset({"GRU", "GRUCell", "RNN", "RNNCell"})
 _PAIRED_STATE_CELLS = frozenset({"LSTM", "LSTMCell"})
+_STORING_METHODS = frozenset({"append", "appendleft", "extend", "insert", "push", "put", "store"})
 
 
 def is_write_syntax(node: ast.AST) -> bool:
@@ -166,3 +167,13 @@ def unused_name(source: Source, node: ast.AST, *names: str) -> str:
     taken = {getattr(each, "id", "") or getattr(each, "arg", "") for each in ast.walk(scope)}
     numbered = (f"{names[-1]}_{number}" for number in count(2))
     return next(each for each in chain(names, numbered) if each not in taken)
+
+
+def stored_by(node: ast.AST) -> list[ast.expr]:
+    """The values that a statement puts into a container, by a method or by an index."""
+    match node:
+        case ast.Expr(ast.Call(args=values) as call) if called_name(call) in _STORING_METHODS:
+            return values
+        case ast.Assign([ast.Subscript()], value):
+            return [value]
+    return []

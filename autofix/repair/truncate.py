@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
+from autofix.index.sites import nodes_in
 from autofix.model.equivalence import Equivalence
 from autofix.model.hazards import Retainer
 from autofix.repair import lost_parameter, no_grad, recompute, reset
@@ -18,8 +20,8 @@ from autofix.repair.candidates import (
     quote,
 )
 from autofix.repair.detach import UNUSED
-from autofix.repair.evidence import Form, Layer, Statement, Variable
-from autofix.repair.idioms import called_name, mixes_cells, unused_name
+from autofix.repair.evidence import Expression, Form, Layer, Statement, Variable
+from autofix.repair.idioms import called_name, mixes_cells, stored_by, unused_name
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
 
@@ -63,8 +65,21 @@ def _cut(edits: tuple[Edit, ...], summary: str) -> Candidate:
 
 def _detach_on_the_way_in(context: RepairContext, *, nearby: bool) -> Iterator[Candidate]:
     for cut in context.evidence.stored_values(nearby=nearby):
-        edits, codes = call_on("detach()", cut)
+        twins = [twin for each in cut for twin in _stored_in_other_arms(each)]
+        edits, codes = call_on("detach()", [*cut, *twins])
         yield _cut(edits, f"Detach {codes} before the value is stored.")
+
+
+def _stored_in_other_arms(stored: Expression) -> Iterator[Expression]:
+    """Where another arm of an `if` stores the same value, as a buffer does once it is full."""
+    source, node = stored
+    for inner, outer in pairwise(source.ancestors(node)):
+        if not isinstance(outer, ast.If) or inner is outer.test:
+            continue
+        for statement in outer.orelse if inner in outer.body else outer.body:
+            for value in (each for part in nodes_in(statement) for each in stored_by(part)):
+                members = getattr(value, "elts", [value])
+                yield from (Expression(source, e) for e in members if ast.dump(e) == ast.dump(node))
 
 
 def _detach_what_is_averaged(context: RepairContext) -> Iterator[Candidate]:

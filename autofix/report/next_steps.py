@@ -30,6 +30,10 @@ def next_steps(report: Report) -> Iterator[NextStep]:
         yield from _searches(report)
         return
     yield from (NextStep("Undo", command) for command in report.undo)
+    if not report.dry_run and any(
+        e.fixed and e.fix and not e.fix.is_trusted for e in report.findings
+    ):
+        yield NextStep("See what learns now", _run_command(report, "--steps=5"))
     if report.dry_run and report.changed:
         command = report.apply_command or _again(report, writes=True, unsafe=report.unsafe_fixes)
         yield NextStep("Apply the fixes" if report.is_check else "Apply the patch", command)
@@ -60,9 +64,9 @@ def _searches(report: Report) -> Iterator[NextStep]:
         yield NextStep(purpose, command)
 
 
-def _run_command(report: Report) -> str:
+def _run_command(report: Report, *options: str) -> str:
     path = [] if report.base is None else [f"--path={report.base}"]
-    return shlex.join(["autofix", "run", *path, "--", "python", "SCRIPT"])
+    return shlex.join(["autofix", "run", *options, *path, "--", "python", "SCRIPT"])
 
 
 def _again(report: Report, *, writes: bool, unsafe: bool) -> str:

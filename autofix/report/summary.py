@@ -51,9 +51,10 @@ def _what_is_open(report: Report) -> Iterator[str]:
     if report.is_of_a_run:
         return
     if left and report.findings:
-        where = f" in {left:,} of them" if cleared else ""
-        others = _writes(left + cleared, "other ")
-        yield f"No bug was seen in {others}, though the check can miss one{where}."
+        if cleared:
+            yield f"{_writes(cleared, 'other ')} {'is' if cleared == 1 else 'are'} harmless."
+        others = f"{left:,} more" if cleared else _writes(left, "other ")
+        yield f"No bug was seen in {others}, but the check can miss bugs."
     elif left:
         share = f"{left:,} of " if cleared else ""
         yield f"The check can miss a bug: it is unsure about {share}{_writes(left + cleared)}."

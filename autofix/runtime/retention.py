@@ -7,12 +7,10 @@ from dataclasses import dataclass
 
 from autofix.model.hazards import Retainer
 from autofix.model.locations import Location, Stack
-from autofix.repair.idioms import called_name
+from autofix.repair.idioms import called_name, stored_by
 from autofix.runtime.locator import Locator, shared_depth
 from autofix.syntax.locating import location
 from autofix.syntax.source import Source
-
-_STORING_METHODS = frozenset({"append", "appendleft", "extend", "insert", "push", "put", "store"})
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,8 @@ def bound_by(statement: ast.stmt) -> list[ast.expr]:
 def _stored(source: Source, statement: ast.stmt, bound: list[ast.expr]) -> Retention | None:
     value = getattr(statement, "value", None)
     if isinstance(statement, ast.Expr) and isinstance(value, ast.Call):
-        if called_name(value) in _STORING_METHODS and value.args:
-            return Retention(location(source, value), Retainer.STORE, tuple(value.args))
+        if values := stored_by(statement):
+            return Retention(location(source, value), Retainer.STORE, tuple(values))
         if called_name(value) == "setattr":
             return Retention(location(source, value), Retainer.STORE, tuple(value.args[2:]))
     lasting = [each for each in bound if not isinstance(each, ast.Name)]

@@ -57,7 +57,7 @@ def test_thorough_runs_the_callers_that_a_limit_left_out():
     }
     usual, thorough = (repair(sources, ["a.py"], Options(thorough=on)) for on in (False, True))
     assert [each.reason for each in usual.examination.unexamined] == [
-        "it writes to an argument; it has too many callers to check them all"
+        "it writes to an argument; its function has too many callers to check them all"
     ]
     assert [each.place.line for each in thorough.findings] == [3]
     assert not thorough.examination.unexamined
@@ -91,7 +91,9 @@ def gate(x):
     return g
 """)
     said = autofix("--dry-run", ".").stderr.decode()
-    assert "look first at:\n  a.py:8: the line above saves what it writes to" in said
+    assert (
+        "look first at:\n  a.py:8: the tensor is saved for the backward pass one line above" in said
+    )
     assert "a.py:3" not in said
     assert "autofix run -- python SCRIPT" in said
 

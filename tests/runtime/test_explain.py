@@ -179,6 +179,13 @@ def test_the_finding_that_fits_comes_first(folder):
     assert report["log"]["fitting"] == [report["findings"][0]["fingerprint"]]
 
 
+def test_a_saved_result_does_not_fit_a_log_whose_tensor_has_no_grad_fn(folder):
+    write({"net.py": NET.format("torch.sigmoid").encode()})
+    error = ACTIVATION.replace(", which is output 0 of SigmoidBackward0,", "")
+    report = explained(log("", frame(17, "h.sum().backward()"), error))
+    assert (len(report["findings"]), report["log"]["fitting"]) == (1, [])
+
+
 def test_a_log_backs_a_suspicion_whose_fix_is_unsafe(folder):
     text = NET.format("eval(input())")
     Path("net.py").write_text(text)

@@ -188,10 +188,9 @@ def _about_tensor(log: CrashLog) -> Iterator[str]:
     elif re.search("Long|Int|Bool|Byte", message.tensor_type):
         yield f"The tensor, of shape {shape}, holds indices, labels or a mask."
     else:
-        example = f"that of {layer}" if layer else "that of a convolution or a norm"
         yield (
-            f"The tensor, of shape {shape}, has no history: an input, a buffer, or a weight "
-            f"such as {example}."
+            f"The tensor, of shape {shape}, has no `grad_fn`. So it is an input, a mask, a buffer "
+            f"or a weight{f' of {layer}' if layer else ''}."
         )
     count = message.version - message.expected
     times = {1: "once", 2: "twice"}.get(count, f"{count} times")

@@ -73,6 +73,9 @@ class PlacedLog:
 
     def _has_same_subject(self, finding: Finding) -> bool:
         """What an update overwrites is a weight, and what any other write does is none."""
+        message = self.log.message
+        if finding.is_about_a_result and message.shape is not None and not message.producer:
+            return False  # The log would name the operation whose result it is.
         is_about_weights = finding.rule in _WEIGHT_RULES or is_lifetime_rule(finding.rule)
         ruled_out = Subject.ACTIVATION if is_about_weights else Subject.WEIGHT
         return subject_of(self.log) is not ruled_out

@@ -12,6 +12,7 @@ from itertools import takewhile
 from autofix.engine.describe import describe
 from autofix.model.findings import Finding, Fix, Identity, Outcome, Safety
 from autofix.model.hazards import HazardKind
+from autofix.report.style import counted
 from autofix.runtime.claims import Claim
 from autofix.runtime.tracing.checker import find_traced_fix
 from autofix.runtime.tracing.findings import shows
@@ -49,11 +50,23 @@ class RunRepairer:
         while claim := next((each for each in self._open() if each.identity not in sought), None):
             sought.add(claim.identity)
             self._search(claim)
+        self._note_what_ran()
         sources = {change.path: change.after for fix in self._applied for change in fix.changes}
         in_order = sorted(self._findings.values(), key=lambda f: (f.place.path, f.place.line))
         return replace(
             self._static, findings=tuple(in_order), sources=sources, applied=tuple(self._applied)
         )
+
+    def _note_what_ran(self) -> None:
+        """Say how far the trial went, for each fix whose gradients it could not compare."""
+        if self._version.is_users_run or not self._owners or self._version.recording.has_failed:
+            return
+        steps = counted(self._version.recording.counts["step"], "step")
+        check = f"With this fix, the bug did not come back in a test of {steps}."
+
+        for key in filter(None, self._owners.values()):
+            if (finding := self._findings[key]).fixed and finding.fix and not finding.fix.check:
+                self._findings[key] = replace(finding, fix=replace(finding.fix, check=check))
 
     def _describe(self) -> None:
         """Gives each new bug its finding: the analysis's, if that has one."""
