@@ -65,10 +65,10 @@ class CarriedState(Rule):
             "that boundary.",
             here="the result lives on into the next update",
             saved="the graph is built here",
-            written="this backward pass frees it"
+            written="this backward pass frees the graph"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="the next update's backward pass needs the old graph",
+            backward="the next update's backward pass needs that graph",
             labels_say_why=True,
         )
 

@@ -90,10 +90,10 @@ class GraphReused(Rule):
             "Otherwise compute it again for that loss.",
             here="computed here, with a graph" if is_once else "",
             saved="the shared graph is built here",
-            written="this backward pass frees it"
+            written="this backward pass frees the graph"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="a later backward pass needs it again",
+            backward="a later backward pass needs that graph",
             labels_say_why=True,
         )
 

@@ -67,10 +67,10 @@ class StoredGraph(Rule):
             "the network, compute it again in each update that uses it.",
             here="stored here, with its graph",
             saved="the graph is built here",
-            written="this backward pass frees it"
+            written="this backward pass frees the graph"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="the next update's backward pass needs the old graph",
+            backward="the next update's backward pass needs that graph",
             labels_say_why=True,
         )
 

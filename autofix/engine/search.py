@@ -131,9 +131,10 @@ def may_be_safe(task: FixTask[_Version]) -> bool:
 def fix_of(before: Project, repairs: Sequence[Repair[_Version]]) -> Fix:
     unsafe = [repair for repair in repairs if not repair.is_safe]
     doubted = [repair for repair in unsafe if not repair.verified_steps] or unsafe
+    first, *others = dict.fromkeys(repair.candidate.summary for repair in repairs)
     return Fix(
         Safety.UNSAFE if unsafe else Safety.SAFE,
-        " ".join(dict.fromkeys(repair.candidate.summary for repair in repairs)),
+        " ".join([first, *(f"Also {each[0].lower()}{each[1:]}" for each in others)]),
         " ".join(filter(None, dict.fromkeys(repair.effect for repair in doubted or repairs))),
         changes_between(before, repairs[-1].attempt.project),
         all(repair.may_be_exact for repair in repairs),

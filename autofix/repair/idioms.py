@@ -135,12 +135,16 @@ def _names_checkpointing(node: ast.AST) -> bool:
 
 
 def mixes_cells(source: Source) -> bool:
-    """Whether the file names recurrent layers whose states have different forms."""
-    layers = {
-        node.attr
-        for node in ast.walk(source.tree)
-        if isinstance(node, ast.Attribute) and _last_name(node.value) == "nn"
-    }
+    """Whether the file may build recurrent layers whose states have different forms."""
+    layers = set()
+    for node in ast.walk(source.tree):
+        match node:
+            case ast.Attribute(module, name) if _last_name(module) == "nn":
+                layers.add(name)
+            # A layer that is picked by name and given two sizes is most likely a recurrent one.
+            case ast.Call(ast.Call(ast.Name("getattr"), [module, _]), [_, _, *_]):
+                if _last_name(module) == "nn":
+                    return True
     return bool(layers & _PAIRED_STATE_CELLS and layers & _SINGLE_STATE_CELLS)
 
 

@@ -66,6 +66,12 @@ def _subject(block: Block, position: int, action: Action | None = None) -> str:
     return quote(block.source, value.elt if isinstance(value, ast.ListComp) else statement)
 
 
+def _later_pass(block: Block, position: int) -> str:
+    """The call of a backward pass, or words for it if the code is too long to quote."""
+    code = _subject(block, position, Action.BACKWARD)
+    return code if code.startswith("`") and code[1] != "." else "the later backward call"
+
+
 def _swaps(block: Block, write: int, backward: int) -> Iterator[_Move]:
     """Whole paragraphs first, and the later update alone before it with what lies between."""
     start, write_end = (
@@ -160,7 +166,7 @@ def write_after_backward(context: RepairContext) -> Iterator[Candidate]:
     last = write
     while last + 1 < backward and block.actions[last + 1] == {Action.WRITE_WEIGHTS}:
         last += 1
-    summary = f"Move {_subject(block, write)} below the backward pass."
+    summary = f"Move {_subject(block, write)} below {_later_pass(block, backward)}."
     reason = "Nothing between the two places reads what it writes."
     for end in dict.fromkeys((last, write)):
         yield replace(_moved(block, write, end, backward, summary), reason=reason)
@@ -187,13 +193,8 @@ def _trailing(block: Block, write: int, backward: int) -> int:
 
 def _deferred(block: Block, write: int, backward: int) -> Candidate:
     end = _trailing(block, write, backward)
-    return _moved(
-        block,
-        write,
-        end,
-        backward,
-        f"Move {_subject(block, write, Action.STEP)} below the backward pass.",
-    )
+    step, later = _subject(block, write, Action.STEP), _later_pass(block, backward)
+    return _moved(block, write, end, backward, f"Move {step} below {later}.")
 
 
 def defer_step(context: RepairContext) -> Iterator[Candidate]:
@@ -212,7 +213,7 @@ def defer_step(context: RepairContext) -> Iterator[Candidate]:
         if move.edits and not (is_wiped or is_late) and not _steps_again(block, write, backward):
             yield move
             for confined in confine.with_inputs(context):
-                limit = "use `inputs=` to limit that pass to the weights that it trains"
+                limit = "give that call `inputs=`, so that it only reaches its own weights"
                 summary = f"{move.summary[:-1]}, and {limit}."
                 yield replace(
                     move,

@@ -66,7 +66,8 @@ def _searches(report: Report) -> Iterator[NextStep]:
 
 def _run_command(report: Report, *options: str) -> str:
     path = [] if report.base is None else [f"--path={report.base}"]
-    return shlex.join(["autofix", "run", *options, *path, "--", "python", "SCRIPT"])
+    own = report.command[report.command.index("--") + 1 :] if report.is_of_a_run else ()
+    return shlex.join(["autofix", "run", *options, *path, "--", *(own or ("python", "SCRIPT"))])
 
 
 def _again(report: Report, *, writes: bool, unsafe: bool) -> str:

@@ -51,9 +51,7 @@ def _what_is_open(report: Report) -> Iterator[str]:
     if report.is_of_a_run:
         return
     if left and report.findings:
-        if cleared:
-            yield f"{_writes(cleared, 'other ')} {'is' if cleared == 1 else 'are'} harmless."
-        others = f"{left:,} more" if cleared else _writes(left, "other ")
+        others = _writes(left + cleared, "other ")
         yield f"No bug was seen in {others}, but the check can miss bugs."
     elif left:
         share = f"{left:,} of " if cleared else ""

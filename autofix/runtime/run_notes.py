@@ -41,8 +41,7 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
     if recording.ending is Ending.STEP_LIMIT and not command.steps:
         yield "autofix stopped the program a few steps later. --steps N runs it further."
     elif recording.ending is Ending.STEP_LIMIT:
-        steps = counted(command.steps or 0, "step")
-        yield f"autofix stopped the program once an optimizer had taken {steps}."
+        yield f"autofix stopped the program early, because of --steps {command.steps}."
     elif recording.ending is Ending.TIMEOUT:
         yield f"autofix stopped the program after {command.timeout:g} seconds."
     elif recording.ending is Ending.INTERRUPTED:
@@ -54,12 +53,12 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
             yield "The code after that error did not run, so it may hold more bugs."
     if not recording.counts["torch"]:
         yield "The tracer never started: no Python process that it reached imported torch."
-    else:
+    elif not (recording.ending is Ending.STEP_LIMIT and command.steps):
         passes = counted(recording.counts["backward"], "backward pass", "backward passes")
         steps = counted(recording.counts["step"], "optimizer step")
         # A run is stopped just before a step, so the count of passes would look one too high.
         is_cut = recording.ending is Ending.STEP_LIMIT and recording.counts["step"] > 0
-        yield f"In all, autofix watched {steps if is_cut else f'{passes} and {steps}'}."
+        yield f"autofix watched {steps if is_cut else f'{passes} and {steps}'}."
     yield from blind_spots(recording)
     yield from command.keeper.notes()
     yield from outside_project(recording)[:3]

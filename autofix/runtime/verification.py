@@ -270,9 +270,9 @@ def _paths(kind: str, *recordings: Recording) -> set[str]:
 def _why_no_reference(reference: Recording) -> str:
     start = "the fixed code runs, but the original gives no gradients to compare with."
     if any(messages_in(crash.message) for crash in reference.crashes):
-        return f"{start} The original cannot be made to run past {reference.failure}"
+        return f"{start} It has an error that autofix cannot work around: {reference.failure}"
     if reference.has_failed:
-        return f"{start} The original fails with {reference.failure}"
+        return f"{start} It fails with {reference.failure}"
     if not reference.steps:
         is_late = reference.ending is Ending.TIMEOUT
         return "no step was reached, and no backward pass." + " Allow a longer --timeout." * is_late
@@ -285,7 +285,8 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            "the original has no valid gradients to compare with, as its "
-            f"backward pass{where} goes through a graph that an earlier update has freed."
+            f"the original has no correct gradients to compare with, as its backward pass{where} "
+            "needs a graph that was already freed. Any comparison below is with the original as "
+            "it would run if that graph were kept."
         )
     return ""

@@ -59,7 +59,7 @@ class InterpreterEvidence(Evidence):
         return self.shown_with
 
     def sources(self) -> Iterable[Source]:
-        return {each for each in self._run.machine.log.functions.values() if not each.is_model}
+        return {each for each in self._run.machine.log.statements.values() if not each.is_model}
 
     def with_graph(self, node: ast.AST) -> Iterable[Expression]:
         inside, trace = set(ast.walk(node)), self._run.machine.log.trace or Trace()
