@@ -83,8 +83,9 @@ def saved_by(hazard: Hazard) -> str:
     """A clause on who keeps the tensor: "`F.relu` saves its output"."""
     is_kind = hazard.saver in ("module", "method", "custom function", "indexing", "assignment")
     if is_kind and not hazard.saver_as_written:
-        return "a layer saves it" if hazard.saver == "module" else f"the {hazard.saver} saves it"
-    what = "its output" if hazard.saved_result and not is_kind else "it"
+        saver = "a layer" if hazard.saver == "module" else f"the {hazard.saver}"
+        return f"{saver} saves the tensor"
+    what = "its output" if hazard.saved_result and not is_kind else "the tensor"
     return f"`{hazard.saver_as_written or hazard.saver}` saves {what}"
 
 

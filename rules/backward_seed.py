@@ -61,7 +61,7 @@ class BackwardSeed(Rule):
 
     def explain(self, hazard: Hazard) -> Explanation:
         return Explanation(
-            "this gradient has shape [1], and the loss that it is given to has no dimension",
+            "this gradient has shape [1], but the loss is a scalar",
             "Since torch 0.4 a full reduction is a scalar, and its gradient must be one too.",
             "Mismatch in shape: grad_output[0] has a shape of torch.Size([1]) and output[0] has a "
             "shape of torch.Size([])",
@@ -81,7 +81,9 @@ class BackwardSeed(Rule):
                 change = (
                     "A loss of shape [1] that is given this gradient would then raise an error."
                 )
-                yield retraining(edits, "Make the seed a scalar.", change)
+                yield retraining(
+                    edits, "Make the gradient that `backward` is given a scalar.", change
+                )
 
 
 RULE = BackwardSeed()

@@ -68,7 +68,7 @@ class CarriedState(Rule):
             written="this backward pass frees the graph"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="the next update's backward pass needs that graph",
+            backward="in the next iteration, this needs the old graph again",
             labels_say_why=True,
         )
 

@@ -130,7 +130,7 @@ class GraphCut(Rule):
             advice="Compute it from the tensors, with differentiable torch operations. Setting "
             "`requires_grad` on the result only hides the cut.",
             here="the graph ends here",
-            backward="this backward pass gets nothing from it",
+            backward="this backward pass stops at the cut",
         )
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
@@ -143,8 +143,8 @@ class GraphCut(Rule):
         ]
         yield retraining(
             edits_of(*mended),
-            "Keep the value a tensor with its graph, all the way to the loss.",
-            "That part of the loss then starts to train the weights.",
+            "Keep the value connected to the graph.",
+            "The weights then get gradients through this value.",
         )
 
 

@@ -91,7 +91,7 @@ class GraphLeak(Rule):
             "unused": "No backward pass frees it, so that includes every activation.",
         }[hazard.form]
         return Explanation(
-            "this keeps every iteration's graph in memory, though no backward pass needs it",
+            "this keeps every iteration's graph in memory, though none is needed again",
             f"A tensor keeps its graph alive. {cost}",
             None,
             advice="Keep `.detach()` or `.item()` of it.",

@@ -93,7 +93,7 @@ class GraphReused(Rule):
             written="this backward pass frees the graph"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="a later backward pass needs that graph",
+            backward="later, this needs the old graph again",
             labels_say_why=True,
         )
 

@@ -61,7 +61,7 @@ class InplaceLayer(Rule):
             "this in-place layer overwrites a tensor that the backward pass needs",
             f"The backward pass needs the old values, because {saved_by(hazard)}.",
             advice="Set `inplace` to false for this layer, in the code or the setting that builds "
-            "it. If other code relies on the write, use the layer's result there.",
+            "it. If other code expects the input to change, give that code the layer's output.",
             here="" if hazard.blame in hazard.saved[-1:] else "the layer is made in-place here",
             saved=saved_by(hazard),
             labels_say_why=True,

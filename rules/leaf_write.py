@@ -58,7 +58,7 @@ class LeafWrite(Rule):
     def explain(self, hazard: Hazard) -> Explanation:
         return Explanation(
             "this writes to a leaf tensor while gradients are on",
-            "Autograd cannot record an in-place change to a tensor that gradients accumulate in.",
+            "Autograd forbids in-place changes to a leaf tensor that needs a gradient.",
             "a leaf Variable that requires grad is being used in an in-place operation",
             advice="Put an update under `torch.no_grad()`; compute a value for the loss "
             "out of place.",

@@ -83,7 +83,9 @@ class NoneGradient(Rule):
         match context.locate(context.hazard.blame):
             case source, ast.Call() as call:
                 edit = expressions.set_keyword(source, call, "set_to_none", "False")
-                change = "A step then also moves parameters that got no gradient, as it once did."
+                change = (
+                    "A step then also moves parameters that got no gradient, as before torch 2.0."
+                )
                 yield retraining(edits_of(edit), "Pass `set_to_none=False`.", change)
 
 

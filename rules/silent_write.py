@@ -45,7 +45,7 @@ class SilentWrite(Rule):
 
     def explain(self, hazard: Hazard) -> Explanation:
         return Explanation(
-            "this overwrites a saved tensor unnoticed, so the gradients are wrong",
+            "autograd misses this write to a saved tensor, so the gradients are wrong",
             f"The backward pass takes the new values for the old ones, because {saved_by(hazard)} "
             "and this write bypasses autograd's check.",
             None,

@@ -82,9 +82,9 @@ _LISTED = (
     "Keep them in an `nn.ModuleList` or an `nn.ModuleDict`.",
 )
 _CONVERTED = (
-    "this makes a plain tensor of the parameter, so it never learns",
+    "the result is a plain tensor and not a Parameter, so it never learns",
     "Only what `nn.Parameter` returns is registered, and a scaled, cast or moved copy is not.",
-    "Convert the data first, and wrap it last. Apply a function such as `exp` in `forward`.",
+    "Call `nn.Parameter` last, on the finished data. Apply any function of it in `forward`.",
 )
 _TEXTS = {
     **dict.fromkeys(("listed", "empty"), _LISTED),
@@ -95,8 +95,8 @@ _TEXTS = {
         "Build it once, in `__init__`.",
     ),
     "late": (
-        "this part is added after the optimizer was made, so it never learns",
-        "An optimizer holds the parameters that the model had at that time.",
+        "this module is added after the optimizer was made, so it never learns",
+        "An optimizer holds only the parameters that it was created with.",
         "Make the optimizer after the last change to the model.",
     ),
 }
@@ -127,7 +127,7 @@ class UntrainedParameter(Rule):
     def explain(self, hazard: Hazard) -> Explanation:
         message, why, advice = _TEXTS[hazard.form]
         error = _ERRORS.get(hazard.form)
-        label = "the part gets gradients here, but no optimizer applies them"
+        label = "its weights get gradients here, but no optimizer applies them"
         return Explanation(message, why, error, advice, backward=label)
 
     def repairs(self, context: RepairContext) -> Iterator[Candidate]:
@@ -456,10 +456,10 @@ def _optimizer_last(located: list[tuple[Source, Located]]) -> Iterator[Candidate
         block.statements[below],
         block.statements[above + 1 : below],
     )
-    change = "The new part then learns."
+    change = "The new module then learns."
     if may_cross([optimizer], [*between, part]):
         edits = statements.move(source, [optimizer], part, after=True)
-        yield retraining(edits_of(edits), "Make the optimizer after the change.", change)
+        yield retraining(edits_of(edits), "Create the optimizer below this line.", change)
     elif may_cross([part], between):
         edits = statements.move(source, [part], optimizer, after=False)
         yield retraining(edits_of(edits), "Change the model before the optimizer is made.", change)

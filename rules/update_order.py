@@ -72,7 +72,7 @@ _TEXTS = {
     ),
     "accumulated": (
         "this drops the accumulated gradients, so the step uses only the last batch",
-        "It runs for every backward pass, and the step does not.",
+        "The zeroing runs for every batch, but the step does not.",
         "Zero the gradients only after a step.",
     ),
     "early": (
@@ -86,7 +86,7 @@ _TEXTS = {
         "Clip between the backward pass and the step.",
     ),
     "scaled": (
-        "this clips gradients that are still scaled, so the step gets almost none",
+        "this clips gradients that are still scaled, so the step is almost zero",
         "The scaler divides the clipped gradients by its factor, which starts at 65536.",
         "Call the scaler's `unscale_` before the clip, once for each step.",
     ),
@@ -373,7 +373,7 @@ def _add_zeroing(source: Source, backward: Located, step: Located) -> Iterator[C
     if optimizer is None or shared is None:
         return
     code, (block, first, last) = f"{optimizer}.zero_grad()", shared
-    change = "Each step then uses only its own gradients, which are smaller than their sum."
+    change = "Each step then uses only its own gradients, and not the sum of all so far."
     holder = block.statements[last]
     in_loop = any(
         isinstance(e, ast.For | ast.While) for e in source.ancestors(step) if e in nodes_in(holder)
@@ -458,7 +458,7 @@ def _unscale(
             edit = statements.insert_before(
                 source, block.statements[above] if is_looped else own, code
             )
-            change = "With the scaler on, the steps become as large as the limit allows."
+            change = "With the scaler on, the steps then get gradients of the intended size."
             yield retraining((edit,), f"Call `{code}` before the clip.", change)
 
 

@@ -44,13 +44,13 @@ tensor is made to index the rows instead. One over the parts of a split builds a
 When anything else may hold the tensor that was split, and is used after the write: the caller, a
 container, or another name. That tensor then no longer shows the write.
 """
-_MAKERS = {"custom function": "a custom Function", "iteration": "iteration"}
+_MAKERS = {"custom function": "a custom Function", "iteration": "a loop over a tensor"}
 _WITHOUT_FULL_HOOK = (
     "Compute out of place, or set `inplace=False` on the layer that writes. If the write is not "
     "yours to change, drop the full hook, and call `output.register_hook(...)` in a forward hook."
 )
 _ADVICE = "Compute a new tensor, and pass it on to whatever should see the new values."
-_NOT_SHARED = "The tensor that was split is read again later, and then still has its old values."
+_NOT_SHARED = "After the fix, later code that reads the whole tensor gets its old values."
 
 
 class ViewWrite(Rule):

@@ -69,7 +69,7 @@ class VolatileFlag(Rule):
     def explain(self, hazard: Hazard) -> Explanation:
         return Explanation(
             "`volatile=True` has no effect, so a graph is built for what follows",
-            "That keeps the activations, and lets gradients flow if the result enters a loss.",
+            "The graph keeps the activations, and lets gradients flow if the result enters a loss.",
             None,
             advice="Run what is computed from it under `torch.no_grad()`.",
             written="the graph begins here",

@@ -16,20 +16,20 @@ from autofix.model.ledger import Ground, WriteStatus, WriteVerdict
 from autofix.model.locations import Line
 
 _GROUNDS = {
-    Ground.STEP: "it may change weights that a backward pass still needs",
-    Ground.WEIGHTS: "it writes to weights",
+    Ground.STEP: "this step may change weights that a backward pass still needs",
+    Ground.WEIGHTS: "this line writes to weights",
     Ground.LAYER: "the layer overwrites whatever it is given",
-    Ground.SHARED_FIELD: "other code may change the attribute that it depends on",
-    Ground.STATE: "it writes to something that outlives the call",
-    Ground.HANDED_ON: "it writes to a tensor that other code has been given",
-    Ground.UNSEEN: "it writes to the result of other code",
-    Ground.ARGUMENT: "it writes to an argument",
-    Ground.VIEW: "it writes to a view that torch may protect",
-    Ground.LEAF: "it writes to a tensor that may be a leaf",
-    Ground.MAYBE_SAVED: "the tensor may be saved for the backward pass {saves}",
-    Ground.SAVED: "the tensor is saved for the backward pass {saves}",
+    Ground.SHARED_FIELD: "other code may change the attribute that this line depends on",
+    Ground.STATE: "this line writes to something that outlives the call",
+    Ground.HANDED_ON: "this line writes to a tensor that other code also holds",
+    Ground.UNSEEN: "this line writes to a tensor that was made elsewhere",
+    Ground.ARGUMENT: "this line writes to an argument",
+    Ground.VIEW: "this line writes to a view that torch may protect",
+    Ground.LEAF: "this line writes to a tensor that may be a leaf",
+    Ground.MAYBE_SAVED: "this line writes to a tensor that {saves} may have saved",
+    Ground.SAVED: "this line writes to a tensor that {saves} has saved",
 }
-_HARMLESS = "no bug showed in the cases that were checked", 0
+_HARMLESS = "no bug was found", 0
 _RUNS = {
     None: ("the check found no way to reach this line", 1),
     SiteStatus.PLAIN: ("what it writes to does not seem to be a tensor", -2),
@@ -38,7 +38,7 @@ _RUNS = {
     SiteStatus.BLIND_STEP: ("the optimizer's parameters are not known", 1),
     SiteStatus.UNSEEN_MAKER: ("the tensor comes from code that autofix cannot read", 2),
     SiteStatus.CUT_SHORT: ("the code from there to the backward pass is too long to check", 2),
-    SiteStatus.FAULTY: ("with other inputs, the program may crash", 3),
+    SiteStatus.FAULTY: ("a crash is not ruled out", 3),
 }
 """The words for what the runs showed of a write, and how much that adds to the suspicion."""
 _TOO_MANY = "its function has too many callers to check them all", 1
@@ -81,5 +81,5 @@ def _nearest_save(write: WriteVerdict) -> str:
     """Name the nearest save by its distance, which is the same in a notebook as in our text."""
     above = min((write.line - line for line in write.saves if line <= write.line), default=None)
     if above is None:
-        return "in an earlier iteration"
-    return ("on this line", "one line above")[above] if above < 2 else f"{above} lines above"
+        return "other code"
+    return ("the same line", "the line above")[above] if above < 2 else f"code {above} lines above"

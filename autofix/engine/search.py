@@ -26,12 +26,12 @@ from autofix.repair.candidates import Candidate, RepairContext
 from autofix.rewrite.edits import Edit
 from autofix.rule import Rule
 
-_SILENT = "The gradients are wrong today, so the program will train differently with right ones."
+_SILENT = "The training will change, because the gradients were wrong before the fix."
 _AMBIGUOUS = (
-    "The write may be meant to change the leaf itself, or only to compute a new value from it. "
-    "After the fix it does only one of these, so check that it is the one that you meant."
+    "You may have meant to change the tensor itself, or only to compute a new value from it. "
+    "Check that the fixed line does the one that you meant."
 )
-_OTHER_OUTPUT = "What the program prints, logs or returns may change, or come in another order."
+_OTHER_OUTPUT = "The program's output, or the order of that output, may change."
 
 _TRUSTED = (Verdict.PROVED, Verdict.VERIFIED)
 _Version = TypeVar("_Version")

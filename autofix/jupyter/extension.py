@@ -226,4 +226,4 @@ def _diffs(inquiry: Inquiry, cells: Mapping[int, str], files: Mapping[str, bytes
             yield diff_text(
                 name, *(each.decode(errors="replace") for each in (files[name], content))
             )
-            yield f"{name} has not been changed. Make that edit, and restart the kernel."
+            yield f"{name} is unchanged. Make the edits that you want, and restart the kernel."

@@ -41,23 +41,24 @@ def worded(holders: Iterable[OtherHolder]) -> Doubts:
             case Hold.VARIABLE:
                 variable = variable_named(name) if name else "another value"
                 yield doubt(
-                    "{} may be the same tensor, and the fix would leave it unchanged when "
+                    "{} may be the overwritten tensor, and would have its old values when "
                     "it is read after {}",
                     variable,
                     code,
                 )
             case Hold.OPERAND:
                 yield doubt(
-                    "{} may be the same tensor: it is overwritten today, but not after the fix",
+                    "{} may be the overwritten tensor, and would keep its old values after the fix",
                     code,
                 )
             case Hold.KEPT:
                 yield doubt(
-                    "{} may keep the tensor: it is overwritten today, but not after the fix", code
+                    "{} may hold the overwritten tensor, and after the fix would see old values",
+                    code,
                 )
             case Hold.LOADED:
                 yield doubt(
-                    "{} may give the same tensor: it is overwritten today, but not after the fix",
+                    "{} may give the overwritten tensor, and after the fix would see old values",
                     code,
                 )
             case Hold.CALLER:

@@ -10,18 +10,18 @@ from operator import eq
 from autofix import limits
 from autofix.model.hazards import WriteKind
 from autofix.model.locations import Line
-from autofix.repair.candidates import Candidate, RepairContext, call_on
-from autofix.repair.evidence import Alias
+from autofix.repair.candidates import Candidate, RepairContext, call_on, quote
+from autofix.repair.evidence import Alias, Expression
 from autofix.repair.hook_result import return_a_copy
 from autofix.repair.idioms import is_operand, is_repeatable, is_write_syntax, written_by
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
-from autofix.syntax.source import FunctionNode, Source
+from autofix.syntax.source import FunctionNode, Located, Source
 
 _WRITES_COPY = "The write goes to a copy, and everything after it reads that copy."
 _SAVES_COPY = "The backward pass gets a copy, which the later write leaves alone."
 _KEEPS_ORIGINAL = "The backward pass keeps the original, and the program goes on with the copy."
-_IN_A_LOOP = " This costs one copy in each iteration of the loop."
+_IN_A_LOOP = " The copy is made in each iteration of the loop."
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp)
 
 Place = tuple[Source, ast.AST]
@@ -118,10 +118,18 @@ def at_save(context: RepairContext) -> Iterator[Candidate]:
         return
     for operand in islice(dict.fromkeys(context.evidence.held_at_save()), limits.CLONE_PLACES):
         edits, code = call_on("clone()", [operand])
-        yield _copy(context, edits, f"Clone {code} where it is saved.", _SAVES_COPY, operand)
+        summary = f"Use a clone of {code} in {quote(operand.source, _user_of(operand))}."
+        yield _copy(context, edits, summary, _SAVES_COPY, operand)
     every = list(context.evidence.held_at_every_save())
     edits, _ = call_on("clone()", every)
     yield _copy(context, edits, "Clone the tensor wherever it is saved.", _SAVES_COPY, *every)
+
+
+def _user_of(operand: Expression) -> Located:
+    """The call or operation that takes the operand, or else its statement."""
+    source, node = operand
+    users = (ast.Call, ast.BinOp, ast.Subscript, ast.stmt)
+    return next(e for e in source.ancestors(source.parents[node]) if isinstance(e, users))
 
 
 def result(context: RepairContext) -> Iterator[Candidate]:

@@ -46,7 +46,7 @@ def wrap_last(source: Source, value: Located) -> Iterator[Candidate]:
         converted = _with(source, value, call, expressions.operand(source, data))
         edit = replace(source, value, _with(source, call, data, converted))
         change = "It then learns, and the `state_dict` gains its key."
-        yield retraining((edit,), "Convert the data inside `Parameter(...)`.", change)
+        yield retraining((edit,), "Move the operation inside `Parameter(...)`.", change)
 
 
 def _steps(source: Source, value: Located) -> list[ast.expr]:
@@ -124,7 +124,7 @@ def _compute_at_reads(
         f"{quote(source, field.target)} then learns with the module's other parameters, and the "
         f"`state_dict` gains the key `{name}`."
     )
-    change += " It moves to a device with its module, and no longer by itself." * bool(dropped)
+    change += " It then follows its module's device." * bool(dropped)
     yield retraining(edits, summary, change)
 
 

@@ -36,7 +36,7 @@ def around_write(context: RepairContext) -> Iterator[Candidate]:
         choices.insert(0, [loop])
     for chosen in choices:
         edits = edits_of(statements.wrap_in(source, chosen, f"with {name}():"), imports)
-        yield Candidate(edits, f"Write under `{name}()`.", reason)
+        yield Candidate(edits, f"Put the write inside `with {name}():`.", reason)
 
 
 def around_forward(context: RepairContext) -> Iterator[Candidate]:

@@ -23,9 +23,9 @@ _SAME_LAYER = (
 _SAME_DISTRIBUTION = (
     "Any other masks have the same distribution, and nothing relies on the overwritten input."
 )
-_UNSEEN_WRITE = "The tensor is read again later, and then still has its old values."
+_UNSEEN_WRITE = "After the fix, later code that reads the tensor gets its old values."
 _OTHER_RESULTS = (
-    "The results change: an alias of the tensor keeps the old values, or the dtype widens."
+    "Results may change: other names for the tensor keep the old values, or the dtype widens."
 )
 _MAKERS = {
     ("zero_", 0): "zeros_like",
@@ -164,13 +164,13 @@ def _cleared_flags(context: RepairContext) -> Iterator[Candidate]:
         edit = replace(source, setting.value, "False") if len(setting.targets) == 1 else None
         yield from _spare_class(source, setting, context.hazard.writer)
     if not (discarded := _discarded_calls(context)):
-        yield Candidate(edits_of(edit), "Clear the layer's `inplace` flag.", _SAME_LAYER)
+        yield Candidate(edits_of(edit), "Set `inplace=False` on the layer.", _SAME_LAYER)
         return
     uses = []
     for home, call in discarded:
         start = home.offsets(call)[0]
         uses.append(Edit(home.path, start, start, f"{home.segment(call.args[0])} = "))
-    summary = "Clear the layer's `inplace` flag, and use its result at each call."
+    summary = "Set `inplace=False` on the layer, and use its result at each call."
     yield Candidate(edits_of(edit, uses), summary, _SAME_LAYER)
 
 

@@ -78,7 +78,7 @@ def after_update(context: RepairContext) -> Iterator[Candidate]:
         block = order.block
         last = block.statements[max(_before(block, order.backward), order.write)]
         edit = statements.insert_after(block.source, last, order.forward_call)
-        yield _again((edit,), f"Call `{order.forward_call}` again after the update.")
+        yield _again((edit,), f"Call `{order.forward_call}` again after the optimizer step.")
 
 
 def _repeated(order: Ordering) -> Iterator[Candidate]:
@@ -108,7 +108,9 @@ def _repeated(order: Ordering) -> Iterator[Candidate]:
         edits = statements.copy_to(
             block.source, chosen, anchor, after=is_outside, remove=not is_shared, without=without
         )
-        yield _again(edits_of(edits), f"Compute {result} {'again ' * is_shared}after the update.")
+        yield _again(
+            edits_of(edits), f"Compute {result} {'again ' * is_shared}after the optimizer step."
+        )
 
 
 def _before(block: Block, backward: int) -> int:
@@ -161,10 +163,10 @@ def where_used(context: RepairContext, *, only_from_constructor: bool) -> Iterat
         )
         yield Candidate(
             edits_of(kept, copied),
-            f"Compute {quote(source, target)} where it is used.",
+            f"Compute {quote(source, target)} anew at each use.",
             _UNCHANGED,
             Equivalence.SAME_LOSSES,
-            "It is then recomputed in each update, from the current weights.",
+            "The value then follows the current weights.",
             is_all_or_nothing=True,
             recomputes=True,
         )

@@ -22,8 +22,8 @@ _SAME_FEED = (
 
 
 _NO_LEAK = (
-    "The later loss no longer adds to the gradients of the network that steps first, "
-    "as it did through that network's next step."
+    "Before the fix, the later loss also added to the other network's next step. "
+    "After the fix, it does not."
 )
 _CLEARED = (
     "What the later loss leaves on the other networks' gradients is now cleared by their "
@@ -99,14 +99,14 @@ def swap_updates(context: RepairContext) -> Iterator[Candidate]:
         return
     block, write, backward = order.block, order.write, order.backward
     later = _subject(block, backward, Action.BACKWARD)
-    down = f"Move the update with {_subject(block, write, Action.STEP)} below the other."
+    step = _subject(block, write, Action.STEP)
+    swap = f"Swap the two updates, so that {later} comes before {step}."
     moves = dict.fromkeys(_swaps(block, write, backward))
     for move in sorted(moves, key=lambda each: block.overtakes_target(*each.groups)):
-        is_down = move.anchor > move.last
-        yield _moved(block, *move, down if is_down else f"Run the update with {later} first.")
+        yield _moved(block, *move, swap)
     own_start = max(block.start_of_update(backward), block.ends_of_update(write)[0] + 1)
     start = block.start_of_update(write)
-    yield _moved(block, min(own_start, backward), backward, start, f"Run {later} first.")
+    yield _moved(block, min(own_start, backward), backward, start, f"Move {later} above {step}.")
 
 
 def later_pass_first(context: RepairContext) -> Iterator[Candidate]:
@@ -213,7 +213,7 @@ def defer_step(context: RepairContext) -> Iterator[Candidate]:
         if move.edits and not (is_wiped or is_late) and not _steps_again(block, write, backward):
             yield move
             for confined in confine.with_inputs(context):
-                limit = "give that call `inputs=`, so that it only reaches its own weights"
+                limit = "pass `inputs=` there, to name the weights that its loss should train"
                 summary = f"{move.summary[:-1]}, and {limit}."
                 yield replace(
                     move,

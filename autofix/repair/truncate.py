@@ -84,7 +84,7 @@ def _stored_in_other_arms(stored: Expression) -> Iterator[Expression]:
 
 def _detach_what_is_averaged(context: RepairContext) -> Iterator[Candidate]:
     edits, codes = call_on("detach()", context.evidence.averaged_values())
-    yield _cut(edits, f"Detach {codes} on the way into the average.")
+    yield _cut(edits, f"Detach {codes} before the average takes it in.")
 
 
 def _detach_every_time(context: RepairContext) -> Iterator[Candidate]:

@@ -65,7 +65,7 @@ def render_statistics(statistics: Statistics, examination: Examination) -> str:
     for title, rows in sections.items():
         lines.append(title if rows else f"{title}: none")
         lines += [f"  {name:<{width}} {value:>10}" for name, value in rows.items()]
-    lines.append("Not decided" if examination.unexamined else "Not decided: none")
+    lines.append("Not proved harmless" + ("" if examination.unexamined else ": none"))
     lines += [
         harmless(f"  {document_name(each.place)}:{each.place.line}: {each.reason}")
         for each in examination.unexamined

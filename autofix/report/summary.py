@@ -25,7 +25,7 @@ def summary(report: Report, style: Style) -> Iterator[str]:
         yield from _what_is_open(report)
     elif report.is_of_a_run:
         yield style.paint(
-            "The run found no bugs. Code that did not run was not checked.", Tone.STRONG
+            "In the code that ran, autofix found no bugs. The rest was not checked.", Tone.STRONG
         )
     elif report.checked:
         tone = Tone.STRONG if report.examination.unexamined else Tone.GOOD
@@ -51,11 +51,11 @@ def _what_is_open(report: Report) -> Iterator[str]:
     if report.is_of_a_run:
         return
     if left and report.findings:
-        others = _writes(left + cleared, "other ")
-        yield f"No bug was seen in {others}, but the check can miss bugs."
+        others = _writes(left + cleared, "more ")
+        yield f"Also checked {others}: no bug found, but the check can miss bugs."
     elif left:
         share = f"{left:,} of " if cleared else ""
-        yield f"The check can miss a bug: it is unsure about {share}{_writes(left + cleared)}."
+        yield f"A bug may remain: the check is unsure about {share}{_writes(left + cleared)}."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."
@@ -81,8 +81,8 @@ def _what_was_fixed(report: Report, style: Style) -> Iterator[str]:
         return
     what = f"{_counted(fixed)} in {listed(report.changed, 'file')}"
     if report.dry_run:
-        subject = "autofix can fix" if report.is_check else "The patch fixes"
-        yield style.paint(f"{subject} {what}. Nothing was written.", Tone.GOOD)
+        subject = "autofix can fix" if report.is_check else "The patch would fix"
+        yield style.paint(f"{subject} {what}. No file was changed.", Tone.GOOD)
     else:
         yield style.paint(f"Fixed {what}.", Tone.GOOD)
         if any(finding.place.path in report.changed for finding in report.remaining):
@@ -101,12 +101,13 @@ def _what_is_left(report: Report, style: Style) -> Iterator[str]:
         place = bugs[0].place
         cause = "the bug" if len(bugs) == 1 else f"{len(bugs)} bugs, the first"
         cause = harmless(f"{cause} at {document_name(place)}:{place.line}")
-        text = f"The program will still {fate}, because of {cause}."
+        when = "Even with the patch" if report.dry_run else "Even now"
+        text = f"{when}, the program will still {fate}, because of {cause}."
         yield style.paint(
             text if report.changed else f"As it is, the program will {fate}.", Tone.ERROR
         )
     if unsafe:
-        yield f"{_have(unsafe)} only an unsafe fix, which may change what is trained."
+        yield f"{_have(unsafe)} only an unsafe fix, which may change the training."
     if held_back := [each for each in remaining if each.fix and each not in unsafe]:
         yield f"{_have(held_back)} a fix that was not applied."
     if by_hand := [finding for finding in remaining if finding.fix is None]:

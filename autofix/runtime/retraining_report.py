@@ -50,7 +50,7 @@ def sentences(facts: Retraining) -> Iterator[str]:
         yield f"The rest still learn: {counted(len(facts.learners), 'parameter tensor')}."
     elif facts.learners:
         learn = counted(len(facts.learners), "parameter tensor learns", "parameter tensors learn")
-        yield f"{learn}, and none has stopped learning."
+        yield f"{learn}. The fix stops none from learning."
     elif not facts.laggards:
         yield "Nothing gets a gradient other than zero."
     yield from (f"Not checked: {each}." for each in facts.unchecked)
@@ -76,7 +76,10 @@ def render_gaps(gaps: Sequence[ModuleGap], style: Style) -> str:
         return ""
     folds = sorted(_folds(gaps), key=lambda fold: gaps[fold.weights[0].index].step or float("inf"))
     rows = [_row(fold.name, [gaps[each.index] for each in fold.weights]) for fold in folds]
-    table = [("module", "optimizer", "from step", "norm before", "norm now", "difference"), *rows]
+    table = [
+        ("module", "optimizer", "from step", "norm before", "norm now", "norm of difference"),
+        *rows,
+    ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [
         "  " + "  ".join(cell.ljust(n) for cell, n in zip(row, widths, strict=True) if n).rstrip()

@@ -37,7 +37,7 @@ def why_unseen(recording: Recording) -> str:
 
 def notes_on(command: Command, recording: Recording) -> Iterator[str]:
     if not recording.has_failed and any(not each.is_silent for each in recording.faults):
-        yield "Without autofix, this run would have crashed. autofix worked around the crash."
+        yield "Your program would have crashed. For this run only, autofix worked around the crash."
     if recording.ending is Ending.STEP_LIMIT and not command.steps:
         yield "autofix stopped the program a few steps later. --steps N runs it further."
     elif recording.ending is Ending.STEP_LIMIT:

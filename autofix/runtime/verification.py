@@ -252,7 +252,7 @@ def _identical(reference: Recording, comparison: Comparison) -> Conclusion:
         f"the gradients at {counted(comparison.steps, *what)} agree "
         f"{'bit for bit' if comparison.is_exact else closeness}."
     )
-    notes = ["The program was stopped there; later steps were not compared."]
+    notes = ["autofix stopped the program after these steps, so later ones were not compared."]
     is_cut = reference.ending is not Ending.EXITED
     return Conclusion(Answer.IDENTICAL, reason, comparison.steps, notes=tuple(notes * is_cut))
 
@@ -275,7 +275,10 @@ def _why_no_reference(reference: Recording) -> str:
         return f"{start} It fails with {reference.failure}"
     if not reference.steps:
         is_late = reference.ending is Ending.TIMEOUT
-        return "no step was reached, and no backward pass." + " Allow a longer --timeout." * is_late
+        return (
+            "the program ran no optimizer step or backward pass."
+            + " Allow a longer --timeout." * is_late
+        )
     return ""
 
 
@@ -285,8 +288,8 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            f"the original has no correct gradients to compare with, as its backward pass{where} "
-            "needs a graph that was already freed. Any comparison below is with the original as "
-            "it would run if that graph were kept."
+            f"the original's backward pass{where} needs a graph that was already freed, so the "
+            "original does not show what the correct gradients are. autofix kept that graph "
+            "alive to run the original."
         )
     return ""

@@ -24,7 +24,7 @@ def test_no_bugs_does_not_stand_alone_when_a_step_is_undecided(folder):
     (folder / "a.py").write_text(BLIND)
     said = autofix("--dry-run", ".").stderr.decode()
     assert "found no bugs" in said
-    assert "it is unsure about 1 of 2 in-place writes or optimizer steps" in said
+    assert "the check is unsure about 1 of 2 in-place writes or optimizer steps" in said
 
 
 def test_a_write_whose_finding_is_ignored_is_not_called_harmless(folder):
@@ -36,7 +36,7 @@ def test_json_and_statistics_give_the_place_and_the_reason(folder):
     (folder / "a.py").write_text(BLIND)
     report = json.loads(autofix("--dry-run", "--format", "json", ".").stdout)
     reason = (
-        "it may change weights that a backward pass still needs; "
+        "this step may change weights that a backward pass still needs; "
         "the optimizer's parameters are not known"
     )
     assert [(e["path"], e["line"], e["reason"]) for e in report["unexamined"]] == [
@@ -57,7 +57,7 @@ def test_thorough_runs_the_callers_that_a_limit_left_out():
     }
     usual, thorough = (repair(sources, ["a.py"], Options(thorough=on)) for on in (False, True))
     assert [each.reason for each in usual.examination.unexamined] == [
-        "it writes to an argument; its function has too many callers to check them all"
+        "this line writes to an argument; its function has too many callers to check them all"
     ]
     assert [each.place.line for each in thorough.findings] == [3]
     assert not thorough.examination.unexamined
@@ -75,7 +75,7 @@ bump(torch.nn.Linear(2, 2)(torch.ones(2))).sum().backward()
     assert not outcome.findings
     assert outcome.examination.decided == 0
     [left] = outcome.examination.unexamined
-    assert left.reason == "it writes to an argument; no bug showed in the cases that were checked"
+    assert left.reason == "this line writes to an argument; no bug was found"
 
 
 def test_with_no_finding_the_likeliest_suspects_come_first(folder):
@@ -92,7 +92,8 @@ def gate(x):
 """)
     said = autofix("--dry-run", ".").stderr.decode()
     assert (
-        "look first at:\n  a.py:8: the tensor is saved for the backward pass one line above" in said
+        "look first at:\n  a.py:8: this line writes to a tensor that the line above has saved"
+        in said
     )
     assert "a.py:3" not in said
     assert "autofix run -- python SCRIPT" in said

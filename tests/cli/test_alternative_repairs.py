@@ -11,7 +11,7 @@ def test_the_report_and_the_json_give_the_other_repair(folder):
     (finding,) = report(".")["findings"]
     (other,) = finding["alternatives"]
     assert (finding["fix"]["safety"], other["safety"]) == ("safe", "unsafe")
-    assert other["summary"] == "Compute `actor_loss` after the update."
+    assert other["summary"] == "Compute `actor_loss` after the optimizer step."
     assert "+    actor_loss = " in other["diff"]
     assert report(".")["findings"] == [finding], "the cache lost it"
     said = autofix("--dry-run", ".").stderr.decode()

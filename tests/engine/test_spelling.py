@@ -19,9 +19,9 @@ y.sum().backward()
 @pytest.mark.parametrize(
     ("save", "write", "label", "writer"),
     [
-        ("w @ x", "x *= 2", "`@` saves it", "`*=`"),
+        ("w @ x", "x *= 2", "`@` saves the tensor", "`*=`"),
         ("F.relu(x)", "y.add_(1)", "`F.relu` saves its output", "`y.add_`"),
-        ("net.norm(x)", "x += 1", "`net.norm` saves it", "`+=`"),
+        ("net.norm(x)", "x += 1", "`net.norm` saves the tensor", "`+=`"),
         ("net.blocks[0](x)", "y += 1", "`net.blocks[0]` saves its output", "`+=`"),
         ("(x + 1).exp()", "y[:2].view(-1).mul_(2)", "`exp` saves its output", "`mul_`"),
     ],

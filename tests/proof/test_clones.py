@@ -80,7 +80,7 @@ DOUBTED = {
     "after an alias that only a handler reads": ("`old`", late("old = h[0]", never("print(old)"))),
     "after unseen code got it": ("unseen.keep(h)", late("unseen.keep(h)")),
     "a callee that may write to the copy": (
-        "overwritten today, but not after the fix",
+        "would see old values",
         """
         def project(v):
             try:

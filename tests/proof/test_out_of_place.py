@@ -147,7 +147,7 @@ DOUBTED = {
         scaled("d = {}\nd['h', None] = h", never("print(d['h', None])")),
     ),
     "a generator that runs later": (
-        "may keep",
+        "may hold",
         scaled("a = h\nlater = (a.sum() for _ in x)", never("print(sum(later))")),
     ),
     "an operand from a file": ("torch.load", added("torch.load('prior.pt')")),
@@ -226,7 +226,7 @@ DOUBTED = {
         """,
     ),
     "an operand that waits in the same expression": (
-        "may be the same tensor",
+        "may be the overwritten tensor",
         """
         h = net(x).sigmoid()
         - y = [h, h.mul_(2)][1]

@@ -28,7 +28,7 @@ def test_a_new_tensor_stays_new_through_any_depth():
 @each_case(
     {
         "an inner result is kept": (
-            "may keep the tensor",
+            "may hold the overwritten tensor",
             nested("if depth == 7:\n        w = inner(v, 3); kept.append(w); return w"),
         ),
         "the argument comes back only through the recursion": (

@@ -168,7 +168,7 @@ DOUBTED = {
         """,
     ),
     "a table of layers": (
-        "may give the same tensor",
+        "may give the overwritten tensor",
         """
         acts = [nn.Tanh(), unseen.Tap()]
         step = 0

@@ -33,4 +33,4 @@ HELD = {
 
 @each_case(HELD)
 def test_the_generator_holds_the_tensor(text):
-    assert "`k` may be the same tensor" in first_doubt(trial_of(text).subject).text
+    assert "`k` may be the overwritten tensor" in first_doubt(trial_of(text).subject).text

@@ -62,4 +62,4 @@ def test_proved(text):
 
 @each_case(SHARED)
 def test_an_alias_of_the_same_member_is_a_doubt(text):
-    assert "may be the same tensor" in (doubt_of(trial_of(text)) or "")
+    assert "may be the overwritten tensor" in (doubt_of(trial_of(text)) or "")

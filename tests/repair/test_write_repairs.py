@@ -58,7 +58,7 @@ def test_a_clone_comes_with_the_plain_form_and_the_reason_against_it():
     (other,) = finding.alternatives
     assert ".clone()" in finding.fix.changes[0].after
     assert "h = h + 1" in other.changes[0].after
-    assert (other.safety, other.effect[:18]) == ("unsafe", "The results change")
+    assert (other.safety, other.effect[:18]) == ("unsafe", "Results may change")
 
 
 def test_a_write_inside_an_expression_loses_its_underscore_if_no_copy_is_proved():

@@ -131,7 +131,7 @@ error[indexed-write]: `h` is overwritten before the backward pass needs it
 
 Checked 2 files and found 1 bug.
 As it is, the program will crash.
-1 bug has only an unsafe fix, which may change what is trained.
+1 bug has only an unsafe fix, which may change the training.
 
 Next
   Review the unsafe fixes: autofix --dry-run --unsafe-fixes 'my repo'
@@ -159,8 +159,8 @@ def test_an_applied_fix_needs_no_diff_and_no_warning():
 def test_a_dry_run_never_claims_to_have_written():
     text = render_text(report(FIXED, FINDING, dry_run=True, base="/my repo"))
     assert "safe fix (in the patch)" in text
-    assert "Nothing was written" in text
-    assert "The program will still crash, because of" in text
+    assert "No file was changed" in text
+    assert "Even with the patch, the program will still crash" in text
     assert "git -C '/my repo' apply" in text
 
 

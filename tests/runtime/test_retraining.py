@@ -91,8 +91,11 @@ def recording(ending=Ending.EXITED, **values):
 @pytest.mark.parametrize(
     ("run", "said"),
     [
-        (recording(a=1, b=2), "2 parameter tensors learn, and none has stopped learning."),
-        (recording(a=1, b__other=2), "2 parameter tensors learn, and none has stopped learning."),
+        (recording(a=1, b=2), "2 parameter tensors learn. The fix stops none from learning."),
+        (
+            recording(a=1, b__other=2),
+            "2 parameter tensors learn. The fix stops none from learning.",
+        ),
         (recording(a=1, b=0), "`b` (SGD) has stopped learning: the gradient is always zero."),
         (recording(a=1), "`b` (SGD) has stopped learning: no optimizer takes a step there."),
         (recording(a=1, b=7), "`b` (SGD) has stopped learning: the steps leave the weights"),

@@ -129,7 +129,7 @@ for _ in range(3):
 def test_refused_writes_to_views_are_compared_with_a_run_that_allows_them(folder):
     Path("main.py").write_text(REFUSED)
     (finding,) = run("--fix")[0]["findings"]
-    assert "got the right gradients" in finding["fix"]["verified"]["how"]
+    assert "the gradients were right" in finding["fix"]["verified"]["how"]
     assert runs_by_itself()
 
 

@@ -198,7 +198,7 @@ ONE, TWO = (1.0,), (2.0,)
 @pytest.mark.parametrize(
     ("runs", "reason"),
     [
-        ([recording(), recording()], "no step was reached"),
+        ([recording(), recording()], "ran no optimizer step"),
         (
             [recording(ONE, crashes=[Crash("KeyError", "x", ())]), recording()],
             "gives no gradients to compare with",

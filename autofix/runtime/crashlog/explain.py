@@ -124,7 +124,7 @@ def facts_of(log: CrashLog) -> list[str]:
         found.append(f"The forward pass saved it{by} at {_quoted(own[-1])}.")
     if last:
         found.append(
-            f"The backward pass that failed is at {_quoted(last[0])}. The cause lies earlier."
+            f"The backward pass that failed is at {_quoted(last[0])}. The cause is in earlier code."
         )
     return found
 

@@ -40,7 +40,7 @@ def _cause(facts: ProcessFacts, optimizer: SeenOptimizer) -> LearningCause | Non
             _RULE,
             optimizer.zeroed,
             "this drops the accumulated gradients, so the step uses only the last batch",
-            "It runs for every backward pass, and the step does not.",
+            "The zeroing runs for every batch, but the step does not.",
             "Zero the gradients only after a step.",
             fed,
             backward,

@@ -43,7 +43,7 @@ _WORDS = {
     Progress.LEARNS: ("learns", Tone.GOOD),
     Progress.FOLLOWS: ("updated without gradients", Tone.PLAIN),
     Progress.FROZEN: ("frozen", Tone.PLAIN),
-    Progress.IDLE: ("no gradient, no optimizer", Tone.PLAIN),
+    Progress.IDLE: ("not trained in this run", Tone.PLAIN),
 }
 
 

@@ -23,7 +23,7 @@ _TEXTS = {
     ),
     "late": (
         "this adds {} after the optimizer was made, so nothing trains it",
-        "An optimizer holds the parameters that the model had at that time.",
+        "An optimizer holds only the parameters that it was created with.",
         _OPTIMIZER_LAST,
     ),
     "thawed": (
@@ -39,7 +39,7 @@ _TEXTS = {
     "converted": (
         "this parameter is not registered in its module, so nothing trains it",
         "Only what `nn.Parameter` returns is registered, and a scaled, cast or moved copy is not.",
-        "Convert the data first, and wrap it last.",
+        "Call `nn.Parameter` last, on the finished data.",
     ),
     "rebuilt": (
         "this builds new weights at every call, so they never learn",

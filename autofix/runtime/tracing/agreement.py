@@ -55,10 +55,10 @@ class Agreement(NamedTuple):
         return self.likeness in (Likeness.DIFFERS, Likeness.STOPS_LEARNING)
 
     def __str__(self) -> str:
-        steps = counted(self.steps, "step")
+        steps = counted(self.steps, "optimizer step")
         if self.likeness is Likeness.EXACT:
-            return f"With this fix, your program got the right gradients on {steps}."
-        return f"With this fix, your program ran {steps}, and no weight lost its gradient."
+            return f"In a test of the patch, the gradients were right for {steps}."
+        return f"In a test of the patch, {steps} ran, and no weight stopped getting gradients."
 
 
 def cures(before: TracedVersion, after: TracedVersion, claims: list[Claim]) -> bool:
@@ -143,7 +143,7 @@ def judgement_of(agreement: Agreement, obligation: Obligation, after: TracedVers
         return Judgement(Verdict.UNPROVED, Equivalence.SAME_IN_SIGHT, _DOUBTS[likeness])
     if not obligation.doubt:
         return Judgement(Verdict.PROVED, Equivalence.SAME, steps=steps)
-    doubt = f"With this fix, your program got the right gradients on {counted(steps, 'step')}. "
+    doubt = f"In a test, the gradients were right for {counted(steps, 'optimizer step')}. "
     doubt += f"That does not cover other inputs or options. {sentence(obligation.doubt)}"
     unrun = after.unrun(obligation.lines)
     if obligation.can_be_met and not unrun:

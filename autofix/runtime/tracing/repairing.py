@@ -61,8 +61,8 @@ class RunRepairer:
         """Say how far the trial went, for each fix whose gradients it could not compare."""
         if self._version.is_users_run or not self._owners or self._version.recording.has_failed:
             return
-        steps = counted(self._version.recording.counts["step"], "step")
-        check = f"With this fix, the bug did not come back in a test of {steps}."
+        steps = counted(self._version.recording.counts["step"], "optimizer step")
+        check = f"In a test of the patch, the bug did not come back in {steps}."
 
         for key in filter(None, self._owners.values()):
             if (finding := self._findings[key]).fixed and finding.fix and not finding.fix.check:
@@ -134,13 +134,15 @@ class RunRepairer:
             self._move_to(version, fixes[-1])
 
     def _move_to(self, version: TracedVersion, fix: Fix) -> None:
-        """The fix also gets the findings that it has cured along the way."""
+        """A finding that was cured along the way gets the fix for the same save, or the latest."""
         before, self._version = self._open(), version
         self._describe()
         left = {self._owners[each.identity] for each in self._open()}
         for key in filter(None, {self._owners[each.identity] for each in before} | left):
             finding = self._findings[key]
-            own = finding.fix if finding.fixed else fix
+            fixed = (each for each in self._findings.values() if each.fixed and each.saved)
+            alike = (each for each in fixed if each.saved == finding.saved)
+            own = finding.fix if finding.fixed else next((each.fix for each in alike), fix)
             is_cured = key not in left
             self._findings[key] = replace(
                 finding, fix=own if is_cured else finding.fix, fixed=is_cured
