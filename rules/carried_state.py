@@ -35,10 +35,14 @@ gradients still flow through time within one update. A running average gets its 
 a sum of losses starts from zero again, and a method that clears the state is called if nothing
 calls it yet.
 
+A cache that is filled under `if cache is None` is no state. The fix sets it to None after each
+update, so that it is computed again from the new weights.
+
 ## The wrong cure
 
 `retain_graph=True` only trades the error for the in-place one, because the step has since
-overwritten the weights that the graph saved.
+overwritten the weights that the graph saved. Detaching a cache ends the error too, but the weights
+behind it then get no gradient until it is filled again.
 
 ## When it is unsafe
 
@@ -61,14 +65,14 @@ class CarriedState(Rule):
             "The next backward pass runs back into a graph that an earlier update has freed, "
             "or whose weights it has changed.",
             SECOND_TIME if hazard.freed else MODIFIED,
-            advice="Decide how far back gradients should flow, and detach the value at "
-            "that boundary.",
+            advice="If the value is a state, such as an RNN's, detach it between updates. If it "
+            "only caches what the weights give, compute it again after each step.",
             here="the result lives on into the next update",
             saved="the graph is built here",
             written="this backward pass frees the graph"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="in the next iteration, this needs the old graph again",
+            backward="the next iteration needs the old graph again",
             labels_say_why=True,
         )
 

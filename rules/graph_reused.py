@@ -93,7 +93,7 @@ class GraphReused(Rule):
             written="this backward pass frees the graph"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="later, this needs the old graph again",
+            backward="the old graph is needed again here",
             labels_say_why=True,
         )
 

@@ -26,6 +26,10 @@ from autofix.workspace.project_files import Workspace, open_workspace
 from autofix.workspace.revisions import contents_at
 
 _TONES = {Answer.IDENTICAL: Tone.GOOD, Answer.CANNOT_TELL: Tone.WARNING}
+_ONLY_UNSAFE = (
+    "The only fixes are unsafe: add --unsafe-fixes to test those. To test an edit of your own, "
+    "add --against HEAD."
+)
 _EXPECTED = (
     "An unsafe fix may change the training on purpose. Check that this is the change you want."
 )
@@ -88,7 +92,11 @@ def _versions(
             new = {name: files[name].encode(text) for name, text in outcome.sources.items()}
             return {name: file.content for name, file in files.items()}, new, ""
         if any(finding.fix for finding in outcome.findings):
-            return {}, {}, "The only fixes are unsafe; add --unsafe-fixes to judge those."
+            return (
+                {},
+                {},
+                _ONLY_UNSAFE,
+            )
         found = "has no fix for what it found" if outcome.findings else "found nothing to fix"
         why_same = (
             f"autofix {found}. To check a change that you have already made, the "

@@ -38,7 +38,7 @@ def with_inputs(context: RepairContext) -> Iterator[Candidate]:
         if edit := expressions.set_keyword(source, call, "inputs", code):
             yield Candidate(
                 (edit,),
-                "Pass `inputs=` to `backward`, to name the weights that the loss should train.",
+                "Add `inputs=` to the backward call, to skip another optimizer's weights.",
                 "The gradients that it no longer computes were never used.",
                 doubt=_CHECKPOINTED if any(map(uses_checkpointing, sources)) else "",
             )

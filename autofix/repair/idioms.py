@@ -181,3 +181,14 @@ def stored_by(node: ast.AST) -> list[ast.expr]:
         case ast.Assign([ast.Subscript()], value):
             return [value]
     return []
+
+
+def fills_lazy_cache(source: Source, node: ast.AST) -> bool:
+    """Whether the node is part of `x = ...` directly under `if x is None`."""
+    statement = source.statement(node)
+    match source.parents[statement], statement:
+        case ast.If(ast.Compare(tested, [ast.Is()], [ast.Constant(None)]), body), ast.Assign(
+            [name]
+        ):
+            return statement in body and ast.unparse(tested) == ast.unparse(name)
+    return False

@@ -213,8 +213,7 @@ def defer_step(context: RepairContext) -> Iterator[Candidate]:
         if move.edits and not (is_wiped or is_late) and not _steps_again(block, write, backward):
             yield move
             for confined in confine.with_inputs(context):
-                limit = "pass `inputs=` there, to name the weights that its loss should train"
-                summary = f"{move.summary[:-1]}, and {limit}."
+                summary = f"{move.summary} {confined.summary}"
                 yield replace(
                     move,
                     edits=(*move.edits, *confined.edits),

@@ -80,6 +80,15 @@ def by_own_method(context: RepairContext) -> Iterator[Candidate]:
             yield _reset(edits, f"Call `{call}` after each update.", change)
 
 
+def lazy_cache(context: RepairContext) -> Iterator[Candidate]:
+    """Empty a cache of what the weights give. Detached, it would keep them from learning."""
+    for after, variables in context.evidence.carried_values():
+        codes = [each.code for each in variables]
+        edits = tuple(statements.insert_after(*after, f"{code} = None") for code in codes)
+        change = "Each update then computes the cached value anew, from the current weights."
+        yield _reset(edits, f"Set {listed_codes(codes)} to None after each update.", change)
+
+
 def refilled_lists(context: RepairContext) -> Iterator[Candidate]:
     """A list that is consumed whole by each update, and refilled, was meant to start empty."""
     for after, codes in context.evidence.refilled_lists():

@@ -55,6 +55,8 @@ class Retraining:
     was_broken: bool
     """Whether torch would stop the original."""
     learners: tuple[str, ...]
+    newcomers: frozenset[str]
+    """The learners that no optimizer trained in the original."""
     laggards: tuple[Laggard, ...]
     modules: tuple[ModuleGap, ...]
     unchecked: tuple[str, ...]
@@ -100,6 +102,7 @@ def retraining_of(
         run.ending is Ending.EXITED,
         reference.has_failed or is_loud,
         tuple(each.name for each in new.values() if each.fate is None),
+        _newcomers(old, new) if compares else frozenset(),
         tuple(_laggards(old, new, is_timed_out=run.ending is Ending.TIMEOUT)),
         tuple(_module_gaps(reference, run)) if compares else (),
         (
@@ -131,6 +134,15 @@ def _histories(recording: Recording) -> dict[str, _History]:
                 is_new = step.worker == recording.steps[0].worker or not history.weights
                 history.weights += [each.weights] * bool(each.weights and is_new)
     return found
+
+
+def _newcomers(old: dict[str, _History], new: dict[str, _History]) -> frozenset[str]:
+    trained = {key: each.name for key, each in old.items() if each.is_held and each.is_nonzero}
+    return frozenset(
+        each.name
+        for key, each in new.items()
+        if each.is_held and each.fate is None and each.exceeds_noise and key not in trained
+    ).difference(trained.values())
 
 
 def _laggards(

@@ -46,6 +46,8 @@ def sentences(facts: Retraining) -> Iterator[str]:
     for _, members in sorted(groups.items()):
         subject = listed_folds(_covering(names, members))
         yield _sentence(subject, facts.laggards[members[0]], is_plural=" and " in subject)
+    if newcomers := [n for n, name in enumerate(names) if name in facts.newcomers]:
+        yield f"The fix makes {listed_folds(_covering(names, newcomers))} learn."
     if facts.laggards and facts.learners:
         yield f"The rest still learn: {counted(len(facts.learners), 'parameter tensor')}."
     elif facts.learners:
@@ -136,6 +138,7 @@ def as_json(facts: Retraining) -> dict[str, object]:
         "steps": facts.steps,
         "ended": facts.has_ended,
         "learning": len(facts.learners),
+        "newly_learning": sorted(facts.newcomers),
         "not_learning": [
             {
                 "name": each.name,

@@ -288,8 +288,8 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            f"the original's backward pass{where} needs a graph that was already freed, so the "
-            "original does not show what the correct gradients are. autofix kept that graph "
-            "alive to run the original."
+            f"the original crashes{where} on a freed graph, so there are no correct gradients to "
+            "compare with. Any numbers below for the original come from forcing it to run, so a "
+            "difference is expected."
         )
     return ""

@@ -132,7 +132,7 @@ def test_a_log_from_powershell_is_decoded():
         (WEIGHT, "is the weight of a Linear"),
         (ERROR.format("4, 1", "TBackward", 5, 3), "written twice"),
         (ACTIVATION, "the output of `sigmoid`"),
-        (ERROR.format("4", "CopySlices", 3, 0), "an assignment to a slice"),
+        (ERROR.format("4", "CopySlices", 3, 0), "a write to a part of it"),
         (ACTIVATION.partition(": [")[0], "does not say which"),
         ("Trying to backward through the graph a second time, but", "had freed"),
         ("a leaf Variable that requires grad has been used in an in-place operation.", "leaf"),

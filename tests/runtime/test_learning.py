@@ -76,6 +76,26 @@ def test_the_table_folds_layers_that_are_alike_in_a_run_that_is_stopped(folder):
     assert b"found no bugs" in done.stdout + done.stderr
 
 
+PAIR = """\
+import torch
+teacher, student = torch.nn.Linear(2, 2).requires_grad_(False), torch.nn.Linear(2, 2)
+scale = torch.ones(1, requires_grad=True)
+optimizer = torch.optim.SGD([*student.parameters(), scale], lr=0.1)
+for x in torch.randn(3, 2):
+    optimizer.zero_grad()
+    (scale * student(x) - teacher(x)).pow(2).sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="an older Python records no columns")
+def test_models_that_one_line_makes_go_by_their_own_variables(folder):
+    Path("main.py").write_text(PAIR)
+    done = autofix("run", "--format=json", "--", sys.executable, "main.py")
+    states = {row["module"]: row["state"] for row in json.loads(done.stdout)["learning"]}
+    assert states == {"teacher": "frozen", "student": "learns", "(plain tensor)": "learns"}
+
+
 def test_anomaly_mode_names_a_later_node_and_the_finding_names_the_first(folder):
     Path("main.py").write_text(ANOMALY)
     command = [sys.executable, "-m", "autofix", "run", "--format=json", "--"]

@@ -195,7 +195,7 @@ def _torch_function(name: str, last: str) -> Handler | None:
     if last == "Variable":
         return _variable
     prefix = next(prefix for prefix in _OP_PREFIXES if name.startswith(prefix))
-    op = name.removeprefix(prefix)
+    op = _SPARSE_PRODUCTS.get(name) or name.removeprefix(prefix)
     spec = tables.op(op)
     if spec is None or op in ("float", "double", "half", "long", "int", "bool", "bfloat16"):
         return None
@@ -290,6 +290,8 @@ def _is_tensor(m: Machine, arguments: Arguments) -> Value:
     return Const(isinstance(value, Tensor))
 
 
+_SPARSE_PRODUCTS = {"torch.sparse.mm": "mm", "torch.spmm": "mm"}
+"""The products with a sparse matrix, and the dense op that saves the same operands."""
 _INERT_TORCH = (
     *("torch.cuda.", "torch.backends.", "torch.device", "torch.manual_seed", "torch.save"),
     *("torch.utils.tensorboard.", "torch.set_", "torch.finfo", "torch.Size", "torch.jit.is_"),

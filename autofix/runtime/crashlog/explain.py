@@ -22,7 +22,7 @@ _WRITTEN_BY = {
     "Sub": "`-=` or `sub_`",
     "Mul": "`*=`, `mul_` or an in-place dropout",
     "Div": "`/=` or `div_`",
-    "CopySlices": "an assignment to a slice, or a write to a view",
+    "CopySlices": "a write to a part of it, such as `x[i] = y` or `x[i].add_(y)`",
     "IndexPut": "an assignment through a mask or an index",
     "MaskedFill": "`masked_fill_`",
     "Clamp": "`clamp_`",
@@ -179,7 +179,7 @@ def _about_tensor(log: CrashLog) -> Iterator[str]:
         )
     elif subject_of(log) is Subject.ACTIVATION:
         writer = _WRITTEN_BY.get(producer, f"`{operation_of(producer)}`")
-        yield f"The tensor is an activation of shape {shape}, last made or written by {writer}."
+        yield f"The tensor is an activation of shape {shape}. Its latest values come from {writer}."
     elif producer:
         yield (
             f"The tensor, of shape {shape}, is a view of another. Writing to any part of that "

@@ -134,19 +134,25 @@ class RunRepairer:
             self._move_to(version, fixes[-1])
 
     def _move_to(self, version: TracedVersion, fix: Fix) -> None:
-        """A finding that was cured along the way gets the fix for the same save, or the latest."""
+        """The fix also gets the findings that it has cured along the way."""
         before, self._version = self._open(), version
         self._describe()
         left = {self._owners[each.identity] for each in self._open()}
         for key in filter(None, {self._owners[each.identity] for each in before} | left):
-            finding = self._findings[key]
-            fixed = (each for each in self._findings.values() if each.fixed and each.saved)
-            alike = (each for each in fixed if each.saved == finding.saved)
-            own = finding.fix if finding.fixed else next((each.fix for each in alike), fix)
-            is_cured = key not in left
+            finding, is_cured = self._findings[key], key not in left
+            if is_cured and not finding.fixed and self._repeats_a_fixed_bug(finding):
+                del self._findings[key]
+                self._owners = {k: None if v == key else v for k, v in self._owners.items()}
+                continue
+            own = finding.fix if finding.fixed else fix
             self._findings[key] = replace(
                 finding, fix=own if is_cured else finding.fix, fixed=is_cured
             )
+
+    def _repeats_a_fixed_bug(self, finding: Finding) -> bool:
+        """Whether the finding is only a further write to a saved tensor whose bug is fixed."""
+        fixed = (each for each in self._findings.values() if each.fixed and each.saved)
+        return any(e.saved == finding.saved and e.backward == finding.backward for e in fixed)
 
     def _withdraw(self, fix: Fix) -> None:
         for key, finding in self._findings.items():
