@@ -18,7 +18,7 @@ from autofix.model.locations import Line
 _GROUNDS = {
     Ground.STEP: "this step may change weights that a backward pass still needs",
     Ground.WEIGHTS: "this line writes to weights",
-    Ground.LAYER: "the layer overwrites whatever it is given",
+    Ground.LAYER: "this layer works in place",
     Ground.SHARED_FIELD: "other code may change the attribute that this line depends on",
     Ground.STATE: "this line writes to something that outlives the call",
     Ground.HANDED_ON: "this line writes to a tensor that other code also holds",
@@ -29,7 +29,7 @@ _GROUNDS = {
     Ground.MAYBE_SAVED: "this line writes to a tensor that {saves} may have saved",
     Ground.SAVED: "this line writes to a tensor that {saves} has saved",
 }
-_HARMLESS = "no bug was found", 0
+_HARMLESS = "autofix saw no bug here, but cannot rule one out", 0
 _RUNS = {
     None: ("the check found no way to reach this line", 1),
     SiteStatus.PLAIN: ("what it writes to does not seem to be a tensor", -2),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 
@@ -63,15 +64,18 @@ def verify(request: FixRequest, invocation: Invocation, against: str | None) -> 
             sys.stdout, "Note", [*verdict.notes, *[_EXPECTED] * (verdict.answer is Answer.DIFFERS)]
         )
         if are_fixes_pending:
-            write_text(sys.stdout, "\n".join(render_steps([_next(request, verdict)], style)) + "\n")
+            write_text(sys.stdout, "\n".join(render_steps(_next(request, verdict), style)) + "\n")
     return Status.SUCCESS if verdict.answer is Answer.IDENTICAL else Status.FINDINGS
 
 
-def _next(request: FixRequest, verdict: Conclusion) -> NextStep:
+def _next(request: FixRequest, verdict: Conclusion) -> Iterator[NextStep]:
     options, paths = ["--unsafe-fixes"] * request.unsafe_fixes, scope_arguments(request)
     if verdict.answer is Answer.IDENTICAL:
-        return NextStep("Apply the fixes", check_command(options, paths))
-    return NextStep("Review the fixes", check_command(["--dry-run", *options], paths))
+        yield NextStep("Apply the fixes", check_command(options, paths))
+        return
+    yield NextStep("Review the fixes", check_command(["--dry-run", *options], paths))
+    if verdict.retraining:
+        yield NextStep("If you agree with them, apply them", check_command(options, paths))
 
 
 def _versions(

@@ -41,7 +41,7 @@ def describe(project: Project, rule: Rule, hazard: Hazard, taken: set[str]) -> F
         other_error=(MODIFIED if hazard.freed else SECOND_TIME)
         if hazard.may_raise_either
         else None,
-        is_about_a_result=hazard.saved_result and not hazard.freed,
+        result_of=hazard.saver if hazard.saved_result and not hazard.freed else "",
         said_by_labels=text.why if text.labels_say_why and hazard.saved else "",
     )
 
@@ -54,11 +54,13 @@ def _needs(settings: tuple[NeededSetting, ...]) -> Iterator[str]:
     as_set: dict[str, list[str]] = {}
     for path, key, value, is_overridden in settings:
         if is_overridden:
-            yield f"The bug shows only if `{key}` is not `{value}`, its value in {path}."
+            yield f"This happens only if you change `{key}` from `{value}` (in {path})."
+        elif key.startswith("--"):
+            yield f"This happens when `{key}` is `{value}`, its default in {path}."
         else:
-            as_set.setdefault(path, []).append(f"`{key}` to `{value}`")
+            as_set.setdefault(path, []).append(f"`{key}` is `{value}`")
     for path, values in as_set.items():
-        yield f"The bug shows because {path} sets {' and '.join(values)}."
+        yield f"This happens when {' and '.join(values)}, as in {path}."
 
 
 def _end_of(project: Project, stack: Stack, label: str) -> Place | None:

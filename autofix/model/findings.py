@@ -98,8 +98,8 @@ class Finding:
     """What torch may raise instead, if an old graph is partly freed and partly overwritten."""
     is_suspicion: bool = False
     """Whether only a crash log suggests it, and no analysis has shown it."""
-    is_about_a_result: bool = False
-    """Whether the tensor at fault was saved as an operation's result, and so has a `grad_fn`."""
+    result_of: str = ""
+    """The operation that has saved the tensor at fault as its own result, if one has."""
     said_by_labels: str = ""
     """The start of `why`, if the labels on the code say the same. A short report leaves it out."""
 

@@ -69,7 +69,7 @@ def _detach_on_the_way_in(context: RepairContext, *, nearby: bool) -> Iterator[C
     for cut in context.evidence.stored_values(nearby=nearby):
         twins = [twin for each in cut for twin in _stored_in_other_arms(each)]
         edits, codes = call_on("detach()", [*cut, *twins])
-        yield _cut(edits, f"Detach {codes} before the value is stored.")
+        yield _cut(edits, f"Add `.detach()` to {codes}.")
 
 
 def _stored_in_other_arms(stored: Expression) -> Iterator[Expression]:

@@ -57,9 +57,13 @@ def _searches(report: Report) -> Iterator[NextStep]:
         yield NextStep("Check the rest of the code", check_command(["--check"], report.arguments))
     if report.command or not report.examination.unexamined:
         return
-    yield NextStep("Find the cause of a crash in a real run", _run_command(report))
+    yield NextStep("If the program crashes, trace it", _run_command(report))
     if "statistics" not in report.extras or not report.is_thorough:
-        purpose = "List them all" if report.is_thorough else "Search further, and list what is left"
+        purpose = (
+            "List them all"
+            if report.is_thorough
+            else "Or search further, and list the unsure places"
+        )
         command = check_command(["--check", "--thorough", "--statistics"], report.arguments)
         yield NextStep(purpose, command)
 

@@ -51,19 +51,18 @@ def _what_is_open(report: Report) -> Iterator[str]:
     if report.is_of_a_run:
         return
     if left and report.findings:
-        others = _writes(left + cleared, "more ")
-        yield f"Also checked {others}: no bug found, but the check can miss bugs."
+        yield "The check can miss bugs, so there may be more."
     elif left:
         share = f"{left:,} of " if cleared else ""
-        yield f"A bug may remain: the check is unsure about {share}{_writes(left + cleared)}."
+        yield f"That is no proof: the check is unsure about {share}{_writes(left + cleared)}."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."
 
 
-def _writes(number: int, adjective: str = "") -> str:
+def _writes(number: int) -> str:
     plural = "" if number == 1 else "s"
-    return f"{number:,} {adjective}in-place write{plural} or optimizer step{plural}"
+    return f"{number:,} in-place write{plural} or optimizer step{plural}"
 
 
 def _suspects(report: Report) -> Iterator[str]:

@@ -23,6 +23,10 @@ from autofix.workspace.notebook import decode_notebook
 Contents = Mapping[str, bytes | None]
 _MOST_PLACES = 5
 _NUMBER = re.compile(r"0x[0-9a-f]+|\d+")
+_FORCED = (
+    'The "before" numbers come from forcing the original past its crash, so they are only a rough '
+    "guide."
+)
 _SO_FAR = "the gradients agree so far, but"
 
 
@@ -162,7 +166,7 @@ def _difference(
 ) -> Conclusion | None:
     if comparison.difference is not None:
         if cause := _why_reference_is_moot(reference):
-            return cannot_tell(cause)
+            return replace(cannot_tell(cause), notes=(_FORCED,))
         if unsteady := compare(reference, repetition()).difference:
             return cannot_tell(
                 f"the run does not repeat. Between two runs of the original, {unsteady}. Seed "
@@ -288,8 +292,7 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            f"the original crashes{where} on a freed graph, so there are no correct gradients to "
-            "compare with. Any numbers below for the original come from forcing it to run, so a "
-            "difference is expected."
+            f"the fixed code runs, but cannot be checked against the original, which crashes{where}"
+            " on a freed graph."
         )
     return ""

@@ -75,7 +75,10 @@ bump(torch.nn.Linear(2, 2)(torch.ones(2))).sum().backward()
     assert not outcome.findings
     assert outcome.examination.decided == 0
     [left] = outcome.examination.unexamined
-    assert left.reason == "this line writes to an argument; no bug was found"
+    assert (
+        left.reason
+        == "this line writes to an argument; autofix saw no bug here, but cannot rule one out"
+    )
 
 
 def test_with_no_finding_the_likeliest_suspects_come_first(folder):

@@ -179,9 +179,10 @@ def test_the_finding_that_fits_comes_first(folder):
     assert report["log"]["fitting"] == [report["findings"][0]["fingerprint"]]
 
 
-def test_a_saved_result_does_not_fit_a_log_whose_tensor_has_no_grad_fn(folder):
+@pytest.mark.parametrize("origin", ["", ", which is output 0 of TanhBackward0,"])
+def test_a_saved_result_fits_only_a_log_that_names_its_operation(folder, origin):
     write({"net.py": NET.format("torch.sigmoid").encode()})
-    error = ACTIVATION.replace(", which is output 0 of SigmoidBackward0,", "")
+    error = ACTIVATION.replace(", which is output 0 of SigmoidBackward0,", origin)
     report = explained(log("", frame(17, "h.sum().backward()"), error))
     assert (len(report["findings"]), report["log"]["fitting"]) == (1, [])
 
@@ -388,7 +389,7 @@ def test_a_large_project_is_searched_from_the_logs_files_and_their_imports(folde
 def test_a_large_project_is_searched_whole_unless_a_file_that_was_just_edited_fits(
     folder, is_edited
 ):
-    squash = "class Net(torch.nn.Module):\n    def forward(self, x): return x.exp().add_(1)\n"
+    squash = "class Net(torch.nn.Module):\n    def forward(self, x): return x.sigmoid().add_(1)\n"
     padding = {f"empty_{number}.py": b"" for number in range(limits.FILES_IN_IMPORT_GRAPH)}
     write(
         {"net.py": f"import torch\n{squash}".encode(), "main.py": b"loss.backward()\n", **padding}

@@ -103,7 +103,7 @@ def test_a_packages_layer_is_named_with_its_setting_and_repaired_outside(
     (finding,) = run("--fix")[0]["findings"]
     assert finding["line"] == 3
     assert finding["written"]["label"].endswith("in `stem.2` (zoo.py:5)")
-    assert "`activation.inplace` to `true`" in finding["why"]
+    assert "`activation.inplace` is `true`" in finding["why"]
     assert finding["fixed"] and runs_by_itself()
 
 
@@ -232,3 +232,25 @@ def test_a_guess_that_breaks_or_ends_a_later_phase_is_not_offered(folder, steps)
     (finding,) = run("--fix", "--unsafe-fixes")[0]["findings"]
     assert (finding["rule"], finding["fix"]) == ("graph-reused", None)
     assert Path("main.py").read_text() == program
+
+
+TWO_WRITES = """\
+import torch
+body = torch.nn.Sequential(
+    torch.nn.Linear(3, 3),
+    torch.nn.ReLU(),
+)
+optimizer = torch.optim.SGD(body.parameters(), lr=0.1)
+for x in torch.randn(3, 3):
+    h = body(x)
+    h *= 2
+    h += x
+    h.sum().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+
+
+def test_a_further_write_that_the_same_fix_cures_is_no_bug_of_its_own(folder):
+    Path("main.py").write_text(TWO_WRITES)
+    assert [each["line"] for each in run()[0]["findings"]] == [9]

@@ -17,6 +17,7 @@ from autofix.runtime.messages import Relative, operation_of
 _SAVE_THEIR_OUTPUT = frozenset(
     {"Relu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax", "Exp", "Sqrt", "Rsqrt", "LeakyRelu", "Elu"}
 )
+_OFTEN_IN_PLACE = frozenset({"Relu", "LeakyRelu", "Elu"})
 _WRITTEN_BY = {
     "Add": "`+=` or `add_`",
     "Sub": "`-=` or `sub_`",
@@ -75,6 +76,19 @@ def subject_of(log: CrashLog) -> Subject:
         return Subject.WEIGHT
     is_view = message.producer in ("", "T", "AsStrided", "Transpose", "View", "Select", "Slice")
     return Subject.UNKNOWN if is_view else Subject.ACTIVATION
+
+
+def may_be_result_of(log: CrashLog, operation: str) -> bool:
+    """Whether the log's tensor may be one that this operation has saved as its own result.
+
+    torch then names that operation, or else the in-place activation that has overwritten it.
+    """
+    if log.message.shape is None:
+        return True
+    name, producer = operation.replace("_", "").lower(), log.message.producer
+    is_known = name in map(str.lower, _SAVE_THEIR_OUTPUT)
+    is_telling = is_known and producer in _SAVE_THEIR_OUTPUT - _OFTEN_IN_PLACE
+    return name == producer.lower() if is_telling else bool(producer)
 
 
 def is_about_running_statistics(log: CrashLog) -> bool:

@@ -9,7 +9,7 @@ from autofix.model.findings import Finding, Place
 from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line, Stack
 from autofix.runtime.claims import is_at, is_lifetime_rule
-from autofix.runtime.crashlog.explain import Subject, subject_of
+from autofix.runtime.crashlog.explain import Subject, may_be_result_of, subject_of
 from autofix.runtime.crashlog.frames import place_frames
 from autofix.runtime.crashlog.parser import CrashLog
 from autofix.runtime.locator import Locator
@@ -73,9 +73,8 @@ class PlacedLog:
 
     def _has_same_subject(self, finding: Finding) -> bool:
         """What an update overwrites is a weight, and what any other write does is none."""
-        message = self.log.message
-        if finding.is_about_a_result and message.shape is not None and not message.producer:
-            return False  # The log would name the operation whose result it is.
+        if finding.result_of and not may_be_result_of(self.log, finding.result_of):
+            return False
         is_about_weights = finding.rule in _WEIGHT_RULES or is_lifetime_rule(finding.rule)
         ruled_out = Subject.ACTIVATION if is_about_weights else Subject.WEIGHT
         return subject_of(self.log) is not ruled_out

@@ -151,8 +151,10 @@ class RunRepairer:
 
     def _repeats_a_fixed_bug(self, finding: Finding) -> bool:
         """Whether the finding is only a further write to a saved tensor whose bug is fixed."""
-        fixed = (each for each in self._findings.values() if each.fixed and each.saved)
-        return any(e.saved == finding.saved and e.backward == finding.backward for e in fixed)
+        # The analysis may end a save's stack at the layer, one level below a run's.
+        saves = [each.saved for each in self._findings.values() if each.fixed and each.saved]
+        lines = {(e.path, e.line) for save in saves for e in (*save.via[-1:], save)}
+        return finding.saved is not None and (finding.saved.path, finding.saved.line) in lines
 
     def _withdraw(self, fix: Fix) -> None:
         for key, finding in self._findings.items():
