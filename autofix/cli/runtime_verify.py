@@ -60,9 +60,8 @@ def verify(request: FixRequest, invocation: Invocation, against: str | None) -> 
             write_text(sys.stdout, "\n")
             print_section(sys.stdout, "The fixed program", retraining_report.sentences(facts))
             write_text(sys.stdout, retraining_report.render_gaps(facts.modules, style))
-        print_section(
-            sys.stdout, "Note", [*verdict.notes, *[_EXPECTED] * (verdict.answer is Answer.DIFFERS)]
-        )
+        is_expected = verdict.answer is Answer.DIFFERS and request.unsafe_fixes
+        print_section(sys.stdout, "Note", [*verdict.notes, *[_EXPECTED] * is_expected])
         if are_fixes_pending:
             write_text(sys.stdout, "\n".join(render_steps(_next(request, verdict), style)) + "\n")
     return Status.SUCCESS if verdict.answer is Answer.IDENTICAL else Status.FINDINGS

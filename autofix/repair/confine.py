@@ -9,7 +9,7 @@ from itertools import chain
 from autofix.index.neighbours import neighbours
 from autofix.index.searches import Query
 from autofix.libraries.read_facts import BACKWARD_TAKES_INPUTS
-from autofix.repair.candidates import Candidate, RepairContext
+from autofix.repair.candidates import Candidate, RepairContext, listed_codes, quote
 from autofix.repair.evidence import OwnedParameters, ParameterHolder
 from autofix.repair.idioms import may_freeze, uses_checkpointing
 from autofix.rewrite import expressions
@@ -36,9 +36,11 @@ def with_inputs(context: RepairContext) -> Iterator[Candidate]:
     for spelling in stepped.spellings:
         code = " + ".join(listed(source, each, may_be_frozen) for each in spelling)
         if edit := expressions.set_keyword(source, call, "inputs", code):
+            owners = listed_codes(each.code for each in spelling)
             yield Candidate(
                 (edit,),
-                "Add `inputs=` to the backward call, to skip another optimizer's weights.",
+                f"Add `inputs=` to {quote(source, call)}, so that only the weights of {owners} get "
+                "gradients from it.",
                 "The gradients that it no longer computes were never used.",
                 doubt=_CHECKPOINTED if any(map(uses_checkpointing, sources)) else "",
             )

@@ -20,10 +20,7 @@ def derivative_in_loss(context: RepairContext) -> Iterator[Candidate]:
     if located and isinstance(call := located[1], ast.Call):
         edits = edits_of(expressions.set_keyword(located[0], call, "create_graph", "True"))
         summary = "Give the derivative a graph with `create_graph=True`."
-        change = (
-            "The loss then trains the network through the derivative too, as a residual or "
-            "penalty must."
-        )
+        change = "The loss term that uses the derivative then trains the network too."
         yield replace(retraining(edits, summary, change), recomputes=True)
     yield from _kept(context, "The derivative stays a constant in the loss, and trains nothing.")
 

@@ -18,6 +18,7 @@ from autofix.syntax.source import Source
 
 _UNCHANGED = "The weights do not change in between, so neither do the values."
 _NEW_WEIGHTS = "The loss then uses the updated weights instead of the old ones."
+_RUN_TWICE = " The lines that lead up to it run twice too, with any random draws in them."
 _REPEATABLE = (ast.Assign, ast.AugAssign, ast.If, ast.With)
 
 
@@ -108,9 +109,9 @@ def _repeated(order: Ordering) -> Iterator[Candidate]:
         edits = statements.copy_to(
             block.source, chosen, anchor, after=is_outside, remove=not is_shared, without=without
         )
-        yield _again(
-            edits_of(edits), f"Compute {result} {'again ' * is_shared}after the optimizer step."
-        )
+        summary = f"Compute {result} {'again ' * is_shared}after the optimizer step."
+        twice = _RUN_TWICE if is_shared and len(chosen) > 1 else ""
+        yield _again(edits_of(edits), summary, _NEW_WEIGHTS + twice)
 
 
 def _before(block: Block, backward: int) -> int:

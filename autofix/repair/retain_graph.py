@@ -28,7 +28,7 @@ def for_second_pass(context: RepairContext) -> Iterator[Candidate]:
         ("backward", "grad")
     ) and isinstance(given, ast.Constant | None):
         edit = expressions.set_keyword(located[0], call, "retain_graph", "True")
-        reason = "Both passes belong to one update, and their shared weights do not change."
+        reason = "The weights that both passes go through do not change between them."
         yield Candidate(edits_of(edit), "Keep the graph for the second backward pass.", reason)
 
 

@@ -53,8 +53,8 @@ def _what_is_open(report: Report) -> Iterator[str]:
     if left and report.findings:
         yield "The check can miss bugs, so there may be more."
     elif left:
-        share = f"{left:,} of " if cleared else ""
-        yield f"That is no proof: the check is unsure about {share}{_writes(left + cleared)}."
+        share = f"{left:,} of the " if cleared else ""
+        yield f"autofix could not rule out a bug in {share}{_writes(left + cleared)}."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."

@@ -167,7 +167,7 @@ def _remedy(finding: Finding, first: Finding, report: Report, margin: Margin) ->
 
     heading = f"{fix.label} fix ({_state(finding, report)})"
     if first is not finding:
-        text = f"the same as for {_line_of(first.place)}, above"
+        text = f"the same as for the {first.rule} {first.severity} at {_line_of(first.place)}"
         yield from margin.note(heading, text, _TONES[fix.is_trusted])
         return
     yield from _fix(fix, heading, margin, is_verbose=report.is_verbose)

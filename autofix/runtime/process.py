@@ -75,6 +75,8 @@ class Variant:
     """By file and line, the first line of each statement of which the run is to say if it ran."""
     compiles: bool = False
     allows_view_writes: bool = False
+    is_reference: bool = False
+    """Whether even a freed graph keeps its saved values, which costs a copy of the weights."""
 
 
 def launch(command: Command, variant: Variant | None = None) -> Recording:
@@ -176,6 +178,7 @@ def _write_tracer(
         "recorded_steps": bounds.MOST_STEPS,
         "after_crash": not (variant or command.steps) and bounds.AFTER_A_CRASH,
         "seed": command.seed,
+        "is_reference": bool(variant and variant.is_reference),
         "allows_view_writes": bool(variant and variant.allows_view_writes),
         "changed_lines": dict(variant.changed_lines) if variant else {},
     }

@@ -78,6 +78,8 @@ class Fault:
     layer: str = ""
     """The layer that wrote and its file, if it belongs to an installed package."""
     holders: tuple[CarriedName, ...] = ()
+    is_lost: bool = False
+    """Whether the saved values were gone, so that the pass has computed with the new ones."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Crash:
     def __str__(self) -> str:
         where = f" at {self.stack[-1]}" if self.stack else ""
         first_line = self.message.strip().partition("\n")[0]
-        return f"{self.kind}{where}: {first_line[:160]}"
+        return f"{self.kind}{where}: {first_line[:160]}{'...' * (len(first_line) > 160)}"
 
 
 @dataclass(frozen=True)
@@ -333,6 +335,7 @@ def _faults(
                 CarriedName(e["level"], e["path"], tuple(e["form"]), e["is_old"])
                 for e in event["holders"]
             ),
+            fault["is_lost"],
         )
 
 

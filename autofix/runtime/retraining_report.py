@@ -52,7 +52,7 @@ def sentences(facts: Retraining) -> Iterator[str]:
         yield f"The rest still learn: {counted(len(facts.learners), 'parameter tensor')}."
     elif facts.learners:
         learn = counted(len(facts.learners), "parameter tensor learns", "parameter tensors learn")
-        yield f"{learn}. The fix stops none from learning."
+        yield f"{learn}. All that learned before still do."
     elif not facts.laggards:
         yield "Nothing gets a gradient other than zero."
     yield from (f"Not checked: {each}." for each in facts.unchecked)

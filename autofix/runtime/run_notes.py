@@ -10,6 +10,10 @@ from autofix.runtime.messages import messages_in
 from autofix.runtime.process import Command
 from autofix.runtime.recording import Ending, Recording
 
+_BEFORE_ANY_STEP = (
+    "No optimizer had taken a step, so --steps counted backward passes. If the training starts "
+    "later, it was not checked: give a higher --steps."
+)
 _BLIND_SPOTS = {
     "hooks": "Checkpointing or another saved-tensor hook{} hides what is saved under it.",
     "transform": "A `torch.func` transform{} ran untraced, as it allows no hooks.",
@@ -42,6 +46,8 @@ def notes_on(command: Command, recording: Recording) -> Iterator[str]:
         yield "autofix stopped the program a few steps later. --steps N runs it further."
     elif recording.ending is Ending.STEP_LIMIT:
         yield f"autofix stopped the program early, because of --steps {command.steps}."
+        if not recording.counts["step"]:
+            yield _BEFORE_ANY_STEP
     elif recording.ending is Ending.TIMEOUT:
         yield f"autofix stopped the program after {command.timeout:g} seconds."
     elif recording.ending is Ending.INTERRUPTED:

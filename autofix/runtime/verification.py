@@ -62,7 +62,7 @@ def verify(
         for name in old
         if has_source_suffix(name)
     }
-    original = Variant(old, True, {name: pair[0] for name, pair in lines.items()})
+    original = Variant(old, True, {n: pair[0] for n, pair in lines.items()}, is_reference=True)
     fixed = Variant(new, False, {name: pair[1] for name, pair in lines.items()})
 
     say("Running the original code, to record the gradients that it should get.")
@@ -278,6 +278,8 @@ def _why_no_reference(reference: Recording) -> str:
     if reference.has_failed:
         return f"{start} It fails with {reference.failure}"
     if not reference.steps:
+        if reference.ending is Ending.STEP_LIMIT:
+            return "autofix stopped the program before it began to train. Give a higher --steps."
         is_late = reference.ending is Ending.TIMEOUT
         return (
             "the program ran no optimizer step or backward pass."

@@ -91,10 +91,10 @@ def recording(ending=Ending.EXITED, **values):
 @pytest.mark.parametrize(
     ("run", "said"),
     [
-        (recording(a=1, b=2), "2 parameter tensors learn. The fix stops none from learning."),
+        (recording(a=1, b=2), "2 parameter tensors learn. All that learned before still do."),
         (
             recording(a=1, b__other=2),
-            "2 parameter tensors learn. The fix stops none from learning.",
+            "2 parameter tensors learn. All that learned before still do.",
         ),
         (recording(a=1, b=0), "`b` (SGD) has stopped learning: the gradient is always zero."),
         (recording(a=1), "`b` (SGD) has stopped learning: no optimizer takes a step there."),

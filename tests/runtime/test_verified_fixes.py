@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from command_line import COMMAND, autofix, write
+from command_line import COMMAND, autofix, git, write
 
 # No seed is set, and `eval` keeps the static analysis from seeing either bug.
 UNSEEN = """\
@@ -254,3 +254,33 @@ for x in torch.randn(3, 3):
 def test_a_further_write_that_the_same_fix_cures_is_no_bug_of_its_own(folder):
     Path("main.py").write_text(TWO_WRITES)
     assert [each["line"] for each in run()[0]["findings"]] == [9]
+
+
+REUSED_SCORE = """\
+import torch
+maker, critic = torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)
+maker_opt, critic_opt = (torch.optim.SGD(each.parameters(), lr=0.5) for each in (maker, critic))
+for x in torch.randn(3, 2):
+    score = critic(maker(x))
+    critic_opt.zero_grad()
+    (score - 1).pow(2).sum().backward()
+    critic_opt.step()
+    maker_opt.zero_grad()
+    score.pow(2).sum().backward()
+    maker_opt.step()
+"""
+RIGHT_ORDER = (
+    REUSED_SCORE.replace("    critic_opt.step()\n", "")
+    .replace("1).pow(2).sum().backward()", "1).pow(2).sum().backward(retain_graph=True)")
+    .replace("score.pow(2).sum().backward()", "score.pow(2).sum().backward(inputs=weights)")
+    .replace("for x in", "weights = list(maker.parameters())\nfor x in")
+    + "    critic_opt.step()\n"
+)
+
+
+def test_the_reference_keeps_the_weights_that_a_freed_graph_has_saved(folder):
+    Path("main.py").write_text(REUSED_SCORE)
+    git("init", "-q"), git("add", "."), git("commit", "-qm", "start")
+    Path("main.py").write_text(RIGHT_ORDER)
+    done = autofix("verify", "--against=HEAD", "--", sys.executable, "main.py")
+    assert done.stdout.startswith(b"identical"), done.stdout

@@ -130,6 +130,7 @@ def _described(fault: Fault, is_old: bool) -> dict[str, object]:
         "layer": write.layer if write else "",
         "is_silent": fault.is_silent,
         "is_old": is_old,
+        "is_lost": bool(save and save.old_values is None and save.tensor._version != save.version),
         "freed": fault.freed_by and serialised(fault.freed_by.stack),
         "written": serialised(write.stack if write else ()),
         "flagged": serialised(write.flagged if write else ()),

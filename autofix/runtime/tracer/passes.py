@@ -94,7 +94,8 @@ def unpack(save: Save) -> torch.Tensor:
         refusals.check(current, save)
     if current is not None and not current.keeps_graph and save.freed_by is None:
         save.freed_by = current.mark
-        save.retire()
+        if not SETTINGS["is_reference"]:
+            save.retire()
         current.freed.append(save)
     return values
 

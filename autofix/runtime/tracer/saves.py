@@ -139,6 +139,7 @@ def storage_of(tensor: torch.Tensor) -> int:
 
 def before_write(tensors: Iterable[torch.Tensor], operation: str) -> None:
     write = None
+    copies: dict[object, torch.Tensor] = {}  # A recurrent layer saves one weight many times.
     for tensor in tensors:
         for handle in tuple(_live.get(storage_of(tensor), ())):
             save = handle()
@@ -148,10 +149,21 @@ def before_write(tensors: Iterable[torch.Tensor], operation: str) -> None:
                 return
             write = write or Write(operation, local.is_stepping)
             if save.old_values is None:
-                save.old_values = save.tensor.detach().clone()
+                own = save.tensor
+                view = _view_of(own)
+                if view not in copies:
+                    copies[view] = own.detach().clone()
+                save.old_values = copies[view]
             is_new = all(known.stack != write.stack for known, _ in save.writes)
             if is_new and len(save.writes) < _MOST_WRITES:
                 save.writes.append((write, save.tensor._version))
+
+
+def _view_of(tensor: torch.Tensor) -> object:
+    """A key that two tensors share only if they read the same memory in the same way."""
+    if type(tensor) not in _PLAIN or tensor.is_nested or tensor.is_complex():
+        return id(tensor)
+    return tensor.data_ptr(), tensor.device, tensor.shape, tensor.stride(), tensor.dtype
 
 
 def _is_sharding() -> bool:

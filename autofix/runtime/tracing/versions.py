@@ -72,6 +72,7 @@ class ScratchRuns:
             )
             lines = _statements_from(project, watched)
             variant = Variant(contents, True, lines, allows_view_writes=allows_view_writes)
+            variant = replace(variant, is_reference=repetition > 0)
             self._known[key] = launch(self._command, variant)
         return self._known.get(key)
 
@@ -150,7 +151,8 @@ class TracedVersion:
         is_refused = any(each.hazard.kind is HazardKind.VIEW_WRITE for each in self.claims)
         if self.dies_early and not is_refused:
             return
-        if not self.dies_early and (not self.is_users_run or _is_reference(own)):
+        is_sound = not (self.dies_early or any(each.is_lost for each in own.faults))
+        if is_sound and (not self.is_users_run or _is_reference(own)):
             is_cut = own.counts["unrecorded"] or own.has_failed
             yield replace(own, ending=Ending.STEP_LIMIT) if is_cut else own
         for number in range(1, _REFERENCE_RUNS + 1):
