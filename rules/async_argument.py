@@ -31,7 +31,7 @@ Since Python 3.7 the file does not even parse. torch has renamed the argument to
 
 Rename it.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Never: the two names mean the same.
 """

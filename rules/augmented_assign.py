@@ -39,7 +39,7 @@ Ruff's PLR6104 turns `x = x + y` back into `x += y`; leave it off for torch code
 `out.data += x` ends the error by hiding the write from autograd. The gradient is then computed from
 the wrong values, and none reaches `x`.
 
-## When it is unsafe
+## When the repair is unsafe
 
 The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
 what is saved, which is unsafe only if a hook or a compiler may interfere. Where no clone is

@@ -36,7 +36,7 @@ Make the seed a scalar where it is defined, which mends every call that uses it.
 
 Dropping the argument ends the error, but the calls that pass the negative seed lose their sign.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Always, because a scalar seed raises on a loss that does have shape `[1]`, and one may lie on a
 path that was not analysed. If one was seen, no fix is offered.

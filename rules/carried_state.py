@@ -44,7 +44,7 @@ update, so that it is computed again from the new weights.
 overwritten the weights that the graph saved. Detaching a cache ends the error too, but the weights
 behind it then get no gradient until it is filled again.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Nearly always: it truncates the history on purpose, so it needs `--unsafe-fixes`. It is safe
 only when no step uses the gradient that it cuts.

@@ -40,21 +40,22 @@ numpy and `math`, `torch.tensor(...)` or `Variable(...)` around results, `no_gra
 comparisons, and `autograd.grad` without `create_graph=True`. If the whole loss is cut, torch
 raises. If one term is, the others still train and nothing shows.
 
-A cut target, factor or index is left alone, as are `a + (b - a).detach()` and a term that another
-backward pass has used.
+Cuts that are usually meant are not reported: a detached target, a constant factor, an index that
+only looks values up, and `a + (b - a).detach()`. Nor is a term that another backward pass has used.
 
 ## The repair
 
 Drop the cut, join terms with `torch.stack`, or pass `create_graph=True`. `argmax` and most numpy
-code need a differentiable form, which only the author can choose.
+code need a differentiable form, which only the author can choose. For `argmax`, that may be a mean
+weighted by a softmax, or a loss on the scores.
 
 ## The wrong cure
 
 `loss.requires_grad = True` ends the error, and no weight gets a gradient.
 
-## When it is unsafe
+## When the repair is unsafe
 
-Always. The term starts to count, with a weight that nobody has tuned.
+Always. The loss term starts to give gradients, so its coefficient may need tuning.
 """
 NO_GRAPH = "element 0 of tensors does not require grad and does not have a grad_fn"
 _SUMS = ("add", "add_", "sub", "sub_")

@@ -47,7 +47,7 @@ Detach what is kept. It stays a tensor, so a later `torch.stack` still works, wh
 break. A term that is a plain number on some branch gets `float(...)`. In validation,
 `torch.no_grad()` around the loop saves more still.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Always, though the training does not change in the code that was analysed: code out of sight may
 backpropagate the total.

@@ -46,7 +46,7 @@ A backward pass frees what every operation on its way had saved.
 `retain_graph=True` on every pass may end the error, but one loss's gradient can then leak into the
 other network's step. Detaching what a loss should train ends it too, and that part stops learning.
 
-## When it is unsafe
+## When the repair is unsafe
 
 When the shared part does train and a step lies between the passes, the fix computes it again,
 with the new weights.

@@ -34,7 +34,7 @@ earlier must see the write, the clone goes where the tensor is saved.
 Writing to `q.data` ends the error, but the backward pass then reads the new values. Writing to
 `q.detach()` does not even end it.
 
-## When it is unsafe
+## When the repair is unsafe
 
 The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
 what is saved, which is unsafe only if a hook or a compiler may interfere.

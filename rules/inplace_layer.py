@@ -39,7 +39,7 @@ the values stay the same.
 Clearing the flag on the ReLU does not help: it saves its output either way. Clearing every flag
 unchecked costs memory, and changes the forward pass wherever the code relies on the write.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Clearing the flag is safe only if nothing holds the layer's input at any of its calls. Otherwise
 the fix clones what is saved, which is unsafe only if a hook or a compiler may interfere.

@@ -33,7 +33,7 @@ an alias or the caller relies on the write, the fix clones instead.
 Only dropping the underscore ends the error, but the result is then thrown away and the call has no
 effect.
 
-## When it is unsafe
+## When the repair is unsafe
 
 The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
 what is saved, which is unsafe only if a hook or a compiler may interfere. If no copy keeps the

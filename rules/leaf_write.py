@@ -36,7 +36,7 @@ optimizer's weights alone.
 
 `p = p - lr * p.grad` runs, but it only rebinds the name, so the model keeps its old weights.
 
-## When it is unsafe
+## When the repair is unsafe
 
 When a parameter is written under a second name, with an operand that needs no gradient, the
 code may mean a temporary value or a lasting change. The fix takes the first reading if the name

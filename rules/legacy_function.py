@@ -45,7 +45,7 @@ call gets no fix.
 `Reverse().forward(x)` runs, but skips the custom backward. Adding `@staticmethod` alone does not
 end the error.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Always: code outside the project may make instances of the class too.
 """

@@ -35,7 +35,7 @@ or a clamp, and mask the input rather than the result.
 `nan_to_num` on the gradients hides the NaN, but also throws away the gradient of every element that
 was fine.
 
-## When it is unsafe
+## When the repair is unsafe
 
 No fix is offered.
 """

@@ -44,7 +44,7 @@ Pass `set_to_none=False`.
 
 Skipping the parameters whose gradient is None ends the error, and they stop learning.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Always. It is what older releases did, but momentum and weight decay then also move the parameters
 that got no gradient in a round.

@@ -37,7 +37,7 @@ There is no automatic one, as it spans the sampling and the update. Sample from
 
 Deleting the call ends the error, and the policy no longer learns from its rewards.
 
-## When it is unsafe
+## When the repair is unsafe
 
 No fix is offered.
 """

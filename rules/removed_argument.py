@@ -27,7 +27,7 @@ loss.backward(retain_variables=True)
 
 Rename it. Code this old often has other findings too, which the TypeError was hiding.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Never: the two names mean the same.
 """

@@ -38,7 +38,7 @@ Use `.item()`.
 
 Merely dropping `.data[0]` runs, but a total then keeps every step's graph.
 
-## When it is unsafe
+## When the repair is unsafe
 
 It is safe when the function itself shows that the tensor has one element: it is a `mean()` or a
 `sum()`, or has just been backpropagated. Otherwise it may be a vector on a path that was not

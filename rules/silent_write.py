@@ -29,7 +29,7 @@ spectral norms and quantisers do that on purpose.
 
 As for the write that raises: reorder the updates, compute out of place, or clone.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Always. The program runs today, and trains differently once its gradients are right.
 """

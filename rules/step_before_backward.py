@@ -49,7 +49,7 @@ compute it after the step.
 Moving all steps to the end, on its own, runs but trains something else: the critic then descends
 the actor's loss too. Detaching the critic's value leaves the actor with no signal.
 
-## When it is unsafe
+## When the repair is unsafe
 
 When no reordering keeps the gradients, the fix changes them and says how: it stops one loss
 from leaking into another network's next step, detaches a term that two losses share, computes

@@ -40,7 +40,7 @@ has been freed, or its weights have been overwritten.
 `retain_graph=True` keeps every old graph in memory, and then fails with the in-place error, as the
 weights have changed since.
 
-## When it is unsafe
+## When the repair is unsafe
 
 The detach is safe when no step uses the gradient that it cuts. Otherwise, and for the other two
 repairs, training changes. A detach that cuts a loss's only path to its parameters is never

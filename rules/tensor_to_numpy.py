@@ -36,7 +36,7 @@ cannot be proved or cannot reach them all, that pass is run under `torch.no_grad
 
 If a loss is computed from the array, `.detach()` ends the error, but that loss then trains nothing.
 
-## When it is unsafe
+## When the repair is unsafe
 
 The values do not change. Where a loss is computed from numpy's result, the fix uses torch's
 function instead, such as `torch.stack`, and is unsafe: more parameters then train.

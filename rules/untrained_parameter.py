@@ -67,7 +67,7 @@ read the field, it becomes a property. If anything writes to it, there is no fix
 Moving each listed layer to the GPU by hand, or detaching a scaled parameter, makes the program run.
 Those weights still do not learn.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Always. More weights learn, and the `state_dict` gains keys, so old checkpoints need `strict=False`.
 """

@@ -51,7 +51,7 @@ Add or move the `zero_grad`, move the clip with its condition, or call `unscale_
 
 If you only delete a misplaced `zero_grad`, the gradients pile up from step to step.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Always, since the program runs today and will train differently. A learning rate that was tuned
 with the bug may need tuning again.

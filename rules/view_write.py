@@ -39,7 +39,7 @@ tensor is made to index the rows instead. One over the parts of a split builds a
 
 `unsafe_chunk` and `.data` end the error by turning off the checks that keep the gradients right.
 
-## When it is unsafe
+## When the repair is unsafe
 
 When anything else may hold the tensor that was split, and is used after the write: the caller, a
 container, or another name. That tensor then no longer shows the write.

@@ -42,7 +42,7 @@ Put all that is computed from the input under `torch.no_grad()`, up to a `.volat
 Deleting the flag, or wrapping only its line in `no_grad`, ends the warning, but the graph is still
 built.
 
-## When it is unsafe
+## When the repair is unsafe
 
 Always, since the program runs today, and gradients that flow now will stop.
 """

@@ -49,7 +49,7 @@ or not an optimizer owns it.
 
 Writing through `.data` removes the error and leaves the gradients wrong.
 
-## When it is unsafe
+## When the repair is unsafe
 
 When none of these keeps the results, the fix computes the loss again after the write, with the
 new weights. That is the only repair for an adversarial perturbation, whose gradient is meant to be

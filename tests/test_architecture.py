@@ -323,7 +323,7 @@ def test_modules_rules_and_golden_folders_correspond() -> None:
 def test_a_rule_has_its_page(rule: Rule) -> None:
     parts = re.split(r"^## (.*)\n", rule.page, flags=re.MULTILINE)
     titles = [each for each in parts[1::2] if each != "The wrong cure"]
-    assert titles == ["The bug", "Why", "The repair", "When it is unsafe"]
+    assert titles == ["The bug", "Why", "The repair", "When the repair is unsafe"]
     assert all(text.strip() for text in [rule.summary, *parts[2::2]])
 
 

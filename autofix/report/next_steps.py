@@ -60,7 +60,9 @@ def _searches(report: Report) -> Iterator[NextStep]:
     yield NextStep("If the program crashes, trace it", _run_command(report))
     if "statistics" not in report.extras or not report.is_thorough:
         purpose = (
-            "List them all" if report.is_thorough else "Or search further, and list those places"
+            "List them all"
+            if report.is_thorough
+            else "Or search further, and list the unproved lines"
         )
         command = check_command(["--check", "--thorough", "--statistics"], report.arguments)
         yield NextStep(purpose, command)

@@ -53,8 +53,9 @@ def _what_is_open(report: Report) -> Iterator[str]:
     if left and report.findings:
         yield "The check can miss bugs, so there may be more."
     elif left:
-        share = f"{left:,} of the " if cleared else ""
-        yield f"autofix could not rule out a bug in {share}{_writes(left + cleared)}."
+        proved = f" It proved {cleared:,} of the {_writes(left + cleared)} harmless."
+        places = f" --statistics lists the {counted(left, 'line')} where one could hide."
+        yield f"The check can miss bugs.{proved if cleared else places}"
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."

@@ -106,6 +106,6 @@ def test_searching_on_when_nothing_was_found(folder, monkeypatch):
     monkeypatch.setenv("GATE", "sigmoid")
     write({"../other/train.py": HIDDEN})
     steps = suggested("--check", "../other")
-    assert "train.py:7: " in follow(steps["Or search further, and list those places"])
+    assert "train.py:7: " in follow(steps["Or search further, and list the unproved lines"])
     command = steps["If the program crashes, trace it"]
     assert "error[indexed-write]" in follow(command.replace("SCRIPT", "../other/train.py"))

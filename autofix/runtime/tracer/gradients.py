@@ -6,17 +6,19 @@ import gc
 import hashlib
 import linecache
 import re
+import sys
 from array import array
 from base64 import b64encode
 from contextlib import contextmanager
 from ctypes import string_at
 from functools import partial
+from types import FrameType
 from typing import Any, Iterator
 
 import torch
 
 from . import identities, stacks
-from .channel import emit, worker_name
+from .channel import SETTINGS, emit, worker_name
 
 _SKETCH_SIZE = 512
 _SLICE = 1 << 22
@@ -96,14 +98,35 @@ def _parameter_names() -> tuple[dict[int, str], set[int]]:
     """Each parameter's name in its outermost module, and those on which all ranks must agree."""
     best: dict[int, tuple[int, str]] = {}
     replicated: set[int] = set()
+    # Reading a frame's variables keeps them alive for longer, which the user's run must not see.
+    variables = _module_variables() if SETTINGS["scratch"] else {}
     for each in gc.get_objects():
         if issubclass(type(each), torch.nn.Module) and "_modules" in vars(each):
             for name, parameter in torch.nn.Module.named_parameters(each):
-                ranked = name.count("."), f"{type(each).__name__}.{name}"
+                ranked = name.count("."), f"{variables.get(id(each), type(each).__name__)}.{name}"
                 best[id(parameter)] = max(ranked, best.get(id(parameter), ranked))
                 if issubclass(type(each), torch.nn.parallel.DistributedDataParallel):
                     replicated.add(id(parameter))
     return {key: name for key, (_, name) in best.items()}, replicated
+
+
+def _module_variables() -> dict[int, str]:
+    """What the user's running functions, or objects that they hold, call each module, by its id."""
+    found: dict[int, str] = {}
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        held = list(frame.f_locals.items()) if stacks.user_file[frame.f_code.co_filename] else []
+        owners = [each for _, each in held if _is_users_object(each)]
+        for name, each in [*(item for one in owners for item in vars(one).items()), *held]:
+            if issubclass(type(each), torch.nn.Module) and name != "self":
+                found[id(each)] = name  # An outer function has the last word.
+        frame = frame.f_back
+    return found
+
+
+def _is_users_object(value: object) -> bool:
+    code = getattr(vars(type(value)).get("__init__"), "__code__", None)
+    return bool(code and stacks.user_file[code.co_filename] and type(value).__dictoffset__)
 
 
 def _summary(gradient: torch.Tensor | None) -> dict[str, str]:
