@@ -32,7 +32,7 @@ old activations with new weights.
 
 ## The repair
 
-The first of these that keeps every step's gradients:
+autofix takes the first repair below that leaves every step's gradients unchanged:
 
 - Backpropagate once, if it is the same loss twice.
 - Swap the two updates, each with its `zero_grad`, clipping and scheduler.
@@ -41,8 +41,8 @@ The first of these that keeps every step's gradients:
 - Move the step below the later backward pass, and confine that pass with `inputs=` (torch 1.8
   or later). In a loop over optimizers, the steps get a second loop.
 
-The other reading is that the later loss should see the new weights. The report then also offers to
-compute it after the step.
+You may instead want the later loss to use the updated weights. If the loss is computed in the same
+block as the step, the report also offers to compute it after the step.
 
 ## The wrong cure
 
@@ -51,10 +51,14 @@ the actor's loss too. Detaching the critic's value leaves the actor with no sign
 
 ## When the repair is unsafe
 
-When no reordering keeps the gradients, the fix changes them and says how: it stops one loss
-from leaking into another network's next step, detaches a term that two losses share, computes
-the loss again after the step, or moves a step below its own backward pass. `inputs=` is unsafe
-in code that uses checkpointing.
+If no reordering keeps the gradients, the fix is unsafe. It does one of these, and says which:
+
+- It stops one loss from leaking into another network's next step.
+- It detaches a term that two losses share.
+- It computes the loss again after the step.
+- It moves a step below its own backward pass.
+
+`inputs=` is unsafe in code that uses checkpointing.
 
 It is also unsafe when other code may see the gradients: a hook, a wrapper such as
 DistributedDataParallel, or a package that is handed the network.
@@ -71,15 +75,20 @@ class StepBeforeBackward(Rule):
         return hazard.is_loud_overwrite and hazard.write is WriteKind.STEP
 
     def explain(self, hazard: Hazard) -> Explanation:
+        is_next_round = any(
+            (step.path, step.scope) == (later.path, later.scope) and later.line < step.line
+            for step, later in zip(hazard.written[-1:], hazard.backward[-1:], strict=False)
+        )
+        when = "the next time that it runs, " if is_next_round else ""
         return Explanation(
             "this step changes weights that a later backward pass needs",
             "The forward pass saved the weights, and the optimizer overwrites them in place before "
             "the backward pass that reads them.",
-            advice="Decide which weights the later loss should see: run its backward pass "
-            "before this step, or compute the loss again after it.",
+            advice="Run that backward pass before this step. Or, to use the updated weights, "
+            "repeat the forward pass that saved them after the step.",
             saved="the weights are saved here",
             written="the step overwrites them",
-            backward="this backward pass needs the old values",
+            backward=f"{when}this backward pass needs the old values",
             labels_say_why=True,
         )
 

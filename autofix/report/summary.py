@@ -54,7 +54,7 @@ def _what_is_open(report: Report) -> Iterator[str]:
         yield "The check can miss bugs, so there may be more."
     elif left:
         proved = f" It proved {cleared:,} of the {_writes(left + cleared)} harmless."
-        places = f" --statistics lists the {counted(left, 'line')} where one could hide."
+        places = f" It cannot rule one out on {counted(left, 'line')}."
         yield f"The check can miss bugs.{proved if cleared else places}"
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""

@@ -51,8 +51,8 @@ def sentences(facts: Retraining) -> Iterator[str]:
     if facts.laggards and facts.learners:
         yield f"The rest still learn: {counted(len(facts.learners), 'parameter tensor')}."
     elif facts.learners:
-        learn = counted(len(facts.learners), "parameter tensor learns", "parameter tensors learn")
-        yield f"{learn}. All that learned before still do."
+        learn = counted(len(facts.learners), "tensor learns", "tensors learn")
+        yield f"No parameter has stopped learning ({learn})."
     elif not facts.laggards:
         yield "Nothing gets a gradient other than zero."
     yield from (f"Not checked: {each}." for each in facts.unchecked)

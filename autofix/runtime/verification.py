@@ -23,10 +23,6 @@ from autofix.workspace.notebook import decode_notebook
 Contents = Mapping[str, bytes | None]
 _MOST_PLACES = 5
 _NUMBER = re.compile(r"0x[0-9a-f]+|\d+")
-_FORCED = (
-    'The "before" numbers come from forcing the original past its crash, so they are only a rough '
-    "guide."
-)
 _SO_FAR = "the gradients agree so far, but"
 
 
@@ -166,7 +162,7 @@ def _difference(
 ) -> Conclusion | None:
     if comparison.difference is not None:
         if cause := _why_reference_is_moot(reference):
-            return replace(cannot_tell(cause), notes=(_FORCED,))
+            return cannot_tell(cause)
         if unsteady := compare(reference, repetition()).difference:
             return cannot_tell(
                 f"the run does not repeat. Between two runs of the original, {unsteady}. Seed "
@@ -294,7 +290,7 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            f"the fixed code runs, but cannot be checked against the original, which crashes{where}"
-            " on a freed graph."
+            f"the fixed code runs. The original reuses a freed graph{where}, so it has no exact "
+            "gradients, and a comparison with it is only approximate."
         )
     return ""

@@ -120,7 +120,7 @@ RATES = {
 def test_a_dropout_at_a_configured_rate_of_zero_returns_its_input(files):
     files = {"net.py": DROPPING} | files
     (finding,) = findings(with_value(files, "0.0"))
-    assert "to `0.0`" in finding.why
+    assert "is `0.0`" in finding.why
     assert not findings(with_value(files, "0.1"))
 
 
@@ -252,7 +252,7 @@ h.sum().backward()
 def test_a_bug_under_another_setting_is_found_and_the_setting_named(test, value):
     files = {"main.py": SWITCHED.replace("TEST", test), "run.yaml": f"shift: {value}"}
     (finding,) = findings(files)
-    assert f"`shift` is not `{value}`, its value in run.yaml" in finding.why
+    assert f"change `shift` from `{value}`, its value in run.yaml" in finding.why
 
 
 def test_no_proof_relies_on_a_configured_value():

@@ -185,7 +185,7 @@ def test_a_silent_bug_is_not_said_to_crash():
 def test_a_shared_fix_is_shown_once():
     text = render_text(report(FINDING, replace(FINDING, place=Place("train.py", 4))))
     assert text.count("+ h = h.clone()") == 1
-    assert "the same as for train.py:3, above" in text
+    assert "the same as for the indexed-write error at train.py:3" in text
 
 
 def test_a_long_chain_of_calls_is_shortened():

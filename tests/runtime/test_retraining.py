@@ -48,10 +48,10 @@ def test_a_cure_that_cuts_the_graph_is_told_in_words_and_in_a_table(folder):
     words = " ".join(text.split())
     assert text.startswith("differs: step 1 of SGD (main.py:18) gets different gradients for 12")
     assert "It now runs: 3 optimizer steps, to its end." in words
-    assert "`Net.body` (SGD at main.py:18) has stopped learning: no gradient arrives." in words
-    assert "`Net.spare` (SGD at main.py:18) does not learn: no gradient" in words
-    assert "The rest still learn: 2 parameter tensors." in words and "Net.fixed" not in words
-    assert "Net.body.0-5 SGD at main.py:18 1 " in words and "Net.head SGD at main.py:18 2 " in words
+    assert "`net.body` (SGD at main.py:18) has stopped learning: no gradient arrives." in words
+    assert "`net.spare` (SGD at main.py:18) does not learn: no gradient" in words
+    assert "The rest still learn: 2 parameter tensors." in words and "net.fixed" not in words
+    assert "net.body.0-5 SGD at main.py:18 1 " in words and "net.head SGD at main.py:18 2 " in words
     assert max(map(len, text.splitlines())) <= 100, text
 
 
@@ -91,10 +91,10 @@ def recording(ending=Ending.EXITED, **values):
 @pytest.mark.parametrize(
     ("run", "said"),
     [
-        (recording(a=1, b=2), "2 parameter tensors learn. All that learned before still do."),
+        (recording(a=1, b=2), "No parameter has stopped learning (2 tensors learn)."),
         (
             recording(a=1, b__other=2),
-            "2 parameter tensors learn. All that learned before still do.",
+            "No parameter has stopped learning (2 tensors learn).",
         ),
         (recording(a=1, b=0), "`b` (SGD) has stopped learning: the gradient is always zero."),
         (recording(a=1), "`b` (SGD) has stopped learning: no optimizer takes a step there."),

@@ -64,7 +64,7 @@ def test_moving_the_steps_last_differs(project):
     answer = json.loads(done.stdout)
     assert (answer["verdict"], answer["difference"]["step"]) == ("differs", 1)
     gaps = answer["difference"]["parameters"]
-    assert {gap["name"] for gap in gaps} == {"Linear.weight", "Linear.bias"}
+    assert {gap["name"] for gap in gaps} == {"critic.weight", "critic.bias"}
     assert all(gap["absolute"] > 0.01 for gap in gaps)
     assert done.returncode == 1
 

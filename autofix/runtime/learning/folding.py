@@ -125,5 +125,6 @@ def _numbered(folds: list[Fold[_W]], position: int) -> Fold[_W]:
     spans = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs]
     if len(spans) > _MOST_NAMED + 1:
         spans[2:-1] = [".."]
-    parts = (*folds[0].parts[:position], ",".join(spans), *folds[0].parts[position + 1 :])
+    listed = f"[{','.join(spans)}]" if spans[1:] else spans[0]
+    parts = (*folds[0].parts[:position], listed, *folds[0].parts[position + 1 :])
     return Fold(parts, tuple(member for each in folds for member in each.members))

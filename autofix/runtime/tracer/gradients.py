@@ -117,9 +117,9 @@ def _module_variables() -> dict[int, str]:
     while frame is not None:
         held = list(frame.f_locals.items()) if stacks.user_file[frame.f_code.co_filename] else []
         owners = [each for _, each in held if _is_users_object(each)]
-        for name, each in [*(item for one in owners for item in vars(one).items()), *held]:
+        for name, each in reversed([*held, *(e for one in owners for e in vars(one).items())]):
             if issubclass(type(each), torch.nn.Module) and name != "self":
-                found[id(each)] = name  # An outer function has the last word.
+                found[id(each)] = name  # The first name in the outermost function stays.
         frame = frame.f_back
     return found
 
