@@ -252,7 +252,7 @@ h.sum().backward()
 def test_a_bug_under_another_setting_is_found_and_the_setting_named(test, value):
     files = {"main.py": SWITCHED.replace("TEST", test), "run.yaml": f"shift: {value}"}
     (finding,) = findings(files)
-    assert f"change `shift` from `{value}`, its value in run.yaml" in finding.why
+    assert f"change `shift` from `{value}` (in run.yaml)" in finding.why
 
 
 def test_no_proof_relies_on_a_configured_value():
