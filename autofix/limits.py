@@ -129,8 +129,6 @@ RECENT_EVENTS = 200
 """A step of an unseen optimizer searches this many events, since all would be quadratic."""
 EXACT_ITERATIONS = 4
 """A loop or list that a constant makes longer is cut to two, which shows carried state."""
-PROCESSES = 2
-"""This many like worker processes are run: the first, which is often special, and another."""
 FURTHER_ROUNDS = 2
 """A cut loop may get this many more rounds, as a state that its first round detaches shows late."""
 LOOPED_CONSTANTS = 8

@@ -47,8 +47,6 @@ class Budget:
     layers: int = 0
     """How many modules were called within the current outermost one, torch's own included."""
     built: Counter[Class] = field(default_factory=Counter)
-    processes: Counter[Hashable] = field(default_factory=Counter)
-    """How many processes have been started with each target and arguments, their ranks aside."""
     positions: set[Value] = field(default_factory=set)
     """The values that have picked a member of a container."""
     open_calls: int = 0

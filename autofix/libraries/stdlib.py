@@ -25,7 +25,6 @@ from autofix.domain.values import (
     Stream,
     Value,
     constant,
-    likely,
     tuple_of,
 )
 from autofix.interpreter.builtin_iterables import make_dictionary
@@ -218,25 +217,13 @@ def _matcher(match: Callable[[str, str], object]) -> Handler:
 
 
 def _spawn(m: Machine, arguments: Arguments) -> Value:
-    """Model a thread by running its target at once."""
+    """Model a thread or a process by running its target at once."""
     target = arguments.named.get("target")
     if target is not None:
         given = m.collect(arguments.named.get("args") or Seq([])).items
         m.note_guess()
         m.call(target, Arguments(given, is_open=True))
     return NonTensor(m.unique(hash("process")))
-
-
-def _start_process(m: Machine, arguments: Arguments) -> Value:
-    """Model a process as a thread. Of workers that differ only in their ranks, a few are run."""
-    target, given = arguments.named.get("target"), arguments.named.get("args")
-    if isinstance(given, Seq):
-        job = m.node, target, *(each for each in given.items if type(likely(each)) is not int)
-        m.budget.processes[job] += 1
-        if m.budget.processes[job] > limits.PROCESSES:
-            m.note_guess()
-            arguments = Arguments([])
-    return _spawn(m, arguments)
 
 
 STDLIB: dict[str, Handler] = {
@@ -287,8 +274,8 @@ STDLIB: dict[str, Handler] = {
     **LOADERS,
     **HYDRA,
     "threading.Thread": _spawn,
-    "multiprocessing.Process": _start_process,
-    "torch.multiprocessing.Process": _start_process,
+    "multiprocessing.Process": _spawn,
+    "torch.multiprocessing.Process": _spawn,
     **{f"tqdm.{name}tqdm": _progress_bar for name in ("", "auto.", "notebook.", "autonotebook.")},
     "tqdm.trange": lambda m, a: m.call(BUILTINS["range"], a),
     "tqdm.auto.trange": lambda m, a: m.call(BUILTINS["range"], a),

@@ -1,19 +1,21 @@
-"""Worker processes run their targets, and those that differ only in rank are not all run."""
+"""Every worker process runs its target, as an integer argument may pick what the worker does."""
 
-import pytest
-from snippets import interpret
+from autofix.engine.fixpoint import repair
 
-PROGRAM = """
-import torch.multiprocessing as mp
-def work(rank, role):
-    net(x).sum().backward()
-for rank, role in enumerate({roles}):
-    mp.Process(target=work, args=(rank, role)).start()
+PROGRAM = """\
+import torch, torch.multiprocessing as mp
+ACTIVATIONS = [torch.neg, torch.neg, torch.tanh]
+def work(net, role):
+    h = ACTIVATIONS[role](net(torch.ones(3)))
+    h += 1
+    h.sum().backward()
+if __name__ == "__main__":
+    net = torch.nn.Linear(3, 3)
+    for role in range(3):
+        mp.Process(target=work, args=(net, role)).start()
 """
 
 
-@pytest.mark.parametrize(
-    ("roles", "passes"), [("['actor'] * 4", 2), ("['actor', 'critic', 'tester']", 3)]
-)
-def test_two_like_workers_stand_for_all(roles, passes):
-    assert len(interpret(PROGRAM.format(roles=roles)).machine.autograd.backwards) == passes
+def test_a_bug_that_only_the_third_worker_has_is_found():
+    findings = repair({"main.py": PROGRAM}, ["main.py"]).findings
+    assert [(each.rule, each.place.line) for each in findings] == [("augmented-assign", 5)]
