@@ -66,7 +66,7 @@ class KeptGraph:
         for end, holders in self._holders(are_old=fills_lazy_cache(source, node)):
             own = [each for each in holders if _last_word(each.path) in map(_last_word, codes)]
             yield from (CarriedValues(end, [*map(_variable, e)]) for e in (own, holders) if e)
-        if self.retention.retainer is Retainer.STORE:
+        if self.retention.retainer is Retainer.STORE or not codes:
             return
         forms = [_ONE_TENSOR, _TENSOR_TUPLE]
         if any(_is_given_a_tuple(source, code) for code in codes):

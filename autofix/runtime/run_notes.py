@@ -20,6 +20,7 @@ _BLIND_SPOTS = {
     "compile": "`torch.compile`{} was left out, so that code ran eagerly and may round otherwise.",
     "control flow": "The branches of `torch.cond` or its kin{} were compiled, and ran untraced.",
     "sharding": "Writes that shard the weights{} were taken to restore their values.",
+    "cuda graph": "A CUDA graph is replayed{}. Its code was traced only while it was captured.",
     "thread": "torch was first imported in a thread{}, so threads that were older ran untraced.",
 }
 

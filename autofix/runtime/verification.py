@@ -23,6 +23,9 @@ from autofix.workspace.notebook import decode_notebook
 Contents = Mapping[str, bytes | None]
 _MOST_PLACES = 5
 _NUMBER = re.compile(r"0x[0-9a-f]+|\d+")
+_KERNELS = (
+    "On a GPU, `torch.use_deterministic_algorithms(True)` names an op that never repeats exactly."
+)
 _SO_FAR = "the gradients agree so far, but"
 
 
@@ -110,6 +113,11 @@ def verify(
         cause = f"no Python process read {unread}" if data else "no statement has changed"
         return cannot_tell(f"the gradients agree, but {cause}, so no change was put to the test.")
     if comparison.is_coarse and reference.counts["backward"] == run.counts["backward"]:
+        if not compare(reference, repetition()).is_exact:
+            return cannot_tell(
+                "the gradients agree only within half precision, and two runs of the original "
+                f"differ as well. {_KERNELS}"
+            )
         return cannot_tell(
             f"the gradients agree only within half precision ({comparison.rounding:g} of their "
             "norm), though the backward passes are the same. A result may have changed its dtype."
@@ -166,7 +174,7 @@ def _difference(
         if unsteady := compare(reference, repetition()).difference:
             return cannot_tell(
                 f"the run does not repeat. Between two runs of the original, {unsteady}. Seed "
-                "every source of randomness, the environment and the data order included."
+                f"every source of randomness, the environment and the data order included."
             )
         difference = comparison.difference
         return Conclusion(Answer.DIFFERS, f"{difference}.", comparison.steps, difference)

@@ -9,7 +9,7 @@ from autofix.runtime.tracer import determinism
 def show():
     print(torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark)
 for torch.version.cuda in (None, "12.0"):
-    determinism.ask_for(torch)
+    determinism.ask_for()
     torch.backends.cudnn.benchmark = True
     torch.use_deterministic_algorithms(False)
     show()

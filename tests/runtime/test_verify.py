@@ -193,6 +193,7 @@ def recording(*values, ending=Ending.EXITED, worker="", **fields):
 
 
 ONE, TWO = (1.0,), (2.0,)
+HALF = recording(ONE, precisions={"torch.bfloat16"})
 
 
 @pytest.mark.parametrize(
@@ -203,7 +204,8 @@ ONE, TWO = (1.0,), (2.0,)
             [recording(ONE, crashes=[Crash("KeyError", "x", ())]), recording()],
             "gives no gradients to compare with",
         ),
-        ([recording(ONE, precisions={"torch.bfloat16"}), recording((1.01,))], "half precision"),
+        ([HALF, recording((1.01,)), HALF], "may have changed its dtype"),
+        ([HALF, recording((1.01,)), recording((0.99,))], "two runs of the original differ as well"),
         ([recording(ONE), recording(TWO), recording(TWO)], "the run does not repeat"),
         ([recording(ONE, ending=Ending.TIMEOUT, exercised={("a.py", 1): 9})] * 2, "nothing after"),
         (

@@ -9,8 +9,14 @@ import functools
 from contextlib import suppress
 from typing import Any
 
+import torch
 
-def ask_for(torch: Any) -> None:
+from . import graphs
+
+_FUSED_ATTENTION = ("ScaledDotProductFlashAttention", "ScaledDotProductEfficientAttention")
+
+
+def ask_for() -> None:
     if not (torch.version.cuda or torch.version.hip):
         return
     choose = torch.use_deterministic_algorithms
@@ -23,13 +29,46 @@ def ask_for(torch: Any) -> None:
     torch.use_deterministic_algorithms = never_off
     never_off(False)
     with suppress(AttributeError):
-        torch.utils.deterministic.fill_uninitialized_memory = False
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     # cuDNN's benchmark picks a kernel by the clock, so two runs may each repeat and still differ.
     torch.backends.cudnn.benchmark = False
     torch._C._set_cudnn_benchmark = _ignore
     with suppress(AttributeError, KeyError):
         vars(type(torch.backends.cudnn))["benchmark"].setter = _ignore
+    # cuDNN's attention has no deterministic kernel, so flash attention has to take its place.
+    with suppress(AttributeError):
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    variable: Any = torch.autograd.Variable
+    variable._execution_engine = _Engine(variable._execution_engine)
 
 
-def _ignore(_: bool) -> None:
+def _ignore(arg: bool) -> None:
     pass
+
+
+class _Engine:
+    """Makes the request strict for fused attention, which ignores one that only warns."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+    def run_backward(self, outputs: Any, *rest: Any, **named: Any) -> Any:
+        only_warns = torch.is_deterministic_algorithms_warn_only_enabled()
+        handles = []
+        for node in graphs.below(graphs.roots_of(outputs)):
+            if type(node).__name__.startswith(_FUSED_ATTENTION):
+                handles.append(node.register_prehook(functools.partial(_request, False)))
+                handles.append(node.register_hook(functools.partial(_request, only_warns)))
+        try:
+            return self._engine.run_backward(outputs, *rest, **named)
+        finally:
+            _request(only_warns)
+            for handle in handles:
+                handle.remove()
+
+
+def _request(only_warns: bool, *_: object) -> None:
+    torch._C._set_deterministic_algorithms(True, warn_only=only_warns)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Iterable, NamedTuple
 
-from . import graphs, holders, reference, steps
+from . import graphs, holders, reference, saves, steps
+from .births import made_at, precedes
 from .channel import emit
 from .graphs import Node
-from .saves import Save, Write, local, next_node_number
+from .saves import Save, Write, next_node_number
 from .stacks import Stack, serialised
 
 
@@ -15,8 +16,13 @@ class Mark(NamedTuple):
     """What is remembered of a pass. It holds no node, so it keeps no graph alive."""
 
     stack: Stack
+    number: int
     clock: int
+    """The number of the next node in the thread that started the pass."""
     steps_before: int
+
+    def follows(self, node: Node) -> bool:
+        return precedes(node, self.number, self.clock)
 
 
 class Fault(NamedTuple):
@@ -34,7 +40,8 @@ class Pass:
         self.faults: list[Fault] = []
         self.freed: list[Save] = []
         clock = next_node_number() if next_node_number else 0
-        self.mark = Mark(stack, clock, steps.taken())
+        saves.passes_begun += 1
+        self.mark = Mark(stack, saves.passes_begun, clock, steps.taken())
         self.previous = _latest.get(stack)
         """The last pass that the same chain of calls started."""
         _latest[stack] = self.mark
@@ -47,22 +54,20 @@ _reported: set[object] = set()
 
 def _is_old(current: Pass, fault: Fault) -> bool:
     """Whether the node dates from before this loop's last update."""
-    previous, number = current.previous, graphs.number_of(fault.node)
+    previous = current.previous
     if previous is None or fault.is_silent:
         return False
     is_updated = current.mark.steps_before > previous.steps_before or not steps.has_optimizers()
-    if number is None or not previous.clock:
+    if fault.save is not None:
+        return is_updated and fault.save.passes_before < previous.number
+    if not previous.clock:
         return is_updated and fault.freed_by is not None and fault.freed_by.stack == current.stack
-    return is_updated and number < previous.clock
-
-
-def _made_at(node: Node) -> Stack:
-    return local.node_stacks.get(graphs.number_of(node) or 0, ())
+    return is_updated and previous.follows(fault.node)
 
 
 def _key(current: Pass, fault: Fault) -> object:
     cause = fault.freed_by or fault.write
-    saved = fault.save.stack if fault.save else _made_at(fault.node)
+    saved = fault.save.stack if fault.save else made_at(fault.node)
     return current.stack, saved, cause and cause.stack, fault.is_silent, _is_old(current, fault)
 
 
@@ -83,7 +88,9 @@ def report(current: Pass) -> None:
     consumers = graphs.consumers_in(current.nodes)
     crossing: dict[Node, list[Node]] = {}
     if old and current.previous and current.previous.clock:
-        crossing = graphs.crossings(consumers, graphs.above(consumers, old), current.previous.clock)
+        crossing = graphs.crossings(
+            consumers, graphs.above(consumers, old), current.previous.follows
+        )
     if not all(fault.is_silent for fault in fresh.values()):
         reference.note_crash(steps.progress())
     emit(
@@ -101,17 +108,17 @@ def report(current: Pass) -> None:
 
 
 def _places(nodes: Iterable[Node]) -> list[list[list[object]]]:
-    return [serialised(stack) for stack in dict.fromkeys(map(_made_at, nodes)) if stack][
+    return [serialised(stack) for stack in dict.fromkeys(map(made_at, nodes)) if stack][
         :_MOST_PLACES
     ]
 
 
 def _holders(crossing: dict[Node, list[Node]]) -> list[dict[str, object]]:
     """Most hold this update's values by now, made where the old ones were, or from those."""
-    makers = {_made_at(each) for old, users in crossing.items() for each in (old, *users)} - {()}
+    makers = {made_at(each) for old, users in crossing.items() for each in (old, *users)} - {()}
 
     def is_carried(tensor: Any) -> bool:
-        return tensor.grad_fn is not None and _made_at(tensor.grad_fn) in makers
+        return tensor.grad_fn is not None and made_at(tensor.grad_fn) in makers
 
     return [
         {**holder, "is_old": any(each.grad_fn in crossing for each in tensors)}
@@ -123,7 +130,7 @@ def _described(fault: Fault, is_old: bool) -> dict[str, object]:
     save, write = fault.save, fault.write
     return {
         "saver": type(fault.node).__name__,
-        "saved": serialised(save.stack if save else _made_at(fault.node)),
+        "saved": serialised(save.stack if save else made_at(fault.node)),
         "is_result": bool(save and save.is_result),
         "is_weight": bool(save and save.is_weight),
         "is_stepped": bool(save and steps.is_stepped(save.storage)),

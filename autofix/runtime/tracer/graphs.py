@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable
+from typing import Any, Callable, Iterable
 
 import torch
 
@@ -52,11 +52,10 @@ def above(consumers: dict[Node, list[Node]], nodes: Iterable[Node]) -> list[Node
 
 
 def crossings(
-    consumers: dict[Node, list[Node]], nodes: list[Node], boundary: int
+    consumers: dict[Node, list[Node]], nodes: list[Node], is_old: Callable[[Node], bool]
 ) -> dict[Node, list[Node]]:
-    """The nodes from before the boundary that are roots or have later consumers, with those."""
-    old = (node for node in nodes if node._sequence_nr() < boundary)
-    later = {n: [e for e in consumers.get(n, ()) if e._sequence_nr() >= boundary] for n in old}
+    """The old nodes that are roots or have newer consumers, with those."""
+    later = {n: [e for e in consumers.get(n, ()) if not is_old(e)] for n in filter(is_old, nodes)}
     return {node: users for node, users in later.items() if users or node not in consumers}
 
 

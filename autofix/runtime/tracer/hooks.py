@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils import _python_dispatch
 
-from . import passes, saves, stacks
+from . import births, passes, saves, stacks
 from .patches import patch
 from .writes import WriteWatcher, remove_watcher
 
@@ -70,11 +70,13 @@ def _follow_new_threads() -> None:
     bootstrap = thread_class._bootstrap_inner
 
     def traced(thread: threading.Thread) -> None:
+        saves.local.stamps_nodes = True
         enter()
         try:
             bootstrap(thread)
         finally:
             leave()
+            births.flush()
 
     patch(thread_class, "_bootstrap_inner", traced)
 

@@ -17,9 +17,10 @@ def attach(torch: Any) -> bool:
         emit("old-torch", version=version)
         return False
 
-    from . import hooks, post_mortem, signs, steps
+    from . import cuda_graphs, hooks, post_mortem, signs, steps
     from .learning import observer
 
+    cuda_graphs.watch()
     steps.watch_optimizers()
     if SETTINGS["traces"]:
         observer.watch()

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from . import faults, graphs, refusals, stacks, steps
+from . import births, cuda_graphs, faults, graphs, refusals, stacks, steps
 from .channel import SETTINGS
 from .faults import Fault, Pass
 from .graphs import Node
@@ -34,6 +34,7 @@ class Engine:
         return getattr(self._engine, name)
 
     def run_backward(self, outputs: Any, seeds: Any, keep: bool, *rest: Any, **named: Any) -> Any:
+        births.flush_all()
         current = Pass(stacks.here(), graphs.below(graphs.roots_of(outputs)), keep)
         current.is_partial = bool(rest[1] if len(rest) > 1 else named.get("inputs"))
         kinds = {type(node) for node in current.nodes}
@@ -45,7 +46,7 @@ class Engine:
             with nullcontext() if runs_python else unwatched():
                 result = self._engine.run_backward(outputs, seeds, True, *rest, **named)
         except RuntimeError:
-            if SETTINGS["is_live"] and refusals.is_refused(current):
+            if (SETTINGS["is_live"] or refusals.has_released) and refusals.is_refused(current):
                 for node, save in refusals.saves_of(current):
                     current.faults += _faults_of(current, node, save)
             raise
@@ -55,9 +56,26 @@ class Engine:
                 _free_numbers(current)
             _keep_harmful(current)
             faults.report(current)
+        if result and (rest[0] if rest else named.get("create_graph")):
+            given = graphs.roots_of(each for each in seeds if each is not None)
+            births.note_derivatives(result, [*current.nodes, *graphs.below(given)])
         if SETTINGS["is_live"]:
             refusals.finish(current)
+        elif _is_short_of_memory():
+            refusals.release(current)
         return result
+
+
+def _is_short_of_memory() -> bool:
+    """Whether a GPU may lack the room for the next graph and an optimizer's state beside this."""
+    if not torch.cuda.is_initialized() or cuda_graphs.is_capturing:  # type: ignore[no-untyped-call]
+        return False
+    # Asking for the free memory of a device that the program does not use would take some of it.
+    return any(
+        (used := torch.cuda.memory_allocated(device))
+        and used * 3 > torch.cuda.memory_reserved(device) + torch.cuda.mem_get_info(device)[0]
+        for device in range(torch.cuda.device_count())
+    )
 
 
 def _free_numbers(current: Pass) -> None:
@@ -90,7 +108,7 @@ def unpack(save: Save) -> torch.Tensor:
     is_suspect = is_loud or save.writes or save.freed_by is not None
     if current is not None and is_suspect and (node := _current_node()) is not None:
         current.faults += _faults_of(current, node, save)
-    if SETTINGS["is_live"]:
+    if SETTINGS["is_live"] or refusals.is_released(save):
         refusals.check(current, save)
     if current is not None and not current.keeps_graph and save.freed_by is None:
         save.freed_by = current.mark
@@ -105,7 +123,7 @@ def _faults_of(current: Pass, node: Node, save: Save) -> list[Fault]:
         return [Fault(node, save, freed_by=save.freed_by)]
     if save.tensor._version != save.version:
         return [Fault(node, save, write) for write in save.loud_writes()] or [Fault(node, save)]
-    if save.has_new_values():
+    if not cuda_graphs.is_capturing and save.has_new_values():
         return [Fault(node, save, each, is_silent=True) for each, _ in save.writes]
     return []
 

@@ -9,10 +9,11 @@ from typing import Any, Iterator
 import torch
 
 from . import crashes, graphs, replicas, stacks
+from .births import made_at
 from .crashes import Cause, frames_of
 from .graphs import Node
 from .learning import origins
-from .saves import local, storage_of
+from .saves import storage_of
 from .stacks import Stack
 
 
@@ -53,7 +54,7 @@ def _unused_inputs(error: BaseException) -> Iterator[Cause]:
         if given.grad_fn is not None:
             is_after = any(each in reached for each in _sources(given.grad_fn))
             reason = "derived" if is_after else "unrelated"
-            yield Cause(reason, subject, _made_at(given.grad_fn), (), type(given.grad_fn).__name__)
+            yield Cause(reason, subject, made_at(given.grad_fn), (), type(given.grad_fn).__name__)
         elif name := next(_names_of(given), ""):
             yield Cause("parameter", subject, (), _built_at(given), name)
         else:
@@ -73,10 +74,6 @@ def _sources(node: Node) -> Iterator[Node]:
     while len(parents := [each for each, _ in node.next_functions if each is not None]) == 1:
         node = parents[0]
         yield node
-
-
-def _made_at(node: Node) -> Stack:
-    return local.node_stacks.get(graphs.number_of(node) or 0, ())
 
 
 def _checkpointed(error: BaseException) -> Iterator[Cause]:

@@ -1,4 +1,7 @@
-"""In a live process, raising and freeing as torch would: it checks nothing that a hook saved."""
+"""Raising and freeing as torch would, since it checks nothing that a hook saved.
+
+A live process always does so. A traced run frees values only on a GPU that is short of memory.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,7 @@ _FREED = (
     "they have already been freed)."
 )
 _NOTHING = torch.empty(0, device="cpu")
+has_released = False
 
 
 def check(current: Pass | None, save: Save) -> None:
@@ -49,9 +53,20 @@ def saves_of(current: Pass) -> Iterator[tuple[Node, Save]]:
                     yield node, save
 
 
-def finish(current: Pass) -> None:
+def release(current: Pass) -> None:
     """The tracer keeps the graph, but a program that keeps its losses must not keep the values."""
+    global has_released
+    has_released = True
     for save in current.freed:
+        save.retire()
         save.tensor, save.old_values, save.attributes = _NOTHING, None, None
+
+
+def is_released(save: Save) -> bool:
+    return save.tensor is _NOTHING
+
+
+def finish(current: Pass) -> None:
+    release(current)
     if is_refused(current):  # No hook sees a saved number, so its fault shows only now.
         raise RuntimeError(_FREED)

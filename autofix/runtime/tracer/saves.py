@@ -31,13 +31,15 @@ next_node_number: Any = getattr(torch._C._autograd, "_get_sequence_nr", None)
 
 class ThreadState(threading.local):
     def __init__(self) -> None:
-        self.is_stepping = False
+        self.is_stepping = self.stamps_nodes = False
         self.last_node = -1
         self.node_stacks: dict[int, Stack] = {}
         """Where the latest nodes were made."""
 
 
 local = ThreadState()
+passes_begun = 0
+"""The clock that all threads share. Their node numbers cannot be compared with each other."""
 layer_sites: dict[int, Stack] = {}
 """Where each in-place layer got its flag."""
 _live: dict[int, set[weakref.ref[Save]]] = {}
@@ -72,6 +74,7 @@ class Save:
         "is_weight",
         "old_values",
         "original",
+        "passes_before",
         "stack",
         "storage",
         "tensor",
@@ -83,7 +86,7 @@ class Save:
         self.storage = storage_of(tensor)
         self.handle = weakref.ref(self)
         self.version = tensor._version
-        self.stack = stacks.here()
+        self.stack, self.passes_before = stacks.here(), passes_begun
         self.is_result = next_node_number is not None and local.last_node == next_node_number()
         self.is_weight = isinstance(tensor._base, torch.nn.Parameter)
         self.old_values: torch.Tensor | None = None

@@ -51,7 +51,7 @@ def _start(torch: Any) -> None:
 
     seeds.seed_torch(torch)
     if SETTINGS["scratch"]:
-        determinism.ask_for(torch)
+        determinism.ask_for()
     if SETTINGS["allows_view_writes"]:
         writable_views.allow()
     if not SETTINGS["compiles"]:

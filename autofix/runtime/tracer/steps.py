@@ -10,14 +10,14 @@ import time
 import weakref
 from array import array
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from types import MethodType
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import torch
 
-from . import gradients, graphs, identities, reference, signs, stacks, versions
+from . import cuda_graphs, gradients, graphs, identities, reference, signs, stacks, versions
 from .channel import FOLDER, SETTINGS, emit, tally
 from .learning import observer
 from .patches import patch
@@ -116,6 +116,10 @@ class _CountingEngine:
     def run_backward(self, outputs: Any, *rest: Any, **named: Any) -> Any:
         if torch._C._current_autograd_node() is not None:  # a part of a pass that is under way
             return self._engine.run_backward(outputs, *rest, **named)
+        if cuda_graphs.is_capturing:
+            if named.get("accumulate_grad", True):
+                cuda_graphs.at_each_replay(functools.partial(_replayed_pass, stacks.here()))
+            return self._engine.run_backward(outputs, *rest, **named)
         _before_backward(stacks.here())
         tally("backward")
         if signs.is_watching:
@@ -130,6 +134,16 @@ class _CountingEngine:
             with unwatched():
                 gradients.record_pass(leaves, given, self._count)
         return result
+
+
+@contextmanager
+def _replayed_pass(stack: Stack) -> Iterator[None]:
+    """A pass that is out of sight would make each later step look as if it had no gradients."""
+    observer.finish(may_go_on=True)
+    signs.is_watching = False
+    _before_backward(stack)
+    tally("backward")
+    yield
 
 
 def _unowned_leaves(outputs: Any) -> list[torch.Tensor]:
@@ -206,6 +220,9 @@ def _traced(step: Callable[..., Any]) -> Callable[..., Any]:
         record = _records.get(optimizer) or _records.setdefault(optimizer, _Record())
         if record.is_stepping:  # through super().step()
             return step(optimizer, *args, **kwargs)
+        if cuda_graphs.is_capturing:
+            cuda_graphs.at_each_replay(functools.partial(_replayed_step, optimizer, record))
+            return step(optimizer, *args, **kwargs)
         if _is_enough(record.steps):
             _stop()
         was_stepping = local.is_stepping
@@ -225,12 +242,26 @@ def _traced(step: Callable[..., Any]) -> Callable[..., Any]:
                 return step(optimizer, *args, **kwargs)
         finally:
             record.is_stepping, local.is_stepping = False, was_stepping
-            if SETTINGS["records_gradients"]:
-                with unwatched():
-                    gradients.record_weights(optimizer, record.index, record.steps)
+            _record_weights(optimizer, record)
 
     traced.traced_by = __name__  # type: ignore[attr-defined]
     return traced
+
+
+@contextmanager
+def _replayed_step(optimizer: Any, record: _Record) -> Iterator[None]:
+    """A replay writes its gradients into the tensors of the capture, where they stay."""
+    if _is_enough(record.steps):
+        _stop()
+    yield
+    _count(optimizer, record)
+    _record_weights(optimizer, record)
+
+
+def _record_weights(optimizer: Any, record: _Record) -> None:
+    if SETTINGS["records_gradients"]:
+        with unwatched():
+            gradients.record_weights(optimizer, record.index, record.steps)
 
 
 def _closure(optimizer: Any, record: _Record, closure: Callable[[], Any]) -> Callable[[], Any]:
@@ -265,6 +296,5 @@ def _count(optimizer: Any, record: _Record) -> None:
     if SETTINGS["records_gradients"]:
         given = (each.grad for each in gradients.parameters(optimizer))
         reference.note_trained(sum(each.numel() for each in given if each is not None))
-    if SETTINGS["records_gradients"]:
         with unwatched():
             gradients.record(optimizer, record.index, record.steps)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any, Callable, Iterator
 
 import torch
 from torch.utils import _python_dispatch
 
-from . import replicas, signs, stacks
+from . import births, replicas, signs
 from .saves import before_write, local, next_node_number
 
-_MOST_STACKS = 100_000
 _OWN_BOOKKEEPING = ("noise", "running_mean", "running_var")
 """rrelu and batch norm write these after saving them, and their gradients are right."""
 _dispatch: Any = _python_dispatch
@@ -45,13 +43,17 @@ class WriteWatcher(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = self._run(func, args, kwargs)
+        if local.stamps_nodes:
+            births.note_result(result)
         if follower is not None:
             follower(func, args, kwargs, result)
         return result
 
     def _run(self, func: Any, args: Any, kwargs: Any) -> Any:
         if next_node_number is not None and (number := next_node_number()) != local.last_node:
-            _note_node(number)
+            stack = births.note_node(number)
+            if signs.is_watching:
+                signs.sign("graph", stack)
         if signs.is_watching:
             signs.before_operation(getattr(func, "__name__", "").partition(".")[0], args)
         if replicas.is_watching:
@@ -75,17 +77,6 @@ class WriteWatcher(_python_dispatch.TorchDispatchMode):  # type: ignore[no-untyp
             if tensor._version == version and hasattr(torch.autograd.graph, "increment_version"):
                 torch.autograd.graph.increment_version(tensor)
         return result
-
-
-def _note_node(following: int) -> None:
-    local.last_node, node_stacks = following, local.node_stacks
-    node_stacks[following - 1] = stacks.here()
-    if signs.is_watching:
-        signs.sign("graph", node_stacks[following - 1])
-    if len(node_stacks) > _MOST_STACKS:
-        # The very first nodes stay: constructors and set-up code make graphs that live long.
-        for number in list(islice(node_stacks, _MOST_STACKS // 10, _MOST_STACKS // 2)):
-            del node_stacks[number]
 
 
 def remove_watcher() -> None:

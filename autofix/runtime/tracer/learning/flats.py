@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 
-from .. import graphs
+from .. import births, graphs
 from ..graphs import Node
-from ..saves import local
 from ..stacks import Stack
 from . import roster
 from .roles import Cut
@@ -23,7 +22,7 @@ def operation_of(node: Node) -> str:
 
 def made_at(node: Node) -> Stack:
     """A custom Function's node is noticed within its `forward`, and belongs to the caller."""
-    stack = local.node_stacks.get(graphs.number_of(node), ())  # type: ignore[arg-type]
+    stack = births.made_at(node)
     forward = getattr(getattr(node, "_forward_cls", None), "forward", None)
     codes, own = [level[3] for level in stack], getattr(forward, "__code__", None)
     return stack[codes.index(own) + 1 :] if own in codes else stack

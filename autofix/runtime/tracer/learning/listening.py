@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
+from .. import cuda_graphs
 from ..channel import emit_once
 from ..patches import patch
 
@@ -17,7 +18,7 @@ def guarded(listener: Callable[..., Any]) -> Callable[..., None]:
     @functools.wraps(listener)
     def listen(*args: Any, **kwargs: Any) -> None:
         global is_deaf
-        if is_deaf:
+        if is_deaf or cuda_graphs.is_capturing:
             return
         try:
             listener(*args, **kwargs)

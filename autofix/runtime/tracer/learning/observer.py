@@ -70,19 +70,19 @@ def watch() -> None:
         atexit.register(finish)
 
 
-def finish() -> None:
+def finish(*, may_go_on: bool = False) -> None:
     """Send the last account, and stop watching."""
-    _send_last()
+    _send_last(may_go_on or (SETTINGS["is_live"] and not SETTINGS["has_ended"]))
     listening.is_deaf, writes.follower, _state.search = True, None, None
     while _state.hooks:
         _state.hooks.pop().remove()
 
 
 @guarded
-def _send_last() -> None:
+def _send_last(may_go_on: bool) -> None:
     if _state.process == os.getpid():
-        # A live process may go on, and then what has not happened in it may yet.
-        _survey(is_final=not SETTINGS["is_live"] or SETTINGS["has_ended"])
+        # Where the training goes on out of sight, what has not happened in it may yet.
+        _survey(is_final=not may_go_on)
 
 
 @contextmanager
