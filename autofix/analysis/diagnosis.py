@@ -49,12 +49,14 @@ def diagnose(m: Machine) -> list[Diagnosis]:
     diagnoses: list[Diagnosis] = []
     groups: dict[object, list[Violation]] = {}
     old_routes: set[object] = set()
+    beside_old: set[Violation] = set()  # Writes to the new part of a graph that has an old one.
     for backward, found in by_backward.items():
         found = [each for each in found if not is_exempt(m, each)]
         if backward is not None:
             old = _outlived(m, backward, found, diagnoses)
             old_routes.update(route(each.node.point) for each in old if each.node)
             found = [each for each in found if each not in old]
+            beside_old.update(each for each in found if old and each.write)
         for violation in found:
             groups.setdefault(_group(violation), []).append(violation)
     refused = {each.write for each in by_backward.get(None, ()) if each.write}
@@ -63,7 +65,8 @@ def diagnose(m: Machine) -> list[Diagnosis]:
         hazard = _hazard(m, same_pass[0])
         if hazard is not None:
             # A write that spoils the graph of its own update raises however short that lives.
-            hiding = set() if hazard.is_activation_write else old_routes
+            is_own = hazard.is_activation_write or not beside_old.isdisjoint(group)
+            hiding = set() if is_own else old_routes
             is_hidden = all(
                 each.is_latent or (each.node and route(each.node.point) in hiding)
                 for each in same_pass
