@@ -88,9 +88,17 @@ def prepare(
     return leaves, named
 
 
-def _trials(name: str, params: list[str]) -> Iterator[tuple[str, Seen | None]]:
+def _params(name: str) -> list[str]:
+    return list(_signature(getattr(nn, name).forward))
+
+
+def runs_of(name: str) -> list[tuple[Any, Sample]]:
+    return [(make(name, case), case[1]) for case in LAYERS[name]]
+
+
+def trials(name: str) -> Iterator[tuple[str, Seen | None]]:
     for case in LAYERS[name]:
-        for param in (*params[: len(case[1])], "weights"):
+        for param in (*_params(name)[: len(case[1])], "weights"):
             layer, args = make(name, case), arguments(case[1])
             leaves, named = prepare(layer, args, param)
             if leaves:
@@ -129,18 +137,17 @@ def _returns(runs: list[tuple[nn.Module, Sample]]) -> str | None:
 
 
 def probe_layer(name: str, ops: dict[str, Entry]) -> Entry:
-    runs = [(make(name, case), case[1]) for case in LAYERS[name]]
+    runs = runs_of(name)
     layer, sample = runs[0]
     init = _init(getattr(nn, name))
-    params = list(_signature(type(layer).forward))
     found = {
         "defaults": {option: init[option] for option in OPTIONS if option in init},
         "weights": [weight for weight, _ in layer.named_parameters()],
         "buffers": [buffer for buffer, _ in layer.named_buffers()],
         "op": _op(layer, sample, ops),
         "returns": _returns(runs),
-        **summarise(_trials(name, params)),
+        **summarise(trials(name)),
         "random": any(draws(*run) for run in runs),
         "autocast": any(lowers(*run) for run in runs),
     }
-    return {"init": list(init), "params": params} | without_empty(found)
+    return {"init": list(init), "params": _params(name)} | without_empty(found)

@@ -153,14 +153,14 @@ def draws(call: Call, sample: Sample) -> bool:
     return not torch.equal(before, torch.get_rng_state())
 
 
-def lowers(call: Call, sample: Sample) -> bool:
-    """Whether CPU autocast makes a float32 call return or save bfloat16."""
+def lowers(call: Call, sample: Sample, device: str = "cpu") -> bool:
+    """Whether the device's autocast makes a float32 call return or save half precision."""
     plain = tensors_in(call(*arguments(sample)))
     if not plain or plain[0].dtype != torch.float32:
         return False
     dtypes: set[torch.dtype] = set()
     with (
-        torch.autocast("cpu"),
+        torch.autocast(device),
         # Whether oneDNN has bfloat16 kernels depends on the processor; the tables must not.
         torch.backends.mkldnn.flags(enabled=False),
         torch.autograd.graph.saved_tensors_hooks(lambda t: dtypes.add(t.dtype), lambda t: t),
@@ -168,4 +168,4 @@ def lowers(call: Call, sample: Sample) -> bool:
         suppress(RuntimeError),
     ):
         dtypes.add(tensors_in(call(*arguments(sample)))[0].dtype)
-    return torch.bfloat16 in dtypes
+    return not dtypes.isdisjoint((torch.bfloat16, torch.float16))

@@ -129,7 +129,7 @@ def choices(op: Op, sample: Sample) -> Iterator[tuple[str, int]]:
                 yield param, index
 
 
-def _trials(op: Op) -> Iterator[tuple[str, Seen | None]]:
+def trials(op: Op) -> Iterator[tuple[str, Seen | None]]:
     for sample in op.samples:
         for param, index in choices(op, sample):
             args = arguments(sample)
@@ -226,7 +226,7 @@ def probe_op(op: Op) -> Entry:
     found = {
         "method_params": _method_params(op),
         **_returns(op),
-        **summarise(_trials(op)),
+        **summarise(trials(op)),
         "random": any(draws(op.call, sample) for sample in op.samples),
         "autocast": any(lowers(op.call, sample) for sample in op.samples),
     }
