@@ -35,8 +35,8 @@ gradients still flow through time within one update. A running average gets its 
 a sum of losses starts from zero again, and a method that clears the state is called if nothing
 calls it yet.
 
-A cache that is filled under `if cache is None` is no state. The fix sets it to None after each
-update, so that it is computed again from the new weights.
+A cache that is filled once, as under `if cache is None`, is not a state. The fix empties it after
+each update, so that it is computed again from the new weights.
 
 ## The wrong cure
 

@@ -134,7 +134,7 @@ def fix_of(before: Project, repairs: Sequence[Repair[_Version]]) -> Fix:
     first, *others = dict.fromkeys(repair.candidate.summary for repair in repairs)
     return Fix(
         Safety.UNSAFE if unsafe else Safety.SAFE,
-        " ".join([first, *(f"Also {each[0].lower()}{each[1:]}" for each in others)]),
+        " ".join([first, *(f"Also {each[:1].lower()}{each[1:]}" for each in others)]),
         " ".join(filter(None, dict.fromkeys(repair.effect for repair in doubted or repairs))),
         changes_between(before, repairs[-1].attempt.project),
         all(repair.may_be_exact for repair in repairs),

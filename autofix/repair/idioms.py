@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, count
 
 from autofix.domain.autograd import Action
+from autofix.index.mentions import last_name
 from autofix.index.sites import nodes_in
 from autofix.syntax.source import Source
 
@@ -183,12 +184,35 @@ def stored_by(node: ast.AST) -> list[ast.expr]:
     return []
 
 
-def fills_lazy_cache(source: Source, node: ast.AST) -> bool:
-    """Whether the node is part of `x = ...` directly under `if x is None`."""
+def cache_guard(source: Source, node: ast.AST) -> ast.expr | None:
+    """The condition that lets this assignment run only once, as its own arm makes it false."""
     statement = source.statement(node)
     match source.parents[statement], statement:
-        case ast.If(ast.Compare(tested, [ast.Is()], [ast.Constant(None)]), body), ast.Assign(
-            [name]
-        ):
-            return statement in body and ast.unparse(tested) == ast.unparse(name)
-    return False
+        case ast.If(test, body, orelse), ast.Assign(targets, value):
+            if _words(value).isdisjoint(map(last_name, targets)):
+                arm = body if statement in body else orelse
+                bound = {last_name(e) for part in arm for e in getattr(part, "targets", ())}
+                return next((e for e in _absences(test, arm is body) if _words(e) & bound), None)
+    return None
+
+
+def _absences(test: ast.expr, outcome: bool) -> Iterator[ast.expr]:
+    """The parts of a test that give this outcome while something has not been computed yet."""
+    match test:
+        case ast.UnaryOp(ast.Not(), operand):
+            yield from _absences(operand, not outcome)
+        case ast.BoolOp(_, parts):
+            yield from (each for part in parts for each in _absences(part, outcome))
+        case ast.Compare(_, [operator], [ast.Constant(None)]):
+            if isinstance(operator, ast.Is | ast.Eq) == outcome:
+                yield test
+        case ast.Call(ast.Name("hasattr")) if not outcome:
+            yield test
+        case ast.Name() | ast.Attribute():  # A flag may be spelt either way round.
+            yield test
+
+
+def _words(node: ast.AST) -> set[str]:
+    """The variables and attributes in the code, also those that a string names for `hasattr`."""
+    parts = ast.walk(node)
+    return {str(e.value) if isinstance(e, ast.Constant) else last_name(e) for e in parts} - {""}

@@ -80,13 +80,19 @@ def by_own_method(context: RepairContext) -> Iterator[Candidate]:
             yield _reset(edits, f"Call `{call}` after each update.", change)
 
 
-def lazy_cache(context: RepairContext) -> Iterator[Candidate]:
+def lazy_cache(context: RepairContext, guard: ast.expr) -> Iterator[Candidate]:
     """Empty a cache of what the weights give. Detached, it would keep them from learning."""
+    if isinstance(guard, ast.Compare):
+        emptying, summary = "{} = None", "Set {} to None after each update."
+    elif isinstance(guard, ast.Call):
+        emptying, summary = "del {}", "Delete {} after each update."
+    else:
+        return  # Only the author knows which value of a flag asks for a new computation.
     for after, variables in context.evidence.carried_values():
         codes = [each.code for each in variables]
-        edits = tuple(statements.insert_after(*after, f"{code} = None") for code in codes)
+        edits = tuple(statements.insert_after(*after, emptying.format(code)) for code in codes)
         change = "Each update then computes the cached value anew, from the current weights."
-        yield _reset(edits, f"Set {listed_codes(codes)} to None after each update.", change)
+        yield _reset(edits, summary.format(listed_codes(codes)), change)
 
 
 def refilled_lists(context: RepairContext) -> Iterator[Candidate]:

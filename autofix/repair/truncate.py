@@ -21,7 +21,7 @@ from autofix.repair.candidates import (
 )
 from autofix.repair.detach import UNUSED
 from autofix.repair.evidence import Expression, Form, Layer, Statement, Variable
-from autofix.repair.idioms import called_name, fills_lazy_cache, mixes_cells, stored_by, unused_name
+from autofix.repair.idioms import cache_guard, called_name, mixes_cells, stored_by, unused_name
 from autofix.rewrite import statements
 from autofix.rewrite.edits import Edit
 
@@ -37,7 +37,7 @@ def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
         yield from lost_parameter.repairs(context.project, lost.source, value)
         return
     blamed = context.locate(context.hazard.blame)
-    is_cache = blamed is not None and fills_lazy_cache(*blamed)
+    guard = cache_guard(*blamed) if blamed else None
     cuts = [
         *reset.sum_of_losses(context),
         *reset.by_own_method(context),
@@ -45,7 +45,7 @@ def outlived_graph(context: RepairContext) -> Iterator[Candidate]:
         *_detach_every_time(context),
         *_detach_on_the_way_in(context, nearby=True),
         *(no_grad.around_forward(context) if context.hazard.retainer is Retainer.ONCE else ()),
-        *(reset.lazy_cache if is_cache else _detach_between_updates)(context),
+        *(reset.lazy_cache(context, guard) if guard else _detach_between_updates(context)),
         *_detach_on_the_way_in(context, nearby=False),
     ]
     # Every cut loses what flows between updates, so none is better than the first that works.

@@ -25,7 +25,7 @@ from autofix.repair.evidence import (
     Use,
     Variable,
 )
-from autofix.repair.idioms import fills_lazy_cache
+from autofix.repair.idioms import cache_guard
 from autofix.runtime.claims import TracedGraph
 from autofix.runtime.locator import Locator
 from autofix.runtime.recording import CarriedName
@@ -63,7 +63,7 @@ class KeptGraph:
         statement = source.statement(node)
         codes = _fed_back(source, statement, self.retention.values)
         is_state = self.retention.retainer is Retainer.STATE
-        for end, holders in self._holders(are_old=fills_lazy_cache(source, node)):
+        for end, holders in self._holders(are_old=bool(cache_guard(source, node))):
             own = [each for each in holders if _last_word(each.path) in map(_last_word, codes)]
             yield from (CarriedValues(end, [*map(_variable, e)]) for e in (own, holders) if e)
         if self.retention.retainer is Retainer.STORE or not codes:
