@@ -28,9 +28,8 @@ batch norm is fine, and is not reported.
 ## The repair
 
 `out = out + x`, with parentheses where precedence needs them. If the operand may have a wider
-dtype, the fix adds `.to(out.dtype)`. When another name or the caller reads the written tensor,
-that rewrite would change the results, so the fix clones instead: before the write, or where the
-tensor is saved.
+dtype, the fix adds `.to(out.dtype)`. Sometimes other code reads the same tensor and must see the
+write. Then the fix keeps `+=`, and adds a `.clone()` so that the backward pass has its own copy.
 
 Ruff's PLR6104 turns `x = x + y` back into `x += y`; leave it off for torch code.
 
@@ -41,9 +40,10 @@ the wrong values, and none reaches `x`.
 
 ## When the repair is unsafe
 
-The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
-what is saved, which is unsafe only if a hook or a compiler may interfere. Where no clone is
-proved, `for h in hs: h *= c` becomes `hs = [h * c for h in hs]`, which is unsafe.
+Seldom. The fix computes a new tensor only if no other code may read the old one. Otherwise it adds
+a `.clone()`. That is unsafe only if the code uses hooks or a compiler, which may treat the copy
+differently. As a last resort, `for h in hs: h *= c` becomes `hs = [h * c for h in hs]`, which is
+unsafe.
 """
 
 

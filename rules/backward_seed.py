@@ -26,20 +26,22 @@ critic(real).mean().backward(-one)
 
 ## Why
 
-The gradient must have the shape of the loss, and a full reduction now has no dimension.
+The argument of `backward` must have the shape of the loss. `mean()` used to return shape `[1]`, and
+now returns a scalar.
 
 ## The repair
 
-Make the seed a scalar where it is defined, which mends every call that uses it.
+Define `one` as a scalar: `torch.tensor(1.0)`. That mends every call that uses it.
 
 ## The wrong cure
 
-Dropping the argument ends the error, but the calls that pass the negative seed lose their sign.
+Dropping the argument ends the error, but a call that passed `-one` then gets gradients of the wrong
+sign.
 
 ## When the repair is unsafe
 
-Always, because a scalar seed raises on a loss that does have shape `[1]`, and one may lie on a
-path that was not analysed. If one was seen, no fix is offered.
+Always. The same tensor may also be passed for a loss that really has shape `[1]`, and a scalar
+would raise there. If autofix sees such a loss, it offers no fix.
 """
 
 

@@ -30,24 +30,27 @@ The earlier backward pass has freed that graph.
 
 ## The repair
 
-Detach the value between updates, every member if it is a tuple. The fix is placed so that
-gradients still flow through time within one update. A running average gets its input detached,
-a sum of losses starts from zero again, and a method that clears the state is called if nothing
-calls it yet.
+Detach the value between updates: `hidden = hidden.detach()`. For a tuple, detach each member.
+Gradients still flow through time within one update.
 
-A cache that is filled once, as under `if cache is None`, is not a state. The fix empties it after
-each update, so that it is computed again from the new weights.
+Other values need other repairs:
+
+- For a running average, detach each new value before it is averaged in.
+- For a sum of losses, start from zero in each update.
+- If the model has a method that resets its state, call it after each update.
+- For a cache that is filled under `if cache is None`, empty it after each update. It is then
+  computed again from the new weights.
 
 ## The wrong cure
 
-`retain_graph=True` only trades the error for the in-place one, because the step has since
-overwritten the weights that the graph saved. Detaching a cache ends the error too, but the weights
-behind it then get no gradient until it is filled again.
+With `retain_graph=True` you get the "modified by an inplace operation" error instead, because the
+optimizer has changed the weights that the old graph needs. Detaching a cache ends the error too,
+but the weights behind it then get no gradient until it is filled again.
 
 ## When the repair is unsafe
 
-Nearly always: it truncates the history on purpose, so it needs `--unsafe-fixes`. It is safe
-only when no step uses the gradient that it cuts.
+Nearly always, because gradients no longer flow back into earlier updates. It is safe only if no
+optimizer would have used those gradients.
 """
 
 

@@ -1,4 +1,4 @@
-"""A loss, or a term of one, is cut off from what it should train."""
+"""A loss term is cut off from the weights that it should train."""
 
 from __future__ import annotations
 
@@ -38,10 +38,11 @@ loss.backward()
 Gradients flow only along the graph. These cut it: `.item()`, `.detach()`, `.data`, `float()`,
 numpy and `math`, `torch.tensor(...)` or `Variable(...)` around results, `no_grad`, `argmax` and
 comparisons, and `autograd.grad` without `create_graph=True`. If the whole loss is cut, torch
-raises. If one term is, the others still train and nothing shows.
+raises. If only one term is cut, there is no error, and that term trains nothing.
 
-Cuts that are usually meant are not reported: a detached target, a constant factor, an index that
-only looks values up, and `a + (b - a).detach()`. Nor is a term that another backward pass has used.
+autofix does not report cuts that are usually deliberate: a detached target or weighting factor, an
+index into a table, and the straight-through form `a + (b - a).detach()`. It also skips a term that
+has its own backward pass.
 
 ## The repair
 
@@ -97,7 +98,7 @@ _SAME_IN_TORCH = (
 
 class GraphCut(Rule):
     name = "graph-cut"
-    summary = "A loss, or a term of one, is cut off from what it should train."
+    summary = "A loss term is cut off from the weights that it should train."
     page = PAGE
     warns = True
 

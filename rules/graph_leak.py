@@ -1,4 +1,4 @@
-"""A total or a history keeps every step's graph, only to be logged."""
+"""A total or list that is only logged keeps every step's graph in memory."""
 
 from __future__ import annotations
 
@@ -35,28 +35,28 @@ total += loss  # total now holds this step's graph, and all the earlier ones
 
 ## Why
 
-A tensor keeps alive the graph that computed it. After a backward pass that is only the nodes, some
-kilobytes a step. With no backward pass, as in validation, or with `retain_graph=True`, it is every
-saved activation as well. `eval()` does not turn the graph off.
+A tensor keeps alive the graph that computed it. A backward pass frees the graph's activations, so
+in training the leak is some kilobytes a step. In validation, or with `retain_graph=True`, all the
+activations stay in memory too. `eval()` does not turn the graph off.
 
 A total that is backpropagated, and a variable that keeps only the latest loss, are left alone.
 
 ## The repair
 
-Detach what is kept. It stays a tensor, so a later `torch.stack` still works, which `.item()` would
-break. A term that is a plain number on some branch gets `float(...)`. In validation,
+Write `total += loss.detach()`. Unlike `.item()`, that gives a tensor, so a later `torch.stack`
+still works. If the value may be a plain number, the fix uses `float(...)`. In validation,
 `torch.no_grad()` around the loop saves more still.
 
 ## When the repair is unsafe
 
-Always, though the training does not change in the code that was analysed: code out of sight may
-backpropagate the total.
+Always, because code that autofix cannot see may call `backward` on the total. If none does, the
+training stays the same.
 """
 
 
 class GraphLeak(Rule):
     name = "graph-leak"
-    summary = "A total or a history keeps every step's graph, only to be logged."
+    summary = "A total or list that is only logged keeps every step's graph in memory."
     page = PAGE
     warns = True
 

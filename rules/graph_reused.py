@@ -27,29 +27,31 @@ A backward pass frees what every operation on its way had saved.
 
 ## The repair
 
-- Detach the path along which a pass computes gradients that nothing uses.
-- Within one update, pass `retain_graph=True` to the earlier pass. So too in a loop that only reads
-  one gradient after another, as for a Jacobian. It is never added to keep a graph from one update
-  to the next.
-- Backpropagate the losses together, in one pass, where the graph may not survive a first one: under
-  `torch.compile`, or with a custom `backward` that drops what it saved.
+- Detach the shared tensor for the loss that should not train it: `discriminator(fake.detach())`.
+- If both losses should train the shared part, pass `retain_graph=True` to the first `backward`. The
+  same goes for a loop that computes a Jacobian row by row. autofix never uses it to keep a graph
+  for the next update.
+- Add up the losses and call `backward` once. This is for graphs that cannot be retained: under
+  `torch.compile`, or with a custom `backward` that deletes what it saved.
 - Pass `create_graph=True` to an `autograd.grad` whose result is a part of the loss, as in a
-  physics residual. That is unsafe. `retain_graph=True` would end the error too, but leave the
-  derivative a constant.
-- Where one pass hands a gradient to the next, as in split learning, end the first at that tensor.
-  That is unsafe. Keeping the graph would count the gradient twice.
+  physics residual. `retain_graph=True` would end the error too, but that term would train nothing.
+  This fix is marked unsafe.
+- In split learning, the first pass computes a gradient that the second pass continues from. Stop
+  the first pass at that tensor, or its gradient counts twice. This fix is marked unsafe.
 - Pass `use_reentrant=False` to a checkpoint whose function reads a tensor besides its arguments.
-  A reentrant one runs a pass of its own, which frees the graph behind that tensor. That is unsafe.
+  Otherwise the checkpoint runs its own backward pass, which frees that tensor's graph. This fix is
+  marked unsafe.
 
 ## The wrong cure
 
 `retain_graph=True` on every pass may end the error, but one loss's gradient can then leak into the
-other network's step. Detaching what a loss should train ends it too, and that part stops learning.
+other network's step. A `.detach()` in the wrong place also ends the error, but the layers before it
+stop learning.
 
 ## When the repair is unsafe
 
-When the shared part does train and a step lies between the passes, the fix computes it again,
-with the new weights.
+When an optimizer updates the shared layers between the two backward passes. The fix then runs those
+layers again, so the second loss uses the new weights.
 
 It is also unsafe when other code may see the gradients: a hook, a wrapper such as
 DistributedDataParallel, or a package that is handed the network.

@@ -12,7 +12,7 @@ from autofix.rule import Explanation, Rule, saved_by
 PAGE = """\
 ## The bug
 
-An assignment to a slice, index or mask writes to a tensor of which some view was saved.
+An assignment to a slice, index or mask overwrites a tensor that the backward pass needs.
 
 ```python
 chosen = q[:, :-1].gather(2, actions)  # gather saves a view of q
@@ -21,23 +21,24 @@ q[illegal] = -1e7                      # overwrites q
 
 ## Why
 
-A tensor, its views and its `detach()` share one version counter, so a write to any part counts
-against them all.
+torch tracks writes for the whole tensor, not for each element. So it raises even if you write to
+one slice and the backward pass needs another.
 
 ## The repair
 
-One `q = q.clone()` before the writes. When one statement both saves and writes, or a view taken
-earlier must see the write, the clone goes where the tensor is saved.
+Put `q = q.clone()` before the writes. If that would hide the write from code that needs it, the fix
+clones the saved tensor instead: `q[:, :-1].clone().gather(...)`.
 
 ## The wrong cure
 
 Writing to `q.data` ends the error, but the backward pass then reads the new values. Writing to
-`q.detach()` does not even end it.
+`q.detach()` still raises the error.
 
 ## When the repair is unsafe
 
-The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
-what is saved, which is unsafe only if a hook or a compiler may interfere.
+Seldom. The fix computes a new tensor only if no other code may read the old one. Otherwise it adds
+a `.clone()`. That is unsafe only if the code uses hooks or a compiler, which may treat the copy
+differently.
 """
 
 

@@ -25,24 +25,26 @@ Linear, which do not save their output.
 
 ## The repair
 
-Clear the flag on the layer that writes. When the input is read again afterwards, as in a
-pre-activation residual, or the layer's result is discarded, clearing it would change the
-forward pass, so the fix clones the tensor between the save and the write. If no clone can be
-proved safe, it clears the flag and rewrites each `layer(x)` as `x = layer(x)`.
+Set `inplace=False` on the layer that writes, here the Dropout.
 
-If a package has built the layer, the fix turns off that package's option. Where there is none, it
-clears the flags of that one network once it is built, and leaves you or `autofix run` to check that
-the values stay the same.
+Some code relies on the write: it reads the layer's input again, or ignores the layer's result.
+There `inplace=False` would change the output, so the fix adds a `.clone()` before the layer.
+Failing that, it sets `inplace=False` and rewrites each `layer(x)` as `x = layer(x)`.
+
+If a package has built the layer, the fix turns off that package's option. If there is no such
+option, the fix sets `inplace = False` on that network's layers after it is built. Use `autofix run`
+to check that the values stay the same.
 
 ## The wrong cure
 
-Clearing the flag on the ReLU does not help: it saves its output either way. Clearing every flag
-unchecked costs memory, and changes the forward pass wherever the code relies on the write.
+`inplace=False` on the ReLU does not help: it saves its output either way. Setting it on every layer
+costs memory, and changes the output of code that relies on the write.
 
 ## When the repair is unsafe
 
-Clearing the flag is safe only if nothing holds the layer's input at any of its calls. Otherwise
-the fix clones what is saved, which is unsafe only if a hook or a compiler may interfere.
+Seldom. The fix sets `inplace=False` only if no other code may read the layer's input. Otherwise it
+adds a `.clone()`. That is unsafe only if the code uses hooks or a compiler, which may treat the
+copy differently.
 """
 
 

@@ -25,20 +25,19 @@ The operation that saved the tensor computes its gradient from those values.
 
 ## The repair
 
-The out-of-place method, with its result bound to the name: `probs = probs.clamp(0.01, 0.99)`. When
-an alias or the caller relies on the write, the fix clones instead.
+Drop the underscore and assign the result: `probs = probs.clamp(0.01, 0.99)`. If other code must see
+the write, the fix adds a `.clone()` instead.
 
 ## The wrong cure
 
-Only dropping the underscore ends the error, but the result is then thrown away and the call has no
-effect.
+If you drop the underscore but do not assign the result, the error ends and the call does nothing.
 
 ## When the repair is unsafe
 
-The write is given a new tensor only if nothing else may hold the old one. Otherwise the fix clones
-what is saved, which is unsafe only if a hook or a compiler may interfere. If no copy keeps the
-results, it drops the underscore, and says that later readers lose the write. It also prefers that
-to an unsafe copy where the write is a term of a larger expression, as in `relu(x.sub_(y))`.
+Seldom. The fix computes a new tensor only if no other code may read the old one. Otherwise it adds
+a `.clone()`. That is unsafe only if the code uses hooks or a compiler, which may treat the copy
+differently. As a last resort, the fix only drops the underscore, as in `relu(x.sub(y))`. That is
+unsafe, because later code sees the old `x`.
 """
 
 

@@ -1,4 +1,4 @@
-"""A parameter or another leaf is written with gradients on."""
+"""A parameter is changed in place outside `torch.no_grad()`."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from autofix.rule import Explanation, Rule
 PAGE = """\
 ## The bug
 
-A hand-written update, an initialisation or a forward pass writes to a tensor that gradients
-accumulate in.
+A leaf is a tensor that needs a gradient and was not computed from other tensors, such as a
+parameter. Here one is changed in place.
 
 ```python
 for p in model.parameters():
@@ -22,15 +22,18 @@ for p in model.parameters():
 
 ## Why
 
-A leaf has no history for autograd to rewrite, so torch refuses at once. An embedding's output
-is such a leaf too, once a hook has made it require a gradient.
+torch refuses such a write at once, unless gradients are off. The output of a frozen embedding also
+becomes a leaf if a hook calls `requires_grad_()` on it.
 
 ## The repair
 
-An update or initialisation goes under `torch.no_grad()`. A value that feeds a loss is computed out
-of place or cloned; under `no_grad`, what is written into it would never learn. The inner step of
-meta-learning, `fast[name] -= lr * grad`, gives the dictionary a new tensor, and leaves the
-optimizer's weights alone.
+It depends on what the write is for:
+
+- Put a weight update or an initialisation under `torch.no_grad()`.
+- In a forward pass, compute a new tensor or clone first. `no_grad` would stop the written values
+  from learning.
+- In the inner step of meta-learning, write `fast[name] = fast[name] - lr * grad`. The model's own
+  weights then stay as they are.
 
 ## The wrong cure
 
@@ -38,18 +41,17 @@ optimizer's weights alone.
 
 ## When the repair is unsafe
 
-When a parameter is written under a second name, with an operand that needs no gradient, the
-code may mean a temporary value or a lasting change. The fix takes the first reading if the name
-is then computed on, and the second if not, or if the write is a `clamp_`, which keeps
-weights within bounds.
+When it is unclear whether the write should change the parameter, as in
+`w = self.weight; w *= mask`. If `w` is used afterwards, the fix computes a temporary tensor. If
+not, or if the write is a `clamp_`, the fix changes the parameter under `no_grad`.
 
-`no_grad` is unsafe inside a forward pass, and when what is written needs a gradient.
+Adding `no_grad` is also unsafe inside a forward pass, or if the written value needs a gradient.
 """
 
 
 class LeafWrite(Rule):
     name = "leaf-write"
-    summary = "A parameter or another leaf is written with gradients on."
+    summary = "A parameter is changed in place outside `torch.no_grad()`."
     page = PAGE
 
     def claims(self, hazard: Hazard) -> bool:

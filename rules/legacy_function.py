@@ -36,9 +36,9 @@ A `Function` now has only static methods, and is run by `apply`. A class whose m
 
 ## The repair
 
-Call `Reverse.apply(features, strength)`. The constructor's arguments become those of `forward`,
-are kept on `ctx`, and each gets a `None` from `backward`. A class that keeps state from call to
-call gets no fix.
+Call `Reverse.apply(features, strength)`. The constructor's arguments move to `forward`, which
+stores them on `ctx`. `backward` returns one more `None` for each of them. A class that keeps state
+from call to call gets no fix.
 
 ## The wrong cure
 

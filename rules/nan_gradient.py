@@ -1,4 +1,4 @@
-"""An operation's derivative is not finite, and spoils every weight before it."""
+"""An operation has an infinite or NaN derivative, which spoils the weights."""
 
 from __future__ import annotations
 
@@ -23,12 +23,13 @@ the weights. `sqrt`, `log`, a division, a fractional power and `std` do so at ze
 gradient of zero, and zero times infinity is NaN too.
 
 Only a run shows this, so the rule reports under `autofix run` and not in a check of the source.
-Gradients that a scaler skips, or that the program mends before its step, are left alone.
+autofix does not report a NaN if a `GradScaler` skips that step, or if the program replaces it
+before the step.
 
 ## The repair
 
-There is no automatic one. Keep the operation's input away from the point, with a small constant
-or a clamp, and mask the input rather than the result.
+There is no automatic one. Keep the input away from that point, as in `(x + 1e-12).sqrt()`. To leave
+elements out, mask the input and not the result.
 
 ## The wrong cure
 
@@ -108,7 +109,7 @@ _OTHER = (
 
 class NanGradient(Rule):
     name = "nan-gradient"
-    summary = "An operation's derivative is not finite, and spoils every weight before it."
+    summary = "An operation has an infinite or NaN derivative, which spoils the weights."
     page = PAGE
     needs_run = True
 

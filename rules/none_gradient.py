@@ -46,8 +46,8 @@ Skipping the parameters whose gradient is None ends the error, and they stop lea
 
 ## When the repair is unsafe
 
-Always. It is what older releases did, but momentum and weight decay then also move the parameters
-that got no gradient in a round.
+Always. With zeros instead of None, momentum and weight decay also move the parameters that got no
+gradient. Older releases did the same.
 """
 
 

@@ -30,7 +30,7 @@ raise before this line does.
 
 ## The repair
 
-There is no automatic one, as it spans the sampling and the update. Sample from
+There is no automatic fix, since both the sampling and the update must change. Sample from
 `Categorical(probabilities)`, keep `log_prob(action)`, and backpropagate `-log_prob * reward`.
 
 ## The wrong cure

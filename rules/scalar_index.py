@@ -27,8 +27,8 @@ total += loss.data[0]
 
 ## Why
 
-A full reduction, and a loss that is reduced, used to have shape `[1]`. They now have no dimension
-to index. The same spelling on a vector still works, and is left alone.
+A loss, or the result of `sum()` or `mean()`, used to have shape `[1]`. It is now a scalar, which
+cannot be indexed. The same spelling on a vector still works, and is left alone.
 
 ## The repair
 
@@ -40,9 +40,8 @@ Merely dropping `.data[0]` runs, but a total then keeps every step's graph.
 
 ## When the repair is unsafe
 
-It is safe when the function itself shows that the tensor has one element: it is a `mean()` or a
-`sum()`, or has just been backpropagated. Otherwise it may be a vector on a path that was not
-analysed.
+When the tensor may have more than one element, since `.item()` would then raise. It is safe for the
+result of `mean()` or `sum()`, and for a loss that has just had its `backward` call.
 """
 _ERRORS = {
     "tensor": "invalid index of a 0-dim tensor. Use `tensor.item()`",

@@ -21,13 +21,14 @@ signal.data += noise             # the derivative is now taken at the noisy valu
 
 ## Why
 
-`.data` shares the tensor's memory but not its version counter, and fused optimizers bump none.
-The backward pass reads the new values as if they were the old. `p.data = x` is not reported:
-spectral norms and quantisers do that on purpose.
+torch does not track writes through `.data`, or those of an optimizer with `fused=True`. So there is
+no error, and the backward pass computes its gradients from the new values. `p.data = x` is not
+reported: spectral norms and quantisers do that on purpose.
 
 ## The repair
 
-As for the write that raises: reorder the updates, compute out of place, or clone.
+Compute a new tensor instead of writing in place, or clone first. If an optimizer does the write,
+move its step after the backward pass.
 
 ## When the repair is unsafe
 

@@ -37,23 +37,24 @@ autofix takes the first repair below that leaves every step's gradients unchange
 - Backpropagate once, if it is the same loss twice.
 - Swap the two updates, each with its `zero_grad`, clipping and scheduler.
 - Detach a path whose gradient no step uses, such as the fakes in a discriminator's loss.
-- Swap them and add a `zero_grad`, where the first update has none of its own.
-- Move the step below the later backward pass, and confine that pass with `inputs=` (torch 1.8
-  or later). In a loop over optimizers, the steps get a second loop.
+- Swap the two updates and add a `zero_grad`, if one of them lacks it.
+- Move the step below the later backward pass. Give that pass `inputs=`, so that it computes
+  gradients only for its own network (torch 1.8 or later). If one loop handles several optimizers,
+  their steps move to a second loop.
 
 You may instead want the later loss to use the updated weights. If the loss is computed in the same
 block as the step, the report also offers to compute it after the step.
 
 ## The wrong cure
 
-Moving all steps to the end, on its own, runs but trains something else: the critic then descends
-the actor's loss too. Detaching the critic's value leaves the actor with no signal.
+If you only move both steps to the end, the program runs, but the critic is then also trained on the
+actor's loss. Detaching the critic's value leaves the actor with no signal.
 
 ## When the repair is unsafe
 
 If no reordering keeps the gradients, the fix is unsafe. It does one of these, and says which:
 
-- It stops one loss from leaking into another network's next step.
+- It keeps one loss's gradients out of the other network's next step.
 - It detaches a term that two losses share.
 - It computes the loss again after the step.
 - It moves a step below its own backward pass.

@@ -1,4 +1,4 @@
-"""A buffer, list, cache or constructor keeps a graph past its update."""
+"""A stored tensor brings its old graph into a later update."""
 
 from __future__ import annotations
 
@@ -29,11 +29,12 @@ has been freed, or its weights have been overwritten.
 
 ## The repair
 
-- Detach the tensor on the way in.
-- Detach between updates a cache that each update writes into and trains through.
-- Empty a list that each update consumes whole, when detaching would cut its learning signal.
-- Compute in `forward` what the constructor computed once from parameters. A `Parameter` that was
-  lost inside that expression, as in `torch.exp(nn.Parameter(x))`, is registered, not detached.
+- Detach the tensor when you store it: `memory.append((state, action.detach(), reward))`.
+- If the stored values must train the update that wrote them, detach the cache after that update.
+- If the loss is computed from the whole list, as in REINFORCE, empty the list after each update.
+  Detaching would stop the learning.
+- If `__init__` computes a value from parameters, compute it in `forward` instead. For
+  `torch.exp(nn.Parameter(x))`, the fix also stores the `Parameter` itself, so that it learns.
 
 ## The wrong cure
 
@@ -42,15 +43,14 @@ weights have changed since.
 
 ## When the repair is unsafe
 
-The detach is safe when no step uses the gradient that it cuts. Otherwise, and for the other two
-repairs, training changes. A detach that cuts a loss's only path to its parameters is never
-offered.
+Usually, because the training changes. A detach is safe only if no optimizer would have used the
+gradients that it stops. autofix never offers a detach that leaves a loss with nothing to train.
 """
 
 
 class StoredGraph(Rule):
     name = "stored-graph"
-    summary = "A buffer, list, cache or constructor keeps a graph past its update."
+    summary = "A stored tensor brings its old graph into a later update."
     page = PAGE
     has_choices = True
 

@@ -1,4 +1,4 @@
-"""A tensor that needs a gradient, or a gradient norm, reaches numpy."""
+"""numpy is given a tensor that needs a gradient, or one on a GPU."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ a GPU.
 ## The repair
 
 `.detach()` before `.numpy()`, `.detach().cpu()` for a tensor given to a numpy function, and
-`.item()` for a gradient norm. Where several results of one forward pass are converted, and a detach
-cannot be proved or cannot reach them all, that pass is run under `torch.no_grad()`.
+`.item()` for a gradient norm. If several results of one forward pass go to numpy, the fix may put
+that pass under `torch.no_grad()` instead.
 
 ## The wrong cure
 
@@ -38,14 +38,14 @@ If a loss is computed from the array, `.detach()` ends the error, but that loss 
 
 ## When the repair is unsafe
 
-The values do not change. Where a loss is computed from numpy's result, the fix uses torch's
-function instead, such as `torch.stack`, and is unsafe: more parameters then train.
+When a loss is computed from numpy's result. The fix then uses torch's function instead, such as
+`torch.stack`, and more parameters learn.
 """
 
 
 class TensorToNumpy(Rule):
     name = "tensor-to-numpy"
-    summary = "A tensor that needs a gradient, or a gradient norm, reaches numpy."
+    summary = "numpy is given a tensor that needs a gradient, or one on a GPU."
     page = PAGE
 
     def claims(self, hazard: Hazard) -> bool:

@@ -42,8 +42,8 @@ self.gain = nn.Parameter(torch.ones(8)).cuda()  # a plain tensor, once it has be
 
 ## Why
 
-A module knows only the modules and `Parameter`s that are its attributes when it is asked. So these
-keep their first values, and most are missing from the `state_dict` too:
+`parameters()` finds only the modules and `Parameter`s that are attributes of the model at the time
+of the call. So the following never learn, and most are missing from the `state_dict` too:
 
 - layers in a plain list or dictionary;
 - layers built in `forward`, which are new at each call;
@@ -58,9 +58,9 @@ A list that is registered in another way, or that has its own optimizer, is left
 Use `nn.ModuleList` or `nn.ModuleDict`, build the layer in `__init__`, make the optimizer last, or
 convert inside `nn.Parameter(...)`.
 
-A function such as `exp` or `softplus` is there to constrain the value, so it moves to each read of
-the field, and the parameter gets a new name: `self.log_scale.exp()`. If code outside the class may
-read the field, it becomes a property. If anything writes to it, there is no fix.
+For `self.scale = torch.exp(nn.Parameter(x))`, the fix stores the parameter as `self.log_scale`, and
+replaces each use of `self.scale` with `self.log_scale.exp()`. If code outside the class may read
+`scale`, it becomes a property. If any code assigns to it, there is no fix.
 
 ## The wrong cure
 

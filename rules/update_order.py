@@ -35,17 +35,19 @@ clip_grad_norm_(model.parameters(), 1.0)  # too late: the step has been taken
 ## Why
 
 - `backward` adds to `.grad`. Unless that is zeroed, each step uses the sum of all batches so far.
-- A `zero_grad` between the backward pass and the step leaves the step nothing. When gradients are
-  accumulated, one on every micro-batch leaves only the last.
-- Clipping before the backward pass or after the step limits nothing that a step uses.
-- Under a `GradScaler`, gradients are tens of thousands of times too large until `unscale_`. Clipped
-  in that state and then unscaled, they hardly move the weights.
+- A `zero_grad` between the backward pass and the step leaves the step nothing. If you accumulate
+  gradients but call `zero_grad` for every micro-batch, only the last one counts.
+- Clipping has no effect before the backward pass, or after the step.
+- Under a `GradScaler`, gradients are tens of thousands of times too large until `unscale_`. If you
+  clip before `unscale_`, they end up far too small, and the weights hardly move.
 
-Zeroing after the step, a skipped batch, and a limit of `inf` that only measures are left alone.
+autofix does not report `zero_grad` after the step, a batch that is skipped on purpose, or a clip
+with a limit of `inf`, which only measures the norm.
 
 ## The repair
 
-Add or move the `zero_grad`, move the clip with its condition, or call `unscale_` once before it.
+Put the calls in this order: `zero_grad`, `backward`, `unscale_` if you use a scaler, clipping,
+`step`.
 
 ## The wrong cure
 

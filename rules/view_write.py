@@ -14,7 +14,8 @@ from autofix.rule import Explanation, Rule
 PAGE = """\
 ## The bug
 
-One of several views that a single call returned is written while it needs a gradient.
+`chunk`, `split` and `unbind` return several views of one tensor. Here one of them is changed in
+place.
 
 ```python
 q, k, v = self.in_proj(x).chunk(3, dim=-1)
@@ -23,17 +24,17 @@ q *= self.scaling
 
 ## Why
 
-Autograd cannot rewrite the history of one view out of several, nor of a view that a custom
-`Function` returns, so torch refuses at once. Older releases allowed it. A plain slice may be
-written.
+torch refuses to write to such a view if it needs a gradient. Older releases allowed it. Writing to
+a plain slice is fine.
 
-A module with a full backward hook passes its inputs and outputs through such a `Function`. Torch
-also refuses to compute in place on an expanded tensor, whose elements share their memory.
+The same error comes from a view that a custom `Function` returns, and from the inputs and outputs
+of a module with a full backward hook. Torch also refuses to compute in place on an expanded tensor,
+whose elements share their memory.
 
 ## The repair
 
-Compute out of place, or clone the view. A loop that writes each row so as to change the whole
-tensor is made to index the rows instead. One over the parts of a split builds a new list.
+Compute out of place, or clone the view. For `for row in x: row *= 2`, the fix loops over the
+indices and writes to `x[i]`. For a loop over the parts of a split, it builds a new list.
 
 ## The wrong cure
 
@@ -41,8 +42,8 @@ tensor is made to index the rows instead. One over the parts of a split builds a
 
 ## When the repair is unsafe
 
-When anything else may hold the tensor that was split, and is used after the write: the caller, a
-container, or another name. That tensor then no longer shows the write.
+When other code may read the whole tensor after the write. With the fix, it would see the old
+values.
 """
 _MAKERS = {"custom function": "a custom Function", "iteration": "a loop over a tensor"}
 _WITHOUT_FULL_HOOK = (

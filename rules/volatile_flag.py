@@ -35,7 +35,8 @@ trained through its own target.
 
 ## The repair
 
-Put all that is computed from the input under `torch.no_grad()`, up to a `.volatile = False`.
+Put everything that is computed from that input under `torch.no_grad()`. The block ends where the
+code sets `.volatile = False`, if it does.
 
 ## The wrong cure
 

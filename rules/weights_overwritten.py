@@ -1,4 +1,4 @@
-"""A load, soft update or buffer refill comes between a forward and its backward."""
+"""Weights or buffers are overwritten between a forward and its backward pass."""
 
 from __future__ import annotations
 
@@ -42,8 +42,8 @@ or not an optimizer owns it.
 - Move the write below the backward pass; in Lightning, to `on_after_backward`.
 - Detach the output of a network whose gradient nothing uses.
 - Clone the buffer where it is saved, or write to a fresh one.
-- Where a loop sums losses and reloads the weights, as first-order meta-learning does, backpropagate
-  each term in the loop, and zero the gradients above it.
+- First-order meta-learning reloads the weights in a loop over tasks. Call `backward` on each task's
+  loss inside that loop, and call `zero_grad` before the loop.
 
 ## The wrong cure
 
@@ -51,9 +51,9 @@ Writing through `.data` removes the error and leaves the gradients wrong.
 
 ## When the repair is unsafe
 
-When none of these keeps the results, the fix computes the loss again after the write, with the
-new weights. That is the only repair for an adversarial perturbation, whose gradient is meant to be
-taken at those weights.
+When none of the repairs above keeps the results. The fix then computes the loss again after the
+write, with the new weights. That is the right repair if you perturb the weights on purpose, as in
+adversarial training.
 
 It is also unsafe when other code may see the gradients: a hook, a wrapper such as
 DistributedDataParallel, or a package that is handed the network.
@@ -62,7 +62,7 @@ DistributedDataParallel, or a package that is handed the network.
 
 class WeightsOverwritten(Rule):
     name = "weights-overwritten"
-    summary = "A load, soft update or buffer refill comes between a forward and its backward."
+    summary = "Weights or buffers are overwritten between a forward and its backward pass."
     page = PAGE
     has_choices = True
 

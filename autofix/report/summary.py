@@ -51,11 +51,11 @@ def _what_is_open(report: Report) -> Iterator[str]:
     if report.is_of_a_run:
         return
     if left and report.findings:
-        yield "The check can miss bugs, so there may be more."
+        yield "There may be bugs that autofix did not find."
     elif left:
-        proved = f" It proved {cleared:,} of the {_writes(left + cleared)} harmless."
-        places = f" It cannot rule one out on {counted(left, 'line')}."
-        yield f"The check can miss bugs.{proved if cleared else places}"
+        proved = f" Of {_writes(left + cleared)}, it showed {cleared:,} to be harmless."
+        places = f" It could not fully check {counted(left, 'line')}."
+        yield f"There may be bugs that autofix did not find.{proved if cleared else places}"
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."

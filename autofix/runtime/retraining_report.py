@@ -90,9 +90,7 @@ def render_gaps(gaps: Sequence[ModuleGap], style: Style) -> str:
     if len(rows) > _MOST_ROWS:
         lines.append(f"  and {counted(len(rows) - _MOST_ROWS, 'more row')} in `--format json`")
     if len({each.step for each in gaps} - {None}) > 1:
-        lines.append(
-            "  A difference that starts at a later step may just follow from an earlier one."
-        )
+        lines.append("  Look at the earliest step first: later differences may only be its result.")
     title = style.paint("The first step at which each module's gradients differ", Tone.STRONG)
     return "\n".join([title, *map(style.paint, lines)]) + "\n\n"
 

@@ -298,7 +298,7 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            f"the fixed code runs. The original reuses a freed graph{where}, so it has no exact "
-            "gradients, and a comparison with it is only approximate."
+            f"the crash is gone, but the original has no right gradients to compare with, as it "
+            f"reuses a freed graph{where}. Judge the fix by what still learns, below."
         )
     return ""
