@@ -39,7 +39,7 @@ from autofix.runtime.messages import errors_in
 from autofix.runtime.process import name_of
 from autofix.runtime.recording import Ending, Recording, add_events
 from autofix.runtime.run_notes import blind_spots
-from autofix.runtime.tracing.findings import is_shown_by_run, shows, with_run_evidence
+from autofix.runtime.tracing.findings import is_covered, is_shown_by_run, with_run_evidence
 from autofix.runtime.tracing.hazards import claims_of
 from autofix.workspace.errors import WorkspaceError
 from autofix.workspace.project_files import Workspace, open_workspace
@@ -138,7 +138,7 @@ def _outcome(
     if question["analyses"] and project.targets:
         (static,) = outcomes_for(request, workspace, is_new)
     findings = [with_run_evidence(index, each, claims, recording) for each in static.findings]
-    left = [each for each in claims if not any(shows(each, finding) for finding in shown)]
+    left = [each for each in claims if not any(is_covered(each, finding) for finding in shown)]
     editable, applies = set(project.targets), request.unsafe_fixes
     outcome, own = add_unchecked(locator, left, static, editable, applies, _UNCHECKED)
     own = [*own, *learning_findings(locator, recording, [*shown, *own])]

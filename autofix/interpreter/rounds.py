@@ -61,7 +61,8 @@ def _hides_carried_graph(m: Machine, before: int, latest: int) -> bool:
     """Whether the round before the latest was a special one, and left no usual graph.
 
     A state that starts as zeros needs no gradient, and so no weight is saved on its account. And
-    `if i % k == 0` detaches it in the first round.
+    `if i % k == 0` detaches it in the first round. A stored value that its own round did not
+    backpropagate survives one pass, and fails only in the next.
     """
     autograd = m.autograd
     if not before < latest < len(autograd.backwards):
@@ -71,7 +72,7 @@ def _hides_carried_graph(m: Machine, before: int, latest: int) -> bool:
     # A graph from before the loop is shared by all rounds, and a further one shows nothing new.
     began = (0, *earlier.iterations[: len(m.nesting.iterations) + 1])[-1]
     made = (node.point.time for each in passes for node in each.visited if node.holds_buffers)
-    is_carried = earlier.retains and any(began < time < since for time in made)
+    is_carried = any(began < time < since for time in made)
     if not (is_carried or m.nesting.skipped_detach > since):
         return False
     failed = (each.node for each in autograd.violations if each.backward in passes)

@@ -16,7 +16,7 @@ from autofix.analysis.runs import Run, behaviour_of
 from autofix.dataflow.analysis import AnalysedProgram
 from autofix.index.project import Project
 from autofix.model.equivalence import Equivalence
-from autofix.model.hazards import Hazard
+from autofix.model.hazards import Hazard, HazardKind
 from autofix.model.locations import Line
 from autofix.proof.changes import Difference, EditKind, differences_between
 from autofix.proof.doubts import Doubt
@@ -142,11 +142,12 @@ class Trial:
         return again, Equivalence.BROKEN if is_left else verdict
 
     def _adds_detection(self, record: RunRecord, again: RunRecord) -> bool:
-        """Whether the edit brings a detection of the fix's own rule, or one in the edited lines."""
-        rule, known = self.witness.hazard.rule, {each.key for each in record.detections}
-        edited = self._edited_lines
+        """Whether the edit brings a detection, and does not only uncover one that the bug hid."""
+        hazard, known = self.witness.hazard, {each.key for each in record.detections}
+        # A graph that joins all the updates hides what is wrong within each of them.
+        may_hide, edited = hazard.rule or hazard.kind is HazardKind.OUTLIVED, self._edited_lines
         return any(
-            not rule or each.rule == rule or (each.blame.path, each.blame.line) in edited
+            not may_hide or each.rule == hazard.rule or (each.blame.path, each.blame.line) in edited
             for each in again.detections
             if each.key not in known and self.analysis.stands(each, record)
         )

@@ -101,7 +101,7 @@ def _what_is_left(report: Report, style: Style) -> Iterator[str]:
         place = bugs[0].place
         cause = "the bug" if len(bugs) == 1 else f"{len(bugs)} bugs, the first"
         cause = harmless(f"{cause} at {document_name(place)}:{place.line}")
-        when = "Even with the patch" if report.dry_run else "Even now"
+        when = "Even with the patch" if report.dry_run else "Even with these fixes"
         text = f"{when}, the program will still {fate}, because of {cause}."
         yield style.paint(
             text if report.changed else f"As it is, the program will {fate}.", Tone.ERROR

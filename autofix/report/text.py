@@ -173,8 +173,13 @@ def _remedy(finding: Finding, first: Finding, report: Report, margin: Margin) ->
     yield from _fix(fix, heading, margin, is_verbose=report.is_verbose)
     if not finding.fixed and report.is_verbose:
         yield from (row for change in fix.changes for row in preview(change, margin))
-    elif not finding.fixed and [each.path for each in fix.changes] == [finding.place.path]:
-        yield from changed_lines(fix.changes[0], margin)
+    elif len(fix.changes) == 1 and not (finding.fixed and (report.dry_run or fix.is_trusted)):
+        # No patch is printed for these, and the reader has to judge the edit.
+        (change,) = fix.changes
+        rows = list(changed_lines(change, margin))
+        if rows and change.path != finding.place.path:
+            yield margin.pointer(":::", change.path)
+        yield from rows
     for other in finding.alternatives:
         yield from margin.note(f"or ({other.label})", f"{other.summary} {other.effect}")
 

@@ -35,7 +35,7 @@ class Divergence:
         if self.is_in_weights:
             return f"{self.step} gets the same gradients, but ends with different weights"
         if not self.gaps:
-            return f"{self.step} updates a different set of parameters in the fixed code"
+            return f"{self.step} does not update the same parameters in both runs"
         names = listed([each.name for each in self.gaps], "parameter")
         return (
             f"{self.step} {'gets' if self.step.kind else 'gives'} different gradients for {names}"

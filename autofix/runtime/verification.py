@@ -298,7 +298,7 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            f"the crash is gone, but the original has no right gradients to compare with, as it "
+            f"the crash is gone. Whether the gradients are right is unknown, because the original "
             f"reuses a freed graph{where}. Judge the fix by what still learns, below."
         )
     return ""

@@ -307,6 +307,21 @@ def separate_head_left_out():
 
 
 @program
+def one_generator_left_out_and_both_reached_by_the_critics_loss():
+    there, back, critic = nn.Linear(4, 4), nn.Linear(4, 4), Net()
+    first = Adam(there.parameters())  # untrained-parameter
+    second = Adam(critic.parameters())
+    for _ in range(4):
+        x = torch.randn(8, 4)
+        first.zero_grad()
+        (back(there(x)) - x).pow(2).mean().backward()
+        first.step()
+        second.zero_grad()
+        critic(back(there(x))).mean().backward()
+        second.step()
+
+
+@program
 def critic_given_the_generators_weights():
     generator, critic = nn.Linear(4, 4), Net()
     second = Adam(generator.parameters())  # untrained-parameter

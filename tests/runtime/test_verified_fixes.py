@@ -284,3 +284,30 @@ def test_the_reference_keeps_the_weights_that_a_freed_graph_has_saved(folder):
     Path("main.py").write_text(RIGHT_ORDER)
     done = autofix("verify", "--against=HEAD", "--", sys.executable, "main.py")
     assert done.stdout.startswith(b"identical"), done.stdout
+
+
+BANK = """\
+import torch
+net, table = torch.nn.Linear(3, 3), torch.zeros(4, 3)
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+for row, x in enumerate(torch.randn(4, 3)):
+    z = net(x)
+    z /= z.norm()
+    loss = (table @ z).logsumexp(0)
+    table[row] = z
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+
+
+def test_bugs_that_share_a_line_keep_their_own_fixes(folder):
+    Path("main.py").write_text(BANK)
+    fixed = {each["rule"]: each["fixed"] for each in run("--fix")[0]["findings"]}
+    assert fixed == {"augmented-assign": True, "indexed-write": True, "stored-graph": False}
+
+
+def test_a_parameter_that_an_optimizer_lists_twice_is_compared_once(folder):
+    twice = "[*body.parameters(), *body.parameters()], lr"
+    Path("main.py").write_text(TWO_WRITES.replace("body.parameters(), lr", twice))
+    assert autofix("verify", "--", sys.executable, "main.py").stdout.startswith(b"identical")

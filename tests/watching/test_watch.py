@@ -201,3 +201,19 @@ def test_importing_the_package_loads_nothing_else():
 def test_a_wrong_number_of_passes_is_refused(passes):
     with pytest.raises(ValueError, match="whole number above 0"):
         package.watch(passes)
+
+
+MASKED_TWICE = """\
+import autofix; autofix.watch()
+import torch
+x = torch.nn.Linear(3, 3)(torch.ones(3, 3)).tanh()
+x[0] = 0
+x[:, 0] = 0
+x.sum().backward()
+"""
+
+
+def test_a_second_write_that_the_first_fix_cures_is_no_finding(folder):
+    Path("main.py").write_text(MASKED_TWICE)
+    done = subprocess.run([sys.executable, "main.py"], capture_output=True, text=True, timeout=120)
+    assert done.stderr.count("[indexed-write]: ") == 1, done.stderr

@@ -125,6 +125,7 @@ class SeenOptimizer:
     made: RecordedStack
     stepped: RecordedStack
     backward: RecordedStack
+    first_backward: RecordedStack
     zeroed: RecordedStack
 
 

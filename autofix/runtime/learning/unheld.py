@@ -131,7 +131,8 @@ def _nearest(
     """The one that steps after their own backward pass, or that the same pass feeds."""
     if _has_own_pass(weights) and weights[0].missed_by[-1] < len(facts.optimizers):
         return facts.optimizers[weights[0].missed_by[-1]]
-    return max(optimizers, key=lambda each: (each.backward == weights[0].backward, each.era))
+    own = weights[0].backward
+    return max(optimizers, key=lambda e: (e.backward == own, e.first_backward == own, e.era))
 
 
 def _has_own_pass(weights: list[SeenWeight]) -> bool:

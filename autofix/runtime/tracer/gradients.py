@@ -27,7 +27,8 @@ _names: dict[str, tuple[str, bool]] = {}
 
 
 def parameters(optimizer: Any) -> list[torch.Tensor]:
-    return [each for group in optimizer.param_groups for each in group["params"]]
+    """Each parameter once, since torch only warns of one that is listed twice."""
+    return list({id(e): e for group in optimizer.param_groups for e in group["params"]}.values())
 
 
 def record(optimizer: Any, index: int, step: int) -> None:

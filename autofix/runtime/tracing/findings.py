@@ -35,6 +35,15 @@ def shows(claim: Claim, finding: Finding) -> bool:
     )
 
 
+def is_covered(claim: Claim, finding: Finding) -> bool:
+    """Whether the finding shows the bug, or fixes an earlier write to the same saved tensor.
+
+    The analysis has read that file with the fix applied, and found the later write harmless.
+    """
+    is_beside = claim.hazard.blame.path == finding.place.path and finding.fix is not None
+    return shows(claim, finding) or (is_beside and is_at(finding.saved, claim.hazard.saved))
+
+
 def is_shown_by_run(finding: Finding, claims: Iterable[Claim], recording: Recording) -> bool:
     """Whether the run showed the finding's bug, or confirmed its warning."""
     return any(shows(claim, finding) for claim in claims) or bool(confirmation(finding, recording))

@@ -19,7 +19,7 @@ from autofix.runtime.tracing.findings import shows
 from autofix.runtime.tracing.together import UntriedFix, check_together, from_analysis, guesses
 from autofix.runtime.tracing.versions import TracedVersion
 
-_FAILED = "The usual repair was tried on your program, and did not work."
+_FAILED = "autofix tested an edit on your program, and dropped it because it did not work."
 _UNCHECKED = "The fixes could not be checked, as the fixed program stops elsewhere, with {}."
 
 
@@ -73,7 +73,9 @@ class RunRepairer:
         for claim in self._version.claims:
             if claim.identity not in self._owners:
                 known = (f for f in self._static.findings if not f.is_warning and shows(claim, f))
-                finding = next(known, None) or self._own_finding(claim)
+                # Two bugs may share a line, and then the rule tells which finding is whose.
+                best = max(known, key=lambda each: each.rule == claim.rule.name, default=None)
+                finding = best or self._own_finding(claim)
                 self._owners[claim.identity] = finding.fingerprint if finding else None
 
     def _own_finding(self, claim: Claim) -> Finding | None:
@@ -186,6 +188,10 @@ class RunRepairer:
         if found and (found[0].is_trusted or self._unsafe_fixes):
             self._applied.append(found[0])
             self._findings[key] = replace(finding, fix=found[0], alternatives=())
+            # A bug that this fix leaves needs its own finding, or it would hide the applied fix.
+            for left in (e for e in found[1].claims if self._owners.get(e.identity) == key):
+                own = self._own_finding(left)
+                self._owners[left.identity] = own.fingerprint if own else None
             self._move_to(found[1], found[0])
         elif found:
             self._findings[key] = replace(finding, fix=found[0])

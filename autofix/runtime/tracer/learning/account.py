@@ -98,5 +98,6 @@ def _optimizer(state: updates.Updates, at: Any) -> dict[str, Any]:
         "made": at(state.made),
         "stepped": at(state.stepped),
         "backward": at(state.backward),
+        "first_backward": at(state.first_backward),
         "zeroed": at(state.drop.zeroed if state.drop else ()),
     }

@@ -37,6 +37,7 @@ class Updates:
         self.rated: set[int] = set()
         """The groups whose learning rate was not zero at some step."""
         self.backward: Stack = ()
+        self.first_backward: Stack = ()
         self.waiting: set[int] = set()
         """The ids of the parameters that got a gradient since the last step or zeroing."""
         self.was_read = self.was_shared = self.has_inputs = False
@@ -92,6 +93,7 @@ def after_pass(leaves: list[Any], stack: Stack, *, has_inputs: bool) -> None:
         if own := reached.intersection(map(id, parameters(optimizer))):
             state.waiting |= own
             state.backward, state.was_read, state.was_shared = stack, False, False
+            state.first_backward = state.first_backward or stack
             state.has_inputs, is_claimed = has_inputs, True
     _unclaimed[:] = () if is_claimed else map(roster.of, leaves)
     unread.clear()
