@@ -36,11 +36,11 @@ def shows(claim: Claim, finding: Finding) -> bool:
 
 
 def is_covered(claim: Claim, finding: Finding) -> bool:
-    """Whether the finding shows the bug, or fixes an earlier write to the same saved tensor.
+    """Whether the finding shows the bug, or an earlier write to the same saved tensor.
 
-    The analysis has read that file with the fix applied, and found the later write harmless.
+    One fix cures both as a rule. Where it does not, the analysis has a finding for each.
     """
-    is_beside = claim.hazard.blame.path == finding.place.path and finding.fix is not None
+    is_beside = claim.hazard.blame.path == finding.place.path
     return shows(claim, finding) or (is_beside and is_at(finding.saved, claim.hazard.saved))
 
 
