@@ -42,12 +42,12 @@ No fix is offered.
 """
 _MASK = " To leave elements out, mask the input: masking the result does not help."
 _ROOT = (
-    "The derivative of a square root is infinite at zero, and there is none below.",
+    "A square root has an infinite derivative at zero, and is NaN for negative inputs.",
     "Write `(x + 1e-12).sqrt()` or `x.clamp_min(1e-12).sqrt()`. For a length, "
     "`torch.linalg.vector_norm` has a gradient of zero at zero." + _MASK,
 )
 _LOG = (
-    "The derivative of a logarithm is infinite at zero, and there is no logarithm below.",
+    "A logarithm has an infinite derivative at zero, and is NaN for negative inputs.",
     "Use `log_softmax`, `logsigmoid` or a loss that takes logits, or take the logarithm of "
     "`x.clamp_min(1e-12)`." + _MASK,
 )
@@ -82,7 +82,7 @@ _CURES = {
     **dict.fromkeys(("Softmax", "LogSoftmax", "Logsumexp"), _SOFTMAX),
     **dict.fromkeys(("LinalgSvd", "LinalgEigh", "LinalgEig"), _DECOMPOSITION),
     "Pow": (
-        "A power below 1 has an infinite derivative at zero, and a fractional one has none below.",
+        "A power below 1 has an infinite derivative at zero, and is NaN for negative inputs.",
         "Raise `x.clamp_min(1e-12)` to the power." + _MASK,
     ),
     "Exp": (
@@ -116,11 +116,11 @@ class NanGradient(Rule):
     def explain(self, hazard: Hazard) -> Explanation:
         why, advice = _GIVEN if hazard.form == "given" else _CURES.get(hazard.saver, _OTHER)
         return Explanation(
-            "the derivative of this is not finite, so the weights before it get NaN or infinity",
+            "this operation's derivative is infinite or NaN, which spoils the gradients",
             why,
             hazard.subject or None,
             advice,
-            here="the gradient first is not finite here",
+            here="the bad gradient starts here",
             backward="in this backward pass",
         )
 

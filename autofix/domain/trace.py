@@ -46,6 +46,8 @@ class Trace:
     reads: list[Read] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
     writes: list[tuple[Write, Tensor]] = field(default_factory=list)
+    resets: list[ProgramPoint] = field(default_factory=list)
+    """Where an attribute is given a value that has no graph."""
 
     def read(self, here: Callable[[], ProgramPoint], value: Value) -> None:
         if isinstance(value, Tensor):
@@ -56,6 +58,8 @@ class Trace:
     def store(self, point: ProgramPoint, holder: Holder, owner: Value | None, value: Value) -> None:
         if nodes := _nodes_in(value):
             self.stores.append(Store(point, holder, owner, value, nodes))
+        elif holder is Holder.ATTRIBUTE:
+            self.resets.append(point)
 
 
 def _is_record(value: Value) -> bool:

@@ -71,7 +71,7 @@ def _has_reduction(statement: ast.AST) -> bool:
 
 
 def by_own_method(context: RepairContext) -> Iterator[Candidate]:
-    """The author has written a method for it, and never calls that between updates."""
+    """The author has written a method for it, and never calls it on this object between updates."""
     for after, variables in context.evidence.carried_values():
         calls = {each.reset_call for each in variables}
         if len(calls) == 1 and (call := calls.pop()):

@@ -32,7 +32,9 @@ def changed_lines(change: Change, margin: Margin) -> Iterator[str]:
     first, *others = _parts(change)
     rows = _rows(first, context=0)
     if not others and None not in rows and len(rows) <= _MOST_CHANGED_LINES:
-        yield from _drawn(rows, margin)
+        # Only its neighbours show where a new line goes.
+        is_insertion = all(row and row[0] == "+" for row in rows)
+        yield from _drawn(_rows(first, context=1) if is_insertion else rows, margin)
 
 
 def _parts(change: Change) -> list[Change]:

@@ -162,9 +162,32 @@ def compare(reference: Recording, other: Recording) -> Comparison:
             a.weights != b.weights for a, b in own if a.weights and b.weights
         ):
             return Comparison(pairs, False, Divergence(step, (), is_in_weights=True))
+    pairs = _until_overflow(pairs)
     extra = None if _is_cut(reference) else next((step for step, _ in twins.values()), None)
     difference = Divergence(extra, ()) if extra else None
     return Comparison(pairs, first_inexact is None, difference, rounding, is_coarse)
+
+
+def _until_overflow(
+    pairs: list[tuple[RecordedStep, RecordedStep]],
+) -> list[tuple[RecordedStep, RecordedStep]]:
+    """Once all the gradients are NaN for good, any two programs agree."""
+    for count in range(len(pairs), 0, -1):
+        sketches = [each.sketch for each in pairs[count - 1][0].gradients if each.digest]
+        if not sketches or any(isfinite(hypot(*each)) for each in sketches):
+            return pairs[:count]
+    return []
+
+
+def lasting_overflow(recording: Recording) -> RecordedStep | None:
+    """The step from which some gradient is not finite in every later step of its optimizer."""
+    since: dict[tuple[str, int], RecordedStep] = {}
+    for step in recording.steps:
+        if all(isfinite(hypot(*each.sketch)) for each in step.gradients):
+            since.pop((step.worker, step.optimizer), None)
+        else:
+            since.setdefault((step.worker, step.optimizer), step)
+    return next(iter(since.values()), None)
 
 
 def _is_cut(recording: Recording) -> bool:

@@ -106,7 +106,7 @@ class Keeper:
         if names := self._names(path for run in runs for path in run.restored):
             yield f"Put back what the program replaced or removed: {names}."
         if names := self._names(path for run in runs for path in run.set_aside):
-            yield f"What the program wrote to {names} is now in {folder}."
+            yield f"What the program wrote to {names} is now in a subfolder of {folder}."
         if names := self._names(path for run in runs for path in run.shared):
             yield (
                 f"Both the program and a shell, a native library or another job wrote to {names}. "

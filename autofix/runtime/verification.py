@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from autofix.backports import StrEnum
 from autofix.report.style import counted, listed
 from autofix.runtime import bounds
-from autofix.runtime.comparison import Comparison, Divergence, compare, rank_apart
+from autofix.runtime.comparison import Comparison, Divergence, compare, lasting_overflow, rank_apart
 from autofix.runtime.line_changes import changed_statements
 from autofix.runtime.messages import messages_in
 from autofix.runtime.printouts import other_rows
@@ -104,6 +104,11 @@ def verify(
         # Between runs that do not repeat, the sizes of the differences say nothing of the fix.
         is_telling = found.answer is Answer.DIFFERS or bool(_why_reference_is_moot(reference))
         return with_retraining(found, compares=is_telling) if comparison.difference else found
+    if step := lasting_overflow(run):
+        return cannot_tell(
+            f"from {step} on, gradients are NaN or infinite, with the fix and without it. "
+            "`autofix run` finds the cause."
+        )
     unrun = dict.fromkeys([*_unrun(fixed, run), *_unrun(original, reference)])
     if cause := _why_too_little(reference, run, comparison, list(unrun)):
         return cannot_tell(cause)
@@ -298,7 +303,7 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            f"the crash is gone. Whether the gradients are right is unknown, because the original "
-            f"reuses a freed graph{where}. Judge the fix by what still learns, below."
+            "the fix changes the gradients, and you must judge whether the new ones are right. "
+            f"The original crashes by reusing a freed graph{where}, and the fixed code does not."
         )
     return ""

@@ -311,3 +311,23 @@ def test_a_parameter_that_an_optimizer_lists_twice_is_compared_once(folder):
     twice = "[*body.parameters(), *body.parameters()], lr"
     Path("main.py").write_text(TWO_WRITES.replace("body.parameters(), lr", twice))
     assert autofix("verify", "--", sys.executable, "main.py").stdout.startswith(b"identical")
+
+
+BARE = """\
+import torch
+pose = torch.ones(3, requires_grad=True)
+optimizer = torch.optim.SGD([pose], lr=0.1)
+(pose * 2).sum().backward()
+optimizer.step()
+float(pose.sum())
+"""
+
+
+def test_a_bare_tensor_keeps_its_name_and_torchs_warning_its_place(folder):
+    Path("main.py").write_text(BARE)
+    git("init", "-q"), git("add", "."), git("commit", "-qm", "start")
+    assert b"main.py:6: UserWarning" in autofix("run", "--", sys.executable, "main.py").stderr
+    Path("main.py").write_text(BARE.replace("* 2", "* 3"))
+    assert (
+        b"different gradients for pose" in autofix("verify", "--", sys.executable, "main.py").stdout
+    )

@@ -120,7 +120,9 @@ def _variable(code: str, value: Value) -> Variable:
     return Variable(code, form, is_flat or (isinstance(value, Tensor) and not is_object))
 
 
-def _reset_call(m: Machine, store: Store, code: str) -> str:
+def _reset_call(replay: Replay, store: Store, code: str) -> str:
+    """A call of the method that clears this state, if the author has forgotten to make it."""
+    m = replay.machine
     source, (owner, _, attribute) = store.point.frame.source, code.rpartition(".")
     classes = (n for n in source.ancestors(store.point.node) if isinstance(n, ast.ClassDef))
     methods = next((each.body for each in classes if owner), [])
@@ -133,9 +135,24 @@ def _reset_call(m: Machine, store: Store, code: str) -> str:
         is_hook = method.name.startswith(("on_", "__")) or (
             method in m.log.functions and not callers
         )
-        if not is_hook and callers <= {"__init__"}:
+        if not is_hook and (callers <= {"__init__"} or _resets_only_others(replay, store, method)):
             return f"{owner}.{method.name}()"
     return ""
+
+
+def _resets_only_others(replay: Replay, store: Store, method: ast.FunctionDef) -> bool:
+    """Whether the training always calls the method on other objects, and never on this one."""
+    own, is_routine = store.point.frame.host.variables.get("self"), False
+    for point in replay.trace.resets:
+        stack = stack_entries(point)
+        names = [getattr(frame.function and frame.function.node, "name", "") for frame, _ in stack]
+        if method in point.frame.source.ancestors(point.node) and "__init__" not in names:
+            if point.frame.variables.get("self") is own:
+                return False
+            for caller, call in stack[-2:-1]:
+                block = caller.source.parents[caller.source.statement(call)]
+                is_routine |= not isinstance(block, ast.If)
+    return is_routine
 
 
 def _spelling(store: Store, frame: Frame) -> str | None:
@@ -183,9 +200,7 @@ def carried_values(replay: Replay, life: Lifetime) -> Iterator[CarriedValues]:
     after_store = islice(_after_store(life), limits.DETACH_PLACES)
     for frame, anchor in (*_after_update(replay.machine, life), *after_store):
         variables = [
-            _variable(code, store.value)._replace(
-                reset_call=_reset_call(replay.machine, store, code)
-            )
+            _variable(code, store.value)._replace(reset_call=_reset_call(replay, store, code))
             for store in life.retainers
             if (code := _spelling(store, frame))
         ]

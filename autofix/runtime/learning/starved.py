@@ -48,7 +48,7 @@ _TEXTS = {
         "Pass the tensors as arguments of `apply`, and return a gradient for each from `backward`.",
     ),
     "zero": (
-        "the derivative of this is zero everywhere, so only zeros reach {}",
+        "this operation's derivative is zero everywhere, so only zeros reach {}",
         "Every path from the loss to these weights leads through it.",
         _THROUGH,
     ),

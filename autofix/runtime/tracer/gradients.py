@@ -75,7 +75,8 @@ def _emit(
     tensors: list[torch.Tensor], values: list[torch.Tensor | None], kind: str, index: int, step: int
 ) -> None:
     known = identities.of(tensors)
-    if any(isinstance(t, torch.nn.Parameter) and k not in _names for t, k in zip(tensors, known)):
+    unnamed = (t for t, k in zip(tensors, known) if k not in _names)
+    if any(kind or isinstance(each, torch.nn.Parameter) for each in unnamed):
         names, replicated = _parameter_names()
         for position, (each, identity) in enumerate(zip(tensors, known)):
             _names[identity] = names.get(id(each), f"parameter {position}"), id(each) in replicated
@@ -100,7 +101,7 @@ def _parameter_names() -> tuple[dict[int, str], set[int]]:
     best: dict[int, tuple[int, str]] = {}
     replicated: set[int] = set()
     # Reading a frame's variables keeps them alive for longer, which the user's run must not see.
-    variables = _module_variables() if SETTINGS["scratch"] else {}
+    variables = _variables() if SETTINGS["scratch"] else {}
     for each in gc.get_objects():
         if issubclass(type(each), torch.nn.Module) and "_modules" in vars(each):
             for name, parameter in torch.nn.Module.named_parameters(each):
@@ -108,18 +109,18 @@ def _parameter_names() -> tuple[dict[int, str], set[int]]:
                 best[id(parameter)] = max(ranked, best.get(id(parameter), ranked))
                 if issubclass(type(each), torch.nn.parallel.DistributedDataParallel):
                     replicated.add(id(parameter))
-    return {key: name for key, (_, name) in best.items()}, replicated
+    return {**variables, **{key: name for key, (_, name) in best.items()}}, replicated
 
 
-def _module_variables() -> dict[int, str]:
-    """What the user's running functions, or objects that they hold, call each module, by its id."""
+def _variables() -> dict[int, str]:
+    """What the user's running functions, or objects that they hold, call each module or tensor."""
     found: dict[int, str] = {}
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         held = list(frame.f_locals.items()) if stacks.user_file[frame.f_code.co_filename] else []
         owners = [each for _, each in held if _is_users_object(each)]
         for name, each in reversed([*held, *(e for one in owners for e in vars(one).items())]):
-            if issubclass(type(each), torch.nn.Module) and name != "self":
+            if issubclass(type(each), (torch.nn.Module, torch.Tensor)) and name != "self":
                 found[id(each)] = name  # The first name in the outermost function stays.
         frame = frame.f_back
     return found

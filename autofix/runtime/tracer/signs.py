@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 import weakref
 from typing import Any, Callable, Iterable
 
@@ -40,7 +41,7 @@ _clips: list[Stack] = []
 """Since the latest backward pass."""
 _plain_float = torch.Tensor.__float__
 _passes = 0
-is_watching = False
+is_watching = _has_warned = False
 
 
 def sign(kind: str, stack: Stack | None = None) -> None:
@@ -88,7 +89,20 @@ def _as_float(tensor: torch.Tensor) -> float:
     """A constructor reads a list's members with this, out of every mode's sight."""
     if is_watching and tensor.requires_grad:
         sign("cut")
+    if tensor.requires_grad and not _has_warned:
+        return _warning_the_caller(tensor)
     return float(_plain_float(tensor))
+
+
+def _warning_the_caller(tensor: torch.Tensor) -> float:
+    """Torch warns once of this conversion, and would name the tracer's line as its place."""
+    global _has_warned
+    with warnings.catch_warnings(record=True) as caught:
+        value = float(_plain_float(tensor))
+    _has_warned = torch.is_grad_enabled()
+    for each in caught:
+        warnings.warn(each.message, stacklevel=3)
+    return value
 
 
 def _has_gradients(optimizer: Any) -> bool:

@@ -34,7 +34,7 @@ _DOUBTS = {
         "Your program's gradients vary between runs, so they could not be compared. Seed it."
     ),
     Likeness.NO_STEP: (
-        "Your program took no optimizer step, so its gradients could not be compared."
+        "Your program took no optimizer step with finite gradients, so none could be compared."
     ),
     Likeness.NO_REFERENCE: (
         "The crash is gone, but the gradients are unchecked: the original gives none to compare."

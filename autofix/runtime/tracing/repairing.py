@@ -20,6 +20,7 @@ from autofix.runtime.tracing.together import UntriedFix, check_together, from_an
 from autofix.runtime.tracing.versions import TracedVersion
 
 _FAILED = "autofix tested an edit on your program, and dropped it because it did not work."
+_WORKED_AROUND = " For that test, autofix worked around the remaining crash."
 _UNCHECKED = "The fixes could not be checked, as the fixed program stops elsewhere, with {}."
 
 
@@ -58,15 +59,17 @@ class RunRepairer:
         )
 
     def _note_what_ran(self) -> None:
-        """Say how far the trial went, for each fix whose gradients it could not compare."""
+        """Say how far the trial went, and whether the program needed help to get there."""
         if self._version.is_users_run or not self._owners or self._version.recording.has_failed:
             return
         steps = counted(self._version.recording.counts["step"], "optimizer step")
         check = f"In a test of the patch, the bug did not come back in {steps}."
 
-        for key in filter(None, self._owners.values()):
-            if (finding := self._findings[key]).fixed and finding.fix and not finding.fix.check:
-                self._findings[key] = replace(finding, fix=replace(finding.fix, check=check))
+        is_helped = any(not each.hazard.is_silent for each in self._version.claims)
+        for key in set(filter(None, self._owners.values())):
+            if (finding := self._findings[key]).fixed and (fix := finding.fix):
+                told = (fix.check or check) + _WORKED_AROUND * is_helped
+                self._findings[key] = replace(finding, fix=replace(fix, check=told))
 
     def _describe(self) -> None:
         """Gives each new bug its finding: the analysis's, if that has one."""
