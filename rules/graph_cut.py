@@ -64,7 +64,7 @@ _SCALINGS = ("neg", "mul", "mul_", "div", "div_", "cast", "clone")
 _CAUSES = {
     CutKind.DETACH: "A detached tensor passes no gradient on.",
     CutKind.NUMBER: "A Python number has no graph.",
-    CutKind.ARRAY: "An array has no graph.",
+    CutKind.ARRAY: "Lists and numpy arrays have no graph.",
     CutKind.COPY: "The new tensor gets the values, and not the graph.",
     CutKind.LIST: "The new tensor gets the members' values, and not their graphs.",
     CutKind.GRADIENT: "Without `create_graph=True`, the gradients that it returns are constants.",

@@ -25,8 +25,8 @@ Other commands:
 
 To check a folder that has a command's name, write it as ./rules.
 
-Exit status: 0 when no finding is left; 1 when findings remain (in a dry run, any); 2 for a wrong
-call or a failure.
+Exit status: 0 when no bug is left, 1 when a bug remains or a dry run finds one, and 2 for a wrong
+call or a failure. A warning gives 1 only if you name its rule with --select.
 """
 
 

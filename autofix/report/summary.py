@@ -99,7 +99,7 @@ def _what_is_left(report: Report, style: Style) -> Iterator[str]:
     ]:
         fate = "crash" if any(each.error for each in bugs) else "train with wrong gradients"
         place = bugs[0].place
-        cause = "the bug" if len(bugs) == 1 else f"{len(bugs)} bugs, the first"
+        cause = f"the {bugs[0].rule} bug" if len(bugs) == 1 else f"{len(bugs)} bugs, the first"
         cause = harmless(f"{cause} at {document_name(place)}:{place.line}")
         when = "Even with the patch" if report.dry_run else "Even with these fixes"
         text = f"{when}, the program will still {fate}, because of {cause}."

@@ -28,14 +28,18 @@ class ParameterDifference:
 class Divergence:
     step: RecordedStep
     gaps: tuple[ParameterDifference, ...]
-    """The largest first; none when only one of the runs took this step."""
+    """The largest first; none when the runs do not step the same parameters."""
     is_in_weights: bool = False
+    is_in_one_run: bool = False
 
     def __str__(self) -> str:
         if self.is_in_weights:
             return f"{self.step} gets the same gradients, but ends with different weights"
+        if self.is_in_one_run:
+            return f"{self.step} happens in only one of the two runs"
         if not self.gaps:
-            return f"{self.step} does not update the same parameters in both runs"
+            owner = "the optimizer holds" if self.step.kind else "the pass reaches"
+            return f"at {self.step}, {owner} different parameters in the two runs"
         names = listed([each.name for each in self.gaps], "parameter")
         return (
             f"{self.step} {'gets' if self.step.kind else 'gives'} different gradients for {names}"
@@ -143,7 +147,9 @@ def compare(reference: Recording, other: Recording) -> Comparison:
         others = {id(twin[0]): twin[0] for twin in found if twin}.values()
         stepped = {each.identity for other_step in others for each in other_step.gradients}
         if not all(found) or not stepped <= trained:
-            return Comparison(pairs, False, Divergence(step, ()))
+            return Comparison(
+                pairs, False, Divergence(step, (), is_in_one_run=not _has_twin(step, other))
+            )
         both = [(old, twin[1]) for old, twin in zip(step.gradients, found, strict=True) if twin]
         pairs.append((step, next(twin[0] for twin in found if twin)))
         unequal = [(old, new) for old, new in both if old.digest != new.digest]
@@ -164,8 +170,15 @@ def compare(reference: Recording, other: Recording) -> Comparison:
             return Comparison(pairs, False, Divergence(step, (), is_in_weights=True))
     pairs = _until_overflow(pairs)
     extra = None if _is_cut(reference) else next((step for step, _ in twins.values()), None)
-    difference = Divergence(extra, ()) if extra else None
+    difference = (
+        Divergence(extra, (), is_in_one_run=not _has_twin(extra, reference)) if extra else None
+    )
     return Comparison(pairs, first_inexact is None, difference, rounding, is_coarse)
+
+
+def _has_twin(step: RecordedStep, other: Recording) -> bool:
+    own = step.worker, step.optimizer, step.number
+    return any((each.worker, each.optimizer, each.number) == own for each in other.steps)
 
 
 def _until_overflow(

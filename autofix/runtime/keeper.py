@@ -106,7 +106,8 @@ class Keeper:
         if names := self._names(path for run in runs for path in run.restored):
             yield f"Put back what the program replaced or removed: {names}."
         if names := self._names(path for run in runs for path in run.set_aside):
-            yield f"What the program wrote to {names} is now in a subfolder of {folder}."
+            where = os.path.commonpath([e for run in runs for e in run.places] or [str(folder)])
+            yield f"What the program wrote to {names} is now in {where}."
         if names := self._names(path for run in runs for path in run.shared):
             yield (
                 f"Both the program and a shell, a native library or another job wrote to {names}. "

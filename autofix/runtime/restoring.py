@@ -25,6 +25,8 @@ class Restoration:
     restored: list[str] = field(default_factory=list)
     set_aside: list[str] = field(default_factory=list)
     """The files of which the run's version was moved to the run's folder."""
+    places: list[str] = field(default_factory=list)
+    """Where those versions are now."""
     new: list[str] = field(default_factory=list)
     """The files and folders that the run made, and that are still in place."""
     shared: list[str] = field(default_factory=list)
@@ -173,6 +175,7 @@ class _Restorer:
     def _place_for(self, path: str) -> str:
         place = self.journal.free_place("written", path)
         os.makedirs(os.path.dirname(place), exist_ok=True)
+        self.done.places.append(place)
         return place
 
 

@@ -262,6 +262,24 @@ def generator_detached():
 
 
 @program
+def log_probabilities_listed_after_a_check_of_arguments():
+    net = Net()
+
+    def policy(x):
+        return torch.distributions.Categorical(logits=net.head(x)), net.stem(x[:, :4]).sum()
+
+    def loss(chosen, value):
+        return torch.tensor(chosen.tolist()).sum() + value  # graph-cut
+
+    def forward(x):
+        distribution, value = policy(torch.cat([x, x], 1))
+        chosen = distribution.log_prob(distribution.sample())
+        return loss(chosen, value)
+
+    train(Adam([*net.head.parameters(), *net.stem.parameters()]), forward)
+
+
+@program
 def head_replaced():
     net = Net()
     optimizer = Adam(net.parameters())

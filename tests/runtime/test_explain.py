@@ -129,7 +129,7 @@ def test_a_log_from_powershell_is_decoded():
 @pytest.mark.parametrize(
     ("error", "said"),
     [
-        (WEIGHT, "is the weight of a Linear"),
+        (WEIGHT, "fits the transposed weight of a Linear"),
         (ERROR.format("4, 1", "TBackward", 5, 3), "written twice"),
         (ACTIVATION, "the output of `sigmoid`"),
         (ERROR.format("4", "CopySlices", 3, 0), "a write to a part of it"),
@@ -429,3 +429,27 @@ def test_a_suspicion_detaches_before_the_conversion_and_not_after_it(folder):
     error = "RuntimeError: Can't call numpy() on Tensor that requires grad.\n"
     (finding,) = from_input(log("", frame(2, line, function="<module>"), error))["findings"]
     assert "+" + line.replace(".cpu()", ".detach().cpu()") in finding["fix"]["diff"]
+
+
+COVERAGE = """\
+import torch
+weights = torch.ones(3, 4, requires_grad=True)
+coverage, loss = torch.zeros(3, 4), 0
+for count in (3, 2):
+    alpha = weights[:count].softmax(1)
+    loss = loss + torch.min(alpha, coverage[:count]).sum()
+    coverage[:count] += alpha
+loss.backward()
+"""
+
+
+@pytest.mark.parametrize("start", ["", "import torch; torch.set_anomaly_enabled(True)\n"])
+def test_a_slice_is_not_taken_for_a_layers_weight(folder, start):
+    Path("main.py").write_text(start + COVERAGE)
+    log = subprocess.run([sys.executable, "main.py"], capture_output=True).stderr
+    assert b"AsStrided" in log
+    Path("crash.log").write_bytes(log)
+    said = autofix("explain", "crash.log").stderr
+    assert (
+        b"indexed-write" in said and b"other problem" not in said and b"is the weight" not in said
+    )

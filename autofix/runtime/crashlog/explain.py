@@ -73,9 +73,16 @@ def subject_of(log: CrashLog) -> Subject:
         return Subject.UNKNOWN
     # Initialisation writes to a weight, so none is saved at version 0.
     if message.producer in ("T", "AsStrided") and len(message.shape) == 2 and message.expected:
-        return Subject.WEIGHT
+        is_product = not log.node or "mm" in log.node.lower() or _layer(log)
+        return Subject.WEIGHT if is_product else Subject.UNKNOWN
     is_view = message.producer in ("", "T", "AsStrided", "Transpose", "View", "Select", "Slice")
     return Subject.UNKNOWN if is_view else Subject.ACTIVATION
+
+
+def may_be_slice(log: CrashLog) -> bool:
+    """A matrix that is a view is mostly a layer's weight, but only anomaly mode can show that."""
+    is_in_layer = _layer(log) or any("F.linear" in each.code for each in log.forward[-1:])
+    return subject_of(log) is Subject.WEIGHT and not is_in_layer
 
 
 def may_be_result_of(log: CrashLog, operation: str) -> bool:
@@ -182,7 +189,12 @@ def _about_tensor(log: CrashLog) -> Iterator[str]:
         )
         return
     shape, layer, producer = list(message.shape), _layer(log), message.producer
-    if subject_of(log) is Subject.WEIGHT:
+    if may_be_slice(log):
+        yield (
+            f"The tensor is a view of shape {shape}. That fits the transposed weight of a "
+            f"Linear({shape[0]}, {shape[1]}), if you have one, or else a slice of another tensor."
+        )
+    elif subject_of(log) is Subject.WEIGHT:
         size = {"an LSTM cell": f" with hidden size {shape[1] // 4}"}.get(layer, "")
         owner = f"{layer}{size}" if "cell" in layer else f"a Linear({shape[0]}, {shape[1]})"
         yield f"The tensor is the weight of {owner}, transposed to {shape}."
@@ -252,10 +264,10 @@ def advice_on(log: CrashLog) -> Iterator[str]:
     elif subject is not Subject.ACTIVATION:
         yield (
             "Look for an optimizer step, a `load_state_dict` or a soft update between that forward "
-            "pass and the backward pass, and for a stored output that keeps an older graph. Moving "
-            "all steps to the end, `.data` and `retain_graph=True` do not repair this."
+            "pass and the backward pass, and for a stored output that keeps an older graph. Do not "
+            "use `.data` or `retain_graph=True`, or only move all steps to the end: those hide it."
         )
-    if kind is HazardKind.OVERWRITTEN and subject is not Subject.WEIGHT:
+    if kind is HazardKind.OVERWRITTEN and (subject is not Subject.WEIGHT or may_be_slice(log)):
         yield (
             "Look for `+=`, `x[i] = ...`, a method that ends in `_` or `inplace=True` on that "
             "tensor. Compute the new value out of place, or clone the tensor before the write."

@@ -9,7 +9,7 @@ from autofix.model.findings import Finding, Place
 from autofix.model.hazards import HazardKind
 from autofix.model.locations import Line, Stack
 from autofix.runtime.claims import is_at, is_lifetime_rule
-from autofix.runtime.crashlog.explain import Subject, may_be_result_of, subject_of
+from autofix.runtime.crashlog.explain import Subject, may_be_result_of, may_be_slice, subject_of
 from autofix.runtime.crashlog.frames import place_frames
 from autofix.runtime.crashlog.parser import CrashLog
 from autofix.runtime.locator import Locator
@@ -39,6 +39,10 @@ class PlacedLog:
 
     def fit(self, finding: Finding) -> int:
         """Zero when the log speaks against the finding; the more it agrees, the higher."""
+        fit = self._fit(finding)
+        return min(fit, 1) if may_be_slice(self.log) and not _is_about_weights(finding) else fit
+
+    def _fit(self, finding: Finding) -> int:
         if not (self._has_same_error(finding) and self._has_same_subject(finding)):
             return 0
         if isinstance(kind := self.log.message.kind, Relative):
@@ -75,9 +79,15 @@ class PlacedLog:
         """What an update overwrites is a weight, and what any other write does is none."""
         if finding.result_of and not may_be_result_of(self.log, finding.result_of):
             return False
-        is_about_weights = finding.rule in _WEIGHT_RULES or is_lifetime_rule(finding.rule)
-        ruled_out = Subject.ACTIVATION if is_about_weights else Subject.WEIGHT
-        return subject_of(self.log) is not ruled_out
+        if _is_about_weights(finding):
+            return subject_of(self.log) is not Subject.ACTIVATION
+        # What an operation saves as its own result is no slice.
+        is_slice = may_be_slice(self.log) and not finding.result_of
+        return is_slice or subject_of(self.log) is not Subject.WEIGHT
+
+
+def _is_about_weights(finding: Finding) -> bool:
+    return finding.rule in _WEIGHT_RULES or is_lifetime_rule(finding.rule)
 
 
 def _chain(place: Place | None) -> tuple[Place, ...]:

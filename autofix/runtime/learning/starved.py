@@ -6,6 +6,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from autofix.index.mentions import last_name
 from autofix.runtime.learning import reading
@@ -48,7 +49,7 @@ _TEXTS = {
         "Pass the tensors as arguments of `apply`, and return a gradient for each from `backward`.",
     ),
     "zero": (
-        "this operation's derivative is zero everywhere, so only zeros reach {}",
+        "the derivative here is always zero, so only zeros reach {}",
         "Every path from the loss to these weights leads through it.",
         _THROUGH,
     ),
@@ -99,9 +100,19 @@ def _likeliest(losses: tuple[GradientLoss, ...], locator: Locator) -> GradientLo
         if each.kind != "number"
         or reading.flows(reading.spots(locator, each.stack), reading.spots(locator, each.back))
     ]
-    best = min(borne_out, key=lambda each: (each.is_target, each.kind == "flat"), default=None)
+    best = min(borne_out, key=lambda e: (e.is_target, e.kind == "flat", _detour(e)), default=None)
     # A value that has a use on any of its ways to the loss is not idle.
     return best and replace(best, back=(), is_idle=all(each.is_idle for each in borne_out))
+
+
+def _detour(loss: GradientLoss) -> int:
+    """How many lines and calls away from where it left torch a number is a tensor again.
+
+    A check of arguments also makes a number, and is far from where another one comes back.
+    """
+    pairs = zip(loss.stack, loss.back, strict=False)
+    shared = takewhile(lambda pair: str(pair[0]) == str(pair[1]), pairs)
+    return len(loss.back) - len(list(shared))
 
 
 def _cause(

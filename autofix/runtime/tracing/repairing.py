@@ -20,7 +20,7 @@ from autofix.runtime.tracing.together import UntriedFix, check_together, from_an
 from autofix.runtime.tracing.versions import TracedVersion
 
 _FAILED = "autofix tested an edit on your program, and dropped it because it did not work."
-_WORKED_AROUND = " For that test, autofix worked around the remaining crash."
+_WORKED_AROUND = " Another bug still crashes the program, so the test worked around that one."
 _UNCHECKED = "The fixes could not be checked, as the fixed program stops elsewhere, with {}."
 
 

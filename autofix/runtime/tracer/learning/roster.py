@@ -68,7 +68,9 @@ class Weight:
         self.is_nonzero |= norm != 0
         self.is_spoilt = norm is not None and not math.isfinite(norm)
         # Before its step a gradient may be partial, or scaled.
-        if norm and not self.is_spoilt and (is_at_step or not self.is_stepped):
+        # Nothing zeroes the gradient of a weight that no optimizer holds, so its first one stays.
+        is_summed = self.gradient and not self.holders
+        if norm and not self.is_spoilt and (is_at_step or not (self.is_stepped or is_summed)):
             self.gradient, self.is_stepped = norm, is_at_step
 
 
