@@ -71,6 +71,11 @@ _CAUSES = {
     CutKind.NO_GRAD: "It is computed, or sampled, with gradients off.",
     CutKind.DISCRETE: "Indices and truth values have no gradient.",
 }
+_CREATE_GRAPH = "Pass `create_graph=True` in this call."
+_STAY_IN_TORCH = (
+    "Replace the marked code with torch operations that have a gradient. Do not set "
+    "`requires_grad` on the result: that ends the error, but trains nothing."
+)
 _NO_RSAMPLE = (
     "Categorical",
     "Bernoulli",
@@ -129,8 +134,7 @@ class GraphCut(Rule):
             f"this cuts the graph, so {f'`{name}`' if name else what} never changes any weight",
             _CAUSES[CutKind[kind]],
             NO_GRAPH if hazard.form == "raises" else None,
-            advice="Compute it from the tensors, with differentiable torch operations. Setting "
-            "`requires_grad` on the result only hides the cut.",
+            advice=_CREATE_GRAPH if CutKind[kind] is CutKind.GRADIENT else _STAY_IN_TORCH,
             here="the graph ends here",
             backward="this backward pass stops at the cut",
         )

@@ -153,8 +153,8 @@ def _in_the_code(
     if not (placed.raised or placed.forward):
         yield "No line of the log was found in this code, so only the kind of error was matched."
     if fitting:
-        subject = "The first finding fits" if fitting == 1 else f"The first {fitting} findings fit"
-        yield f"{subject} the log."
+        more = f" {counted(fitting - 1, 'other finding')} could cause the same kind of error."
+        yield "The first finding fits the log." + more * (fitting > 1)
     elif suspicions:
         yield (
             "The check found no bug that fits the log. The log suggests "

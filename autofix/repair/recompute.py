@@ -9,6 +9,7 @@ from functools import partial
 
 from autofix import limits
 from autofix.model.equivalence import Equivalence
+from autofix.model.hazards import WriteKind
 from autofix.repair.blocks import Block, names
 from autofix.repair.candidates import Candidate, RepairContext, edits_of, quote
 from autofix.repair.evidence import Ordering
@@ -73,16 +74,18 @@ def after_update(context: RepairContext) -> Iterator[Candidate]:
     order = context.evidence.ordering()
     if order is None or context.evidence.stale_attributes():  # then it is computed again already
         return
+    is_step = context.hazard.write in (None, WriteKind.STEP)
+    when = "after the optimizer step" if is_step else "after the weights have changed"
     for each in (order, *order.inner):
-        yield from _repeated(each)
+        yield from _repeated(each, when)
     if order.forward_call:
         block = order.block
         last = block.statements[max(_before(block, order.backward), order.write)]
         edit = statements.insert_after(block.source, last, order.forward_call)
-        yield _again((edit,), f"Call `{order.forward_call}` again after the optimizer step.")
+        yield _again((edit,), f"Call `{order.forward_call}` again {when}.")
 
 
-def _repeated(order: Ordering) -> Iterator[Candidate]:
+def _repeated(order: Ordering, when: str) -> Iterator[Candidate]:
     block, write, backward = order.block, order.write, order.backward
     wanted = names(list(order.building), ast.Store)
     without = [
@@ -109,7 +112,7 @@ def _repeated(order: Ordering) -> Iterator[Candidate]:
         edits = statements.copy_to(
             block.source, chosen, anchor, after=is_outside, remove=not is_shared, without=without
         )
-        summary = f"Compute {result} {'again ' * is_shared}after the optimizer step."
+        summary = f"Compute {result} {'again ' * is_shared}{when}."
         twice = _RUN_TWICE if is_shared and len(chosen) > 1 else ""
         yield _again(edits_of(edits), summary, _NEW_WEIGHTS + twice)
 

@@ -29,7 +29,9 @@ def for_second_pass(context: RepairContext) -> Iterator[Candidate]:
     ) and isinstance(given, ast.Constant | None):
         edit = expressions.set_keyword(located[0], call, "retain_graph", "True")
         reason = "The weights that both passes go through do not change between them."
-        yield Candidate(edits_of(edit), "Keep the graph for the second backward pass.", reason)
+        yield Candidate(
+            edits_of(edit), "Pass `retain_graph=True` to the earlier backward pass.", reason
+        )
 
 
 def is_also_overwritten(hazard: Hazard, others: Iterable[Hazard]) -> bool:

@@ -53,9 +53,8 @@ def _what_is_open(report: Report) -> Iterator[str]:
     if left and report.findings:
         yield "There may be bugs that autofix did not find."
     elif left:
-        proved = f"showed {_writes(cleared)} to be harmless, and " if cleared else ""
-        places = f"could not fully check {counted(left, 'other line' if cleared else 'line')}"
-        yield f"There may be bugs that autofix did not find. It {proved}{places}."
+        yield "There may be bugs that autofix did not find."
+        yield f"In-place writes and optimizer steps: {cleared:,} harmless, {left:,} undecided."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."

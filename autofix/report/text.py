@@ -174,7 +174,7 @@ def _remedy(finding: Finding, first: Finding, report: Report, margin: Margin) ->
     if not finding.fixed and report.is_verbose:
         yield from (row for change in fix.changes for row in preview(change, margin))
     elif len(fix.changes) == 1 and not (finding.fixed and (report.dry_run or fix.is_trusted)):
-        # No patch is printed for these, and the reader has to judge the edit.
+        # The reader has to judge this edit, and no printed patch shows it.
         (change,) = fix.changes
         rows = list(changed_lines(change, margin))
         if rows and change.path != finding.place.path:

@@ -12,6 +12,8 @@ from autofix.runtime.recording import Ending, Gradient, RecordedStep, Recording
 
 _ROUNDING = {"torch.bfloat16": 4e-2, "torch.float16": 5e-3, "torch.float32": 1e-5, "": 1e-12}
 """What another order of sums may change, relative to a gradient's norm, by the coarsest dtype."""
+_DRIFT = 10
+"""A difference of less than this many times the rounding may have grown out of it."""
 _NOISE = 1e-2
 """A gradient counts as zero below this share of the rounding of the step's largest gradient."""
 
@@ -31,6 +33,8 @@ class Divergence:
     """The largest first; none when the runs do not step the same parameters."""
     is_in_weights: bool = False
     is_in_one_run: bool = False
+    may_be_drift: bool = False
+    """Whether it is slight, and may have grown from the rounding of earlier steps."""
 
     def __str__(self) -> str:
         if self.is_in_weights:
@@ -160,7 +164,11 @@ def compare(reference: Recording, other: Recording) -> Comparison:
         floor = _floor(step, allowed)
         if gaps := [gap for old, new in unequal if (gap := _gap(old, new, allowed, floor))]:
             gaps.sort(key=lambda gap: -(gap.relative or float("inf")))
-            return Comparison(pairs, False, Divergence(step, tuple(gaps)))
+            is_slight = (gaps[0].relative or float("inf")) < _DRIFT * allowed
+            may_be_drift = is_slight and step.number > (first_inexact or step.number)
+            return Comparison(
+                pairs, False, Divergence(step, tuple(gaps), may_be_drift=may_be_drift)
+            )
         finer = min(_ROUNDING["torch.float32"] / rounding, 1)
         is_coarse |= any(_gap(old, new, allowed * finer, floor * finer) for old, new in unequal)
         own = (pair for pair in both if pair[0].identity not in shared)

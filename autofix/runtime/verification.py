@@ -182,6 +182,12 @@ def _difference(
                 f"every source of randomness, the environment and the data order included."
             )
         difference = comparison.difference
+        if difference.may_be_drift:
+            return cannot_tell(
+                f"the gradients agree up to rounding until {difference.step}, and then drift "
+                "apart. Training amplifies rounding, so compare fewer steps: "
+                f"--steps {difference.step.number - 1}."
+            )
         return Conclusion(Answer.DIFFERS, f"{difference}.", comparison.steps, difference)
     if step := rank_apart(run):
         reason = (

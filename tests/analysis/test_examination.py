@@ -24,7 +24,7 @@ def test_no_bugs_does_not_stand_alone_when_a_step_is_undecided(folder):
     (folder / "a.py").write_text(BLIND)
     said = autofix("--dry-run", ".").stderr.decode()
     assert "found no bugs" in said
-    assert "It showed 1 in-place write or optimizer step to be harmless, and" in said
+    assert "optimizer steps: 1 harmless, 1 undecided" in said
 
 
 def test_a_write_whose_finding_is_ignored_is_not_called_harmless(folder):

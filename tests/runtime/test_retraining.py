@@ -142,4 +142,4 @@ for _ in range(9):
 
 def test_a_step_that_trains_more_parameters_differs_at_once(folder):
     said = verified(LISTED, "[nn.Linear(4, 1)]", "nn.ModuleList([nn.Linear(4, 1)])", "--steps=1")
-    assert said.startswith("differs: step 1 of SGD")
+    assert said.startswith("differs: at step 1 of SGD")

@@ -207,6 +207,7 @@ HALF = recording(ONE, precisions={"torch.bfloat16"})
         ([HALF, recording((1.01,)), HALF], "may have changed its dtype"),
         ([HALF, recording((1.01,)), recording((0.99,))], "two runs of the original differ as well"),
         ([recording(ONE, (float("nan"),))] * 2, "from step 2 of SGD"),
+        ([recording(ONE, ONE), recording((1.000001,), (1.00005,)), recording(ONE, ONE)], "drift"),
         ([recording(ONE), recording(TWO), recording(TWO)], "the run does not repeat"),
         ([recording(ONE, ending=Ending.TIMEOUT, exercised={("a.py", 1): 9})] * 2, "nothing after"),
         (

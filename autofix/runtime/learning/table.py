@@ -29,6 +29,7 @@ class Progress(StrEnum):
     UNMOVED = "unmoved"
     LEARNS = "learns"
     FOLLOWS = "follows"
+    COPY = "copy"
     FROZEN = "frozen"
     IDLE = "idle"
 
@@ -42,6 +43,7 @@ _WORDS = {
     Progress.UNMOVED: ("weights never move", Tone.WARNING),
     Progress.LEARNS: ("learns", Tone.GOOD),
     Progress.FOLLOWS: ("updated without gradients", Tone.PLAIN),
+    Progress.COPY: ("in no optimizer, yet changes", Tone.WARNING),
     Progress.FROZEN: ("frozen", Tone.PLAIN),
     Progress.IDLE: ("not trained in this run", Tone.PLAIN),
 }
@@ -94,6 +96,8 @@ def _state(weight: SeenWeight) -> Progress:
     if weight.is_nonzero:
         if not weight.learns:
             return Progress.NO_OPTIMIZER
+        if weight.copies_learner and not weight.holders:
+            return Progress.COPY  # An average moves too, whether or not its gradients are used.
         return Progress.UNMOVED if weight.has_moved is False else Progress.LEARNS
     if weight.is_given:
         return Progress.ZERO_GRADIENT
