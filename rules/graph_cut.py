@@ -66,7 +66,7 @@ _CAUSES = {
     CutKind.NUMBER: "A Python number has no graph.",
     CutKind.ARRAY: "Lists and numpy arrays have no graph.",
     CutKind.COPY: "The new tensor gets the values, and not the graph.",
-    CutKind.LIST: "The new tensor gets the members' values, and not their graphs.",
+    CutKind.LIST: "The new tensor copies the numbers out of the list, and drops their graphs.",
     CutKind.GRADIENT: "Without `create_graph=True`, the gradients that it returns are constants.",
     CutKind.NO_GRAD: "It is computed, or sampled, with gradients off.",
     CutKind.DISCRETE: "Indices and truth values have no gradient.",

@@ -122,7 +122,13 @@ def at_save(context: RepairContext) -> Iterator[Candidate]:
         yield _copy(context, edits, summary, _SAVES_COPY, operand)
     every = list(context.evidence.held_at_every_save())
     edits, _ = call_on("clone()", every)
-    yield _copy(context, edits, "Clone the tensor wherever it is saved.", _SAVES_COPY, *every)
+    yield _copy(
+        context,
+        edits,
+        "Give each operation that saves the tensor its own clone.",
+        _SAVES_COPY,
+        *every,
+    )
 
 
 def _user_of(operand: Expression) -> Located:

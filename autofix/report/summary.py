@@ -54,7 +54,8 @@ def _what_is_open(report: Report) -> Iterator[str]:
         yield "There may be bugs that autofix did not find."
     elif left:
         yield "There may be bugs that autofix did not find."
-        yield f"In-place writes and optimizer steps: {cleared:,} harmless, {left:,} undecided."
+        if cleared:
+            yield f"In-place writes and optimizer steps: {cleared:,} harmless, {left:,} undecided."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""
         yield f"{every}{_writes(cleared)} {'is' if cleared == 1 else 'are'} harmless."

@@ -39,11 +39,12 @@ class Divergence:
     def __str__(self) -> str:
         if self.is_in_weights:
             return f"{self.step} gets the same gradients, but ends with different weights"
+        if not (self.gaps or self.step.kind):
+            return f"{self.step} does not reach the same tensors in the two runs"
         if self.is_in_one_run:
             return f"{self.step} happens in only one of the two runs"
         if not self.gaps:
-            owner = "the optimizer holds" if self.step.kind else "the pass reaches"
-            return f"at {self.step}, {owner} different parameters in the two runs"
+            return f"at {self.step}, the optimizer holds different parameters in the two runs"
         names = listed([each.name for each in self.gaps], "parameter")
         return (
             f"{self.step} {'gets' if self.step.kind else 'gives'} different gradients for {names}"

@@ -158,6 +158,8 @@ def _laggards(
             continue
         after = new.get(identity) or namesakes.get(before.name)
         told.add(id(after))
+        if after is None and not before.is_held and before.name.startswith("parameter "):
+            continue  # A leaf that no optimizer, module or variable holds is no weight.
         if after is None and (strangers or is_timed_out):
             fate: Fate | None = Fate.UNMATCHED
         elif before.is_held and not (after and after.is_held):

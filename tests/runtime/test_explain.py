@@ -453,3 +453,25 @@ def test_a_slice_is_not_taken_for_a_layers_weight(folder, start):
     assert (
         b"indexed-write" in said and b"other problem" not in said and b"is the weight" not in said
     )
+
+
+TWO_BUGS = """\
+import torch
+from torch import nn
+first, layers = nn.Linear(3, 3), [nn.Linear(3, 3), nn.ReLU(inplace=True)]
+x = first(torch.ones(3)).sigmoid()
+x[0] = 0
+h = layers[0](x)
+loss = h.pow(2).sum()
+h = layers[1](h)
+(loss + h.sum()).backward()
+"""
+
+
+def test_an_in_place_activation_comes_first_when_the_log_names_one(folder):
+    Path("main.py").write_text(TWO_BUGS)
+    Path("crash.log").write_bytes(
+        subprocess.run([sys.executable, "main.py"], capture_output=True).stderr
+    )
+    said = autofix("explain", "crash.log").stderr
+    assert said.index(b"error[inplace-layer]") < said.index(b"error[indexed-write]")

@@ -331,3 +331,22 @@ def test_a_bare_tensor_keeps_its_name_and_torchs_warning_its_place(folder):
     assert (
         b"different gradients for pose" in autofix("verify", "--", sys.executable, "main.py").stdout
     )
+
+
+ONE_TERM_KEPT = """\
+import torch
+net, total = torch.nn.Linear(3, 3), 0
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+for x in torch.randn(5, 3):
+    out = net(x).tanh()
+    error = out.pow(2).sum()
+    optimizer.zero_grad()
+    (error + out.sum()).backward()
+    optimizer.step()
+    total += error
+"""
+
+
+def test_a_run_confirms_the_leak_of_one_term_of_the_loss(folder):
+    Path("main.py").write_text(ONE_TERM_KEPT)
+    assert [each["rule"] for each in run()[0]["findings"]] == ["graph-leak"]

@@ -17,7 +17,7 @@ from autofix.runtime.messages import Relative, operation_of
 _SAVE_THEIR_OUTPUT = frozenset(
     {"Relu", "Sigmoid", "Tanh", "Softmax", "LogSoftmax", "Exp", "Sqrt", "Rsqrt", "LeakyRelu", "Elu"}
 )
-_OFTEN_IN_PLACE = frozenset({"Relu", "LeakyRelu", "Elu"})
+OFTEN_IN_PLACE = frozenset({"Relu", "LeakyRelu", "Elu"})
 _WRITTEN_BY = {
     "Add": "`+=` or `add_`",
     "Sub": "`-=` or `sub_`",
@@ -94,7 +94,7 @@ def may_be_result_of(log: CrashLog, operation: str) -> bool:
         return True
     name, producer = operation.replace("_", "").lower(), log.message.producer
     is_known = name in map(str.lower, _SAVE_THEIR_OUTPUT)
-    is_telling = is_known and producer in _SAVE_THEIR_OUTPUT - _OFTEN_IN_PLACE
+    is_telling = is_known and producer in _SAVE_THEIR_OUTPUT - OFTEN_IN_PLACE
     return name == producer.lower() if is_telling else bool(producer)
 
 

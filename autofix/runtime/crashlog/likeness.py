@@ -10,6 +10,7 @@ from autofix.index.mentions import may_spell, mentions
 from autofix.index.project import Project
 from autofix.model.findings import Finding, Place
 from autofix.repair.idioms import called_name, is_write_syntax
+from autofix.runtime.crashlog.explain import OFTEN_IN_PLACE
 from autofix.runtime.crashlog.ranking import PlacedLog
 from autofix.syntax.source import Source
 
@@ -72,6 +73,8 @@ def _producers(project: Project, finding: Finding) -> set[str]:
     calls = (
         each for each in _syntax(project, finding.saved) if getattr(each, "lineno", -1) == line
     )
+    if finding.rule == "inplace-layer":  # The call of a layer does not show which kind it is.
+        written |= OFTEN_IN_PLACE
     return written | {names_after(each)[0] for each in calls if isinstance(each, ast.Call)}
 
 

@@ -35,7 +35,7 @@ class _Token:
 
 
 _states: weakref.WeakKeyDictionary[Any, _Gradients] = weakref.WeakKeyDictionary()
-_tokens: dict[Stack, weakref.WeakSet[_Token]] = {}
+_tokens: dict[tuple[Stack, int], weakref.WeakSet[_Token]] = {}
 _said: set[tuple[str, Stack]] = set()
 _clips: list[Stack] = []
 """Since the latest backward pass."""
@@ -141,11 +141,13 @@ def before_pass(outputs: Iterable[Any], optimizers: list[Any], *, accumulates: b
         unowned -= own
     if unowned and optimizers:
         sign("unowned")
-    tokens = _tokens.setdefault(stack, weakref.WeakSet())
-    if len(tokens) > 1:
-        sign("kept")
-    for root in roots[:1]:
-        tokens.add(root.metadata.setdefault("autofix", _Token()))
+    # A total may keep only one term of the loss, and with it the start of the graph.
+    starts = [node for node in graphs.below(roots) if not hasattr(node, "variable")][-1:]
+    for position, node in enumerate([*roots[:1], *starts]):
+        tokens = _tokens.setdefault((stack, position), weakref.WeakSet())
+        if len(tokens) > 1:
+            sign("kept")
+        tokens.add(node.metadata.setdefault("autofix", _Token()))
 
 
 def before_step(optimizer: Any) -> None:
