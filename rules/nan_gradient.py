@@ -96,8 +96,8 @@ _CURES = {
     ),
 }
 _GIVEN = (
-    "One of its operands already holds NaN or infinity, and even a gradient of zero times that is "
-    "NaN.",
+    "An input of this operation already holds NaN or infinity, from an earlier line. Masking "
+    "the result later does not remove it from the gradient.",
     "Replace or drop those elements before this operation." + _MASK,
 )
 _OTHER = (

@@ -70,7 +70,7 @@ class StoredGraph(Rule):
             written="this backward pass frees the graph"
             if hazard.freed
             else "this overwrites a tensor that the old graph saved",
-            backward="the next iteration needs the old graph again",
+            backward="the next iteration runs back into that graph",
             labels_say_why=True,
         )
 

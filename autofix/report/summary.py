@@ -54,7 +54,7 @@ def _what_is_open(report: Report) -> Iterator[str]:
         yield "There may be bugs that autofix did not find."
     elif left:
         yield "There may be bugs that autofix did not find."
-        if cleared:
+        if cleared and report.is_verbose:
             yield f"In-place writes and optimizer steps: {cleared:,} harmless, {left:,} undecided."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""

@@ -137,7 +137,7 @@ def _histories(recording: Recording) -> dict[str, _History]:
 
 
 def _newcomers(old: dict[str, _History], new: dict[str, _History]) -> frozenset[str]:
-    trained = {key: each.name for key, each in old.items() if each.is_held and each.is_nonzero}
+    trained = {k: e.name for k, e in old.items() if e.is_held and e.is_nonzero and e.is_finite}
     return frozenset(
         each.name
         for key, each in new.items()

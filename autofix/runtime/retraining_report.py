@@ -49,7 +49,8 @@ def sentences(facts: Retraining) -> Iterator[str]:
     if newcomers := [n for n, name in enumerate(names) if name in facts.newcomers]:
         yield f"The fix makes {listed_folds(_covering(names, newcomers))} learn."
     if facts.laggards and facts.learners:
-        yield f"In all, {counted(len(facts.learners), 'parameter learns', 'parameters learn')}."
+        learn = counted(len(facts.learners), "parameter tensor learns", "parameter tensors learn")
+        yield f"In all, {learn}."
     elif facts.learners:
         learn = counted(len(facts.learners), "tensor learns", "tensors learn")
         yield f"No parameter has stopped learning ({learn})."

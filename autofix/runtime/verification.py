@@ -309,7 +309,7 @@ def _why_reference_is_moot(reference: Recording) -> str:
     if kept is not None:
         where = f" at {kept.backward[-1]}" if kept.backward else ""
         return (
-            "the fix changes the gradients, and you must judge whether the new ones are right. "
-            f"The original crashes by reusing a freed graph{where}, and the fixed code does not."
+            "there are no reliable gradients to compare with, because the original crashes by "
+            f"reusing a freed graph{where}. The fixed code does not crash."
         )
     return ""

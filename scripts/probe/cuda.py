@@ -1,6 +1,8 @@
-"""Rewrite the table of what differs on a GPU: `python -m scripts.probe.cuda`, on such a machine.
+"""Print what differs on a GPU, to check `read_facts.py` by: `python -m scripts.probe.cuda`.
 
-Both devices are probed with the same torch, so that the table holds no difference of releases.
+Both devices are probed with the same torch, so that no difference of releases shows. The keys are
+`saves` and `spares` (what only CUDA, or only the CPU, saves), `autocast` (whether CUDA lowers it),
+`float32` (its autocast raises it) and `uncast` (the operands that it then still saves).
 """
 
 import warnings
@@ -17,7 +19,7 @@ from . import layers, ops
 from .layer_recipes import LAYERS
 from .observe import Call, Entry, Seen, lowers, summarise, without_empty
 from .samples import Sample, arguments, tensors_in
-from .tables import FOLDER, render
+from .tables import render
 
 DEVICE = "cuda"
 Saves = dict[str, list[str]]
@@ -102,4 +104,4 @@ def generate() -> str:
 
 
 if __name__ == "__main__":
-    (FOLDER / "cuda.json").write_text(generate(), encoding="utf-8", newline="\n")
+    print(generate(), end="")

@@ -22,8 +22,8 @@ def update(optimizer, loss):
 
 def test_no_bugs_does_not_stand_alone_when_a_step_is_undecided(folder):
     (folder / "a.py").write_text(BLIND)
-    said = autofix("--dry-run", ".").stderr.decode()
-    assert "found no bugs" in said
+    said = autofix("--dry-run", "--verbose", ".").stderr.decode()
+    assert "found no bugs" in said and "There may be bugs" in said
     assert "optimizer steps: 1 harmless, 1 undecided" in said
 
 

@@ -50,7 +50,7 @@ def test_a_cure_that_cuts_the_graph_is_told_in_words_and_in_a_table(folder):
     assert "It now runs: 3 optimizer steps, to its end." in words
     assert "`net.body` (SGD at main.py:18) has stopped learning: no gradient arrives." in words
     assert "`net.spare` (SGD at main.py:18) does not learn: no gradient" in words
-    assert "In all, 2 parameters learn." in words and "net.fixed" not in words
+    assert "In all, 2 parameter tensors learn." in words and "net.fixed" not in words
     assert "net.body.0-5 SGD at main.py:18 1 " in words and "net.head SGD at main.py:18 2 " in words
     assert max(map(len, text.splitlines())) <= 100, text
 

@@ -45,7 +45,7 @@ _WORDS = {
     Progress.FOLLOWS: ("updated without gradients", Tone.PLAIN),
     Progress.COPY: ("in no optimizer, yet changes", Tone.WARNING),
     Progress.FROZEN: ("frozen", Tone.PLAIN),
-    Progress.IDLE: ("not trained in this run", Tone.PLAIN),
+    Progress.IDLE: ("gets no gradient, in no optimizer", Tone.PLAIN),
 }
 
 
