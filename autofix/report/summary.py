@@ -50,11 +50,9 @@ def _what_is_open(report: Report) -> Iterator[str]:
     cleared, left = examination.harmless, len(examination.unexamined)
     if report.is_of_a_run:
         return
-    if left and report.findings:
+    if left:
         yield "There may be bugs that autofix did not find."
-    elif left:
-        yield "There may be bugs that autofix did not find."
-        if cleared and report.is_verbose:
+        if cleared and report.is_verbose and not report.findings:
             yield f"In-place writes and optimizer steps: {cleared:,} harmless, {left:,} undecided."
     elif cleared and not report.findings:
         every = "All " if cleared == examination.decided > 1 else ""

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from . import graphs
+from .patches import EngineProxy
 
 _FUSED_ATTENTION = ("ScaledDotProductFlashAttention", "ScaledDotProductEfficientAttention")
 
@@ -46,14 +47,8 @@ def _ignore(arg: bool) -> None:
     pass
 
 
-class _Engine:
+class _Engine(EngineProxy):
     """Makes the request strict for fused attention, which ignores one that only warns."""
-
-    def __init__(self, engine: Any) -> None:
-        self._engine = engine
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine, name)
 
     def run_backward(self, outputs: Any, *rest: Any, **named: Any) -> Any:
         only_warns = torch.is_deterministic_algorithms_warn_only_enabled()

@@ -12,7 +12,7 @@ from . import births, cuda_graphs, faults, graphs, refusals, stacks, steps
 from .channel import SETTINGS
 from .faults import Fault, Pass
 from .graphs import Node
-from .patches import patch
+from .patches import EngineProxy, patch
 from .saves import Save
 from .writes import unwatched
 
@@ -24,14 +24,8 @@ _rerun = threading.local()
 _current_node: Any = torch._C._current_autograd_node
 
 
-class Engine:
+class Engine(EngineProxy):
     """Stands in for autograd's engine, to see each pass through to its end."""
-
-    def __init__(self, engine: Any) -> None:
-        self._engine = engine
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine, name)
 
     def run_backward(self, outputs: Any, seeds: Any, keep: bool, *rest: Any, **named: Any) -> Any:
         births.flush_all()

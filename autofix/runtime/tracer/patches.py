@@ -10,6 +10,16 @@ handles: list[Any] = []
 """The handles of the hooks that torch has been given."""
 
 
+class EngineProxy:
+    """Stands in for autograd's engine, and forwards all that a subclass does not define."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+
 def patch(owner: Any, name: str, value: object) -> None:
     _made.append((owner, name, vars(owner).get(name, _INHERITED), value))
     setattr(owner, name, value)

@@ -20,7 +20,7 @@ import torch
 from . import cuda_graphs, gradients, graphs, identities, reference, signs, stacks, versions
 from .channel import FOLDER, SETTINGS, emit, tally
 from .learning import observer
-from .patches import patch
+from .patches import EngineProxy, patch
 from .saves import before_write, local, storage_of
 from .stacks import Stack
 from .writes import unwatched
@@ -104,14 +104,10 @@ def _is_enough(taken: int) -> bool:
     return bool(taken >= fewest and is_covered and time.monotonic() - _first_update[0] > seconds)
 
 
-class _CountingEngine:
+class _CountingEngine(EngineProxy):
     """Stands in for autograd's engine, which both `backward` and `grad` go through."""
 
-    def __init__(self, engine: Any) -> None:
-        self._engine, self._count = engine, 0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine, name)
+    _count = 0
 
     def run_backward(self, outputs: Any, *rest: Any, **named: Any) -> Any:
         if torch._C._current_autograd_node() is not None:  # a part of a pass that is under way

@@ -16,7 +16,7 @@ from .. import graphs, stacks, writes
 from ..channel import SETTINGS
 from ..gradients import parameters
 from ..graphs import Node
-from ..patches import patch
+from ..patches import EngineProxy, patch
 from . import account, cuts, flats, layout, listening, measures, origins, overflows, roster, updates
 from .listening import after, guarded
 
@@ -127,14 +127,8 @@ def _note_group(_: None, optimizer: Any, *__: Any) -> None:
     updates.of(optimizer, stacks.here())
 
 
-class _Engine:
+class _Engine(EngineProxy):
     """Stands in for autograd's engine, to look at the gradients that each pass leaves."""
-
-    def __init__(self, engine: Any) -> None:
-        self._engine = engine
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine, name)
 
     def run_backward(self, outputs: Any, seeds: Any, *rest: Any, **named: Any) -> Any:
         accumulates = named.get("accumulate_grad", True)
